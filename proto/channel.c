@@ -1,0 +1,241 @@
+#include "proto/channel.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "proto/io.h"
+
+enum {
+    FRAME_MAGIC = 0x636b, /* "kc" */
+    READ_STEP = 8 << 10,
+    /* A buffer that one large frame stretched past this is given back. */
+    KEPT_CAPACITY = 256 << 10,
+    MAX_WAITING_FDS = 4,
+};
+
+/* The magic and the version keep their places in every version. */
+struct frame_header {
+    uint16_t magic;
+    uint16_t version;
+    uint16_t type;
+    uint16_t fd_count;
+    uint32_t id;
+    uint32_t size;
+};
+_Static_assert(sizeof(struct frame_header) == FRAME_HEADER_BYTES, "the header has no padding");
+
+struct queued_fd {
+    size_t offset; /* of its frame in `out` */
+    int fd;
+};
+
+union fd_control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+static void drop_front(struct buffer *buffer, size_t count) {
+    if (count == 0)
+        return;
+    buffer->size -= count;
+    memmove(buffer->data, buffer->data + count, buffer->size);
+    if (buffer->size == 0 && buffer->capacity > KEPT_CAPACITY)
+        buffer_free(buffer);
+}
+
+void channel_init(struct channel *channel, int socket, size_t payload_limit, bool accepts_fds) {
+    *channel = (struct channel){
+        .socket = socket, .payload_limit = payload_limit, .accepts_fds = accepts_fds};
+}
+
+void channel_close(struct channel *channel) {
+    for (size_t at = 0; at < channel->in_fds.size; at += sizeof(int))
+        fd_close((int *)(channel->in_fds.data + at));
+    for (size_t at = 0; at < channel->out_fds.size; at += sizeof(struct queued_fd))
+        fd_close(&((struct queued_fd *)(channel->out_fds.data + at))->fd);
+    fd_close(&channel->socket);
+    buffer_free(&channel->in);
+    buffer_free(&channel->in_fds);
+    buffer_free(&channel->out);
+    buffer_free(&channel->out_fds);
+    channel->in_taken = channel->out_sent = 0;
+}
+
+static size_t begin_frame(struct channel *channel) {
+    size_t start = channel->out.size;
+    buffer_append(&channel->out, span_of(&(struct frame_header){0}, FRAME_HEADER_BYTES));
+    return start;
+}
+
+static int end_frame(struct channel *channel, size_t start, uint16_t type, uint32_t id, int fd) {
+    if (channel->out.failed)
+        return -ENOMEM;
+    size_t size = channel->out.size - start - FRAME_HEADER_BYTES;
+    if (size > UINT32_MAX)
+        return -EMSGSIZE;
+    struct frame_header header = {htole16(FRAME_MAGIC), htole16(PROTOCOL_VERSION),
+                                  htole16(type),        htole16(fd >= 0),
+                                  htole32(id),          htole32((uint32_t)size)};
+    memcpy(channel->out.data + start, &header, sizeof header);
+    if (fd < 0)
+        return 0;
+    if (!buffer_reserve(&channel->out_fds, sizeof(struct queued_fd)))
+        return -ENOMEM;
+    struct queued_fd queued = {start, fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    if (queued.fd < 0)
+        return -errno;
+    buffer_append(&channel->out_fds, span_of(&queued, sizeof queued));
+    return 0;
+}
+
+int channel_queue(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
+                  const void *message, int fd) {
+    size_t start = begin_frame(channel);
+    wire_encode(&channel->out, schema, message);
+    return end_frame(channel, start, type, id, fd);
+}
+
+int channel_queue_encoded(struct channel *channel, uint16_t type, uint32_t id,
+                          struct span payload) {
+    size_t start = begin_frame(channel);
+    buffer_append(&channel->out, payload);
+    return end_frame(channel, start, type, id, -1);
+}
+
+static ssize_t send_with_fd(int socket, struct span bytes, int fd) {
+    union fd_control control = {0};
+    struct iovec vector = {(void *)bytes.data, bytes.size};
+    struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
+    if (fd >= 0) {
+        control.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+int channel_flush(struct channel *channel) {
+    while (channel_unsent(channel) > 0) {
+        /* A descriptor rides on the first byte of its frame, so a send stops short of the next. */
+        struct queued_fd *queued = (struct queued_fd *)channel->out_fds.data;
+        size_t queued_count = channel->out_fds.size / sizeof *queued;
+        size_t riding = queued_count > 0 && queued[0].offset == channel->out_sent;
+        size_t end = riding < queued_count ? queued[riding].offset : channel->out.size;
+        struct span bytes = span_of(channel->out.data + channel->out_sent, end - channel->out_sent);
+        ssize_t count = send_with_fd(channel->socket, bytes, riding ? queued[0].fd : -1);
+        if (count < 0)
+            return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+        channel->out_sent += (size_t)count;
+        if (riding) {
+            fd_close(&queued[0].fd);
+            drop_front(&channel->out_fds, sizeof *queued);
+        }
+    }
+    drop_front(&channel->out, channel->out_sent);
+    channel->out_sent = 0;
+    return 0;
+}
+
+static int keep_fds(struct channel *channel, struct msghdr *message) {
+    struct cmsghdr *header = CMSG_FIRSTHDR(message);
+    if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
+        buffer_append(&channel->in_fds, span_of(CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0)));
+    if (message->msg_flags & MSG_CTRUNC)
+        return channel->accepts_fds ? -EMFILE : -EBADMSG;
+    return channel->in_fds.size > MAX_WAITING_FDS * sizeof(int) ? -EBADMSG : 0;
+}
+
+int channel_fill(struct channel *channel) {
+    drop_front(&channel->in, channel->in_taken);
+    channel->in_taken = 0;
+
+    union fd_control control;
+    struct iovec vector = {.iov_base = buffer_reserve(&channel->in, READ_STEP)};
+    struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
+    if (!vector.iov_base)
+        return -ENOMEM;
+    vector.iov_len = channel->in.capacity - channel->in.size - 1;
+    if (channel->accepts_fds) {
+        if (!buffer_reserve(&channel->in_fds, sizeof control))
+            return -ENOMEM;
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    ssize_t count = recvmsg(channel->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (count < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+    if (count == 0)
+        return -ECONNRESET;
+    channel->in.size += (size_t)count;
+    return keep_fds(channel, &message);
+}
+
+int channel_next(struct channel *channel, struct frame *frame) {
+    struct span waiting = span_skip(buffer_span(&channel->in), channel->in_taken);
+    struct frame_header header;
+    if (waiting.size == 0) {
+        drop_front(&channel->in, channel->in_taken);
+        channel->in_taken = 0;
+    }
+    if (waiting.size < sizeof header)
+        return 0;
+    memcpy(&header, waiting.data, sizeof header);
+    size_t size = le32toh(header.size), fd_count = le16toh(header.fd_count);
+    if (le16toh(header.magic) != FRAME_MAGIC)
+        return -EBADMSG;
+    if (le16toh(header.version) != PROTOCOL_VERSION)
+        return -EPROTONOSUPPORT;
+    if (size > channel->payload_limit)
+        return -EMSGSIZE;
+    if (size % sizeof(uint64_t) != 0 || fd_count > (channel->in_fds.size > 0))
+        return -EBADMSG;
+    if (waiting.size - sizeof header < size)
+        return 0;
+
+    *frame = (struct frame){le16toh(header.type), le32toh(header.id),
+                            span_of(waiting.data + sizeof header, size), -1};
+    channel->in_taken += sizeof header + size;
+    if (fd_count > 0) {
+        memcpy(&frame->fd, channel->in_fds.data, sizeof frame->fd);
+        drop_front(&channel->in_fds, sizeof frame->fd);
+    }
+    return 1;
+}
+
+static int wait_for(const struct channel *channel, short events) {
+    struct pollfd watch = {.fd = channel->socket, .events = events};
+    return poll(&watch, 1, -1) < 0 && errno != EINTR ? -errno : 0;
+}
+
+int channel_drain(struct channel *channel) {
+    int result = channel_flush(channel);
+    while (result == 0 && channel_unsent(channel) > 0) {
+        result = wait_for(channel, POLLOUT);
+        if (result == 0)
+            result = channel_flush(channel);
+    }
+    return result;
+}
+
+int channel_send(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
+                 const void *message) {
+    int result = channel_queue(channel, type, id, schema, message, -1);
+    return result < 0 ? result : channel_drain(channel);
+}
+
+int channel_receive(struct channel *channel, struct frame *frame) {
+    int result;
+    while ((result = channel_next(channel, frame)) == 0) {
+        result = wait_for(channel, POLLIN);
+        if (result == 0)
+            result = channel_fill(channel);
+        if (result < 0)
+            break;
+    }
+    return result < 0 ? result : 0;
+}

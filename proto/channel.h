@@ -1,0 +1,70 @@
+/*
+ * Frames, each with at most one descriptor, over a Unix stream socket. Both ends of every socket
+ * use this. No call blocks or raises SIGPIPE, except as channel_send and channel_receive say.
+ * Functions that return int give -errno on failure, after which the channel can only be closed.
+ */
+#pragma once
+
+#include "proto/wire.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    FRAME_HEADER_BYTES = 16
+};
+
+struct frame {
+    uint16_t type;
+    uint32_t id;
+    struct span payload; /* valid until the next channel_fill or channel_next */
+    int fd;              /* the receiver's to close, or -1 */
+};
+
+struct channel {
+    int socket;
+    size_t payload_limit;
+    bool accepts_fds;
+
+    struct buffer in;
+    size_t in_taken;
+    struct buffer in_fds; /* of int */
+
+    struct buffer out;
+    size_t out_sent;
+    struct buffer out_fds; /* of struct queued_fd */
+};
+
+/* The channel owns `socket` from here on. */
+void channel_init(struct channel *channel, int socket, size_t payload_limit, bool accepts_fds);
+void channel_close(struct channel *channel);
+
+/* Queues a frame, with a duplicate of `fd` unless that is -1. */
+int channel_queue(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
+                  const void *message, int fd);
+/* Queues a frame whose message is already encoded. */
+int channel_queue_encoded(struct channel *channel, uint16_t type, uint32_t id, struct span payload);
+
+/* Sends what the socket takes now. */
+int channel_flush(struct channel *channel);
+
+static inline size_t channel_unsent(const struct channel *channel) {
+    return channel->out.size - channel->out_sent;
+}
+
+static inline bool channel_has_unsent_fds(const struct channel *channel) {
+    return channel->out_fds.size > 0;
+}
+
+/* Reads what the socket holds now, which may be nothing. -ECONNRESET at its end. */
+int channel_fill(struct channel *channel);
+
+/*
+ * Returns 1 with the next whole frame, or 0 if it has not arrived. A bad frame is refused from its
+ * header alone: -EPROTONOSUPPORT (another version), -EMSGSIZE or -EBADMSG.
+ */
+int channel_next(struct channel *channel, struct frame *frame);
+
+/* Blocking forms, for a process with one thing to do. */
+int channel_send(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
+                 const void *message);
+int channel_drain(struct channel *channel);
+int channel_receive(struct channel *channel, struct frame *frame);

@@ -1,0 +1,33 @@
+#include "proto/compiler.h"
+
+// clang-format off
+SCHEMA(ready, LENIENT,
+       FIELD(ready_message, 1, BYTES, release),
+       FIELD(ready_message, 2, BYTES, nvrtc_version),
+       FIELD(ready_message, 3, BYTES, build_id),
+       FIELD(ready_message, 4, LIST, archs));
+
+SCHEMA(exited, STRICT,
+       FIELD(exited_message, 1, NUMBER, wait_status));
+
+SCHEMA(job, STRICT,
+       FIELD(job_message, 1, BYTES, toolchain),
+       FIELD(job_message, 2, BYTES, source),
+       FIELD(job_message, 3, BYTES, name),
+       FIELD(job_message, 4, BYTES, arch),
+       FIELD(job_message, 5, LIST, options),
+       FIELD(job_message, 6, LIST, headers),
+       FIELD(job_message, 7, LIST, name_expressions),
+       FIELD(job_message, 8, BYTES, workdir),
+       FIELD(job_message, 9, BYTES, shell_workdir));
+
+SCHEMA(probe, STRICT,
+       FIELD(probe_message, 1, BYTES, path));
+
+SCHEMA(probed, STRICT,
+       FIELD(probed_message, 1, NUMBER, state),
+       FIELD(probed_message, 2, NUMBER, device),
+       FIELD(probed_message, 3, NUMBER, inode),
+       FIELD(probed_message, 4, NUMBER, mtime),
+       FIELD(probed_message, 5, BYTES, contents));
+// clang-format on

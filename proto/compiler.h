@@ -1,0 +1,74 @@
+/*
+ * What the daemon and kcached-compile say to each other. The two are installed together, so
+ * unlike messages.h this may change between releases; SERVER_READY carries the release.
+ */
+#pragma once
+
+#include "proto/messages.h"
+
+/* Part of every key. Raise it when kcached-compile would give another result for the same job. */
+#define COMPILER_REVISION "1"
+
+/* The fork server's control socket. */
+enum {
+    COMPILER_CONTROL_FD = 3
+};
+
+enum compiler_message_type {
+    /* On the control socket. A frame's id names the worker. */
+    SERVER_READY = 128, /* ready_message; or MESSAGE_ERROR, and the server leaves */
+    SERVER_SPAWN,       /* no fields; the descriptor is the new worker's socket */
+    SERVER_KILL,        /* no fields */
+    SERVER_EXITED,      /* exited_message */
+
+    /* On a worker's socket. A worker ends its one job with RESULT or MESSAGE_ERROR. */
+    WORKER_JOB,    /* job_message */
+    WORKER_PROBE,  /* probe_message */
+    WORKER_FILE,   /* probed_message */
+    WORKER_RESULT, /* module_body */
+};
+
+/* Exit statuses of a worker that cannot send an error. */
+enum {
+    WORKER_EXIT_BROKEN = 70,
+    WORKER_EXIT_MEMORY = 71,
+    WORKER_EXIT_SANDBOX = 72
+};
+
+struct ready_message {
+    struct span release;
+    struct span nvrtc_version;
+    struct span build_id; /* of NVRTC and its built-ins together */
+    struct span archs;    /* list of strings: "75", "80" */
+};
+
+struct exited_message {
+    uint64_t wait_status;
+};
+
+/* A request as the daemon made it canonical. These bytes are what the cache compares. */
+struct job_message {
+    struct span toolchain;
+    struct span source;
+    struct span name;
+    struct span arch;
+    struct span options;
+    struct span headers;
+    struct span name_expressions;
+    struct span workdir; /* only where it reaches the output */
+    struct span shell_workdir;
+};
+
+struct probe_message {
+    struct span path;
+};
+
+struct probed_message {
+    uint64_t state; /* enum file_state */
+    uint64_t device;
+    uint64_t inode;
+    uint64_t mtime;
+    struct span contents;
+};
+
+extern const struct schema ready_schema, exited_schema, job_schema, probe_schema, probed_schema;

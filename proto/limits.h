@@ -1,0 +1,26 @@
+/* Every size and count that one process may refuse of another. docs/limits.md lists them. */
+#pragma once
+
+enum {
+    /* Source, in-memory headers, options and names of one request, as encoded. */
+    LIMIT_REQUEST_BYTES = 64 << 20,
+    LIMIT_OPTIONS = 4096,
+    LIMIT_PATH_BYTES = 4095,
+
+    /* Files that one compile asks of its client. */
+    LIMIT_HEADER_BYTES = 32 << 20,
+    LIMIT_HEADERS_TOTAL_BYTES = 512 << 20,
+    LIMIT_MANIFEST_PATHS = 65536,
+
+    /* All outputs of one compile together, the log included. */
+    LIMIT_OUTPUT_BYTES = 256 << 20,
+    LIMIT_REPLY_BYTES = LIMIT_OUTPUT_BYTES + (1 << 20),
+
+    /* A larger module travels as a sealed memfd. */
+    LIMIT_INLINE_MODULE_BYTES = 64 << 10,
+
+    LIMIT_REQUESTS_IN_FLIGHT = 256, /* on one connection */
+    LIMIT_PATHS_PER_QUESTION = 2048,
+    /* A client ends an answer with the file that takes it past this size. */
+    LIMIT_ANSWER_BYTES = 1 << 20,
+};

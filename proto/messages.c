@@ -1,0 +1,85 @@
+#include "proto/messages.h"
+
+const struct schema empty_schema = {0};
+
+// clang-format off
+SCHEMA(compile, STRICT,
+       FIELD(compile_message, 1, BYTES, source),
+       FIELD(compile_message, 2, BYTES, name),
+       FIELD(compile_message, 3, BYTES, arch),
+       FIELD(compile_message, 4, LIST, options),
+       FIELD(compile_message, 5, LIST, headers),
+       FIELD(compile_message, 6, LIST, name_expressions),
+       FIELD(compile_message, 7, BYTES, workdir),
+       FIELD(compile_message, 8, BYTES, shell_workdir));
+
+SCHEMA(named_text, STRICT,
+       FIELD(named_text, 1, BYTES, name),
+       FIELD(named_text, 2, BYTES, text));
+
+SCHEMA(open, STRICT,
+       FIELD(open_message, 1, BYTES, id));
+
+SCHEMA(module, LENIENT,
+       FIELD(module_message, 1, BYTES, id),
+       FIELD(module_message, 2, NUMBER, origin),
+       FIELD(module_message, 3, NUMBER, compile_us),
+       FIELD(module_message, 4, BYTES, body));
+
+SCHEMA(module_body, LENIENT,
+       FIELD(module_body, 1, BYTES, arch),
+       FIELD(module_body, 2, BYTES, cubin),
+       FIELD(module_body, 3, BYTES, ptx),
+       FIELD(module_body, 4, BYTES, ltoir),
+       FIELD(module_body, 5, BYTES, log),
+       FIELD(module_body, 6, LIST, options),
+       FIELD(module_body, 7, LIST, lowered_names),
+       FIELD(module_body, 8, LIST, kernels),
+       FIELD(module_body, 9, LIST, globals));
+
+SCHEMA(kernel, LENIENT,
+       FIELD(kernel_record, 1, BYTES, symbol),
+       FIELD(kernel_record, 2, BYTES, name),
+       FIELD(kernel_record, 3, BYTES, signature),
+       FIELD(kernel_record, 4, LIST, params),
+       FIELD(kernel_record, 5, NUMBER, registers),
+       FIELD(kernel_record, 6, NUMBER, shared_bytes),
+       FIELD(kernel_record, 7, NUMBER, local_bytes),
+       FIELD(kernel_record, 8, NUMBER, max_threads));
+
+SCHEMA(param, LENIENT,
+       FIELD(param_record, 1, NUMBER, offset),
+       FIELD(param_record, 2, NUMBER, size));
+
+SCHEMA(global, LENIENT,
+       FIELD(global_record, 1, BYTES, symbol),
+       FIELD(global_record, 2, BYTES, name),
+       FIELD(global_record, 3, NUMBER, size));
+
+SCHEMA(error, LENIENT,
+       FIELD(error_message, 1, NUMBER, code),
+       FIELD(error_message, 2, BYTES, message),
+       FIELD(error_message, 3, BYTES, log));
+
+SCHEMA(report, LENIENT,
+       FIELD(report_message, 1, BYTES, json));
+
+SCHEMA(identity, LENIENT,
+       FIELD(identity_message, 1, BYTES, gpu_uuid));
+
+SCHEMA(question, LENIENT,
+       FIELD(question_message, 1, LIST, paths),
+       FIELD(question_message, 2, NUMBER, wants_contents));
+
+SCHEMA(files, LENIENT,
+       FIELD(files_message, 1, LIST, files));
+
+SCHEMA(file, LENIENT,
+       FIELD(file_record, 1, NUMBER, state),
+       FIELD(file_record, 2, NUMBER, absent_prefix),
+       FIELD(file_record, 3, NUMBER, error_number),
+       FIELD(file_record, 4, BYTES, identity),
+       FIELD(file_record, 5, BYTES, stamp),
+       FIELD(file_record, 6, NUMBER, mtime),
+       FIELD(file_record, 7, BYTES, contents));
+// clang-format on

@@ -1,0 +1,162 @@
+/* What a client and the daemon say to each other. Numbers and tags are never reused. */
+#pragma once
+
+#include "proto/wire.h"
+
+enum message_type {
+    /* From the client. Each but FILES opens a request that one reply with the same id ends. */
+    MESSAGE_COMPILE = 1,  /* compile_message; MODULE or ERROR */
+    MESSAGE_OPEN = 2,     /* open_message; MODULE or ERROR */
+    MESSAGE_STATUS = 3,   /* no fields; REPORT */
+    MESSAGE_IDENTIFY = 4, /* no fields; IDENTITY */
+    MESSAGE_FILES = 5,    /* files_message, the answer to QUESTION */
+
+    /* From the daemon. */
+    MESSAGE_MODULE = 64,   /* module_message */
+    MESSAGE_ERROR = 65,    /* error_message; with id 0 it ends the connection */
+    MESSAGE_REPORT = 66,   /* report_message */
+    MESSAGE_IDENTITY = 67, /* identity_message */
+    MESSAGE_QUESTION = 68, /* question_message */
+};
+
+/* The values of kcache_code that a daemon can send. */
+enum failure {
+    FAILURE_NONE = 0,
+    FAILURE_INVALID = 1,
+    FAILURE_COMPILE = 4,
+    FAILURE_LIMIT = 5,
+    FAILURE_NOT_FOUND = 6,
+    FAILURE_TOOLKIT = 7,
+    FAILURE_CRASH = 8,
+    FAILURE_FILE = 9,
+    FAILURE_PROTOCOL = 10,
+};
+
+enum origin {
+    ORIGIN_COMPILED = 1,
+    ORIGIN_JOINED = 2,
+    ORIGIN_MEMORY = 3,
+    ORIGIN_DISK = 4,
+};
+
+enum {
+    MODULE_ID_BYTES = 16
+};
+
+struct compile_message {
+    struct span source;
+    struct span name;
+    struct span arch;
+    struct span options;          /* list of strings */
+    struct span headers;          /* list of named_text */
+    struct span name_expressions; /* list of strings */
+    struct span workdir;          /* as getcwd gives it */
+    struct span shell_workdir;    /* $PWD, where that is another path to the same directory */
+};
+
+/* An in-memory header, or a name expression with its lowered name. */
+struct named_text {
+    struct span name;
+    struct span text;
+};
+
+struct open_message {
+    struct span id;
+};
+
+struct module_message {
+    struct span id;
+    uint64_t origin;
+    uint64_t compile_us;
+    struct span body; /* a module_body; if absent, the frame's descriptor holds it */
+};
+
+struct module_body {
+    struct span arch;
+    struct span cubin;
+    struct span ptx;
+    struct span ltoir;
+    struct span log;
+    struct span options;       /* list of strings, as NVRTC got them */
+    struct span lowered_names; /* list of named_text */
+    struct span kernels;       /* list of kernel_record */
+    struct span globals;       /* list of global_record */
+};
+
+struct kernel_record {
+    struct span symbol;
+    struct span name;
+    struct span signature;
+    struct span params; /* list of param_record */
+    uint64_t registers;
+    uint64_t shared_bytes;
+    uint64_t local_bytes;
+    uint64_t max_threads;
+};
+
+struct param_record {
+    uint64_t offset;
+    uint64_t size;
+};
+
+struct global_record {
+    struct span symbol;
+    struct span name;
+    uint64_t size;
+};
+
+struct error_message {
+    uint64_t code;
+    struct span message;
+    struct span log;
+};
+
+struct report_message {
+    struct span json;
+};
+
+struct identity_message {
+    struct span gpu_uuid; /* absent for a compile-only daemon */
+};
+
+struct question_message {
+    struct span paths; /* list of strings */
+    uint64_t wants_contents;
+};
+
+/* Answers the question's first path and any number of those that follow it, in order. */
+struct files_message {
+    struct span files; /* list of file_record */
+};
+
+enum file_state {
+    FILE_ABSENT = 1,
+    FILE_REGULAR = 2,
+    FILE_DIRECTORY = 3,
+    FILE_UNREADABLE = 4, /* no permission, or neither a regular file nor a directory */
+    FILE_TOO_LARGE = 5,
+    /* The client could not find out (EIO, EMFILE). Taking that for absence could pick a
+     * shadowed header, so the request fails. */
+    FILE_FAILED = 6,
+};
+
+struct file_record {
+    uint64_t state;
+    /* FILE_ABSENT: the length of the path's shallowest absent directory, if it has one. */
+    uint64_t absent_prefix;
+    uint64_t error_number; /* FILE_FAILED */
+    struct span identity;  /* equal for links to one file */
+    /* Changes whenever the contents may have. Absent if the file's times cannot promise that. */
+    struct span stamp;
+    uint64_t mtime;
+    struct span contents;
+};
+
+enum {
+    FILE_IDENTITY_MAX_BYTES = 32,
+    FILE_STAMP_MAX_BYTES = 96
+};
+
+extern const struct schema empty_schema, compile_schema, named_text_schema, open_schema,
+    module_schema, module_body_schema, kernel_schema, param_schema, global_schema, error_schema,
+    report_schema, identity_schema, question_schema, files_schema, file_schema;

@@ -1,0 +1,75 @@
+#include "proto/places.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/io.h"
+
+const char *environment_value(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* FNV-1a: libkcache has libc alone, and nobody gains by colliding with themselves. */
+static uint64_t hash_daemon_environment(void) {
+    static const char *const names[] = {
+        "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME",      "CUDA_PATH",
+        "CONDA_PREFIX",         "VIRTUAL_ENV",       "XDG_CACHE_HOME", "HOME"};
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = secure_getenv(names[i]);
+        /* An empty CUDA_VISIBLE_DEVICES hides every GPU, so it differs from none. */
+        struct span text = value ? span_of(value, strlen(value) + 1) : span_of("", 0);
+        for (size_t at = 0; at < text.size; at++)
+            hash = (hash ^ (unsigned char)text.data[at]) * 0x100000001b3;
+        hash = (hash ^ 0xff) * 0x100000001b3;
+    }
+    return hash;
+}
+
+int user_socket_path(struct buffer *path, bool create) {
+    const char *runtime = environment_value("XDG_RUNTIME_DIR");
+    struct stat status;
+    /* After su, the variable can name another user's directory, or one that is gone. */
+    if (runtime && runtime[0] == '/' && stat(runtime, &status) == 0 && status.st_uid == geteuid())
+        buffer_printf(path, "%s/kcache", runtime);
+    else
+        buffer_printf(path, "/tmp/kcache-%u", geteuid());
+    int result = create ? directory_create(buffer_text(path)) : 0;
+    if (result == 0 && lstat(buffer_text(path), &status) < 0)
+        result = -errno;
+    else if (result == 0 &&
+             (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022)))
+        result = -EPERM;
+    buffer_printf(path, "/%016" PRIx64 ".sock", hash_daemon_environment());
+    return path->failed ? -ENOMEM : result;
+}
+
+const char *user_socket_problem(int result) {
+    return result == -EPERM ? "its folder is not this user's alone; remove the folder, or set "
+                              "XDG_RUNTIME_DIR"
+                            : strerror(-result);
+}
+
+bool socket_address(const char *path, struct sockaddr_un *address) {
+    size_t length = strlen(path);
+    if (length == 0 || length >= sizeof address->sun_path)
+        return false;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, path, length + 1);
+    return true;
+}
+
+bool program_beside(struct buffer *path, const char *anchor, const char *relative) {
+    char real[PATH_MAX];
+    if (!realpath(anchor, real))
+        return false;
+    path->size = 0;
+    buffer_printf(path, "%.*s/%s", (int)(strrchr(real, '/') - real), real, relative);
+    return access(buffer_text(path), X_OK) == 0;
+}

@@ -1,0 +1,25 @@
+/* Where sockets and programs are, as both the daemon and its clients work it out. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "proto/buffer.h"
+
+/* An environment variable, or NULL if it is unset, empty or not to be trusted (setuid). */
+const char *environment_value(const char *name);
+
+/*
+ * Appends the socket path of this user's own daemon. Shells that would lead a daemon to another
+ * GPU, toolkit or cache folder get another path, so that no one inherits a stranger's choice.
+ * With `create`, makes the directory. Returns 0 or -errno: -EPERM if the directory is not private.
+ */
+int user_socket_path(struct buffer *path, bool create);
+
+/* What a failure of user_socket_path means, as a clause. */
+const char *user_socket_problem(int result);
+
+/* False if the path is empty or too long for a Unix socket. */
+bool socket_address(const char *path, struct sockaddr_un *address);
+
+/* Appends `relative` as seen from the directory of the file `anchor`; true if that can be run. */
+bool program_beside(struct buffer *path, const char *anchor, const char *relative);

@@ -1,0 +1,69 @@
+/* Borrowed bytes, and the few macros that every part uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* For printf's "%.*s". */
+#define SPAN_FORMAT(span) (int)(span).size, (span).data
+
+struct span {
+    const char *data;
+    size_t size;
+};
+
+static inline struct span span_of(const void *data, size_t size) {
+    return (struct span){data, size};
+}
+
+/* NULL counts as the empty string. */
+static inline struct span span_text(const char *text) {
+    return text ? span_of(text, strlen(text)) : span_of("", 0);
+}
+
+static inline struct span span_skip(struct span span, size_t count) {
+    return span_of(span.data + count, span.size - count);
+}
+
+static inline bool span_starts_with(struct span span, struct span prefix) {
+    return span.size >= prefix.size &&
+           (prefix.size == 0 || memcmp(span.data, prefix.data, prefix.size) == 0);
+}
+
+static inline bool span_equal(struct span a, struct span b) {
+    return a.size == b.size && span_starts_with(a, b);
+}
+
+static inline bool span_is(struct span span, const char *text) {
+    return span_equal(span, span_text(text));
+}
+
+static inline bool span_has_nul(struct span span) {
+    return span.size > 0 && memchr(span.data, '\0', span.size) != NULL;
+}
+
+static inline bool span_contains(struct span span, const char *text) {
+    return memmem(span.data, span.size, text, strlen(text)) != NULL;
+}
+
+/* Takes what stands before the first `separator` off `rest`, and drops the separator. */
+static inline struct span span_cut(struct span *rest, char separator) {
+    const char *end = memchr(rest->data, separator, rest->size);
+    struct span piece = span_of(rest->data, end ? (size_t)(end - rest->data) : rest->size);
+    *rest = span_skip(*rest, piece.size + (end != NULL));
+    return piece;
+}
+
+/* Takes `prefix` off `span`, if it starts so. */
+static inline bool span_strip(struct span *span, const char *prefix) {
+    bool starts = span_starts_with(*span, span_text(prefix));
+    if (starts)
+        *span = span_skip(*span, strlen(prefix));
+    return starts;
+}
