@@ -1,0 +1,114 @@
+#include "daemon/base/link.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <uv.h>
+
+#include "daemon/base/alloc.h"
+
+/* A peer with this much unread is not listened to until it catches up. */
+enum {
+    BACKLOG_LIMIT = 1 << 20
+};
+
+struct link {
+    uv_poll_t poll;
+    struct channel channel;
+    const struct link_events *events;
+    void *owner;
+    int watched;
+    int error;
+    bool is_paused; /* frames that were read wait for the backlog to clear */
+    bool is_ended;
+};
+
+static void on_ready(uv_poll_t *poll, int status, int ready);
+
+static bool is_backed_up(const struct link *link) {
+    return link->channel.out.size > BACKLOG_LIMIT || channel_has_unsent_fds(&link->channel);
+}
+
+/* Only a change is passed on: libuv pays a system call for each. */
+static void watch(struct link *link) {
+    bool must_wake = channel_unsent(&link->channel) > 0 || link->error || link->is_paused;
+    int wanted = (is_backed_up(link) ? 0 : UV_READABLE) | (must_wake ? UV_WRITABLE : 0);
+    if (wanted != link->watched && !link->is_ended)
+        uv_poll_start(&link->poll, wanted, on_ready);
+    link->watched = wanted;
+}
+
+static int deliver_frames(struct link *link) {
+    struct frame frame;
+    while (!link->is_ended && !link->error) {
+        link->is_paused = is_backed_up(link);
+        if (link->is_paused)
+            break;
+        int result = channel_next(&link->channel, &frame);
+        if (result <= 0)
+            return result;
+        link->events->frame(link->owner, &frame);
+    }
+    return link->error;
+}
+
+static void on_ready(uv_poll_t *poll, int status, int ready) {
+    struct link *link = CONTAINER_OF(poll, struct link, poll);
+    int result = status < 0 ? -ECONNRESET : link->error;
+    if (result == 0 && (ready & UV_WRITABLE))
+        result = channel_flush(&link->channel);
+    if (result == 0 && (ready & UV_READABLE))
+        result = channel_fill(&link->channel);
+    if (result == 0)
+        result = deliver_frames(link);
+    if (link->is_ended)
+        return;
+    if (result == 0) {
+        watch(link);
+        return;
+    }
+    link->is_ended = true;
+    uv_poll_stop(poll);
+    link->events->broken(link->owner, result);
+}
+
+struct link *link_new(int socket, size_t payload_limit, const struct link_events *events,
+                      void *owner) {
+    struct link *link = must_alloc(sizeof *link);
+    channel_init(&link->channel, socket, payload_limit, false);
+    link->events = events;
+    link->owner = owner;
+    if (uv_poll_init(uv_default_loop(), &link->poll, socket) < 0)
+        out_of_memory();
+    watch(link);
+    return link;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct link *link = CONTAINER_OF(handle, struct link, poll);
+    channel_close(&link->channel);
+    free(link);
+}
+
+void link_free(struct link *link) {
+    if (!link)
+        return;
+    link->is_ended = true;
+    uv_close((uv_handle_t *)&link->poll, on_closed);
+}
+
+static void send_queued(struct link *link, int queue_result) {
+    if (!link->error)
+        link->error = queue_result < 0 ? queue_result : channel_flush(&link->channel);
+    if (link->error) /* makes the socket ready, so that the loop reports it */
+        shutdown(link->channel.socket, SHUT_RDWR);
+    watch(link);
+}
+
+void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
+               const void *message, int fd) {
+    send_queued(link, channel_queue(&link->channel, type, id, schema, message, fd));
+}
+
+void link_send_encoded(struct link *link, uint16_t type, uint32_t id, struct span payload) {
+    send_queued(link, channel_queue_encoded(&link->channel, type, id, payload));
+}

@@ -1,0 +1,8 @@
+/* Helpers for starting and being a child process. */
+#pragma once
+
+/* Closes every descriptor from `first` up. */
+void close_fds_from(int first);
+
+/* The path of one of kcached's helper programs, in the build folder or installed. Free it. */
+char *helper_program_path(const char *name);

@@ -1,0 +1,29 @@
+/*
+ * Work done off the loop thread. A lane runs its tasks one at a time and in order, so it can own
+ * something that is not thread-safe, and a slow lane never holds up another.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/base/list.h"
+
+/* libuv's pool needs a thread for each lane that can be busy at once. */
+#define LANE_THREADS "8"
+
+struct task {
+    void (*run)(struct task *);    /* on another thread */
+    void (*finish)(struct task *); /* on the loop afterwards; it may free the task */
+    struct list node;
+};
+
+/* Must outlive its tasks: close the loop before freeing it. */
+struct lane {
+    uv_work_t work;
+    struct task *running;
+    struct list waiting;
+};
+
+void lane_init(struct lane *lane);
+void lane_submit(struct lane *lane, struct task *task, void (*run)(struct task *),
+                 void (*finish)(struct task *));

@@ -1,0 +1,301 @@
+#include "daemon/build/compilation.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "daemon/base/timer.h"
+#include "proto/io.h"
+#include "proto/limits.h"
+#include "proto/text.h"
+
+/* The devices that a worker is told files are on. */
+enum {
+    CLIENT_FILES = 1,
+    CLIENT_DIRECTORIES,
+    TOOLKIT_FILES
+};
+
+enum phase {
+    COMPILING,
+    READING_TOOLKIT,
+    AWAITING_CLIENT,
+    ENDING
+};
+
+struct compilation {
+    /* The owner has one, and each task. */
+    unsigned references;
+    struct compilation_options options;
+    const struct compilation_events *events; /* NULL once the owner has let go */
+    void *owner;
+    enum phase phase;
+    struct worker *worker;
+    struct timer *deadline;
+    uint64_t started_us;
+
+    struct manifest_draft manifest;
+    size_t supplied_bytes;
+    struct buffer wanted_path;
+
+    struct task read_task;
+    const struct toolkit_file *toolkit_file;
+    struct buffer toolkit_contents;
+    bool is_toolkit_file_intact;
+
+    struct task end_task;
+    enum entry_kind outcome_kind;
+    struct buffer outcome_body;
+    struct entry *outcome;
+};
+
+static void release(struct compilation *compilation) {
+    if (--compilation->references > 0)
+        return;
+    request_unref(compilation->options.request);
+    toolchain_unref(compilation->options.toolchain);
+    manifest_draft_free(&compilation->manifest);
+    buffer_free(&compilation->wanted_path);
+    buffer_free(&compilation->toolkit_contents);
+    buffer_free(&compilation->outcome_body);
+    entry_unref(compilation->outcome);
+    free(compilation);
+}
+
+static void stop_worker(struct compilation *compilation) {
+    compilation->phase = ENDING;
+    worker_free(compilation->worker);
+    timer_free(compilation->deadline);
+    compilation->worker = NULL;
+    compilation->deadline = NULL;
+}
+
+void compilation_free(struct compilation *compilation) {
+    if (!compilation)
+        return;
+    stop_worker(compilation);
+    compilation->events = NULL;
+    release(compilation);
+}
+
+struct span compilation_manifest(const struct compilation *compilation) {
+    return must_span(&compilation->manifest.items);
+}
+
+static void make_outcome(struct task *task) {
+    struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
+    const struct request *request = compilation->options.request;
+    struct entry *entry =
+        entry_new(compilation->outcome_kind, buffer_span(&request->canonical),
+                  compilation_manifest(compilation), must_span(&compilation->outcome_body));
+    entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
+    entry->key = request->key;
+    entry->compile_us = monotonic_us() - compilation->started_us;
+    entry->created_us = clock_us(CLOCK_REALTIME);
+    compilation->outcome = entry;
+}
+
+static void deliver_outcome(struct task *task) {
+    struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
+    if (compilation->events)
+        compilation->events->ended(compilation->owner, entry_ref(compilation->outcome));
+    release(compilation);
+}
+
+/* `outcome_body` is ready. */
+static void end(struct compilation *compilation, enum entry_kind kind) {
+    stop_worker(compilation);
+    compilation->outcome_kind = kind;
+    compilation->references++;
+    lane_submit(compilation->options.result_lane, &compilation->end_task, make_outcome,
+                deliver_outcome);
+}
+
+PRINTF_LIKE(4)
+static void fail(struct compilation *compilation, enum entry_kind kind, enum failure code,
+                 const char *format, ...) {
+    SCOPED_BUFFER(raw);
+    SCOPED_BUFFER(message);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&raw, format, arguments);
+    va_end(arguments);
+    text_append_line(&message, buffer_span(&raw));
+    wire_encode(&compilation->outcome_body, &error_schema,
+                &(struct error_message){.code = code, .message = buffer_span(&message)});
+    end(compilation, kind);
+}
+
+static void answer_worker(struct compilation *compilation, struct probed_message file) {
+    compilation->phase = COMPILING;
+    link_send(worker_link(compilation->worker), WORKER_FILE, 0, &probed_schema, &file, -1);
+}
+
+void compilation_supply(struct compilation *compilation, const struct observation *seen,
+                        struct span contents) {
+    if (compilation->phase != AWAITING_CLIENT)
+        return;
+    const char *path = buffer_text(&compilation->wanted_path);
+    struct manifest_item item = manifest_draft_add(&compilation->manifest, span_text(path), seen,
+                                                   compilation->options.request->mtimes_count);
+    compilation->supplied_bytes += contents.size;
+    if (seen->state == FILE_FAILED)
+        fail(compilation, ENTRY_FAILURE, FAILURE_FILE, "cannot read %s: %s", path,
+             strerror(seen->error_number));
+    else if (seen->state == FILE_TOO_LARGE)
+        fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+             "%s passes the limit of %d MiB for one header", path, LIMIT_HEADER_BYTES >> 20);
+    else if (compilation->supplied_bytes > LIMIT_HEADERS_TOTAL_BYTES)
+        fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+             "the headers of this compile pass the limit of %d MiB in all",
+             LIMIT_HEADERS_TOTAL_BYTES >> 20);
+    else if (seen->state == FILE_DIRECTORY)
+        answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
+                                                           .device = CLIENT_DIRECTORIES,
+                                                           .inode = compilation->manifest.count});
+    else /* the worker learns nothing that the manifest does not hold */
+        answer_worker(compilation, (struct probed_message){item.state, CLIENT_FILES,
+                                                           item.file_number, item.mtime, contents});
+}
+
+static void read_toolkit_file(struct task *task) {
+    struct compilation *compilation = CONTAINER_OF(task, struct compilation, read_task);
+    compilation->is_toolkit_file_intact =
+        headers_read(compilation->toolkit_file, &compilation->toolkit_contents);
+}
+
+static void on_toolkit_file_read(struct task *task) {
+    struct compilation *compilation = CONTAINER_OF(task, struct compilation, read_task);
+    const struct toolkit_file *file = compilation->toolkit_file;
+    uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
+    if (compilation->phase == READING_TOOLKIT && compilation->is_toolkit_file_intact) {
+        answer_worker(compilation,
+                      (struct probed_message){FILE_REGULAR, TOOLKIT_FILES, file->inode, mtime,
+                                              buffer_span(&compilation->toolkit_contents)});
+    } else if (compilation->phase == READING_TOOLKIT) {
+        compilation->options.toolchain->is_outdated = true;
+        fail(compilation, ENTRY_SETBACK, FAILURE_TOOLKIT,
+             "the toolkit keeps changing while it is in use; try again when it is installed");
+    }
+    release(compilation);
+}
+
+static void probe_toolkit(struct compilation *compilation, struct span path) {
+    const struct toolkit_file *file = headers_find(&compilation->options.toolchain->headers, path);
+    if (!file) {
+        answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
+    } else if (file->is_directory) {
+        answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
+                                                           .device = TOOLKIT_FILES,
+                                                           .inode = file->inode});
+    } else {
+        compilation->phase = READING_TOOLKIT;
+        compilation->toolkit_file = file;
+        compilation->references++;
+        lane_submit(compilation->options.file_lane, &compilation->read_task, read_toolkit_file,
+                    on_toolkit_file_read);
+    }
+}
+
+static void probe(struct compilation *compilation, struct span path) {
+    struct span include_dirs = buffer_span(&compilation->options.toolchain->toolkit.include_dirs);
+    if (path.size == 0 || path.size > LIMIT_PATH_BYTES || span_has_nul(path) ||
+        manifest_draft_rules_out(&compilation->manifest, path)) {
+        answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
+    } else if (request_path_is_toolkits(compilation->options.request, include_dirs, &path)) {
+        probe_toolkit(compilation, path);
+    } else if (compilation->manifest.count >= LIMIT_MANIFEST_PATHS) {
+        fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+             "this compile passes the limit of %d paths tried for headers; give it fewer -I "
+             "options",
+             LIMIT_MANIFEST_PATHS);
+    } else {
+        compilation->phase = AWAITING_CLIENT;
+        compilation->wanted_path.size = 0;
+        buffer_append(&compilation->wanted_path, path);
+        compilation->events->needs_file(compilation->owner, must_span(&compilation->wanted_path));
+    }
+}
+
+static void on_worker_frame(void *owner, const struct frame *frame) {
+    struct compilation *compilation = owner;
+    struct probe_message question;
+    struct module_body body;
+    struct error_message error;
+    bool is_in_turn = compilation->phase == COMPILING;
+    if (is_in_turn && frame->type == WORKER_PROBE &&
+        wire_decode(frame->payload, &probe_schema, &question) == 0) {
+        probe(compilation, question.path);
+    } else if (is_in_turn && frame->type == WORKER_RESULT &&
+               wire_decode(frame->payload, &module_body_schema, &body) == 0) {
+        buffer_append(&compilation->outcome_body, frame->payload);
+        end(compilation, ENTRY_MODULE);
+    } else if (is_in_turn && frame->type == MESSAGE_ERROR &&
+               wire_decode(frame->payload, &error_schema, &error) == 0) {
+        buffer_append(&compilation->outcome_body, frame->payload);
+        end(compilation, ENTRY_FAILURE);
+    } else {
+        fail(compilation, ENTRY_FAILURE, FAILURE_CRASH, "the compiler sent a malformed message");
+    }
+}
+
+static void on_worker_exit(void *owner, int status) {
+    struct compilation *compilation = owner;
+    SCOPED_BUFFER(memory);
+    text_append_size(&memory, compilation->options.memory_limit);
+    if (status == WORKER_LOST || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+        fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
+             "the compiler keeps being killed; if the machine is out of memory, lower kcached's "
+             "--jobs or --compile-memory");
+    else if (WIFSIGNALED(status))
+        fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
+             "NVRTC crashed on this source (%s); an expression, macro or template that nests too "
+             "deeply is the usual cause",
+             strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) == WORKER_EXIT_MEMORY)
+        fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+             "the compile passed its memory limit of %s; shrink large arrays and templates, or "
+             "raise kcached's --compile-memory",
+             buffer_text(&memory));
+    else if (WEXITSTATUS(status) == WORKER_EXIT_SANDBOX)
+        fail(compilation, ENTRY_FAILURE, FAILURE_TOOLKIT,
+             "the compiler cannot enter its sandbox; kcached needs a kernel and a container "
+             "profile that allow seccomp filters");
+    else
+        fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
+             "the compiler quit with status %d and no result; an option such as -Xptxas=--help "
+             "does that",
+             WEXITSTATUS(status));
+}
+
+static void on_deadline(void *owner) {
+    struct compilation *compilation = owner;
+    fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+         "the compile passed its time limit of %u s; look for runaway templates, or raise "
+         "kcached's --compile-timeout",
+         compilation->options.timeout_s);
+}
+
+struct compilation *compilation_start(struct compilation_options options,
+                                      const struct compilation_events *events, void *owner) {
+    static const struct worker_events worker_events = {on_worker_frame, on_worker_exit};
+    struct compilation *compilation = must_alloc(sizeof *compilation);
+    compilation->references = 1;
+    compilation->options = options;
+    compilation->events = events;
+    compilation->owner = owner;
+    compilation->started_us = monotonic_us();
+    request_ref(options.request);
+    toolchain_ref(options.toolchain);
+
+    compilation->worker = worker_take(options.toolchain->server, &worker_events, compilation);
+    if (!compilation->worker) {
+        fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
+             "the daemon cannot start a compiler; it may be out of file descriptors");
+        return compilation;
+    }
+    compilation->deadline = timer_new(on_deadline, compilation);
+    timer_start(compilation->deadline, (uint64_t)options.timeout_s * 1000);
+    link_send_encoded(worker_link(compilation->worker), WORKER_JOB, 0,
+                      buffer_span(&options.request->canonical));
+    return compilation;
+}

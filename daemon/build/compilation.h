@@ -1,0 +1,40 @@
+/*
+ * One run of the compiler in a worker. It answers the worker's questions about toolkit files, has
+ * its owner fetch the rest from a client, and records the manifest itself: a worker runs users'
+ * input, and is trusted with nothing but the output of its own job.
+ */
+#pragma once
+
+#include "daemon/build/toolchain.h"
+#include "daemon/cache/entry.h"
+#include "daemon/cache/manifest.h"
+
+struct compilation;
+
+/* Both come from the loop, never from inside a call below, and may free the compilation. */
+struct compilation_events {
+    /* Answer with compilation_supply. The path lasts until then. */
+    void (*needs_file)(void *owner, struct span path);
+    /* The last event. The owner gets a reference to the outcome. */
+    void (*ended)(void *owner, struct entry *outcome);
+};
+
+struct compilation_options {
+    struct request *request;
+    struct toolchain *toolchain;
+    struct lane *file_lane;   /* reads the toolkit */
+    struct lane *result_lane; /* copies and hashes the outcome */
+    unsigned timeout_s;
+    uint64_t memory_limit;
+};
+
+struct compilation *compilation_start(struct compilation_options options,
+                                      const struct compilation_events *events, void *owner);
+/* Kills the worker. Takes NULL. */
+void compilation_free(struct compilation *compilation);
+
+void compilation_supply(struct compilation *compilation, const struct observation *seen,
+                        struct span contents);
+
+/* The manifest so far, valid until the next compilation_supply. */
+struct span compilation_manifest(const struct compilation *compilation);

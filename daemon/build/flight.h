@@ -1,0 +1,74 @@
+/*
+ * One compile for all who ask for the same thing at the same time, in this daemon or in another on
+ * the same cache folder. flight.c follows a flight from the first rider to the commit.
+ */
+#pragma once
+
+#include "daemon/base/timer.h"
+#include "daemon/build/feed.h"
+#include "daemon/build/locks.h"
+#include "daemon/cache/memory.h"
+#include "daemon/store/store.h"
+
+enum flight_state {
+    FLIGHT_LOCKING,    /* another daemon has this request */
+    FLIGHT_RECHECKING, /* locked; did the last holder leave an entry? */
+    FLIGHT_QUEUED,     /* for a compile slot */
+    FLIGHT_COMPILING,
+    FLIGHT_COMMITTING, /* the lock is held until other daemons can find the entry */
+};
+
+struct flight {
+    struct flights *flights;
+    struct map_node by_key;
+    struct list in_order;
+    struct key key;
+    enum flight_state state;
+    uint64_t state_since_us;
+    struct request *request;
+    struct toolchain *toolchain;
+    uid_t first_user;
+    struct list riders;
+    uint64_t riderless_since_us;
+
+    struct store_call *store_call;
+    int slot;
+    struct compilation *compilation;
+    struct feed feed;
+    struct entry *outcome;
+};
+
+struct flights_options {
+    struct store *store;
+    struct memory_cache *memory;
+    struct lane *file_lane;
+    const char *cache_dir;
+    unsigned jobs;
+    unsigned timeout_s;
+    uint64_t memory_limit;
+};
+
+struct flights {
+    struct flights_options options;
+    struct locks locks;
+    struct lane result_lane;
+    struct map by_key;
+    struct list in_order; /* oldest first */
+    struct timer *timer;
+    bool is_slot_wanted;
+    uint64_t compiles; /* that ran to an outcome, good or bad */
+};
+
+void flights_init(struct flights *flights, struct flights_options options);
+/* Every rider must have left. */
+void flights_stop(struct flights *flights);
+
+/*
+ * Riders share a flight if they have the same request and `variant`. Those whose headers are known
+ * to differ pass different variants, and compile side by side. `landed` is called from the loop.
+ */
+void flight_join(struct flights *flights, struct rider *rider, struct request *request,
+                 struct toolchain *toolchain, struct key variant);
+
+/* Harmless for one that is not riding. */
+void flight_leave(struct rider *rider);

@@ -1,0 +1,243 @@
+#include "daemon/build/fork_server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <uv.h>
+
+#include "daemon/base/list.h"
+#include "daemon/base/process.h"
+#include "proto/io.h"
+#include "proto/limits.h"
+
+struct fork_server {
+    uv_process_t process;
+    bool has_exited;
+    bool is_freed;
+    struct link *control;        /* NULL once the server is gone */
+    fork_server_started started; /* NULL once called */
+    void *owner;
+    struct list workers;
+    struct worker *spare;
+    uint32_t last_id;
+};
+
+struct worker {
+    struct list node;
+    struct fork_server *server;
+    uint32_t id;
+    struct link *link;
+    const struct worker_events *events; /* NULL for the spare */
+    void *owner;
+};
+
+static void report_exit(struct worker *worker, int wait_status) {
+    list_remove(&worker->node);
+    if (worker->events) {
+        worker->events->exited(worker->owner, wait_status);
+    } else {
+        worker->server->spare = NULL;
+        worker_free(worker);
+    }
+}
+
+static void on_worker_frame(void *owner, const struct frame *frame) {
+    struct worker *worker = owner;
+    if (worker->events)
+        worker->events->frame(worker->owner, frame);
+}
+
+static void on_worker_broken(void *owner, int error) {
+    /* If the worker hung up it is dying, and the server will say of what. */
+    if (error != -ECONNRESET && error != -EPIPE)
+        report_exit(owner, WORKER_LOST);
+}
+
+static struct worker *spawn_worker(struct fork_server *server) {
+    static const struct link_events events = {on_worker_frame, on_worker_broken};
+    int ends[2];
+    if (!server->control || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct worker *worker = must_alloc(sizeof *worker);
+    worker->server = server;
+    worker->id = ++server->last_id;
+    worker->link = link_new(ends[0], LIMIT_REPLY_BYTES - (64 << 10), &events, worker);
+    list_append(&server->workers, &worker->node);
+    link_send(server->control, SERVER_SPAWN, worker->id, &empty_schema, NULL, ends[1]);
+    fd_close(&ends[1]);
+    return worker;
+}
+
+struct worker *worker_take(struct fork_server *server, const struct worker_events *events,
+                           void *owner) {
+    struct worker *worker = server->spare ? server->spare : spawn_worker(server);
+    if (!worker)
+        return NULL;
+    worker->events = events;
+    worker->owner = owner;
+    server->spare = spawn_worker(server);
+    return worker;
+}
+
+struct link *worker_link(struct worker *worker) {
+    return worker->link;
+}
+
+void worker_free(struct worker *worker) {
+    if (!worker)
+        return;
+    if (worker->server->control)
+        link_send(worker->server->control, SERVER_KILL, worker->id, &empty_schema, NULL, -1);
+    list_remove(&worker->node);
+    link_free(worker->link);
+    free(worker);
+}
+
+static void announce_start(struct fork_server *server, const struct ready_message *ready,
+                           const char *problem) {
+    fork_server_started started = server->started;
+    server->started = NULL;
+    if (ready)
+        server->spare = spawn_worker(server);
+    started(server->owner, ready, problem);
+}
+
+static void on_greeting(struct fork_server *server, const struct frame *frame) {
+    struct ready_message ready;
+    struct error_message error;
+    if (frame->type == MESSAGE_ERROR && wire_decode(frame->payload, &error_schema, &error) == 0)
+        announce_start(server, NULL, error.message.data);
+    else if (frame->type == SERVER_READY &&
+             wire_decode(frame->payload, &ready_schema, &ready) == 0 &&
+             span_is(ready.release, KCACHE_RELEASE))
+        announce_start(server, &ready, NULL);
+    else
+        announce_start(server, NULL, "kcached-compile is from another release; restart kcached");
+}
+
+static void on_control_frame(void *owner, const struct frame *frame) {
+    struct fork_server *server = owner;
+    struct exited_message exited;
+    if (server->started) {
+        on_greeting(server, frame);
+        return;
+    }
+    if (frame->type != SERVER_EXITED || wire_decode(frame->payload, &exited_schema, &exited) < 0)
+        return;
+    list_for_each (item, &server->workers) {
+        struct worker *worker = CONTAINER_OF(item, struct worker, node);
+        if (worker->id == frame->id) {
+            report_exit(worker, (int)exited.wait_status);
+            return;
+        }
+    }
+}
+
+static void on_control_broken(void *owner, int error) {
+    (void)error;
+    struct fork_server *server = owner;
+    link_free(server->control);
+    server->control = NULL;
+    if (server->started) {
+        announce_start(server, NULL,
+                       "kcached-compile died while loading NVRTC; reinstall the toolkit");
+        return;
+    }
+    /* An event may free the server, but its memory lasts until the loop closes the process. */
+    for (struct list *item; (item = list_pop(&server->workers));)
+        report_exit(CONTAINER_OF(item, struct worker, node), WORKER_LOST);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    free(CONTAINER_OF(handle, struct fork_server, process));
+}
+
+static void close_when_done(struct fork_server *server) {
+    if (server->has_exited && server->is_freed)
+        uv_close((uv_handle_t *)&server->process, on_closed);
+}
+
+static void on_process_exit(uv_process_t *process, int64_t status, int signal_number) {
+    (void)status;
+    (void)signal_number;
+    struct fork_server *server = CONTAINER_OF(process, struct fork_server, process);
+    server->has_exited = true;
+    close_when_done(server);
+}
+
+/* Variables such as NVRTC_APPEND_FLAGS would change the output behind the key's back. */
+static void keep_harmless_environment(char **kept, size_t room) {
+    for (char **variable = environ; *variable && room > 1; variable++) {
+        struct span text = span_text(*variable);
+        if (span_strip(&text, "TZ=") || span_strip(&text, "LD_LIBRARY_PATH=")) {
+            *kept++ = *variable;
+            room--;
+        }
+    }
+    *kept = NULL;
+}
+
+static int spawn_process(struct fork_server *server, char *program, const char *library,
+                         uint64_t memory_limit, int control_end) {
+    char limit[32], *environment[3];
+    snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
+    keep_harmless_environment(environment, COUNT_OF(environment));
+    /* Standard error is left out too: a worker would write a user's source to the daemon's log. */
+    uv_stdio_container_t stdio[COMPILER_CONTROL_FD + 1] = {
+        [COMPILER_CONTROL_FD] = {.flags = UV_INHERIT_FD, .data.fd = control_end}};
+    uv_process_options_t options = {
+        .exit_cb = on_process_exit,
+        .file = program,
+        .args = (char *[]){program, (char *)library, limit, NULL},
+        .env = environment,
+        .cwd = "/",
+        .flags = UV_PROCESS_DETACHED, /* Ctrl-C is for the daemon, which then ends it */
+        .stdio_count = COUNT_OF(stdio),
+        .stdio = stdio,
+    };
+    return uv_spawn(uv_default_loop(), &server->process, &options);
+}
+
+struct fork_server *fork_server_start(const char *library, uint64_t memory_limit,
+                                      fork_server_started started, void *owner,
+                                      struct buffer *problem) {
+    static const struct link_events events = {on_control_frame, on_control_broken};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        buffer_printf(problem, "cannot start the compiler: %s", strerror(errno));
+        return NULL;
+    }
+    struct fork_server *server = must_alloc(sizeof *server);
+    server->started = started;
+    server->owner = owner;
+    server->control = link_new(ends[0], LIMIT_ANSWER_BYTES, &events, server);
+    list_init(&server->workers);
+
+    char *program = helper_program_path("kcached-compile");
+    int result = spawn_process(server, program, library, memory_limit, ends[1]);
+    fd_close(&ends[1]);
+    if (result < 0) {
+        buffer_printf(problem, "cannot run %s: %s; reinstall kcache", program, uv_strerror(result));
+        server->has_exited = true;
+        fork_server_free(server);
+        server = NULL;
+    }
+    free(program);
+    return server;
+}
+
+void fork_server_free(struct fork_server *server) {
+    if (!server)
+        return;
+    link_free(server->control);
+    server->control = NULL;
+    worker_free(server->spare);
+    if (!server->has_exited)
+        uv_process_kill(&server->process, SIGKILL);
+    server->is_freed = true;
+    close_when_done(server);
+}
+
+bool fork_server_is_alive(const struct fork_server *server) {
+    return server->control != NULL;
+}

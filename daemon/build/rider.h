@@ -1,0 +1,20 @@
+#pragma once
+
+#include "daemon/cache/entry.h"
+#include "daemon/cache/view.h"
+
+/* A request that waits for a compile, and can be asked for its client's files. */
+struct rider {
+    struct list node;
+    struct flight *flight; /* NULL unless it is riding */
+    struct view *view;
+    uid_t user;
+    const struct buffer *tried_ids; /* the entries that it has checked */
+    unsigned stalls;
+
+    /*
+     * The ride is over, and the view may be in the middle of something. If `outcome` is NULL, look
+     * in the cache again. Otherwise it is borrowed, and holds for the rider only if that `fed` it.
+     */
+    void (*landed)(struct rider *rider, struct entry *outcome, bool fed);
+};

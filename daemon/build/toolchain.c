@@ -1,0 +1,154 @@
+#include "daemon/build/toolchain.h"
+
+#include "daemon/base/log.h"
+
+/* The headers are scanned while the fork server starts; the load ends when both have. */
+struct toolchain_load {
+    struct task scan;
+    struct toolchain_keeper *keeper; /* NULL once that has stopped */
+    struct toolchain *toolchain;
+    bool is_scanning, is_starting;
+    struct buffer problem, scan_problem;
+};
+
+struct toolchain *toolchain_ref(struct toolchain *toolchain) {
+    toolchain->references++;
+    return toolchain;
+}
+
+void toolchain_unref(struct toolchain *toolchain) {
+    if (!toolchain || --toolchain->references > 0)
+        return;
+    fork_server_free(toolchain->server);
+    headers_free(&toolchain->headers);
+    watch_close(&toolchain->watch);
+    toolkit_free(&toolchain->toolkit);
+    buffer_free(&toolchain->archs);
+    free(toolchain->nvrtc_version);
+    free(toolchain->build_id);
+    free(toolchain);
+}
+
+struct request_context toolchain_context(const struct toolchain *toolchain, unsigned gpu_arch) {
+    return (struct request_context){
+        .toolchain = BYTES_OF(toolchain->identity[0]),
+        .timed_toolchain = span_of(toolchain->identity, sizeof toolchain->identity),
+        .include_dirs = buffer_span(&toolchain->toolkit.include_dirs),
+        .archs = buffer_span(&toolchain->archs),
+        .gpu_arch = gpu_arch,
+    };
+}
+
+static void adopt(struct toolchain_keeper *keeper, struct toolchain *toolchain) {
+    struct key identity = key_extend(toolchain->headers.contents_key, span_text(COMPILER_REVISION));
+    toolchain->identity[0] = key_extend(identity, span_text(toolchain->build_id));
+    toolchain->identity[1] = toolchain->headers.mtimes_key;
+    keeper->current = toolchain_ref(toolchain);
+    log_line("compiling with NVRTC %s from %s", toolchain->nvrtc_version, toolchain->toolkit.root);
+}
+
+static void finish_if_done(struct toolchain_load *load) {
+    struct toolchain_keeper *keeper = load->keeper;
+    if (load->is_scanning || load->is_starting)
+        return;
+    if (keeper) {
+        if (load->problem.size == 0)
+            buffer_append(&load->problem, buffer_span(&load->scan_problem));
+        const char *problem = load->problem.size > 0 ? buffer_text(&load->problem) : NULL;
+        if (!problem)
+            adopt(keeper, load->toolchain);
+        else if (!keeper->last_problem || strcmp(problem, keeper->last_problem) != 0)
+            log_line("%s", problem);
+        free(keeper->last_problem);
+        keeper->last_problem = problem ? must_copy(span_text(problem)) : NULL;
+        keeper->load = NULL;
+
+        struct list waiters;
+        list_move(&waiters, &keeper->waiters);
+        for (struct list *item; (item = list_pop(&waiters));) {
+            struct toolchain_waiter *waiter = CONTAINER_OF(item, struct toolchain_waiter, node);
+            waiter->loaded(waiter, problem);
+        }
+    }
+    toolchain_unref(load->toolchain);
+    buffer_free(&load->problem);
+    buffer_free(&load->scan_problem);
+    free(load);
+}
+
+static void on_server_started(void *owner, const struct ready_message *ready, const char *problem) {
+    struct toolchain_load *load = owner;
+    if (ready) {
+        load->toolchain->nvrtc_version = must_copy(ready->nvrtc_version);
+        load->toolchain->build_id = must_copy(ready->build_id);
+        buffer_append(&load->toolchain->archs, ready->archs);
+    } else {
+        buffer_append_text(&load->problem, problem);
+    }
+    load->is_starting = false;
+    finish_if_done(load);
+}
+
+static void scan_headers(struct task *task) {
+    struct toolchain_load *load = CONTAINER_OF(task, struct toolchain_load, scan);
+    struct toolchain *toolchain = load->toolchain;
+    headers_scan(&toolchain->headers, buffer_span(&toolchain->toolkit.include_dirs),
+                 &toolchain->watch, &load->scan_problem);
+}
+
+static void on_scanned(struct task *task) {
+    struct toolchain_load *load = CONTAINER_OF(task, struct toolchain_load, scan);
+    load->is_scanning = false;
+    finish_if_done(load);
+}
+
+void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter) {
+    if (waiter)
+        list_append(&keeper->waiters, &waiter->node);
+    if (keeper->load)
+        return;
+    struct toolchain *toolchain = must_alloc(sizeof *toolchain);
+    struct toolchain_load *load = keeper->load = must_alloc(sizeof *load);
+    *load = (struct toolchain_load){.keeper = keeper, .toolchain = toolchain, .is_scanning = true};
+    toolchain->references = 1;
+    watch_open(&toolchain->watch);
+    if (toolkit_find(keeper->chosen_toolkit, &toolchain->toolkit, &load->problem)) {
+        watch_route(&toolchain->watch, toolchain->toolkit.library);
+        watch_contents(&toolchain->watch, toolchain->toolkit.library);
+        toolchain->server = fork_server_start(toolchain->toolkit.library, keeper->compile_memory,
+                                              on_server_started, load, &load->problem);
+        load->is_starting = toolchain->server != NULL;
+    }
+    lane_submit(&keeper->lane, &load->scan, scan_headers, on_scanned);
+}
+
+struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
+    struct toolchain *toolchain = keeper->current;
+    if (toolchain && (toolchain->is_outdated || !fork_server_is_alive(toolchain->server) ||
+                      watch_saw_change(&toolchain->watch))) {
+        keeper->current = NULL;
+        toolchain_unref(toolchain);
+    }
+    return keeper->current;
+}
+
+void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
+                 uint64_t compile_memory) {
+    *keeper = (struct toolchain_keeper){.chosen_toolkit = chosen_toolkit,
+                                        .compile_memory = compile_memory};
+    list_init(&keeper->waiters);
+    lane_init(&keeper->lane);
+}
+
+void keeper_stop(struct toolchain_keeper *keeper) {
+    struct toolchain_load *load = keeper->load;
+    toolchain_unref(keeper->current);
+    free(keeper->last_problem);
+    if (!load)
+        return;
+    load->keeper = NULL;
+    fork_server_free(load->toolchain->server);
+    load->toolchain->server = NULL;
+    load->is_starting = false;
+    finish_if_done(load);
+}

@@ -1,0 +1,57 @@
+/*
+ * A toolchain is a toolkit as it was at one moment: its headers, and a fork server with its NVRTC.
+ * The keeper holds the current one, and loads another when that has changed on disk or has died.
+ * Compiles under way keep the one they started with.
+ */
+#pragma once
+
+#include "daemon/base/task.h"
+#include "daemon/build/fork_server.h"
+#include "daemon/build/headers.h"
+#include "daemon/build/toolkit.h"
+#include "daemon/cache/request.h"
+
+struct toolchain {
+    unsigned references;
+    struct toolkit toolkit;
+    struct watch watch;
+    struct toolkit_headers headers;
+    struct fork_server *server;
+    char *nvrtc_version;
+    char *build_id;
+    struct buffer archs;
+    struct key identity[2]; /* of contents, and of the headers' mtimes */
+    bool is_outdated;
+};
+
+struct toolchain *toolchain_ref(struct toolchain *toolchain);
+void toolchain_unref(struct toolchain *toolchain);
+struct request_context toolchain_context(const struct toolchain *toolchain, unsigned gpu_arch);
+
+struct toolchain_waiter {
+    struct list node; /* remove it from its list to stop waiting */
+    /* `problem` is NULL if the load worked. */
+    void (*loaded)(struct toolchain_waiter *waiter, const char *problem);
+};
+
+struct toolchain_keeper {
+    const char *chosen_toolkit;
+    uint64_t compile_memory;
+    struct toolchain *current;
+    struct toolchain_load *load;
+    struct list waiters;
+    char *last_problem; /* logged once, however many requests meet it */
+    struct lane lane;   /* for reading the toolkit's files */
+};
+
+void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
+                 uint64_t compile_memory);
+/* There must be no waiters left. */
+void keeper_stop(struct toolchain_keeper *keeper);
+
+/* The toolchain, borrowed, if it is up to date. */
+struct toolchain *keeper_current(struct toolchain_keeper *keeper);
+
+/* Starts a load unless one is under way. `waiter`, if not NULL, is called from the loop after it.
+ */
+void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter);

@@ -1,0 +1,108 @@
+#include "daemon/cache/entry.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "proto/io.h"
+#include "proto/limits.h"
+
+struct entry_id entry_id_of(struct digest request_digest, struct span manifest) {
+    struct entry_id id;
+    struct digest digest = digest_extend(request_digest, manifest);
+    memcpy(id.bytes, digest.bytes, sizeof id.bytes);
+    return id;
+}
+
+/* Every client maps the same pages, so the seals must keep each from changing them. */
+static bool seal_body(struct entry *entry, struct span body) {
+    int seals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+    int fd = memfd_create("kcache-module", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *mapping = MAP_FAILED;
+    if (fd >= 0 && fd_write_all(fd, body) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0)
+        mapping = mmap(NULL, body.size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (mapping == MAP_FAILED) {
+        fd_close(&fd);
+        return false;
+    }
+    entry->body_fd = fd;
+    entry->body = span_of(mapping, body.size);
+    return true;
+}
+
+static struct span copy_of(struct span bytes) {
+    return span_of(must_copy(bytes), bytes.size);
+}
+
+struct entry *entry_new(enum entry_kind kind, struct span request, struct span manifest,
+                        struct span body) {
+    struct entry *entry = must_alloc(sizeof *entry);
+    entry->references = 1;
+    entry->kind = kind;
+    entry->request = copy_of(request);
+    entry->manifest = copy_of(manifest);
+    entry->body_fd = -1;
+    if (kind != ENTRY_MODULE || body.size <= LIMIT_INLINE_MODULE_BYTES || !seal_body(entry, body))
+        entry->body = copy_of(body);
+    list_init(&entry->recency);
+    return entry;
+}
+
+struct entry *entry_ref(struct entry *entry) {
+    entry->references++;
+    return entry;
+}
+
+void entry_unref(struct entry *entry) {
+    if (!entry || --entry->references > 0)
+        return;
+    if (entry->body_fd >= 0)
+        munmap((void *)entry->body.data, entry->body.size);
+    else
+        free((void *)entry->body.data);
+    fd_close(&entry->body_fd);
+    free((void *)entry->request.data);
+    free((void *)entry->manifest.data);
+    buffer_free(&entry->holders);
+    free(entry);
+}
+
+static bool run_contains(struct span run, struct span item) {
+    for (size_t at = 0; at < run.size; at += item.size) {
+        if (memcmp(run.data + at, item.data, item.size) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool entry_is_held_by(const struct entry *entry, uid_t user) {
+    return run_contains(buffer_span(&entry->holders), span_of(&user, sizeof user));
+}
+
+bool entry_add_holder(struct entry *entry, uid_t user) {
+    if (entry_is_held_by(entry, user))
+        return false;
+    buffer_append(&entry->holders, span_of(&user, sizeof user));
+    return true;
+}
+
+bool entry_ids_contain(struct span ids, const struct entry_id *id) {
+    return run_contains(ids, BYTES_OF(*id));
+}
+
+void entries_push(struct entries *entries, struct entry *entry) {
+    buffer_append(&entries->pointers, span_of(&entry, sizeof(void *)));
+    must_span(&entries->pointers);
+}
+
+struct entry *entries_pop(struct entries *entries) {
+    if (entries->taken * sizeof(void *) == entries->pointers.size)
+        return NULL;
+    return ((struct entry **)entries->pointers.data)[entries->taken++];
+}
+
+void entries_free(struct entries *entries) {
+    for (struct entry *entry; (entry = entries_pop(entries));)
+        entry_unref(entry);
+    buffer_free(&entries->pointers);
+    entries->taken = 0;
+}

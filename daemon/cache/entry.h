@@ -1,0 +1,66 @@
+/*
+ * One outcome of a request. Its bytes never change, so other threads may read them while the loop
+ * holds a reference. Everything else in it belongs to the loop.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/base/digest.h"
+#include "daemon/base/list.h"
+#include "daemon/base/map.h"
+#include "proto/messages.h"
+
+struct entry_id {
+    unsigned char bytes[MODULE_ID_BYTES];
+};
+
+enum entry_kind {
+    ENTRY_MODULE,  /* `body` is a module_body */
+    ENTRY_STUB,    /* no `request` or `body`: enough to check whether they are worth fetching */
+    ENTRY_FAILURE, /* `body` is an error_message; shared with joiners and never kept */
+    ENTRY_SETBACK, /* a failure that has nothing to do with the request, and is worth a retry */
+};
+
+struct entry {
+    unsigned references;
+    enum entry_kind kind;
+    struct entry_id id;
+    struct key key;
+    struct span request; /* canonical */
+    struct span manifest;
+    struct span body;
+    int body_fd; /* a sealed memfd that holds a large module's body, or -1 */
+    uint64_t compile_us;
+    uint64_t created_us;
+    struct buffer holders; /* of uid_t: the users who compiled it or had it as a hit */
+
+    struct map_node by_key, by_id; /* the memory cache's */
+    struct list recency;
+};
+
+struct entry_id entry_id_of(struct digest request_digest, struct span manifest);
+
+/* Copies the bytes. The caller fills in the id, key and times. Safe on any thread. */
+struct entry *entry_new(enum entry_kind kind, struct span request, struct span manifest,
+                        struct span body);
+struct entry *entry_ref(struct entry *entry);
+void entry_unref(struct entry *entry);
+
+bool entry_is_held_by(const struct entry *entry, uid_t user);
+/* False if the user held it already. */
+bool entry_add_holder(struct entry *entry, uid_t user);
+
+/* A queue of references. A zeroed one is empty. */
+struct entries {
+    struct buffer pointers;
+    size_t taken;
+};
+
+/* Pushing hands a reference over, and popping hands it back; NULL when none is left. */
+void entries_push(struct entries *entries, struct entry *entry);
+struct entry *entries_pop(struct entries *entries);
+void entries_free(struct entries *entries);
+
+/* Whether `ids`, a run of entry_id, has this one. */
+bool entry_ids_contain(struct span ids, const struct entry_id *id);

@@ -1,0 +1,81 @@
+#include "daemon/cache/manifest.h"
+
+#include "daemon/base/alloc.h"
+
+// clang-format off
+SCHEMA(manifest_item, STRICT,
+       FIELD(manifest_item, 1, BYTES, path),
+       FIELD(manifest_item, 2, NUMBER, state),
+       FIELD(manifest_item, 3, BYTES, digest),
+       FIELD(manifest_item, 4, NUMBER, file_number),
+       FIELD(manifest_item, 5, NUMBER, mtime));
+// clang-format on
+
+struct numbered_key {
+    struct map_node node;
+    uint64_t number;
+    char key[];
+};
+
+static uint64_t number_for(struct map *map, struct span key) {
+    struct numbered_key *known = (struct numbered_key *)map_find(map, key);
+    if (!known) {
+        known = must_alloc(sizeof *known + key.size);
+        memcpy(known->key, key.data, key.size);
+        map_insert(map, &known->node, span_of(known->key, key.size));
+        known->number = map->count;
+    }
+    return known->number;
+}
+
+void file_numbering_free(struct file_numbering *numbering) {
+    map_clear(&numbering->by_identity, map_node_free);
+}
+
+struct manifest_item manifest_item_for(struct span path, const struct observation *seen,
+                                       struct file_numbering *numbering, bool mtimes_count) {
+    struct manifest_item item = {.path = path, .state = seen->state, .digest = span_of("", 0)};
+    if (seen->state == FILE_REGULAR) {
+        item.digest = BYTES_OF(seen->digest);
+        item.file_number =
+            number_for(&numbering->by_identity, span_of(seen->identity, sizeof seen->identity));
+        item.mtime = mtimes_count ? seen->mtime : 0;
+    }
+    return item;
+}
+
+bool manifest_items_agree(const struct manifest_item *a, const struct manifest_item *b) {
+    return a->state == b->state && span_equal(a->digest, b->digest) &&
+           a->file_number == b->file_number && a->mtime == b->mtime;
+}
+
+void manifest_draft_free(struct manifest_draft *draft) {
+    buffer_free(&draft->items);
+    file_numbering_free(&draft->numbering);
+    map_clear(&draft->absent, map_node_free);
+}
+
+struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
+                                        const struct observation *seen, bool mtimes_count) {
+    if (seen->state == FILE_ABSENT) {
+        /* Only a cut at a slash implies the whole. Any other would let a lying client hide one of
+         * another user's headers behind a name that no one has. */
+        size_t cut = seen->absent_prefix;
+        if (cut > 0 && cut < path.size && path.data[cut] == '/')
+            path.size = cut;
+        number_for(&draft->absent, path);
+    }
+    struct manifest_item item = manifest_item_for(path, seen, &draft->numbering, mtimes_count);
+    wire_list_add_message(&draft->items, &manifest_item_schema, &item);
+    draft->count++;
+    return item;
+}
+
+bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path) {
+    for (size_t end = 1; end <= path.size; end++) {
+        if ((end == path.size || path.data[end] == '/') &&
+            map_find(&draft->absent, span_of(path.data, end)))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,59 @@
+/*
+ * A manifest lists, in the order of their first use, the client's paths that a compile asked about
+ * and what it found at each. The compile's output holds for whoever finds the same.
+ */
+#pragma once
+
+#include "daemon/base/digest.h"
+#include "daemon/base/map.h"
+#include "proto/messages.h"
+
+/* A manifest is a list of these. The store keeps the encoding, so the tags are fixed. */
+struct manifest_item {
+    struct span path;
+    uint64_t state; /* enum file_state */
+    /* The rest is for regular files. */
+    struct span digest;
+    uint64_t file_number; /* from 1; links to one file share it, as #pragma once can tell */
+    uint64_t mtime;       /* only where it reaches the output */
+};
+
+extern const struct schema manifest_item_schema;
+
+/* What one client found at one path. */
+struct observation {
+    enum file_state state;
+    size_t absent_prefix;
+    int error_number;
+    uint64_t mtime;
+    char identity[FILE_IDENTITY_MAX_BYTES];
+    bool has_digest;
+    struct digest digest;
+};
+
+/* Numbers files in the order in which they are first seen. A zeroed one is ready. */
+struct file_numbering {
+    struct map by_identity;
+};
+
+void file_numbering_free(struct file_numbering *numbering);
+
+/* The item that says what `seen` says of `path`. It points into both. */
+struct manifest_item manifest_item_for(struct span path, const struct observation *seen,
+                                       struct file_numbering *numbering, bool mtimes_count);
+bool manifest_items_agree(const struct manifest_item *a, const struct manifest_item *b);
+
+/* A manifest being recorded. A zeroed one is ready. */
+struct manifest_draft {
+    struct buffer items;
+    size_t count;
+    struct file_numbering numbering;
+    struct map absent;
+};
+
+void manifest_draft_free(struct manifest_draft *draft);
+struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
+                                        const struct observation *seen, bool mtimes_count);
+
+/* Whether the draft already says that `path` is absent, or that a directory above it is. */
+bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path);

@@ -1,0 +1,25 @@
+/* The entries kept in memory, within a bound. The least recently used leave first. */
+#pragma once
+
+#include "daemon/cache/entry.h"
+
+struct memory_cache {
+    struct map by_key;
+    struct map by_id;
+    struct list by_recency;
+    size_t bytes;
+    size_t max_bytes;
+};
+
+void memory_init(struct memory_cache *cache, size_t max_bytes);
+void memory_clear(struct memory_cache *cache);
+
+/* Keeps the entry if it fits, or marks it as just used if it is there. */
+void memory_keep(struct memory_cache *cache, struct entry *entry);
+
+/* Pushes the entries of exactly this request. The key alone proves nothing. */
+void memory_find(const struct memory_cache *cache, struct key key, struct span request,
+                 struct entries *found);
+
+/* Borrowed, or NULL. */
+struct entry *memory_find_id(const struct memory_cache *cache, const struct entry_id *id);

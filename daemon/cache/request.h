@@ -1,0 +1,35 @@
+/* A client's compile message made canonical: all that decides the output, but for files. */
+#pragma once
+
+#include "daemon/base/digest.h"
+#include "proto/compiler.h"
+
+/* What the daemon adds to every request. */
+struct request_context {
+    struct span toolchain;       /* its identity, by content */
+    struct span timed_toolchain; /* the same, and its headers' mtimes */
+    struct span include_dirs;    /* list */
+    struct span archs;           /* list */
+    unsigned gpu_arch;
+};
+
+struct request {
+    unsigned references;
+    struct buffer canonical; /* an encoded job_message */
+    struct job_message job;  /* points into `canonical` */
+    struct key key;
+    bool mtimes_count;
+    /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of
+     * theirs like one in a directory that the request names. */
+    size_t toolkit_dots;
+};
+
+/* On failure returns NULL, with a code and a sentence. */
+struct request *request_new(struct span payload, const struct request_context *context,
+                            enum failure *failure, struct buffer *problem);
+struct request *request_ref(struct request *request);
+void request_unref(struct request *request);
+
+/* True if `path` is the daemon's to answer. It is then rewritten without the added dots. */
+bool request_path_is_toolkits(const struct request *request, struct span include_dirs,
+                              struct span *path);

@@ -1,0 +1,263 @@
+#include "daemon/cache/view.h"
+
+#include "proto/limits.h"
+
+/* Hashing more than this on the loop would hold up hits. */
+enum {
+    HASHED_ON_LOOP_BYTES = 64 << 10
+};
+
+enum activity {
+    VIEW_IDLE,
+    VIEW_CHECKING,
+    VIEW_READING,
+    VIEW_SETTLING
+};
+
+struct seen_path {
+    struct map_node node;
+    struct observation seen;
+    char path[];
+};
+
+/* An answer with contents, which is hashed before it is taken in. */
+struct answer {
+    struct task task;
+    struct view *view; /* NULL once that is freed */
+    struct buffer files;
+    struct buffer digests; /* one for each file */
+};
+
+struct view {
+    struct view_services *services;
+    struct view_options options;
+    struct map seen;
+
+    struct buffer asked; /* the paths of the open question */
+    bool asked_for_contents;
+    struct answer *hashing;
+
+    enum activity activity;
+    void *owner;
+    view_checked checked;
+    view_was_read was_read;
+    view_settled settled;
+
+    struct span unchecked; /* the rest of the manifest */
+    struct file_numbering numbering;
+    bool knows_paths;
+    struct key difference;
+};
+
+struct view *view_new(struct view_services *services, struct view_options options) {
+    struct view *view = must_alloc(sizeof *view);
+    view->services = services;
+    view->options = options;
+    return view;
+}
+
+void view_free(struct view *view) {
+    if (!view)
+        return;
+    if (view->hashing)
+        view->hashing->view = NULL;
+    map_clear(&view->seen, map_node_free);
+    file_numbering_free(&view->numbering);
+    buffer_free(&view->asked);
+    free(view);
+}
+
+static struct observation *find_seen(const struct view *view, struct span path) {
+    struct seen_path *known = (struct seen_path *)map_find(&view->seen, path);
+    return known ? &known->seen : NULL;
+}
+
+static bool lacks_digest(const struct observation *seen) {
+    return seen && seen->state == FILE_REGULAR && !seen->has_digest;
+}
+
+static void ask(struct view *view, bool for_contents) {
+    view->asked_for_contents = for_contents;
+    link_send(view->options.link, MESSAGE_QUESTION, view->options.request_id, &question_schema,
+              &(struct question_message){must_span(&view->asked), for_contents}, -1);
+}
+
+/* Asks about the next unchecked path, and about as many more that need the same as is allowed. */
+static void ask_ahead(struct view *view, bool for_contents) {
+    size_t room = view->knows_paths ? LIMIT_PATHS_PER_QUESTION : 1;
+    struct manifest_item item;
+    for (struct span rest = view->unchecked;
+         room > 0 && wire_list_next_message(&rest, &manifest_item_schema, &item);) {
+        const struct observation *seen = find_seen(view, item.path);
+        if (for_contents ? lacks_digest(seen) : !seen) {
+            wire_list_add(&view->asked, item.path);
+            room--;
+        }
+    }
+    ask(view, for_contents);
+}
+
+static enum verdict continue_check(struct view *view) {
+    struct manifest_item wanted;
+    for (struct span rest = view->unchecked;
+         wire_list_next_message(&rest, &manifest_item_schema, &wanted); view->unchecked = rest) {
+        const struct observation *seen = find_seen(view, wanted.path);
+        if (!seen || lacks_digest(seen)) {
+            ask_ahead(view, seen != NULL);
+            return VERDICT_PENDING;
+        }
+        struct manifest_item found =
+            manifest_item_for(wanted.path, seen, &view->numbering, view->options.mtimes_count);
+        if (!manifest_items_agree(&found, &wanted)) {
+            SCOPED_BUFFER(encoded);
+            wire_encode(&encoded, &manifest_item_schema, &found);
+            view->difference = key_of(must_span(&encoded));
+            break;
+        }
+    }
+    view->activity = VIEW_IDLE;
+    return view->unchecked.size == 0 ? VERDICT_HOLDS : VERDICT_DIFFERS;
+}
+
+enum verdict view_check(struct view *view, struct span manifest, bool knows_paths,
+                        view_checked done, void *owner) {
+    file_numbering_free(&view->numbering);
+    view->activity = VIEW_CHECKING;
+    view->unchecked = manifest;
+    view->knows_paths = knows_paths;
+    view->checked = done;
+    view->owner = owner;
+    return continue_check(view);
+}
+
+struct key view_difference(const struct view *view) {
+    return view->difference;
+}
+
+void view_read(struct view *view, struct span path, view_was_read done, void *owner) {
+    view->activity = VIEW_READING;
+    view->was_read = done;
+    view->owner = owner;
+    wire_list_add(&view->asked, path);
+    ask(view, true);
+}
+
+bool view_reset(struct view *view, view_settled done, void *owner) {
+    bool is_ready = view->asked.size == 0;
+    map_clear(&view->seen, map_node_free);
+    view->activity = is_ready ? VIEW_IDLE : VIEW_SETTLING;
+    view->settled = done;
+    view->owner = owner;
+    return is_ready;
+}
+
+/* `digest` is that of the file's contents, or NULL if only its stamp came. */
+static struct observation observe(struct view *view, const struct file_record *file,
+                                  const struct digest *digest) {
+    struct observation seen = {.state = (enum file_state)file->state,
+                               .absent_prefix = file->absent_prefix,
+                               .error_number = (int)file->error_number,
+                               .mtime = file->mtime};
+    memcpy(seen.identity, file->identity.data, file->identity.size);
+    struct stamps *stamps = &view->services->stamps;
+    if (seen.state == FILE_REGULAR && digest) {
+        seen.has_digest = true;
+        seen.digest = *digest;
+        stamps_remember(stamps, view->options.user, file->stamp, *digest);
+    } else if (seen.state == FILE_REGULAR) {
+        seen.has_digest = stamps_find(stamps, view->options.user, file->stamp, &seen.digest);
+    }
+    return seen;
+}
+
+static void note_seen(struct view *view, struct span path, struct observation seen) {
+    struct observation *earlier = find_seen(view, path);
+    if (earlier) {
+        *earlier = seen;
+        return;
+    }
+    struct seen_path *known = must_alloc(sizeof *known + path.size);
+    memcpy(known->path, path.data, path.size);
+    known->seen = seen;
+    map_insert(&view->seen, &known->node, span_of(known->path, path.size));
+}
+
+/* Ends the open question and takes the next step, after which the view may be gone. */
+static void take_in(struct view *view, struct span files, const struct digest *digests) {
+    CLEANUP(buffer_free) struct buffer asked = buffer_take(&view->asked);
+    enum activity activity = view->activity;
+    struct file_record file;
+    view->activity = VIEW_IDLE;
+    if (activity == VIEW_SETTLING) {
+        view->settled(view->owner);
+    } else if (activity == VIEW_READING) {
+        wire_list_next_message(&files, &file_schema, &file);
+        struct observation seen = observe(view, &file, digests);
+        view->was_read(view->owner, &seen, file.contents);
+    } else {
+        wire_for_each (path, buffer_span(&asked)) {
+            if (wire_list_next_message(&files, &file_schema, &file))
+                note_seen(view, path, observe(view, &file, digests ? digests++ : NULL));
+        }
+        view->activity = VIEW_CHECKING;
+        enum verdict verdict = continue_check(view);
+        if (verdict != VERDICT_PENDING)
+            view->checked(view->owner, verdict);
+    }
+}
+
+static void hash_contents(struct task *task) {
+    struct answer *answer = CONTAINER_OF(task, struct answer, task);
+    struct file_record file;
+    for (struct span rest = must_span(&answer->files);
+         wire_list_next_message(&rest, &file_schema, &file);) {
+        struct digest digest = digest_of(file.contents);
+        buffer_append(&answer->digests, BYTES_OF(digest));
+    }
+}
+
+static void take_in_hashed(struct task *task) {
+    struct answer *answer = CONTAINER_OF(task, struct answer, task);
+    if (answer->view) {
+        answer->view->hashing = NULL;
+        take_in(answer->view, buffer_span(&answer->files),
+                (const struct digest *)must_span(&answer->digests).data);
+    }
+    buffer_free(&answer->files);
+    buffer_free(&answer->digests);
+    free(answer);
+}
+
+static bool is_valid_answer(const struct view *view, struct span files) {
+    size_t count = 0;
+    for (struct file_record file; wire_list_next_message(&files, &file_schema, &file); count++) {
+        if (file.state < FILE_ABSENT || file.state > FILE_FAILED ||
+            file.identity.size > FILE_IDENTITY_MAX_BYTES ||
+            file.contents.size > LIMIT_HEADER_BYTES ||
+            (file.state != FILE_REGULAR && file.contents.size > 0))
+            return false;
+    }
+    return files.size == 0 && count > 0 && count <= wire_list_count(buffer_span(&view->asked));
+}
+
+bool view_take_answer(struct view *view, struct span payload) {
+    struct files_message message;
+    if (view->hashing || wire_decode(payload, &files_schema, &message) < 0 ||
+        !is_valid_answer(view, message.files))
+        return false;
+    if (!view->asked_for_contents) {
+        take_in(view, message.files, NULL);
+        return true;
+    }
+    struct answer *answer = must_alloc(sizeof *answer);
+    answer->view = view;
+    buffer_append(&answer->files, message.files);
+    if (message.files.size > HASHED_ON_LOOP_BYTES) {
+        view->hashing = answer;
+        lane_submit(&view->services->hashing, &answer->task, hash_contents, take_in_hashed);
+    } else {
+        hash_contents(&answer->task);
+        take_in_hashed(&answer->task);
+    }
+    return true;
+}

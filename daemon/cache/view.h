@@ -1,0 +1,60 @@
+/*
+ * One client's view of the file system, for the length of one request. The daemon opens none of
+ * its files: it asks the client, which looks with its own rights in its own mount namespace.
+ *
+ * A view does one thing at a time. Callbacks come from the loop, and may free the view.
+ */
+#pragma once
+
+#include "daemon/base/link.h"
+#include "daemon/base/task.h"
+#include "daemon/cache/manifest.h"
+#include "daemon/cache/stamps.h"
+
+enum verdict {
+    VERDICT_PENDING,
+    VERDICT_HOLDS,
+    VERDICT_DIFFERS
+};
+
+typedef void (*view_checked)(void *owner, enum verdict verdict);
+typedef void (*view_was_read)(void *owner, const struct observation *seen, struct span contents);
+typedef void (*view_settled)(void *owner);
+
+/* What all views share. */
+struct view_services {
+    struct stamps stamps;
+    struct lane hashing;
+};
+
+struct view_options {
+    struct link *link;
+    uint32_t request_id;
+    uid_t user;
+    bool mtimes_count;
+};
+
+struct view *view_new(struct view_services *services, struct view_options options);
+void view_free(struct view *view);
+
+/*
+ * Does the manifest hold here? If the verdict is pending, `done` gives it later, and the manifest
+ * must last until then. A path can give away the private header that named it, so unless the user
+ * `knows_paths`, each is revealed only when all before it have matched.
+ */
+enum verdict view_check(struct view *view, struct span manifest, bool knows_paths,
+                        view_checked done, void *owner);
+
+/* Where and how the last check differed. Equal for views that differ in the same way. */
+struct key view_difference(const struct view *view);
+
+void view_read(struct view *view, struct span path, view_was_read done, void *owner);
+
+/*
+ * Drops the check or read under way and all that was seen. Returns true if the view is ready for
+ * more; otherwise `done` says when the client has caught up.
+ */
+bool view_reset(struct view *view, view_settled done, void *owner);
+
+/* Takes a files_message. False if it is malformed or was not asked for. */
+bool view_take_answer(struct view *view, struct span payload);

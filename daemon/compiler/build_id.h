@@ -1,0 +1,9 @@
+#pragma once
+
+#include "proto/buffer.h"
+
+/*
+ * Appends, in hex, what tells one build of a dlopen'ed library from another: its GNU build ID, or
+ * a digest of its read-only segments if it has none that parses (NVRTC 12.4).
+ */
+void build_id_append(struct buffer *out, void *library);

@@ -1,0 +1,209 @@
+/*
+ * NVRTC reaches every header through fopen and the stat family. This executable exports functions
+ * of those names, so the loader binds NVRTC to them rather than to libc. They answer from what the
+ * daemon sends, and the daemon thereby learns every file that a compile depends on. Anything that
+ * slipped past them would meet the seccomp filter, not the disk.
+ *
+ * Every compile also stats names that only label text in memory, and the working directory. Those
+ * are answered here, which keeps them out of the manifest. Unless the job carries the client's
+ * working directory, NVRTC is told a made-up one, and paths beneath it turn relative again.
+ */
+#include "daemon/compiler/files.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/map.h"
+#include "daemon/base/path.h"
+
+#define INTERPOSED __attribute__((visibility("default")))
+
+static const char made_up_workdir[] = "/.kcache-workdir";
+
+struct known_file {
+    struct map_node node;
+    struct probed_message file;
+    char bytes[]; /* the path, then the contents */
+};
+
+static struct {
+    const struct job_message *job; /* NULL outside a compile */
+    file_source source;
+    struct map known;
+    const char *workdir;
+    struct buffer program_directory; /* absolute */
+    const char *first_unreadable;
+} state;
+
+static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void files_begin(const struct job_message *job, file_source source) {
+    state.job = job;
+    state.source = source;
+    state.workdir = job->workdir.size ? job->workdir.data : made_up_workdir;
+    if (job->shell_workdir.size)
+        setenv("PWD", job->shell_workdir.data, 1);
+
+    SCOPED_BUFFER(directory);
+    buffer_printf(&directory, "%s/%.*s", job->name.data[0] == '/' ? "" : state.workdir,
+                  SPAN_FORMAT(path_directory(job->name)));
+    path_append_normal(&state.program_directory, buffer_span(&directory));
+}
+
+void files_end(void) {
+    map_clear(&state.known, map_node_free);
+    buffer_free(&state.program_directory);
+    state.job = NULL;
+    state.first_unreadable = NULL;
+}
+
+const char *files_first_unreadable(void) {
+    return state.first_unreadable;
+}
+
+static const char *without_workdir(const char *path) {
+    size_t length = strlen(state.workdir);
+    return strncmp(path, state.workdir, length) == 0 && path[length] == '/' ? path + length + 1
+                                                                            : path;
+}
+
+static const char *as_client_sees(const char *path) {
+    return state.workdir == made_up_workdir ? without_workdir(path) : path;
+}
+
+static bool is_workdir(const char *path) {
+    return strcmp(path, ".") == 0 || strcmp(path, state.workdir) == 0 ||
+           span_is(state.job->shell_workdir, path);
+}
+
+static bool is_only_a_label(const char *path) {
+    /* With the working directory in the output, so are the program file's size and mtime. */
+    if (state.job->workdir.size && path[0] == '/' &&
+        !span_starts_with(span_text(without_workdir(path)), span_text("__nv_")))
+        return false;
+    const char *relative = without_workdir(path);
+    if (span_is(state.job->name, relative) || span_is(state.job->name, path) ||
+        span_is(buffer_span(&state.program_directory), path) ||
+        (strncmp(relative, "__nv_", strlen("__nv_")) == 0 && !strchr(relative, '/')))
+        return true;
+    struct named_text header;
+    for (struct span rest = state.job->headers;
+         wire_list_next_message(&rest, &named_text_schema, &header);) {
+        if (span_is(header.name, relative))
+            return true;
+    }
+    return false;
+}
+
+static struct known_file *ask_source(const char *path) {
+    struct probed_message file;
+    state.source(path, &file);
+    size_t path_size = strlen(path) + 1;
+    struct known_file *known = must_alloc(sizeof *known + path_size + file.contents.size);
+    memcpy(known->bytes, path, path_size);
+    memcpy(known->bytes + path_size, file.contents.data, file.contents.size);
+    known->file = file;
+    known->file.contents.data = known->bytes + path_size;
+    map_insert(&state.known, &known->node, span_text(known->bytes));
+    if (file.state == FILE_UNREADABLE && !state.first_unreadable)
+        state.first_unreadable = known->bytes;
+    return known;
+}
+
+/* NULL, with errno set, for a path that cannot be used. A label is asked about only if opened. */
+static const struct probed_message *look_up(const char *path, bool is_opening) {
+    pthread_mutex_lock(&state_lock);
+    struct known_file *known =
+        (struct known_file *)map_find(&state.known, span_text(as_client_sees(path)));
+    if (!known && (is_opening || !is_only_a_label(path)))
+        known = ask_source(as_client_sees(path));
+    pthread_mutex_unlock(&state_lock);
+
+    if (known && (known->file.state == FILE_REGULAR || known->file.state == FILE_DIRECTORY))
+        return &known->file;
+    errno = known && known->file.state == FILE_UNREADABLE ? EACCES : ENOENT;
+    return NULL;
+}
+
+static int virtual_stat(const char *path, struct stat *status) {
+    static const struct probed_message workdir = {.state = FILE_DIRECTORY, .inode = 1};
+    if (!state.job)
+        return fstatat(AT_FDCWD, path, status, 0);
+    const struct probed_message *file = is_workdir(path) ? &workdir : look_up(path, false);
+    if (!file)
+        return -1;
+    *status = (struct stat){
+        .st_dev = file->device,
+        .st_ino = file->inode,
+        .st_mode = file->state == FILE_DIRECTORY ? S_IFDIR | 0555 : S_IFREG | 0444,
+        .st_nlink = 1,
+        .st_size = (off_t)file->contents.size,
+        .st_mtim.tv_sec = (time_t)file->mtime,
+    };
+    return 0;
+}
+
+static FILE *virtual_fopen(const char *path, const char *mode) {
+    if (!state.job) {
+        FILE *(*real_fopen)(const char *, const char *);
+        *(void **)&real_fopen = dlsym(RTLD_NEXT, "fopen");
+        return real_fopen(path, mode);
+    }
+    if (mode[0] != 'r' || strchr(mode, '+')) {
+        errno = EROFS;
+        return NULL;
+    }
+    const struct probed_message *file = look_up(path, true);
+    return file ? fmemopen((void *)file->contents.data, file->contents.size, "r") : NULL;
+}
+
+/* The names and parameter lists are libc's. */
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
+#define DEFINE_STAT(name, versioned_name, status_type)                                             \
+    INTERPOSED int name(const char *path, struct status_type *status) {                            \
+        return virtual_stat(path, (struct stat *)status);                                          \
+    }                                                                                              \
+    INTERPOSED int versioned_name(int version, const char *path, struct status_type *status);      \
+    INTERPOSED int versioned_name(int version, const char *path, struct status_type *status) {     \
+        (void)version;                                                                             \
+        return virtual_stat(path, (struct stat *)status);                                          \
+    }
+_Static_assert(sizeof(struct stat) == sizeof(struct stat64), "NVRTC exists for 64 bits alone");
+DEFINE_STAT(stat, __xstat, stat)
+DEFINE_STAT(stat64, __xstat64, stat64)
+DEFINE_STAT(lstat, __lxstat, stat)
+DEFINE_STAT(lstat64, __lxstat64, stat64)
+
+INTERPOSED FILE *fopen(const char *path, const char *mode) {
+    return virtual_fopen(path, mode);
+}
+
+INTERPOSED FILE *fopen64(const char *path, const char *mode) {
+    return virtual_fopen(path, mode);
+}
+
+INTERPOSED char *getcwd(char *out, size_t size) {
+    const char *workdir = state.job ? state.workdir : "/";
+    if (!out)
+        return strdup(workdir);
+    if (strlen(workdir) >= size) {
+        errno = ERANGE;
+        return NULL;
+    }
+    return memcpy(out, workdir, strlen(workdir) + 1);
+}
+
+/* libc's would try to read the time zone again, fail, and give __TIME__ in UTC. */
+INTERPOSED char *ctime(const time_t *when) {
+    static char text[32];
+    return ctime_r(when, text);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)

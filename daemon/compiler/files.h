@@ -1,0 +1,14 @@
+/* The file system as NVRTC sees it. files.c explains how. */
+#pragma once
+
+#include "proto/compiler.h"
+
+/* Finds out about one path. `file->contents` need only last until the next call. */
+typedef void (*file_source)(const char *path, struct probed_message *file);
+
+/* From now until files_end, all that NVRTC asks about files goes to `source`, once a path. */
+void files_begin(const struct job_message *job, file_source source);
+void files_end(void);
+
+/* The first path that was there but could not be read, or NULL. */
+const char *files_first_unreadable(void);

@@ -1,0 +1,138 @@
+/*
+ * kcached-compile: the fork server. It loads and warms NVRTC once, then forks a worker for each
+ * job. It never sees a user's data, so a worker's memory holds that of its own job alone.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/base/process.h"
+#include "daemon/compiler/heap.h"
+#include "daemon/compiler/self_test.h"
+#include "daemon/compiler/worker.h"
+#include "proto/channel.h"
+#include "proto/io.h"
+
+struct child {
+    pid_t pid;
+    uint32_t id;
+};
+
+static struct channel control;
+static struct buffer children; /* of struct child */
+static uint64_t memory_limit;
+
+static void report_exit(uint32_t id, int wait_status) {
+    channel_send(&control, SERVER_EXITED, id, &exited_schema,
+                 &(struct exited_message){(uint64_t)wait_status});
+}
+
+static _Noreturn void become_worker(pid_t server, int socket) {
+    sigset_t none;
+    sigemptyset(&none);
+    /* The worker's socket takes the control socket's place; nothing else stays open. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != server ||
+        dup2(socket, COMPILER_CONTROL_FD) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        _exit(WORKER_EXIT_BROKEN);
+    close_fds_from(COMPILER_CONTROL_FD + 1);
+    worker_run(COMPILER_CONTROL_FD, memory_limit);
+}
+
+static void spawn_worker(uint32_t id, int socket) {
+    pid_t server = getpid();
+    struct child child = {fork(), id};
+    if (child.pid == 0)
+        become_worker(server, socket);
+    if (child.pid < 0)
+        report_exit(id, W_EXITCODE(WORKER_EXIT_BROKEN, 0));
+    else
+        buffer_append(&children, span_of(&child, sizeof child));
+}
+
+static struct child *find_child(pid_t pid, uint32_t id) {
+    for (size_t at = 0; at < children.size; at += sizeof(struct child)) {
+        struct child *child = (struct child *)(children.data + at);
+        if (pid ? child->pid == pid : child->id == id)
+            return child;
+    }
+    return NULL;
+}
+
+static void reap_workers(int signals) {
+    struct signalfd_siginfo ignored;
+    if (read(signals, &ignored, sizeof ignored) < 0)
+        return;
+    int status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct child *child = find_child(pid, 0);
+        if (!child)
+            continue;
+        report_exit(child->id, status);
+        children.size -= sizeof *child;
+        memmove(child, children.data + children.size, sizeof *child);
+    }
+}
+
+/* False once the daemon is gone. */
+static bool obey_daemon(void) {
+    struct frame frame;
+    int result = channel_fill(&control);
+    while (result >= 0 && (result = channel_next(&control, &frame)) > 0) {
+        /* Only the parent kills: until it reaps a child, no other process can have that pid. */
+        const struct child *child = find_child(0, frame.id);
+        if (frame.type == SERVER_KILL && child)
+            kill(child->pid, SIGKILL);
+        else if (frame.type == SERVER_SPAWN && frame.fd >= 0)
+            spawn_worker(frame.id, frame.fd);
+        fd_close(&frame.fd);
+    }
+    return result >= 0;
+}
+
+static int serve(void) {
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, NULL);
+    int signals = signalfd(-1, &child_signal, SFD_NONBLOCK);
+    struct pollfd watches[] = {{control.socket, POLLIN, 0}, {signals, POLLIN, 0}};
+    while (signals >= 0 && (poll(watches, COUNT_OF(watches), -1) >= 0 || errno == EINTR)) {
+        if (watches[1].revents)
+            reap_workers(signals);
+        if (watches[0].revents && !obey_daemon())
+            return EXIT_SUCCESS;
+    }
+    return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3) {
+        fputs("kcached-compile is a part of kcached, which starts it\n", stderr);
+        return 2;
+    }
+    close_fds_from(COMPILER_CONTROL_FD + 1);
+    channel_init(&control, COMPILER_CONTROL_FD, 0, true);
+    memory_limit = strtoull(argv[2], NULL, 10);
+    heap_keep_freed_memory();
+    tzset();
+
+    SCOPED_BUFFER(problem);
+    const struct nvrtc_info *info = nvrtc_load(argv[1], &problem);
+    if (!info || !self_test(info, &problem)) {
+        channel_send(
+            &control, MESSAGE_ERROR, 0, &error_schema,
+            &(struct error_message){.code = FAILURE_TOOLKIT, .message = buffer_span(&problem)});
+        return EXIT_FAILURE;
+    }
+    struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
+                                  buffer_span(&info->build_id), buffer_span(&info->archs)};
+    if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
+        return EXIT_FAILURE;
+    return serve();
+}

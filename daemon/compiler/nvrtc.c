@@ -1,0 +1,213 @@
+#include "daemon/compiler/nvrtc.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/compiler/build_id.h"
+#include "proto/limits.h"
+
+typedef struct nvrtc_program *program_t;
+typedef int (*size_getter)(program_t, size_t *);
+typedef int (*data_getter)(program_t, char *);
+
+enum {
+    NVRTC_SUCCESS = 0,
+    NVRTC_ERROR_OUT_OF_MEMORY = 1,
+    NVRTC_ERROR_INVALID_OPTION = 5,
+    NVRTC_ERROR_COMPILATION = 6,
+    NVRTC_ERROR_BUILTIN_OPERATION_FAILURE = 7,
+    NVRTC_ERROR_INTERNAL_ERROR = 11,
+    OLDEST_MAJOR_VERSION = 12,
+};
+
+static struct {
+    int (*Version)(int *, int *);
+    int (*GetNumSupportedArchs)(int *);
+    int (*GetSupportedArchs)(int *);
+    const char *(*GetErrorString)(int);
+    int (*CreateProgram)(program_t *, const char *, const char *, int, const char *const *,
+                         const char *const *);
+    int (*DestroyProgram)(program_t *);
+    int (*AddNameExpression)(program_t, const char *);
+    int (*CompileProgram)(program_t, int, const char *const *);
+    int (*GetLoweredName)(program_t, const char *, const char **);
+    size_getter GetProgramLogSize, GetCUBINSize, GetPTXSize, GetLTOIRSize;
+    data_getter GetProgramLog, GetCUBIN, GetPTX, GetLTOIR;
+} api;
+
+static struct nvrtc_info info;
+static bool has_own_cache;
+
+static bool bind_api(void *library) {
+#define BIND(name) (*(void **)&api.name = dlsym(library, "nvrtc" #name))
+    return BIND(Version) && BIND(GetNumSupportedArchs) && BIND(GetSupportedArchs) &&
+           BIND(GetErrorString) && BIND(CreateProgram) && BIND(DestroyProgram) &&
+           BIND(AddNameExpression) && BIND(CompileProgram) && BIND(GetLoweredName) &&
+           BIND(GetProgramLogSize) && BIND(GetCUBINSize) && BIND(GetPTXSize) &&
+           BIND(GetLTOIRSize) && BIND(GetProgramLog) && BIND(GetCUBIN) && BIND(GetPTX) &&
+           BIND(GetLTOIR);
+#undef BIND
+}
+
+static void list_archs(void) {
+    int count = 0;
+    api.GetNumSupportedArchs(&count);
+    int *archs = calloc((size_t)count + 1, sizeof *archs);
+    if (archs && api.GetSupportedArchs(archs) == NVRTC_SUCCESS) {
+        for (int i = 0; i < count; i++) {
+            char number[16];
+            snprintf(number, sizeof number, "%d", archs[i]);
+            wire_list_add(&info.archs, span_text(number));
+        }
+    }
+    free(archs);
+}
+
+const struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem) {
+    int major = 0, minor = 0;
+    void *library = dlopen(library_path, RTLD_NOW);
+    if (!library) {
+        buffer_printf(problem, "cannot load NVRTC: %s", dlerror());
+        return NULL;
+    }
+    if (!bind_api(library) || api.Version(&major, &minor) != NVRTC_SUCCESS ||
+        major < OLDEST_MAJOR_VERSION) {
+        buffer_printf(problem, "%s is not the NVRTC of CUDA %d or later", library_path,
+                      OLDEST_MAJOR_VERSION);
+        return NULL;
+    }
+    snprintf(info.version, sizeof info.version, "%d.%d", major, minor);
+    has_own_cache = major > 12 || minor >= 9;
+
+    /* NVRTC asks for its built-ins by name alone, and so gets the copy that is already loaded. */
+    SCOPED_BUFFER(builtins_path);
+    const char *slash = strrchr(library_path, '/');
+    buffer_printf(&builtins_path, "%.*slibnvrtc-builtins.so.%s",
+                  slash ? (int)(slash + 1 - library_path) : 0, library_path, info.version);
+    void *builtins = dlopen(buffer_text(&builtins_path), RTLD_NOW);
+    if (!builtins) {
+        buffer_printf(problem, "NVRTC needs its built-ins beside it; reinstall the toolkit (%s)",
+                      dlerror());
+        return NULL;
+    }
+    build_id_append(&info.build_id, library);
+    buffer_append_text(&info.build_id, "-");
+    build_id_append(&info.build_id, builtins);
+    list_archs();
+    return &info;
+}
+
+static void push_pointer(struct buffer *array, const char *pointer) {
+    buffer_append(array, span_of(&pointer, sizeof pointer));
+}
+
+static int pointer_count(const struct buffer *array) {
+    return (int)(array->size / sizeof(char *));
+}
+
+static int create_program(const struct job_message *job, program_t *program) {
+    SCOPED_BUFFER(names);
+    SCOPED_BUFFER(texts);
+    struct named_text header;
+    for (struct span rest = job->headers;
+         wire_list_next_message(&rest, &named_text_schema, &header);) {
+        push_pointer(&names, header.name.data);
+        push_pointer(&texts, header.text.data);
+    }
+    int result = api.CreateProgram(program, job->source.data, job->name.data, pointer_count(&names),
+                                   (const char **)texts.data, (const char **)names.data);
+    wire_for_each (expression, job->name_expressions) {
+        if (result == NVRTC_SUCCESS)
+            result = api.AddNameExpression(*program, expression.data);
+    }
+    return result;
+}
+
+static int compile_program(const struct job_message *job, program_t program) {
+    SCOPED_BUFFER(options);
+    bool wants_no_cache = has_own_cache; /* its cache would load libcuda */
+    wire_for_each (option, job->options) {
+        push_pointer(&options, option.data);
+        if (span_is(option, "--no-cache") || span_is(option, "-no-cache"))
+            wants_no_cache = false;
+    }
+    if (wants_no_cache)
+        push_pointer(&options, "--no-cache");
+    return api.CompileProgram(program, pointer_count(&options), (const char **)options.data);
+}
+
+/* Sizes come from NVRTC and never from strlen: a log can hold a NUL before the real error. */
+static void fetch(program_t program, size_getter get_size, data_getter get_data, bool is_text,
+                  struct buffer *into, size_t *total) {
+    size_t size = 0;
+    if (get_size(program, &size) != NVRTC_SUCCESS || size == 0)
+        return;
+    *total += size;
+    char *data = *total <= LIMIT_OUTPUT_BYTES ? buffer_reserve(into, size) : NULL;
+    if (data && get_data(program, data) == NVRTC_SUCCESS)
+        into->size = size - is_text;
+}
+
+static void lower_names(const struct job_message *job, program_t program, struct buffer *list) {
+    wire_for_each (expression, job->name_expressions) {
+        const char *symbol = NULL;
+        if (api.GetLoweredName(program, expression.data, &symbol) == NVRTC_SUCCESS)
+            wire_list_add_message(list, &named_text_schema,
+                                  &(struct named_text){expression, span_text(symbol)});
+    }
+}
+
+static enum failure failure_for(int result) {
+    switch (result) {
+    case NVRTC_SUCCESS:
+        return FAILURE_NONE;
+    case NVRTC_ERROR_COMPILATION:
+    case NVRTC_ERROR_INVALID_OPTION:
+        return FAILURE_COMPILE;
+    case NVRTC_ERROR_OUT_OF_MEMORY:
+        return FAILURE_LIMIT;
+    case NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
+        return FAILURE_TOOLKIT;
+    case NVRTC_ERROR_INTERNAL_ERROR:
+        return FAILURE_CRASH;
+    default:
+        return FAILURE_INVALID;
+    }
+}
+
+void nvrtc_compile(const struct job_message *job, struct nvrtc_output *output) {
+    program_t program = NULL;
+    size_t total = 0;
+    int result = create_program(job, &program);
+    if (result == NVRTC_SUCCESS) {
+        result = compile_program(job, program);
+        fetch(program, api.GetProgramLogSize, api.GetProgramLog, true, &output->log, &total);
+    }
+    if (result == NVRTC_SUCCESS) {
+        fetch(program, api.GetCUBINSize, api.GetCUBIN, false, &output->cubin, &total);
+        fetch(program, api.GetPTXSize, api.GetPTX, true, &output->ptx, &total);
+        fetch(program, api.GetLTOIRSize, api.GetLTOIR, false, &output->ltoir, &total);
+        lower_names(job, program, &output->lowered_names);
+    }
+    output->failure = failure_for(result);
+    if (total > LIMIT_OUTPUT_BYTES) {
+        output->failure = FAILURE_LIMIT;
+        buffer_printf(&output->problem,
+                      "the compiler's output passes the limit of %d MiB; a large initialized array "
+                      "is better filled at run time",
+                      LIMIT_OUTPUT_BYTES >> 20);
+    } else if (result != NVRTC_SUCCESS) {
+        buffer_printf(&output->problem, "NVRTC failed with %s", api.GetErrorString(result));
+    }
+    if (program)
+        api.DestroyProgram(&program);
+}
+
+void nvrtc_output_free(struct nvrtc_output *output) {
+    struct buffer *buffers[] = {&output->problem, &output->log,   &output->cubin,
+                                &output->ptx,     &output->ltoir, &output->lowered_names};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    output->failure = FAILURE_NONE;
+}

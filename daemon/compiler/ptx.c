@@ -1,0 +1,146 @@
+/* Reads the top-level declarations of PTX: .entry with its parameters, .global and .const. */
+#include <ctype.h>
+
+#include "daemon/compiler/symbols.h"
+
+struct declaration {
+    struct span name;
+    uint64_t size;
+    uint64_t alignment;
+};
+
+static bool is_word_byte(char byte) {
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || byte == '%';
+}
+
+static void skip_past(struct span *text, const char *end) {
+    const char *found = memmem(text->data, text->size, end, strlen(end));
+    *text = span_skip(*text, found ? (size_t)(found - text->data) + strlen(end) : text->size);
+}
+
+/* A word with its leading dot, or one other byte. Empty at the end. */
+static struct span next_token(struct span *text) {
+    while (text->size > 0) {
+        if (span_strip(text, "//"))
+            skip_past(text, "\n");
+        else if (span_strip(text, "/*"))
+            skip_past(text, "*/");
+        else if (span_strip(text, "\""))
+            skip_past(text, "\"");
+        else if (isspace((unsigned char)text->data[0]))
+            *text = span_skip(*text, 1);
+        else
+            break;
+    }
+    size_t length = text->size > 0;
+    if (length > 0 && (text->data[0] == '.' || is_word_byte(text->data[0]))) {
+        while (length < text->size && is_word_byte(text->data[length]))
+            length++;
+    }
+    struct span token = span_of(text->data, length);
+    *text = span_skip(*text, length);
+    return token;
+}
+
+static bool accept(struct span *text, const char *wanted) {
+    struct span rest = *text;
+    if (!span_is(next_token(&rest), wanted))
+        return false;
+    *text = rest;
+    return true;
+}
+
+static uint64_t number_in(struct span token) {
+    uint64_t value = 0;
+    for (size_t i = 0; i < token.size && isdigit((unsigned char)token.data[i]); i++)
+        value = value * 10 + (uint64_t)(token.data[i] - '0');
+    return value;
+}
+
+/* The bytes of a type such as ".u32" or ".f16x2", or 0 for another directive. */
+static uint64_t type_size(struct span token) {
+    if (span_is(token, ".texref") || span_is(token, ".surfref") || span_is(token, ".samplerref"))
+        return sizeof(uint64_t);
+    if (!span_strip(&token, ".bf") && !span_strip(&token, ".b") && !span_strip(&token, ".u") &&
+        !span_strip(&token, ".s") && !span_strip(&token, ".f"))
+        return 0;
+    return number_in(token) / 8 * (span_contains(token, "x2") ? 2 : 1);
+}
+
+/* Reads from after the state space up to the end of "name[2][3]". */
+static struct declaration read_declaration(struct span *text) {
+    struct declaration declaration = {0};
+    uint64_t lanes = 1;
+    bool is_pointer = false; /* an .align after .ptr is the pointee's */
+    struct span token = next_token(text);
+    for (; token.size > 0 && !is_word_byte(token.data[0]); token = next_token(text)) {
+        if (span_is(token, ".align")) {
+            uint64_t alignment = number_in(next_token(text));
+            declaration.alignment = is_pointer ? declaration.alignment : alignment;
+        } else if (span_is(token, ".ptr")) {
+            is_pointer = true;
+        } else if (span_is(token, ".v2") || span_is(token, ".v4")) {
+            lanes = number_in(span_skip(token, 2));
+        } else if (type_size(token) > 0) {
+            declaration.size = type_size(token) * lanes;
+        }
+    }
+    declaration.name = token;
+    if (declaration.alignment == 0)
+        declaration.alignment = declaration.size ? declaration.size : 1;
+    while (accept(text, "[")) {
+        declaration.size *= number_in(next_token(text));
+        accept(text, "]");
+    }
+    return declaration;
+}
+
+static void read_params(struct span *text, struct buffer *list) {
+    if (!accept(text, "("))
+        return;
+    for (uint64_t end = 0; accept(text, ".param"); accept(text, ",")) {
+        struct declaration param = read_declaration(text);
+        uint64_t offset = (end + param.alignment - 1) / param.alignment * param.alignment;
+        wire_list_add_message(list, &param_schema, &(struct param_record){offset, param.size});
+        end = offset + param.size;
+    }
+}
+
+/* Stops before the body. An entry that has none is only a declaration. */
+static void read_entry(struct symbols *symbols, struct span *text) {
+    SCOPED_BUFFER(params);
+    struct kernel_record kernel = {.symbol = next_token(text)};
+    read_params(text, &params);
+    kernel.params = buffer_span(&params);
+    for (struct span rest = *text; !accept(&rest, "{"); rest = *text) {
+        struct span token = next_token(text);
+        if (token.size == 0 || span_is(token, ";"))
+            return;
+        if (span_is(token, ".pragma")) {
+            accept(text, ";");
+        } else if (span_is(token, ".maxntid") || span_is(token, ".reqntid")) {
+            kernel.max_threads = number_in(next_token(text));
+            while (accept(text, ","))
+                kernel.max_threads *= number_in(next_token(text));
+        }
+    }
+    symbols_add_kernel(symbols, kernel);
+}
+
+void symbols_from_ptx(struct symbols *symbols, struct span ptx) {
+    size_t depth = 0;
+    struct span previous = span_of("", 0);
+    for (struct span token; (token = next_token(&ptx)).size > 0; previous = token) {
+        if (span_is(token, "{")) {
+            depth++;
+        } else if (span_is(token, "}")) {
+            depth -= depth > 0;
+        } else if (depth == 0 && span_is(token, ".entry")) {
+            read_entry(symbols, &ptx);
+        } else if (depth == 0 && (span_is(token, ".global") || span_is(token, ".const")) &&
+                   !span_is(previous, ".extern") && !span_is(previous, ".ptr")) {
+            struct declaration variable = read_declaration(&ptx);
+            symbols_add_global(symbols, variable.name, variable.size);
+        }
+    }
+}

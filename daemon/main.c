@@ -1,0 +1,90 @@
+/* kcached: starts up, runs the loop until told to stop, and checks that nothing was left open. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/process.h"
+#include "daemon/server/server.h"
+#include "proto/io.h"
+
+static void prepare_process(void) {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    umask(077);
+    /* Nothing else may land on a standard descriptor. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            exit(EXIT_FAILURE);
+    }
+    /* Each client and each large entry in memory takes a descriptor. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    setenv("UV_THREADPOOL_SIZE", LANE_THREADS, 1);
+    if (sodium_init() < 0)
+        exit(EXIT_FAILURE);
+    uint64_t seed;
+    randombytes_buf(&seed, sizeof seed);
+    map_seed(seed);
+}
+
+/* The parent exits, which tells whoever started it that the socket is listening. */
+static bool detach(const char *socket_path) {
+    pid_t child = fork();
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    char *log_path = must_format("%s.log", socket_path);
+    CLEANUP(fd_close) int null = open("/dev/null", O_RDWR);
+    CLEANUP(fd_close) int log = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+    free(log_path);
+    return child == 0 && setsid() >= 0 && dup2(null, STDIN_FILENO) >= 0 &&
+           dup2(null, STDOUT_FILENO) >= 0 && dup2(log >= 0 ? log : null, STDERR_FILENO) >= 0;
+}
+
+static bool chosen_toolkit_exists(const struct settings *settings, struct buffer *problem) {
+    CLEANUP(toolkit_free) struct toolkit toolkit = {0};
+    return !settings->toolkit || toolkit_find(settings->toolkit, &toolkit, problem);
+}
+
+static bool serve(const struct settings *settings, struct listener *listener,
+                  struct buffer *problem) {
+    struct server server;
+    bool has_started = server_start(&server, settings, listener, problem);
+    if (has_started && settings->detaches && chdir("/") < 0)
+        log_line("cannot leave the working directory");
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    server_free(&server);
+    if (uv_loop_close(uv_default_loop()) != 0)
+        abort();
+    return has_started;
+}
+
+int main(int argc, char **argv) {
+    CLEANUP(settings_free) struct settings settings;
+    SCOPED_BUFFER(problem);
+    settings_read(&settings, argc, argv);
+    if (settings.detaches) /* a client's pipes and sockets must not stay open in here */
+        close_fds_from(STDERR_FILENO + 1);
+    prepare_process();
+
+    CLEANUP(listener_close) struct listener listener = LISTENER_INIT;
+    if (chosen_toolkit_exists(&settings, &problem) &&
+        listener_open(&listener, settings.socket_path, &problem)) {
+        if (settings.detaches && !detach(listener.path))
+            buffer_append_text(&problem, "cannot go to the background");
+        else if (serve(&settings, &listener, &problem))
+            return EXIT_SUCCESS;
+    }
+    log_line("%s", buffer_text(&problem));
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,42 @@
+#include "daemon/server/call.h"
+
+void call_begin(struct call *call, struct connection *connection, uint32_t id,
+                void (*destroy)(struct call *)) {
+    *call = (struct call){
+        .connection = connection, .server = connection->server, .id = id, .destroy = destroy};
+    map_insert(&connection->calls_by_id, &call->by_id, span_of(&call->id, sizeof call->id));
+    list_append(&connection->calls, &call->node);
+    call->server->open_calls++;
+}
+
+void call_end(struct call *call) {
+    map_remove(&call->connection->calls_by_id, &call->by_id);
+    list_remove(&call->node);
+    call->server->open_calls--;
+    call->server->last_call_ms = uv_now(uv_default_loop());
+    call->destroy(call);
+}
+
+void call_reply(struct call *call, uint16_t type, const struct schema *schema,
+                const void *message) {
+    link_send(call->connection->link, type, call->id, schema, message, -1);
+    call_end(call);
+}
+
+void call_fail(struct call *call, enum failure code, const char *message) {
+    call_reply(call, MESSAGE_ERROR, &error_schema,
+               &(struct error_message){.code = code, .message = span_text(message)});
+}
+
+void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin) {
+    struct link *link = call->connection->link;
+    struct module_message module = {
+        .id = BYTES_OF(entry->id), .origin = origin, .compile_us = entry->compile_us};
+    if (entry->body_fd < 0)
+        module.body = entry->body;
+    if (entry->kind == ENTRY_MODULE)
+        link_send(link, MESSAGE_MODULE, call->id, &module_schema, &module, entry->body_fd);
+    else
+        link_send_encoded(link, MESSAGE_ERROR, call->id, entry->body);
+    call_end(call);
+}

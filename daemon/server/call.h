@@ -1,0 +1,28 @@
+/* A request between its arrival and its reply. Each kind embeds this. */
+#pragma once
+
+#include "daemon/server/connection.h"
+
+struct call {
+    struct map_node by_id;
+    struct list node;
+    struct connection *connection;
+    struct server *server;
+    uint32_t id;
+    struct view *view;                  /* if the call asks about files */
+    void (*destroy)(struct call *call); /* drops all that it waits for, and frees it */
+};
+
+void call_begin(struct call *call, struct connection *connection, uint32_t id,
+                void (*destroy)(struct call *));
+
+/* Each of these ends the call and frees it. */
+void call_end(struct call *call);
+void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);
+void call_fail(struct call *call, enum failure code, const char *message);
+/* With the module or the failure that the entry holds. */
+void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin);
+
+void compile_call_start(struct connection *connection, const struct frame *frame);
+void open_call_start(struct connection *connection, const struct frame *frame);
+void status_call_start(struct connection *connection, const struct frame *frame);

@@ -1,0 +1,263 @@
+/*
+ * A compile request, from arrival to reply. It tries the entries in memory, then those in the
+ * store, serving the first whose manifest holds for this client. If none does it rides a flight,
+ * and checks that flight's outcome like any other entry, unless it fed the compile itself.
+ *
+ * Every function here that takes the next step may end the call, so none touches it afterwards.
+ */
+#include "daemon/server/call.h"
+
+enum {
+    MOST_SETBACKS = 2
+};
+
+/* Where the candidates come from. */
+enum source {
+    FROM_MEMORY,
+    FROM_STORE,
+    FROM_FLIGHT
+};
+
+struct compile_call {
+    struct call call;
+    struct buffer payload;
+    struct toolchain_waiter waiter;
+    struct toolchain *toolchain;
+    struct request *request;
+
+    enum source source;
+    struct entries candidates;
+    struct entry *candidate; /* the one being checked or loaded */
+    struct buffer tried_ids;
+    struct store_call *store_call;
+
+    /* How this client differs from the oldest entry: something that all with its headers agree on,
+     * whenever they arrive. */
+    struct key variant;
+    uint64_t variant_created_us;
+
+    struct rider rider;
+    bool has_ridden;
+    unsigned setbacks;
+};
+
+static void prepare(struct compile_call *compile);
+static void look(void *owner);
+static void try_candidates(void *owner);
+
+static void forget_request(struct compile_call *compile) {
+    entries_free(&compile->candidates);
+    entry_unref(compile->candidate);
+    buffer_free(&compile->tried_ids);
+    request_unref(compile->request);
+    toolchain_unref(compile->toolchain);
+    compile->candidate = NULL;
+    compile->request = NULL;
+    compile->toolchain = NULL;
+    compile->variant = (struct key){0};
+    compile->variant_created_us = UINT64_MAX;
+}
+
+static void destroy(struct call *call) {
+    struct compile_call *compile = CONTAINER_OF(call, struct compile_call, call);
+    list_remove(&compile->waiter.node);
+    store_cancel(compile->store_call);
+    flight_leave(&compile->rider);
+    view_free(call->view);
+    forget_request(compile);
+    buffer_free(&compile->payload);
+    free(compile);
+}
+
+static void refuse(struct compile_call *compile, enum failure code, const char *message) {
+    compile->call.server->statistics.failures++;
+    call_fail(&compile->call, code, message);
+}
+
+static void serve(struct compile_call *compile, struct entry *entry, enum origin origin) {
+    struct server *server = compile->call.server;
+    if (entry->kind != ENTRY_MODULE) {
+        server->statistics.failures++;
+    } else {
+        server->statistics.served[origin]++;
+        memory_keep(&server->memory, entry);
+        if (origin != ORIGIN_COMPILED) {
+            server->statistics.saved_us += entry->compile_us;
+            store_add_holder(server->store, entry, compile->rider.user);
+            store_note_use(server->store, entry);
+        }
+    }
+    call_reply_entry(&compile->call, entry, origin);
+}
+
+static void serve_candidate(struct compile_call *compile) {
+    enum origin origin = compile->has_ridden             ? ORIGIN_JOINED
+                         : compile->source == FROM_STORE ? ORIGIN_DISK
+                                                         : ORIGIN_MEMORY;
+    serve(compile, compile->candidate, origin);
+}
+
+static void on_loaded(void *owner, struct store_result *result) {
+    struct compile_call *compile = owner;
+    compile->store_call = NULL;
+    entry_unref(compile->candidate);
+    compile->candidate = entries_pop(&result->entries);
+    if (compile->candidate)
+        serve_candidate(compile);
+    else
+        try_candidates(compile);
+}
+
+static void accept_candidate(struct compile_call *compile) {
+    if (compile->candidate->kind == ENTRY_STUB)
+        compile->store_call =
+            store_load(compile->call.server->store, &compile->candidate->id, on_loaded, compile);
+    else
+        serve_candidate(compile);
+}
+
+static void reject_candidate(struct compile_call *compile) {
+    struct entry *entry = compile->candidate;
+    bool is_kept = entry->kind == ENTRY_MODULE || entry->kind == ENTRY_STUB;
+    if (is_kept && entry->created_us < compile->variant_created_us) {
+        compile->variant_created_us = entry->created_us;
+        compile->variant = view_difference(compile->call.view);
+    }
+    entry_unref(entry);
+    compile->candidate = NULL;
+}
+
+static void on_checked(void *owner, enum verdict verdict) {
+    struct compile_call *compile = owner;
+    if (verdict == VERDICT_HOLDS) {
+        accept_candidate(compile);
+        return;
+    }
+    reject_candidate(compile);
+    try_candidates(compile);
+}
+
+static void on_found(void *owner, struct store_result *result) {
+    struct compile_call *compile = owner;
+    compile->store_call = NULL;
+    compile->source = FROM_STORE;
+    for (struct entry *entry; (entry = entries_pop(&result->entries));)
+        entries_push(&compile->candidates, entry);
+    try_candidates(compile);
+}
+
+// NOLINTBEGIN(misc-no-recursion): look, try_candidates and this nest once, after a flight
+static void seek_more_candidates(struct compile_call *compile) {
+    struct server *server = compile->call.server;
+    switch (compile->source) {
+    case FROM_FLIGHT:
+        look(compile);
+        break;
+    case FROM_MEMORY:
+        compile->store_call = store_find(server->store, compile->request,
+                                         must_span(&compile->tried_ids), on_found, compile);
+        break;
+    case FROM_STORE:
+        compile->has_ridden = true;
+        flight_join(&server->flights, &compile->rider, compile->request, compile->toolchain,
+                    compile->variant);
+        break;
+    }
+}
+
+static void try_candidates(void *owner) {
+    struct compile_call *compile = owner;
+    for (struct entry *entry; (entry = entries_pop(&compile->candidates));) {
+        if (compile->source != FROM_FLIGHT &&
+            entry_ids_contain(buffer_span(&compile->tried_ids), &entry->id)) {
+            entry_unref(entry);
+            continue;
+        }
+        compile->candidate = entry;
+        buffer_append(&compile->tried_ids, BYTES_OF(entry->id));
+        enum verdict verdict =
+            view_check(compile->call.view, entry->manifest,
+                       entry_is_held_by(entry, compile->rider.user), on_checked, compile);
+        if (verdict == VERDICT_HOLDS)
+            accept_candidate(compile);
+        if (verdict != VERDICT_DIFFERS)
+            return;
+        reject_candidate(compile);
+    }
+    seek_more_candidates(compile);
+}
+
+static void look(void *owner) {
+    struct compile_call *compile = owner;
+    compile->source = FROM_MEMORY;
+    memory_find(&compile->call.server->memory, compile->request->key,
+                buffer_span(&compile->request->canonical), &compile->candidates);
+    try_candidates(compile);
+}
+// NOLINTEND(misc-no-recursion)
+
+static void start_over(void *owner) {
+    struct compile_call *compile = owner;
+    forget_request(compile);
+    prepare(compile);
+}
+
+static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
+    struct compile_call *compile = CONTAINER_OF(rider, struct compile_call, rider);
+    view_settled next_step = look;
+    if (outcome && outcome->kind == ENTRY_SETBACK && compile->setbacks++ < MOST_SETBACKS) {
+        next_step = start_over;
+    } else if (outcome && (fed || outcome->kind == ENTRY_SETBACK)) {
+        serve(compile, outcome, ORIGIN_COMPILED);
+        return;
+    } else if (outcome) {
+        compile->source = FROM_FLIGHT;
+        entries_push(&compile->candidates, entry_ref(outcome));
+        next_step = try_candidates;
+    }
+    if (view_reset(compile->call.view, next_step, compile))
+        next_step(compile);
+}
+
+static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
+    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
+    if (problem)
+        refuse(compile, FAILURE_TOOLKIT, problem);
+    else
+        prepare(compile);
+}
+
+static void prepare(struct compile_call *compile) {
+    struct call *call = &compile->call;
+    struct toolchain *toolchain = keeper_current(&call->server->keeper);
+    if (!toolchain) {
+        keeper_load(&call->server->keeper, &compile->waiter);
+        return;
+    }
+    SCOPED_BUFFER(problem);
+    enum failure failure;
+    struct request_context context = toolchain_context(toolchain, call->server->gpu.arch);
+    compile->toolchain = toolchain_ref(toolchain);
+    compile->request = request_new(must_span(&compile->payload), &context, &failure, &problem);
+    if (!compile->request) {
+        refuse(compile, failure, buffer_text(&problem));
+        return;
+    }
+    if (!call->view)
+        call->view = compile->rider.view =
+            view_new(&call->server->views,
+                     (struct view_options){call->connection->link, call->id, call->connection->user,
+                                           compile->request->mtimes_count});
+    look(compile);
+}
+
+void compile_call_start(struct connection *connection, const struct frame *frame) {
+    struct compile_call *compile = must_alloc(sizeof *compile);
+    call_begin(&compile->call, connection, frame->id, destroy);
+    buffer_append(&compile->payload, frame->payload);
+    list_init(&compile->waiter.node);
+    compile->waiter.loaded = on_toolchain_loaded;
+    compile->rider = (struct rider){
+        .user = connection->user, .tried_ids = &compile->tried_ids, .landed = on_landed};
+    start_over(compile);
+}

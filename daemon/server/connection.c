@@ -1,0 +1,106 @@
+#include "daemon/server/connection.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/server/call.h"
+#include "proto/io.h"
+#include "proto/limits.h"
+
+void connection_free(struct connection *connection) {
+    /* One call's end can finish another, so the list is read anew each time. */
+    for (struct list *item; (item = list_pop(&connection->calls));)
+        call_end(CONTAINER_OF(item, struct call, node));
+    map_clear(&connection->calls_by_id, NULL);
+    list_remove(&connection->node);
+    link_free(connection->link);
+    free(connection);
+}
+
+bool connection_is_privileged(const struct connection *connection) {
+    return connection->user == 0 || connection->user == geteuid();
+}
+
+PRINTF_LIKE(4)
+static void send_error(struct connection *connection, uint32_t id, enum failure code,
+                       const char *format, ...) {
+    SCOPED_BUFFER(message);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+    link_send(connection->link, MESSAGE_ERROR, id, &error_schema,
+              &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
+}
+
+static void on_broken(void *owner, int error) {
+    struct connection *connection = owner;
+    if (error == -EMSGSIZE)
+        send_error(connection, 0, FAILURE_LIMIT, "a message passes the limit of %d MiB",
+                   LIMIT_REQUEST_BYTES >> 20);
+    else if (error == -EPROTONOSUPPORT)
+        send_error(connection, 0, FAILURE_PROTOCOL,
+                   "this daemon (%s) speaks protocol version %d; upgrade or restart kcached",
+                   KCACHE_RELEASE, PROTOCOL_VERSION);
+    else if (error == -EBADMSG)
+        send_error(connection, 0, FAILURE_PROTOCOL, "a message is malformed or out of turn");
+    connection_free(connection);
+}
+
+static void start_call(struct connection *connection, const struct frame *frame) {
+    switch (frame->type) {
+    case MESSAGE_COMPILE:
+        compile_call_start(connection, frame);
+        break;
+    case MESSAGE_OPEN:
+        open_call_start(connection, frame);
+        break;
+    case MESSAGE_STATUS:
+        status_call_start(connection, frame);
+        break;
+    case MESSAGE_IDENTIFY:
+        link_send(connection->link, MESSAGE_IDENTITY, frame->id, &identity_schema,
+                  &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
+        break;
+    default:
+        send_error(connection, frame->id, FAILURE_PROTOCOL,
+                   "this daemon (%s) does not know request type %u; upgrade or restart kcached",
+                   KCACHE_RELEASE, frame->type);
+    }
+}
+
+static void on_frame(void *owner, const struct frame *frame) {
+    struct connection *connection = owner;
+    struct map_node *node =
+        map_find(&connection->calls_by_id, span_of(&frame->id, sizeof frame->id));
+    struct call *call = node ? CONTAINER_OF(node, struct call, by_id) : NULL;
+    if (frame->type == MESSAGE_FILES) {
+        /* An answer can come after its call has ended, when the compile timed out. */
+        if (call && !(call->view && view_take_answer(call->view, frame->payload)))
+            on_broken(connection, -EBADMSG);
+    } else if (call || frame->id == 0) {
+        on_broken(connection, -EBADMSG);
+    } else if (connection->calls_by_id.count >= LIMIT_REQUESTS_IN_FLIGHT) {
+        send_error(connection, frame->id, FAILURE_LIMIT,
+                   "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
+    } else {
+        start_call(connection, frame);
+    }
+}
+
+void connection_open(struct server *server, int socket) {
+    static const struct link_events events = {on_frame, on_broken};
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
+        fd_close(&socket);
+        return;
+    }
+    struct connection *connection = must_alloc(sizeof *connection);
+    connection->server = server;
+    connection->user = peer.uid;
+    connection->link = link_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
+    list_init(&connection->calls);
+    list_append(&server->connections, &connection->node);
+}

@@ -1,0 +1,20 @@
+/* One client's socket. It starts a call for each request, and ends them all when it closes. */
+#pragma once
+
+#include "daemon/server/server.h"
+
+struct connection {
+    struct list node;
+    struct server *server;
+    struct link *link;
+    uid_t user; /* as the kernel says */
+    struct map calls_by_id;
+    struct list calls;
+};
+
+/* Owns `socket`. */
+void connection_open(struct server *server, int socket);
+void connection_free(struct connection *connection);
+
+/* Root and the daemon's owner see every user's entries and compiles. */
+bool connection_is_privileged(const struct connection *connection);

@@ -1,0 +1,116 @@
+#include "daemon/server/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/path.h"
+#include "proto/io.h"
+#include "proto/places.h"
+
+enum {
+    FIRST_PASSED_FD = 3
+};
+
+static bool is_socket_activated(void) {
+    const char *pid = getenv("LISTEN_PID");
+    return pid && strtol(pid, NULL, 10) == getpid() && getenv("LISTEN_FDS");
+}
+
+static bool has_option(int socket, int option, int wanted) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(socket, SOL_SOCKET, option, &value, &size) == 0 && value == wanted;
+}
+
+static bool adopt_passed_socket(struct listener *listener, struct buffer *problem) {
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof address - 1;
+    int fd = FIRST_PASSED_FD;
+    if (!span_is(span_text(getenv("LISTEN_FDS")), "1") || !has_option(fd, SO_DOMAIN, AF_UNIX) ||
+        !has_option(fd, SO_TYPE, SOCK_STREAM) || !has_option(fd, SO_ACCEPTCONN, 1) ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
+        fcntl(fd, F_SETFD, FD_CLOEXEC) < 0) {
+        buffer_append_text(problem, "socket activation must pass one listening Unix socket: use "
+                                    "one ListenStream=PATH, with Accept=no");
+        return false;
+    }
+    listener->socket = fd;
+    listener->path = must_copy(span_text(address.sun_path));
+    return true;
+}
+
+static bool refuse(const struct listener *listener, const char *reason, struct buffer *problem) {
+    buffer_printf(problem, "cannot listen on %s: %s", listener->path, reason);
+    return false;
+}
+
+static bool is_answered(const struct sockaddr_un *address) {
+    CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN;
+}
+
+/* The lock comes first, so that of two daemons neither removes the other's fresh socket. */
+static bool claim_path(struct listener *listener, const struct sockaddr_un *address,
+                       struct buffer *problem) {
+    SCOPED_BUFFER(lock_path);
+    buffer_printf(&lock_path, "%s.lock", listener->path);
+    CLEANUP(fd_close)
+    int lock = open(buffer_text(&lock_path), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    struct stat status;
+    if (lock < 0)
+        return refuse(listener, strerror(errno), problem);
+    if (flock(lock, LOCK_EX | LOCK_NB) < 0 || is_answered(address))
+        return refuse(listener, "another daemon is there; stop it, or give another --socket",
+                      problem);
+    if (lstat(listener->path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return refuse(listener, "it is a file, not a socket; give another --socket", problem);
+    unlink(listener->path);
+    listener->lock = lock;
+    lock = -1;
+    return true;
+}
+
+static bool bind_path(struct listener *listener, struct buffer *problem) {
+    struct sockaddr_un address;
+    if (!socket_address(listener->path, &address))
+        return refuse(listener, "a socket's path is limited to 107 bytes", problem);
+    /* Anyone who can reach the path may connect: the daemon tells users apart by itself. */
+    mode_t mask = umask(022);
+    char *directory = must_copy(path_directory(span_text(listener->path)));
+    mkdir(directory, 0755);
+    free(directory);
+    umask(mask);
+    if (!claim_path(listener, &address, problem))
+        return false;
+    listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    umask(0111);
+    bool is_bound = bind(listener->socket, (struct sockaddr *)&address, sizeof address) == 0;
+    umask(mask);
+    return (is_bound && listen(listener->socket, SOMAXCONN) == 0) ||
+           refuse(listener, strerror(errno), problem);
+}
+
+bool listener_open(struct listener *listener, const char *path, struct buffer *problem) {
+    if (is_socket_activated())
+        return adopt_passed_socket(listener, problem);
+    SCOPED_BUFFER(own_path);
+    int result = path ? 0 : user_socket_path(&own_path, true);
+    listener->path = must_copy(path ? span_text(path) : buffer_span(&own_path));
+    if (result < 0)
+        return refuse(listener, user_socket_problem(result), problem);
+    return bind_path(listener, problem);
+}
+
+void listener_close(struct listener *listener) {
+    if (listener->lock >= 0)
+        unlink(listener->path);
+    fd_close(&listener->socket);
+    fd_close(&listener->lock);
+    free(listener->path);
+    listener->path = NULL;
+}

@@ -1,0 +1,121 @@
+#include "daemon/server/server.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "daemon/base/log.h"
+#include "daemon/server/connection.h"
+#include "proto/io.h"
+
+enum {
+    ACCEPT_PAUSE_MS = 100
+};
+
+static void stop(struct server *server) {
+    uv_close((uv_handle_t *)&server->acceptor, NULL);
+    listener_close(server->listener);
+    for (size_t i = 0; i < COUNT_OF(server->stop_signals); i++)
+        uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
+    timer_free(server->accept_timer);
+    timer_free(server->idle_timer);
+    for (struct list *item; (item = list_pop(&server->connections));)
+        connection_free(CONTAINER_OF(item, struct connection, node));
+    flights_stop(&server->flights);
+    keeper_stop(&server->keeper);
+    store_stop(server->store);
+}
+
+static void on_stop_signal(uv_signal_t *handle, int signal_number) {
+    (void)signal_number;
+    stop(handle->data);
+}
+
+/* Idle connections do not keep the daemon: their clients start another when they need one. */
+static void check_idle(void *owner) {
+    struct server *server = owner;
+    uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
+    uint64_t idle_ms = uv_now(uv_default_loop()) - server->last_call_ms;
+    if (server->open_calls > 0 || !list_is_empty(&server->flights.in_order))
+        idle_ms = 0;
+    if (idle_ms >= limit_ms)
+        stop(server);
+    else
+        timer_start(server->idle_timer, limit_ms - idle_ms);
+}
+
+static void on_acceptable(uv_poll_t *acceptor, int status, int events) {
+    (void)status;
+    (void)events;
+    struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
+    int socket = accept4(server->listener->socket, NULL, NULL, SOCK_CLOEXEC);
+    if (socket >= 0) {
+        connection_open(server, socket);
+    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        /* Out of descriptors, most likely. The socket stays ready, so listening on would spin. */
+        uv_poll_stop(acceptor);
+        timer_start(server->accept_timer, ACCEPT_PAUSE_MS);
+    }
+}
+
+static void start_accepting(void *owner) {
+    struct server *server = owner;
+    uv_poll_start(&server->acceptor, UV_READABLE, on_acceptable);
+}
+
+static void start_parts(struct server *server) {
+    const struct settings *settings = server->settings;
+    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory);
+    keeper_load(&server->keeper, NULL);
+    memory_init(&server->memory, settings->memory_cache);
+    stamps_init(&server->views.stamps);
+    lane_init(&server->views.hashing);
+    server->store = store_open(settings->cache_dir, settings->max_size);
+    flights_init(&server->flights, (struct flights_options){
+                                       .store = server->store,
+                                       .memory = &server->memory,
+                                       .file_lane = &server->keeper.lane,
+                                       .cache_dir = settings->cache_dir,
+                                       .jobs = settings->jobs,
+                                       .timeout_s = settings->compile_timeout_s,
+                                       .memory_limit = settings->compile_memory,
+                                   });
+}
+
+bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
+                  struct buffer *problem) {
+    static const int stop_signals[] = {SIGTERM, SIGINT};
+    uv_loop_t *loop = uv_default_loop();
+    *server = (struct server){.settings = settings,
+                              .listener = listener,
+                              .started_us = monotonic_us(),
+                              .accept_timer = timer_new(start_accepting, server),
+                              .idle_timer = timer_new(check_idle, server)};
+    list_init(&server->connections);
+    uv_poll_init(loop, &server->acceptor, listener->socket);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        uv_signal_init(loop, &server->stop_signals[i]);
+        server->stop_signals[i].data = server;
+        uv_signal_start(&server->stop_signals[i], on_stop_signal, stop_signals[i]);
+    }
+    start_parts(server);
+
+    /* The toolchain loads meanwhile, and early clients wait in the socket's backlog. */
+    if (!gpu_find(settings->device, &server->gpu, problem)) {
+        stop(server);
+        return false;
+    }
+    uv_update_time(loop);
+    server->last_call_ms = uv_now(loop);
+    if (settings->idle_exit_s > 0)
+        check_idle(server);
+    start_accepting(server);
+    log_line("listening on %s, %s%s", listener->path, server->gpu.arch ? "for " : "with no GPU",
+             server->gpu.name);
+    return true;
+}
+
+void server_free(struct server *server) {
+    memory_clear(&server->memory);
+    stamps_clear(&server->views.stamps);
+    store_free(server->store);
+}

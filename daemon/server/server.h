@@ -1,0 +1,43 @@
+/*
+ * The running daemon. A request goes from connection.c to compile_call.c, open_call.c or
+ * status_call.c, and ends in one of call.c's replies.
+ */
+#pragma once
+
+#include "daemon/build/flight.h"
+#include "daemon/executor/gpu.h"
+#include "daemon/server/listener.h"
+#include "daemon/settings.h"
+
+/* Of compile requests since the daemon started. */
+struct statistics {
+    uint64_t served[ORIGIN_DISK + 1]; /* by enum origin */
+    uint64_t failures;
+    uint64_t saved_us;
+};
+
+struct server {
+    const struct settings *settings;
+    struct listener *listener;
+    struct gpu gpu;
+    struct toolchain_keeper keeper;
+    struct memory_cache memory;
+    struct store *store;
+    struct view_services views;
+    struct flights flights;
+
+    struct list connections;
+    size_t open_calls;
+    struct statistics statistics;
+    uint64_t started_us;
+    uint64_t last_call_ms; /* by the loop's clock */
+
+    uv_poll_t acceptor;
+    uv_signal_t stop_signals[2];
+    struct timer *accept_timer, *idle_timer;
+};
+
+/* Whether it starts or not, run the loop to its end and then call server_free. */
+bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
+                  struct buffer *problem);
+void server_free(struct server *server);

@@ -1,0 +1,163 @@
+/* A request for the daemon's state, answered in JSON. docs/cli.md lists the fields. */
+#include <cJSON.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/server/call.h"
+#include "proto/io.h"
+#include "proto/text.h"
+
+struct status_call {
+    struct call call;
+    struct toolchain_waiter waiter;
+    char *toolkit_problem;
+    struct store_call *store_call;
+};
+
+static void destroy(struct call *call) {
+    struct status_call *status = CONTAINER_OF(call, struct status_call, call);
+    list_remove(&status->waiter.node);
+    store_cancel(status->store_call);
+    free(status->toolkit_problem);
+    free(status);
+}
+
+/* cJSON passes invalid UTF-8 through and rounds large numbers, so both go in ready-made. */
+static cJSON *json_text(const char *text) {
+    SCOPED_BUFFER(quoted);
+    if (!text)
+        return cJSON_CreateNull();
+    text_append_json(&quoted, span_text(text));
+    return cJSON_CreateRaw(buffer_text(&quoted));
+}
+
+static void add_text(cJSON *object, const char *name, const char *text) {
+    cJSON_AddItemToObject(object, name, json_text(text));
+}
+
+static void add_count(cJSON *object, const char *name, uint64_t count) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%" PRIu64, count);
+    cJSON_AddRawToObject(object, name, digits);
+}
+
+static void add_seconds(cJSON *object, const char *name, uint64_t microseconds) {
+    uint64_t milliseconds = microseconds / 1000;
+    cJSON_AddNumberToObject(object, name, (double)milliseconds / 1000);
+}
+
+static cJSON *describe_gpu(const struct gpu *gpu) {
+    if (gpu->arch == 0)
+        return cJSON_CreateNull();
+    char arch[16];
+    snprintf(arch, sizeof arch, "sm_%u", gpu->arch);
+    cJSON *object = cJSON_CreateObject();
+    add_count(object, "index", gpu->index);
+    add_text(object, "name", gpu->name);
+    add_text(object, "uuid", gpu->uuid);
+    add_text(object, "arch", arch);
+    return object;
+}
+
+static cJSON *describe_toolkit(const struct toolchain *toolchain) {
+    if (!toolchain)
+        return cJSON_CreateNull();
+    cJSON *object = cJSON_CreateObject();
+    add_text(object, "path", toolchain->toolkit.root);
+    add_text(object, "nvrtc_version", toolchain->nvrtc_version);
+    add_text(object, "library", toolchain->toolkit.library);
+    add_text(object, "build_id", toolchain->build_id);
+    cJSON *directories = cJSON_AddArrayToObject(object, "include_dirs");
+    wire_for_each (directory, buffer_span(&toolchain->toolkit.include_dirs))
+        cJSON_AddItemToArray(directories, json_text(directory.data));
+    return object;
+}
+
+static void add_statistics(cJSON *root, const struct server *server) {
+    const struct statistics *statistics = &server->statistics;
+    const uint64_t *served = statistics->served;
+    uint64_t hits = served[ORIGIN_JOINED] + served[ORIGIN_MEMORY] + served[ORIGIN_DISK];
+    uint64_t requests = hits + served[ORIGIN_COMPILED] + statistics->failures;
+    add_count(root, "requests", requests);
+    add_count(root, "compiles", server->flights.compiles);
+    add_count(root, "failures", statistics->failures);
+    add_count(root, "hits", hits);
+    add_count(root, "memory_hits", served[ORIGIN_MEMORY]);
+    add_count(root, "disk_hits", served[ORIGIN_DISK]);
+    add_count(root, "joined_hits", served[ORIGIN_JOINED]);
+    cJSON_AddNumberToObject(root, "hit_rate", requests ? (double)hits / (double)requests : 0);
+    add_seconds(root, "saved_seconds", statistics->saved_us);
+}
+
+static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
+    static const char *const state_names[] = {
+        [FLIGHT_LOCKING] = "waiting",    [FLIGHT_RECHECKING] = "queued",
+        [FLIGHT_QUEUED] = "queued",      [FLIGHT_COMPILING] = "compiling",
+        [FLIGHT_COMMITTING] = "storing",
+    };
+    bool is_visible = flight->first_user == asker->user || connection_is_privileged(asker);
+    cJSON *object = cJSON_CreateObject();
+    add_text(object, "name", is_visible ? flight->request->job.name.data : NULL);
+    add_text(object, "arch", flight->request->job.arch.data);
+    add_text(object, "state", state_names[flight->state]);
+    add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
+    add_count(object, "askers", list_count(&flight->riders));
+    return object;
+}
+
+static cJSON *describe(const struct status_call *status, struct store_totals totals) {
+    const struct server *server = status->call.server;
+    cJSON *root = cJSON_CreateObject();
+    add_text(root, "version", KCACHE_RELEASE);
+    add_count(root, "pid", (uint64_t)getpid());
+    add_text(root, "socket", server->listener->path);
+    add_seconds(root, "uptime_seconds", monotonic_us() - server->started_us);
+    add_count(root, "clients", list_count(&server->connections));
+    cJSON_AddItemToObject(root, "gpu", describe_gpu(&server->gpu));
+    cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->keeper.current));
+    add_text(root, "toolkit_problem", status->toolkit_problem);
+    add_statistics(root, server);
+    add_text(root, "cache_dir", server->settings->cache_dir);
+    add_count(root, "entries", totals.entries);
+    add_count(root, "bytes", totals.bytes);
+    add_count(root, "max_bytes", server->settings->max_size);
+    add_text(root, "store_problem", store_problem(server->store));
+    add_count(root, "memory_entries", server->memory.by_id.count);
+    add_count(root, "memory_bytes", server->memory.bytes);
+    add_count(root, "jobs", server->settings->jobs);
+    cJSON *running = cJSON_AddArrayToObject(root, "running");
+    list_for_each (item, &server->flights.in_order)
+        cJSON_AddItemToArray(running, describe_flight(CONTAINER_OF(item, struct flight, in_order),
+                                                      status->call.connection));
+    return root;
+}
+
+static void on_counted(void *owner, struct store_result *result) {
+    struct status_call *status = owner;
+    status->store_call = NULL;
+    cJSON *root = describe(status, result->totals);
+    char *json = cJSON_PrintUnformatted(root);
+    if (!json)
+        out_of_memory();
+    call_reply(&status->call, MESSAGE_REPORT, &report_schema,
+               &(struct report_message){span_text(json)});
+    cJSON_free(json);
+    cJSON_Delete(root);
+}
+
+static void on_toolchain_known(struct toolchain_waiter *waiter, const char *problem) {
+    struct status_call *status = CONTAINER_OF(waiter, struct status_call, waiter);
+    status->toolkit_problem = problem ? must_copy(span_text(problem)) : NULL;
+    status->store_call = store_count(status->call.server->store, on_counted, status);
+}
+
+void status_call_start(struct connection *connection, const struct frame *frame) {
+    struct status_call *status = must_alloc(sizeof *status);
+    call_begin(&status->call, connection, frame->id, destroy);
+    list_init(&status->waiter.node);
+    status->waiter.loaded = on_toolchain_known;
+    if (keeper_current(&connection->server->keeper))
+        on_toolchain_known(&status->waiter, NULL);
+    else
+        keeper_load(&connection->server->keeper, &status->waiter);
+}

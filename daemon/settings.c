@@ -1,0 +1,206 @@
+#include "daemon/settings.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <pwd.h>
+#include <sched.h>
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/log.h"
+#include "daemon/build/locks.h"
+#include "proto/places.h"
+
+static const char usage[] =
+    "Usage: kcached [OPTION]...\n"
+    "Compiles CUDA source once and serves it to every process on this machine.\n"
+    "\n"
+    "  --socket PATH              where to listen ($KCACHE_SOCKET, else this user's socket)\n"
+    "  --cache-dir DIR            where to keep the store ($XDG_CACHE_HOME/kcache)\n"
+    "  --device INDEX|UUID|none   the GPU whose arch is the default (the first, if any)\n"
+    "  --toolkit DIR              the CUDA toolkit ($CUDA_HOME, /usr/local/cuda, conda, pip)\n"
+    "  --jobs N                   compiles at a time, with all daemons of the store (one a core)\n"
+    "  --max-size SIZE            bound on the stored entries (5G)\n"
+    "  --memory-cache SIZE        bound on the entries kept in memory (256M)\n"
+    "  --compile-timeout SECONDS  time limit of one compile (300)\n"
+    "  --compile-memory SIZE      memory limit of one compile (8G)\n"
+    "  --idle-exit SECONDS        leave after this long without a request (never)\n"
+    "  --detach                   go to the background once listening, and log to SOCKET.log\n"
+    "  --help, --version\n"
+    "\n"
+    "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n";
+
+enum flag {
+    FLAG_SOCKET = 256,
+    FLAG_CACHE_DIR,
+    FLAG_DEVICE,
+    FLAG_TOOLKIT,
+    FLAG_JOBS,
+    FLAG_MAX_SIZE,
+    FLAG_MEMORY_CACHE,
+    FLAG_COMPILE_TIMEOUT,
+    FLAG_COMPILE_MEMORY,
+    FLAG_IDLE_EXIT,
+    FLAG_DETACH,
+    FLAG_REMOTE,
+    FLAG_VERSION,
+    FLAG_HELP = 'h',
+};
+
+static const struct option flags[] = {
+    {"socket", required_argument, NULL, FLAG_SOCKET},
+    {"cache-dir", required_argument, NULL, FLAG_CACHE_DIR},
+    {"device", required_argument, NULL, FLAG_DEVICE},
+    {"toolkit", required_argument, NULL, FLAG_TOOLKIT},
+    {"jobs", required_argument, NULL, FLAG_JOBS},
+    {"max-size", required_argument, NULL, FLAG_MAX_SIZE},
+    {"memory-cache", required_argument, NULL, FLAG_MEMORY_CACHE},
+    {"compile-timeout", required_argument, NULL, FLAG_COMPILE_TIMEOUT},
+    {"compile-memory", required_argument, NULL, FLAG_COMPILE_MEMORY},
+    {"idle-exit", required_argument, NULL, FLAG_IDLE_EXIT},
+    {"detach", no_argument, NULL, FLAG_DETACH},
+    {"remote", required_argument, NULL, FLAG_REMOTE},
+    {"version", no_argument, NULL, FLAG_VERSION},
+    {"help", no_argument, NULL, FLAG_HELP},
+    {0},
+};
+
+enum {
+    MOST_SECONDS = 365 * 24 * 3600,
+    LEAST_COMPILE_MEMORY = 64 << 20
+};
+
+#define REFUSE(...)                                                                                \
+    do {                                                                                           \
+        log_line(__VA_ARGS__);                                                                     \
+        exit(EXIT_USAGE);                                                                          \
+    } while (0)
+
+static unsigned parse_count(const char *flag, const char *text, unsigned most) {
+    char *end = NULL;
+    unsigned long long value = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || value < 1 || value > most)
+        REFUSE("--%s takes a whole number from 1 to %u, not \"%s\"", flag, most, text);
+    return (unsigned)value;
+}
+
+static uint64_t parse_size(const char *flag, const char *text) {
+    static const char units[] = "KMGT";
+    char *end = NULL;
+    double amount = strtod(text, &end);
+    bool is_decimal = end > text && strspn(text, "0123456789.") == (size_t)(end - text);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        amount *= (double)(1ULL << 10 * (unit - units + 1));
+        end += strcasecmp(end + 1, "iB") == 0 ? 2 : 1;
+    }
+    if (!is_decimal || (*end && strcasecmp(end, "B") != 0) || amount > 0x1p60)
+        REFUSE("--%s takes a size such as 512M or 5G, not \"%s\"", flag, text);
+    return (uint64_t)amount;
+}
+
+/* A detached daemon leaves its working directory. */
+static void set_path(char **setting, const char *flag, const char *text) {
+    if (text[0] == '\0')
+        REFUSE("--%s takes a path, not an empty string", flag);
+    char *workdir = text[0] == '/' ? NULL : getcwd(NULL, 0);
+    free(*setting);
+    *setting = workdir ? must_format("%s/%s", workdir, text) : must_copy(span_text(text));
+    free(workdir);
+}
+
+static void apply(struct settings *settings, enum flag flag, const char *name, const char *value) {
+    switch (flag) {
+    case FLAG_SOCKET:
+        set_path(&settings->socket_path, name, value);
+        break;
+    case FLAG_CACHE_DIR:
+        set_path(&settings->cache_dir, name, value);
+        break;
+    case FLAG_TOOLKIT:
+        set_path(&settings->toolkit, name, value);
+        break;
+    case FLAG_DEVICE:
+        settings->device = value;
+        break;
+    case FLAG_JOBS:
+        settings->jobs = parse_count(name, value, MOST_SLOTS);
+        break;
+    case FLAG_MAX_SIZE:
+        settings->max_size = parse_size(name, value);
+        break;
+    case FLAG_MEMORY_CACHE:
+        settings->memory_cache = parse_size(name, value);
+        break;
+    case FLAG_COMPILE_TIMEOUT:
+        settings->compile_timeout_s = parse_count(name, value, MOST_SECONDS);
+        break;
+    case FLAG_COMPILE_MEMORY:
+        settings->compile_memory = parse_size(name, value);
+        if (settings->compile_memory < LEAST_COMPILE_MEMORY)
+            REFUSE("--%s must be at least %dM, not \"%s\"", name, LEAST_COMPILE_MEMORY >> 20,
+                   value);
+        break;
+    case FLAG_IDLE_EXIT:
+        settings->idle_exit_s = parse_count(name, value, MOST_SECONDS);
+        break;
+    case FLAG_DETACH:
+        settings->detaches = true;
+        break;
+    case FLAG_REMOTE:
+        REFUSE("this release has no remote tier; leave out --remote");
+    case FLAG_VERSION:
+        puts("kcached " KCACHE_RELEASE);
+        exit(EXIT_SUCCESS);
+    case FLAG_HELP:
+        fputs(usage, stdout);
+        exit(EXIT_SUCCESS);
+    }
+}
+
+static unsigned usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores)
+                                                           : CPU_SETSIZE;
+}
+
+static char *default_cache_dir(void) {
+    const char *base = environment_value("XDG_CACHE_HOME"), *home = environment_value("HOME");
+    if (base && base[0] == '/')
+        return must_format("%s/kcache", base);
+    const struct passwd *user = home ? NULL : getpwuid(geteuid());
+    if (!home && !user)
+        REFUSE("this user has no home folder; give --cache-dir, or set XDG_CACHE_HOME");
+    return must_format("%s/.cache/kcache", home ? home : user->pw_dir);
+}
+
+void settings_read(struct settings *settings, int argc, char **argv) {
+    *settings = (struct settings){.jobs = usable_cores(),
+                                  .max_size = 5ULL << 30,
+                                  .memory_cache = 256 << 20,
+                                  .compile_timeout_s = 300,
+                                  .compile_memory = 8ULL << 30};
+    opterr = 0;
+    for (int flag, index = 0; (flag = getopt_long(argc, argv, "+:h", flags, &index)) != -1;) {
+        if (flag == ':')
+            REFUSE("%s needs a value; see kcached --help", argv[optind - 1]);
+        if (flag == '?')
+            REFUSE("%s is not an option; see kcached --help", argv[optind - 1]);
+        apply(settings, (enum flag)flag, flags[index].name, optarg);
+    }
+    if (optind < argc)
+        REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
+    if (!settings->socket_path && environment_value("KCACHE_SOCKET"))
+        set_path(&settings->socket_path, "socket", environment_value("KCACHE_SOCKET"));
+    if (!settings->cache_dir)
+        settings->cache_dir = default_cache_dir();
+}
+
+void settings_free(struct settings *settings) {
+    free(settings->socket_path);
+    free(settings->cache_dir);
+    free(settings->toolkit);
+}

@@ -1,0 +1,26 @@
+/* kcached's command line. */
+#pragma once
+
+#include "proto/buffer.h"
+
+struct settings {
+    char *socket_path;
+    char *cache_dir;
+    char *toolkit;      /* NULL: search for one */
+    const char *device; /* NULL: the first GPU, if any */
+    unsigned jobs;
+    uint64_t max_size;
+    uint64_t memory_cache;
+    unsigned compile_timeout_s;
+    uint64_t compile_memory;
+    unsigned idle_exit_s; /* 0: never */
+    bool detaches;
+};
+
+enum {
+    EXIT_USAGE = 2
+};
+
+/* Exits after --help or --version, and on wrong usage. Paths come back absolute. */
+void settings_read(struct settings *settings, int argc, char **argv);
+void settings_free(struct settings *settings);
