@@ -1,0 +1,41 @@
+/* kcache: the command line. It reaches the daemon through libkcache alone. */
+#include <errno.h>
+
+#include "client/cli/output.h"
+
+static const char usage[] =
+    "Usage: kcache COMMAND [OPTION]...\n"
+    "Compiles CUDA source once for the whole machine.\n"
+    "\n"
+    "  compile FILE   compile a source file, or fetch the result from the cache\n"
+    "  status         show the daemon's GPU, toolkit, hit rate, size and compiles\n"
+    "\n"
+    "'kcache COMMAND --help' lists a command's options.\n"
+    "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
+
+static int dispatch(int argc, char **argv) {
+    struct span command = span_text(argv[0]);
+    if (span_is(command, "compile"))
+        return command_compile(argc, argv);
+    if (span_is(command, "status"))
+        return command_status(argc, argv);
+    if (span_is(command, "--version"))
+        printf("kcache %s\n", kcache_version());
+    else if (span_is(command, "--help") || span_is(command, "-h") || span_is(command, "help"))
+        fputs(usage, stdout);
+    else
+        return report_usage("", "\"%s\" is not a command", argv[0]);
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return report_failure(KCACHE_ERROR_FILE, false, "cannot write to standard output: %s",
+                              strerror(errno));
+    return status;
+}

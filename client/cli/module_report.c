@@ -1,0 +1,89 @@
+#include "client/cli/module_report.h"
+
+#include "proto/text.h"
+
+static const struct {
+    kcache_output output;
+    const char *label, *field;
+} outputs[] = {
+    {KCACHE_OUTPUT_CUBIN, "cubin", "cubin_bytes"},
+    {KCACHE_OUTPUT_PTX, "PTX", "ptx_bytes"},
+    {KCACHE_OUTPUT_LTOIR, "LTO-IR", "ltoir_bytes"},
+};
+
+static struct span log_of(const kcache_module *module) {
+    struct span log;
+    log.data = kcache_module_log(module, &log.size);
+    return log;
+}
+
+static size_t output_size(const kcache_module *module, kcache_output output) {
+    size_t size = 0;
+    kcache_module_output(module, output, &size);
+    return size;
+}
+
+void module_print_summary(FILE *stream, const char *name, const kcache_module *module,
+                          double seconds) {
+    static const char *const verbs[] = {[KCACHE_ORIGIN_COMPILED] = "compiled",
+                                        [KCACHE_ORIGIN_JOINED] = "joined a compile",
+                                        [KCACHE_ORIGIN_MEMORY] = "memory hit",
+                                        [KCACHE_ORIGIN_DISK] = "disk hit",
+                                        [KCACHE_ORIGIN_REMOTE] = "remote hit"};
+    size_t origin = kcache_module_origin(module);
+    SCOPED_BUFFER(line);
+    print_log(log_of(module));
+    text_append_line(&line, span_text(name));
+    buffer_printf(&line, ": %s in %.2f ms (%s",
+                  origin > 0 && origin < COUNT_OF(verbs) ? verbs[origin] : "fetched",
+                  seconds * 1000, kcache_module_arch(module));
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        if (output_size(module, outputs[i].output) == 0)
+            continue;
+        buffer_printf(&line, ", %s ", outputs[i].label);
+        text_append_size(&line, output_size(module, outputs[i].output));
+    }
+    print_text(stream, "%s)\n  id      %s\n", buffer_text(&line), kcache_module_id(module));
+    for (size_t i = 0; i < kcache_module_kernel_count(module); i++)
+        print_text(stream, "  kernel  %s\n", kcache_module_kernel(module, i)->signature);
+}
+
+static cJSON *describe_kernel(const kcache_kernel *kernel) {
+    cJSON *object = cJSON_CreateObject();
+    json_add_text(object, "name", span_text(kernel->name));
+    json_add_text(object, "symbol", span_text(kernel->symbol));
+    json_add_text(object, "signature", span_text(kernel->signature));
+    cJSON *params = cJSON_AddArrayToObject(object, "params");
+    for (size_t i = 0; i < kernel->param_count; i++) {
+        cJSON *param = cJSON_CreateObject();
+        cJSON_AddNumberToObject(param, "offset", kernel->params[i].offset);
+        cJSON_AddNumberToObject(param, "size", kernel->params[i].size);
+        cJSON_AddItemToArray(params, param);
+    }
+    cJSON_AddNumberToObject(object, "max_threads", kernel->max_threads);
+    cJSON_AddNumberToObject(object, "registers", kernel->registers);
+    cJSON_AddNumberToObject(object, "shared_bytes", kernel->shared_bytes);
+    cJSON_AddNumberToObject(object, "local_bytes", kernel->local_bytes);
+    return object;
+}
+
+void module_print_json(const kcache_module *module, double seconds) {
+    cJSON *root = cJSON_CreateObject();
+    json_add_text(root, "id", span_text(kcache_module_id(module)));
+    json_add_text(root, "origin", span_text(kcache_origin_name(kcache_module_origin(module))));
+    json_add_text(root, "arch", span_text(kcache_module_arch(module)));
+    cJSON_AddNumberToObject(root, "seconds", seconds);
+    cJSON_AddNumberToObject(root, "compile_seconds", kcache_module_compile_seconds(module));
+    for (size_t i = 0; i < COUNT_OF(outputs); i++)
+        cJSON_AddNumberToObject(root, outputs[i].field,
+                                (double)output_size(module, outputs[i].output));
+    json_add_text(root, "log", log_of(module));
+    cJSON *kernels = cJSON_AddArrayToObject(root, "kernels");
+    for (size_t i = 0; i < kcache_module_kernel_count(module); i++)
+        cJSON_AddItemToArray(kernels, describe_kernel(kcache_module_kernel(module, i)));
+    cJSON *options = cJSON_AddArrayToObject(root, "options");
+    const char *option;
+    for (size_t i = 0; (option = kcache_module_option(module, i)); i++)
+        cJSON_AddItemToArray(options, json_text(span_text(option)));
+    json_print(root);
+}

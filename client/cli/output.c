@@ -1,0 +1,92 @@
+#include "client/cli/output.h"
+
+#include <stdlib.h>
+
+#include "proto/text.h"
+
+static void write_printable(FILE *stream, struct span text) {
+    SCOPED_BUFFER(printable);
+    text_append_lines(&printable, text);
+    fputs(buffer_text(&printable), stream);
+}
+
+void print_text(FILE *stream, const char *format, ...) {
+    SCOPED_BUFFER(text);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    write_printable(stream, buffer_span(&text));
+}
+
+void print_log(struct span log) {
+    while (log.size > 0 && strchr("\n", log.data[log.size - 1]))
+        log.size--;
+    if (log.size == 0)
+        return;
+    write_printable(stderr, log);
+    fputc('\n', stderr);
+}
+
+/* cJSON would cut the text at a NUL, and pass invalid UTF-8 through. */
+cJSON *json_text(struct span text) {
+    SCOPED_BUFFER(quoted);
+    text_append_json(&quoted, text);
+    return cJSON_CreateRaw(buffer_text(&quoted));
+}
+
+void json_add_text(cJSON *object, const char *name, struct span text) {
+    cJSON_AddItemToObject(object, name, json_text(text));
+}
+
+void json_print(cJSON *object) {
+    char *text = cJSON_PrintUnformatted(object);
+    if (!text) {
+        fputs("kcache: out of memory\n", stderr);
+        exit(EXIT_FAILED);
+    }
+    puts(text);
+    cJSON_free(text);
+    cJSON_Delete(object);
+}
+
+int report_error(const kcache_error *error, bool as_json) {
+    struct span log = span_of(error->log, error->log_size);
+    if (as_json) {
+        cJSON *object = cJSON_CreateObject();
+        json_add_text(object, "error", span_text(error->message));
+        json_add_text(object, "code", span_text(kcache_code_name(error->code)));
+        json_add_text(object, "log", log);
+        json_print(object);
+    } else {
+        print_log(log);
+        print_text(stderr, "kcache: %s\n", error->message);
+    }
+    return error->code == KCACHE_ERROR_NO_DAEMON ? EXIT_NO_DAEMON : EXIT_FAILED;
+}
+
+static void format_line(struct buffer *line, const char *format, va_list arguments) {
+    SCOPED_BUFFER(text);
+    buffer_vprintf(&text, format, arguments);
+    text_append_line(line, buffer_span(&text));
+}
+
+int report_failure(kcache_code code, bool as_json, const char *format, ...) {
+    SCOPED_BUFFER(message);
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(&message, format, arguments);
+    va_end(arguments);
+    return report_error(&(kcache_error){code, buffer_text(&message), "", 0}, as_json);
+}
+
+int report_usage(const char *command, const char *format, ...) {
+    SCOPED_BUFFER(message);
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(&message, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "kcache: %s\nSee 'kcache %s%s--help'.\n", buffer_text(&message), command,
+            *command ? " " : "");
+    return EXIT_USAGE;
+}

@@ -1,0 +1,32 @@
+/* What the commands share: exit statuses, printing that is safe on a terminal, and failures. */
+#pragma once
+
+#include <cJSON.h>
+#include <stdio.h>
+
+#include "kcache.h"
+#include "proto/buffer.h"
+
+enum {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_NO_DAEMON = 3
+};
+
+/* Prints with control characters escaped, but for newlines and tabs. */
+void print_text(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
+void print_log(struct span log);
+
+void json_add_text(cJSON *object, const char *name, struct span text);
+cJSON *json_text(struct span text);
+/* Prints the object on one line, and deletes it. */
+void json_print(cJSON *object);
+
+/* Each reports on standard error, or in JSON on standard output, and returns the exit status. */
+int report_error(const kcache_error *error, bool as_json);
+int report_failure(kcache_code code, bool as_json, const char *format, ...) PRINTF_LIKE(3);
+int report_usage(const char *command, const char *format, ...) PRINTF_LIKE(2);
+
+int command_compile(int argc, char **argv);
+int command_status(int argc, char **argv);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "proto/span.h"
+
+/* Replaces a file all at once, so that a failed write leaves the old one. 0 or -errno. */
+int save_file(const char *path, struct span bytes);
+
+bool is_same_file(const char *a, const char *b);

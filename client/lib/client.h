@@ -1,0 +1,42 @@
+/*
+ * A client is a pool of connections to one daemon. A call takes one for itself, so threads never
+ * wait for each other, and the pool has no lock that a fork could leave held.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "client/lib/error.h"
+#include "proto/channel.h"
+
+enum {
+    POOL_SIZE = 16
+};
+
+struct connection {
+    struct channel channel;
+    uint32_t next_id;
+    pid_t pid;
+    ino_t inode;
+};
+
+struct kcache_client {
+    char *socket_path; /* NULL: this user's own daemon */
+    bool may_start;
+    uint32_t timeout_ms;
+    _Atomic(struct connection *) idle[POOL_SIZE];
+};
+
+/* NULL without memory. */
+kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms);
+
+/* An idle connection of this process, or NULL. */
+struct connection *client_take(kcache_client *client);
+void client_put_back(kcache_client *client, struct connection *connection);
+
+/* A new connection. With `awaits_restart`, a daemon that is not there gets some seconds to return.
+ */
+kcache_error *client_dial(kcache_client *client, bool awaits_restart, uint64_t deadline,
+                          struct connection **connection);
+void connection_free(struct connection *connection);

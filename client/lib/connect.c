@@ -1,0 +1,96 @@
+/* Chooses the daemon that a new client talks to. */
+#include <glob.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "client/lib/deadline.h"
+#include "client/lib/exchange.h"
+#include "client/lib/visible_gpu.h"
+#include "proto/places.h"
+
+/* A socket-activated daemon answers only when the driver has started. */
+enum {
+    IDENTIFY_TIMEOUT_MS = 20 * 1000
+};
+
+static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
+                                 kcache_client **out) {
+    kcache_client *client =
+        client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
+    struct connection *connection = NULL;
+    kcache_error *error =
+        client ? client_dial(client, false, deadline_in(options->timeout_ms), &connection)
+               : error_no_memory();
+    if (error) {
+        kcache_disconnect(client);
+        return error;
+    }
+    client_put_back(client, connection);
+    *out = client;
+    return NULL;
+}
+
+/* An empty `uuid` stands for a process without a GPU, which any daemon can compile for. */
+static bool serves_gpu(kcache_client *client, struct span uuid) {
+    if (uuid.size == 0)
+        return true;
+    CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
+    exchange(client, &errand, 1,
+             deadline_earlier(deadline_in(client->timeout_ms), deadline_in(IDENTIFY_TIMEOUT_MS)));
+    struct span served = span_text(errand.text);
+    return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
+}
+
+static kcache_client *find_system_daemon(const kcache_connect_options *options) {
+    SCOPED_BUFFER(pattern);
+    SCOPED_BUFFER(uuid);
+    const char *directory = environment_value("KCACHE_SYSTEM_DIR");
+    glob_t sockets;
+    buffer_printf(&pattern, "%s/*.sock", directory ? directory : "/run/kcache");
+    if (glob(buffer_text(&pattern), 0, NULL, &sockets) != 0)
+        return NULL;
+    kcache_client *client = NULL;
+    size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
+    for (size_t i = 0; i < count && !client; i++) {
+        kcache_error_free(open_client(sockets.gl_pathv[i], options, &client));
+        if (client && !serves_gpu(client, buffer_span(&uuid))) {
+            kcache_disconnect(client);
+            client = NULL;
+        }
+    }
+    globfree(&sockets);
+    return client;
+}
+
+/* So that a reconnection finds the socket after the process has changed its directory. */
+static const char *made_absolute(const char *path, struct buffer *storage) {
+    struct sockaddr_un address;
+    char *workdir = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    if (workdir)
+        buffer_printf(storage, "%s/%s", workdir, path);
+    free(workdir);
+    return socket_address(buffer_text(storage), &address) ? buffer_text(storage) : path;
+}
+
+kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **client) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    kcache_error *error =
+        given ? read_sized_struct(&options, sizeof options, given, "kcache_connect_options") : NULL;
+    if (error)
+        return error_raise(error);
+    if (!client || (options.flags & ~KCACHE_CONNECT_NO_START))
+        return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
+
+    SCOPED_BUFFER(absolute);
+    const char *path = options.socket_path && *options.socket_path
+                           ? options.socket_path
+                           : environment_value("KCACHE_SOCKET");
+    if (path)
+        return error_raise(open_client(made_absolute(path, &absolute), &options, client));
+    kcache_client *found = find_system_daemon(&options);
+    if (!found)
+        return error_raise(open_client(NULL, &options, client));
+    *client = found;
+    return KCACHE_OK;
+}

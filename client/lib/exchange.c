@@ -1,0 +1,210 @@
+#include "client/lib/exchange.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "client/lib/deadline.h"
+#include "client/lib/files.h"
+#include "client/lib/module.h"
+#include "proto/limits.h"
+
+/* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
+enum {
+    MOST_RECONNECTIONS = 5
+};
+
+struct exchange {
+    struct errand *errands;
+    size_t count;
+    size_t undone;
+    uint64_t deadline;
+
+    struct connection *connection;
+    uint32_t first_id;
+    size_t next_unsent;
+    size_t in_flight;
+};
+
+void errand_free(struct errand *errand) {
+    buffer_free(&errand->payload);
+    kcache_module_free(errand->module);
+    free(errand->text);
+    kcache_error_free(errand->error);
+}
+
+static bool is_done(const struct errand *errand) {
+    return errand->module || errand->text || errand->error;
+}
+
+static void fail_the_rest(struct exchange *exchange, kcache_error *error) {
+    for (size_t i = 0; i < exchange->count; i++) {
+        if (!is_done(&exchange->errands[i]))
+            exchange->errands[i].error = error_copy(error);
+    }
+    exchange->undone = 0;
+    kcache_error_free(error);
+}
+
+static int send_more(struct exchange *exchange) {
+    struct channel *channel = &exchange->connection->channel;
+    for (; exchange->next_unsent < exchange->count &&
+           exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT && channel->out.size < LIMIT_ANSWER_BYTES;
+         exchange->next_unsent++) {
+        const struct errand *errand = &exchange->errands[exchange->next_unsent];
+        if (is_done(errand))
+            continue;
+        int result = channel_queue_encoded(channel, errand->type,
+                                           exchange->first_id + (uint32_t)exchange->next_unsent,
+                                           buffer_span(&errand->payload));
+        if (result < 0)
+            return result;
+        exchange->in_flight++;
+    }
+    return channel_flush(channel);
+}
+
+static int answer_question(struct channel *channel, const struct frame *frame) {
+    SCOPED_BUFFER(files);
+    struct question_message question;
+    if (wire_decode(frame->payload, &question_schema, &question) < 0)
+        return -EBADMSG;
+    files_answer(&question, &files);
+    if (files.failed)
+        return -ENOMEM;
+    return channel_queue(channel, MESSAGE_FILES, frame->id, &files_schema,
+                         &(struct files_message){buffer_span(&files)}, -1);
+}
+
+static kcache_error *read_error(struct span payload) {
+    struct error_message error;
+    if (wire_decode(payload, &error_schema, &error) < 0 || error.code == 0 ||
+        error.code > INT16_MAX)
+        return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed error");
+    return error_with_log((kcache_code)error.code, error.message, error.log);
+}
+
+static void set_text(struct errand *errand, struct span text) {
+    errand->text = strdup(text.data);
+    if (!errand->text)
+        errand->error = error_no_memory();
+}
+
+static int take_reply(struct errand *errand, const struct frame *frame) {
+    struct report_message report;
+    struct identity_message identity;
+    bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
+    if (frame->type == MESSAGE_ERROR)
+        errand->error = read_error(frame->payload);
+    else if (frame->type == MESSAGE_MODULE && wants_module)
+        errand->error = module_from_frame(frame, &errand->module);
+    else if (frame->type == MESSAGE_REPORT && errand->type == MESSAGE_STATUS &&
+             wire_decode(frame->payload, &report_schema, &report) == 0)
+        set_text(errand, report.json);
+    else if (frame->type == MESSAGE_IDENTITY && errand->type == MESSAGE_IDENTIFY &&
+             wire_decode(frame->payload, &identity_schema, &identity) == 0)
+        set_text(errand, identity.gpu_uuid);
+    return is_done(errand) ? 0 : -EBADMSG;
+}
+
+static int take_frame(struct exchange *exchange, const struct frame *frame) {
+    if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
+        fail_the_rest(exchange, read_error(frame->payload));
+        return -ECONNRESET;
+    }
+    size_t index = frame->id - exchange->first_id;
+    if (index >= exchange->next_unsent || is_done(&exchange->errands[index]))
+        return -EBADMSG;
+    if (frame->type == MESSAGE_QUESTION)
+        return answer_question(&exchange->connection->channel, frame);
+    int result = take_reply(&exchange->errands[index], frame);
+    if (result == 0) {
+        exchange->in_flight--;
+        exchange->undone--;
+    }
+    return result;
+}
+
+static int receive_some(struct exchange *exchange) {
+    struct channel *channel = &exchange->connection->channel;
+    bool has_more = channel_unsent(channel) > 0 || (exchange->next_unsent < exchange->count &&
+                                                    exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT);
+    struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
+    int remaining_ms = deadline_remaining_ms(exchange->deadline);
+    if (remaining_ms == 0)
+        return -ETIMEDOUT;
+    if (poll(&watch, 1, remaining_ms) < 0)
+        return errno == EINTR ? 0 : -errno;
+    int result = watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
+    for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
+        result = take_frame(exchange, &frame);
+        fd_close(&frame.fd);
+    }
+    return result;
+}
+
+/* 0 when all are done, or -errno when the connection is of no more use. */
+static int use_connection(struct exchange *exchange) {
+    struct connection *connection = exchange->connection;
+    if (exchange->count > UINT32_MAX - connection->next_id)
+        connection->next_id = 1;
+    exchange->first_id = connection->next_id;
+    connection->next_id += (uint32_t)exchange->count;
+    exchange->next_unsent = exchange->in_flight = 0;
+    int result = 0;
+    while (result == 0 && exchange->undone > 0) {
+        result = send_more(exchange);
+        if (result == 0 || result == -EPIPE) /* the daemon may have said why it hung up */
+            result = receive_some(exchange);
+    }
+    return result;
+}
+
+/* NULL if another connection is worth a try. */
+static kcache_error *judge_break(const kcache_client *client, int result, unsigned reconnections) {
+    switch (-result) {
+    case ETIMEDOUT:
+        return error_new(KCACHE_ERROR_TIMEOUT,
+                         "the daemon did not answer within the client's time-out of %u ms",
+                         client->timeout_ms);
+    case ENOMEM:
+        return error_no_memory();
+    case EMFILE:
+        return error_new(KCACHE_ERROR_MEMORY, "this process is out of file descriptors");
+    case EPROTONOSUPPORT:
+    case EBADMSG:
+    case EMSGSIZE:
+        return error_new(KCACHE_ERROR_PROTOCOL,
+                         "what listens on the socket does not speak kcache's protocol version %d; "
+                         "check the socket's path, or upgrade libkcache",
+                         PROTOCOL_VERSION);
+    default:
+        return reconnections < MOST_RECONNECTIONS
+                   ? NULL
+                   : error_new(KCACHE_ERROR_NO_DAEMON,
+                               "the daemon keeps hanging up (%s); see its log", strerror(-result));
+    }
+}
+
+void exchange(kcache_client *client, struct errand *errands, size_t count, uint64_t deadline) {
+    struct exchange exchange = {.errands = errands, .count = count, .deadline = deadline};
+    for (size_t i = 0; i < count; i++)
+        exchange.undone += !is_done(&errands[i]);
+    exchange.connection = client_take(client);
+
+    for (unsigned reconnections = 0; exchange.undone > 0; reconnections++) {
+        size_t undone_before = exchange.undone;
+        kcache_error *error =
+            exchange.connection ? NULL : client_dial(client, true, deadline, &exchange.connection);
+        int result = error ? 0 : use_connection(&exchange);
+        if (result < 0) {
+            connection_free(exchange.connection);
+            exchange.connection = NULL;
+            reconnections = exchange.undone < undone_before ? 0 : reconnections;
+            error = judge_break(client, result, reconnections);
+        }
+        if (error)
+            fail_the_rest(&exchange, error);
+    }
+    client_put_back(client, exchange.connection);
+}

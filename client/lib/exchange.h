@@ -1,0 +1,20 @@
+/* Sends requests, answers the daemon's questions, and collects the replies, across restarts. */
+#pragma once
+
+#include "client/lib/client.h"
+#include "proto/messages.h"
+
+/* One request. When it is done, exactly one of the last three is set. */
+struct errand {
+    enum message_type type;
+    struct buffer payload;
+
+    kcache_module *module;
+    char *text;
+    kcache_error *error;
+};
+
+void errand_free(struct errand *errand);
+
+/* Returns when every errand is done. Those that are done already are not sent. */
+void exchange(kcache_client *client, struct errand *errands, size_t count, uint64_t deadline);

@@ -1,0 +1,157 @@
+#include "client/lib/module.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "proto/text.h"
+
+static kcache_error *malformed(void) {
+    return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed module");
+}
+
+static kcache_error *read_kernels(kcache_module *module) {
+    struct kernel_record record;
+    size_t param_count = 0;
+    struct span rest = module->body.kernels;
+    for (; wire_list_next_message(&rest, &kernel_schema, &record); module->kernel_count++)
+        param_count += wire_list_count(record.params);
+    if (rest.size > 0)
+        return malformed();
+    module->kernels = malloc(module->kernel_count * sizeof(kcache_kernel) +
+                             param_count * sizeof(kcache_param) + 1);
+    if (!module->kernels)
+        return error_no_memory();
+
+    kcache_kernel *kernel = module->kernels;
+    kcache_param *next_param = (kcache_param *)(kernel + module->kernel_count);
+    for (rest = module->body.kernels; wire_list_next_message(&rest, &kernel_schema, &record);
+         kernel++) {
+        *kernel = (kcache_kernel){.name = record.name.data,
+                                  .symbol = record.symbol.data,
+                                  .signature = record.signature.data,
+                                  .params = next_param,
+                                  .max_threads = (uint32_t)record.max_threads,
+                                  .registers = (uint32_t)record.registers,
+                                  .shared_bytes = (uint32_t)record.shared_bytes,
+                                  .local_bytes = (uint32_t)record.local_bytes};
+        for (struct param_record param;
+             wire_list_next_message(&record.params, &param_schema, &param); kernel->param_count++)
+            *next_param++ = (kcache_param){(uint32_t)param.offset, (uint32_t)param.size};
+    }
+    return NULL;
+}
+
+static kcache_error *map_body(kcache_module *module, int fd) {
+    struct stat status;
+    if (fstat(fd, &status) < 0 || status.st_size <= 0)
+        return malformed();
+    void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (mapping == MAP_FAILED)
+        return error_no_memory();
+    module->bytes = span_of(mapping, (size_t)status.st_size);
+    module->is_mapped = true;
+    return NULL;
+}
+
+kcache_error *module_from_frame(const struct frame *frame, kcache_module **out) {
+    struct module_message message;
+    if (wire_decode(frame->payload, &module_schema, &message) < 0 ||
+        message.id.size != MODULE_ID_BYTES)
+        return malformed();
+    kcache_module *module = malloc(sizeof *module + message.body.size);
+    if (!module)
+        return error_no_memory();
+    *module = (kcache_module){.references = 1,
+                              .origin = (kcache_origin)message.origin,
+                              .compile_us = message.compile_us,
+                              .bytes = span_of(module + 1, message.body.size)};
+    memcpy(module + 1, message.body.data, message.body.size);
+    text_write_hex(module->id, message.id);
+
+    kcache_error *error = frame->fd >= 0 ? map_body(module, frame->fd) : NULL;
+    if (!error && wire_decode(module->bytes, &module_body_schema, &module->body) < 0)
+        error = malformed();
+    if (!error)
+        error = read_kernels(module);
+    if (error)
+        kcache_module_free(module);
+    else
+        *out = module;
+    return error;
+}
+
+kcache_module *module_ref(const kcache_module *module) {
+    kcache_module *shared = (kcache_module *)module;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
+void kcache_module_free(kcache_module *module) {
+    if (!module || atomic_fetch_sub(&module->references, 1) > 1)
+        return;
+    if (module->is_mapped)
+        munmap((void *)module->bytes.data, module->bytes.size);
+    free(module->kernels);
+    free(module);
+}
+
+const char *kcache_module_id(const kcache_module *module) {
+    return module->id;
+}
+
+const char *kcache_module_arch(const kcache_module *module) {
+    return module->body.arch.data;
+}
+
+kcache_origin kcache_module_origin(const kcache_module *module) {
+    return module->origin;
+}
+
+const char *kcache_origin_name(kcache_origin origin) {
+    static const char *const names[] = {"unknown", "compiled", "joined",
+                                        "memory",  "disk",     "remote"};
+    return names[(size_t)origin < COUNT_OF(names) ? origin : 0];
+}
+
+double kcache_module_compile_seconds(const kcache_module *module) {
+    return (double)module->compile_us / 1e6;
+}
+
+const void *kcache_module_output(const kcache_module *module, kcache_output output, size_t *size) {
+    const struct module_body *body = &module->body;
+    struct span outputs[] = {
+        [KCACHE_OUTPUT_IMAGE] = body->cubin.size ? body->cubin
+                                : body->ptx.size ? body->ptx
+                                                 : body->ltoir,
+        [KCACHE_OUTPUT_CUBIN] = body->cubin,
+        [KCACHE_OUTPUT_PTX] = body->ptx,
+        [KCACHE_OUTPUT_LTOIR] = body->ltoir,
+    };
+    struct span chosen = (size_t)output < COUNT_OF(outputs) ? outputs[output] : span_text("");
+    if (size)
+        *size = chosen.size;
+    return chosen.size ? chosen.data : NULL;
+}
+
+const char *kcache_module_log(const kcache_module *module, size_t *size) {
+    if (size)
+        *size = module->body.log.size;
+    return module->body.log.data;
+}
+
+const char *kcache_module_option(const kcache_module *module, size_t index) {
+    wire_for_each (option, module->body.options) {
+        if (index-- == 0)
+            return option.data;
+    }
+    return NULL;
+}
+
+size_t kcache_module_kernel_count(const kcache_module *module) {
+    return module->kernel_count;
+}
+
+const kcache_kernel *kcache_module_kernel(const kcache_module *module, size_t index) {
+    return index < module->kernel_count ? &module->kernels[index] : NULL;
+}

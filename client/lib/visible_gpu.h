@@ -1,0 +1,16 @@
+/* Which GPU CUDA would call device 0 in this process, found without starting CUDA. */
+#pragma once
+
+#include "proto/buffer.h"
+
+enum visible_gpu {
+    GPU_NONE,
+    GPU_KNOWN,
+    GPU_UNSURE
+};
+
+/*
+ * For GPU_KNOWN, appends its UUID or the start of it, without "GPU-". /proc and /dev are sought
+ * beneath `root`, which is "" but for tests.
+ */
+enum visible_gpu visible_gpu(const char *root, struct buffer *uuid);

@@ -1,0 +1,144 @@
+project(
+    'kcache',
+    'c',
+    version: '0.1.0',
+    meson_version: '>= 0.61',
+    default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+prefix = get_option('prefix')
+bindir = prefix / get_option('bindir')
+libdir = prefix / get_option('libdir')
+helpers_dir = prefix / get_option('libexecdir') / 'kcache'
+
+# Programs find each other by relative paths first, so that an installed tree can be moved.
+relative_path = [find_program('realpath'), '--no-symlinks', '--canonicalize-missing', '--relative-to']
+helpers_from_bindir = run_command(relative_path, bindir, helpers_dir, check: true).stdout().strip()
+bindir_from_libdir = run_command(relative_path, libdir, bindir, check: true).stdout().strip()
+
+add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DKCACHE_RELEASE="@0@"'.format(meson.project_version()),
+    '-DKCACHE_BINDIR="@0@"'.format(bindir),
+    '-DKCACHE_BINDIR_FROM_LIBDIR="@0@"'.format(bindir_from_libdir),
+    '-DKCACHE_HELPERS_DIR="@0@"'.format(helpers_dir),
+    '-DKCACHE_HELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
+    '-fvisibility=hidden',
+    '-Wshadow',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    language: 'c',
+)
+root = include_directories('.')
+public = include_directories('client/include')
+
+libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
+cjson = dependency('libcjson', include_type: 'system')
+xxhash = dependency('libxxhash')
+daemon_dependencies = [
+    libc_parts,
+    cjson,
+    xxhash,
+    dependency('libuv'),
+    dependency('sqlite3'),
+    dependency('libsodium'),
+    dependency('libzstd'),
+]
+demangler = cc.find_library('stdc++')
+
+# Each folder lists its sources. The targets stand here, so that the programs are built side by
+# side and work from the build folder.
+subdir('proto')
+subdir('daemon')
+subdir('client')
+
+proto = static_library('proto', proto_sources, include_directories: root, pic: true)
+
+daemon_parts = static_library(
+    'daemon',
+    base_sources + daemon_sources,
+    dependencies: daemon_dependencies,
+    link_with: proto,
+)
+kcached = executable(
+    'kcached',
+    'daemon/main.c',
+    dependencies: daemon_dependencies,
+    link_with: daemon_parts,
+    install: true,
+)
+
+# AddressSanitizer needs the allocator and the address space that this program confines.
+compiler_sanitizer = get_option('b_sanitize').contains('undefined') ? 'undefined' : 'none'
+kcached_compile = executable(
+    'kcached-compile',
+    proto_sources + base_sources + symbol_sources + compiler_sources,
+    c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'], # both rename the functions that it defines
+    dependencies: [libc_parts, xxhash, demangler, dependency('libseccomp')],
+    export_dynamic: true,
+    override_options: ['b_sanitize=' + compiler_sanitizer, 'b_lto=false'],
+    install: true,
+    install_dir: helpers_dir,
+)
+kcached_probe = executable(
+    'kcached-probe',
+    'daemon/executor/probe.c',
+    dependencies: libc_parts,
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: helpers_dir,
+)
+
+library_parts = static_library(
+    'client',
+    library_sources + proto_sources,
+    include_directories: public,
+    dependencies: libc_parts,
+    override_options: ['b_lto=false'],
+    pic: true,
+)
+version_script = meson.current_source_dir() / 'client/lib/libkcache.map'
+libkcache = shared_library(
+    'kcache',
+    link_whole: library_parts,
+    dependencies: libc_parts,
+    # Threads that have had an error run a destructor of the library's when they exit.
+    link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
+    link_depends: version_script,
+    version: meson.project_version(),
+    install: true,
+)
+libkcache_static = custom_target(
+    'libkcache-static',
+    input: library_parts,
+    output: 'libkcache.a',
+    command: [
+        find_program('client/lib/make-archive'),
+        find_program('ld'),
+        find_program('objcopy'),
+        find_program('ar'),
+        '@INPUT@',
+        '@OUTPUT@',
+    ],
+    build_by_default: true,
+    install: true,
+    install_dir: libdir,
+)
+install_headers('client/include/kcache.h')
+import('pkgconfig').generate(
+    name: 'kcache',
+    description: 'Compile CUDA kernels once per machine, then load and launch them',
+    libraries: ['-L${libdir}', '-lkcache'],
+    libraries_private: ['-pthread', '-ldl'],
+)
+
+kcache = executable(
+    'kcache',
+    cli_sources,
+    include_directories: public,
+    dependencies: [libc_parts, cjson],
+    link_with: library_parts,
+    install: true,
+)
