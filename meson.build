@@ -47,6 +47,8 @@ daemon_dependencies = [
     dependency('libzstd'),
 ]
 demangler = cc.find_library('stdc++')
+seccomp = dependency('libseccomp')
+is_address_sanitized = get_option('b_sanitize').contains('address')
 
 # Each folder lists its sources. The targets stand here, so that the programs are built side by
 # side and work from the build folder.
@@ -76,7 +78,7 @@ kcached_compile = executable(
     'kcached-compile',
     proto_sources + base_sources + symbol_sources + compiler_sources,
     c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'], # both rename the functions that it defines
-    dependencies: [libc_parts, xxhash, demangler, dependency('libseccomp')],
+    dependencies: [libc_parts, xxhash, demangler, seccomp],
     export_dynamic: true,
     override_options: ['b_sanitize=' + compiler_sanitizer, 'b_lto=false'],
     install: true,
@@ -142,3 +144,24 @@ kcache = executable(
     link_with: library_parts,
     install: true,
 )
+
+cuda_dir = get_option('toolkit_dir')
+driver = cc.find_library('cuda', dirs: cuda_dir / 'lib64/stubs', required: false)
+if driver.found() and import('fs').is_file(cuda_dir / 'include/cuda.h')
+    executable(
+        'saxpy-example',
+        'client/examples/saxpy.c',
+        c_args: ['-isystem', cuda_dir / 'include'],
+        include_directories: public,
+        # By name: with its path, the program would also look for the stub when it runs.
+        link_args: ['-L' + cuda_dir / 'lib64/stubs', '-lcuda'],
+        link_with: libkcache,
+    )
+endif
+
+subdir('systemd')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+    subdir('tests')
+endif

@@ -60,6 +60,14 @@ static struct phrase size_at(const cJSON *object, const char *name) {
     return phrase;
 }
 
+static struct phrase count_at(const cJSON *object, const char *name, const char *one,
+                              const char *many) {
+    struct phrase phrase;
+    double count = number_at(object, name);
+    snprintf(phrase.text, sizeof phrase.text, "%.0f %s", count, count == 1 ? one : many);
+    return phrase;
+}
+
 static void print_setup(const cJSON *status) {
     const cJSON *gpu = cJSON_GetObjectItem(status, "gpu");
     const cJSON *toolkit = cJSON_GetObjectItem(status, "toolkit");
@@ -79,19 +87,20 @@ static void print_setup(const cJSON *status) {
 }
 
 static void print_use(const cJSON *status) {
-    print_row("Hit rate", "%.1f%% of %.0f requests (%.0f memory, %.0f disk, %.0f joined)",
-              number_at(status, "hit_rate") * 100, number_at(status, "requests"),
+    print_row("Hit rate", "%.1f%% of %s (%.0f memory, %.0f disk, %.0f joined)",
+              number_at(status, "hit_rate") * 100,
+              count_at(status, "requests", "request", "requests").text,
               number_at(status, "memory_hits"), number_at(status, "disk_hits"),
               number_at(status, "joined_hits"));
-    print_row("Compiles", "%.0f run; %.0f requests failed", number_at(status, "compiles"),
-              number_at(status, "failures"));
+    print_row("Compiles", "%.0f run; %s failed", number_at(status, "compiles"),
+              count_at(status, "failures", "request", "requests").text);
     print_row("Saved", "%s of compile time", duration_at(status, "saved_seconds").text);
-    print_row("Store", "%.0f entries, %s of %s, in %s", number_at(status, "entries"),
+    print_row("Store", "%s, %s of %s, in %s", count_at(status, "entries", "entry", "entries").text,
               size_at(status, "bytes").text, size_at(status, "max_bytes").text,
               text_at(status, "cache_dir", "?"));
     if (text_at(status, "store_problem", NULL))
         print_row("Warning", "%s", text_at(status, "store_problem", NULL));
-    print_row("Memory", "%.0f entries, %s", number_at(status, "memory_entries"),
+    print_row("Memory", "%s, %s", count_at(status, "memory_entries", "entry", "entries").text,
               size_at(status, "memory_bytes").text);
 }
 
@@ -99,7 +108,8 @@ static void print_running(const cJSON *status) {
     const cJSON *running = cJSON_GetObjectItem(status, "running");
     int count = cJSON_GetArraySize(running);
     if (count == 0)
-        print_row("Running", "nothing (%.0f compile slots)", number_at(status, "jobs"));
+        print_row("Running", "nothing (%s)",
+                  count_at(status, "jobs", "compile slot", "compile slots").text);
     for (int i = 0; i < count && i < MOST_COMPILES_SHOWN; i++) {
         const cJSON *compile = cJSON_GetArrayItem(running, i);
         print_row(i == 0 ? "Running" : "", "%s (%s): %s for %s, %.0f asking",

@@ -262,8 +262,7 @@ static void on_worker_exit(void *owner, int status) {
              "profile that allow seccomp filters");
     else
         fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
-             "the compiler quit with status %d and no result; an option such as -Xptxas=--help "
-             "does that",
+             "the compiler quit with status %d and no result; check the options",
              WEXITSTATUS(status));
 }
 

@@ -1,0 +1,107 @@
+#!/bin/bash
+# install_test.sh BUILD_DIR SOURCE_DIR
+# Installs the build somewhere else than its prefix, and uses it from there as a user would.
+set -euo pipefail
+build=$1 source=$2
+scratch=$(mktemp -d /tmp/kcache-test-XXXXXX)
+export XDG_RUNTIME_DIR=$scratch XDG_CACHE_HOME=$scratch KCACHE_SYSTEM_DIR=$scratch/none
+unset KCACHE_SOCKET KCACHE_DAEMON
+
+DESTDIR=$scratch/root meson install -C "$build" --no-rebuild --quiet
+installed() { find "$scratch/root" -name "$1" ! -type d -print -quit; }
+kcache=$(installed kcache)
+libdir=$(dirname "$(installed libkcache.a)")
+
+stop_daemon() {
+    local pid
+    pid=$("$kcache" status --json | sed -n 's/.*"pid":\([0-9]*\).*/\1/p') || return 0
+    kill "$pid"
+    while [[ -e /proc/$pid/exe ]]; do sleep 0.02; done
+}
+trap 'stop_daemon; rm -rf "$scratch"' EXIT
+
+package() {
+    PKG_CONFIG_SYSROOT_DIR=$scratch/root PKG_CONFIG_LIBDIR=$libdir/pkgconfig pkg-config "$@" kcache
+}
+
+# The program has a buffer_free of its own, as libkcache has inside.
+build_and_run() {
+    cat >"$scratch/user.c" <<'PROGRAM'
+#include <kcache.h>
+#include <stdio.h>
+#ifdef __cplusplus
+extern "C"
+#endif
+int buffer_free(void) { return 0; }
+int main(void) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    kcache_launch_config config = KCACHE_LAUNCH_CONFIG_INIT;
+    kcache_request request = KCACHE_REQUEST_INIT;
+    kcache_client *client;
+    kcache_module *module;
+    request.source = "__global__ void hello() {}";
+    request.arch = "sm_90";
+    if (kcache_connect(&options, &client) || kcache_compile(client, &request, &module))
+        return puts(kcache_last_error()->message);
+    puts(kcache_module_kernel(module, config.shared_bytes)->name);
+    return buffer_free();
+}
+PROGRAM
+    "$@" -Wall -Wextra -Werror -pedantic -o "$scratch/user"
+    [[ $(LD_LIBRARY_PATH=$libdir "$scratch/user") == hello ]]
+}
+
+a_c_program_builds_by_pkg_config_and_starts_the_daemon() {
+    read -ra flags <<<"$(package --cflags --libs)"
+    build_and_run cc -std=c99 "$scratch/user.c" "${flags[@]}"
+}
+
+a_cxx_program_links_the_static_library() {
+    read -ra flags <<<"$(package --static --cflags --libs)"
+    build_and_run c++ -std=c++11 -x c++ "$scratch/user.c" "${flags[@]/#-lkcache/-l:libkcache.a}"
+    [[ $(readelf -d "$scratch/user") != *libkcache* ]]
+}
+
+the_installed_cli_compiles() {
+    stop_daemon
+    [[ $("$kcache" compile "$source/tests/cases/saxpy.cu" --arch sm_90) == *"kernel  saxpy"* ]]
+}
+
+the_libraries_export_the_header_and_need_libc_alone() {
+    declared=$(grep -o 'kcache_[a-z_]*(' "$(installed kcache.h)" | tr -d '(' | sort -u)
+    [[ $(nm -D --defined-only "$libdir/libkcache.so" | sed -n 's/.* T \(.*\)@@KCACHE_.*/\1/p' | sort) == "$declared" ]]
+    [[ $(nm -g --defined-only "$libdir/libkcache.a" | awk 'NF == 3 {print $3}' | sort) == "$declared" ]]
+    [[ $(readelf -d "$libdir/libkcache.so" | grep NEEDED | grep -cv 'libc\.so\|ld-linux') == 0 ]]
+}
+
+the_library_has_no_way_to_print_or_exit() {
+    local banned=' (_?exit|abort|puts|perror|(__)?v?[fd]?printf(_chk)?|stdout|stderr|signal|sigaction)@'
+    [[ $(nm -D --undefined-only "$libdir/libkcache.so" | grep -cE "$banned") == 0 ]]
+}
+
+the_units_pass_systemds_checks() {
+    mkdir "$scratch/units"
+    cp "$(installed 'kcached@.socket')" "$scratch/units"
+    sed "s|^ExecStart=|&$scratch/root|" "$(installed 'kcached@.service')" >"$scratch/units/kcached@.service"
+    complaints=$(systemd-analyze verify --man=no "$scratch"/units/kcached@{0.service,0.socket} 2>&1)
+    echo "$complaints"
+    [[ $complaints != *kcached* ]]
+}
+
+# In cmocka's words, so that one count serves all suites.
+failures=0
+for test in a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
+    the_installed_cli_compiles the_libraries_export_the_header_and_need_libc_alone \
+    the_library_has_no_way_to_print_or_exit the_units_pass_systemds_checks; do
+    if [[ $test == *systemd* ]] && ! command -v systemd-analyze >/dev/null; then
+        echo "[  SKIPPED ] $test"
+        continue
+    fi
+    echo "[ RUN      ] $test"
+    set +e
+    (set -e && trap - EXIT; "$test")
+    status=$?
+    set -e
+    if ((status == 0)); then echo "[       OK ] $test"; else echo "[  FAILED  ] $test" && failures=1; fi
+done
+exit "$failures"

@@ -1,0 +1,149 @@
+/* Finding the toolkit, and noticing when it changes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/support/reference.h"
+
+static const char source[] = "#include <mark.h>\n__global__ void k(int *p) { *p = MARK; }\n";
+
+static const char *real_library(void) {
+    struct daemon *daemon = daemon_start("finder", NULL);
+    const cJSON *toolkit = cJSON_GetObjectItem(status_of(daemon->client), "toolkit");
+    daemon_stop(daemon);
+    return json_string(toolkit, "library");
+}
+
+/* A toolkit with the real NVRTC, and one header. */
+static void make_toolkit(const char *library, const char *lib_dir, const char *include_dir,
+                         int mark) {
+    write_text(text("%s/mark.h", include_dir), text("#define MARK %d\n", mark));
+    const char *script = "mkdir -p \"$2\" && ln -s \"${1%/*}\"/libnvrtc*.so.* \"$2\"";
+    assert_int_equal(run(WORDS("sh", "-c", script, "sh", library, lib_dir))->status, 0);
+}
+
+static void assert_mark(const struct daemon *daemon, const char *mark, const char *origin) {
+    const kcache_module *module = compile_like_nvrtc(daemon, request_for(source, NULL));
+    assert_contains(output_of(module, KCACHE_OUTPUT_PTX).data, mark);
+    assert_origin(module, origin);
+}
+
+TEST(every_layout_is_understood) {
+#define SITE "/lib/python3.12/site-packages/nvidia"
+    const struct {
+        const char *root, *lib_dir, *include_dir;
+    } layouts[] = {
+        {"installer", "installer/lib64", "installer/include"},
+        {"a [b] é*", "a [b] é*/lib64", "a [b] é*/include/cccl"},
+        {"conda", "conda/lib", "conda/targets/x86_64-linux/include"},
+        {"venv13", "venv13" SITE "/cu13/lib", "venv13" SITE "/cu13/include"},
+        {"venv12", "venv12" SITE "/cuda_nvrtc/lib", "venv12" SITE "/cuda_cccl/include"},
+        {"target", "target/nvidia/cu13/lib", "target/nvidia/cu13/include"},
+    };
+    const char *library = real_library();
+    write_text("conda/include/mark.h", "#error another package's header\n");
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        make_toolkit(library, layouts[i].lib_dir, layouts[i].include_dir, 7000 + (int)i);
+        struct daemon *daemon = daemon_start("a", WORDS("--toolkit", layouts[i].root));
+        assert_mark(daemon, text("700%zu", i), "compiled");
+        daemon_stop(daemon);
+    }
+}
+
+TEST(cuda_home_is_used_unless_the_flag_says_otherwise) {
+    const char *library = real_library();
+    make_toolkit(library, "home/lib64", "home/include", 7001);
+    make_toolkit(library, "flag/lib64", "flag/include", 7002);
+    setenv("CUDA_HOME", scratch_path("home"), 1);
+    assert_mark(daemon_start("a", NULL), "7001", "compiled");
+    assert_mark(daemon_start("b", WORDS("--toolkit", "flag")), "7002", "compiled");
+}
+
+TEST(a_changed_toolkit_gives_no_old_output) {
+    const char *library = real_library();
+    make_toolkit(library, "one/lib64", "one/include", 7001);
+    make_toolkit(library, "two/lib64", "two/include", 7003);
+    assert_int_equal(symlink("one", "cuda"), 0);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    assert_mark(daemon, "7001", "compiled");
+    write_text("one/include/mark.h", "#define MARK 7002\n");
+    assert_mark(daemon, "7002", "compiled");
+    assert_true(symlink("two", "next") == 0 && rename("next", "cuda") == 0);
+    assert_mark(daemon, "7003", "compiled");
+
+    daemon_stop(daemon);
+    write_text("two/include/mark.h", "#define MARK 7001\n");
+    assert_mark(daemon_start("a", WORDS("--toolkit", "cuda")), "7001", "disk");
+}
+
+TEST(a_change_that_gives_no_event_is_caught_when_the_header_is_read) {
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
+    assert_int_equal(link("cuda/include/mark.h", "elsewhere.h"), 0);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    write_text("elsewhere.h", "#define MARK 7002\n");
+    assert_mark(daemon, "7002", "compiled");
+}
+
+TEST(links_are_followed_only_within_the_toolkit) {
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
+    write_text("outside/secret.h", "#error hush\n");
+    assert_true(symlink("mark.h", "cuda/include/inside.h") == 0 &&
+                symlink(".", "cuda/include/cycle") == 0 &&
+                symlink("../../outside/secret.h", "cuda/include/file.h") == 0 &&
+                symlink("../../outside", "cuda/include/folder") == 0);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    compile_like_nvrtc(daemon, request_for("#include <inside.h>\n__device__ int m = MARK;", NULL));
+    for (const char *const *name = WORDS("file.h", "folder/secret.h", "../../outside/secret.h");
+         *name; name++) {
+        kcache_request request = request_for(text("#include <%s>", *name), NULL);
+        const kcache_error *error = must_fail(daemon->client, request, KCACHE_ERROR_COMPILE);
+        assert_contains(error->message, "open source file");
+        assert_lacks(error->log, "hush");
+    }
+}
+
+TEST(a_folder_that_the_request_names_is_the_clients) {
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
+    write_text("outside.h", "#define OWN 7002\n");
+    assert_int_equal(symlink("../../outside.h", "cuda/include/own.h"), 0);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    /* Only the client follows that link. */
+    kcache_request request = request_for("#include <own.h>\n__device__ int m = OWN;",
+                                         WORDS(text("-I%s", scratch_path("cuda/include"))));
+    compile_like_nvrtc(daemon, request);
+    write_text("outside.h", "#define OWN 7003\n");
+    assert_origin(compile_like_nvrtc(daemon, request), "compiled");
+
+    /* The daemon's own folders are still sought after it. */
+    compile_like_nvrtc(daemon, request_for(source, WORDS(text("-I%s", scratch_path("cuda")))));
+}
+
+TEST(a_broken_toolkit_is_explained_until_it_is_mended) {
+    const char *library = real_library();
+    const struct process *refused = run(WORDS(built("kcached"), "--toolkit", "absent"));
+    assert_int_equal(refused->status, 1);
+    assert_contains(refused->err, "there is no libnvrtc in");
+
+    write_text("cuda/lib64/libnvrtc.so.13", "not a library");
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    const kcache_error *error =
+        must_fail(daemon->client, request_for(source, NULL), KCACHE_ERROR_TOOLKIT);
+    assert_contains(error->message, "cannot load NVRTC");
+    assert_contains(json_string(status_of(daemon->client), "toolkit_problem"), "cannot load NVRTC");
+    unlink("cuda/lib64/libnvrtc.so.13");
+    make_toolkit(library, "cuda/lib64", "cuda/include", 7001);
+    assert_mark(daemon, "7001", "compiled");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(every_layout_is_understood),
+        SCRATCH_TEST(cuda_home_is_used_unless_the_flag_says_otherwise),
+        SCRATCH_TEST(a_changed_toolkit_gives_no_old_output),
+        SCRATCH_TEST(a_change_that_gives_no_event_is_caught_when_the_header_is_read),
+        SCRATCH_TEST(links_are_followed_only_within_the_toolkit),
+        SCRATCH_TEST(a_folder_that_the_request_names_is_the_clients),
+        SCRATCH_TEST(a_broken_toolkit_is_explained_until_it_is_mended),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,89 @@
+subdir('fake_driver')
+
+plain_nvrtc = executable(
+    'plain-nvrtc',
+    ['support/plain_nvrtc.c', 'support/plain_nvrtc_main.c', proto_sources],
+    include_directories: root,
+    dependencies: libc_parts,
+    override_options: ['b_sanitize=none'],
+)
+
+test_includes = [root, public]
+support = declare_dependency(
+    link_with: [
+        static_library(
+            'support',
+            ['support/daemon.c', 'support/raw_client.c', 'support/reference.c', 'support/scratch.c'],
+            c_args: '-DTEST_CASES_DIR="@0@"'.format(meson.current_source_dir() / 'cases'),
+            include_directories: test_includes,
+            dependencies: [cmocka, cjson],
+        ),
+        library_parts,
+    ],
+    include_directories: test_includes,
+    dependencies: [cmocka, cjson, libc_parts],
+)
+programs = [kcached, kcached_compile, kcached_probe, kcache, plain_nvrtc, fake_driver]
+
+
+integration = [
+    'cli',
+    'compile',
+    'headers',
+    'library',
+    'limits',
+    'protocol',
+    'sharing',
+    'startup',
+    'store',
+    'toolkit',
+    'users',
+]
+foreach name : integration
+    program = executable(
+        name + '-test',
+        'integration' / name + '_test.c',
+        dependencies: [support, dependency('sqlite3')],
+    )
+    test(name, program, suite: 'integration', depends: programs, timeout: 600)
+endforeach
+
+# Each with the sources and the libraries that it needs beyond the daemon's and the library's.
+units = {
+    'cache': [[], []],
+    'client': [[], []],
+    'proto': [[], []],
+    'symbols': [symbol_sources, demangler],
+}
+if not is_address_sanitized
+    units += {'sandbox': [files('../daemon/compiler/sandbox.c'), seccomp]}
+endif
+foreach name, extras : units
+    program = executable(
+        name + '-test',
+        ['unit' / name + '_test.c', extras[0]],
+        dependencies: [support, daemon_dependencies, extras[1]],
+        link_with: daemon_parts,
+    )
+    test(name, program, suite: 'unit', depends: programs, timeout: 120)
+endforeach
+
+# A sanitized library serves only sanitized programs, and the driver fails in those.
+if not is_address_sanitized
+    test(
+        'install',
+        find_program('integration/install_test.sh'),
+        args: [meson.project_build_root(), meson.project_source_root()],
+        suite: 'integration',
+        depends: [programs, libkcache_static, libkcache],
+        timeout: 120,
+    )
+    test(
+        'gpu',
+        executable('gpu-test', 'gpu/gpu_test.c', dependencies: support),
+        suite: 'gpu',
+        depends: programs,
+        timeout: 600,
+    )
+    executable('bench', ['bench/bench.c', 'support/plain_nvrtc.c'], dependencies: support)
+endif

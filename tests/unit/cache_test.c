@@ -1,0 +1,141 @@
+/* The parts that decide what a hit is, without a compiler. */
+#include "daemon/base/path.h"
+#include "daemon/cache/arch.h"
+#include "daemon/cache/memory.h"
+#include "daemon/cache/request.h"
+#include "daemon/store/records.h"
+#include "tests/support/scratch.h"
+
+static void release_entry(void *entry) {
+    entry_unref(entry);
+}
+
+/* Every one has the same key, as if an attacker had collided them. */
+static struct entry *colliding_entry(const char *request, const char *body) {
+    struct entry *entry =
+        entry_new(ENTRY_MODULE, span_text(request), span_text(""), span_text(body));
+    entry->key = key_of(span_text("one key"));
+    entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
+    return at_end(release_entry, entry);
+}
+
+static void assert_only(struct entries *found, const char *body) {
+    struct entry *entry = at_end(release_entry, entries_pop(found));
+    require(entry);
+    assert_span_is(entry->body, body);
+    assert_null(entries_pop(found));
+    entries_free(found);
+}
+
+TEST(a_key_collision_serves_no_wrong_entry) {
+    struct entry *honest = colliding_entry("honest", "right"),
+                 *forged = colliding_entry("forged", "wrong");
+    struct memory_cache memory;
+    struct database database = {0};
+    struct entries found = {0};
+    SCOPED_BUFFER(damaged);
+    memory_init(&memory, 1 << 20);
+    memory_keep(&memory, honest);
+    memory_keep(&memory, forged);
+    memory_find(&memory, honest->key, honest->request, &found);
+    assert_only(&found, "right");
+    memory_clear(&memory);
+
+    assert_true(database_open(&database, "."));
+    records_put(&database, honest, 1, 1 << 20);
+    records_put(&database, forged, 2, 1 << 20);
+    records_find(&database, honest->key, honest->request, span_text(""), &found, &damaged);
+    assert_only(&found, "right");
+    assert_int_equal(records_totals(&database).entries, 2);
+    database_close(&database);
+}
+
+TEST(a_map_agrees_with_an_array) {
+    enum {
+        KEYS = 500
+    };
+    static struct {
+        struct map_node node;
+        uint32_t key;
+        bool is_in;
+    } items[KEYS];
+    struct map map = {0};
+    uint64_t seed = 4;
+    for (int round = 0; round < 20000; round++) {
+        uint32_t key = random_below(&seed, KEYS);
+        assert_ptr_equal(map_find(&map, span_of(&key, sizeof key)),
+                         items[key].is_in ? &items[key].node : NULL);
+        items[key].key = key;
+        if (items[key].is_in)
+            map_remove(&map, &items[key].node);
+        else
+            map_insert(&map, &items[key].node, span_of(&items[key].key, sizeof key));
+        items[key].is_in = !items[key].is_in;
+    }
+    map_clear(&map, NULL);
+}
+
+TEST(paths_are_normalized_as_text) {
+    const char *const *pairs = WORDS("/a/./b//c/", "/a/b/c", "/a/b/../../../..", "/", "/a/../b",
+                                     "/b", "/a/..b/...", "/a/..b/...");
+    for (; *pairs; pairs += 2) {
+        SCOPED_BUFFER(normal);
+        path_append_normal(&normal, span_text(pairs[0]));
+        assert_string_equal(buffer_text(&normal), pairs[1]);
+    }
+    assert_true(path_is_within(span_text("/a/b"), span_text("/")));
+    assert_false(path_is_within(span_text("/ab"), span_text("/a")));
+}
+
+TEST(a_gpu_newer_than_nvrtc_gets_ptx) {
+    SCOPED_BUFFER(supported);
+    SCOPED_BUFFER(problem);
+    char arch[ARCH_NAME_BYTES];
+    wire_list_add(&supported, span_text("75"));
+    wire_list_add(&supported, span_text("90"));
+    assert_true(arch_choose(span_text(""), 120, buffer_span(&supported), arch, &problem));
+    assert_string_equal(arch, "compute_90");
+    assert_true(arch_choose(span_text("sm_90a"), 75, buffer_span(&supported), arch, &problem));
+    assert_string_equal(arch, "sm_90a");
+    assert_false(arch_choose(span_text(""), 70, buffer_span(&supported), arch, &problem));
+    assert_contains(buffer_text(&problem), "\"sm_70\"; it has sm_75 sm_90");
+}
+
+TEST(no_folder_that_a_request_names_is_read_by_the_daemon) {
+    SCOPED_BUFFER(toolkit);
+    SCOPED_BUFFER(archs);
+    wire_list_add(&toolkit, span_text("/cuda/include"));
+    wire_list_add(&archs, span_text("90"));
+    struct request_context context = {
+        .include_dirs = buffer_span(&toolkit), .archs = buffer_span(&archs), .gpu_arch = 90};
+    const char *const *folders = WORDS("/cuda/include", "/./cuda/include", "/././cuda/include/");
+    for (size_t named = 0; named <= 3; named++) {
+        SCOPED_BUFFER(options);
+        SCOPED_BUFFER(payload);
+        SCOPED_BUFFER(problem);
+        enum failure failure;
+        for (size_t i = 0; i < named; i++)
+            wire_list_add(&options, span_text(text("--include-path=%s", folders[i])));
+        wire_encode(&payload, &compile_schema,
+                    &(struct compile_message){.options = buffer_span(&options)});
+        struct request *request = request_new(buffer_span(&payload), &context, &failure, &problem);
+        require(request);
+        for (size_t i = 0; i < 3; i++) {
+            struct span path = span_text(text("%s/x.h", folders[i]));
+            assert_int_equal(request_path_is_toolkits(request, buffer_span(&toolkit), &path),
+                             i == named);
+        }
+        request_unref(request);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_key_collision_serves_no_wrong_entry),
+        SCRATCH_TEST(a_map_agrees_with_an_array),
+        SCRATCH_TEST(paths_are_normalized_as_text),
+        SCRATCH_TEST(a_gpu_newer_than_nvrtc_gets_ptx),
+        SCRATCH_TEST(no_folder_that_a_request_names_is_read_by_the_daemon),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,111 @@
+/* The readers of PTX and cubins, on odd and on damaged input. */
+#include <stdlib.h>
+
+#include "daemon/compiler/demangle.h"
+#include "daemon/compiler/symbols.h"
+#include "tests/support/daemon.h"
+
+static const char ptx[] =
+    "// .entry in_a_comment() {}\n"
+    ".file 1 \"/odd/.entry {.cu\"\n"
+    ".extern .entry elsewhere(.param .u32 a);\n"
+    ".extern .global .u32 undefined;\n"
+    ".global .attribute(.managed) .align 4 .u32 both;\n"
+    ".const .align 4 .b8 _ZN3img4tapsE[4][4] = {0, 1};\n"
+    ".global .align 1 .b8 $str[3] = {104, 105};\n"
+    ".visible .entry k(.param .u8 a, .param .u64 .ptr .global .align 1 b,\n"
+    "                  .param .align 16 .b8 c[32], .param .f16 d)\n"
+    ".maxntid 16, 4, 2 .minnctapersm 1 { .local .b8 own[8]; { ld.global.u32 %r1, [both]; } }\n"
+    ".entry bare { ret; }\n";
+
+static const char *describe(const struct symbols *symbols) {
+    SCOPED_BUFFER(out);
+    struct kernel_record kernel;
+    struct global_record global;
+    for (struct span rest = buffer_span(&symbols->kernels);
+         wire_list_next_message(&rest, &kernel_schema, &kernel);) {
+        buffer_printf(&out, "%s<%d>", kernel.name.data, (int)kernel.max_threads);
+        for (struct param_record param;
+             wire_list_next_message(&kernel.params, &param_schema, &param);)
+            buffer_printf(&out, " %d+%d", (int)param.offset, (int)param.size);
+        buffer_append_text(&out, "; ");
+    }
+    for (struct span rest = buffer_span(&symbols->globals);
+         wire_list_next_message(&rest, &global_schema, &global);)
+        buffer_printf(&out, "%s[%d]; ", global.name.data, (int)global.size);
+    return text("%s", buffer_text(&out));
+}
+
+TEST(ptx_declarations_are_read) {
+    CLEANUP(symbols_free) struct symbols symbols = {0};
+    symbols_from_ptx(&symbols, span_text(ptx));
+    assert_string_equal(describe(&symbols),
+                        "k<128> 0+1 8+8 16+32 48+2; bare<0>; both[4]; img::taps[16]; ");
+}
+
+TEST(symbols_read_as_the_source_spells_them) {
+    const char *const *pairs =
+        WORDS("f", "f", "_Z1kPFviE", "k", "_ZN3img4blurIfLi3EEEvPT_", "img::blur<float, 3>",
+              "_ZN38_GLOBAL__N__00000000_8_names_cu_b17efecc6hiddenEPi", "hidden",
+              "_ZN23_INTERNAL_0000_4_k_cu_a5ownedE", "owned", "__nv_static_4__abc__Z1kv", "k",
+              "_Zjunk", "_Zjunk");
+    for (; *pairs; pairs += 2) {
+        SCOPED_BUFFER(signature);
+        demangle(&signature, span_text(pairs[0]));
+        assert_span_is(signature_name(buffer_span(&signature)), pairs[1]);
+    }
+}
+
+/* In an allocation of its exact size, so that the sanitizer sees any read past it. */
+static struct span damage(uint64_t *seed, struct span whole) {
+    size_t size = random_below(seed, 4) ? whole.size : 1 + random_below(seed, whole.size);
+    char *copy = malloc(size);
+    require(copy);
+    memcpy(copy, whole.data, size);
+    for (uint32_t count = 1 + random_below(seed, 8); count > 0; count--)
+        copy[random_below(seed, size)] =
+            (char)(random_below(seed, 2) ? 0xff : random_below(seed, 256));
+    return span_of(copy, size);
+}
+
+TEST(damaged_images_give_a_well_formed_table_or_none) {
+    const char *source = text("%s%s", case_text("globals.cu"), case_text("args.cu"));
+    const kcache_module *module =
+        must_compile(daemon_start("a", NULL)->client, request_for(source, NULL));
+    struct span cubin = output_of(module, KCACHE_OUTPUT_CUBIN);
+    struct symbols symbols = {0};
+    assert_true(symbols_from_cubin(&symbols, cubin));
+    for (const char *const *part =
+             WORDS("weights[32]", "cfg::mode[4]", "both_sides[4]", "mix<128>");
+         *part; part++)
+        assert_contains(describe(&symbols), *part);
+
+    uint64_t seed = 5;
+    int refused = 0;
+    for (int round = 0; round < 20000; round++) {
+        struct span bytes = damage(&seed, round % 2 ? cubin : span_text(ptx));
+        struct module_body body;
+        SCOPED_BUFFER(encoded);
+        symbols_free(&symbols);
+        if (round % 2)
+            refused += !symbols_from_cubin(&symbols, bytes);
+        else
+            symbols_from_ptx(&symbols, bytes);
+        wire_encode(&encoded, &module_body_schema,
+                    &(struct module_body){.kernels = buffer_span(&symbols.kernels),
+                                          .globals = buffer_span(&symbols.globals)});
+        assert_int_equal(wire_decode(buffer_span(&encoded), &module_body_schema, &body), 0);
+        free((void *)bytes.data);
+    }
+    symbols_free(&symbols);
+    assert_in_range(refused, 1000, 9000);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(ptx_declarations_are_read),
+        SCRATCH_TEST(symbols_read_as_the_source_spells_them),
+        SCRATCH_TEST(damaged_images_give_a_well_formed_table_or_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
