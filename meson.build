@@ -145,16 +145,19 @@ kcache = executable(
     install: true,
 )
 
-cuda_dir = get_option('toolkit_dir')
-driver = cc.find_library('cuda', dirs: cuda_dir / 'lib64/stubs', required: false)
-if driver.found() and import('fs').is_file(cuda_dir / 'include/cuda.h')
+# Only the example needs CUDA to build: cuda.h, and the driver or the toolkit's stub of it.
+cuda_include = get_option('example_cuda_include')
+driver_args = ['-l:libcuda.so.1']
+if not cc.has_multi_link_arguments(driver_args)
+    driver_args = ['-L' + cuda_include / '../lib64/stubs', '-lcuda']
+endif
+if import('fs').is_file(cuda_include / 'cuda.h') and cc.has_multi_link_arguments(driver_args)
     executable(
         'saxpy-example',
         'client/examples/saxpy.c',
-        c_args: ['-isystem', cuda_dir / 'include'],
+        c_args: ['-isystem', cuda_include],
         include_directories: public,
-        # By name: with its path, the program would also look for the stub when it runs.
-        link_args: ['-L' + cuda_dir / 'lib64/stubs', '-lcuda'],
+        link_args: driver_args,
         link_with: libkcache,
     )
 endif

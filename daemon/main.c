@@ -1,5 +1,6 @@
 /* kcached: starts up, runs the loop until told to stop, and checks that nothing was left open. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sodium.h>
 #include <sys/resource.h>
@@ -10,6 +11,10 @@
 #include "daemon/base/process.h"
 #include "daemon/server/server.h"
 #include "proto/io.h"
+
+enum {
+    RETURNED_BLOCK_BYTES = 256 << 10
+};
 
 static void prepare_process(void) {
     sigset_t none;
@@ -30,6 +35,8 @@ static void prepare_process(void) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* Left to adapt, malloc would keep each thread's largest buffers for good. */
+    mallopt(M_MMAP_THRESHOLD, RETURNED_BLOCK_BYTES);
     setenv("UV_THREADPOOL_SIZE", LANE_THREADS, 1);
     if (sodium_init() < 0)
         exit(EXIT_FAILURE);
@@ -56,13 +63,26 @@ static bool chosen_toolkit_exists(const struct settings *settings, struct buffer
     return !settings->toolkit || toolkit_find(settings->toolkit, &toolkit, problem);
 }
 
+static int print_toolkit(const struct settings *settings) {
+    CLEANUP(toolkit_free) struct toolkit toolkit = {0};
+    SCOPED_BUFFER(problem);
+    if (!toolkit_find(settings->toolkit, &toolkit, &problem)) {
+        log_line("%s", buffer_text(&problem));
+        return EXIT_FAILURE;
+    }
+    puts(toolkit.root);
+    wire_for_each (directory, buffer_span(&toolkit.include_dirs))
+        puts(directory.data);
+    return EXIT_SUCCESS;
+}
+
 static bool serve(const struct settings *settings, struct listener *listener,
                   struct buffer *problem) {
     struct server server;
     bool has_started = server_start(&server, settings, listener, problem);
     if (has_started && settings->detaches && chdir("/") < 0)
         log_line("cannot leave the working directory");
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    links_run_loop();
     server_free(&server);
     if (uv_loop_close(uv_default_loop()) != 0)
         abort();
@@ -73,6 +93,8 @@ int main(int argc, char **argv) {
     CLEANUP(settings_free) struct settings settings;
     SCOPED_BUFFER(problem);
     settings_read(&settings, argc, argv);
+    if (settings.only_finds_toolkit)
+        return print_toolkit(&settings);
     if (settings.detaches) /* a client's pipes and sockets must not stay open in here */
         close_fds_from(STDERR_FILENO + 1);
     prepare_process();

@@ -57,6 +57,7 @@ compiler_sources = files(
     'compiler/heap.c',
     'compiler/main.c',
     'compiler/nvrtc.c',
+    'compiler/prefault.c',
     'compiler/sandbox.c',
     'compiler/self_test.c',
     'compiler/worker.c',

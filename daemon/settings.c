@@ -28,6 +28,7 @@ static const char usage[] =
     "  --compile-memory SIZE      memory limit of one compile (8G)\n"
     "  --idle-exit SECONDS        leave after this long without a request (never)\n"
     "  --detach                   go to the background once listening, and log to SOCKET.log\n"
+    "  --find-toolkit             print the toolkit's folder and its include folders, and exit\n"
     "  --help, --version\n"
     "\n"
     "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n";
@@ -44,6 +45,7 @@ enum flag {
     FLAG_COMPILE_MEMORY,
     FLAG_IDLE_EXIT,
     FLAG_DETACH,
+    FLAG_FIND_TOOLKIT,
     FLAG_REMOTE,
     FLAG_VERSION,
     FLAG_HELP = 'h',
@@ -61,6 +63,7 @@ static const struct option flags[] = {
     {"compile-memory", required_argument, NULL, FLAG_COMPILE_MEMORY},
     {"idle-exit", required_argument, NULL, FLAG_IDLE_EXIT},
     {"detach", no_argument, NULL, FLAG_DETACH},
+    {"find-toolkit", no_argument, NULL, FLAG_FIND_TOOLKIT},
     {"remote", required_argument, NULL, FLAG_REMOTE},
     {"version", no_argument, NULL, FLAG_VERSION},
     {"help", no_argument, NULL, FLAG_HELP},
@@ -149,6 +152,9 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
         break;
     case FLAG_DETACH:
         settings->detaches = true;
+        break;
+    case FLAG_FIND_TOOLKIT:
+        settings->only_finds_toolkit = true;
         break;
     case FLAG_REMOTE:
         REFUSE("this release has no remote tier; leave out --remote");

@@ -15,6 +15,7 @@ struct settings {
     uint64_t compile_memory;
     unsigned idle_exit_s; /* 0: never */
     bool detaches;
+    bool only_finds_toolkit;
 };
 
 enum {

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "proto/io.h"
@@ -14,6 +16,7 @@ enum {
     /* A buffer that one large frame stretched past this is given back. */
     KEPT_CAPACITY = 256 << 10,
     MAX_WAITING_FDS = 4,
+    SPIN_US = 80,
 };
 
 /* The magic and the version keep their places in every version. */
@@ -175,6 +178,27 @@ int channel_fill(struct channel *channel) {
     return keep_fds(channel, &message);
 }
 
+uint64_t spin_budget_us(void) {
+    static atomic_int known_cores;
+    int count = atomic_load_explicit(&known_cores, memory_order_relaxed);
+    if (count == 0) {
+        cpu_set_t cores;
+        count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
+        atomic_store_explicit(&known_cores, count, memory_order_relaxed);
+    }
+    return count > 1 ? SPIN_US : 0;
+}
+
+int channel_fill_spinning(struct channel *channel) {
+    size_t waiting = channel->in.size - channel->in_taken;
+    for (uint64_t end = monotonic_us() + spin_budget_us(); monotonic_us() < end;) {
+        int result = channel_fill(channel);
+        if (result < 0 || channel->in.size > waiting)
+            return result < 0 ? result : 1;
+    }
+    return 0;
+}
+
 int channel_next(struct channel *channel, struct frame *frame) {
     struct span waiting = span_skip(buffer_span(&channel->in), channel->in_taken);
     struct frame_header header;
@@ -231,7 +255,9 @@ int channel_send(struct channel *channel, uint16_t type, uint32_t id, const stru
 int channel_receive(struct channel *channel, struct frame *frame) {
     int result;
     while ((result = channel_next(channel, frame)) == 0) {
-        result = wait_for(channel, POLLIN);
+        result = channel_fill_spinning(channel);
+        if (result == 0)
+            result = wait_for(channel, POLLIN);
         if (result == 0)
             result = channel_fill(channel);
         if (result < 0)

@@ -58,6 +58,16 @@ static inline bool channel_has_unsent_fds(const struct channel *channel) {
 int channel_fill(struct channel *channel);
 
 /*
+ * Waking a sleeping process costs more than a hit, most of all in a virtual machine. So one that
+ * expects a frame soon polls for this long before it sleeps: 0 if it has one core, as the peer
+ * could not run meanwhile.
+ */
+uint64_t spin_budget_us(void);
+
+/* channel_fill until bytes come or that time is up. Returns 1 if some came, else 0. */
+int channel_fill_spinning(struct channel *channel);
+
+/*
  * Returns 1 with the next whole frame, or 0 if it has not arrived. A bad frame is refused from its
  * header alone: -EPROTONOSUPPORT (another version), -EMSGSIZE or -EBADMSG.
  */

@@ -8,6 +8,13 @@
 /* Closes a descriptor unless it is negative, and sets it to -1. Keeps errno. */
 void fd_close(int *fd);
 
+/* Moves a descriptor out of a variable that would close it. */
+static inline int fd_take(int *fd) {
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
 /* Appends all that `fd` still holds. -EFBIG if that is more than `limit` bytes. */
 int fd_read_all(int fd, size_t limit, struct buffer *contents);
 int fd_write_all(int fd, struct span bytes);

@@ -54,4 +54,4 @@ bool wire_list_next_message(struct span *list, const struct schema *schema, void
 size_t wire_list_count(struct span list);
 
 #define wire_for_each(item, list)                                                                  \
-    for (struct span item##_rest = (list), item; wire_list_next(&item##_rest, &item);)
+    for (struct span item##_rest = (list), (item); wire_list_next(&item##_rest, &(item));)

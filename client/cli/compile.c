@@ -128,7 +128,7 @@ static int read_arguments(struct arguments *arguments, int argc, char **argv) {
 }
 
 static int read_source(struct arguments *arguments, struct buffer *source) {
-    bool is_stdin = strcmp(arguments->file, "-") == 0;
+    bool is_stdin = span_is(span_text(arguments->file), "-");
     int result = is_stdin ? fd_read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, source)
                           : file_read(arguments->file, LIMIT_REQUEST_BYTES, source);
     if (result == -EFBIG)

@@ -13,12 +13,12 @@ int main(void) {
         return fputs("no usable GPU\n", stderr), 1;
 
     kcache_request request = KCACHE_REQUEST_INIT;
-    request.source = "__global__ void saxpy(float a, const float *x, float *y) {"
-                     "    y[threadIdx.x] += a * x[threadIdx.x];"
-                     "}";
+    request.name = "saxpy.cu";
+    request.source = "__global__ void saxpy(float a, const float *x, float *y) {\n"
+                     "    y[threadIdx.x] += a * x[threadIdx.x];\n"
+                     "}\n";
     kcache_launch_config config = KCACHE_LAUNCH_CONFIG_INIT;
     config.block[0] = 4;
-    void *args[] = {&a, &gpu_x, &gpu_y};
 
     kcache_client *client;
     kcache_module *module;
@@ -26,13 +26,15 @@ int main(void) {
     const kcache_function *saxpy;
     if (kcache_connect(NULL, &client) || kcache_compile(client, &request, &module) ||
         kcache_load(module, 0, &instance) || kcache_get_function(instance, "saxpy", &saxpy) ||
-        kcache_launch(saxpy, &config, args, 3))
+        kcache_launch(saxpy, &config, (void *[]){&a, &gpu_x, &gpu_y}, 3))
         return fprintf(stderr, "%s\n", kcache_last_error()->message), 1;
+    if (cuMemcpyDtoH(y, gpu_y, sizeof y))
+        return fputs("the kernel failed\n", stderr), 1;
+    printf("2 * [1 2 3 4] + [10 20 30 40] = [%g %g %g %g] (origin: %s)\n", y[0], y[1], y[2], y[3],
+           kcache_origin_name(kcache_module_origin(module)));
 
-    int failed = cuMemcpyDtoH(y, gpu_y, sizeof y) != CUDA_SUCCESS;
-    printf("2 * [1 2 3 4] + [10 20 30 40] = [%g %g %g %g]\n", y[0], y[1], y[2], y[3]);
     kcache_unload(instance);
     kcache_module_free(module);
     kcache_disconnect(client);
-    return failed;
+    return 0;
 }

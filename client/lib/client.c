@@ -79,8 +79,7 @@ static int connect_to(const char *path, struct connection **out) {
     if (!connection)
         return ENOMEM;
     *connection = (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd)};
-    channel_init(&connection->channel, fd, LIMIT_REPLY_BYTES, true);
-    fd = -1;
+    channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
     *out = connection;
     return 0;
 }

@@ -100,7 +100,7 @@ kcache_error *read_sized_struct(void *known, size_t known_size, const void *give
     };
     size_t size = given ? *(const size_t *)given : 0;
     /* Today's sizes are the first. A struct that grows must go on accepting its first size. */
-    if (size < known_size || size > LARGEST_STRUCT)
+    if (!given || size < known_size || size > LARGEST_STRUCT)
         return error_new(KCACHE_ERROR_INVALID,
                          "the %s is NULL or has no size; start it with its _INIT macro", type);
     for (size_t at = known_size; at < size; at++) {

@@ -125,17 +125,26 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
     return result;
 }
 
-static int receive_some(struct exchange *exchange) {
+/* Waits until there is something to read, and reads it, or until more can be sent. */
+static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     bool has_more = channel_unsent(channel) > 0 || (exchange->next_unsent < exchange->count &&
                                                     exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT);
-    struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
     int remaining_ms = deadline_remaining_ms(exchange->deadline);
     if (remaining_ms == 0)
         return -ETIMEDOUT;
+    int result = has_more ? 0 : channel_fill_spinning(channel);
+    if (result != 0)
+        return result < 0 ? result : 0;
+    struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
     if (poll(&watch, 1, remaining_ms) < 0)
         return errno == EINTR ? 0 : -errno;
-    int result = watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
+    return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
+}
+
+static int receive_some(struct exchange *exchange) {
+    struct channel *channel = &exchange->connection->channel;
+    int result = wait_for_progress(exchange);
     for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
         result = take_frame(exchange, &frame);
         fd_close(&frame.fd);

@@ -19,5 +19,5 @@ struct kcache_module {
     size_t kernel_count;
 };
 
-kcache_error *module_from_frame(const struct frame *frame, kcache_module **module);
+kcache_error *module_from_frame(const struct frame *frame, kcache_module **out);
 kcache_module *module_ref(const kcache_module *module);

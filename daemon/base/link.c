@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "daemon/base/alloc.h"
+#include "proto/io.h"
 
 /* A peer with this much unread is not listened to until it catches up. */
 enum {
@@ -21,6 +22,8 @@ struct link {
     bool is_paused; /* frames that were read wait for the backlog to clear */
     bool is_ended;
 };
+
+static uint64_t spin_until_us;
 
 static void on_ready(uv_poll_t *poll, int status, int ready);
 
@@ -96,11 +99,18 @@ void link_free(struct link *link) {
     uv_close((uv_handle_t *)&link->poll, on_closed);
 }
 
+void links_run_loop(void) {
+    while (
+        uv_run(uv_default_loop(), monotonic_us() < spin_until_us ? UV_RUN_NOWAIT : UV_RUN_ONCE)) {
+    }
+}
+
 static void send_queued(struct link *link, int queue_result) {
     if (!link->error)
         link->error = queue_result < 0 ? queue_result : channel_flush(&link->channel);
     if (link->error) /* makes the socket ready, so that the loop reports it */
         shutdown(link->channel.socket, SHUT_RDWR);
+    spin_until_us = monotonic_us() + spin_budget_us();
     watch(link);
 }
 

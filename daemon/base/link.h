@@ -19,6 +19,10 @@ struct link *link_new(int socket, size_t payload_limit, const struct link_events
                       void *owner);
 void link_free(struct link *link);
 
+/* Runs the loop to its end. After a frame is sent it polls for a moment, as another often follows.
+ */
+void links_run_loop(void);
+
 /* Queues a frame and sends what it can. A failure shows later, as `broken`. */
 void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
                const void *message, int fd);

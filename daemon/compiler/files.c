@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -162,7 +163,10 @@ static FILE *virtual_fopen(const char *path, const char *mode) {
         return NULL;
     }
     const struct probed_message *file = look_up(path, true);
-    return file ? fmemopen((void *)file->contents.data, file->contents.size, "r") : NULL;
+    FILE *stream = file ? fmemopen((void *)file->contents.data, file->contents.size, "r") : NULL;
+    if (stream) /* NVRTC reads a byte at a time, and each would take a lock */
+        __fsetlocking(stream, FSETLOCKING_BYCALLER);
+    return stream;
 }
 
 /* The names and parameter lists are libc's. */

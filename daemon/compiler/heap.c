@@ -13,8 +13,7 @@
 
 enum {
     LARGEST_HEAP_BLOCK = 32 << 20,
-    HEAP_STEP = 4 << 20,
-    POPULATE_WRITE = 23 /* Linux 5.14 */
+    HEAP_STEP = 4 << 20
 };
 
 static bool exits_when_exhausted;
@@ -23,14 +22,6 @@ void heap_keep_freed_memory(void) {
     mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK);
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
     mallopt(M_TOP_PAD, HEAP_STEP);
-}
-
-void heap_prefault(void) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t size = mallinfo2().arena / page * page;
-    char *end = sbrk(0);
-    end -= (uintptr_t)end % page;
-    madvise(end - size, size, POPULATE_WRITE);
 }
 
 void heap_exit_when_exhausted(void) {

@@ -4,9 +4,6 @@
 /* Makes malloc keep what NVRTC frees, which spares each compile thousands of page faults. */
 void heap_keep_freed_memory(void);
 
-/* Takes a fork's copy-on-write faults now, while no one is waiting. */
-void heap_prefault(void);
-
 /*
  * From now on a failed allocation ends the process with WORKER_EXIT_MEMORY. NVRTC would report it
  * as an ordinary compile error, or carry on without.

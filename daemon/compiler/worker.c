@@ -1,11 +1,11 @@
 #include "daemon/compiler/worker.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/heap.h"
+#include "daemon/compiler/prefault.h"
 #include "daemon/compiler/sandbox.h"
 #include "daemon/compiler/symbols.h"
 #include "proto/channel.h"
@@ -78,8 +78,7 @@ void worker_run(int socket, uint64_t memory_limit) {
     if (!sandbox_enter(socket, memory_limit))
         _exit(WORKER_EXIT_SANDBOX);
     heap_exit_when_exhausted();
-    if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 0) == 0)
-        heap_prefault();
+    prefault_until_readable(socket);
 
     struct buffer encoded = {0};
     struct job_message job;

@@ -70,8 +70,7 @@ static bool claim_path(struct listener *listener, const struct sockaddr_un *addr
     if (lstat(listener->path, &status) == 0 && !S_ISSOCK(status.st_mode))
         return refuse(listener, "it is a file, not a socket; give another --socket", problem);
     unlink(listener->path);
-    listener->lock = lock;
-    lock = -1;
+    listener->lock = fd_take(&lock);
     return true;
 }
 

@@ -83,20 +83,26 @@ enum measure {
     ROUND_TRIP,
     MEMORY_HIT,
     DISK_HIT,
+    LONE_TRIP,
+    LONE_HIT,
     MEASURES
 };
 
+/* After a pause, the process that answers has gone to sleep and must be woken. */
 static const struct {
     const char *name;
     void (*perform)(const struct subject *);
     int repeats;
+    useconds_t pause_us;
     enum measure peer;
 } measures[MEASURES] = {
-    [RAW_NVRTC] = {"raw NVRTC, warm process", raw_nvrtc, 1, RAW_NVRTC},
-    [MISS] = {"miss", miss, 1, RAW_NVRTC},
-    [ROUND_TRIP] = {"bare socket round trip", round_trip, HITS_PER_TURN, ROUND_TRIP},
-    [MEMORY_HIT] = {"memory hit", memory_hit, HITS_PER_TURN, ROUND_TRIP},
-    [DISK_HIT] = {"disk hit", disk_hit, HITS_PER_TURN / 10, ROUND_TRIP},
+    [RAW_NVRTC] = {"raw NVRTC", raw_nvrtc, 1, 0, RAW_NVRTC},
+    [MISS] = {"miss", miss, 1, 0, RAW_NVRTC},
+    [ROUND_TRIP] = {"bare round trip", round_trip, HITS_PER_TURN, 0, ROUND_TRIP},
+    [MEMORY_HIT] = {"memory hit", memory_hit, HITS_PER_TURN, 0, ROUND_TRIP},
+    [DISK_HIT] = {"disk hit", disk_hit, HITS_PER_TURN / 10, 0, ROUND_TRIP},
+    [LONE_TRIP] = {"bare round trip, paused", round_trip, HITS_PER_TURN / 25, 1000, LONE_TRIP},
+    [LONE_HIT] = {"memory hit, paused", memory_hit, HITS_PER_TURN / 25, 1000, LONE_TRIP},
 };
 
 static double now_us(void) {
@@ -114,6 +120,8 @@ static void take_medians(const struct subject *subject, int turns, double median
     for (int turn = 0; turn < turns; turn++) {
         for (size_t i = 0; i < MEASURES; i++) {
             for (int repeat = 0; repeat < measures[i].repeats; repeat++) {
+                if (measures[i].pause_us > 0)
+                    usleep(measures[i].pause_us);
                 double started = now_us();
                 measures[i].perform(subject);
                 double elapsed = now_us() - started;
@@ -161,7 +169,7 @@ static double resident_mb(const struct daemon *daemon) {
 }
 
 static void print_target(const char *name, double value, double most, const char *unit) {
-    printf("  %-44s %6.2f%s, target %g%s: %s\n", name, value, unit, most, unit,
+    printf("  %-46s %6.2f%s, target %g%s: %s\n", name, value, unit, most, unit,
            value <= most ? "met" : "MISSED");
 }
 
@@ -184,6 +192,7 @@ int main(void) {
     print_table("cub_sort.cu", 5, subject, cub_sort);
     puts("\nTargets");
     print_target("saxpy memory hit to bare round trip", saxpy[MEMORY_HIT], 2, "x");
+    print_target("the same, each after a pause of 1 ms", saxpy[LONE_HIT], 2, "x");
     print_target("saxpy miss to raw NVRTC", saxpy[MISS], 1.3, "x");
     print_target("cub_sort miss to raw NVRTC", cub_sort[MISS], 1.3, "x");
     print_target("idle daemon, resident, when new", fresh_mb, 20, " MB");

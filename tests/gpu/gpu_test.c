@@ -281,12 +281,11 @@ TEST(the_kernel_table_agrees_with_the_driver) {
         LOCAL_BYTES = 3,
         REGISTERS = 4
     };
-    const char *source = text("%s%s%s struct Big { char c[5000]; };\n"
+    const char *source = text("%s%s#define WORDS 100\n%s struct Big { char c[5000]; };\n"
                               "__global__ void big(int *p, Big b) { int own[64];\n"
                               "for (int i = 0; i < p[0]; i++) own[i] = b.c[i]; *p = own[p[1]]; }",
                               case_text("cub_sort.cu"), case_text("args.cu"), case_text("smem.cu"));
-    const kcache_module *module =
-        must_compile(start_on_gpu()->client, for_this_gpu(source, WORDS("-DWORDS=100")));
+    const kcache_module *module = must_compile(start_on_gpu()->client, for_this_gpu(source, NULL));
     kcache_instance *instance = load(module, 0);
     assert_int_equal(kcache_module_kernel_count(module), 4);
     const kcache_kernel *kernel;

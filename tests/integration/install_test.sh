@@ -1,6 +1,7 @@
 #!/bin/bash
 # install_test.sh BUILD_DIR SOURCE_DIR
 # Installs the build somewhere else than its prefix, and uses it from there as a user would.
+# shellcheck disable=SC2317 # the tests are called by name, from the loop at the end
 set -euo pipefail
 build=$1 source=$2
 scratch=$(mktemp -d /tmp/kcache-test-XXXXXX)
@@ -93,11 +94,11 @@ failures=0
 for test in a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
     the_installed_cli_compiles the_libraries_export_the_header_and_need_libc_alone \
     the_library_has_no_way_to_print_or_exit the_units_pass_systemds_checks; do
+    echo "[ RUN      ] $test"
     if [[ $test == *systemd* ]] && ! command -v systemd-analyze >/dev/null; then
         echo "[  SKIPPED ] $test"
         continue
     fi
-    echo "[ RUN      ] $test"
     set +e
     (set -e && trap - EXIT; "$test")
     status=$?

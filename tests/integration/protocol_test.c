@@ -129,8 +129,8 @@ TEST(mutated_requests_get_an_answer_or_a_hang_up) {
         struct channel *channel = raw_connect(daemon);
         struct frame frame;
         channel_queue(channel, MESSAGE_COMPILE, 1, &compile_schema, &message, -1);
-        channel->out.data[random_below(&seed, channel->out.size)] ^=
-            (char)(1 << random_below(&seed, 8));
+        unsigned char *bytes = (unsigned char *)channel->out.data;
+        bytes[random_below(&seed, channel->out.size)] ^= 1U << random_below(&seed, 8);
         channel_drain(channel);
         shutdown(channel->socket, SHUT_WR);
         while (channel_receive(channel, &frame) == 0)

@@ -17,7 +17,7 @@ void raw_ask(struct channel *channel, const char *source, const char *const *opt
 struct frame raw_receive(struct channel *channel);
 
 /* Answers a question as libkcache would. */
-void raw_answer(struct channel *channel, struct frame question);
+void raw_answer(struct channel *channel, struct frame frame);
 void raw_answer_with(struct channel *channel, struct file_record file);
 
 struct transcript {
