@@ -46,7 +46,7 @@ TEST(ptx_declarations_are_read) {
 TEST(symbols_read_as_the_source_spells_them) {
     const char *const *pairs =
         WORDS("f", "f", "_Z1kPFviE", "k", "_ZN3img4blurIfLi3EEEvPT_", "img::blur<float, 3>",
-              "_ZN38_GLOBAL__N__00000000_8_names_cu_b17efecc6hiddenEPi", "hidden",
+              "_ZN40_GLOBAL__N__00000000_8_names_cu_b17efecc6hiddenEPi", "hidden",
               "_ZN23_INTERNAL_0000_4_k_cu_a5ownedE", "owned", "__nv_static_4__abc__Z1kv", "k",
               "_Zjunk", "_Zjunk");
     for (; *pairs; pairs += 2) {
