@@ -55,6 +55,7 @@ is_address_sanitized = get_option('b_sanitize').contains('address')
 subdir('proto')
 subdir('daemon')
 subdir('client')
+subdir('stand_ins')
 
 proto = static_library('proto', proto_sources, include_directories: root, pic: true)
 

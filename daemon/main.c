@@ -12,9 +12,7 @@
 #include "daemon/server/server.h"
 #include "proto/io.h"
 
-enum {
-    RETURNED_BLOCK_BYTES = 256 << 10
-};
+enum { RETURNED_BLOCK_BYTES = 256 << 10 };
 
 static void prepare_process(void) {
     sigset_t none;

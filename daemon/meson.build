@@ -1,9 +1,11 @@
 # What the daemon and the compiler share.
 base_sources = files(
     'base/alloc.c',
+    'base/lexer.c',
     'base/map.c',
     'base/path.c',
     'base/process.c',
+    'base/source_text.c',
 )
 
 daemon_sources = files(
@@ -23,11 +25,15 @@ daemon_sources = files(
     'build/watch.c',
     'cache/arch.c',
     'cache/entry.c',
+    'cache/explain.c',
     'cache/manifest.c',
     'cache/memory.c',
+    'cache/option_rules.c',
     'cache/options.c',
     'cache/request.c',
+    'cache/request_text.c',
     'cache/stamps.c',
+    'cache/translate.c',
     'cache/view.c',
     'executor/gpu.c',
     'server/call.c',
@@ -52,13 +58,20 @@ symbol_sources = files(
 
 compiler_sources = files(
     'compiler/build_id.c',
+    'compiler/declarations.c',
     'compiler/diagnosis.c',
     'compiler/files.c',
     'compiler/heap.c',
+    'compiler/jitlink.c',
+    'compiler/link.c',
+    'compiler/link_inputs.c',
     'compiler/main.c',
     'compiler/nvrtc.c',
     'compiler/prefault.c',
+    'compiler/product.c',
     'compiler/sandbox.c',
     'compiler/self_test.c',
+    'compiler/source_job.c',
+    'compiler/wanted_names.c',
     'compiler/worker.c',
 )

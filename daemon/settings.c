@@ -70,10 +70,7 @@ static const struct option flags[] = {
     {0},
 };
 
-enum {
-    MOST_SECONDS = 365 * 24 * 3600,
-    LEAST_COMPILE_MEMORY = 64 << 20
-};
+enum { MOST_SECONDS = 365 * 24 * 3600, LEAST_COMPILE_MEMORY = 64 << 20 };
 
 #define REFUSE(...)                                                                                \
     do {                                                                                           \
@@ -178,8 +175,8 @@ static char *default_cache_dir(void) {
     if (base && base[0] == '/')
         return must_format("%s/kcache", base);
     const struct passwd *user = home ? NULL : getpwuid(geteuid());
-    if (!home && !user)
-        REFUSE("this user has no home folder; give --cache-dir, or set XDG_CACHE_HOME");
+    if (!home && !user) /* the store then fails to open, status says so, and memory serves */
+        return must_format("/dev/null/no-home-folder/set-XDG_CACHE_HOME");
     return must_format("%s/.cache/kcache", home ? home : user->pw_dir);
 }
 

@@ -18,9 +18,7 @@ struct settings {
     bool only_finds_toolkit;
 };
 
-enum {
-    EXIT_USAGE = 2
-};
+enum { EXIT_USAGE = 2 };
 
 /* Exits after --help or --version, and on wrong usage. Paths come back absolute. */
 void settings_read(struct settings *settings, int argc, char **argv);

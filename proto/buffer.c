@@ -3,9 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    FIRST_CAPACITY = 512
-};
+enum { FIRST_CAPACITY = 512 };
 
 void buffer_free(struct buffer *buffer) {
     free(buffer->data);

@@ -7,10 +7,7 @@
 
 #include "proto/wire.h"
 
-enum {
-    PROTOCOL_VERSION = 1,
-    FRAME_HEADER_BYTES = 16
-};
+enum { PROTOCOL_VERSION = 1, FRAME_HEADER_BYTES = 16 };
 
 struct frame {
     uint16_t type;

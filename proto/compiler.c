@@ -19,7 +19,9 @@ SCHEMA(job, STRICT,
        FIELD(job_message, 6, LIST, headers),
        FIELD(job_message, 7, LIST, name_expressions),
        FIELD(job_message, 8, BYTES, workdir),
-       FIELD(job_message, 9, BYTES, shell_workdir));
+       FIELD(job_message, 9, BYTES, shell_workdir),
+       FIELD(job_message, 10, NUMBER, flags),
+       FIELD(job_message, 11, LIST, link_inputs));
 
 SCHEMA(probe, STRICT,
        FIELD(probe_message, 1, BYTES, path));

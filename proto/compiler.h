@@ -10,9 +10,7 @@
 #define COMPILER_REVISION "1"
 
 /* The fork server's control socket. */
-enum {
-    COMPILER_CONTROL_FD = 3
-};
+enum { COMPILER_CONTROL_FD = 3 };
 
 enum compiler_message_type {
     /* On the control socket. A frame's id names the worker. */
@@ -29,16 +27,12 @@ enum compiler_message_type {
 };
 
 /* Exit statuses of a worker that cannot send an error. */
-enum {
-    WORKER_EXIT_BROKEN = 70,
-    WORKER_EXIT_MEMORY = 71,
-    WORKER_EXIT_SANDBOX = 72
-};
+enum { WORKER_EXIT_BROKEN = 70, WORKER_EXIT_MEMORY = 71, WORKER_EXIT_SANDBOX = 72 };
 
 struct ready_message {
     struct span release;
     struct span nvrtc_version;
-    struct span build_id; /* of NVRTC and its built-ins together */
+    struct span build_id; /* of NVRTC, its built-ins, nvJitLink and the device runtime */
     struct span archs;    /* list of strings: "75", "80" */
 };
 
@@ -57,11 +51,19 @@ struct job_message {
     struct span name_expressions;
     struct span workdir; /* only where it reaches the output */
     struct span shell_workdir;
+    uint64_t flags; /* enum compile_flag, and JOB_LINKS_ITSELF */
+    struct span link_inputs;
+};
+
+enum {
+    JOB_LINKS_ITSELF = 1 << 16 /* -dlink */
 };
 
 struct probe_message {
     struct span path;
 };
+
+enum { DEVICE_OF_CLIENT_FILES = 1, DEVICE_OF_CLIENT_DIRECTORIES, DEVICE_OF_TOOLKIT };
 
 struct probed_message {
     uint64_t state; /* enum file_state */

@@ -5,9 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    READ_STEP = 16 << 10
-};
+enum { READ_STEP = 16 << 10 };
 
 void fd_close(int *fd) {
     int saved = errno;

@@ -11,7 +11,19 @@ SCHEMA(compile, STRICT,
        FIELD(compile_message, 5, LIST, headers),
        FIELD(compile_message, 6, LIST, name_expressions),
        FIELD(compile_message, 7, BYTES, workdir),
-       FIELD(compile_message, 8, BYTES, shell_workdir));
+       FIELD(compile_message, 8, BYTES, shell_workdir),
+       FIELD(compile_message, 9, NUMBER, flags),
+       FIELD(compile_message, 10, LIST, link_inputs),
+       FIELD(compile_message, 11, LIST, any_names));
+
+SCHEMA(link, STRICT,
+       FIELD(link_record, 1, BYTES, name),
+       FIELD(link_record, 2, BYTES, bytes),
+       FIELD(link_record, 3, NUMBER, is_unit));
+
+SCHEMA(remark, LENIENT,
+       FIELD(remark_message, 1, BYTES, notes),
+       FIELD(remark_message, 2, BYTES, explanation));
 
 SCHEMA(named_text, STRICT,
        FIELD(named_text, 1, BYTES, name),
@@ -35,7 +47,17 @@ SCHEMA(module_body, LENIENT,
        FIELD(module_body, 6, LIST, options),
        FIELD(module_body, 7, LIST, lowered_names),
        FIELD(module_body, 8, LIST, kernels),
-       FIELD(module_body, 9, LIST, globals));
+       FIELD(module_body, 9, LIST, globals),
+       FIELD(module_body, 10, BYTES, image),
+       FIELD(module_body, 11, LIST, undefined),
+       FIELD(module_body, 12, LIST, headers),
+       FIELD(module_body, 13, LIST, absentees));
+
+SCHEMA(absentee, LENIENT,
+       FIELD(absentee_record, 1, BYTES, name),
+       FIELD(absentee_record, 2, NUMBER, absence),
+       FIELD(absentee_record, 3, BYTES, place),
+       FIELD(absentee_record, 4, BYTES, condition));
 
 SCHEMA(kernel, LENIENT,
        FIELD(kernel_record, 1, BYTES, symbol),

@@ -17,6 +17,7 @@ enum message_type {
     MESSAGE_REPORT = 66,   /* report_message */
     MESSAGE_IDENTITY = 67, /* identity_message */
     MESSAGE_QUESTION = 68, /* question_message */
+    MESSAGE_REMARK = 69,   /* remark_message, before a COMPILE's reply */
 };
 
 /* The values of kcache_code that a daemon can send. */
@@ -30,6 +31,7 @@ enum failure {
     FAILURE_CRASH = 8,
     FAILURE_FILE = 9,
     FAILURE_PROTOCOL = 10,
+    FAILURE_LINK = 13,
 };
 
 enum origin {
@@ -39,10 +41,23 @@ enum origin {
     ORIGIN_DISK = 4,
 };
 
-enum {
-    MODULE_ID_BYTES = 16
+enum { MODULE_ID_BYTES = 16 };
+
+enum compile_flag {
+    COMPILE_RAW = 1,
+    COMPILE_EXPLAIN = 2,
+    /* The source is one unit of a link to come: relocatable, and free to lack the named kernels. */
+    COMPILE_UNIT = 4,
+    /* The one link input is only read, and becomes the module as it is. */
+    COMPILE_IMPORT = 8,
+    COMPILE_KNOWN_FLAGS = 15,
 };
 
+/* What stands for the any-name with a given index, in the compile and in its module. */
+#define ANY_NAME_PREFIX "kcache_any_name_"
+#define ANY_NAME_FORMAT ANY_NAME_PREFIX "%02zu"
+
+/* With link inputs it has no source, and asks for their link. */
 struct compile_message {
     struct span source;
     struct span name;
@@ -52,6 +67,21 @@ struct compile_message {
     struct span name_expressions; /* list of strings */
     struct span workdir;          /* as getcwd gives it */
     struct span shell_workdir;    /* $PWD, where that is another path to the same directory */
+    uint64_t flags;
+    struct span link_inputs; /* list of link_record */
+    struct span any_names;   /* list of strings */
+};
+
+struct link_record {
+    struct span name;
+    struct span bytes;
+    uint64_t is_unit; /* the bytes are the module_body of a COMPILE_UNIT */
+};
+
+/* What concerns one request, and not the entry that serves it. */
+struct remark_message {
+    struct span notes; /* lines for the start of the log */
+    struct span explanation;
 };
 
 /* An in-memory header, or a name expression with its lowered name. */
@@ -81,6 +111,25 @@ struct module_body {
     struct span lowered_names; /* list of named_text */
     struct span kernels;       /* list of kernel_record */
     struct span globals;       /* list of global_record */
+    struct span image;         /* a cubin that loads, where the outputs above need linking */
+    struct span undefined;     /* list of global_record */
+    struct span headers;       /* list of paths */
+    struct span absentees;     /* list of absentee_record */
+};
+
+enum absence {
+    ABSENT_TEMPLATE = 1,
+    ABSENT_DEVICE_FUNCTION = 2,
+    ABSENT_CONDITIONAL = 3,
+    ABSENT_UNDEFINED = 4, /* declared, with no body */
+};
+
+/* A name that the source declares, and that someone may take for a kernel of the module. */
+struct absentee_record {
+    struct span name;
+    uint64_t absence;
+    struct span place;     /* "file:line" */
+    struct span condition; /* the #if around it */
 };
 
 struct kernel_record {
@@ -152,11 +201,9 @@ struct file_record {
     struct span contents;
 };
 
-enum {
-    FILE_IDENTITY_MAX_BYTES = 32,
-    FILE_STAMP_MAX_BYTES = 96
-};
+enum { FILE_IDENTITY_MAX_BYTES = 32, FILE_STAMP_MAX_BYTES = 96 };
 
 extern const struct schema empty_schema, compile_schema, named_text_schema, open_schema,
     module_schema, module_body_schema, kernel_schema, param_schema, global_schema, error_schema,
-    report_schema, identity_schema, question_schema, files_schema, file_schema;
+    report_schema, identity_schema, question_schema, files_schema, file_schema, link_schema,
+    remark_schema, absentee_schema;

@@ -17,9 +17,16 @@ const char *environment_value(const char *name) {
 
 /* FNV-1a: libkcache has libc alone, and nobody gains by colliding with themselves. */
 static uint64_t hash_daemon_environment(void) {
-    static const char *const names[] = {
-        "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME",      "CUDA_PATH",
-        "CONDA_PREFIX",         "VIRTUAL_ENV",       "XDG_CACHE_HOME", "HOME"};
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES",
+                                        "CUDA_DEVICE_ORDER",
+                                        "CUDA_HOME",
+                                        "CUDA_PATH",
+                                        "CONDA_PREFIX",
+                                        "VIRTUAL_ENV",
+                                        "PYTHONPATH",
+                                        "XDG_DATA_HOME",
+                                        "XDG_CACHE_HOME",
+                                        "HOME"};
     uint64_t hash = 0xcbf29ce484222325;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *value = secure_getenv(names[i]);

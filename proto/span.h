@@ -67,3 +67,19 @@ static inline bool span_strip(struct span *span, const char *prefix) {
         *span = span_skip(*span, strlen(prefix));
     return starts;
 }
+
+/* Takes all up to the end of the first `mark` off `span`. Without one, false, and it is emptied. */
+static inline bool span_skip_past(struct span *span, const char *mark) {
+    const char *found = memmem(span->data, span->size, mark, strlen(mark));
+    *span = span_skip(*span, found ? (size_t)(found - span->data) + strlen(mark) : span->size);
+    return found != NULL;
+}
+
+/* Without any of `bytes`, or NULs, at either end. */
+static inline struct span span_trim(struct span span, const char *bytes) {
+    while (span.size > 0 && strchr(bytes, span.data[0]))
+        span = span_skip(span, 1);
+    while (span.size > 0 && strchr(bytes, span.data[span.size - 1]))
+        span.size--;
+    return span;
+}

@@ -70,6 +70,16 @@ void text_append_lines(struct buffer *out, struct span text) {
     append_printable(out, text, true);
 }
 
+void text_append_replacing(struct buffer *out, struct span text, struct span old, struct span new) {
+    for (const char *found; (found = memmem(text.data, text.size, old.data, old.size));) {
+        size_t before = (size_t)(found - text.data);
+        buffer_append(out, span_of(text.data, before));
+        buffer_append(out, new);
+        text = span_skip(text, before + old.size);
+    }
+    buffer_append(out, text);
+}
+
 static const char hex_digits[] = "0123456789abcdef";
 
 void text_write_hex(char *out, struct span bytes) {

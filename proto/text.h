@@ -12,6 +12,9 @@ void text_append_line(struct buffer *out, struct span text);
 /* The same, but newlines and tabs pass, and a NUL is dropped. */
 void text_append_lines(struct buffer *out, struct span text);
 
+/* Appends `text` with every `old` in it replaced. */
+void text_append_replacing(struct buffer *out, struct span text, struct span old, struct span new);
+
 /* `out` needs room for two digits a byte, and a NUL. */
 void text_write_hex(char *out, struct span bytes);
 void text_append_hex(struct buffer *out, struct span bytes);

@@ -3,11 +3,7 @@
 #include <endian.h>
 #include <errno.h>
 
-enum {
-    KIND_NUMBER = 1,
-    KIND_BYTES = 2,
-    ALIGNMENT = 8
-};
+enum { KIND_NUMBER = 1, KIND_BYTES = 2, ALIGNMENT = 8 };
 
 struct field_header {
     uint16_t tag;
@@ -163,4 +159,12 @@ size_t wire_list_count(struct span list) {
     for (struct span item; wire_list_next(&list, &item);)
         count++;
     return count;
+}
+
+bool wire_list_has(struct span list, struct span wanted) {
+    wire_for_each (item, list) {
+        if (span_equal(item, wanted))
+            return true;
+    }
+    return false;
 }

@@ -52,6 +52,7 @@ void wire_list_add_message(struct buffer *list, const struct schema *schema, con
 bool wire_list_next(struct span *list, struct span *item);
 bool wire_list_next_message(struct span *list, const struct schema *schema, void *message);
 size_t wire_list_count(struct span list);
+bool wire_list_has(struct span list, struct span wanted);
 
 #define wire_for_each(item, list)                                                                  \
     for (struct span item##_rest = (list), (item); wire_list_next(&item##_rest, &(item));)

@@ -30,10 +30,15 @@ integration = [
     'cli',
     'compile',
     'headers',
+    'inspect',
     'library',
     'limits',
+    'link',
+    'names',
+    'options',
     'protocol',
     'sharing',
+    'sources',
     'startup',
     'store',
     'toolkit',
@@ -53,7 +58,7 @@ units = {
     'cache': [[], []],
     'client': [[], []],
     'proto': [[], []],
-    'symbols': [symbol_sources, demangler],
+    'symbols': [symbol_sources + files('fuzz/image_fuzz.c'), demangler],
 }
 if not is_address_sanitized
     units += {'sandbox': [files('../daemon/compiler/sandbox.c'), seccomp]}

@@ -7,8 +7,9 @@ static const char usage[] =
     "Usage: kcache COMMAND [OPTION]...\n"
     "Compiles CUDA source once for the whole machine.\n"
     "\n"
-    "  compile FILE   compile a source file, or fetch the result from the cache\n"
-    "  status         show the daemon's GPU, toolkit, hit rate, size and compiles\n"
+    "  compile FILE     compile a source file, or fetch the result from the cache\n"
+    "  inspect ID|FILE  show the kernels, variables, options and headers of a module\n"
+    "  status           show the daemon's GPU, toolkit, hit rate, size and compiles\n"
     "\n"
     "'kcache COMMAND --help' lists a command's options.\n"
     "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
@@ -17,6 +18,8 @@ static int dispatch(int argc, char **argv) {
     struct span command = span_text(argv[0]);
     if (span_is(command, "compile"))
         return command_compile(argc, argv);
+    if (span_is(command, "inspect"))
+        return command_inspect(argc, argv);
     if (span_is(command, "status"))
         return command_status(argc, argv);
     if (span_is(command, "--version"))

@@ -1,7 +1,11 @@
 #include "client/cli/output.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "proto/io.h"
+#include "proto/limits.h"
 #include "proto/text.h"
 
 static void write_printable(FILE *stream, struct span text) {
@@ -89,4 +93,17 @@ int report_usage(const char *command, const char *format, ...) {
     fprintf(stderr, "kcache: %s\nSee 'kcache %s%s--help'.\n", buffer_text(&message), command,
             *command ? " " : "");
     return EXIT_USAGE;
+}
+
+int read_input(const char *path, bool as_json, struct buffer *contents) {
+    int result = strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, contents)
+                                        : file_read(path, LIMIT_REQUEST_BYTES, contents);
+    if (result == -EFBIG)
+        return report_failure(KCACHE_ERROR_LIMIT, as_json,
+                              "%s passes the limit of %d MiB for a request", path,
+                              LIMIT_REQUEST_BYTES >> 20);
+    if (result < 0)
+        return report_failure(KCACHE_ERROR_FILE, as_json, "cannot read %s: %s", path,
+                              strerror(-result));
+    return KEEP_GOING;
 }

@@ -7,12 +7,8 @@
 #include "kcache.h"
 #include "proto/buffer.h"
 
-enum {
-    EXIT_DONE = 0,
-    EXIT_FAILED = 1,
-    EXIT_USAGE = 2,
-    EXIT_NO_DAEMON = 3
-};
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
+enum { KEEP_GOING = -1 }; /* in place of an exit status */
 
 /* Prints with control characters escaped, but for newlines and tabs. */
 void print_text(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
@@ -28,5 +24,9 @@ int report_error(const kcache_error *error, bool as_json);
 int report_failure(kcache_code code, bool as_json, const char *format, ...) PRINTF_LIKE(3);
 int report_usage(const char *command, const char *format, ...) PRINTF_LIKE(2);
 
+/* Reads a file, or standard input for "-". KEEP_GOING, or the exit status after a report. */
+int read_input(const char *path, bool as_json, struct buffer *contents);
+
+int command_inspect(int argc, char **argv);
 int command_compile(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -31,9 +32,12 @@ static mode_t new_file_mode(void) {
 int save_file(const char *path, struct span bytes) {
     SCOPED_BUFFER(temporary);
     struct stat old;
-    bool exists = lstat(path, &old) == 0;
+    char target[PATH_MAX];
+    bool exists = stat(path, &old) == 0;
+    if (exists && S_ISREG(old.st_mode) && realpath(path, target))
+        path = target; /* a link stays a link */
     buffer_printf(&temporary, "%s.XXXXXX", path);
-    /* A device, a FIFO or a link must stay what it is, and a folder may refuse new files. */
+    /* A device or a FIFO must stay what it is, and a folder may refuse new files. */
     int fd = (exists && !S_ISREG(old.st_mode)) || temporary.failed
                  ? -1
                  : mkstemp((char *)buffer_text(&temporary));

@@ -7,10 +7,7 @@
 static const char usage[] = "Usage: kcache status [--json]\n"
                             "Shows the daemon's state. It never starts a daemon.\n";
 
-enum {
-    TIMEOUT_MS = 30 * 1000,
-    MOST_COMPILES_SHOWN = 20
-};
+enum { TIMEOUT_MS = 30 * 1000, MOST_COMPILES_SHOWN = 20 };
 
 static const char *text_at(const cJSON *object, const char *name, const char *otherwise) {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(object, name));
@@ -84,6 +81,9 @@ static void print_setup(const cJSON *status) {
                   text_at(toolkit, "path", "?"));
     else
         print_row("Toolkit", "%s", text_at(status, "toolkit_problem", "being loaded"));
+    if (text_at(toolkit, "passed_over", NULL))
+        print_row("Warning", "CUDA_HOME is %s, which has no libnvrtc",
+                  text_at(toolkit, "passed_over", NULL));
 }
 
 static void print_use(const cJSON *status) {
@@ -92,7 +92,8 @@ static void print_use(const cJSON *status) {
               count_at(status, "requests", "request", "requests").text,
               number_at(status, "memory_hits"), number_at(status, "disk_hits"),
               number_at(status, "joined_hits"));
-    print_row("Compiles", "%.0f run; %s failed", number_at(status, "compiles"),
+    print_row("Compiles", "%.0f run, and %s; %s failed", number_at(status, "compiles"),
+              count_at(status, "links", "link", "links").text,
               count_at(status, "failures", "request", "requests").text);
     print_row("Saved", "%s of compile time", duration_at(status, "saved_seconds").text);
     print_row("Store", "%s, %s of %s, in %s", count_at(status, "entries", "entry", "entries").text,

@@ -8,7 +8,8 @@
  * usable in a forked child. Functions that free accept NULL.
  *
  * Structs that you fill in start with their size: begin with the _INIT macro, and a program keeps
- * working with later releases. Structs that the library hands out may grow at their end.
+ * working with later releases. kcache_kernel and kcache_error may grow at their end; the small
+ * structs that come in arrays never change.
  */
 #ifndef KCACHE_H
 #define KCACHE_H
@@ -41,7 +42,8 @@ typedef enum kcache_code {
     KCACHE_ERROR_FILE = 9,      /* a file could not be read */
     KCACHE_ERROR_PROTOCOL = 10, /* the daemon does not understand this library */
     KCACHE_ERROR_MEMORY = 11,   /* this process is out of memory or descriptors */
-    KCACHE_ERROR_DRIVER = 12    /* the CUDA driver is missing, or refused */
+    KCACHE_ERROR_DRIVER = 12,   /* the CUDA driver is missing, or refused */
+    KCACHE_ERROR_LINK = 13      /* a symbol is undefined or defined twice, or an input is unfit */
 } kcache_code;
 
 typedef struct kcache_error {
@@ -103,9 +105,23 @@ typedef struct kcache_header {
     const char *text;
 } kcache_header;
 
+/* CUDA source, PTX, a relocatable cubin, LTO-IR, a fatbin, an object file or an archive of those.
+ * Its contents tell which. */
+typedef struct kcache_link_input {
+    const char *name; /* for messages; of a source, also its program name */
+    const void *data;
+    size_t size;
+} kcache_link_input;
+
+/* Give NVRTC the request as it is: no default arch, include folders or stand-in headers, no
+ * cleaning of text or options, no second try, and `kernels` as plain name expressions. */
+#define KCACHE_REQUEST_RAW 1U
+/* On a miss, have kcache_module_explanation say why. */
+#define KCACHE_REQUEST_EXPLAIN 2U
+
 typedef struct kcache_request {
     size_t size;
-    const char *source;
+    const char *source; /* may be NULL if there are link inputs */
     size_t source_size; /* 0: up to the NUL */
     /* The program's name in logs. Quoted includes are sought beside it. May be NULL. */
     const char *name;
@@ -114,25 +130,34 @@ typedef struct kcache_request {
     size_t option_count;
     const kcache_header *headers;
     size_t header_count;
-    /* Name expressions to instantiate and lower, such as "img::blur<float, 3>". */
+    /* Kernels and variables that the module must have. A template's instance, such as
+     * "img::blur<float, 3>", exists only if it is named here. */
     const char *const *kernels;
     size_t kernel_count;
+    /* Linked with the source into one module. Sources among them are compiled like the source. */
+    const kcache_link_input *links;
+    size_t link_count;
+    /* Identifiers whose spelling is arbitrary. Requests that differ only in them share an entry,
+     * and each finds its kernels under its own names. */
+    const char *const *any_names;
+    size_t any_name_count;
+    uint64_t flags;
 } kcache_request;
 
 #define KCACHE_REQUEST_INIT                                                                        \
-    { sizeof(kcache_request), NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, 0 }
+    { sizeof(kcache_request), NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0, 0 }
 
 /*
- * Gives what NVRTC would give for this request now, from the cache if it can. Headers on disk are
- * read by this process, with its rights and from its working directory.
+ * Gives what a fresh compile of this request would give now, from the cache if it can. Headers on
+ * disk are read by this process, with its rights and from its working directory.
  */
 KCACHE_API kcache_code kcache_compile(kcache_client *client, const kcache_request *request,
                                       kcache_module **module);
 
 /*
- * Compiles `count` requests side by side. Unlike other calls it always sets its outputs: for each
- * request, either modules[i] or errors[i] is NULL and the other is yours to free. `errors` may be
- * NULL. Returns the code of the first request that failed, if any.
+ * Compiles `count` requests side by side. Unlike other calls it sets its outputs on failure too:
+ * for each request, either modules[i] or errors[i] is NULL and the other is yours to free. `errors`
+ * may be NULL. Returns the code of the first request that failed, if any.
  */
 KCACHE_API kcache_code kcache_compile_many(kcache_client *client, const kcache_request *requests,
                                            size_t count, kcache_module **modules,
@@ -143,6 +168,10 @@ KCACHE_API kcache_code kcache_compile_many(kcache_client *client, const kcache_r
  * An id names fixed bytes: headers are not checked again.
  */
 KCACHE_API kcache_code kcache_open(kcache_client *client, const char *id, kcache_module **module);
+
+/* Makes a module of a cubin or of PTX that was compiled elsewhere, to read or to load. */
+KCACHE_API kcache_code kcache_import(kcache_client *client, const kcache_link_input *image,
+                                     kcache_module **module);
 
 KCACHE_API void kcache_module_free(kcache_module *module);
 
@@ -157,7 +186,7 @@ typedef enum kcache_origin {
 } kcache_origin;
 
 typedef enum kcache_output {
-    KCACHE_OUTPUT_IMAGE = 0, /* the cubin if there is one, else the PTX, else the LTO-IR */
+    KCACHE_OUTPUT_IMAGE = 0, /* what kcache_load loads, a cubin or PTX; else the LTO-IR */
     KCACHE_OUTPUT_CUBIN = 1,
     KCACHE_OUTPUT_PTX = 2,
     KCACHE_OUTPUT_LTOIR = 3
@@ -199,7 +228,20 @@ KCACHE_API const char *kcache_module_log(const kcache_module *module, size_t *si
 /* The options as NVRTC got them, with the arch and the toolkit's folders. NULL past the last. */
 KCACHE_API const char *kcache_module_option(const kcache_module *module, size_t index);
 
-/* The symbol for one of the request's name expressions, or NULL. */
+/* The headers that the compile read, the in-memory ones first. NULL past the last. */
+KCACHE_API const char *kcache_module_header(const kcache_module *module, size_t index);
+
+/* The source names of the module's variables, and of what only a link can supply. NULL past the
+ * last. `symbol` may be NULL. */
+KCACHE_API const char *kcache_module_global(const kcache_module *module, size_t index,
+                                            const char **symbol, size_t *size);
+KCACHE_API const char *kcache_module_undefined(const kcache_module *module, size_t index,
+                                               const char **symbol);
+
+/* What kept the request from being a hit, if it asked. Otherwise "". */
+KCACHE_API const char *kcache_module_explanation(const kcache_module *module);
+
+/* The symbol for one of the request's `kernels`, or NULL. */
 KCACHE_API const char *kcache_module_lowered_name(const kcache_module *module,
                                                   const char *expression);
 
@@ -208,7 +250,11 @@ KCACHE_API size_t kcache_module_kernel_count(const kcache_module *module);
 /* NULL past the last. */
 KCACHE_API const kcache_kernel *kcache_module_kernel(const kcache_module *module, size_t index);
 
-/* Finds a kernel by a name expression of the request, its name, signature or symbol. */
+/*
+ * Finds a kernel by its name, signature or symbol. Namespaces and template arguments may be left
+ * out if only one kernel fits. The error gives the cause, the nearest name and the kernels there
+ * are.
+ */
 KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
                                                  const kcache_kernel **kernel);
 

@@ -12,9 +12,7 @@
 #include "client/lib/deadline.h"
 #include "proto/places.h"
 
-enum {
-    COMPLAINT_LIMIT = 4096
-};
+enum { COMPLAINT_LIMIT = 4096 };
 
 /* The daemon that came with this library, wherever the two were moved to; else PATH's. */
 static void find_daemon(struct buffer *path) {

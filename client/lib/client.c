@@ -1,6 +1,7 @@
 #include "client/lib/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -73,6 +74,10 @@ static int connect_to(const char *path, struct connection **out) {
     if (!socket_address(path, &address))
         return ENAMETOOLONG;
     CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && fd <= STDERR_FILENO) { /* or what the program prints would go to the daemon */
+        CLEANUP(fd_close) int standard = fd;
+        fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    }
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return errno;
     struct connection *connection = malloc(sizeof *connection);

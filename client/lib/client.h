@@ -10,9 +10,7 @@
 #include "client/lib/error.h"
 #include "proto/channel.h"
 
-enum {
-    POOL_SIZE = 16
-};
+enum { POOL_SIZE = 16 };
 
 struct connection {
     struct channel channel;

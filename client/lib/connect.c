@@ -10,18 +10,15 @@
 #include "proto/places.h"
 
 /* A socket-activated daemon answers only when the driver has started. */
-enum {
-    IDENTIFY_TIMEOUT_MS = 20 * 1000
-};
+enum { IDENTIFY_TIMEOUT_MS = 20 * 1000 };
 
 static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
-                                 kcache_client **out) {
+                                 uint64_t deadline, kcache_client **out) {
     kcache_client *client =
         client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
     struct connection *connection = NULL;
     kcache_error *error =
-        client ? client_dial(client, false, deadline_in(options->timeout_ms), &connection)
-               : error_no_memory();
+        client ? client_dial(client, false, deadline, &connection) : error_no_memory();
     if (error) {
         kcache_disconnect(client);
         return error;
@@ -32,17 +29,16 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
 }
 
 /* An empty `uuid` stands for a process without a GPU, which any daemon can compile for. */
-static bool serves_gpu(kcache_client *client, struct span uuid) {
+static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline) {
     if (uuid.size == 0)
         return true;
     CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
-    exchange(client, &errand, 1,
-             deadline_earlier(deadline_in(client->timeout_ms), deadline_in(IDENTIFY_TIMEOUT_MS)));
+    exchange(client, &errand, 1, deadline_earlier(deadline, deadline_in(IDENTIFY_TIMEOUT_MS)));
     struct span served = span_text(errand.text);
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
 }
 
-static kcache_client *find_system_daemon(const kcache_connect_options *options) {
+static kcache_client *find_system_daemon(const kcache_connect_options *options, uint64_t deadline) {
     SCOPED_BUFFER(pattern);
     SCOPED_BUFFER(uuid);
     const char *directory = environment_value("KCACHE_SYSTEM_DIR");
@@ -53,8 +49,8 @@ static kcache_client *find_system_daemon(const kcache_connect_options *options) 
     kcache_client *client = NULL;
     size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
     for (size_t i = 0; i < count && !client; i++) {
-        kcache_error_free(open_client(sockets.gl_pathv[i], options, &client));
-        if (client && !serves_gpu(client, buffer_span(&uuid))) {
+        kcache_error_free(open_client(sockets.gl_pathv[i], options, deadline, &client));
+        if (client && !serves_gpu(client, buffer_span(&uuid), deadline)) {
             kcache_disconnect(client);
             client = NULL;
         }
@@ -83,14 +79,15 @@ kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **
         return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
 
     SCOPED_BUFFER(absolute);
+    uint64_t deadline = deadline_in(options.timeout_ms);
     const char *path = options.socket_path && *options.socket_path
                            ? options.socket_path
                            : environment_value("KCACHE_SOCKET");
     if (path)
-        return error_raise(open_client(made_absolute(path, &absolute), &options, client));
-    kcache_client *found = find_system_daemon(&options);
+        return error_raise(open_client(made_absolute(path, &absolute), &options, deadline, client));
+    kcache_client *found = find_system_daemon(&options, deadline);
     if (!found)
-        return error_raise(open_client(NULL, &options, client));
+        return error_raise(open_client(NULL, &options, deadline, client));
     *client = found;
     return KCACHE_OK;
 }

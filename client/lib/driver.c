@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "client/lib/launch_check.h"
-#include "client/lib/lookup.h"
+#include "client/lib/module.h"
+#include "proto/names.h"
 
 enum {
     CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
+    CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
     DEVICE_MOST_SHARED_BYTES = 97,
@@ -35,6 +37,7 @@ struct kcache_instance {
 static struct {
     int (*cuGetErrorName)(int, const char **);
     int (*cuGetErrorString)(int, const char **);
+    int (*cuDriverGetVersion)(int *);
     int (*cuCtxGetCurrent)(void **);
     int (*cuCtxGetId)(void *, unsigned long long *);
     int (*cuCtxGetDevice)(int *);
@@ -67,9 +70,9 @@ static void open_driver(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
 #define BIND(name) (*(void **)&cuda.name = dlsym(library, #name))
     has_driver = library && BIND(cuGetErrorName) && BIND(cuGetErrorString) &&
-                 BIND(cuCtxGetCurrent) && BIND(cuCtxGetId) && BIND(cuCtxGetDevice) &&
-                 BIND(cuDeviceGetAttribute) && BIND(cuModuleLoadDataEx) && BIND(cuModuleUnload) &&
-                 BIND(cuModuleGetFunction) && BIND(cuModuleGetGlobal_v2) &&
+                 BIND(cuDriverGetVersion) && BIND(cuCtxGetCurrent) && BIND(cuCtxGetId) &&
+                 BIND(cuCtxGetDevice) && BIND(cuDeviceGetAttribute) && BIND(cuModuleLoadDataEx) &&
+                 BIND(cuModuleUnload) && BIND(cuModuleGetFunction) && BIND(cuModuleGetGlobal_v2) &&
                  BIND(cuFuncGetAttribute) && BIND(cuFuncSetAttribute) && BIND(cuLaunchKernel);
 #undef BIND
     pthread_atfork(lock_shared, unlock_shared, unlock_shared);
@@ -105,16 +108,44 @@ static kcache_error *current_context(unsigned long long *id) {
     return NULL;
 }
 
+static kcache_error *check_loadable(const kcache_module *module) {
+    const char *undefined = kcache_module_undefined(module, 0, NULL);
+    if (undefined)
+        return error_new(KCACHE_ERROR_LINK,
+                         "the module cannot be loaded while %s is undefined; link "
+                         "it with the file that defines that",
+                         undefined);
+    if (module->body.cubin.size + module->body.ptx.size + module->body.image.size == 0)
+        return error_new(KCACHE_ERROR_LINK,
+                         "the module holds only LTO-IR, which did not link by itself; "
+                         "give it its link inputs, or add -dlink to see what it lacks");
+    return NULL;
+}
+
+static kcache_error *explain_newer_ptx(const kcache_module *module) {
+    struct span release = module->body.ptx, isa = module->body.ptx;
+    int driver = 0;
+    cuda.cuDriverGetVersion(&driver);
+    release =
+        span_skip_past(&release, "release ") ? span_cut(&release, ',') : span_text("(unknown)");
+    span_skip_past(&isa, ".version ");
+    isa = span_cut(&isa, '\n');
+    return error_new(
+        KCACHE_ERROR_DRIVER,
+        "the module is PTX %.*s from CUDA %.*s, and the driver knows only that of CUDA "
+        "%d.%d; compile a cubin, with the arch sm_%d%d, or upgrade the driver",
+        SPAN_FORMAT(isa), SPAN_FORMAT(release), driver / 1000, driver % 1000 / 10,
+        device_attribute(DEVICE_MAJOR), device_attribute(DEVICE_MINOR));
+}
+
 static kcache_error *load_image(const kcache_module *module, void **handle) {
-    if (module->body.cubin.size == 0 && module->body.ptx.size == 0)
-        return error_new(KCACHE_ERROR_INVALID,
-                         "the module holds only LTO-IR, which must be linked; compile it without "
-                         "-dlto to load it");
     char log[4096] = "";
     int options[] = {JIT_ERROR_LOG, JIT_ERROR_LOG_SIZE};
     void *values[] = {log, (void *)(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr)
     int result = cuda.cuModuleLoadDataEx(
         handle, kcache_module_output(module, KCACHE_OUTPUT_IMAGE, NULL), 2, options, values);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return explain_newer_ptx(module);
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
         return error_new(
             KCACHE_ERROR_DRIVER,
@@ -127,7 +158,9 @@ static kcache_instance *share_instance(const kcache_module *module, unsigned lon
     lock_shared();
     kcache_instance *instance = shared_instances;
     while (instance &&
-           (instance->context_id != context_id || strcmp(instance->module->id, module->id) != 0))
+           (instance->context_id != context_id || strcmp(instance->module->id, module->id) != 0 ||
+            !span_equal(instance->module->body.kernels, module->body.kernels) /* any-names */ ||
+            !span_equal(instance->module->body.globals, module->body.globals)))
         instance = instance->next_shared;
     if (instance)
         instance->loads++;
@@ -163,7 +196,9 @@ kcache_code kcache_load(const kcache_module *module, uint32_t flags, kcache_inst
     if (!module || !instance || (flags & ~KCACHE_LOAD_FRESH))
         return FAIL(KCACHE_ERROR_INVALID, "kcache_load got a NULL argument or an unknown flag");
     unsigned long long context_id = 0;
-    kcache_error *error = current_context(&context_id);
+    kcache_error *error = check_loadable(module);
+    if (!error)
+        error = current_context(&context_id);
     if (error)
         return error_raise(error);
     bool is_shared = !(flags & KCACHE_LOAD_FRESH);
@@ -199,7 +234,7 @@ kcache_code kcache_get_function(kcache_instance *instance, const char *name,
     size_t index = 0;
     if (!instance || !name || !out)
         return FAIL(KCACHE_ERROR_INVALID, "kcache_get_function got a NULL argument");
-    kcache_error *error = lookup_kernel(instance->module, name, &index);
+    kcache_error *error = module_find_kernel(instance->module, name, &index);
     if (error)
         return error_raise(error);
     kcache_function *function = &instance->functions[index];
@@ -216,15 +251,16 @@ kcache_code kcache_get_function(kcache_instance *instance, const char *name,
 
 kcache_code kcache_get_global(kcache_instance *instance, const char *name, uint64_t *address,
                               size_t *size) {
-    const char *symbol = NULL;
+    SCOPED_BUFFER(problem);
+    struct global_record global;
     uint64_t found_address = 0;
     size_t found_size = 0;
     if (!instance || !name || !address)
         return FAIL(KCACHE_ERROR_INVALID, "kcache_get_global got a NULL argument");
-    kcache_error *error = lookup_global(instance->module, name, &symbol);
-    if (error)
-        return error_raise(error);
-    int result = cuda.cuModuleGetGlobal_v2(&found_address, &found_size, instance->handle, symbol);
+    if (!names_find_global(&instance->module->body, name, &global, &problem))
+        return FAIL(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+    int result = cuda.cuModuleGetGlobal_v2(&found_address, &found_size, instance->handle,
+                                           global.symbol.data);
     if (result != 0)
         return error_raise(driver_error(result, "find the variable", name, ""));
     *address = found_address;

@@ -9,7 +9,7 @@
 #define SAME_CODE(name) ((int)KCACHE_ERROR_##name == (int)FAILURE_##name)
 _Static_assert(SAME_CODE(INVALID) && SAME_CODE(COMPILE) && SAME_CODE(LIMIT) &&
                    SAME_CODE(NOT_FOUND) && SAME_CODE(TOOLKIT) && SAME_CODE(CRASH) &&
-                   SAME_CODE(FILE) && SAME_CODE(PROTOCOL),
+                   SAME_CODE(FILE) && SAME_CODE(PROTOCOL) && SAME_CODE(LINK),
                "codes cross the socket as they are");
 
 static kcache_error no_error = {KCACHE_OK, "no error", "", 0};
@@ -26,7 +26,7 @@ const char *kcache_version(void) {
 const char *kcache_code_name(kcache_code code) {
     static const char *const names[] = {"ok",       "invalid",   "no_daemon", "timeout", "compile",
                                         "limit",    "not_found", "toolkit",   "crash",   "file",
-                                        "protocol", "memory",    "driver"};
+                                        "protocol", "memory",    "driver",    "link"};
     return (size_t)code < COUNT_OF(names) ? names[code] : "unknown";
 }
 
@@ -95,9 +95,7 @@ kcache_code error_raise(kcache_error *error) {
 
 kcache_error *read_sized_struct(void *known, size_t known_size, const void *given,
                                 const char *type) {
-    enum {
-        LARGEST_STRUCT = 4096
-    };
+    enum { LARGEST_STRUCT = 4096 };
     size_t size = given ? *(const size_t *)given : 0;
     /* Today's sizes are the first. A struct that grows must go on accepting its first size. */
     if (!given || size < known_size || size > LARGEST_STRUCT)

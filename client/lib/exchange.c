@@ -10,9 +10,7 @@
 #include "proto/limits.h"
 
 /* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
-enum {
-    MOST_RECONNECTIONS = 5
-};
+enum { MOST_RECONNECTIONS = 5 };
 
 struct exchange {
     struct errand *errands;
@@ -28,6 +26,8 @@ struct exchange {
 
 void errand_free(struct errand *errand) {
     buffer_free(&errand->payload);
+    buffer_free(&errand->notes);
+    buffer_free(&errand->explanation);
     kcache_module_free(errand->module);
     free(errand->text);
     kcache_error_free(errand->error);
@@ -107,6 +107,16 @@ static int take_reply(struct errand *errand, const struct frame *frame) {
     return is_done(errand) ? 0 : -EBADMSG;
 }
 
+static int take_remark(struct errand *errand, struct span payload) {
+    struct remark_message remark;
+    if (wire_decode(payload, &remark_schema, &remark) < 0)
+        return -EBADMSG;
+    errand->notes.size = errand->explanation.size = 0; /* a daemon that died may have sent one */
+    buffer_append(&errand->notes, remark.notes);
+    buffer_append(&errand->explanation, remark.explanation);
+    return 0;
+}
+
 static int take_frame(struct exchange *exchange, const struct frame *frame) {
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
         fail_the_rest(exchange, read_error(frame->payload));
@@ -117,6 +127,8 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
         return -EBADMSG;
     if (frame->type == MESSAGE_QUESTION)
         return answer_question(&exchange->connection->channel, frame);
+    if (frame->type == MESSAGE_REMARK)
+        return take_remark(&exchange->errands[index], frame->payload);
     int result = take_reply(&exchange->errands[index], frame);
     if (result == 0) {
         exchange->in_flight--;

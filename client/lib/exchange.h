@@ -8,6 +8,7 @@
 struct errand {
     enum message_type type;
     struct buffer payload;
+    struct buffer notes, explanation;
 
     kcache_module *module;
     char *text;

@@ -8,9 +8,7 @@
 #include "proto/limits.h"
 
 /* File times advance in ticks, so a file changed this recently could change again unnoticed. */
-enum {
-    SETTLING_TIME_S = 2
-};
+enum { SETTLING_TIME_S = 2 };
 
 /* No one can set a ctime, so an edit that keeps the size and the mtime still shows. */
 struct stamp {

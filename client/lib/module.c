@@ -4,16 +4,20 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "proto/names.h"
 #include "proto/text.h"
 
 static kcache_error *malformed(void) {
     return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed module");
 }
 
-static kcache_error *read_kernels(kcache_module *module) {
+kcache_error *module_read_kernels(kcache_module *module) {
     struct kernel_record record;
     size_t param_count = 0;
     struct span rest = module->body.kernels;
+    free(module->kernels);
+    module->kernels = NULL;
+    module->kernel_count = 0;
     for (; wire_list_next_message(&rest, &kernel_schema, &record); module->kernel_count++)
         param_count += wire_list_count(record.params);
     if (rest.size > 0)
@@ -63,6 +67,7 @@ kcache_error *module_from_frame(const struct frame *frame, kcache_module **out) 
     if (!module)
         return error_no_memory();
     *module = (kcache_module){.references = 1,
+                              .explanation = "",
                               .origin = (kcache_origin)message.origin,
                               .compile_us = message.compile_us,
                               .bytes = span_of(module + 1, message.body.size)};
@@ -73,7 +78,7 @@ kcache_error *module_from_frame(const struct frame *frame, kcache_module **out) 
     if (!error && wire_decode(module->bytes, &module_body_schema, &module->body) < 0)
         error = malformed();
     if (!error)
-        error = read_kernels(module);
+        error = module_read_kernels(module);
     if (error)
         kcache_module_free(module);
     else
@@ -92,6 +97,8 @@ void kcache_module_free(kcache_module *module) {
         return;
     if (module->is_mapped)
         munmap((void *)module->bytes.data, module->bytes.size);
+    for (size_t i = 0; i < AMENDED_PARTS; i++)
+        buffer_free(&module->amended[i]);
     free(module->kernels);
     free(module);
 }
@@ -121,9 +128,10 @@ double kcache_module_compile_seconds(const kcache_module *module) {
 const void *kcache_module_output(const kcache_module *module, kcache_output output, size_t *size) {
     const struct module_body *body = &module->body;
     struct span outputs[] = {
-        [KCACHE_OUTPUT_IMAGE] = body->cubin.size ? body->cubin
-                                : body->ptx.size ? body->ptx
-                                                 : body->ltoir,
+        [KCACHE_OUTPUT_IMAGE] = body->image.size   ? body->image
+                                : body->cubin.size ? body->cubin
+                                : body->ptx.size   ? body->ptx
+                                                   : body->ltoir,
         [KCACHE_OUTPUT_CUBIN] = body->cubin,
         [KCACHE_OUTPUT_PTX] = body->ptx,
         [KCACHE_OUTPUT_LTOIR] = body->ltoir,
@@ -140,12 +148,70 @@ const char *kcache_module_log(const kcache_module *module, size_t *size) {
     return module->body.log.data;
 }
 
-const char *kcache_module_option(const kcache_module *module, size_t index) {
-    wire_for_each (option, module->body.options) {
+const char *kcache_module_explanation(const kcache_module *module) {
+    return module->explanation;
+}
+
+/* Its data is NULL past the last. */
+static struct span item_at(struct span list, size_t index) {
+    wire_for_each (item, list) {
         if (index-- == 0)
-            return option.data;
+            return item;
     }
-    return NULL;
+    return span_of(NULL, 0);
+}
+
+const char *kcache_module_option(const kcache_module *module, size_t index) {
+    return item_at(module->body.options, index).data;
+}
+
+const char *kcache_module_header(const kcache_module *module, size_t index) {
+    return item_at(module->body.headers, index).data;
+}
+
+static const char *variable_at(struct span list, size_t index, const char **symbol, size_t *size) {
+    struct span item = item_at(list, index);
+    struct global_record global;
+    if (!item.data || wire_decode(item, &global_schema, &global) < 0)
+        return NULL;
+    if (symbol)
+        *symbol = global.symbol.data;
+    if (size)
+        *size = global.size;
+    return global.name.data;
+}
+
+const char *kcache_module_global(const kcache_module *module, size_t index, const char **symbol,
+                                 size_t *size) {
+    return variable_at(module->body.globals, index, symbol, size);
+}
+
+const char *kcache_module_undefined(const kcache_module *module, size_t index,
+                                    const char **symbol) {
+    return variable_at(module->body.undefined, index, symbol, NULL);
+}
+
+const char *kcache_module_lowered_name(const kcache_module *module, const char *expression) {
+    return expression ? names_lowered(&module->body, expression) : NULL;
+}
+
+kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index) {
+    SCOPED_BUFFER(problem);
+    struct kernel_record kernel;
+    return names_find_kernel(&module->body, name, index, &kernel, &problem)
+               ? NULL
+               : error_new(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+}
+
+kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
+                                      const kcache_kernel **kernel) {
+    size_t index = 0;
+    if (!module || !name || !kernel)
+        return FAIL(KCACHE_ERROR_INVALID, "kcache_module_find_kernel got a NULL argument");
+    kcache_error *error = module_find_kernel(module, name, &index);
+    if (!error)
+        *kernel = &module->kernels[index];
+    return error_raise(error);
 }
 
 size_t kcache_module_kernel_count(const kcache_module *module) {

@@ -7,6 +7,16 @@
 #include "proto/channel.h"
 #include "proto/messages.h"
 
+enum {
+    AMENDED_LOG,
+    AMENDED_EXPLANATION,
+    AMENDED_KERNELS,
+    AMENDED_GLOBALS,
+    AMENDED_LOWERED,
+    AMENDED_ABSENTEES,
+    AMENDED_PARTS
+};
+
 struct kcache_module {
     atomic_uint references;
     char id[MODULE_ID_BYTES * 2 + 1];
@@ -14,10 +24,17 @@ struct kcache_module {
     uint64_t compile_us;
     struct span bytes; /* after this struct, or a mapping */
     bool is_mapped;
-    struct module_body body; /* points into `bytes` */
-    kcache_kernel *kernels;  /* their params follow them */
+    struct module_body body; /* points into `bytes`, or into `amended` */
+    struct buffer amended[AMENDED_PARTS];
+    const char *explanation;
+    kcache_kernel *kernels; /* their params follow them */
     size_t kernel_count;
 };
 
 kcache_error *module_from_frame(const struct frame *frame, kcache_module **out);
+
+/* Makes `kernels` anew from the body. */
+kcache_error *module_read_kernels(kcache_module *module);
+
+kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index);
 kcache_module *module_ref(const kcache_module *module);

@@ -7,9 +7,7 @@
 
 #include "proto/io.h"
 
-enum {
-    INFORMATION_LIMIT = 16 << 10
-};
+enum { INFORMATION_LIMIT = 16 << 10 };
 
 static struct span value_after(struct span text, const char *label) {
     while (text.size > 0) {

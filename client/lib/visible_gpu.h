@@ -3,11 +3,7 @@
 
 #include "proto/buffer.h"
 
-enum visible_gpu {
-    GPU_NONE,
-    GPU_KNOWN,
-    GPU_UNSURE
-};
+enum visible_gpu { GPU_NONE, GPU_KNOWN, GPU_UNSURE };
 
 /*
  * For GPU_KNOWN, appends its UUID or the start of it, without "GPU-". /proc and /dev are sought

@@ -8,9 +8,7 @@
 #include "proto/io.h"
 
 /* A peer with this much unread is not listened to until it catches up. */
-enum {
-    BACKLOG_LIMIT = 1 << 20
-};
+enum { BACKLOG_LIMIT = 1 << 20 };
 
 struct link {
     uv_poll_t poll;

@@ -4,9 +4,7 @@
 
 #include "daemon/base/alloc.h"
 
-enum {
-    FIRST_BUCKET_COUNT = 16
-};
+enum { FIRST_BUCKET_COUNT = 16 };
 
 static uint64_t hash_seed;
 

@@ -7,16 +7,14 @@
 #include "proto/places.h"
 
 void close_fds_from(int first) {
-    enum {
-        MOST_FDS_TRIED = 65536
-    };
+    enum { MOST_FDS_TRIED = 65536 };
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
         return;
     for (int fd = first; fd < MOST_FDS_TRIED; fd++) /* before Linux 5.9 */
         close(fd);
 }
 
-char *helper_program_path(const char *name) {
+char *helper_path(const char *name) {
     SCOPED_BUFFER(path);
     SCOPED_BUFFER(installed);
     buffer_printf(&installed, "%s/%s", KCACHE_HELPERS_FROM_BINDIR, name);

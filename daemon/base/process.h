@@ -4,5 +4,6 @@
 /* Closes every descriptor from `first` up. */
 void close_fds_from(int first);
 
-/* The path of one of kcached's helper programs, in the build folder or installed. Free it. */
-char *helper_program_path(const char *name);
+/* The path of a program or folder that comes with kcached, in the build folder or installed. Free
+ * it. */
+char *helper_path(const char *name);

@@ -8,19 +8,7 @@
 #include "proto/limits.h"
 #include "proto/text.h"
 
-/* The devices that a worker is told files are on. */
-enum {
-    CLIENT_FILES = 1,
-    CLIENT_DIRECTORIES,
-    TOOLKIT_FILES
-};
-
-enum phase {
-    COMPILING,
-    READING_TOOLKIT,
-    AWAITING_CLIENT,
-    ENDING
-};
+enum phase { COMPILING, READING_TOOLKIT, AWAITING_CLIENT, ENDING };
 
 struct compilation {
     /* The owner has one, and each task. */
@@ -31,7 +19,8 @@ struct compilation {
     enum phase phase;
     struct worker *worker;
     struct timer *deadline;
-    uint64_t started_us;
+    uint64_t started_us; /* moved on by each wait for a client, which is not the compiler's time */
+    uint64_t awaiting_since_us;
 
     struct manifest_draft manifest;
     size_t supplied_bytes;
@@ -79,6 +68,11 @@ void compilation_free(struct compilation *compilation) {
 
 struct span compilation_manifest(const struct compilation *compilation) {
     return must_span(&compilation->manifest.items);
+}
+
+void compilation_change_feeder(struct compilation *compilation, struct file_numbering numbering) {
+    file_numbering_free(&compilation->manifest.numbering);
+    compilation->manifest.numbering = numbering;
 }
 
 static void make_outcome(struct task *task) {
@@ -130,10 +124,18 @@ static void answer_worker(struct compilation *compilation, struct probed_message
     link_send(worker_link(compilation->worker), WORKER_FILE, 0, &probed_schema, &file, -1);
 }
 
+static void start_deadline(struct compilation *compilation) {
+    uint64_t limit_ms = (uint64_t)compilation->options.timeout_s * 1000;
+    uint64_t used_ms = (monotonic_us() - compilation->started_us) / 1000;
+    timer_start(compilation->deadline, used_ms < limit_ms ? limit_ms - used_ms : 0);
+}
+
 void compilation_supply(struct compilation *compilation, const struct observation *seen,
                         struct span contents) {
     if (compilation->phase != AWAITING_CLIENT)
         return;
+    compilation->started_us += monotonic_us() - compilation->awaiting_since_us;
+    start_deadline(compilation);
     const char *path = buffer_text(&compilation->wanted_path);
     struct manifest_item item = manifest_draft_add(&compilation->manifest, span_text(path), seen,
                                                    compilation->options.request->mtimes_count);
@@ -150,10 +152,10 @@ void compilation_supply(struct compilation *compilation, const struct observatio
              LIMIT_HEADERS_TOTAL_BYTES >> 20);
     else if (seen->state == FILE_DIRECTORY)
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
-                                                           .device = CLIENT_DIRECTORIES,
+                                                           .device = DEVICE_OF_CLIENT_DIRECTORIES,
                                                            .inode = compilation->manifest.count});
     else /* the worker learns nothing that the manifest does not hold */
-        answer_worker(compilation, (struct probed_message){item.state, CLIENT_FILES,
+        answer_worker(compilation, (struct probed_message){item.state, DEVICE_OF_CLIENT_FILES,
                                                            item.file_number, item.mtime, contents});
 }
 
@@ -169,7 +171,7 @@ static void on_toolkit_file_read(struct task *task) {
     uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
     if (compilation->phase == READING_TOOLKIT && compilation->is_toolkit_file_intact) {
         answer_worker(compilation,
-                      (struct probed_message){FILE_REGULAR, TOOLKIT_FILES, file->inode, mtime,
+                      (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, file->inode, mtime,
                                               buffer_span(&compilation->toolkit_contents)});
     } else if (compilation->phase == READING_TOOLKIT) {
         compilation->options.toolchain->is_outdated = true;
@@ -185,7 +187,7 @@ static void probe_toolkit(struct compilation *compilation, struct span path) {
         answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
     } else if (file->is_directory) {
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
-                                                           .device = TOOLKIT_FILES,
+                                                           .device = DEVICE_OF_TOOLKIT,
                                                            .inode = file->inode});
     } else {
         compilation->phase = READING_TOOLKIT;
@@ -210,6 +212,8 @@ static void probe(struct compilation *compilation, struct span path) {
              LIMIT_MANIFEST_PATHS);
     } else {
         compilation->phase = AWAITING_CLIENT;
+        compilation->awaiting_since_us = monotonic_us();
+        timer_stop(compilation->deadline);
         compilation->wanted_path.size = 0;
         buffer_append(&compilation->wanted_path, path);
         compilation->events->needs_file(compilation->owner, must_span(&compilation->wanted_path));
@@ -246,6 +250,10 @@ static void on_worker_exit(void *owner, int status) {
         fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
              "the compiler keeps being killed; if the machine is out of memory, lower kcached's "
              "--jobs or --compile-memory");
+    else if (WIFSIGNALED(status) && compilation->options.request->job.link_inputs.size > 0)
+        fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
+             "nvJitLink crashed on these inputs (%s); one may be damaged, or from a newer toolkit",
+             strsignal(WTERMSIG(status)));
     else if (WIFSIGNALED(status))
         fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
              "NVRTC crashed on this source (%s); an expression, macro or template that nests too "
@@ -293,7 +301,7 @@ struct compilation *compilation_start(struct compilation_options options,
         return compilation;
     }
     compilation->deadline = timer_new(on_deadline, compilation);
-    timer_start(compilation->deadline, (uint64_t)options.timeout_s * 1000);
+    start_deadline(compilation);
     link_send_encoded(worker_link(compilation->worker), WORKER_JOB, 0,
                       buffer_span(&options.request->canonical));
     return compilation;

@@ -36,5 +36,11 @@ void compilation_free(struct compilation *compilation);
 void compilation_supply(struct compilation *compilation, const struct observation *seen,
                         struct span contents);
 
+/*
+ * Further files come from another client, for whom the manifest so far holds. Its files are other
+ * ones, so links among them are told by its `numbering`, which the compilation now owns.
+ */
+void compilation_change_feeder(struct compilation *compilation, struct file_numbering numbering);
+
 /* The manifest so far, valid until the next compilation_supply. */
 struct span compilation_manifest(const struct compilation *compilation);

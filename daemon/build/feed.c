@@ -2,14 +2,12 @@
 
 #include "proto/io.h"
 
-enum {
-    FIRST_ALLOWANCE_US = 2 * 1000 * 1000,
-    MOST_DOUBLINGS = 16
-};
+enum { FIRST_ALLOWANCE_US = 2 * 1000 * 1000, MOST_DOUBLINGS = 16 };
 
 static void choose_feeder(struct feed *feed) {
     feed->feeder = CONTAINER_OF(feed->riders->next, struct rider, node);
     feed->is_proven = false;
+    feed->waited_us = 0;
 }
 
 static void accept_feeder(struct feed *feed) {
@@ -31,6 +29,7 @@ void feed_free(struct feed *feed) {
 static void on_read(void *owner, const struct observation *seen, struct span contents) {
     struct feed *feed = owner;
     feed->wanted = span_of("", 0);
+    feed->waited_us += monotonic_us() - feed->asked_us;
     compilation_supply(feed->compilation, seen, contents);
 }
 
@@ -42,6 +41,7 @@ static void ask_feeder(struct feed *feed) {
 static void on_proof(void *owner, enum verdict verdict) {
     struct feed *feed = owner;
     if (verdict == VERDICT_HOLDS) {
+        compilation_change_feeder(feed->compilation, view_take_numbering(feed->feeder->view));
         accept_feeder(feed);
         ask_feeder(feed);
     } else if (verdict == VERDICT_DIFFERS) {
@@ -84,7 +84,8 @@ struct rider *feed_stalled_rider(const struct feed *feed) {
         return NULL;
     unsigned doublings =
         feed->feeder->stalls < MOST_DOUBLINGS ? feed->feeder->stalls : MOST_DOUBLINGS;
-    return monotonic_us() - feed->asked_us > (uint64_t)FIRST_ALLOWANCE_US << doublings
+    return feed->waited_us + monotonic_us() - feed->asked_us > (uint64_t)FIRST_ALLOWANCE_US
+                                                                   << doublings
                ? feed->feeder
                : NULL;
 }

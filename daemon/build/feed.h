@@ -20,6 +20,7 @@ struct feed {
     struct buffer proof; /* the manifest that is being checked */
     struct span wanted;  /* empty unless the compile waits for a file */
     uint64_t asked_us;
+    uint64_t waited_us; /* for this feeder's earlier answers */
 };
 
 /* There must be a rider. */
@@ -32,5 +33,6 @@ void feed_want(struct feed *feed, struct span path);
 /* Call after taking a rider out of the list. */
 void feed_forget(struct feed *feed, const struct rider *rider);
 
-/* The feeder, if it has kept the compile waiting too long. Each stall doubles its allowance. */
+/* The feeder, if it has kept the compile waiting too long in all. Each stall doubles its allowance.
+ */
 struct rider *feed_stalled_rider(const struct feed *feed);

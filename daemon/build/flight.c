@@ -69,7 +69,8 @@ static void on_compiled(void *owner, struct entry *outcome) {
     struct flight *flight = owner;
     struct flights *flights = flight->flights;
     flight->outcome = outcome;
-    flights->compiles += outcome->kind != ENTRY_SETBACK;
+    if (outcome->kind != ENTRY_SETBACK)
+        ++*(flight->request->job.link_inputs.size > 0 ? &flights->links : &flights->compiles);
     entry_add_holder(outcome, flight->feed.last_proven_user);
     if (outcome->kind != ENTRY_MODULE) {
         land(flight);
@@ -121,9 +122,7 @@ static void on_rechecked(void *owner, struct store_result *result) {
 
 /* A daemon that is stopped keeps its locks. No working one holds them this long for one compile. */
 static bool has_waited_too_long(const struct flight *flight) {
-    enum {
-        MARGIN_S = 5
-    };
+    enum { MARGIN_S = 5 };
     uint64_t patience_s = (uint64_t)flight->flights->options.timeout_s + MARGIN_S;
     return monotonic_us() - flight->state_since_us > patience_s * 1000 * 1000;
 }

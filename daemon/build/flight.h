@@ -56,7 +56,7 @@ struct flights {
     struct list in_order; /* oldest first */
     struct timer *timer;
     bool is_slot_wanted;
-    uint64_t compiles; /* that ran to an outcome, good or bad */
+    uint64_t compiles, links; /* that ran to an outcome, good or bad */
 };
 
 void flights_init(struct flights *flights, struct flights_options options);

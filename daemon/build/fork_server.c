@@ -177,7 +177,7 @@ static void keep_harmless_environment(char **kept, size_t room) {
     *kept = NULL;
 }
 
-static int spawn_process(struct fork_server *server, char *program, const char *library,
+static int spawn_process(struct fork_server *server, char *program, const struct toolkit *toolkit,
                          uint64_t memory_limit, int control_end) {
     char limit[32], *environment[3];
     snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
@@ -188,7 +188,8 @@ static int spawn_process(struct fork_server *server, char *program, const char *
     uv_process_options_t options = {
         .exit_cb = on_process_exit,
         .file = program,
-        .args = (char *[]){program, (char *)library, limit, NULL},
+        .args = (char *[]){program, limit, toolkit->library, toolkit->linker,
+                           toolkit->device_runtime, NULL},
         .env = environment,
         .cwd = "/",
         .flags = UV_PROCESS_DETACHED, /* Ctrl-C is for the daemon, which then ends it */
@@ -198,7 +199,7 @@ static int spawn_process(struct fork_server *server, char *program, const char *
     return uv_spawn(uv_default_loop(), &server->process, &options);
 }
 
-struct fork_server *fork_server_start(const char *library, uint64_t memory_limit,
+struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t memory_limit,
                                       fork_server_started started, void *owner,
                                       struct buffer *problem) {
     static const struct link_events events = {on_control_frame, on_control_broken};
@@ -213,8 +214,8 @@ struct fork_server *fork_server_start(const char *library, uint64_t memory_limit
     server->control = link_new(ends[0], LIMIT_ANSWER_BYTES, &events, server);
     list_init(&server->workers);
 
-    char *program = helper_program_path("kcached-compile");
-    int result = spawn_process(server, program, library, memory_limit, ends[1]);
+    char *program = helper_path("kcached-compile");
+    int result = spawn_process(server, program, toolkit, memory_limit, ends[1]);
     fd_close(&ends[1]);
     if (result < 0) {
         buffer_printf(problem, "cannot run %s: %s; reinstall kcache", program, uv_strerror(result));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/base/link.h"
+#include "daemon/build/toolkit.h"
 #include "proto/compiler.h"
 
 struct fork_server;
@@ -13,7 +14,7 @@ typedef void (*fork_server_started)(void *owner, const struct ready_message *rea
                                     const char *problem);
 
 /* NULL, with a sentence in `problem`, if the program cannot be run. */
-struct fork_server *fork_server_start(const char *library, uint64_t memory_limit,
+struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t memory_limit,
                                       fork_server_started started, void *owner,
                                       struct buffer *problem);
 
@@ -21,9 +22,7 @@ struct fork_server *fork_server_start(const char *library, uint64_t memory_limit
 void fork_server_free(struct fork_server *server);
 bool fork_server_is_alive(const struct fork_server *server);
 
-enum {
-    WORKER_LOST = -1
-};
+enum { WORKER_LOST = -1 };
 
 struct worker_events {
     void (*frame)(void *owner, const struct frame *frame);

@@ -12,9 +12,7 @@
 #include "proto/limits.h"
 #include "proto/wire.h"
 
-enum {
-    MOST_FILES = 200000
-};
+enum { MOST_FILES = 200000 };
 
 struct scan {
     struct toolkit_headers *headers;
@@ -110,6 +108,8 @@ static bool scan_path(struct scan *scan, const char *path, bool is_behind_link) 
     }
     if (!S_ISREG(status.st_mode))
         return true;
+    if (status.st_nlink > 1) /* as conda's: a write through the other name is no event here */
+        watch_contents(scan->watch, path);
     int result = read_regular(path, &scan->contents);
     if (result == 0)
         record(scan, path, &status);

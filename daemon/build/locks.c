@@ -8,9 +8,7 @@
 #include "proto/io.h"
 
 /* docs/store.md has the layout, which daemons of different releases share. */
-enum {
-    SLOT_WANTED_BYTE = MOST_SLOTS
-};
+enum { SLOT_WANTED_BYTE = MOST_SLOTS };
 
 static off_t request_byte(struct key key) {
     uint64_t bits;

@@ -13,10 +13,7 @@ struct locks {
     bool *is_slot_mine;
 };
 
-enum {
-    MOST_SLOTS = 4096,
-    NO_SLOT = -1
-};
+enum { MOST_SLOTS = 4096, NO_SLOT = -1 };
 
 void locks_open(struct locks *locks, const char *directory, unsigned slot_count);
 void locks_close(struct locks *locks);

@@ -44,6 +44,8 @@ static void adopt(struct toolchain_keeper *keeper, struct toolchain *toolchain) 
     toolchain->identity[0] = key_extend(identity, span_text(toolchain->build_id));
     toolchain->identity[1] = toolchain->headers.mtimes_key;
     keeper->current = toolchain_ref(toolchain);
+    if (toolchain->toolkit.passed_over)
+        log_line("CUDA_HOME is %s, which has no libnvrtc", toolchain->toolkit.passed_over);
     log_line("compiling with NVRTC %s from %s", toolchain->nvrtc_version, toolchain->toolkit.root);
 }
 
@@ -102,6 +104,16 @@ static void on_scanned(struct task *task) {
     finish_if_done(load);
 }
 
+static void watch_libraries(struct toolchain *toolchain) {
+    const struct toolkit *toolkit = &toolchain->toolkit;
+    const char *paths[] = {toolkit->library, toolkit->builtins, toolkit->linker,
+                           toolkit->device_runtime};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        watch_route(&toolchain->watch, paths[i]);
+        watch_contents(&toolchain->watch, paths[i]);
+    }
+}
+
 void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter) {
     if (waiter)
         list_append(&keeper->waiters, &waiter->node);
@@ -113,9 +125,8 @@ void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waite
     toolchain->references = 1;
     watch_open(&toolchain->watch);
     if (toolkit_find(keeper->chosen_toolkit, &toolchain->toolkit, &load->problem)) {
-        watch_route(&toolchain->watch, toolchain->toolkit.library);
-        watch_contents(&toolchain->watch, toolchain->toolkit.library);
-        toolchain->server = fork_server_start(toolchain->toolkit.library, keeper->compile_memory,
+        watch_libraries(toolchain);
+        toolchain->server = fork_server_start(&toolchain->toolkit, keeper->compile_memory,
                                               on_server_started, load, &load->problem);
         load->is_starting = toolchain->server != NULL;
     }

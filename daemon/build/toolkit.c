@@ -6,6 +6,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/path.h"
+#include "daemon/base/process.h"
 #include "proto/places.h"
 
 /* Stands for the folders in which pip installs, beneath a prefix. */
@@ -78,6 +79,7 @@ static bool try_root(struct toolkit *toolkit, struct span root) {
         return false;
     add_include_dirs(toolkit, "/cuda_*/include");
     add_include_dirs(toolkit, "/curand/include");
+    add_include_dirs(toolkit, "/nvjitlink/include");
     return true;
 }
 
@@ -134,11 +136,10 @@ static bool try_search_path(struct toolkit *toolkit, const char *variable, bool 
     return false;
 }
 
-/* docs/daemon.md lists this order. */
+/* docs/daemon.md lists this order, which comes after $CUDA_HOME. */
 static bool try_usual_places(struct toolkit *toolkit) {
     const char *home = environment_value("HOME");
-    return try_places(toolkit, environment_value("CUDA_HOME"), "") ||
-           try_places(toolkit, environment_value("CUDA_PATH"), "") ||
+    return try_places(toolkit, environment_value("CUDA_PATH"), "") ||
            try_places(toolkit, "/usr/local/cuda", "") || try_places(toolkit, "/opt/cuda", "") ||
            try_places(toolkit, "/usr/local/cuda", "-*") ||
            try_places(toolkit, environment_value("CONDA_PREFIX"), "") ||
@@ -151,25 +152,58 @@ static bool try_usual_places(struct toolkit *toolkit) {
            try_places(toolkit, home, "/.local/share/kcache/wheels");
 }
 
+/* Beside NVRTC, or in another of CUDA 12's wheels. */
+static char *find_companion(const struct toolkit *toolkit, const char *name) {
+    char *beside = must_format("/%s", name), *in_wheel = must_format("/*/lib/%s", name);
+    char *path = first_match(path_directory(span_text(toolkit->library)), beside);
+    if (!path)
+        path = first_match(span_text(toolkit->root), in_wheel);
+    free(beside);
+    free(in_wheel);
+    return path ? path : must_copy(span_text(""));
+}
+
+static void add_companions(struct toolkit *toolkit) {
+    char *linker_name = must_format("libnvJitLink.so%s", strrchr(toolkit->library, '.'));
+    char *stand_ins = helper_path("stand_ins");
+    SCOPED_BUFFER(normal);
+    toolkit->builtins = find_companion(toolkit, "libnvrtc-builtins.so.*");
+    toolkit->linker = find_companion(toolkit, linker_name);
+    toolkit->device_runtime = find_companion(toolkit, "libcudadevrt.a");
+    path_append_normal(&normal, span_text(stand_ins));
+    wire_list_add(&toolkit->include_dirs, must_span(&normal));
+    free(linker_name);
+    free(stand_ins);
+}
+
 bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem) {
-    if (chosen ? try_place(toolkit, span_text(chosen)) : try_usual_places(toolkit))
+    const char *asked = chosen ? chosen : environment_value("CUDA_HOME");
+    bool is_as_asked = try_place(toolkit, span_text(asked));
+    if (is_as_asked || (!chosen && try_usual_places(toolkit))) {
+        toolkit->passed_over = is_as_asked ? NULL : asked;
+        add_companions(toolkit);
         return true;
+    }
     if (chosen)
         buffer_printf(problem,
                       "there is no libnvrtc in %s; give --toolkit a CUDA 12 or 13 folder, such as "
                       "/usr/local/cuda, a conda environment or a Python environment",
                       chosen);
     else
-        buffer_append_text(problem,
-                           "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or "
-                           "pip's folders; set CUDA_HOME, or run: pip install nvidia-cuda-nvrtc "
-                           "nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl");
+        buffer_append_text(
+            problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
+                     "folders; set CUDA_HOME, or run: pip install --target "
+                     "~/.local/share/kcache/wheels 'cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink]"
+                     "==13.0.*' (12.9.* for a driver before 580)");
     return false;
 }
 
 void toolkit_free(struct toolkit *toolkit) {
     free(toolkit->root);
     free(toolkit->library);
+    free(toolkit->builtins);
+    free(toolkit->linker);
+    free(toolkit->device_runtime);
     buffer_free(&toolkit->include_dirs);
     *toolkit = (struct toolkit){0};
 }

@@ -5,8 +5,12 @@
 
 struct toolkit {
     char *root;
+    const char *passed_over;    /* $CUDA_HOME, if that is set and has no NVRTC */
     char *library;              /* libnvrtc */
-    struct buffer include_dirs; /* list of absolute paths, in search order */
+    char *builtins;             /* libnvrtc-builtins, or "" */
+    char *linker;               /* libnvJitLink, or "" */
+    char *device_runtime;       /* libcudadevrt.a, or "" */
+    struct buffer include_dirs; /* list of absolute paths in search order; the stand-ins are last */
 };
 
 /*

@@ -9,7 +9,7 @@
 
 struct watch {
     int fd;
-    bool is_partial; /* inotify's limits were reached, so age stands in for events */
+    bool is_partial; /* not every change gives an event, so age counts as one */
     uint64_t started_us;
 };
 

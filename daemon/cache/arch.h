@@ -3,9 +3,7 @@
 
 #include "proto/wire.h"
 
-enum {
-    ARCH_NAME_BYTES = 32
-};
+enum { ARCH_NAME_BYTES = 32 };
 
 /*
  * Settles the arch from what was asked for (which may be empty), the daemon's GPU (90 for sm_90, 0

@@ -33,8 +33,11 @@ void memory_keep(struct memory_cache *cache, struct entry *entry) {
         if (cost_of(entry) > cache->max_bytes)
             return;
         struct entry *twin = memory_find_id(cache, &entry->id);
-        if (twin)
+        if (twin) {
+            for (size_t at = 0; at < twin->holders.size; at += sizeof(uid_t))
+                entry_add_holder(entry, *(const uid_t *)(twin->holders.data + at));
             forget(cache, twin);
+        }
         shrink_to(cache, cache->max_bytes - cost_of(entry));
         map_insert(&cache->by_key, &entry->by_key, BYTES_OF(entry->key));
         map_insert(&cache->by_id, &entry->by_id, BYTES_OF(entry->id));

@@ -1,4 +1,4 @@
-/* What the cache must know of a request's NVRTC options. NVRTC itself judges the rest. */
+/* What the cache must know of the options that NVRTC will get. */
 #pragma once
 
 #include "proto/wire.h"
@@ -10,6 +10,9 @@ struct option_facts {
     bool embeds_mtimes;
 };
 
-/* False, with a sentence in `problem`, for an option that cannot be served. */
+/* False, with a sentence in `problem`, for an option that not even a raw request may have. */
 bool options_scan(struct span options, struct option_facts *facts, struct buffer *problem);
 void option_facts_free(struct option_facts *facts);
+
+/* Appends the sentence, and returns false. */
+bool option_refuse(struct span option, const char *reason, struct buffer *problem);

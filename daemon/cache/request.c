@@ -1,68 +1,43 @@
 #include "daemon/cache/request.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/path.h"
 #include "daemon/cache/arch.h"
 #include "daemon/cache/options.h"
+#include "daemon/cache/request_text.h"
+#include "daemon/cache/translate.h"
+#include "proto/advice.h"
 #include "proto/limits.h"
 #include "proto/text.h"
 
-/* NVRTC takes C strings, and would silently drop whatever follows a NUL. */
-static bool is_free_of_nul(struct span text, struct span name, struct buffer *problem) {
-    const char *nul = memchr(text.data, '\0', text.size);
-    if (!nul)
-        return true;
-    size_t line = 1;
-    for (const char *at = text.data; at < nul; at++)
-        line += *at == '\n';
-    text_append_line(problem, name);
-    buffer_printf(problem,
-                  " has a NUL byte on line %zu, and NVRTC would drop all that follows; remove it, "
-                  "or save the file as UTF-8",
-                  line);
-    return false;
-}
-
-static bool all_text_is_whole(const struct compile_message *message, struct buffer *problem) {
-    bool is_whole = is_free_of_nul(message->name, span_text("the program name"), problem) &&
-                    is_free_of_nul(message->source, message->name, problem);
-    wire_for_each (option, message->options)
-        is_whole = is_whole && is_free_of_nul(option, span_text("an option"), problem);
-    wire_for_each (expression, message->name_expressions)
-        is_whole = is_whole && is_free_of_nul(expression, span_text("a kernel name"), problem);
-    struct span rest = message->headers;
-    for (struct named_text header; wire_list_next_message(&rest, &named_text_schema, &header);) {
-        is_whole = is_whole && is_free_of_nul(header.name, span_text("a header's name"), problem) &&
-                   is_free_of_nul(header.text, header.name, problem);
-    }
-    if (is_whole && rest.size > 0)
-        buffer_append_text(problem, "an in-memory header is malformed");
-    return is_whole && rest.size == 0;
+static bool is_within(size_t count, size_t limit, const char *what, struct buffer *problem) {
+    if (count > limit)
+        buffer_printf(problem, "the request passes the limit of %zu %s", limit, what);
+    return count <= limit;
 }
 
 static enum failure read_message(struct span payload, struct compile_message *message,
                                  struct buffer *problem) {
     int result = wire_decode(payload, &compile_schema, message);
-    if (result < 0) {
-        buffer_append_text(problem, result == -ENOTSUP
-                                        ? "the request uses a feature that this daemon "
-                                          "(" KCACHE_RELEASE ") lacks; upgrade or restart kcached"
-                                        : "the request is malformed");
+    if (result < 0 || (message->flags & ~(uint64_t)COMPILE_KNOWN_FLAGS)) {
+        buffer_append_text(problem, result == -EBADMSG
+                                        ? "the request is malformed"
+                                        : "the request uses a feature that this daemon "
+                                          "(" KCACHE_RELEASE ") lacks; upgrade or restart kcached");
         return FAILURE_PROTOCOL;
     }
-    if (wire_list_count(message->options) > LIMIT_OPTIONS) {
-        buffer_printf(problem, "the request passes the limit of %d options", LIMIT_OPTIONS);
+    if (!is_within(wire_list_count(message->options), LIMIT_OPTIONS, "options", problem) ||
+        !is_within(wire_list_count(message->link_inputs), LIMIT_LINK_INPUTS, "link inputs",
+                   problem) ||
+        !is_within(wire_list_count(message->any_names), LIMIT_ANY_NAMES, "any-names", problem) ||
+        !is_within(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
         return FAILURE_LIMIT;
-    }
-    if (message->name.size > LIMIT_PATH_BYTES) {
-        buffer_printf(problem, "the program name passes the limit of %d bytes", LIMIT_PATH_BYTES);
-        return FAILURE_LIMIT;
-    }
     if (message->name.size == 0)
         message->name = span_text("default_program"); /* as NVRTC would */
-    return all_text_is_whole(message, problem) ? FAILURE_NONE : FAILURE_INVALID;
+    return FAILURE_NONE;
 }
 
 static size_t count_toolkit_dots(struct span named_dirs, struct span toolkit_dirs) {
@@ -80,20 +55,31 @@ static size_t count_toolkit_dots(struct span named_dirs, struct span toolkit_dir
     return needed;
 }
 
+static bool is_within_any(struct span path, struct span directories) {
+    wire_for_each (directory, directories) {
+        if (path_is_within(path, directory))
+            return true;
+    }
+    return false;
+}
+
 bool request_path_is_toolkits(const struct request *request, struct span include_dirs,
                               struct span *path) {
     struct span rest = *path;
+    if (request->job.flags & COMPILE_RAW)
+        return false;
     for (size_t i = 0; i < request->toolkit_dots; i++) {
         if (!span_strip(&rest, "/."))
             return false;
     }
-    wire_for_each (directory, include_dirs) {
-        if (path_is_within(rest, directory)) {
-            *path = rest;
-            return true;
-        }
-    }
-    return false;
+    if (!is_within_any(rest, include_dirs))
+        return false;
+    SCOPED_BUFFER(normal);
+    path_append_normal(&normal, rest);
+    if (!is_within_any(must_span(&normal), include_dirs)) /* it climbs out */
+        return false;
+    *path = rest;
+    return true;
 }
 
 static void add_option(struct buffer *options, const char *flag, size_t dots, struct span value) {
@@ -105,45 +91,103 @@ static void add_option(struct buffer *options, const char *flag, size_t dots, st
     wire_list_add(options, must_span(&option));
 }
 
-static bool settle_arch(const struct compile_message *message, const struct option_facts *facts,
-                        const struct request_context *context, char arch[ARCH_NAME_BYTES],
+/* A request on its way to being canonical. The message comes to point into the rest. */
+struct draft {
+    struct compile_message message;
+    struct translation translation;
+    struct buffer asked_arch;
+    struct request_text text;
+    struct option_facts facts;
+    char arch[ARCH_NAME_BYTES];
+    struct buffer notes;
+};
+
+static void draft_free(struct draft *draft) {
+    translation_free(&draft->translation);
+    buffer_free(&draft->asked_arch);
+    request_text_free(&draft->text);
+    option_facts_free(&draft->facts);
+    buffer_free(&draft->notes);
+}
+
+static bool is_raw(const struct draft *draft) {
+    return draft->message.flags & COMPILE_RAW;
+}
+
+static bool translate(struct draft *draft, struct buffer *problem) {
+    struct compile_message *message = &draft->message;
+    struct translation *translation = &draft->translation;
+    if (!options_translate(message->options, translation, &draft->notes, problem))
+        return false;
+    bool is_unit = message->flags & COMPILE_UNIT;
+    if ((is_unit || translation->asks_for_link) && !translation->is_relocatable)
+        wire_list_add(&translation->options, span_text("-rdc=true"));
+    if (translation->asks_for_link && !is_unit)
+        message->flags |= JOB_LINKS_ITSELF;
+    arch_translate(message->arch, &draft->asked_arch);
+    message->options = must_span(&translation->options);
+    message->arch = must_span(&draft->asked_arch);
+    draft->facts.arch = must_span(&translation->arch);
+    return true;
+}
+
+static bool settle_arch(struct draft *draft, const struct request_context *context,
                         struct buffer *problem) {
-    if (message->arch.size > 0 && facts->arch.size > 0 && !span_equal(message->arch, facts->arch)) {
+    struct span asked = draft->message.arch, in_options = draft->facts.arch;
+    if (asked.size > 0 && in_options.size > 0 && !span_equal(asked, in_options)) {
         buffer_append_text(problem, "the arch is given twice, as ");
-        text_append_line(problem, message->arch);
+        text_append_line(problem, asked);
         buffer_append_text(problem, " and, in the options, as ");
-        text_append_line(problem, facts->arch);
+        text_append_line(problem, in_options);
         buffer_append_text(problem, "; drop one");
         return false;
     }
-    return arch_choose(facts->arch.size > 0 ? facts->arch : message->arch, context->gpu_arch,
-                       context->archs, arch, problem);
+    asked = in_options.size > 0 ? in_options : asked;
+    if (is_raw(draft) || (draft->message.flags & COMPILE_IMPORT)) {
+        snprintf(draft->arch, sizeof draft->arch, "%.*s", SPAN_FORMAT(asked));
+        return true;
+    }
+    if (!arch_choose(asked, context->gpu_arch, context->archs, draft->arch, problem))
+        return false;
+    if (asked.size == 0 && draft->arch[0] == 'c')
+        buffer_printf(&draft->notes,
+                      NOTE_PREFIX
+                      "this NVRTC does not know the GPU's sm_%u, so it gives PTX for %s, "
+                      "which the driver compiles at each load; a newer toolkit avoids that\n",
+                      context->gpu_arch, draft->arch);
+    return true;
 }
 
-static struct request *make_canonical(const struct compile_message *message,
-                                      const struct option_facts *facts, struct span arch,
-                                      const struct request_context *context) {
+static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
+    const struct compile_message *message = &draft->message;
+    const struct option_facts *facts = &draft->facts;
     struct request *request = must_alloc(sizeof *request);
     request->references = 1;
     request->mtimes_count = facts->embeds_mtimes;
+    request->wants_explanation = message->flags & COMPILE_EXPLAIN;
+    request->notes = buffer_take(&draft->notes);
     request->toolkit_dots =
         count_toolkit_dots(must_span(&facts->directories), context->include_dirs);
 
     SCOPED_BUFFER(options);
-    if (facts->arch.size == 0)
-        add_option(&options, "-arch=", 0, arch);
+    if (draft->arch[0] && !(is_raw(draft) && facts->arch.size > 0))
+        add_option(&options, "-arch=", 0, span_text(draft->arch));
     buffer_append(&options, message->options);
-    wire_for_each (directory, context->include_dirs)
-        add_option(&options, "-I", request->toolkit_dots, directory);
+    if (!is_raw(draft) && message->link_inputs.size == 0) {
+        wire_for_each (directory, context->include_dirs)
+            add_option(&options, "-I", request->toolkit_dots, directory);
+    }
 
     struct job_message job = {
         .toolchain = facts->embeds_mtimes ? context->timed_toolchain : context->toolchain,
         .source = message->source,
         .name = message->name,
-        .arch = arch,
+        .arch = span_text(draft->arch),
         .options = must_span(&options),
         .headers = message->headers,
         .name_expressions = message->name_expressions,
+        .flags = message->flags & ~(uint64_t)COMPILE_EXPLAIN,
+        .link_inputs = message->link_inputs,
     };
     if (facts->embeds_workdir) {
         job.workdir = message->workdir;
@@ -157,21 +201,21 @@ static struct request *make_canonical(const struct compile_message *message,
 
 struct request *request_new(struct span payload, const struct request_context *context,
                             enum failure *failure, struct buffer *problem) {
-    struct compile_message message;
-    *failure = read_message(payload, &message, problem);
+    CLEANUP(draft_free) struct draft draft = {0};
+    struct compile_message *message = &draft.message;
+    *failure = read_message(payload, message, problem);
     if (*failure != FAILURE_NONE)
         return NULL;
-
-    CLEANUP(option_facts_free) struct option_facts facts = {0};
-    char arch[ARCH_NAME_BYTES];
-    if (!options_scan(message.options, &facts, problem) ||
-        !settle_arch(&message, &facts, context, arch, problem)) {
+    if ((!is_raw(&draft) && !translate(&draft, problem)) ||
+        !request_text_prepare(message, &draft.text, problem) ||
+        !options_scan(message->options, &draft.facts, problem) ||
+        !settle_arch(&draft, context, problem)) {
         *failure = FAILURE_INVALID;
         return NULL;
     }
-    if (message.name.data[0] == '/')
-        wire_list_add(&facts.directories, path_directory(message.name));
-    return make_canonical(&message, &facts, span_text(arch), context);
+    if (message->name.data[0] == '/')
+        wire_list_add(&draft.facts.directories, path_directory(message->name));
+    return make_canonical(&draft, context);
 }
 
 struct request *request_ref(struct request *request) {
@@ -183,5 +227,6 @@ void request_unref(struct request *request) {
     if (!request || --request->references > 0)
         return;
     buffer_free(&request->canonical);
+    buffer_free(&request->notes);
     free(request);
 }

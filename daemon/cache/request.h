@@ -19,6 +19,8 @@ struct request {
     struct job_message job;  /* points into `canonical` */
     struct key key;
     bool mtimes_count;
+    bool wants_explanation;
+    struct buffer notes; /* for the log of this request alone */
     /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of
      * theirs like one in a directory that the request names. */
     size_t toolkit_dots;

@@ -2,9 +2,7 @@
 
 #include "proto/messages.h"
 
-enum {
-    MOST_STAMPS = 100000
-};
+enum { MOST_STAMPS = 100000 };
 
 struct stamp_key {
     uid_t user;

@@ -1,18 +1,12 @@
 #include "daemon/cache/view.h"
 
+#include "daemon/cache/explain.h"
 #include "proto/limits.h"
 
 /* Hashing more than this on the loop would hold up hits. */
-enum {
-    HASHED_ON_LOOP_BYTES = 64 << 10
-};
+enum { HASHED_ON_LOOP_BYTES = 64 << 10 };
 
-enum activity {
-    VIEW_IDLE,
-    VIEW_CHECKING,
-    VIEW_READING,
-    VIEW_SETTLING
-};
+enum activity { VIEW_IDLE, VIEW_CHECKING, VIEW_READING, VIEW_SETTLING };
 
 struct seen_path {
     struct map_node node;
@@ -46,7 +40,7 @@ struct view {
     struct span unchecked; /* the rest of the manifest */
     struct file_numbering numbering;
     bool knows_paths;
-    struct key difference;
+    struct buffer found; /* the item that the last check found in place of the one it wanted */
 };
 
 struct view *view_new(struct view_services *services, struct view_options options) {
@@ -64,6 +58,7 @@ void view_free(struct view *view) {
     map_clear(&view->seen, map_node_free);
     file_numbering_free(&view->numbering);
     buffer_free(&view->asked);
+    buffer_free(&view->found);
     free(view);
 }
 
@@ -109,9 +104,8 @@ static enum verdict continue_check(struct view *view) {
         struct manifest_item found =
             manifest_item_for(wanted.path, seen, &view->numbering, view->options.mtimes_count);
         if (!manifest_items_agree(&found, &wanted)) {
-            SCOPED_BUFFER(encoded);
-            wire_encode(&encoded, &manifest_item_schema, &found);
-            view->difference = key_of(must_span(&encoded));
+            view->found.size = 0;
+            wire_encode(&view->found, &manifest_item_schema, &found);
             break;
         }
     }
@@ -131,7 +125,21 @@ enum verdict view_check(struct view *view, struct span manifest, bool knows_path
 }
 
 struct key view_difference(const struct view *view) {
-    return view->difference;
+    return key_of(must_span(&view->found));
+}
+
+void view_explain_difference(const struct view *view, struct buffer *out) {
+    struct manifest_item wanted, found;
+    struct span rest = view->unchecked;
+    if (wire_list_next_message(&rest, &manifest_item_schema, &wanted) &&
+        wire_decode(buffer_span(&view->found), &manifest_item_schema, &found) == 0)
+        explain_header(&wanted, &found, out);
+}
+
+struct file_numbering view_take_numbering(struct view *view) {
+    struct file_numbering numbering = view->numbering;
+    view->numbering = (struct file_numbering){0};
+    return numbering;
 }
 
 void view_read(struct view *view, struct span path, view_was_read done, void *owner) {

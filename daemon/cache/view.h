@@ -11,11 +11,7 @@
 #include "daemon/cache/manifest.h"
 #include "daemon/cache/stamps.h"
 
-enum verdict {
-    VERDICT_PENDING,
-    VERDICT_HOLDS,
-    VERDICT_DIFFERS
-};
+enum verdict { VERDICT_PENDING, VERDICT_HOLDS, VERDICT_DIFFERS };
 
 typedef void (*view_checked)(void *owner, enum verdict verdict);
 typedef void (*view_was_read)(void *owner, const struct observation *seen, struct span contents);
@@ -47,6 +43,11 @@ enum verdict view_check(struct view *view, struct span manifest, bool knows_path
 
 /* Where and how the last check differed. Equal for views that differ in the same way. */
 struct key view_difference(const struct view *view);
+/* The same in words, while that check's manifest lasts. */
+void view_explain_difference(const struct view *view, struct buffer *out);
+
+/* Hands over how the last check numbered this client's files. */
+struct file_numbering view_take_numbering(struct view *view);
 
 void view_read(struct view *view, struct span path, view_was_read done, void *owner);
 

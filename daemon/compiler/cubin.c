@@ -5,6 +5,7 @@
  * NVIDIA does not document the records; the gpu tests compare what is read here with the driver.
  */
 #include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/base/alloc.h"
@@ -13,6 +14,7 @@
 enum {
     SECTION_ATTRIBUTES = SHT_LOPROC,
     SYMBOL_IS_ENTRY = 0x10,  /* in st_other */
+    SYMBOL_IS_SHARED = 0x40, /* in st_other: undefined, it is dynamic shared memory */
     SYMBOL_CUDA_OBJECT = 13, /* a variable's type in relocatable code */
 
     FORMAT_SIZED = 4, /* a record with a value after it; the others are four bytes in all */
@@ -107,7 +109,9 @@ static bool read_header(struct cubin *cubin) {
     cubin->section_count = header->e_shnum ? header->e_shnum : first.sh_size;
     size_t names = header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx;
     cubin->section_names = section_bytes(cubin, section_header(cubin, names));
-    return cubin->section_count > 0 &&
+    return header->e_phoff <= cubin->bytes.size &&
+           (size_t)header->e_phnum * header->e_phentsize <= cubin->bytes.size - header->e_phoff &&
+           cubin->section_count > 0 &&
            cubin->section_count <= (cubin->bytes.size - header->e_shoff) / sizeof first;
 }
 
@@ -187,14 +191,15 @@ static uint64_t read_max_threads(struct span attributes) {
     return 0;
 }
 
-static uint64_t own_shared_bytes(const struct cubin *cubin, uint64_t section_size) {
-    enum {
-        FIRST_ABI_WITH_ARCH_IN_SECOND_BYTE = 8
-    };
+static unsigned arch_of(const struct cubin *cubin) {
+    enum { FIRST_ABI_WITH_ARCH_IN_SECOND_BYTE = 8 };
     bool is_shifted = cubin->header.e_ident[EI_ABIVERSION] >= FIRST_ABI_WITH_ARCH_IN_SECOND_BYTE;
-    uint32_t arch = (cubin->header.e_flags >> (is_shifted ? 8 : 0)) & 0xff;
-    bool has_reserve = arch >= FIRST_ARCH_WITH_RESERVED_SHARED && cubin->header.e_type == ET_EXEC &&
-                       section_size >= RESERVED_SHARED_BYTES;
+    return (cubin->header.e_flags >> (is_shifted ? 8 : 0)) & 0xff;
+}
+
+static uint64_t own_shared_bytes(const struct cubin *cubin, uint64_t section_size) {
+    bool has_reserve = arch_of(cubin) >= FIRST_ARCH_WITH_RESERVED_SHARED &&
+                       cubin->header.e_type == ET_EXEC && section_size >= RESERVED_SHARED_BYTES;
     return section_size - (has_reserve ? RESERVED_SHARED_BYTES : 0);
 }
 
@@ -225,12 +230,17 @@ static bool add_symbol(struct symbols *symbols, const struct cubin *cubin, size_
     uint32_t section = symbol.st_shndx;
     if (section == SHN_XINDEX)
         read_at(cubin->symbol_sections, index * sizeof section, &section, sizeof section);
-    if (section == SHN_UNDEF || section >= cubin->section_count)
-        return true;
     struct span name = string_at(cubin->symbol_names, symbol.st_name);
     int type = ELF64_ST_TYPE(symbol.st_info);
+    bool is_strong = ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL;
+    if (section == SHN_UNDEF && is_strong && !(symbol.st_other & SYMBOL_IS_SHARED))
+        symbols_add_undefined(symbols, name);
+    if (section == SHN_UNDEF || section >= cubin->section_count)
+        return true;
     if (type == STT_FUNC && (symbol.st_other & SYMBOL_IS_ENTRY))
         return add_kernel(symbols, cubin, name, &cubin->code[section], &cubin->facts[index]);
+    if (type == STT_FUNC && is_strong)
+        wire_list_add(&symbols->functions, name);
     if ((type == STT_OBJECT || type == SYMBOL_CUDA_OBJECT) && holds_variables(cubin, section))
         symbols_add_global(symbols, name, symbol.st_size);
     return true;
@@ -240,6 +250,8 @@ bool symbols_from_cubin(struct symbols *symbols, struct span bytes) {
     struct cubin cubin = {.bytes = bytes, .symbol_names = span_of("", 0)};
     if (!read_header(&cubin))
         return false;
+    snprintf(symbols->arch, sizeof symbols->arch, "sm_%u", arch_of(&cubin));
+    symbols->is_linked = cubin.header.e_type == ET_EXEC;
     index_sections(&cubin);
     size_t symbol_count = cubin.symbols.size / sizeof(Elf64_Sym);
     index_symbol_facts(&cubin, symbol_count);

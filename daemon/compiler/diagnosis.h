@@ -1,6 +1,20 @@
+/* Reads the tools' logs for what went wrong, and for the cure. */
 #pragma once
 
-#include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/product.h"
+#include "proto/compiler.h"
+
+/* The log's first error, on one line. Empty if it has none. */
+struct span diagnosis_first_error(struct span log);
+
+/* Appends a list of the symbols that ptxas or nvJitLink found undefined, or defined twice. */
+void diagnosis_undefined(struct span log, struct buffer *symbols);
+void diagnosis_duplicated(struct span log, struct buffer *symbols);
+
+/* Each fails the product with a sentence that names the symbols as the source does. */
+bool fail_for_undefined(struct product *product, enum failure failure, struct span symbols);
+bool fail_for_duplicated(struct product *product, struct span symbols);
 
 /* Rewrites a failed compile's `problem` as the sentence that helps most. */
-void diagnose(struct nvrtc_output *output, const char *unreadable_path);
+void diagnose_compile(const struct job_message *job, struct product *product,
+                      const char *unreadable_path);

@@ -24,6 +24,7 @@
 #include "daemon/base/alloc.h"
 #include "daemon/base/map.h"
 #include "daemon/base/path.h"
+#include "daemon/base/source_text.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 
@@ -32,7 +33,9 @@ static const char made_up_workdir[] = "/.kcache-workdir";
 struct known_file {
     struct map_node node;
     struct probed_message file;
-    char bytes[]; /* the path, then the contents */
+    struct span text;      /* as NVRTC reads it; NULL until it is opened */
+    struct buffer cleaned; /* holds that, if it differs from the contents */
+    char bytes[];          /* the path, then the contents */
 };
 
 static struct {
@@ -42,6 +45,8 @@ static struct {
     const char *workdir;
     struct buffer program_directory; /* absolute */
     const char *first_unreadable;
+    struct buffer opened; /* list of paths */
+    struct buffer problem;
 } state;
 
 static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -59,8 +64,15 @@ void files_begin(const struct job_message *job, file_source source) {
     path_append_normal(&state.program_directory, buffer_span(&directory));
 }
 
+static void free_known(struct map_node *node) {
+    buffer_free(&((struct known_file *)node)->cleaned);
+    free(node);
+}
+
 void files_end(void) {
-    map_clear(&state.known, map_node_free);
+    map_clear(&state.known, free_known);
+    buffer_free(&state.opened);
+    buffer_free(&state.problem);
     buffer_free(&state.program_directory);
     state.job = NULL;
     state.first_unreadable = NULL;
@@ -68,6 +80,17 @@ void files_end(void) {
 
 const char *files_first_unreadable(void) {
     return state.first_unreadable;
+}
+
+const char *files_problem(void) {
+    return state.problem.size > 0 ? buffer_text(&state.problem) : NULL;
+}
+
+void files_each_opened(void (*visit)(void *, struct span, struct span, bool), void *owner) {
+    wire_for_each (path, buffer_span(&state.opened)) {
+        const struct known_file *known = (struct known_file *)map_find(&state.known, path);
+        visit(owner, path, known->text, known->file.device == DEVICE_OF_CLIENT_FILES);
+    }
 }
 
 static const char *without_workdir(const char *path) {
@@ -119,28 +142,43 @@ static struct known_file *ask_source(const char *path) {
     return known;
 }
 
+static void prepare_text(struct known_file *known) {
+    SCOPED_BUFFER(problem);
+    known->text = known->file.contents;
+    if (known->file.state != FILE_REGULAR)
+        return;
+    wire_list_add(&state.opened, known->node.key);
+    if (!(state.job->flags & COMPILE_RAW) && known->file.device == DEVICE_OF_CLIENT_FILES &&
+        !source_text_clean(&known->text, &known->cleaned, known->node.key, &problem) &&
+        state.problem.size == 0)
+        state.problem = buffer_take(&problem);
+}
+
 /* NULL, with errno set, for a path that cannot be used. A label is asked about only if opened. */
-static const struct probed_message *look_up(const char *path, bool is_opening) {
+static const struct known_file *look_up(const char *path, bool is_opening) {
     pthread_mutex_lock(&state_lock);
     struct known_file *known =
         (struct known_file *)map_find(&state.known, span_text(as_client_sees(path)));
     if (!known && (is_opening || !is_only_a_label(path)))
         known = ask_source(as_client_sees(path));
+    if (known && is_opening && !known->text.data)
+        prepare_text(known);
     pthread_mutex_unlock(&state_lock);
 
     if (known && (known->file.state == FILE_REGULAR || known->file.state == FILE_DIRECTORY))
-        return &known->file;
+        return known;
     errno = known && known->file.state == FILE_UNREADABLE ? EACCES : ENOENT;
     return NULL;
 }
 
 static int virtual_stat(const char *path, struct stat *status) {
-    static const struct probed_message workdir = {.state = FILE_DIRECTORY, .inode = 1};
+    static const struct known_file workdir = {.file = {.state = FILE_DIRECTORY, .inode = 1}};
     if (!state.job)
         return fstatat(AT_FDCWD, path, status, 0);
-    const struct probed_message *file = is_workdir(path) ? &workdir : look_up(path, false);
-    if (!file)
+    const struct known_file *known = is_workdir(path) ? &workdir : look_up(path, false);
+    if (!known)
         return -1;
+    const struct probed_message *file = &known->file;
     *status = (struct stat){
         .st_dev = file->device,
         .st_ino = file->inode,
@@ -162,8 +200,8 @@ static FILE *virtual_fopen(const char *path, const char *mode) {
         errno = EROFS;
         return NULL;
     }
-    const struct probed_message *file = look_up(path, true);
-    FILE *stream = file ? fmemopen((void *)file->contents.data, file->contents.size, "r") : NULL;
+    const struct known_file *known = look_up(path, true);
+    FILE *stream = known ? fmemopen((void *)known->text.data, known->text.size, "r") : NULL;
     if (stream) /* NVRTC reads a byte at a time, and each would take a lock */
         __fsetlocking(stream, FSETLOCKING_BYCALLER);
     return stream;

@@ -12,3 +12,11 @@ void files_end(void);
 
 /* The first path that was there but could not be read, or NULL. */
 const char *files_first_unreadable(void);
+
+/* A sentence about the first opened header whose text cannot be compiled, or NULL. */
+const char *files_problem(void);
+
+/* Visits the headers that NVRTC opened, in that order. */
+void files_each_opened(void (*visit)(void *owner, struct span path, struct span contents,
+                                     bool is_clients),
+                       void *owner);

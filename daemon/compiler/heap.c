@@ -11,10 +11,7 @@
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-enum {
-    LARGEST_HEAP_BLOCK = 32 << 20,
-    HEAP_STEP = 4 << 20
-};
+enum { LARGEST_HEAP_BLOCK = 32 << 20, HEAP_STEP = 4 << 20 };
 
 static bool exits_when_exhausted;
 

@@ -14,10 +14,13 @@
 
 #include "daemon/base/process.h"
 #include "daemon/compiler/heap.h"
+#include "daemon/compiler/jitlink.h"
 #include "daemon/compiler/self_test.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"
 #include "proto/io.h"
+
+enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, ARGUMENT_COUNT };
 
 struct child {
     pid_t pid;
@@ -112,24 +115,25 @@ static int serve(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
+    if (argc != ARGUMENT_COUNT) {
         fputs("kcached-compile is a part of kcached, which starts it\n", stderr);
         return 2;
     }
     close_fds_from(COMPILER_CONTROL_FD + 1);
     channel_init(&control, COMPILER_CONTROL_FD, 0, true);
-    memory_limit = strtoull(argv[2], NULL, 10);
+    memory_limit = strtoull(argv[MEMORY_LIMIT], NULL, 10);
     heap_keep_freed_memory();
     tzset();
 
     SCOPED_BUFFER(problem);
-    const struct nvrtc_info *info = nvrtc_load(argv[1], &problem);
+    struct nvrtc_info *info = nvrtc_load(argv[NVRTC_PATH], &problem);
     if (!info || !self_test(info, &problem)) {
         channel_send(
             &control, MESSAGE_ERROR, 0, &error_schema,
             &(struct error_message){.code = FAILURE_TOOLKIT, .message = buffer_span(&problem)});
         return EXIT_FAILURE;
     }
+    jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
     struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
                                   buffer_span(&info->build_id), buffer_span(&info->archs)};
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)

@@ -64,7 +64,7 @@ static void list_archs(void) {
     free(archs);
 }
 
-const struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem) {
+struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem) {
     int major = 0, minor = 0;
     void *library = dlopen(library_path, RTLD_NOW);
     if (!library) {
@@ -176,7 +176,7 @@ static enum failure failure_for(int result) {
     }
 }
 
-void nvrtc_compile(const struct job_message *job, struct nvrtc_output *output) {
+void nvrtc_compile(const struct job_message *job, struct product *output) {
     program_t program = NULL;
     size_t total = 0;
     int result = create_program(job, &program);
@@ -202,12 +202,4 @@ void nvrtc_compile(const struct job_message *job, struct nvrtc_output *output) {
     }
     if (program)
         api.DestroyProgram(&program);
-}
-
-void nvrtc_output_free(struct nvrtc_output *output) {
-    struct buffer *buffers[] = {&output->problem, &output->log,   &output->cubin,
-                                &output->ptx,     &output->ltoir, &output->lowered_names};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        buffer_free(buffers[i]);
-    output->failure = FAILURE_NONE;
 }

@@ -4,15 +4,12 @@
 #include <malloc.h>
 #include <poll.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* Linux 5.14's. An older kernel refuses them, and the faults come as they would have. */
-enum {
-    POPULATE_READ = 22,
-    POPULATE_WRITE = 23,
-    STEP_BYTES = 1 << 20
-};
+enum { POPULATE_READ = 22, POPULATE_WRITE = 23, STEP_BYTES = 1 << 20 };
 
 /* False if a job came first. */
 static bool populate(int socket, uintptr_t start, size_t size, int advice) {
@@ -29,6 +26,8 @@ static bool populate(int socket, uintptr_t start, size_t size, int advice) {
 
 static int populate_object(struct dl_phdr_info *object, size_t size, void *socket) {
     (void)size;
+    if (strstr(object->dlpi_name, "nvJitLink")) /* large, and seldom used */
+        return 0;
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD &&

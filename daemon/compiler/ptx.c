@@ -1,5 +1,6 @@
-/* Reads the top-level declarations of PTX: .entry with its parameters, .global and .const. */
+/* Reads the top-level declarations of PTX: .target, .entry, .func, .global and .const. */
 #include <ctype.h>
+#include <stdio.h>
 
 #include "daemon/compiler/symbols.h"
 
@@ -13,20 +14,15 @@ static bool is_word_byte(char byte) {
     return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || byte == '%';
 }
 
-static void skip_past(struct span *text, const char *end) {
-    const char *found = memmem(text->data, text->size, end, strlen(end));
-    *text = span_skip(*text, found ? (size_t)(found - text->data) + strlen(end) : text->size);
-}
-
 /* A word with its leading dot, or one other byte. Empty at the end. */
 static struct span next_token(struct span *text) {
     while (text->size > 0) {
         if (span_strip(text, "//"))
-            skip_past(text, "\n");
+            span_skip_past(text, "\n");
         else if (span_strip(text, "/*"))
-            skip_past(text, "*/");
+            span_skip_past(text, "*/");
         else if (span_strip(text, "\""))
-            skip_past(text, "\"");
+            span_skip_past(text, "\"");
         else if (isspace((unsigned char)text->data[0]))
             *text = span_skip(*text, 1);
         else
@@ -127,20 +123,46 @@ static void read_entry(struct symbols *symbols, struct span *text) {
     symbols_add_kernel(symbols, kernel);
 }
 
+/* `linkage` is the directive before .func. The name comes after the return value, if any. */
+static void read_function(struct symbols *symbols, struct span linkage, struct span *text) {
+    if (accept(text, "("))
+        span_skip_past(text, ")");
+    struct span name = next_token(text);
+    if (span_is(linkage, ".extern"))
+        symbols_add_undefined(symbols, name);
+    else if (span_is(linkage, ".visible") && !wire_list_has(buffer_span(&symbols->functions), name))
+        wire_list_add(&symbols->functions, name);
+}
+
+static void read_top_level(struct symbols *symbols, struct span previous, struct span token,
+                           struct span *text) {
+    if (span_is(token, ".entry")) {
+        read_entry(symbols, text);
+    } else if (span_is(token, ".func")) {
+        read_function(symbols, previous, text);
+    } else if (span_is(token, ".target")) {
+        struct span target = next_token(text);
+        span_strip(&target, "sm_");
+        snprintf(symbols->arch, sizeof symbols->arch, "compute_%.*s", SPAN_FORMAT(target));
+    } else if ((span_is(token, ".global") || span_is(token, ".const")) &&
+               !span_is(previous, ".ptr")) {
+        struct declaration variable = read_declaration(text);
+        if (span_is(previous, ".extern"))
+            symbols_add_undefined(symbols, variable.name);
+        else
+            symbols_add_global(symbols, variable.name, variable.size);
+    }
+}
+
 void symbols_from_ptx(struct symbols *symbols, struct span ptx) {
     size_t depth = 0;
     struct span previous = span_of("", 0);
     for (struct span token; (token = next_token(&ptx)).size > 0; previous = token) {
-        if (span_is(token, "{")) {
+        if (span_is(token, "{"))
             depth++;
-        } else if (span_is(token, "}")) {
+        else if (span_is(token, "}"))
             depth -= depth > 0;
-        } else if (depth == 0 && span_is(token, ".entry")) {
-            read_entry(symbols, &ptx);
-        } else if (depth == 0 && (span_is(token, ".global") || span_is(token, ".const")) &&
-                   !span_is(previous, ".extern") && !span_is(previous, ".ptr")) {
-            struct declaration variable = read_declaration(&ptx);
-            symbols_add_global(symbols, variable.name, variable.size);
-        }
+        else if (depth == 0)
+            read_top_level(symbols, previous, token, &ptx);
     }
 }

@@ -11,9 +11,8 @@
 #include "proto/io.h"
 
 /* The kernel leaves at least this much room below the main stack. */
-enum {
-    STACK_LIMIT = 128 << 20
-};
+enum { STACK_LIMIT = 128 << 20 };
+enum { STDERR_LIMIT = 16 << 20 };
 
 /* clang-format off */
 static const int harmless_calls[] = {
@@ -52,6 +51,7 @@ static bool add_rules(scmp_filter_ctx filter, int socket) {
     } rules[] = {
         {SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)socket, 0)},
         {SCMP_ACT_ALLOW, SCMP_SYS(recvmsg), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)socket, 0)},
+        {SCMP_ACT_ALLOW, SCMP_SYS(pread64), SCMP_A0(SCMP_CMP_EQ, STDERR_FILENO, 0)},
         {SCMP_ACT_ALLOW, SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0)},
         {SCMP_ACT_ALLOW, SCMP_SYS(sched_getaffinity), SCMP_A0(SCMP_CMP_EQ, 0, 0)},
         {SCMP_ACT_ALLOW, SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)},
@@ -71,7 +71,8 @@ static bool add_rules(scmp_filter_ctx filter, int socket) {
 
 bool sandbox_enter(int socket, uint64_t memory_limit) {
     /* A core file would hold a user's private headers. */
-    if (!lower_limit(RLIMIT_CORE, 0) || !lower_limit(RLIMIT_STACK, STACK_LIMIT) ||
+    if (!lower_limit(RLIMIT_CORE, 0) || !lower_limit(RLIMIT_FSIZE, STDERR_LIMIT) ||
+        !lower_limit(RLIMIT_STACK, STACK_LIMIT) ||
         !lower_limit(RLIMIT_AS, mapped_bytes() + memory_limit) || prctl(PR_SET_DUMPABLE, 0) < 0)
         return false;
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));

@@ -20,7 +20,7 @@ static void answer(const char *path, struct probed_message *file) {
         strcmp(path, "self-test/first.h") == 0 || strcmp(path, "self-test/link_to_first.h") == 0;
     asked_for_absent |= strcmp(path, "self-test/absent.h") == 0;
     *file = (struct probed_message){.state = exists ? FILE_REGULAR : FILE_ABSENT,
-                                    .device = 1,
+                                    .device = DEVICE_OF_CLIENT_FILES,
                                     .inode = 1,
                                     .contents = span_text("#pragma once\nconst int gain = 2;\n")};
 }
@@ -44,7 +44,7 @@ bool self_test(const struct nvrtc_info *info, struct buffer *problem) {
     job.name = span_text("self_test.cu");
     job.options = buffer_span(&options);
 
-    CLEANUP(nvrtc_output_free) struct nvrtc_output output = {0};
+    CLEANUP(product_free) struct product output = {0};
     files_begin(&job, answer);
     nvrtc_compile(&job, &output);
     files_end();

@@ -3,9 +3,14 @@
 
 #include "proto/messages.h"
 
+/* A zeroed one is empty. */
 struct symbols {
-    struct buffer kernels; /* list of kernel_record */
-    struct buffer globals; /* list of global_record */
+    struct buffer kernels;   /* list of kernel_record */
+    struct buffer globals;   /* list of global_record */
+    struct buffer undefined; /* list of global_record: what only a link can supply */
+    struct buffer functions; /* list of the symbols of device functions that others may call */
+    char arch[16];           /* "sm_90", or "compute_90" of PTX */
+    bool is_linked;          /* a whole program, which a link would silently leave out */
 };
 
 void symbols_free(struct symbols *symbols);
@@ -14,6 +19,13 @@ void symbols_free(struct symbols *symbols);
 bool symbols_from_cubin(struct symbols *symbols, struct span cubin);
 void symbols_from_ptx(struct symbols *symbols, struct span ptx);
 
-/* For the two readers. These fill in the source names, and skip what the compiler made up. */
+/* For the two readers. These fill in the source names, and skip what the toolkit made up. */
 void symbols_add_kernel(struct symbols *symbols, struct kernel_record kernel);
 void symbols_add_global(struct symbols *symbols, struct span symbol, uint64_t size);
+void symbols_add_undefined(struct symbols *symbols, struct span symbol);
+
+/* Whether libcudadevrt.a defines a function of that name. */
+bool symbol_is_device_runtimes(struct span symbol);
+
+/* How many of the undefined symbols are the device runtime's. */
+size_t symbols_count_runtime_calls(const struct symbols *symbols);

@@ -2,12 +2,13 @@
 
 #include <unistd.h>
 
-#include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/heap.h"
+#include "daemon/compiler/jitlink.h"
+#include "daemon/compiler/link.h"
 #include "daemon/compiler/prefault.h"
 #include "daemon/compiler/sandbox.h"
-#include "daemon/compiler/symbols.h"
+#include "daemon/compiler/source_job.h"
 #include "proto/channel.h"
 #include "proto/limits.h"
 
@@ -33,49 +34,32 @@ static void ask_daemon(const char *path, struct probed_message *file) {
     require(wire_decode(receive(WORKER_FILE), &probed_schema, file) == 0);
 }
 
-static void send_result(const struct job_message *job, struct nvrtc_output *output) {
-    struct symbols symbols = {0};
-    if (output->cubin.size > 0 && !symbols_from_cubin(&symbols, buffer_span(&output->cubin))) {
-        transmit(MESSAGE_ERROR, &error_schema,
-                 &(struct error_message){FAILURE_TOOLKIT,
-                                         span_text("this NVRTC writes a kind of cubin that kcache "
-                                                   "cannot read; upgrade kcache"),
-                                         buffer_span(&output->log)});
-        return;
-    }
-    if (output->cubin.size == 0)
-        symbols_from_ptx(&symbols, buffer_span(&output->ptx));
-    struct module_body body = {
-        .arch = job->arch,
-        .cubin = buffer_span(&output->cubin),
-        .ptx = buffer_span(&output->ptx),
-        .ltoir = buffer_span(&output->ltoir),
-        .log = buffer_span(&output->log),
-        .options = job->options,
-        .lowered_names = buffer_span(&output->lowered_names),
-        .kernels = buffer_span(&symbols.kernels),
-        .globals = buffer_span(&symbols.globals),
-    };
-    transmit(WORKER_RESULT, &module_body_schema, &body);
-}
-
 static void do_job(const struct job_message *job) {
-    struct nvrtc_output output = {0};
+    struct product product = {0};
     files_begin(job, ask_daemon);
-    nvrtc_compile(job, &output);
-    if (output.failure == FAILURE_NONE) {
-        send_result(job, &output);
-        return;
+    if (job->link_inputs.size > 0)
+        link_job_run(job, &product);
+    else
+        source_job_run(job, &product);
+
+    struct module_body body = product_body(&product);
+    size_t size = body.cubin.size + body.ptx.size + body.ltoir.size + body.image.size +
+                  body.log.size + body.kernels.size + body.globals.size;
+    if (size > LIMIT_OUTPUT_BYTES) {
+        product_fail(&product, FAILURE_LIMIT, "the output passes the limit of %d MiB",
+                     LIMIT_OUTPUT_BYTES >> 20);
+        body.log.size = 0;
     }
-    diagnose(&output, files_first_unreadable());
-    transmit(MESSAGE_ERROR, &error_schema,
-             &(struct error_message){output.failure, buffer_span(&output.problem),
-                                     buffer_span(&output.log)});
+    if (product.failure == FAILURE_NONE)
+        transmit(WORKER_RESULT, &module_body_schema, &body);
+    else
+        transmit(MESSAGE_ERROR, &error_schema,
+                 &(struct error_message){product.failure, buffer_span(&product.problem), body.log});
 }
 
 void worker_run(int socket, uint64_t memory_limit) {
     channel_init(&daemon_channel, socket, LIMIT_REPLY_BYTES, false);
-    if (!sandbox_enter(socket, memory_limit))
+    if (!jitlink_capture_complaints() || !sandbox_enter(socket, memory_limit))
         _exit(WORKER_EXIT_SANDBOX);
     heap_exit_when_exhausted();
     prefault_until_readable(socket);

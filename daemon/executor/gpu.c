@@ -16,13 +16,10 @@
 #include "proto/io.h"
 
 /* A driver that is not in persistence mode takes seconds for each GPU. */
-enum {
-    PROBE_TIMEOUT_MS = 60 * 1000,
-    PROBE_OUTPUT_LIMIT = 1 << 20
-};
+enum { PROBE_TIMEOUT_MS = 60 * 1000, PROBE_OUTPUT_LIMIT = 1 << 20 };
 
 static int spawn_probe(pid_t *pid, int output) {
-    char *program = helper_program_path("kcached-probe");
+    char *program = helper_path("kcached-probe");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);

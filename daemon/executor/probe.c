@@ -5,12 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-enum {
-    ATTRIBUTE_MAJOR = 75,
-    ATTRIBUTE_MINOR = 76,
-    UUID_BYTES = 16,
-    ERROR_NO_DEVICE = 100
-};
+enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, UUID_BYTES = 16, ERROR_NO_DEVICE = 100 };
 
 static struct {
     int (*cuInit)(unsigned);

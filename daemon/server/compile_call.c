@@ -7,16 +7,10 @@
  */
 #include "daemon/server/call.h"
 
-enum {
-    MOST_SETBACKS = 2
-};
+enum { MOST_SETBACKS = 2 };
 
 /* Where the candidates come from. */
-enum source {
-    FROM_MEMORY,
-    FROM_STORE,
-    FROM_FLIGHT
-};
+enum source { FROM_MEMORY, FROM_STORE, FROM_FLIGHT };
 
 struct compile_call {
     struct call call;
@@ -35,6 +29,11 @@ struct compile_call {
      * whenever they arrive. */
     struct key variant;
     uint64_t variant_created_us;
+
+    /* Against the newest of the user's own entries that did not hold. */
+    struct buffer explanation;
+    uint64_t explained_created_us;
+    bool has_explained;
 
     struct rider rider;
     bool has_ridden;
@@ -66,6 +65,7 @@ static void destroy(struct call *call) {
     view_free(call->view);
     forget_request(compile);
     buffer_free(&compile->payload);
+    buffer_free(&compile->explanation);
     free(compile);
 }
 
@@ -74,8 +74,18 @@ static void refuse(struct compile_call *compile, enum failure code, const char *
     call_fail(&compile->call, code, message);
 }
 
+static void send_remarks(struct compile_call *compile) {
+    struct remark_message remark = {.notes = buffer_span(&compile->request->notes)};
+    if (compile->has_explained)
+        remark.explanation = buffer_span(&compile->explanation);
+    if (remark.notes.size > 0 || remark.explanation.size > 0)
+        link_send(compile->call.connection->link, MESSAGE_REMARK, compile->call.id, &remark_schema,
+                  &remark, -1);
+}
+
 static void serve(struct compile_call *compile, struct entry *entry, enum origin origin) {
     struct server *server = compile->call.server;
+    send_remarks(compile);
     if (entry->kind != ENTRY_MODULE) {
         server->statistics.failures++;
     } else {
@@ -123,6 +133,13 @@ static void reject_candidate(struct compile_call *compile) {
         compile->variant_created_us = entry->created_us;
         compile->variant = view_difference(compile->call.view);
     }
+    if (is_kept && compile->request->wants_explanation &&
+        entry_is_held_by(entry, compile->rider.user) &&
+        entry->created_us > compile->explained_created_us) {
+        compile->explained_created_us = entry->created_us;
+        compile->explanation.size = 0;
+        view_explain_difference(compile->call.view, &compile->explanation);
+    }
     entry_unref(entry);
     compile->candidate = NULL;
 }
@@ -146,6 +163,23 @@ static void on_found(void *owner, struct store_result *result) {
     try_candidates(compile);
 }
 
+static void ride(struct compile_call *compile) {
+    compile->has_ridden = true;
+    compile->has_explained = compile->request->wants_explanation;
+    flight_join(&compile->call.server->flights, &compile->rider, compile->request,
+                compile->toolchain, compile->variant);
+}
+
+static void on_explained(void *owner, struct store_result *result) {
+    struct compile_call *compile = owner;
+    compile->store_call = NULL;
+    buffer_append(&compile->explanation,
+                  result->explanation.size > 0
+                      ? buffer_span(&result->explanation)
+                      : span_text("the store is not in use; see kcache status"));
+    ride(compile);
+}
+
 // NOLINTBEGIN(misc-no-recursion): look, try_candidates and this nest once, after a flight
 static void seek_more_candidates(struct compile_call *compile) {
     struct server *server = compile->call.server;
@@ -158,9 +192,11 @@ static void seek_more_candidates(struct compile_call *compile) {
                                          must_span(&compile->tried_ids), on_found, compile);
         break;
     case FROM_STORE:
-        compile->has_ridden = true;
-        flight_join(&server->flights, &compile->rider, compile->request, compile->toolchain,
-                    compile->variant);
+        if (compile->request->wants_explanation && compile->explanation.size == 0)
+            compile->store_call = store_explain(server->store, compile->request,
+                                                compile->rider.user, on_explained, compile);
+        else
+            ride(compile);
         break;
     }
 }

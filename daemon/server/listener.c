@@ -12,9 +12,7 @@
 #include "proto/io.h"
 #include "proto/places.h"
 
-enum {
-    FIRST_PASSED_FD = 3
-};
+enum { FIRST_PASSED_FD = 3 };
 
 static bool is_socket_activated(void) {
     const char *pid = getenv("LISTEN_PID");

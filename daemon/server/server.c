@@ -7,9 +7,7 @@
 #include "daemon/server/connection.h"
 #include "proto/io.h"
 
-enum {
-    ACCEPT_PAUSE_MS = 100
-};
+enum { ACCEPT_PAUSE_MS = 100 };
 
 static void stop(struct server *server) {
     uv_close((uv_handle_t *)&server->acceptor, NULL);
@@ -83,7 +81,7 @@ static void start_parts(struct server *server) {
 
 bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
                   struct buffer *problem) {
-    static const int stop_signals[] = {SIGTERM, SIGINT};
+    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
     uv_loop_t *loop = uv_default_loop();
     *server = (struct server){.settings = settings,
                               .listener = listener,
@@ -95,7 +93,10 @@ bool server_start(struct server *server, const struct settings *settings, struct
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(loop, &server->stop_signals[i]);
         server->stop_signals[i].data = server;
-        uv_signal_start(&server->stop_signals[i], on_stop_signal, stop_signals[i]);
+        struct sigaction inherited = {0};
+        sigaction(stop_signals[i], NULL, &inherited);
+        if (stop_signals[i] != SIGHUP || inherited.sa_handler != SIG_IGN /* nohup */)
+            uv_signal_start(&server->stop_signals[i], on_stop_signal, stop_signals[i]);
     }
     start_parts(server);
 

@@ -33,7 +33,7 @@ struct server {
     uint64_t last_call_ms; /* by the loop's clock */
 
     uv_poll_t acceptor;
-    uv_signal_t stop_signals[2];
+    uv_signal_t stop_signals[3];
     struct timer *accept_timer, *idle_timer;
 };
 

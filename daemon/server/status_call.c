@@ -65,6 +65,7 @@ static cJSON *describe_toolkit(const struct toolchain *toolchain) {
     cJSON *object = cJSON_CreateObject();
     add_text(object, "path", toolchain->toolkit.root);
     add_text(object, "nvrtc_version", toolchain->nvrtc_version);
+    add_text(object, "passed_over", toolchain->toolkit.passed_over);
     add_text(object, "library", toolchain->toolkit.library);
     add_text(object, "build_id", toolchain->build_id);
     cJSON *directories = cJSON_AddArrayToObject(object, "include_dirs");
@@ -80,6 +81,7 @@ static void add_statistics(cJSON *root, const struct server *server) {
     uint64_t requests = hits + served[ORIGIN_COMPILED] + statistics->failures;
     add_count(root, "requests", requests);
     add_count(root, "compiles", server->flights.compiles);
+    add_count(root, "links", server->flights.links);
     add_count(root, "failures", statistics->failures);
     add_count(root, "hits", hits);
     add_count(root, "memory_hits", served[ORIGIN_MEMORY]);

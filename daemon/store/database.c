@@ -15,10 +15,7 @@
 #define AS_TEXT(number) #number
 #define SET_VERSION(number) "PRAGMA user_version = " AS_TEXT(number) ";"
 
-enum {
-    BUSY_TIMEOUT_MS = 5000,
-    FOLDER_LOCK_TRIES = 1000
-};
+enum { BUSY_TIMEOUT_MS = 5000, FOLDER_LOCK_TRIES = 1000 };
 
 /* docs/store.md describes this. Blobs stand apart, so that counting a hit rewrites none. */
 static const char create_schema[] =
@@ -30,6 +27,7 @@ static const char create_schema[] =
     "  size INTEGER NOT NULL, compile_us INTEGER NOT NULL, created_us INTEGER NOT NULL,"
     "  used_us INTEGER NOT NULL, hits INTEGER NOT NULL);"
     "CREATE INDEX entries_by_key ON entries (key);"
+    "CREATE INDEX entries_by_name ON entries (name, used_us);"
     "CREATE INDEX entries_by_use ON entries (used_us);"
     "CREATE TABLE contents (serial INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE,"
     "  checksum BLOB NOT NULL, manifest BLOB NOT NULL, request BLOB NOT NULL, body BLOB NOT NULL);"

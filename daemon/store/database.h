@@ -5,9 +5,7 @@
 
 #include "proto/buffer.h"
 
-enum {
-    MOST_STATEMENTS = 16
-};
+enum { MOST_STATEMENTS = 32 };
 
 struct database {
     sqlite3 *handle;

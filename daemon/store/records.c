@@ -7,10 +7,7 @@
 #include "proto/limits.h"
 #include "proto/text.h"
 
-enum {
-    COMPRESSION_LEVEL = 3,
-    MOST_ENTRIES_PER_REQUEST = 64
-};
+enum { COMPRESSION_LEVEL = 3, MOST_ENTRIES_PER_REQUEST = 64 };
 
 /* The three blobs of an entry, in the order of their columns. */
 struct parts {
@@ -48,17 +45,7 @@ static struct key checksum_of(const struct entry_id *id, struct span manifest, s
 
 /* Both queries for entries start with these columns. */
 #define ENTRY_COLUMNS "serial, id, key, compile_us, created_us, manifest"
-enum {
-    SERIAL,
-    ID,
-    KEY,
-    COMPILE_US,
-    CREATED_US,
-    MANIFEST,
-    REQUEST,
-    BODY,
-    CHECKSUM
-};
+enum { SERIAL, ID, KEY, COMPILE_US, CREATED_US, MANIFEST, REQUEST, BODY, CHECKSUM };
 
 static void fill_in(struct entry *entry, const struct rows *row, const struct entry_id *id) {
     struct span key = rows_blob(row, KEY);
@@ -136,6 +123,23 @@ void records_find(struct database *database, struct key key, struct span request
     }
 }
 
+void records_list_requests(struct database *database, uid_t user, struct span name,
+                           struct buffer *requests) {
+#define HELD_REQUESTS(condition)                                                                   \
+    "SELECT request FROM entries CROSS JOIN holders USING (serial) CROSS JOIN contents"            \
+    " USING (serial) WHERE uid = ? " condition " ORDER BY used_us DESC LIMIT 100"
+    static const char *const queries[] = {HELD_REQUESTS("AND name = ?"), HELD_REQUESTS("")};
+    for (size_t i = 0; i < COUNT_OF(queries); i++) {
+        SCOPED_ROWS(rows) = database_query(database, queries[i],
+                                           (struct sql_value[]){SQL_NUMBER(user), SQL_BLOB(name)});
+        while (requests->size < LIMIT_REQUEST_BYTES && rows_next(&rows)) {
+            SCOPED_BUFFER(request);
+            if (decompress(rows_blob(&rows, 0), &request))
+                wire_list_add(requests, buffer_span(&request));
+        }
+    }
+}
+
 struct store_totals records_totals(struct database *database) {
     SCOPED_ROWS(row) = database_query(database, "SELECT entries, bytes FROM totals", NULL);
     if (!rows_next(&row))
@@ -159,7 +163,8 @@ static bool drop(struct database *database, struct span id) {
 
 static bool add_holder(struct database *database, const struct entry_id *id, uid_t user) {
     return database_run(database,
-                        "INSERT OR IGNORE INTO holders SELECT serial, ? FROM entries WHERE id = ?",
+                        "INSERT OR IGNORE INTO holders (serial, uid)"
+                        " SELECT serial, ? FROM entries WHERE id = ?",
                         (struct sql_value[]){SQL_NUMBER(user), SQL_BLOB(BYTES_OF(*id))});
 }
 
@@ -190,15 +195,26 @@ static bool insert(struct database *database, const struct entry *entry,
     struct span manifest = buffer_span(&packed->manifest), request = buffer_span(&packed->request),
                 body = buffer_span(&packed->body);
     struct key checksum = checksum_of(&entry->id, manifest, request, body);
-    return database_run(
-               database, "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0)",
-               (struct sql_value[]){SQL_BLOB(BYTES_OF(entry->id)), SQL_BLOB(BYTES_OF(entry->key)),
-                                    SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
-                                    SQL_NUMBER(size), SQL_NUMBER(entry->compile_us),
-                                    SQL_NUMBER(entry->created_us)}) &&
-           database_run(database, "INSERT INTO contents VALUES (last_insert_rowid(), ?, ?, ?, ?)",
+    return database_run(database,
+                        "INSERT INTO entries (id, key, request_digest, name, size, compile_us,"
+                        " created_us, used_us, hits) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0)",
+                        (struct sql_value[]){SQL_BLOB(BYTES_OF(entry->id)),
+                                             SQL_BLOB(BYTES_OF(entry->key)),
+                                             SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
+                                             SQL_NUMBER(size), SQL_NUMBER(entry->compile_us),
+                                             SQL_NUMBER(entry->created_us)}) &&
+           database_run(database,
+                        "INSERT INTO contents (serial, checksum, manifest, request, body)"
+                        " VALUES (last_insert_rowid(), ?, ?, ?, ?)",
                         (struct sql_value[]){SQL_BLOB(BYTES_OF(checksum)), SQL_BLOB(manifest),
                                              SQL_BLOB(request), SQL_BLOB(body)});
+}
+
+static bool is_stored_intact(struct database *database, const struct entry_id *id) {
+    SCOPED_BUFFER(damaged);
+    struct entry *stored = records_load(database, id, &damaged);
+    entry_unref(stored);
+    return stored != NULL;
 }
 
 void records_put(struct database *database, const struct entry *entry, uid_t holder,
@@ -217,9 +233,11 @@ void records_put(struct database *database, const struct entry *entry, uid_t hol
         return;
     }
     struct digest digest = digest_of(entry->request);
-    end(database, begin(database) && drop(database, BYTES_OF(entry->id)) &&
-                      make_room(database, digest, entry->key, max_bytes - size) &&
-                      insert(database, entry, digest, &packed, size) &&
+    end(database, begin(database) &&
+                      (is_stored_intact(database, &entry->id) ||
+                       (drop(database, BYTES_OF(entry->id)) &&
+                        make_room(database, digest, entry->key, max_bytes - size) &&
+                        insert(database, entry, digest, &packed, size))) &&
                       add_holder(database, &entry->id, holder));
 }
 

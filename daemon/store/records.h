@@ -27,9 +27,15 @@ void records_find(struct database *database, struct key key, struct span request
 struct entry *records_load(struct database *database, const struct entry_id *id,
                            struct buffer *damaged_ids);
 
+/* Lists canonical requests of the user's: the latest of this program name, and the latest of all.
+ */
+void records_list_requests(struct database *database, uid_t user, struct span name,
+                           struct buffer *requests);
+
 struct store_totals records_totals(struct database *database);
 
-/* Replaces any entry of that id, and evicts the least recently used to stay within `max_bytes`. */
+/* Keeps an intact entry of that id, with its holders. Evicts the least recently used to stay within
+ * `max_bytes`. */
 void records_put(struct database *database, const struct entry *entry, uid_t holder,
                  uint64_t max_bytes);
 void records_drop(struct database *database, struct span ids);

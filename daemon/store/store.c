@@ -3,11 +3,10 @@
 #include "daemon/base/log.h"
 #include "daemon/base/task.h"
 #include "daemon/base/timer.h"
+#include "daemon/cache/explain.h"
 #include "proto/io.h"
 
-enum {
-    HIT_SAVE_DELAY_MS = 2000
-};
+enum { HIT_SAVE_DELAY_MS = 2000 };
 
 struct side {
     struct lane lane;
@@ -112,6 +111,7 @@ static void finish_call(struct task *task) {
     request_unref(call->request);
     entry_unref(call->entry);
     entries_free(&call->result.entries);
+    buffer_free(&call->result.explanation);
     buffer_free(&call->items);
     buffer_free(&call->problem);
     free(call);
@@ -147,6 +147,21 @@ struct store_call *store_load(struct store *store, const struct entry_id *id, st
     struct store_call *call = call_new(done, owner);
     buffer_append(&call->items, BYTES_OF(*id));
     return submit(store, &store->reader, call, perform_load);
+}
+
+static void perform_explain(struct store_call *call, struct database *database) {
+    SCOPED_BUFFER(requests);
+    records_list_requests(database, call->holder, call->request->job.name, &requests);
+    explain_request(&call->request->job, buffer_span(&requests), &call->result.explanation);
+}
+
+/* On the writer's side, as it reads much and no hit may wait for it. */
+struct store_call *store_explain(struct store *store, struct request *request, uid_t user,
+                                 store_done done, void *owner) {
+    struct store_call *call = call_new(done, owner);
+    call->request = request_ref(request);
+    call->holder = user;
+    return submit(store, &store->writer, call, perform_explain);
 }
 
 static void perform_count(struct store_call *call, struct database *database) {

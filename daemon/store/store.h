@@ -14,6 +14,7 @@ struct store_call;
 struct store_result {
     struct entries entries; /* pop what you want; the rest is released */
     struct store_totals totals;
+    struct buffer explanation;
 };
 
 typedef void (*store_done)(void *owner, struct store_result *result);
@@ -32,6 +33,9 @@ struct store_call *store_find(struct store *store, struct request *request, stru
                               store_done done, void *owner);
 struct store_call *store_load(struct store *store, const struct entry_id *id, store_done done,
                               void *owner);
+/* Says how the request differs from the nearest that the user holds. */
+struct store_call *store_explain(struct store *store, struct request *request, uid_t user,
+                                 store_done done, void *owner);
 struct store_call *store_count(struct store *store, store_done done, void *owner);
 struct store_call *store_put(struct store *store, struct entry *entry, uid_t holder,
                              store_done done, void *owner);

@@ -10,11 +10,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/plain_nvrtc.h"
 
-enum {
-    ECHO_REQUEST_BYTES = 256,
-    ECHO_REPLY_BYTES = 4096,
-    HITS_PER_TURN = 500
-};
+enum { ECHO_REQUEST_BYTES = 256, ECHO_REPLY_BYTES = 4096, HITS_PER_TURN = 500 };
 
 struct subject {
     const char *source;
@@ -77,16 +73,7 @@ static int start_echo(void) {
     return ends[0];
 }
 
-enum measure {
-    RAW_NVRTC,
-    MISS,
-    ROUND_TRIP,
-    MEMORY_HIT,
-    DISK_HIT,
-    LONE_TRIP,
-    LONE_HIT,
-    MEASURES
-};
+enum measure { RAW_NVRTC, MISS, ROUND_TRIP, MEMORY_HIT, DISK_HIT, LONE_TRIP, LONE_HIT, MEASURES };
 
 /* After a pause, the process that answers has gone to sleep and must be woken. */
 static const struct {

@@ -2,10 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    ATTRIBUTE_MAJOR = 75,
-    UUID_BYTES = 16
-};
+enum { ATTRIBUTE_MAJOR = 75, UUID_BYTES = 16 };
 
 int cuInit(unsigned flags) {
     return (int)flags;

@@ -1,5 +1,6 @@
 /* On a real GPU: kernels that another process compiled, run here and checked against the CPU. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,9 +8,7 @@
 
 #include "tests/support/daemon.h"
 
-enum {
-    SKIPPED = 77
-};
+enum { SKIPPED = 77 };
 
 static struct {
     int (*cuInit)(unsigned);
@@ -104,9 +103,7 @@ static kcache_instance *load_by_id(const struct daemon *daemon, const char *id) 
 }
 
 static void check_saxpy(kcache_instance *instance, bool is_packed) {
-    enum {
-        COUNT = 100000
-    };
+    enum { COUNT = 100000 };
     static float x[COUNT], y[COUNT], result[COUNT];
     for (int i = 0; i < COUNT; i++) {
         x[i] = (float)(i % 1000);
@@ -160,10 +157,7 @@ TEST(cub_sort_sorts) {
 }
 
 TEST(the_default_arch_is_the_gpus_and_ptx_runs_too) {
-    enum {
-        MAJOR = 75,
-        MINOR = 76
-    };
+    enum { MAJOR = 75, MINOR = 76 };
     struct daemon *daemon = start_on_gpu();
     int major = 0, minor = 0;
     cuda.cuDeviceGetAttribute(&major, MAJOR, 0);
@@ -275,12 +269,7 @@ static void assert_attribute(void *function, int attribute, uint32_t expected) {
 }
 
 TEST(the_kernel_table_agrees_with_the_driver) {
-    enum {
-        MAX_THREADS = 0,
-        SHARED_BYTES = 1,
-        LOCAL_BYTES = 3,
-        REGISTERS = 4
-    };
+    enum { MAX_THREADS = 0, SHARED_BYTES = 1, LOCAL_BYTES = 3, REGISTERS = 4 };
     const char *source = text("%s%s#define WORDS 100\n%s struct Big { char c[5000]; };\n"
                               "__global__ void big(int *p, Big b) { int own[64];\n"
                               "for (int i = 0; i < p[0]; i++) own[i] = b.c[i]; *p = own[p[1]]; }",
@@ -306,10 +295,7 @@ TEST(the_kernel_table_agrees_with_the_driver) {
     }
 }
 
-enum {
-    THREADS = 8,
-    ROUNDS = 50
-};
+enum { THREADS = 8, ROUNDS = 50 };
 static uint64_t shared_counter;
 
 static void *load_and_add(void *module) {
@@ -346,6 +332,109 @@ TEST(threads_load_launch_and_unload_one_module) {
     assert_int_equal(count, THREADS * ROUNDS);
 }
 
+static void run_on(const kcache_module *module, const char *name, int *values, size_t size) {
+    uint64_t data = upload(values, size);
+    kcache_launch_config config = shape(1, 1);
+    assert_ok(kcache_launch(function_of(load(module, 0), name), &config, (void *[]){&data}, 1));
+    download(values, data, size);
+}
+
+TEST(a_kernel_launches_a_kernel) {
+    struct daemon *daemon = start_on_gpu();
+    const char *const *const option_sets[] = {NULL, WORDS("-rdc=true", "-lcudadevrt"),
+                                              WORDS("-dlto")};
+    for (size_t i = 0; i < COUNT_OF(option_sets); i++) {
+        int values[9] = {0};
+        run_on(must_compile(daemon->client,
+                            for_this_gpu(case_text("nested_launch.cu"), option_sets[i])),
+               "root", values, sizeof values);
+        assert_memory_equal(values, ((int[9]){7, 7, 7, 7, 7, 7, 7, 7, 0}), sizeof values);
+    }
+}
+
+TEST(two_units_link_and_run_with_and_without_lto) {
+    struct daemon *daemon = start_on_gpu();
+    const char *definition = case_text("extern_def.cu");
+    for (int is_lto = 0; is_lto < 2; is_lto++) {
+        kcache_request request =
+            for_this_gpu(case_text("extern_call.cu"), is_lto ? WORDS("-dlto") : NULL);
+        request.links = &(kcache_link_input){"extern_def.cu", definition, strlen(definition)};
+        request.link_count = 1;
+        int value = 9;
+        run_on(must_compile(daemon->client, request), "caller", &value, sizeof value);
+        assert_int_equal(value, 45);
+    }
+}
+
+TEST(cutlass_entry_greets) {
+    const char *cutlass = getenv("KCACHE_TEST_CUTLASS");
+    if (!cutlass)
+        skip();
+    const kcache_module *module = must_compile(
+        start_on_gpu()->client,
+        for_this_gpu(case_text("cutlass_entry.cu"),
+                     WORDS(text("-I\"%s\"", cutlass), "--std=c++20", "--restrict", "--dopt=on")));
+    const kcache_function *greet = function_of(load(module, 0), "greet");
+    kcache_launch_config config = shape(2, 32);
+    fflush(stdout);
+    CLEANUP(fd_close) int saved = dup(STDOUT_FILENO), capture = creat("printed", 0644);
+    dup2(capture, STDOUT_FILENO);
+    bool has_failed = kcache_launch(greet, &config, NULL, 0) || cuda.cuStreamSynchronize(NULL);
+    fflush(stdout);
+    dup2(saved, STDOUT_FILENO);
+    assert_false(has_failed);
+    assert_span_is(read_bytes("printed"), "hello\n");
+}
+
+TEST(each_any_name_runs_under_its_own_name) {
+    struct daemon *daemon = start_on_gpu();
+    for (const char *const *name = WORDS("kernel_a1", "k_77f3"); *name; name++) {
+        kcache_request request =
+            for_this_gpu(text("__global__ void %s(int *p) { *p += 4; }", *name), NULL);
+        request.any_names = name;
+        request.any_name_count = 1;
+        int value = 1;
+        run_on(must_compile(daemon->client, request), *name, &value, sizeof value);
+        assert_int_equal(value, 5);
+    }
+    assert_int_equal(status_count(daemon, "compiles"), 1);
+}
+
+TEST(the_stand_ins_compute_what_the_standard_says) {
+    int results[8] = {3, 4};
+    run_on(must_compile(start_on_gpu()->client, for_this_gpu(case_text("stand_ins.cu"), NULL)),
+           "use", results, sizeof results);
+    assert_memory_equal(results, ((int[8]){5, 81, 3, 4, 8, 1, 314, 2}), sizeof results);
+}
+
+TEST(a_reference_parameter_takes_a_buffer) {
+    const kcache_module *module =
+        must_compile(start_on_gpu()->client, for_this_gpu(case_text("wrong_name.cu"), NULL));
+    float in[] = {1, 9}, v[] = {2, 2}, limit = 10;
+    uint64_t args[] = {upload(&(int){2}, 4), upload(in, sizeof in), upload(v, sizeof v),
+                       upload(&limit, 4)};
+    kcache_launch_config config = shape(1, 32);
+    assert_ok(kcache_launch_packed(function_of(load(module, 0), "integrate_half_reset"), &config,
+                                   args, sizeof args));
+    download(v, args[2], sizeof v);
+    assert_true(v[0] == 3 && v[1] == 0);
+}
+
+TEST(ptx_newer_than_the_driver_is_explained) {
+    const char ptx[] =
+        "// Cuda compilation tools, release 99.1, V99.1.1\n.version 9.9\n.target sm_75\n"
+        ".address_size 64\n.visible .entry k() { ret; }\n";
+    kcache_module *module = NULL;
+    kcache_instance *instance = NULL;
+    assert_ok(kcache_import(start_on_gpu()->client,
+                            &(kcache_link_input){"new.ptx", ptx, sizeof ptx - 1}, &module));
+    kcache_code code = kcache_load(module, 0, &instance);
+    kcache_module_free(module);
+    assert_int_equal(code, KCACHE_ERROR_DRIVER);
+    assert_contains(kcache_last_error()->message,
+                    "PTX 9.9 from CUDA 99.1, and the driver knows only that of CUDA 1");
+}
+
 TEST(a_client_finds_its_gpus_system_daemon_without_cuda) {
     daemon_start("system/0-none", NULL);
     struct daemon *own = daemon_start("system/1-gpu", WORDS("--device", "0"));
@@ -373,6 +462,13 @@ int main(void) {
         SCRATCH_TEST(large_dynamic_shared_memory_needs_no_opt_in),
         SCRATCH_TEST(the_kernel_table_agrees_with_the_driver),
         SCRATCH_TEST(threads_load_launch_and_unload_one_module),
+        SCRATCH_TEST(a_kernel_launches_a_kernel),
+        SCRATCH_TEST(two_units_link_and_run_with_and_without_lto),
+        SCRATCH_TEST(cutlass_entry_greets),
+        SCRATCH_TEST(each_any_name_runs_under_its_own_name),
+        SCRATCH_TEST(the_stand_ins_compute_what_the_standard_says),
+        SCRATCH_TEST(a_reference_parameter_takes_a_buffer),
+        SCRATCH_TEST(ptx_newer_than_the_driver_is_explained),
         SCRATCH_TEST(a_client_finds_its_gpus_system_daemon_without_cuda),
         SCRATCH_TEST(the_example_runs),
     };

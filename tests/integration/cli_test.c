@@ -4,14 +4,6 @@
 #include "tests/support/daemon.h"
 
 #define KCACHE(...) run(WORDS(built("kcache"), __VA_ARGS__))
-#define COMPILE(...) KCACHE("compile", "--arch", "sm_90", __VA_ARGS__)
-
-static const char *expect(const struct process *process, int status) {
-    if (process->status != status)
-        fail_msg("exit status %d, not %d: %s%s", process->status, status, process->out,
-                 process->err);
-    return status == 0 || process->err[0] == '\0' ? process->out : process->err;
-}
 
 TEST(compile_prints_the_contracts_json) {
     daemon_start("a", NULL);
@@ -79,7 +71,7 @@ TEST(wrong_usage_exits_with_two) {
         {run(WORDS(built("kcache"))), "Usage"},
         {KCACHE("frobnicate"), "\"frobnicate\" is not a command"},
         {KCACHE("compile"), "give the FILE"},
-        {KCACHE("compile", "k.cu", "b.cu"), "one FILE"},
+        {KCACHE("compile", "k.cu", "b.cu"), "--link b.cu"},
         {KCACHE("compile", "k.cu", "-DX=1"), "-DX=1 is not an option; NVRTC's own go after --"},
         {KCACHE("compile", "k.cu", "--arch"), "--arch needs a value"},
         {KCACHE("compile", "k.cu", "--emit", "elf"), "cubin, ptx or ltoir"},
@@ -92,6 +84,23 @@ TEST(wrong_usage_exits_with_two) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(expect(cases[i].process, 2), cases[i].complaint);
+}
+
+TEST(a_closed_standard_output_is_an_error_and_not_the_socket) {
+    daemon_start("a", NULL);
+    const char *complaint =
+        expect(run(WORDS("sh", "-c", "\"$0\" compile \"$1\" --arch sm_90 -o - >&-", built("kcache"),
+                         case_path("saxpy.cu"))),
+               1);
+    assert_contains(complaint, "Bad file descriptor");
+}
+
+TEST(an_output_is_chosen_by_its_ending_and_a_link_stays_a_link) {
+    daemon_start("a", NULL);
+    write_text("real.txt", "old");
+    assert_int_equal(symlink("real.txt", "k.ptx"), 0);
+    expect(COMPILE(case_path("saxpy.cu"), "-o", "k.ptx"), 0);
+    assert_contains(read_bytes("real.txt").data, ".entry saxpy");
 }
 
 TEST(no_daemon_exits_with_three) {
@@ -139,6 +148,8 @@ int main(void) {
         SCRATCH_TEST(compile_writes_each_output),
         SCRATCH_TEST(a_failure_leaves_files_alone_and_exits_with_one),
         SCRATCH_TEST(wrong_usage_exits_with_two),
+        SCRATCH_TEST(a_closed_standard_output_is_an_error_and_not_the_socket),
+        SCRATCH_TEST(an_output_is_chosen_by_its_ending_and_a_link_stays_a_link),
         SCRATCH_TEST(no_daemon_exits_with_three),
         SCRATCH_TEST(status_shows_the_daemon_at_a_glance),
         SCRATCH_TEST(a_users_text_stays_text),

@@ -91,7 +91,6 @@ TEST(options_give_nvrtcs_bytes_and_entries_of_their_own) {
         WORDS("-lineinfo"),
         WORDS("-G"),
         WORDS("--split-compile=2"),
-        WORDS("--no-cache"),
         WORDS("-I", "."),
         WORDS("--pre-include=extra.h"),
     };
@@ -183,7 +182,7 @@ TEST(a_compile_error_has_its_log_and_is_not_cached) {
 TEST(a_log_is_whole_past_a_nul) {
     struct daemon *daemon = daemon_start("a", NULL);
     const kcache_error *error = must_fail(
-        daemon->client, request_for(case_text("smem.cu"), WORDS("-DWORDS=12289", "-Xptxas=-v")),
+        daemon->client, request_for(case_text("smem.cu"), WORDS("-DWORDS=70000", "-Xptxas=-v")),
         KCACHE_ERROR_COMPILE);
     assert_true(span_contains(span_of(error->log, error->log_size), "too much shared data"));
     assert_contains(error->message, "too much shared data");
@@ -204,7 +203,7 @@ TEST(wrong_requests_name_their_cure) {
     } cases[] = {
         {NULL, NULL, "--arch sm_90"},
         {"compute_35", NULL, "sm_80"},
-        {"90", NULL, "sm_90"},
+        {"hopper", NULL, "sm_90"},
         {"sm_90", "-arch=sm_80", "given twice"},
         {"sm_90", "--time=t.csv", "writes a file"},
         {"sm_90", "--use-pch=x.pch", "precompiled header"},

@@ -187,9 +187,7 @@ TEST(a_hit_on_old_headers_takes_one_question_and_no_contents) {
 TEST(many_and_large_headers_are_checked_to_the_last) {
     SCOPED_BUFFER(source);
     const char *padding = text("//%*s\n", LIMIT_ANSWER_BYTES / 2, "");
-    enum {
-        COUNT = LIMIT_PATHS_PER_QUESTION + 50
-    };
+    enum { COUNT = LIMIT_PATHS_PER_QUESTION + 50 };
     for (int i = 0; i < COUNT; i++) {
         write_text(text("h/%d.h", i), i < 8 ? padding : "\n");
         buffer_printf(&source, "#include \"h/%d.h\"\n", i);

@@ -11,11 +11,7 @@
 #include "proto/limits.h"
 #include "tests/support/daemon.h"
 
-enum {
-    VARIETIES = 6,
-    THREADS = 24,
-    ROUNDS = 50
-};
+enum { VARIETIES = 6, THREADS = 24, ROUNDS = 50 };
 
 static kcache_request varieties[VARIETIES];
 
@@ -80,9 +76,7 @@ TEST(threads_and_forks_share_one_client) {
 
 TEST(a_child_that_reuses_descriptors_keeps_them) {
     struct daemon *daemon = daemon_start("a", NULL);
-    enum {
-        MOST_FDS = 64
-    };
+    enum { MOST_FDS = 64 };
     make_varieties();
     pid_t child = fork();
     if (child == 0) {
@@ -100,11 +94,7 @@ TEST(a_child_that_reuses_descriptors_keeps_them) {
 }
 
 TEST(a_batch_gives_each_request_its_own_result) {
-    enum {
-        COUNT = LIMIT_REQUESTS_IN_FLIGHT * 4,
-        BROKEN = 5,
-        EMPTY = 300
-    };
+    enum { COUNT = LIMIT_REQUESTS_IN_FLIGHT * 4, BROKEN = 5, EMPTY = 300 };
     static kcache_request requests[COUNT];
     static kcache_module *modules[COUNT];
     static kcache_error *errors[COUNT];
@@ -129,9 +119,7 @@ TEST(a_batch_gives_each_request_its_own_result) {
 }
 
 TEST(large_modules_leak_no_descriptors) {
-    enum {
-        COUNT = 600
-    };
+    enum { COUNT = 600 };
     static kcache_request requests[COUNT];
     static kcache_module *modules[COUNT];
     struct daemon *daemon = daemon_start("a", NULL);

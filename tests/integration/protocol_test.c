@@ -86,9 +86,7 @@ TEST(a_client_that_never_reads_is_no_longer_listened_to) {
     struct compile_message saxpy = {.source = span_text(case_text("saxpy.cu")),
                                     .name = span_text("k.cu"),
                                     .arch = span_text("sm_90")};
-    enum {
-        COUNT = 20000
-    };
+    enum { COUNT = 20000 };
     must_compile(daemon->client, request_for(saxpy.source.data, NULL));
     struct channel *flooder = raw_connect(daemon);
     for (uint32_t id = 1; id <= COUNT; id++)

@@ -105,6 +105,36 @@ TEST(a_joiner_with_other_headers_does_not_finish_the_first_askers_compile) {
     assert_int_equal(status_count(daemon, "entries"), 1);
 }
 
+TEST(links_among_a_joiners_own_files_are_still_one_file) {
+    const char *twice = "#include \"first.h\"\n#include \"second.h\"\n#include \"alias.h\"\n";
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (const char *const *folder = WORDS(".", "other"); *folder; folder++) {
+        write_text(text("%s/k.cu", *folder), twice);
+        write_text(text("%s/first.h", *folder), "#pragma once\nstruct Once {};\n");
+        write_text(text("%s/second.h", *folder), "\n");
+        assert_int_equal(symlink("first.h", text("%s/alias.h", *folder)), 0);
+    }
+    struct channel *first = raw_connect(daemon);
+    raw_ask(first, twice, NULL);
+    raw_answer(first, raw_receive(first));
+    raw_receive(first);
+    struct process *joiner = start_in("other", daemon);
+    WAIT_UNTIL(askers_in_state(daemon, "compiling") == 2);
+    channel_close(first);
+    finish_compile(joiner);
+    assert_origin(compile_like_nvrtc(daemon, request_for(twice, NULL)), "memory");
+}
+
+TEST(a_stall_does_not_count_toward_the_time_limit) {
+    struct daemon *daemon = daemon_start("a", WORDS("--compile-timeout", "2"));
+    struct frame question;
+    struct channel *stalled = pause_midway(daemon, &question);
+    WAIT_UNTIL(json_number(cJSON_GetObjectItem(status_of(daemon->client), "running")->child,
+                           "seconds") >= 3);
+    raw_answer(stalled, question);
+    assert_int_equal(raw_finish(stalled).reply.type, MESSAGE_MODULE);
+}
+
 TEST(a_stalled_asker_is_replaced_and_served_later) {
     for (int is_same_daemon = 0; is_same_daemon < 2; is_same_daemon++) {
         const char *const *flags = WORDS("--cache-dir", text("cache-%d", is_same_daemon));
@@ -213,6 +243,8 @@ int main(void) {
         SCRATCH_TEST(clients_with_three_sets_of_headers_make_three_compiles),
         SCRATCH_TEST(a_joiner_takes_over_when_the_first_asker_dies),
         SCRATCH_TEST(a_joiner_with_other_headers_does_not_finish_the_first_askers_compile),
+        SCRATCH_TEST(links_among_a_joiners_own_files_are_still_one_file),
+        SCRATCH_TEST(a_stall_does_not_count_toward_the_time_limit),
         SCRATCH_TEST(a_stalled_asker_is_replaced_and_served_later),
         SCRATCH_TEST(another_daemon_compiles_when_the_first_is_killed),
         SCRATCH_TEST(a_stopped_daemon_does_not_hold_the_others_for_ever),

@@ -57,18 +57,23 @@ TEST(cuda_home_is_used_unless_the_flag_says_otherwise) {
     setenv("CUDA_HOME", scratch_path("home"), 1);
     assert_mark(daemon_start("a", NULL), "7001", "compiled");
     assert_mark(daemon_start("b", WORDS("--toolkit", "flag")), "7002", "compiled");
+    setenv("CUDA_HOME", "/typo", 1);
+    setenv("CUDA_PATH", scratch_path("home"), 1);
+    const cJSON *toolkit =
+        cJSON_GetObjectItem(status_of(daemon_start("c", NULL)->client), "toolkit");
+    assert_string_equal(json_string(toolkit, "passed_over"), "/typo");
 }
 
 TEST(a_changed_toolkit_gives_no_old_output) {
     const char *library = real_library();
     make_toolkit(library, "one/lib64", "one/include", 7001);
     make_toolkit(library, "two/lib64", "two/include", 7003);
-    assert_int_equal(symlink("one", "cuda"), 0);
+    assert_true(symlink("one", "alternative") == 0 && symlink("alternative", "cuda") == 0);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
     assert_mark(daemon, "7001", "compiled");
     write_text("one/include/mark.h", "#define MARK 7002\n");
     assert_mark(daemon, "7002", "compiled");
-    assert_true(symlink("two", "next") == 0 && rename("next", "cuda") == 0);
+    assert_true(symlink("two", "next") == 0 && rename("next", "alternative") == 0);
     assert_mark(daemon, "7003", "compiled");
 
     daemon_stop(daemon);
@@ -76,12 +81,15 @@ TEST(a_changed_toolkit_gives_no_old_output) {
     assert_mark(daemon_start("a", WORDS("--toolkit", "cuda")), "7001", "disk");
 }
 
-TEST(a_change_that_gives_no_event_is_caught_when_the_header_is_read) {
+TEST(an_edit_through_another_name_of_a_header_is_seen) {
     make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
-    assert_int_equal(link("cuda/include/mark.h", "elsewhere.h"), 0);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    /* A name made since the scan gives no event, so this is caught when the header is read. */
+    assert_int_equal(link("cuda/include/mark.h", "elsewhere.h"), 0);
     write_text("elsewhere.h", "#define MARK 7002\n");
     assert_mark(daemon, "7002", "compiled");
+    write_text("elsewhere.h", "#define MARK 7003\n");
+    assert_mark(daemon, "7003", "compiled");
 }
 
 TEST(links_are_followed_only_within_the_toolkit) {
@@ -93,12 +101,21 @@ TEST(links_are_followed_only_within_the_toolkit) {
                 symlink("../../outside", "cuda/include/folder") == 0);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
     compile_like_nvrtc(daemon, request_for("#include <inside.h>\n__device__ int m = MARK;", NULL));
-    for (const char *const *name = WORDS("file.h", "folder/secret.h", "../../outside/secret.h");
-         *name; name++) {
+    for (const char *const *name = WORDS("file.h", "folder/secret.h"); *name; name++) {
         kcache_request request = request_for(text("#include <%s>", *name), NULL);
         const kcache_error *error = must_fail(daemon->client, request, KCACHE_ERROR_COMPILE);
         assert_contains(error->message, "open source file");
         assert_lacks(error->log, "hush");
+    }
+}
+
+TEST(a_path_that_climbs_out_of_the_toolkit_is_the_clients) {
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    for (int i = 0; i < 2; i++) {
+        write_text("outside.h", text("__device__ int own = %d;\n", i));
+        assert_origin(compile_like_nvrtc(daemon, request_for("#include <../../outside.h>", NULL)),
+                      "compiled");
     }
 }
 
@@ -140,8 +157,9 @@ int main(void) {
         SCRATCH_TEST(every_layout_is_understood),
         SCRATCH_TEST(cuda_home_is_used_unless_the_flag_says_otherwise),
         SCRATCH_TEST(a_changed_toolkit_gives_no_old_output),
-        SCRATCH_TEST(a_change_that_gives_no_event_is_caught_when_the_header_is_read),
+        SCRATCH_TEST(an_edit_through_another_name_of_a_header_is_seen),
         SCRATCH_TEST(links_are_followed_only_within_the_toolkit),
+        SCRATCH_TEST(a_path_that_climbs_out_of_the_toolkit_is_the_clients),
         SCRATCH_TEST(a_folder_that_the_request_names_is_the_clients),
         SCRATCH_TEST(a_broken_toolkit_is_explained_until_it_is_mended),
     };

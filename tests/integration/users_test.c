@@ -6,10 +6,7 @@
 
 #include "tests/support/raw_client.h"
 
-enum {
-    OWNER = 61001,
-    STRANGER = 61002
-};
+enum { OWNER = 61001, STRANGER = 61002 };
 
 static const char source[] = "#include \"private/secret.h\"\n"
                              "__global__ void k(int *p) { *p = SECRET; }\n";

@@ -23,8 +23,9 @@
 
 #define assert_contains(text, part)                                                                \
     do {                                                                                           \
-        if (!strstr(text, part))                                                                   \
-            fail_msg("\"%s\" is not in: %s", part, text);                                          \
+        const char *searched = (text);                                                             \
+        if (!strstr(searched, part))                                                               \
+            fail_msg("\"%s\" is not in: %s", part, searched);                                      \
     } while (0)
 
 #define assert_lacks(text, part)                                                                   \

@@ -4,10 +4,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-enum {
-    MOST_WORDS = 32,
-    CALL_TIMEOUT_MS = 300 * 1000
-};
+enum { MOST_WORDS = 32, CALL_TIMEOUT_MS = 300 * 1000 };
 
 static void disconnect(void *client) {
     kcache_disconnect(client);
@@ -161,4 +158,18 @@ const cJSON *finish_compile(struct process *process) {
     if (process_wait(process)->status != 0)
         fail_msg("kcache exited with %d: %s%s", process->status, process->out, process->err);
     return parse_json(process->out);
+}
+
+const char *expect(const struct process *process, int status) {
+    if (process->status != status)
+        fail_msg("exit status %d, not %d: %s%s", process->status, status, process->out,
+                 process->err);
+    return status == 0 || process->err[0] == '\0' ? process->out : process->err;
+}
+
+kcache_request naming(kcache_request request, const char *const *kernels) {
+    request.kernels = kernels;
+    for (request.kernel_count = 0; kernels[request.kernel_count];)
+        request.kernel_count++;
+    return request;
 }

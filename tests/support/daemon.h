@@ -53,3 +53,13 @@ struct span output_of(const kcache_module *module, kcache_output output);
 struct process *start_compile(const char *socket, const char *file);
 /* Waits for it, requires success, and returns its JSON. */
 const cJSON *finish_compile(struct process *process);
+
+/* Runs `kcache compile --arch sm_90` with more arguments, against $KCACHE_SOCKET. */
+#define COMPILE(...) run(WORDS(built("kcache"), "compile", "--arch", "sm_90", __VA_ARGS__))
+
+/* Requires that exit status. Returns standard output or, of a failure, standard error if it has
+ * any. */
+const char *expect(const struct process *process, int status);
+
+/* The request, with these names in its `kernels`. */
+kcache_request naming(kcache_request request, const char *const *kernels);

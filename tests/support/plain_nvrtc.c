@@ -4,9 +4,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-enum {
-    MOST_STRINGS = 64
-};
+enum { MOST_STRINGS = 64 };
 
 static void *nvrtc;
 static bool has_own_cache;

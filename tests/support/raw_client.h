@@ -5,9 +5,7 @@
 #include "proto/messages.h"
 #include "tests/support/daemon.h"
 
-enum {
-    RAW_REQUEST_ID = 7
-};
+enum { RAW_REQUEST_ID = 7 };
 
 struct channel *raw_connect(const struct daemon *daemon);
 

@@ -41,7 +41,9 @@ const kcache_module *compile_like_nvrtc(const struct daemon *daemon, kcache_requ
     assert_string_equal(output_of(module, KCACHE_OUTPUT_PTX).data, expected.ptx.data);
     assert_true(span_equal(output_of(module, KCACHE_OUTPUT_CUBIN), expected.cubin));
     assert_true(span_equal(output_of(module, KCACHE_OUTPUT_LTOIR), expected.ltoir));
-    assert_true(span_equal(log, expected.log));
+    assert_true(span_starts_with(log, expected.log));
+    for (log = span_skip(log, expected.log.size); log.size > 0;) /* kcache's own lines follow */
+        assert_true(span_starts_with(span_cut(&log, '\n'), span_text("kcache: ")));
     for (struct named_text lowered;
          wire_list_next_message(&expected.lowered_names, &named_text_schema, &lowered);)
         assert_string_equal(kcache_module_lowered_name(module, lowered.name.data),

@@ -50,10 +50,20 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     database_close(&database);
 }
 
+TEST(storing_an_entry_again_keeps_its_holders) {
+    struct entry *entry = colliding_entry("request", "body");
+    struct database database = {0};
+    SCOPED_BUFFER(damaged);
+    assert_true(database_open(&database, "."));
+    records_put(&database, entry, 1, 1 << 20);
+    records_put(&database, entry, 2, 1 << 20);
+    entry = at_end(release_entry, records_load(&database, &entry->id, &damaged));
+    assert_true(entry_is_held_by(entry, 1) && entry_is_held_by(entry, 2));
+    database_close(&database);
+}
+
 TEST(a_map_agrees_with_an_array) {
-    enum {
-        KEYS = 500
-    };
+    enum { KEYS = 500 };
     static struct {
         struct map_node node;
         uint32_t key;
@@ -132,6 +142,7 @@ TEST(no_folder_that_a_request_names_is_read_by_the_daemon) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_key_collision_serves_no_wrong_entry),
+        SCRATCH_TEST(storing_an_entry_again_keeps_its_holders),
         SCRATCH_TEST(a_map_agrees_with_an_array),
         SCRATCH_TEST(paths_are_normalized_as_text),
         SCRATCH_TEST(a_gpu_newer_than_nvrtc_gets_ptx),

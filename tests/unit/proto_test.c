@@ -73,9 +73,7 @@ TEST(only_lenient_schemas_skip_unknown_fields) {
 }
 
 TEST(descriptors_arrive_with_their_own_frames) {
-    enum {
-        COUNT = 300
-    };
+    enum { COUNT = 300 };
     static char filler[100000];
     struct channel sender, receiver;
     int ends[2], pipe_ends[2];

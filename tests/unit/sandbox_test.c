@@ -11,9 +11,7 @@
 #include "daemon/compiler/sandbox.h"
 #include "tests/support/scratch.h"
 
-enum {
-    MEMORY_LIMIT = 64 << 20
-};
+enum { MEMORY_LIMIT = 64 << 20 };
 
 static bool reads_a_file(void) {
     return open("own.txt", O_RDONLY) >= 0;
@@ -55,11 +53,7 @@ static bool passes_the_memory_limit(void) {
            MAP_FAILED;
 }
 
-enum {
-    DID_IT,
-    WAS_REFUSED,
-    HAS_NO_SANDBOX
-};
+enum { DID_IT, WAS_REFUSED, HAS_NO_SANDBOX };
 
 static int outcome_of(bool (*attempt)(void), bool is_confined) {
     int status = 0;

@@ -3,6 +3,7 @@
 
 #include "daemon/compiler/demangle.h"
 #include "daemon/compiler/symbols.h"
+#include "tests/fuzz/image_fuzz.h"
 #include "tests/support/daemon.h"
 
 static const char ptx[] =
@@ -84,17 +85,9 @@ TEST(damaged_images_give_a_well_formed_table_or_none) {
     int refused = 0;
     for (int round = 0; round < 20000; round++) {
         struct span bytes = damage(&seed, round % 2 ? cubin : span_text(ptx));
-        struct module_body body;
-        SCOPED_BUFFER(encoded);
+        refused += round % 2 && !symbols_from_cubin(&symbols, bytes);
         symbols_free(&symbols);
-        if (round % 2)
-            refused += !symbols_from_cubin(&symbols, bytes);
-        else
-            symbols_from_ptx(&symbols, bytes);
-        wire_encode(&encoded, &module_body_schema,
-                    &(struct module_body){.kernels = buffer_span(&symbols.kernels),
-                                          .globals = buffer_span(&symbols.globals)});
-        assert_int_equal(wire_decode(buffer_span(&encoded), &module_body_schema, &body), 0);
+        assert_int_equal(LLVMFuzzerTestOneInput((const uint8_t *)bytes.data, bytes.size), 0);
         free((void *)bytes.data);
     }
     symbols_free(&symbols);

@@ -1,0 +1,173 @@
+/*
+ * A batch takes two rounds. The first compiles every source, of all requests, side by side. The
+ * second links those requests that have link inputs. So each unit and each link is an entry of its
+ * own, and an edit to one unit compiles that one alone.
+ */
+#include "client/lib/batch.h"
+
+#include <stdlib.h>
+
+#include "client/lib/amend.h"
+#include "client/lib/deadline.h"
+#include "client/lib/encode.h"
+#include "client/lib/exchange.h"
+#include "proto/input_kind.h"
+
+struct plan {
+    kcache_request request;
+    bool is_link;
+    struct errand *units; /* one for each input that is a source */
+    size_t unit_count;
+    struct errand *link;
+};
+
+static size_t input_count(const kcache_request *request) {
+    return request->link_count + (request->source != NULL);
+}
+
+/* The request's own source is the first. */
+static struct link_record input_at(const kcache_request *request, size_t index) {
+    if (request->source && index-- == 0)
+        return (struct link_record){.name = span_text(request->name),
+                                    .bytes = request_source(request)};
+    const kcache_link_input *input = &request->links[index];
+    return (struct link_record){.name = span_text(input->name),
+                                .bytes = span_of(input->data, input->size)};
+}
+
+static bool is_source(const kcache_request *request, struct link_record input) {
+    bool is_for_nvrtc_as_it_is = (request->flags & KCACHE_REQUEST_RAW) && request->link_count == 0;
+    return is_for_nvrtc_as_it_is || input_kind_of(input.bytes) == INPUT_SOURCE;
+}
+
+static void count_units(struct plan *plan) {
+    for (size_t i = 0; i < input_count(&plan->request); i++)
+        plan->unit_count += is_source(&plan->request, input_at(&plan->request, i));
+    plan->is_link = plan->request.link_count > 0 || plan->unit_count == 0;
+}
+
+static void prepare_units(const struct plan *plan) {
+    struct errand *errand = plan->units;
+    for (size_t i = 0; plan->unit_count > 0 && i < input_count(&plan->request); i++) {
+        struct link_record input = input_at(&plan->request, i);
+        if (!is_source(&plan->request, input))
+            continue;
+        struct compile_message own = {
+            .source = input.bytes, .name = input.name, .flags = plan->is_link ? COMPILE_UNIT : 0};
+        errand->type = MESSAGE_COMPILE;
+        errand->error = request_encode(&plan->request, own, &errand->payload);
+        errand++;
+    }
+}
+
+static kcache_error *prepare_link(const struct plan *plan) {
+    SCOPED_BUFFER(inputs);
+    struct errand *unit = plan->units;
+    for (size_t i = 0; i < input_count(&plan->request); i++) {
+        struct link_record input = input_at(&plan->request, i);
+        if (is_source(&plan->request, input)) {
+            if (unit->error)
+                return error_copy(unit->error);
+            /* The link's key must not hold a generated name. */
+            input = (struct link_record){plan->request.any_name_count ? span_text("a source")
+                                                                      : input.name,
+                                         unit->module->bytes, true};
+            unit++;
+        }
+        wire_list_add_message(&inputs, &link_schema, &input);
+    }
+    struct compile_message own = {.name = input_at(&plan->request, 0).name,
+                                  .link_inputs = buffer_span(&inputs)};
+    return inputs.failed ? error_no_memory()
+                         : request_encode(&plan->request, own, &plan->link->payload);
+}
+
+static void gather_explanation(struct buffer *out, struct span name, const struct errand *errand) {
+    if (errand->explanation.size > 0)
+        buffer_printf(out, "%s%.*s: %.*s", out->size ? "\n" : "", SPAN_FORMAT(name),
+                      SPAN_FORMAT(buffer_span(&errand->explanation)));
+}
+
+/* What the units have to say goes to the link, which stands for the request. */
+static void gather_from_units(const struct plan *plan) {
+    struct errand *link = plan->link;
+    const struct errand *unit = plan->units;
+    struct buffer explanation = {0};
+    for (size_t i = 0; i < input_count(&plan->request); i++) {
+        struct link_record input = input_at(&plan->request, i);
+        if (!is_source(&plan->request, input))
+            continue;
+        gather_explanation(&explanation, input.name, unit);
+        if (link->module && unit->module) {
+            link->module->compile_us += unit->module->compile_us;
+            if (unit->module->origin <= KCACHE_ORIGIN_JOINED &&
+                unit->module->origin < link->module->origin)
+                link->module->origin = unit->module->origin;
+        }
+        unit++;
+    }
+    gather_explanation(&explanation, span_text("the link"), link);
+    buffer_free(&link->explanation);
+    link->explanation = explanation;
+}
+
+static void conclude(const struct plan *plan, kcache_module **module, kcache_error **error) {
+    struct errand *last = plan->is_link ? plan->link : plan->units;
+    if (plan->is_link)
+        gather_from_units(plan);
+    struct amendment amendment = {buffer_span(&last->notes), buffer_span(&last->explanation),
+                                  plan->request.any_names, plan->request.any_name_count};
+    *error = last->error ? error_amended(last->error, &amendment)
+                         : module_amend(last->module, &amendment);
+    if (!*error) {
+        *module = last->module;
+        last->module = NULL;
+    }
+}
+
+static void run_plans(kcache_client *client, struct plan *plans, size_t count,
+                      struct errand *errands, size_t unit_count) {
+    uint64_t deadline = deadline_in(client->timeout_ms);
+    struct errand *next_unit = errands, *links = errands + unit_count, *next_link = links;
+    for (struct plan *plan = plans; plan < plans + count; plan++) {
+        plan->units = next_unit;
+        next_unit += plan->unit_count;
+        prepare_units(plan);
+    }
+    exchange(client, errands, unit_count, deadline);
+    for (struct plan *plan = plans; plan < plans + count; plan++) {
+        if (!plan->is_link)
+            continue;
+        plan->link = next_link++;
+        plan->link->type = MESSAGE_COMPILE;
+        plan->link->error = prepare_link(plan);
+    }
+    if (next_link > links)
+        exchange(client, links, (size_t)(next_link - links), deadline);
+}
+
+void batch_run(kcache_client *client, const char *requests, size_t stride, size_t count,
+               kcache_module **modules, kcache_error **errors) {
+    struct plan *plans = calloc(count, sizeof *plans);
+    size_t unit_count = 0, link_count = 0;
+    for (size_t i = 0; plans && i < count; i++) {
+        errors[i] = request_read(&plans[i].request, requests ? requests + i * stride : NULL);
+        if (!errors[i])
+            count_units(&plans[i]);
+        unit_count += plans[i].unit_count;
+        link_count += plans[i].is_link;
+    }
+    struct errand *errands = plans ? calloc(unit_count + link_count + 1, sizeof *errands) : NULL;
+    if (errands)
+        run_plans(client, plans, count, errands, unit_count);
+    for (size_t i = 0; i < count; i++) {
+        if (!errors[i] && errands)
+            conclude(&plans[i], &modules[i], &errors[i]);
+        else if (!errors[i])
+            errors[i] = error_no_memory();
+    }
+    for (size_t i = 0; errands && i < unit_count + link_count; i++)
+        errand_free(&errands[i]);
+    free(errands);
+    free(plans);
+}

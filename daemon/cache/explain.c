@@ -1,0 +1,141 @@
+#include "daemon/cache/explain.h"
+
+void explain_header(const struct manifest_item *stored, const struct manifest_item *found,
+                    struct buffer *out) {
+    const char *change = "has another mtime, which -lineinfo and -G put in the output";
+    if (stored->state == FILE_ABSENT)
+        change = "exists now, and did not before";
+    else if (found->state == FILE_ABSENT)
+        change = "is gone";
+    else if (found->state != stored->state)
+        change = "is readable, or a file, in only one of the two";
+    else if (!span_equal(stored->digest, found->digest))
+        change = "has other contents";
+    else if (stored->file_number != found->file_number)
+        change = "is a link to another header in only one of the two";
+    buffer_printf(out, "the same request is stored, but the %s %.*s %s",
+                  found->state == FILE_DIRECTORY ? "folder" : "header", SPAN_FORMAT(stored->path),
+                  change);
+}
+
+/* How far apart two requests are, and in what. */
+struct differences {
+    unsigned distance;
+    struct buffer text;
+};
+
+/* Another source or name makes for a less likely relative than another setting does. */
+enum { SETTING = 1, PROGRAM_NAME = 3, EDITED_SOURCE = 4, OTHER_SOURCE = 12, MOST_LISTED = 8 };
+
+PRINTF_LIKE(3)
+static void note(struct differences *found, unsigned distance, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_append_text(&found->text, found->text.size ? "; " : "");
+    buffer_vprintf(&found->text, format, arguments);
+    va_end(arguments);
+    found->distance += distance;
+}
+
+static size_t note_missing(struct differences *found, struct span from, struct span in,
+                           const char *noun, const char *verb) {
+    size_t count = 0;
+    wire_for_each (item, from) {
+        if (count < MOST_LISTED && !span_starts_with(item, span_text("-arch=")) &&
+            !wire_list_has(in, item)) {
+            note(found, SETTING, "the %s %s %s", noun, item.data, verb);
+            count++;
+        }
+    }
+    return count;
+}
+
+static size_t compare_lists(struct differences *found, struct span asked, struct span stored,
+                            const char *noun) {
+    return note_missing(found, asked, stored, noun, "is new") +
+           note_missing(found, stored, asked, noun, "is gone");
+}
+
+/* Both kinds of record have their name first. */
+static void compare_named(struct differences *found, struct span asked, struct span stored,
+                          const struct schema *schema, const char *noun) {
+    size_t count = 0;
+    wire_for_each (item, asked) {
+        union {
+            struct span name;
+            struct named_text header;
+            struct link_record input;
+        } record;
+        if (count < MOST_LISTED && !wire_list_has(stored, item) &&
+            wire_decode(item, schema, &record) == 0) {
+            note(found, SETTING, "the %s %s is new or changed", noun, record.name.data);
+            count++;
+        }
+    }
+    if (count == 0 && !span_equal(asked, stored))
+        note(found, SETTING, "there are fewer %ss, or they are in another order", noun);
+}
+
+static void compare_sources(struct differences *found, struct span asked, struct span stored) {
+    size_t shorter = asked.size < stored.size ? asked.size : stored.size;
+    size_t start = 0, end = 0, line = 1;
+    for (; start < shorter && asked.data[start] == stored.data[start]; start++)
+        line += asked.data[start] == '\n';
+    while (start + end < shorter &&
+           asked.data[asked.size - 1 - end] == stored.data[stored.size - 1 - end])
+        end++;
+    if (!span_equal(asked, stored))
+        note(found, (start + end) * 2 >= asked.size ? EDITED_SOURCE : OTHER_SOURCE,
+             "the source differs, from line %zu", line);
+}
+
+static struct differences compare(const struct job_message *asked,
+                                  const struct job_message *stored) {
+    struct differences found = {0};
+    struct span toolchains[] = {asked->toolchain, stored->toolchain};
+    compare_sources(&found, asked->source, stored->source);
+    if (!span_equal(asked->name, stored->name))
+        note(&found, PROGRAM_NAME, "the program name is %s, not %s", asked->name.data,
+             stored->name.data);
+    if (!span_equal(asked->arch, stored->arch))
+        note(&found, SETTING, "the arch is %s, not %s", asked->arch.data, stored->arch.data);
+    if (compare_lists(&found, asked->options, stored->options, "option") == 0 &&
+        span_equal(asked->arch, stored->arch) && !span_equal(asked->options, stored->options))
+        note(&found, SETTING, "the options are in another order");
+    if (compare_lists(&found, asked->name_expressions, stored->name_expressions, "kernel") == 0 &&
+        !span_equal(asked->name_expressions, stored->name_expressions))
+        note(&found, SETTING, "the kernels are named in another order");
+    compare_named(&found, asked->headers, stored->headers, &named_text_schema, "in-memory header");
+    compare_named(&found, asked->link_inputs, stored->link_inputs, &link_schema, "link input");
+    if (!span_starts_with(toolchains[0], toolchains[1]) &&
+        !span_starts_with(toolchains[1], toolchains[0]))
+        note(&found, SETTING, "the toolkit is another one, or has changed");
+    if (asked->workdir.size > 0 && stored->workdir.size > 0 &&
+        (!span_equal(asked->workdir, stored->workdir) ||
+         !span_equal(asked->shell_workdir, stored->shell_workdir)))
+        note(&found, SETTING, "the working directory, which reaches the output, is not %s",
+             stored->shell_workdir.size ? stored->shell_workdir.data : stored->workdir.data);
+    if (asked->flags != stored->flags)
+        note(&found, SETTING, "only one of the two is raw, or is linked");
+    return found;
+}
+
+void explain_request(const struct job_message *asked, struct span stored, struct buffer *out) {
+    struct differences nearest = {.distance = OTHER_SOURCE + PROGRAM_NAME};
+    struct job_message other;
+    while (wire_list_next_message(&stored, &job_schema, &other)) {
+        if ((asked->link_inputs.size > 0) != (other.link_inputs.size > 0))
+            continue;
+        struct differences found = compare(asked, &other);
+        bool is_nearer = found.distance > 0 && found.distance < nearest.distance;
+        buffer_free(is_nearer ? &nearest.text : &found.text);
+        if (is_nearer)
+            nearest = found;
+    }
+    if (nearest.text.size > 0)
+        buffer_printf(out, "unlike in the nearest stored request, %s", buffer_text(&nearest.text));
+    else
+        buffer_append_text(out,
+                           "you have no stored request like this one: it is new, or was evicted");
+    buffer_free(&nearest.text);
+}

@@ -1,0 +1,143 @@
+#include "daemon/cache/request_text.h"
+
+#include <stdio.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/lexer.h"
+#include "daemon/base/source_text.h"
+#include "proto/text.h"
+
+void request_text_free(struct request_text *storage) {
+    buffer_free(&storage->source);
+    buffer_free(&storage->name);
+    buffer_free(&storage->headers);
+    buffer_free(&storage->name_expressions);
+    buffer_free(&storage->options);
+}
+
+static void append_word(struct buffer *out, struct span word, struct span any_names) {
+    size_t index = 0;
+    wire_for_each (any_name, any_names) {
+        if (span_equal(word, any_name)) {
+            buffer_printf(out, ANY_NAME_FORMAT, index);
+            return;
+        }
+        index++;
+    }
+    buffer_append(out, word);
+}
+
+/* Where the text means nothing to the compiler, a part of a word counts too. */
+static void append_renamed_label(struct buffer *out, struct span label, struct span any_names) {
+    SCOPED_BUFFER(text);
+    size_t index = 0;
+    buffer_append(&text, label);
+    wire_for_each (any_name, any_names) {
+        char fixed[sizeof ANY_NAME_PREFIX + 24];
+        CLEANUP(buffer_free) struct buffer before = buffer_take(&text);
+        snprintf(fixed, sizeof fixed, ANY_NAME_FORMAT, index++);
+        text_append_replacing(&text, must_span(&before), any_name, span_text(fixed));
+    }
+    buffer_append(out, must_span(&text));
+}
+
+/* Strings and the names of included files stay, since the kernel or the compile depends on them. */
+static void append_renamed_code(struct buffer *out, struct span code, struct span any_names) {
+    bool is_in_include = false;
+    for (struct token token; (token = lexer_next(&code)).kind != TOKEN_END;) {
+        if (span_is(token.text, "include") || span_is(token.text, "__has_include"))
+            is_in_include = true;
+        else if (span_is(token.text, "\n"))
+            is_in_include = false;
+        if (token.kind == TOKEN_WORD && !is_in_include)
+            append_word(out, token.text, any_names);
+        else if (token.kind == TOKEN_COMMENT)
+            append_renamed_label(out, token.text, any_names);
+        else
+            buffer_append(out, token.text);
+    }
+}
+
+static bool prepare_code(const struct compile_message *message, struct span *code,
+                         struct buffer *storage, struct span name, struct buffer *problem) {
+    if (message->flags & COMPILE_RAW ? !source_text_is_whole(*code, name, problem)
+                                     : !source_text_clean(code, storage, name, problem))
+        return false;
+    if (message->any_names.size == 0)
+        return true;
+    if (span_contains(*code, ANY_NAME_PREFIX)) {
+        buffer_append_text(problem, "names that start with " ANY_NAME_PREFIX " are kcache's own");
+        return false;
+    }
+    struct buffer renamed = {0};
+    append_renamed_code(&renamed, *code, message->any_names);
+    buffer_free(storage);
+    *storage = renamed;
+    *code = must_span(storage);
+    return true;
+}
+
+static bool prepare_headers(struct compile_message *message, struct buffer *storage,
+                            struct buffer *problem) {
+    struct span rest = message->headers;
+    for (struct named_text header; wire_list_next_message(&rest, &named_text_schema, &header);) {
+        SCOPED_BUFFER(text);
+        if (!source_text_is_whole(header.name, span_text("a header's name"), problem) ||
+            !prepare_code(message, &header.text, &text, header.name, problem))
+            return false;
+        wire_list_add_message(storage, &named_text_schema, &header);
+    }
+    if (rest.size > 0)
+        buffer_append_text(problem, "an in-memory header is malformed");
+    message->headers = must_span(storage);
+    return rest.size == 0;
+}
+
+/* Of the options, only a macro's value is code. */
+static bool prepare_list(struct span *list, bool is_options, struct span any_names,
+                         struct buffer *storage, struct buffer *problem) {
+    wire_for_each (item, *list) {
+        SCOPED_BUFFER(renamed);
+        if (!source_text_is_whole(item, span_text(is_options ? "an option" : "a kernel name"),
+                                  problem))
+            return false;
+        if (any_names.size > 0 && (!is_options || span_starts_with(item, span_text("-D")))) {
+            append_renamed_code(&renamed, item, any_names);
+            item = must_span(&renamed);
+        }
+        wire_list_add(storage, item);
+    }
+    *list = must_span(storage);
+    return true;
+}
+
+/* The program's folder decides which headers are found, so only the last part may change. */
+static void rename_program(struct compile_message *message, struct buffer *storage) {
+    const char *slash = memrchr(message->name.data, '/', message->name.size);
+    size_t folder = slash ? (size_t)(slash + 1 - message->name.data) : 0;
+    buffer_append(storage, span_of(message->name.data, folder));
+    append_renamed_label(storage, span_skip(message->name, folder), message->any_names);
+    message->name = must_span(storage);
+}
+
+bool request_text_prepare(struct compile_message *message, struct request_text *storage,
+                          struct buffer *problem) {
+    wire_for_each (any_name, message->any_names) {
+        if (!is_identifier(any_name)) {
+            buffer_append_text(problem, "an any-name must be one identifier, which \"");
+            text_append_line(problem, any_name);
+            buffer_append_text(problem, "\" is not");
+            return false;
+        }
+    }
+    if (!source_text_is_whole(message->name, span_text("the program name"), problem) ||
+        !prepare_code(message, &message->source, &storage->source, message->name, problem) ||
+        !prepare_headers(message, &storage->headers, problem) ||
+        !prepare_list(&message->options, true, message->any_names, &storage->options, problem) ||
+        !prepare_list(&message->name_expressions, false, message->any_names,
+                      &storage->name_expressions, problem))
+        return false;
+    if (message->any_names.size > 0)
+        rename_program(message, &storage->name);
+    return true;
+}

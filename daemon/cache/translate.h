@@ -1,0 +1,22 @@
+/* Options as people type them for nvcc, CuPy and PyCUDA, turned into one spelling of NVRTC's. */
+#pragma once
+
+#include "proto/wire.h"
+
+struct translation {
+    struct buffer options; /* list, without the arch */
+    struct buffer arch;
+    bool is_relocatable; /* by -rdc or -dlto */
+    bool asks_for_link;
+};
+
+/*
+ * Options that do nothing here are dropped, each with a line in `notes`. Unknown ones pass, for
+ * NVRTC to judge. False, with a sentence in `problem`, for one that cannot be honoured.
+ */
+bool options_translate(struct span options, struct translation *translation, struct buffer *notes,
+                       struct buffer *problem);
+void translation_free(struct translation *translation);
+
+/* Appends "sm_90" for "90", "9.0" or "sm90", and nothing for "native". */
+void arch_translate(struct span arch, struct buffer *out);

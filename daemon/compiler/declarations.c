@@ -1,0 +1,139 @@
+#include "daemon/compiler/declarations.h"
+
+#include "daemon/base/lexer.h"
+#include "proto/names.h"
+
+enum { DEEPEST_CONDITION = 32, LONGEST_CONDITION = 100, MOST_ABSENTEE_BYTES = 128 << 10 };
+
+struct scanner {
+    struct span rest;
+    size_t line;
+    struct {
+        struct span text;
+        bool is_else;
+    } conditions[DEEPEST_CONDITION];
+    size_t depth;
+};
+
+static struct token next_piece(struct scanner *scanner) {
+    struct token token = lexer_next(&scanner->rest);
+    for (size_t i = 0; i < token.text.size; i++)
+        scanner->line += token.text.data[i] == '\n';
+    return token;
+}
+
+static void read_directive(struct scanner *scanner, const char *hash) {
+    struct span word = span_text(""), text = span_of(hash, 1);
+    for (struct token token;
+         (token = next_piece(scanner)).kind != TOKEN_END && !span_is(token.text, "\n");) {
+        if (token.kind == TOKEN_WORD && word.size == 0)
+            word = token.text;
+        if (token.kind != TOKEN_SPACE && token.kind != TOKEN_COMMENT &&
+            scanner->rest.data - hash <= LONGEST_CONDITION)
+            text.size = (size_t)(scanner->rest.data - hash);
+    }
+    if (span_starts_with(word, span_text("if")))
+        scanner->depth++;
+    else if (span_is(word, "endif") && scanner->depth > 0)
+        scanner->depth--;
+    if (scanner->depth == 0 || scanner->depth > DEEPEST_CONDITION)
+        return;
+    if (span_is(word, "else")) {
+        scanner->conditions[scanner->depth - 1].is_else = true;
+    } else if (span_starts_with(word, span_text("if")) ||
+               span_starts_with(word, span_text("elif"))) {
+        scanner->conditions[scanner->depth - 1].text = text;
+        scanner->conditions[scanner->depth - 1].is_else = false;
+    }
+}
+
+static struct token next_code(struct scanner *scanner) {
+    for (;;) {
+        struct token token = next_piece(scanner);
+        if (span_is(token.text, "#"))
+            read_directive(scanner, token.text.data);
+        else if (token.kind != TOKEN_SPACE && token.kind != TOKEN_COMMENT)
+            return token;
+    }
+}
+
+static bool ends_declaration(struct token token) {
+    return token.kind == TOKEN_END ||
+           (token.kind == TOKEN_OTHER && strchr(";{}=", token.text.data[0]));
+}
+
+/* Reads to the declaration's end. Its name is the last plain word before a parenthesis, since
+ * attributes such as __launch_bounds__(256) come first. Empty for a variable. */
+static struct span read_function_name(struct scanner *scanner, bool *has_body) {
+    struct span name = span_text("");
+    struct token previous = {0}, token;
+    size_t depth = 0;
+    for (;
+         (token = next_code(scanner)).kind != TOKEN_END && (depth > 0 || !ends_declaration(token));
+         previous = token) {
+        if (span_is(token.text, "(") && depth++ == 0 && previous.kind == TOKEN_WORD &&
+            !span_starts_with(previous.text, span_text("__")) &&
+            !span_is(previous.text, "noexcept"))
+            name = previous.text;
+        depth -= depth > 0 && span_is(token.text, ")");
+    }
+    *has_body = span_is(token.text, "{");
+    return name;
+}
+
+static bool is_present(const struct symbols *present, struct span name) {
+    struct kernel_record kernel;
+    for (struct span rest = buffer_span(&present->kernels);
+         wire_list_next_message(&rest, &kernel_schema, &kernel);) {
+        if (!span_contains(kernel.name, "<") && span_equal(names_identifier(kernel.name), name))
+            return true;
+    }
+    return false;
+}
+
+static void describe_conditions(const struct scanner *scanner, struct buffer *out) {
+    for (size_t i = 0; i < scanner->depth && i < DEEPEST_CONDITION; i++)
+        buffer_printf(out, "%s%s%.*s", i ? " or " : "",
+                      scanner->conditions[i].is_else ? "the #else of " : "",
+                      SPAN_FORMAT(scanner->conditions[i].text));
+}
+
+static void read_declaration(struct scanner *scanner, enum absence absence, struct span file,
+                             const struct symbols *present, struct buffer *absentees) {
+    SCOPED_BUFFER(place);
+    SCOPED_BUFFER(condition);
+    bool has_body = false;
+    buffer_printf(&place, "%.*s:%zu", SPAN_FORMAT(file), scanner->line);
+    describe_conditions(scanner, &condition);
+    struct span name = read_function_name(scanner, &has_body);
+    if (name.size == 0 || (absence != ABSENT_DEVICE_FUNCTION && is_present(present, name)))
+        return;
+    if (absence == ABSENT_CONDITIONAL && !has_body)
+        absence = ABSENT_UNDEFINED;
+    if (absence != ABSENT_CONDITIONAL || condition.size > 0)
+        wire_list_add_message(
+            absentees, &absentee_schema,
+            &(struct absentee_record){name, absence, buffer_span(&place), buffer_span(&condition)});
+}
+
+void declarations_scan(struct span text, struct span file, const struct symbols *present,
+                       struct buffer *absentees) {
+    struct scanner scanner = {.rest = text, .line = 1};
+    bool is_template = false;
+    for (struct token token; absentees->size < MOST_ABSENTEE_BYTES &&
+                             (token = next_code(&scanner)).kind != TOKEN_END;) {
+        bool is_kernel = span_is(token.text, "__global__");
+        if (is_kernel || span_is(token.text, "__device__")) {
+            read_declaration(&scanner,
+                             !is_kernel    ? ABSENT_DEVICE_FUNCTION
+                             : is_template ? ABSENT_TEMPLATE
+                                           : ABSENT_CONDITIONAL,
+                             file, present, absentees);
+            is_template = false;
+        } else if (span_is(token.text, "template")) {
+            is_template = true;
+        } else if (ends_declaration(token) && !span_is(token.text, "=")) {
+            is_template = false;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+#include "daemon/compiler/jitlink.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "daemon/compiler/build_id.h"
+#include "proto/io.h"
+#include "proto/limits.h"
+#include "proto/text.h"
+
+typedef struct jitlink *linker_t;
+typedef int (*size_getter)(linker_t, size_t *);
+typedef int (*data_getter)(linker_t, char *);
+
+static struct {
+    int (*Create)(linker_t *, uint32_t, const char *const *);
+    int (*AddData)(linker_t, int, const void *, size_t, const char *);
+    int (*Complete)(linker_t);
+    size_getter GetLinkedCubinSize, GetErrorLogSize, GetInfoLogSize;
+    data_getter GetLinkedCubin, GetErrorLog, GetInfoLog;
+} api;
+
+static bool is_loaded;
+static struct buffer device_runtime;
+static off_t complaints_read;
+
+/* Early releases of CUDA 12 have only the versioned names. */
+static void *find_function(void *library, const char *name) {
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "nvJitLink%s", name);
+    void *function = dlsym(library, symbol);
+    snprintf(symbol, sizeof symbol, "__nvJitLink%s_12_0", name);
+    return function ? function : dlsym(library, symbol);
+}
+
+void jitlink_load(const char *library_path, const char *device_runtime_path,
+                  struct buffer *build_id) {
+    void *library = library_path[0] ? dlopen(library_path, RTLD_NOW) : NULL;
+#define BIND(name) (*(void **)&api.name = find_function(library, #name))
+    is_loaded = library && BIND(Create) && BIND(AddData) && BIND(Complete) &&
+                BIND(GetLinkedCubinSize) && BIND(GetErrorLogSize) && BIND(GetInfoLogSize) &&
+                BIND(GetLinkedCubin) && BIND(GetErrorLog) && BIND(GetInfoLog);
+#undef BIND
+    if (!is_loaded)
+        return;
+    buffer_append_text(build_id, "-");
+    build_id_append(build_id, library);
+    if (file_read(device_runtime_path, LIMIT_REQUEST_BYTES, &device_runtime) < 0)
+        buffer_free(&device_runtime);
+    XXH128_hash_t digest = XXH3_128bits(buffer_text(&device_runtime), device_runtime.size);
+    buffer_append_text(build_id, "-");
+    text_append_hex(build_id, span_of(&digest, sizeof digest));
+}
+
+bool jitlink_is_loaded(void) {
+    return is_loaded;
+}
+
+struct link_input jitlink_device_runtime(void) {
+    return (struct link_input){"libcudadevrt.a", INPUT_ARCHIVE, buffer_span(&device_runtime)};
+}
+
+bool jitlink_capture_complaints(void) {
+    CLEANUP(fd_close) int file = memfd_create("complaints", 0);
+    return dup2(file, STDERR_FILENO) >= 0;
+}
+
+static void fetch_complaints(struct buffer *log) {
+    char bytes[4096];
+    fflush(stderr);
+    for (ssize_t count; (count = pread(STDERR_FILENO, bytes, sizeof bytes, complaints_read)) > 0;
+         complaints_read += count)
+        text_append_replacing(log, span_of(bytes, (size_t)count), span_text("@E@"), span_text(""));
+}
+
+static void fetch(linker_t linker, size_getter get_size, data_getter get_data, bool is_text,
+                  struct buffer *into) {
+    size_t size = 0;
+    char *data = get_size(linker, &size) == 0 && size > 0 ? buffer_reserve(into, size + 1) : NULL;
+    if (data && get_data(linker, data) == 0)
+        into->size += is_text ? strnlen(data, size) : size;
+}
+
+static int create(linker_t *linker, struct span options) {
+    enum { UNRECOGNIZED_OPTION = 1 };
+    SCOPED_BUFFER(pointers);
+    wire_for_each (option, options)
+        buffer_append(&pointers, span_of(&option.data, sizeof option.data));
+    /* Its cache would load libcuda. Releases that have none do not know the option. */
+    const char *no_cache = "-no-cache";
+    buffer_append(&pointers, span_of(&no_cache, sizeof no_cache));
+    uint32_t count = (uint32_t)(pointers.size / sizeof no_cache);
+    int result = api.Create(linker, count, (const char **)pointers.data);
+    return result == UNRECOGNIZED_OPTION
+               ? api.Create(linker, count - 1, (const char **)pointers.data)
+               : result;
+}
+
+/* Linkers are not destroyed: the worker ends with its job, and a failed one is unsafe to touch. */
+bool jitlink_link(const struct link_input *inputs, size_t count, struct span options,
+                  struct buffer *cubin, struct buffer *log) {
+    static const int types[] = {[INPUT_CUBIN] = 1,  [INPUT_PTX] = 2,    [INPUT_LTOIR] = 3,
+                                [INPUT_FATBIN] = 4, [INPUT_OBJECT] = 5, [INPUT_ARCHIVE] = 6};
+    linker_t linker = NULL;
+    int result = create(&linker, options);
+    /* Complete can succeed after a failed add, so the first failure ends it. */
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = api.AddData(linker, types[inputs[i].kind], inputs[i].bytes.data,
+                             inputs[i].bytes.size + (inputs[i].kind == INPUT_PTX), inputs[i].name);
+    if (result == 0)
+        result = api.Complete(linker);
+    if (result == 0)
+        fetch(linker, api.GetLinkedCubinSize, api.GetLinkedCubin, false, cubin);
+    if (linker) {
+        fetch(linker, api.GetInfoLogSize, api.GetInfoLog, true, log);
+        fetch(linker, api.GetErrorLogSize, api.GetErrorLog, true, log);
+    }
+    fetch_complaints(log);
+    return result == 0 && cubin->size > 0;
+}

@@ -1,0 +1,105 @@
+#include "daemon/compiler/link_inputs.h"
+
+#include <ar.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/source_text.h"
+
+static unsigned long arch_number(struct span arch) {
+    span_cut(&arch, '_');
+    return strtoul(arch.data, NULL, 10);
+}
+
+static bool check_cubin(const struct link_input *input, struct symbols *symbols, struct span arch,
+                        struct product *product) {
+    if (!symbols_from_cubin(symbols, input->bytes))
+        return product_fail(product, FAILURE_LINK, "%s is cut short or damaged; compile it again",
+                            input->name);
+    if (symbols->is_linked)
+        return product_fail(product, FAILURE_LINK,
+                            "%s is not relocatable, so a link would leave it out; compile it with "
+                            "-rdc=true, or link its source",
+                            input->name);
+    unsigned long own = arch_number(span_text(symbols->arch)), wanted = arch_number(arch);
+    if (own / 10 != wanted / 10 || own > wanted)
+        return product_fail(product, FAILURE_LINK,
+                            "%s is for %s, and the link for %s; use one arch", input->name,
+                            symbols->arch, arch.data);
+    return true;
+}
+
+static bool add_one(struct link_inputs *inputs, struct span name, struct span bytes,
+                    struct span arch, struct product *product) {
+    struct link_input input = {must_copy(name), input_kind_of(bytes), bytes};
+    SCOPED_BUFFER(text);
+    SCOPED_BUFFER(problem);
+    if (input.kind == INPUT_PTX && !source_text_clean(&bytes, &text, name, &problem))
+        return product_fail(product, FAILURE_LINK, "%s", buffer_text(&problem));
+    input.bytes = span_of(must_copy(bytes), bytes.size); /* aligned, which a member is not */
+    if (input.kind == INPUT_SOURCE || input.kind == INPUT_ARCHIVE)
+        return product_fail(product, FAILURE_LINK,
+                            "%s is not a cubin, PTX, LTO-IR, a fatbin or an object file",
+                            input.name);
+    if (input.kind == INPUT_OBJECT && !span_contains(bytes, "__nv_relfatbin"))
+        return !span_contains(bytes, ".nv_fatbin") /* host code alone */ ||
+               product_fail(product, FAILURE_LINK,
+                            "%s has no relocatable device code, so a link would leave it out; "
+                            "compile it with nvcc -dc",
+                            input.name);
+    if (input.kind == INPUT_CUBIN && !check_cubin(&input, &inputs->symbols, arch, product))
+        return false;
+    if (input.kind == INPUT_PTX)
+        symbols_from_ptx(&inputs->symbols, input.bytes);
+    inputs->has_ltoir |= input.kind == INPUT_LTOIR;
+    buffer_append(&inputs->items, span_of(&input, sizeof input));
+    return true;
+}
+
+/* A name is followed by a slash, or is a slash and an offset into the table of long names. */
+static struct span member_name(const struct ar_hdr *header, struct span long_names) {
+    struct span name = span_of(header->ar_name, sizeof header->ar_name);
+    if (span_strip(&name, "/")) {
+        size_t offset = strtoul(name.data, NULL, 10);
+        name = span_skip(long_names, offset < long_names.size ? offset : long_names.size);
+    }
+    return span_trim(span_cut(&name, '/'), " ");
+}
+
+/* nvJitLink would take only the members that something calls, and so drop the kernels of the rest.
+ */
+static bool add_members(struct link_inputs *inputs, struct span name, struct span rest,
+                        struct span arch, struct product *product) {
+    struct span long_names = span_text("");
+    if (!span_strip(&rest, ARMAG))
+        return product_fail(product, FAILURE_LINK, "%s is a thin archive; link its members",
+                            name.data);
+    while (rest.size >= sizeof(struct ar_hdr)) {
+        const struct ar_hdr *header = (const struct ar_hdr *)rest.data;
+        rest = span_skip(rest, sizeof *header);
+        if (memcmp(header->ar_fmag, ARFMAG, sizeof header->ar_fmag) != 0 ||
+            strtoul(header->ar_size, NULL, 10) > rest.size)
+            return product_fail(product, FAILURE_LINK, "%s is cut short or damaged", name.data);
+        struct span member = span_of(rest.data, strtoul(header->ar_size, NULL, 10));
+        rest = span_skip(rest, member.size + (member.size % 2 && member.size < rest.size));
+
+        SCOPED_BUFFER(full_name);
+        struct span own_name = member_name(header, long_names);
+        buffer_printf(&full_name, "%s(%.*s)", name.data, SPAN_FORMAT(own_name));
+        bool is_index = header->ar_name[0] == '/' && strchr(" S", header->ar_name[1]);
+        if (memcmp(header->ar_name, "//", 2) == 0)
+            long_names = member;
+        else if (!is_index && !add_one(inputs, buffer_span(&full_name), member, arch, product))
+            return false;
+    }
+    return rest.size == 0 ||
+           product_fail(product, FAILURE_LINK, "%s is cut short or damaged", name.data);
+}
+
+bool link_inputs_add(struct link_inputs *inputs, struct span name, struct span bytes,
+                     struct span arch, struct product *product) {
+    if (input_kind_of(bytes) != INPUT_ARCHIVE)
+        return add_one(inputs, name, bytes, arch, product);
+    /* The toolkit's own copy comes in if it is needed. */
+    return span_equal(bytes, jitlink_device_runtime().bytes) ||
+           add_members(inputs, name, bytes, arch, product);
+}

@@ -1,0 +1,20 @@
+/* The inputs of a link, checked for all that nvJitLink would crash on or silently leave out. */
+#pragma once
+
+#include "daemon/compiler/jitlink.h"
+#include "daemon/compiler/product.h"
+
+/* A zeroed one is empty. It lasts as long as the worker. */
+struct link_inputs {
+    struct buffer items;    /* of struct link_input */
+    struct symbols symbols; /* of the cubins and the PTX together */
+    bool has_ltoir;
+};
+
+static inline size_t link_inputs_count(const struct link_inputs *inputs) {
+    return inputs->items.size / sizeof(struct link_input);
+}
+
+/* An archive adds each of its members. False, with a failure in `product`, for a bad input. */
+bool link_inputs_add(struct link_inputs *inputs, struct span name, struct span bytes,
+                     struct span arch, struct product *product);

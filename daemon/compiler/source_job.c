@@ -1,0 +1,162 @@
+/*
+ * A source may take NVRTC several tries: without the names that it refused, or with an option that
+ * its error asks for. All tries read the same files, so one manifest covers them.
+ */
+#include "daemon/compiler/source_job.h"
+
+#include "daemon/compiler/declarations.h"
+#include "daemon/compiler/diagnosis.h"
+#include "daemon/compiler/files.h"
+#include "daemon/compiler/link.h"
+#include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/wanted_names.h"
+#include "proto/advice.h"
+
+enum { CURE_RDC };
+
+static const struct {
+    const char *option;
+    const char *symptom;
+    const char *reason;
+} cures[] = {
+    [CURE_RDC] = {"-rdc=true", "device-side kernel launch", "the source uses the device runtime"},
+    {"-default-device", "-default-device flag",
+     "the source has functions or variables without __device__"},
+    {"--device-int128", "\"--device-int128\" flag", "the source uses __int128"},
+    {"--device-float128", "\"--device-float128\" flag", "the source uses __float128"},
+};
+
+struct tries {
+    struct job_message job; /* as NVRTC gets it */
+    struct buffer options, expressions;
+    struct buffer refusal_log;
+    bool is_cured[COUNT_OF(cures)];
+};
+
+static void tries_free(struct tries *tries) {
+    buffer_free(&tries->options);
+    buffer_free(&tries->expressions);
+    buffer_free(&tries->refusal_log);
+}
+
+/* Without -rdc, NVRTC declares nothing of the device runtime. */
+static bool calls_device_runtime(struct span log) {
+    SCOPED_BUFFER(missing);
+    diagnosis_undefined(log, &missing);
+    while (span_skip_past(&log, "error: identifier \""))
+        wire_list_add(&missing, span_cut(&log, '"'));
+    wire_for_each (name, buffer_span(&missing)) {
+        if (symbol_is_device_runtimes(name))
+            return true;
+    }
+    return false;
+}
+
+static bool add_cures(struct tries *tries, struct span log) {
+    bool has_added = false;
+    for (size_t i = 0; i < COUNT_OF(cures); i++) {
+        struct span options = buffer_span(&tries->options);
+        bool has_it = wire_list_has(options, span_text(cures[i].option)) ||
+                      (i == CURE_RDC && wire_list_has(options, span_text("-dlto")));
+        if (has_it ||
+            !(span_contains(log, cures[i].symptom) || (i == CURE_RDC && calls_device_runtime(log))))
+            continue;
+        wire_list_add(&tries->options, span_text(cures[i].option));
+        tries->is_cured[i] = has_added = true;
+    }
+    return has_added;
+}
+
+static bool is_worth_another_try(struct tries *tries, const struct product *product) {
+    struct span log = buffer_span(&product->log);
+    if (product->failure != FAILURE_COMPILE || files_problem())
+        return false;
+    if (!wanted_drop_refused(&tries->expressions, log))
+        return add_cures(tries, log);
+    buffer_append(&tries->refusal_log, log);
+    return true;
+}
+
+static void compile_until_settled(struct tries *tries, struct product *product, bool is_raw) {
+    do {
+        product_free(product);
+        tries->job.options = buffer_span(&tries->options);
+        tries->job.name_expressions = buffer_span(&tries->expressions);
+        nvrtc_compile(&tries->job, product);
+    } while (!is_raw && is_worth_another_try(tries, product));
+
+    buffer_append(&product->arch, tries->job.arch);
+    buffer_append(&product->options, tries->job.options);
+    for (size_t i = 0; i < COUNT_OF(cures); i++) {
+        SCOPED_BUFFER(note);
+        buffer_printf(&note, "compiled again with %s, since %s", cures[i].option, cures[i].reason);
+        if (tries->is_cured[i])
+            product_remark(product, NOTE_PREFIX, buffer_text(&note));
+    }
+}
+
+static void take_in_header(void *owner, struct span path, struct span contents, bool is_clients) {
+    struct product *product = owner;
+    wire_list_add(&product->headers, path);
+    if (is_clients)
+        declarations_scan(contents, path, &product->symbols, &product->absentees);
+}
+
+static void describe_sources(const struct job_message *job, struct product *product) {
+    struct named_text header;
+    declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
+    for (struct span rest = job->headers;
+         wire_list_next_message(&rest, &named_text_schema, &header);)
+        take_in_header(product, header.name, header.text, true);
+    files_each_opened(take_in_header, product);
+}
+
+/*
+ * A module that was asked to be linked, or was made relocatable here, must link. Relocatable code
+ * and LTO-IR that were asked for stay as they are, with an image beside them if they link alone.
+ */
+static bool make_loadable(const struct job_message *job, const struct tries *tries,
+                          struct product *product) {
+    bool must_link = (job->flags & JOB_LINKS_ITSELF) || tries->is_cured[CURE_RDC];
+    size_t runtime_calls = symbols_count_runtime_calls(&product->symbols);
+    bool lacks_only_runtime =
+        runtime_calls > 0 &&
+        runtime_calls == wire_list_count(buffer_span(&product->symbols.undefined));
+    if (!must_link && !lacks_only_runtime && product->ltoir.size == 0)
+        return true;
+
+    CLEANUP(product_free) struct product linked = {0};
+    link_own_output(&tries->job, product, &linked);
+    if (linked.failure != FAILURE_NONE && !must_link)
+        return true;
+    if (must_link)
+        buffer_append(&product->log, buffer_span(&linked.log));
+    if (linked.failure != FAILURE_NONE)
+        return product_fail(product, linked.failure, "%s", buffer_text(&linked.problem));
+    struct buffer *destination = must_link ? &product->cubin : &product->image;
+    buffer_free(destination);
+    *destination = buffer_take(&linked.cubin);
+    return product_read_symbols(product);
+}
+
+void source_job_run(const struct job_message *job, struct product *product) {
+    CLEANUP(tries_free) struct tries tries = {.job = *job};
+    bool is_raw = job->flags & COMPILE_RAW;
+    buffer_append(&tries.options, job->options);
+    if (is_raw)
+        buffer_append(&tries.expressions, job->name_expressions);
+    else
+        wanted_list_expressions(job, &tries.expressions);
+    compile_until_settled(&tries, product, is_raw);
+
+    if (files_problem())
+        product_fail(product, FAILURE_INVALID, "%s", files_problem());
+    diagnose_compile(job, product, files_first_unreadable());
+    if (product->failure != FAILURE_NONE || !product_read_symbols(product))
+        return;
+    if (!(job->flags & (COMPILE_RAW | COMPILE_UNIT)) && !make_loadable(job, &tries, product))
+        return;
+    describe_sources(job, product);
+    if (!is_raw)
+        wanted_resolve(job, product, buffer_span(&tries.refusal_log));
+}

@@ -1,0 +1,10 @@
+/* Words that more than one process says. */
+#pragma once
+
+/* Starts each line that kcache adds to a compiler's log. */
+#define NOTE_PREFIX "kcache: note: "
+#define WARNING_PREFIX "kcache: warning: "
+
+#define CUBLAS_ADVICE                                                                              \
+    "cuBLAS cannot be called from device code since CUDA 10; call it from the host, or use "       \
+    "cuBLASDx or CUTLASS inside a kernel"

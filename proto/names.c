@@ -1,0 +1,250 @@
+#include "proto/names.h"
+
+#include <ctype.h>
+
+enum { MOST_NAMES_LISTED = 12, LONGEST_COMPARED = 128 };
+
+/* From the most exact way of naming something to the least. The first that finds any counts. */
+enum closeness {
+    BY_SYMBOL,
+    BY_SPELLING,
+    WITHOUT_CONST,
+    WITHOUT_SCOPE,
+    WITHOUT_ARGUMENTS,
+    CLOSENESSES
+};
+
+/* A kernel or a variable. */
+struct named {
+    struct span symbol, name, signature;
+};
+
+struct table {
+    const char *noun;
+    struct span list;
+    bool (*next)(struct span *rest, struct named *named);
+};
+
+static bool next_kernel(struct span *rest, struct named *named) {
+    struct kernel_record kernel;
+    if (!wire_list_next_message(rest, &kernel_schema, &kernel))
+        return false;
+    *named = (struct named){kernel.symbol, kernel.name, kernel.signature};
+    return true;
+}
+
+static bool next_global(struct span *rest, struct named *named) {
+    struct global_record global;
+    if (!wire_list_next_message(rest, &global_schema, &global))
+        return false;
+    *named = (struct named){global.symbol, global.name, global.name};
+    return true;
+}
+
+static struct span past_filler(struct span text, bool skips_const) {
+    while (span_strip(&text, " ") || span_strip(&text, "\t") ||
+           (skips_const && (span_strip(&text, "const") || span_strip(&text, "__restrict__")))) {
+    }
+    return text;
+}
+
+static bool same_spelling(struct span a, struct span b, bool skips_const) {
+    for (;; a = span_skip(a, 1), b = span_skip(b, 1)) {
+        a = past_filler(a, skips_const);
+        b = past_filler(b, skips_const);
+        if (a.size == 0 || b.size == 0 || a.data[0] != b.data[0])
+            return a.size == 0 && b.size == 0;
+    }
+}
+
+bool names_equal(struct span a, struct span b) {
+    return same_spelling(a, b, false);
+}
+
+static struct span without_arguments(struct span name) {
+    name = span_cut(&name, '(');
+    return span_cut(&name, '<');
+}
+
+/* Takes the outermost scope off a name. False if it has none. */
+static bool leave_scope(struct span *name) {
+    struct span head = without_arguments(*name), rest = head;
+    if (!span_skip_past(&rest, "::"))
+        return false;
+    *name = span_skip(*name, head.size - rest.size);
+    return true;
+}
+
+struct span names_identifier(struct span name) {
+    while (leave_scope(&name)) {
+    }
+    return span_trim(without_arguments(name), " &");
+}
+
+static bool is_named(struct named item, struct span wanted, enum closeness closeness) {
+    if (closeness == BY_SYMBOL)
+        return span_equal(item.symbol, wanted);
+    if (closeness == WITHOUT_ARGUMENTS)
+        item.name = without_arguments(item.name);
+    bool skips_const = closeness >= WITHOUT_CONST && span_contains(wanted, "(");
+    do {
+        if (names_equal(item.name, wanted) || same_spelling(item.signature, wanted, skips_const))
+            return true;
+    } while (closeness >= WITHOUT_SCOPE && leave_scope(&item.name) && leave_scope(&item.signature));
+    return false;
+}
+
+static void list_name(struct buffer *out, size_t position, struct span name) {
+    if (position < MOST_NAMES_LISTED)
+        buffer_printf(out, "%s%.*s", position ? ", " : "", SPAN_FORMAT(name));
+    else if (position == MOST_NAMES_LISTED)
+        buffer_append_text(out, ", and more");
+}
+
+/* The number of matches, of which `index` is the last. */
+static size_t find(struct table table, const char *lowered, struct span wanted, size_t *index,
+                   struct buffer *candidates) {
+    size_t count = 0;
+    for (enum closeness closeness = BY_SYMBOL; count == 0 && closeness < CLOSENESSES; closeness++) {
+        struct span rest = table.list;
+        struct span sought = lowered && closeness == BY_SYMBOL ? span_text(lowered) : wanted;
+        struct named item;
+        for (size_t at = 0; table.next(&rest, &item); at++) {
+            if (!is_named(item, sought, closeness))
+                continue;
+            list_name(candidates, count++, item.signature);
+            *index = at;
+        }
+    }
+    return count;
+}
+
+static size_t edit_distance(struct span a, struct span b) {
+    size_t row[LONGEST_COMPARED + 1];
+    a.size = a.size < LONGEST_COMPARED ? a.size : LONGEST_COMPARED;
+    b.size = b.size < LONGEST_COMPARED ? b.size : LONGEST_COMPARED;
+    for (size_t j = 0; j <= b.size; j++)
+        row[j] = j;
+    for (size_t i = 0; i < a.size; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b.size; j++) {
+            bool differs =
+                tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j - 1]);
+            size_t gap = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1, swap = diagonal + differs;
+            diagonal = row[j];
+            row[j] = gap < swap ? gap : swap;
+        }
+    }
+    return row[b.size];
+}
+
+static void offer_alternatives(struct table table, struct span wanted, struct buffer *out) {
+    SCOPED_BUFFER(present);
+    struct span identifier = names_identifier(wanted), nearest = span_text("");
+    size_t count = 0, least = identifier.size / 2 + 1;
+    struct named item;
+    for (struct span rest = table.list; table.next(&rest, &item);) {
+        size_t distance = edit_distance(identifier, names_identifier(item.name));
+        list_name(&present, count++, item.name);
+        if (distance < least) {
+            least = distance;
+            nearest = item.name;
+        }
+    }
+    if (nearest.size > 0)
+        buffer_printf(out, "; the nearest is %s", nearest.data);
+    if (count > 0)
+        buffer_printf(out, "; its %ss are: %s", table.noun, buffer_text(&present));
+    else
+        buffer_printf(out, "; it has no %s at all", table.noun);
+}
+
+void names_explain_absentee(const struct module_body *body, const struct absentee_record *absentee,
+                            struct buffer *out) {
+    const char *name = absentee->name.data;
+    buffer_printf(out, "%s (%s) ", name, absentee->place.data);
+    if (absentee->absence == ABSENT_TEMPLATE)
+        buffer_printf(out,
+                      "is a template, and only the instances that are named get compiled: add one "
+                      "to the request's kernels, as in --kernel '%s<float>'",
+                      name);
+    else if (absentee->absence == ABSENT_DEVICE_FUNCTION)
+        buffer_append_text(out,
+                           "is a __device__ function, which only device code can call: make it "
+                           "__global__, or call it from a kernel");
+    else if (absentee->absence == ABSENT_CONDITIONAL)
+        buffer_printf(out, "is left out by \"%s\" when compiled for %s with these options",
+                      absentee->condition.data, body->arch.data);
+    else
+        buffer_append_text(out, "is declared but has no body: link the file that defines it");
+}
+
+static void explain_absence(const struct module_body *body, struct span wanted, struct table other,
+                            struct buffer *out) {
+    SCOPED_BUFFER(unused);
+    struct absentee_record absentee;
+    size_t index = 0;
+    if (find(other, NULL, wanted, &index, &unused) > 0) {
+        buffer_printf(out, ": that is a %s", other.noun);
+        return;
+    }
+    for (struct span rest = body->absentees;
+         wire_list_next_message(&rest, &absentee_schema, &absentee);) {
+        if (span_equal(absentee.name, names_identifier(wanted))) {
+            buffer_append_text(out, ": ");
+            names_explain_absentee(body, &absentee, out);
+            return;
+        }
+    }
+    if (body->ltoir.size > 0 && body->image.size == 0)
+        buffer_append_text(out, ": it holds only LTO-IR, whose contents show once it is linked");
+}
+
+const char *names_lowered(const struct module_body *body, const char *name) {
+    struct named_text lowered;
+    for (struct span rest = body->lowered_names;
+         wire_list_next_message(&rest, &named_text_schema, &lowered);) {
+        if (names_equal(lowered.name, span_text(name)))
+            return lowered.text.data;
+    }
+    return NULL;
+}
+
+/* Gives the record at the index that was found. */
+static bool resolve(const struct module_body *body, bool is_kernel, const char *name, size_t *index,
+                    struct span *record, struct buffer *problem) {
+    struct table tables[] = {{"global variable", body->globals, next_global},
+                             {"kernel", body->kernels, next_kernel}};
+    struct table table = tables[is_kernel];
+    struct span wanted = span_trim(span_text(name), " \t\r\n&");
+    span_strip(&wanted, "void ");
+    span_strip(&wanted, "::");
+    SCOPED_BUFFER(candidates);
+    size_t count = find(table, names_lowered(body, name), wanted, index, &candidates);
+    if (count > 1) {
+        buffer_printf(problem, "the name %s fits %zu %ss; give one of: %s", name, count, table.noun,
+                      buffer_text(&candidates));
+    } else if (count == 0) {
+        buffer_printf(problem, "the module has no %s %s", table.noun, name);
+        explain_absence(body, wanted, tables[!is_kernel], problem);
+        offer_alternatives(table, wanted, problem);
+    }
+    for (size_t at = 0; count == 1 && at <= *index; at++)
+        wire_list_next(&table.list, record);
+    return count == 1;
+}
+
+bool names_find_kernel(const struct module_body *body, const char *name, size_t *index,
+                       struct kernel_record *kernel, struct buffer *problem) {
+    struct span record;
+    return resolve(body, true, name, index, &record, problem) &&
+           wire_decode(record, &kernel_schema, kernel) == 0;
+}
+
+bool names_find_global(const struct module_body *body, const char *name,
+                       struct global_record *global, struct buffer *problem) {
+    struct span record;
+    size_t index = 0;
+    return resolve(body, false, name, &index, &record, problem) &&
+           wire_decode(record, &global_schema, global) == 0;
+}

@@ -1,0 +1,120 @@
+/* Options as people type them for nvcc, CuPy and PyCUDA. */
+#include <unistd.h>
+
+#include "tests/support/reference.h"
+
+static const char source[] = "#if __has_include(<gain.h>)\n#include <gain.h>\n#endif\n"
+                             "__global__ void k(float *p) { *p /= 3; }\n";
+
+TEST(spellings_of_one_option_share_an_entry) {
+    const char *const *const groups[][8] = {
+        {WORDS("-Imy dir"), WORDS("-I", "my dir"), WORDS("-I\"my dir\""), WORDS("-I 'my dir/'"),
+         WORDS("--include-path=my dir"), WORDS("-isystem", "my dir"), WORDS("\"-Imy dir\"")},
+        {WORDS("-Ia", "-Ib"), WORDS("-isystem=b", "-Ia"), WORDS("-Ia -Ib"),
+         WORDS("-isystemb", "-I", "a")},
+        {WORDS("-DA=1"), WORDS("-DA=1 -arch=sm_90"), WORDS("-D", "A=1"),
+         WORDS("--define-macro=A=1"), WORDS(" -D A=1\r\n")},
+        {WORDS("--std=c++20"), WORDS("-std=c++20"), WORDS("-std", "c++20"), WORDS("-std=gnu++20")},
+        {WORDS("--use_fast_math"), WORDS("-use_fast_math"), WORDS("--use-fast-math", "-O3")},
+        {WORDS("-rdc=true"), WORDS("-dc"), WORDS("-rdc", "true"),
+         WORDS("--device-c", "-lcudadevrt"), WORDS("-rdc")},
+        {WORDS("--ftz=true"), WORDS("-ftz=1"), WORDS("-ftz")},
+        {WORDS("-lineinfo"), WORDS("--generate-line-info"), WORDS("\t-lineinfo\n")},
+        {WORDS("--maxrregcount=32"), WORDS("-maxrregcount", "32"), WORDS("--maxrregcount 32")},
+        {WORDS("-Xptxas=-O2", "-Xptxas=--warn-on-spills"), WORDS("-Xptxas", "-O2,--warn-on-spills"),
+         WORDS("--ptxas-options=\"-O2 --warn-on-spills\"")},
+        {WORDS("-DB"), WORDS("-DB", "-arch=sm_90"), WORDS("-arch=native", "-DB"),
+         WORDS("-DB", "-gencode", "arch=compute_90,code=[sm_90,compute_90]"),
+         WORDS("-arch=compute_90", "-code=sm_90", "-DB"), WORDS("--gpu-architecture 9.0 -DB")},
+    };
+    struct daemon *daemon = daemon_start("a", NULL);
+    write_text("my dir/gain.h", "__device__ int gain;\n");
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        const kcache_module *first = compile_like_nvrtc(daemon, request_for(source, groups[i][0]));
+        assert_int_equal(kcache_module_header(first, 0) != NULL, i == 0);
+        for (size_t j = 1; groups[i][j]; j++)
+            assert_string_equal(
+                kcache_module_id(must_compile(daemon->client, request_for(source, groups[i][j]))),
+                kcache_module_id(first));
+    }
+    assert_int_equal(status_count(daemon, "compiles"), COUNT_OF(groups));
+}
+
+TEST(a_macros_value_is_left_alone) {
+    const char *checks =
+        "static_assert(sizeof(TEXT) == 9 && DIFFERENCE == 4 && NEGATIVE == -1, \"\");";
+    must_compile(daemon_start("a", NULL)->client,
+                 request_for(checks, WORDS("-DTEXT=\"a -O3 -w\"", "-Dx=1", "-Dlanes=1",
+                                           "-DDIFFERENCE=(6 -x -lanes)", "-DNEGATIVE= -x")));
+}
+
+TEST(a_dropped_option_is_noted_for_the_request_that_had_it) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *const *options = WORDS("-O3", "--expt-relaxed-constexpr", "-lcudadevrt",
+                                       "-Xcompiler", "-fPIC", "-m64", "-L/lib", "-lcudart");
+    const char *log =
+        kcache_module_log(must_compile(daemon->client, request_for(source, options)), NULL);
+    for (const char *const *option = options; *option; option++) {
+        if (strcmp(*option, "-fPIC") != 0)
+            assert_contains(log, text("kcache: note: dropped %s: ", *option));
+    }
+    const kcache_module *plain = must_compile(daemon->client, request_for(source, NULL));
+    assert_origin(plain, "memory");
+    assert_string_equal(kcache_module_log(plain, NULL), "");
+    assert_contains(
+        must_fail(daemon->client, request_for("oops", options), KCACHE_ERROR_COMPILE)->log,
+        "dropped -O3");
+}
+
+TEST(relaxed_constexpr_code_compiles) {
+    must_compile(daemon_start("a", NULL)->client,
+                 request_for("constexpr int twice(int x) { return 2 * x; }\n"
+                             "__global__ void k(int *p) { *p = twice(*p); }",
+                             WORDS("--expt-relaxed-constexpr")));
+}
+
+TEST(what_cannot_be_honoured_is_refused_by_name) {
+    const char *const *pairs =
+        WORDS("--time=t.csv", "writes a file", "--keep", "writes a file", "-o x.cubin",
+              "writes a file", "-Xptxas=-v,-o,x", "writes a file", "--create-pch=x",
+              "precompiled header", "-lcublas", "since CUDA 10", "-lmine", "--link", "-arch=all",
+              "one arch", "-gencode=arch=compute_80,code=[sm_80,sm_86]", "one arch", "--ftz=maybe",
+              "true or false", "-m32", "only nvcc");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2) {
+        const char *message =
+            must_fail(daemon->client, request_for(source, WORDS(pairs[0])), KCACHE_ERROR_INVALID)
+                ->message;
+        assert_contains(message, pairs[0]);
+        assert_contains(message, pairs[1]);
+    }
+    assert_contains(
+        must_fail(daemon->client, request_for(source, WORDS("--bogus")), KCACHE_ERROR_COMPILE)
+            ->message,
+        "--bogus");
+    assert_contains(expect(COMPILE(case_path("device_blas.cu"), "--", "-lcublas", "-lcublas_device",
+                                   "-lcudadevrt", "-dlink"),
+                           1),
+                    "cuBLASDx or CUTLASS");
+}
+
+TEST(a_raw_request_is_still_scanned) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    kcache_request request = request_for(source, WORDS("\t-lineinfo\n"));
+    request.flags = KCACHE_REQUEST_RAW;
+    compile_like_nvrtc(daemon, request);
+    request.options = WORDS("\t--time=t.csv");
+    must_fail(daemon->client, request, KCACHE_ERROR_INVALID);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(spellings_of_one_option_share_an_entry),
+        SCRATCH_TEST(a_macros_value_is_left_alone),
+        SCRATCH_TEST(a_dropped_option_is_noted_for_the_request_that_had_it),
+        SCRATCH_TEST(relaxed_constexpr_code_compiles),
+        SCRATCH_TEST(what_cannot_be_honoured_is_refused_by_name),
+        SCRATCH_TEST(a_raw_request_is_still_scanned),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
