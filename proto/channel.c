@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
-#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "proto/io.h"
@@ -16,7 +14,6 @@ enum {
     /* A buffer that one large frame stretched past this is given back. */
     KEPT_CAPACITY = 256 << 10,
     MAX_WAITING_FDS = 4,
-    SPIN_US = 80,
 };
 
 /* The magic and the version keep their places in every version. */
@@ -178,25 +175,19 @@ int channel_fill(struct channel *channel) {
     return keep_fds(channel, &message);
 }
 
-uint64_t spin_budget_us(void) {
-    static atomic_int known_cores;
-    int count = atomic_load_explicit(&known_cores, memory_order_relaxed);
-    if (count == 0) {
-        cpu_set_t cores;
-        count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
-        atomic_store_explicit(&known_cores, count, memory_order_relaxed);
-    }
-    return count > 1 ? SPIN_US : 0;
-}
-
 int channel_fill_spinning(struct channel *channel) {
     size_t waiting = channel->in.size - channel->in_taken;
-    for (uint64_t end = monotonic_us() + spin_budget_us(); monotonic_us() < end;) {
-        int result = channel_fill(channel);
-        if (result < 0 || channel->in.size > waiting)
-            return result < 0 ? result : 1;
+    uint64_t end = spinner_begin(&channel->spinner);
+    int result = 0;
+    if (end == 0)
+        return 0;
+    while (result == 0 && monotonic_us() < end) {
+        result = channel_fill(channel);
+        if (result == 0 && channel->in.size > waiting)
+            result = 1;
     }
-    return 0;
+    spinner_end(&channel->spinner, result != 0);
+    return result;
 }
 
 int channel_next(struct channel *channel, struct frame *frame) {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "proto/spin.h"
 #include "proto/wire.h"
 
 enum { PROTOCOL_VERSION = 1, FRAME_HEADER_BYTES = 16 };
@@ -20,6 +21,7 @@ struct channel {
     int socket;
     size_t payload_limit;
     bool accepts_fds;
+    struct spinner spinner;
 
     struct buffer in;
     size_t in_taken;
@@ -54,14 +56,7 @@ static inline bool channel_has_unsent_fds(const struct channel *channel) {
 /* Reads what the socket holds now, which may be nothing. -ECONNRESET at its end. */
 int channel_fill(struct channel *channel);
 
-/*
- * Waking a sleeping process costs more than a hit, most of all in a virtual machine. So one that
- * expects a frame soon polls for this long before it sleeps: 0 if it has one core, as the peer
- * could not run meanwhile.
- */
-uint64_t spin_budget_us(void);
-
-/* channel_fill until bytes come or that time is up. Returns 1 if some came, else 0. */
+/* channel_fill until bytes come, for as long as spin.h allows. Returns 1 if some came, else 0. */
 int channel_fill_spinning(struct channel *channel);
 
 /*

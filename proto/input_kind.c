@@ -7,12 +7,14 @@ static bool is_ptx(struct span text) {
     for (;;) {
         while (text.size > 0 && text.data[0] != '\0' && strchr(" \t\r\n", text.data[0]))
             text = span_skip(text, 1);
-        if (span_strip(&text, "//"))
-            span_skip_past(&text, "\n");
-        else if (span_strip(&text, "/*"))
+        if (span_strip(&text, "//")) {
+            while (text.size > 0 && text.data[0] != '\n' && text.data[0] != '\r')
+                text = span_skip(text, 1);
+        } else if (span_strip(&text, "/*")) {
             span_skip_past(&text, "*/");
-        else
+        } else {
             return span_strip(&text, ".version");
+        }
     }
 }
 

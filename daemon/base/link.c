@@ -21,7 +21,8 @@ struct link {
     bool is_ended;
 };
 
-static uint64_t spin_until_us;
+/* Of all links together. */
+static uint64_t frames_sent, frames_received;
 
 static void on_ready(uv_poll_t *poll, int status, int ready);
 
@@ -47,6 +48,7 @@ static int deliver_frames(struct link *link) {
         int result = channel_next(&link->channel, &frame);
         if (result <= 0)
             return result;
+        frames_received++;
         link->events->frame(link->owner, &frame);
     }
     return link->error;
@@ -97,9 +99,24 @@ void link_free(struct link *link) {
     uv_close((uv_handle_t *)&link->poll, on_closed);
 }
 
+static void poll_for_next_frame(struct spinner *spinner) {
+    uint64_t end = spinner_begin(spinner), received = frames_received;
+    if (end == 0)
+        return;
+    while (frames_received == received && monotonic_us() < end)
+        uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+    spinner_end(spinner, frames_received != received);
+}
+
 void links_run_loop(void) {
-    while (
-        uv_run(uv_default_loop(), monotonic_us() < spin_until_us ? UV_RUN_NOWAIT : UV_RUN_ONCE)) {
+    struct spinner spinner = {0};
+    for (uint64_t answered = 0; uv_loop_alive(uv_default_loop());) {
+        bool has_sent = frames_sent != answered;
+        answered = frames_sent;
+        if (has_sent)
+            poll_for_next_frame(&spinner);
+        else
+            uv_run(uv_default_loop(), UV_RUN_ONCE);
     }
 }
 
@@ -108,7 +125,7 @@ static void send_queued(struct link *link, int queue_result) {
         link->error = queue_result < 0 ? queue_result : channel_flush(&link->channel);
     if (link->error) /* makes the socket ready, so that the loop reports it */
         shutdown(link->channel.socket, SHUT_RDWR);
-    spin_until_us = monotonic_us() + spin_budget_us();
+    frames_sent++;
     watch(link);
 }
 

@@ -30,6 +30,12 @@ TEST(every_kind_links_with_every_kind) {
     }
 }
 
+TEST(ptx_links_however_its_lines_end) {
+    start_with_inputs();
+    assert_int_equal(run(WORDS("sh", "-c", "tr '\\n' '\\r' <def.ptx >cr.ptx"))->status, 0);
+    expect(COMPILE(CALL, "--link", "cr.ptx"), 0);
+}
+
 TEST(a_second_definition_is_an_error_in_every_kind) {
     start_with_inputs();
     const char *const *definitions =
@@ -205,6 +211,7 @@ TEST(a_batch_mixes_links_and_compiles) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(every_kind_links_with_every_kind),
+        SCRATCH_TEST(ptx_links_however_its_lines_end),
         SCRATCH_TEST(a_second_definition_is_an_error_in_every_kind),
         SCRATCH_TEST(nvccs_objects_link),
         SCRATCH_TEST(an_edit_to_one_unit_compiles_that_one),

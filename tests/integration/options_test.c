@@ -44,8 +44,8 @@ TEST(a_macros_value_is_left_alone) {
     const char *checks =
         "static_assert(sizeof(TEXT) == 9 && DIFFERENCE == 4 && NEGATIVE == -1, \"\");";
     must_compile(daemon_start("a", NULL)->client,
-                 request_for(checks, WORDS("-DTEXT=\"a -O3 -w\"", "-Dx=1", "-Dlanes=1",
-                                           "-DDIFFERENCE=(6 -x -lanes)", "-DNEGATIVE= -x")));
+                 request_for(checks, WORDS("-DTEXT=\"a -O3 -w\"", "-DDELTA=1", "-Dlanes=1",
+                                           "-DDIFFERENCE=6 -DELTA -lanes", "-DNEGATIVE= -DELTA")));
 }
 
 TEST(a_dropped_option_is_noted_for_the_request_that_had_it) {

@@ -104,6 +104,20 @@ TEST(descriptors_arrive_with_their_own_frames) {
     fd_close(&pipe_ends[1]);
 }
 
+TEST(polling_in_vain_becomes_rare_and_comes_back) {
+    struct spinner spinner = {0};
+    for (int is_in_time = 0; is_in_time < 2; is_in_time++) {
+        int polls = 0;
+        for (int wait = 0; wait < 1000; wait++) {
+            if (spinner_begin(&spinner) != 0) {
+                polls++;
+                spinner_end(&spinner, is_in_time);
+            }
+        }
+        assert_in_range(polls, is_in_time ? 850 : 5, is_in_time ? 1000 : 20);
+    }
+}
+
 TEST(text_is_escaped_for_where_it_goes) {
     static const char hostile[] =
         "a\"\\\n\t\0\x1b\x7f é\xc2\x9b\xff\xed\xa0\x80\xc0\xaf\xf0\x9f\x98\x80\xe2\x82";
@@ -136,6 +150,7 @@ int main(void) {
         cmocka_unit_test(damaged_messages_never_point_outside_their_bytes),
         cmocka_unit_test(only_lenient_schemas_skip_unknown_fields),
         cmocka_unit_test(descriptors_arrive_with_their_own_frames),
+        cmocka_unit_test(polling_in_vain_becomes_rare_and_comes_back),
         cmocka_unit_test(text_is_escaped_for_where_it_goes),
         cmocka_unit_test(hex_is_read_in_either_case_and_nothing_else_is),
     };
