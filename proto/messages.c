@@ -57,7 +57,7 @@ SCHEMA(absentee, LENIENT,
        FIELD(absentee_record, 1, BYTES, name),
        FIELD(absentee_record, 2, NUMBER, absence),
        FIELD(absentee_record, 3, BYTES, place),
-       FIELD(absentee_record, 4, BYTES, condition));
+       FIELD(absentee_record, 4, BYTES, detail));
 
 SCHEMA(kernel, LENIENT,
        FIELD(kernel_record, 1, BYTES, symbol),

@@ -117,19 +117,20 @@ struct module_body {
     struct span absentees;     /* list of absentee_record */
 };
 
+/* From the most telling cause to the least. */
 enum absence {
     ABSENT_TEMPLATE = 1,
-    ABSENT_DEVICE_FUNCTION = 2,
-    ABSENT_CONDITIONAL = 3,
-    ABSENT_UNDEFINED = 4, /* declared, with no body */
+    ABSENT_CONDITIONAL = 2,
+    ABSENT_UNDEFINED = 3, /* declared, with no body */
+    ABSENT_DEVICE_FUNCTION = 4,
 };
 
 /* A name that the source declares, and that someone may take for a kernel of the module. */
 struct absentee_record {
     struct span name;
     uint64_t absence;
-    struct span place;     /* "file:line" */
-    struct span condition; /* the #if around it */
+    struct span place;  /* "file:line" */
+    struct span detail; /* the #if around it, or an instance of a template */
 };
 
 struct kernel_record {

@@ -105,7 +105,8 @@ static void list_name(struct buffer *out, size_t position, struct span name) {
 static size_t find(struct table table, const char *lowered, struct span wanted, size_t *index,
                    struct buffer *candidates) {
     size_t count = 0;
-    for (enum closeness closeness = BY_SYMBOL; count == 0 && closeness < CLOSENESSES; closeness++) {
+    enum closeness end = span_strip(&wanted, "::") ? WITHOUT_SCOPE : CLOSENESSES;
+    for (enum closeness closeness = BY_SYMBOL; count == 0 && closeness < end; closeness++) {
         struct span rest = table.list;
         struct span sought = lowered && closeness == BY_SYMBOL ? span_text(lowered) : wanted;
         struct named item;
@@ -145,10 +146,10 @@ static void offer_alternatives(struct table table, struct span wanted, struct bu
     struct named item;
     for (struct span rest = table.list; table.next(&rest, &item);) {
         size_t distance = edit_distance(identifier, names_identifier(item.name));
-        list_name(&present, count++, item.name);
+        list_name(&present, count++, distance == 0 ? item.signature : item.name);
         if (distance < least) {
             least = distance;
-            nearest = item.name;
+            nearest = distance == 0 ? item.signature : item.name;
         }
     }
     if (nearest.size > 0)
@@ -159,6 +160,17 @@ static void offer_alternatives(struct table table, struct span wanted, struct bu
         buffer_printf(out, "; it has no %s at all", table.noun);
 }
 
+struct absentee_record names_find_absentee(const struct module_body *body, struct span identifier) {
+    struct absentee_record best = {0}, absentee;
+    for (struct span rest = body->absentees;
+         wire_list_next_message(&rest, &absentee_schema, &absentee);) {
+        if ((identifier.size == 0 || span_equal(absentee.name, identifier)) &&
+            (!best.absence || absentee.absence < best.absence))
+            best = absentee;
+    }
+    return best;
+}
+
 void names_explain_absentee(const struct module_body *body, const struct absentee_record *absentee,
                             struct buffer *out) {
     const char *name = absentee->name.data;
@@ -166,15 +178,15 @@ void names_explain_absentee(const struct module_body *body, const struct absente
     if (absentee->absence == ABSENT_TEMPLATE)
         buffer_printf(out,
                       "is a template, and only the instances that are named get compiled: add one "
-                      "to the request's kernels, as in --kernel '%s<float>'",
-                      name);
+                      "to the request's kernels, as in --kernel '%s'",
+                      absentee->detail.data);
     else if (absentee->absence == ABSENT_DEVICE_FUNCTION)
         buffer_append_text(out,
                            "is a __device__ function, which only device code can call: make it "
                            "__global__, or call it from a kernel");
     else if (absentee->absence == ABSENT_CONDITIONAL)
         buffer_printf(out, "is left out by \"%s\" when compiled for %s with these options",
-                      absentee->condition.data, body->arch.data);
+                      absentee->detail.data, body->arch.data);
     else
         buffer_append_text(out, "is declared but has no body: link the file that defines it");
 }
@@ -182,22 +194,17 @@ void names_explain_absentee(const struct module_body *body, const struct absente
 static void explain_absence(const struct module_body *body, struct span wanted, struct table other,
                             struct buffer *out) {
     SCOPED_BUFFER(unused);
-    struct absentee_record absentee;
+    struct span identifier = names_identifier(wanted);
+    struct absentee_record absentee = names_find_absentee(body, identifier);
     size_t index = 0;
     if (find(other, NULL, wanted, &index, &unused) > 0) {
         buffer_printf(out, ": that is a %s", other.noun);
-        return;
-    }
-    for (struct span rest = body->absentees;
-         wire_list_next_message(&rest, &absentee_schema, &absentee);) {
-        if (span_equal(absentee.name, names_identifier(wanted))) {
-            buffer_append_text(out, ": ");
-            names_explain_absentee(body, &absentee, out);
-            return;
-        }
-    }
-    if (body->ltoir.size > 0 && body->image.size == 0)
+    } else if (identifier.size > 0 && absentee.absence) {
+        buffer_append_text(out, ": ");
+        names_explain_absentee(body, &absentee, out);
+    } else if (body->ltoir.size > 0 && body->image.size == 0) {
         buffer_append_text(out, ": it holds only LTO-IR, whose contents show once it is linked");
+    }
 }
 
 const char *names_lowered(const struct module_body *body, const char *name) {
@@ -218,7 +225,6 @@ static bool resolve(const struct module_body *body, bool is_kernel, const char *
     struct table table = tables[is_kernel];
     struct span wanted = span_trim(span_text(name), " \t\r\n&");
     span_strip(&wanted, "void ");
-    span_strip(&wanted, "::");
     SCOPED_BUFFER(candidates);
     size_t count = find(table, names_lowered(body, name), wanted, index, &candidates);
     if (count > 1) {

@@ -21,6 +21,9 @@ bool names_equal(struct span a, struct span b);
 /* "blur" of "img::blur<float, 3>(float*)". */
 struct span names_identifier(struct span name);
 
+/* The most telling declaration of that identifier, or of any if it is empty. Else no `absence`. */
+struct absentee_record names_find_absentee(const struct module_body *body, struct span identifier);
+
 /* Why a declared name is no kernel of the module, and the cure, as a clause. */
 void names_explain_absentee(const struct module_body *body, const struct absentee_record *absentee,
                             struct buffer *out);

@@ -8,12 +8,13 @@
 #   11 14 17  names of libcu++'s, by the C++ standard that brought them
 #   part      NAME.part holds more
 
-real_functions = '''acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
-    expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10
-    log1p log2 logb lrint lround modf nearbyint nextafter pow remainder remquo rint round scalbn sin
-    sinh sqrt tan tanh tgamma trunc'''.split()
-math_names = real_functions + ['abs', 'isfinite', 'isinf', 'isnan', 'signbit']
-foreach name : real_functions
+# cmath.part has templates for the first group, as NVRTC's overloads do not promote as std's do.
+promoting_functions = '''acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp
+    exp2 expm1 fabs fdim floor fmax fmin fmod hypot lgamma log log10 log1p log2 logb nearbyint
+    nextafter pow remainder rint round sin sinh sqrt tan tanh tgamma trunc'''.split()
+plain_functions = 'fma frexp ilogb ldexp llrint llround lrint lround modf remquo scalbn'.split()
+math_names = plain_functions + ['abs']
+foreach name : promoting_functions + plain_functions
     math_names += name + 'f'
 endforeach
 
@@ -60,7 +61,7 @@ headers = {
     'stddef.h': {'include': ['<cuda/std/cstddef>'], 'part': true},
     'stdint.h': {'include': ['<cuda/std/cstdint>']},
     'stdio.h': {},
-    'stdlib.h': {},
+    'stdlib.h': {'part': true},
     'string.h': {'part': true},
     'time.h': {},
 
@@ -68,21 +69,25 @@ headers = {
     'cfloat': {'include': ['"float.h"']},
     'cinttypes': {'include': ['"cstdint"', '"inttypes.h"']},
     'climits': {'include': ['"limits.h"']},
-    'cmath': {'include': ['"math.h"'], 'global': math_names, 'part': true},
+    'cmath': {'include': ['"math.h"', '<cuda/std/type_traits>'], 'global': math_names, 'part': true},
     'cstdarg': {'global': ['va_list']},
     'cstddef': {'include': ['"stddef.h"'], 'global': ['ptrdiff_t', 'size_t'], '11': ['nullptr_t'], '17': ['byte']},
     'cstdint': {'include': ['"stdint.h"'], 'global': integer_types + ['size_t']},
     'cstdio': {'global': ['printf', 'size_t']},
-    'cstdlib': {'global': ['abs', 'free', 'labs', 'llabs', 'malloc', 'size_t']},
-    'cstring': {'include': ['"string.h"'], 'global': ['memcmp', 'memcpy', 'memset', 'size_t', 'strcmp', 'strlen']},
+    'cstdlib': {'include': ['"stdlib.h"'], 'global': ['abs', 'free', 'labs', 'llabs', 'malloc', 'size_t']},
+    'cstring': {'include': ['"string.h"'], 'global': ['memcmp', 'memcpy', 'memmove', 'memset', 'size_t', 'strcmp', 'strlen']},
     'ctime': {'global': ['clock', 'clock_t']},
 
     'algorithm': {'include': ['<cuda/std/array>', '"utility"'], 'part': true},
-    'array': {'include': ['<cuda/std/array>', '"cstddef"'], '11': ['array', 'begin', 'end', 'get']},
+    'array': {'include': ['<cuda/std/array>', '"cstddef"'], '11': ['array', 'begin', 'end', 'get'], '17': ['data', 'empty', 'size']},
     'atomic': {
         'include': ['<cuda/std/atomic>'],
         '11': '''atomic atomic_flag atomic_ref atomic_thread_fence memory_order memory_order_acq_rel
             memory_order_acquire memory_order_relaxed memory_order_release memory_order_seq_cst'''.split(),
+    },
+    'bit': {
+        'include': ['<cuda/std/bit>'],
+        '20': 'bit_cast bit_ceil bit_floor bit_width countl_zero countr_zero has_single_bit popcount rotl rotr'.split(),
     },
     'complex': {
         'include': ['<cuda/std/complex>', '"cmath"'],

@@ -1,5 +1,6 @@
 #include "client/cli/module_report.h"
 
+#include "proto/messages.h"
 #include "proto/text.h"
 
 static const struct {
@@ -49,8 +50,12 @@ void module_print_summary(FILE *stream, const kcache_request *request, const kca
                   seconds * 1000);
     module_append_outputs(&line, module);
     print_text(stream, "%s)\n  id      %s\n", buffer_text(&line), kcache_module_id(module));
-    for (size_t i = 0; i < kcache_module_kernel_count(module); i++)
-        print_text(stream, "  kernel  %s\n", kcache_module_kernel(module, i)->signature);
+    const kcache_kernel *kernel;
+    for (size_t i = 0; (kernel = kcache_module_kernel(module, i)); i++) {
+        bool is_renamed = strstr(kernel->symbol, ANY_NAME_PREFIX);
+        print_text(stream, "  kernel  %s%s%s\n", kernel->signature,
+                   is_renamed ? ", whose symbol is " : "", is_renamed ? kernel->symbol : "");
+    }
     for (struct span why = span_text(kcache_module_explanation(module)); why.size > 0;) {
         struct span reason = span_cut(&why, '\n');
         print_text(stream, "  why     %.*s\n", SPAN_FORMAT(reason));

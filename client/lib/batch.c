@@ -126,8 +126,7 @@ static void conclude(const struct plan *plan, kcache_module **module, kcache_err
 }
 
 static void run_plans(kcache_client *client, struct plan *plans, size_t count,
-                      struct errand *errands, size_t unit_count) {
-    uint64_t deadline = deadline_in(client->timeout_ms);
+                      struct errand *errands, size_t unit_count, uint64_t deadline) {
     struct errand *next_unit = errands, *links = errands + unit_count, *next_link = links;
     for (struct plan *plan = plans; plan < plans + count; plan++) {
         plan->units = next_unit;
@@ -146,8 +145,8 @@ static void run_plans(kcache_client *client, struct plan *plans, size_t count,
         exchange(client, links, (size_t)(next_link - links), deadline);
 }
 
-void batch_run(kcache_client *client, const char *requests, size_t stride, size_t count,
-               kcache_module **modules, kcache_error **errors) {
+static void run_rounds(kcache_client *client, const char *requests, size_t stride, size_t count,
+                       uint64_t deadline, kcache_module **modules, kcache_error **errors) {
     struct plan *plans = calloc(count, sizeof *plans);
     size_t unit_count = 0, link_count = 0;
     for (size_t i = 0; plans && i < count; i++) {
@@ -159,7 +158,7 @@ void batch_run(kcache_client *client, const char *requests, size_t stride, size_
     }
     struct errand *errands = plans ? calloc(unit_count + link_count + 1, sizeof *errands) : NULL;
     if (errands)
-        run_plans(client, plans, count, errands, unit_count);
+        run_plans(client, plans, count, errands, unit_count, deadline);
     for (size_t i = 0; i < count; i++) {
         if (!errors[i] && errands)
             conclude(&plans[i], &modules[i], &errors[i]);
@@ -170,4 +169,24 @@ void batch_run(kcache_client *client, const char *requests, size_t stride, size_
         errand_free(&errands[i]);
     free(errands);
     free(plans);
+}
+
+/* Renaming cannot follow a name into a header on disk or through ##, so what fails is tried as it
+ * is. */
+void batch_run(kcache_client *client, const char *requests, size_t stride, size_t count,
+               kcache_module **modules, kcache_error **errors) {
+    uint64_t deadline = deadline_in(client->timeout_ms);
+    run_rounds(client, requests, stride, count, deadline, modules, errors);
+    for (size_t i = 0; i < count; i++) {
+        kcache_code code = errors[i] ? errors[i]->code : KCACHE_OK;
+        kcache_request request = KCACHE_REQUEST_INIT;
+        if (code == KCACHE_ERROR_COMPILE || code == KCACHE_ERROR_NOT_FOUND ||
+            code == KCACHE_ERROR_LINK)
+            kcache_error_free(request_read(&request, requests + i * stride));
+        if (request.any_name_count == 0)
+            continue;
+        request.any_name_count = 0;
+        kcache_error_free(errors[i]);
+        run_rounds(client, (const char *)&request, 0, 1, deadline, &modules[i], &errors[i]);
+    }
 }

@@ -53,8 +53,8 @@ static const struct option_rule rules[] = {
     {"O O0 O1 O2 O3 Os Ofast", SHAPE_FLAG, ACTION_DROP,
      "it is for host code; device code is optimized unless -G is given"},
     {"optimize Xcompiler compiler-options Xlinker linker-options ccbin compiler-bindir cudart "
-     "library-path", SHAPE_VALUE, ACTION_DROP, FOR_THE_HOST},
-    {"g debug pg fPIC fpic shared pthread fopenmp Wall Wextra Wreorder march mtune "
+     "library-path Xfatbin", SHAPE_VALUE, ACTION_DROP, FOR_THE_HOST},
+    {"g debug pg fPIC fpic shared pthread fopenmp march mtune "
      "allow-unsupported-compiler forward-unknown-to-host-compiler forward-unknown-opts",
      SHAPE_ANY, ACTION_DROP, FOR_THE_HOST},
     {"expt-relaxed-constexpr", SHAPE_FLAG, ACTION_DROP,
@@ -83,6 +83,7 @@ static const struct option_rule rules[] = {
     {"I", SHAPE_JOINED, ACTION_PATH, "-I"},
     {"D", SHAPE_JOINED, ACTION_KEEP, "-D"},
     {"U", SHAPE_JOINED, ACTION_KEEP, "-U"},
+    {"W", SHAPE_JOINED, ACTION_DROP, FOR_THE_HOST},
     {"L", SHAPE_JOINED, ACTION_DROP, "libraries are linked by path, with --link"},
     {"l", SHAPE_JOINED, ACTION_LIBRARY, NULL},
 };

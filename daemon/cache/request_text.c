@@ -93,7 +93,7 @@ static bool prepare_headers(struct compile_message *message, struct buffer *stor
     return rest.size == 0;
 }
 
-/* Of the options, only a macro's value is code. */
+/* Of the options, only macros are code. */
 static bool prepare_list(struct span *list, bool is_options, struct span any_names,
                          struct buffer *storage, struct buffer *problem) {
     wire_for_each (item, *list) {
@@ -101,7 +101,11 @@ static bool prepare_list(struct span *list, bool is_options, struct span any_nam
         if (!source_text_is_whole(item, span_text(is_options ? "an option" : "a kernel name"),
                                   problem))
             return false;
-        if (any_names.size > 0 && (!is_options || span_starts_with(item, span_text("-D")))) {
+        bool is_macro =
+            span_starts_with(item, span_text("-D")) || span_starts_with(item, span_text("-U"));
+        if (any_names.size > 0 && (!is_options || is_macro)) {
+            buffer_append(&renamed, span_of(item.data, is_options ? 2 : 0));
+            item = span_skip(item, renamed.size);
             append_renamed_code(&renamed, item, any_names);
             item = must_span(&renamed);
         }

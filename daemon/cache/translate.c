@@ -21,11 +21,34 @@ static bool refuse(const struct translator *translator, const char *reason) {
     return option_refuse(translator->word, reason, translator->problem);
 }
 
-static bool drop(const struct translator *translator, const char *reason) {
-    buffer_append_text(translator->notes, NOTE_PREFIX "dropped ");
-    text_append_line(translator->notes, translator->word);
+static void note(const struct translator *translator, const char *deed, struct span option,
+                 const char *reason) {
+    buffer_printf(translator->notes, NOTE_PREFIX "%s ", deed);
+    text_append_line(translator->notes, option);
     buffer_printf(translator->notes, ": %s\n", reason);
+}
+
+static bool drop(const struct translator *translator, const char *reason) {
+    note(translator, "dropped", translator->word, reason);
     return true;
+}
+
+static bool is_macro(const struct option_rule *rule) {
+    return rule && span_is(span_text(rule->text), "-D");
+}
+
+/* nvcc preprocesses device code with the host compiler, so these would reach it. */
+static bool changes_preprocessing(struct span host_options) {
+    for (host_options = span_trim(host_options, "\"' "); host_options.size > 0;
+         host_options = span_skip(host_options, 1)) {
+        if (span_strip(&host_options, "-D") || span_strip(&host_options, "-U") ||
+            span_strip(&host_options, "-I") || span_strip(&host_options, "-include") ||
+            span_strip(&host_options, "-isystem"))
+            return true;
+        while (host_options.size > 1 && !strchr(", ", host_options.data[0]))
+            host_options = span_skip(host_options, 1);
+    }
+    return false;
 }
 
 static bool add(struct buffer *list, const char *spelling, struct span value) {
@@ -98,6 +121,10 @@ static bool set_arch(struct translator *translator, struct span value) {
     struct buffer *known = &translator->out->arch;
     SCOPED_BUFFER(arch);
     arch_translate(value, &arch);
+    if (span_starts_with(buffer_span(known), span_text("compute_")) &&
+        span_contains(translator->word, "-code") &&
+        span_starts_with(buffer_span(&arch), span_text("sm_")))
+        known->size = 0;
     if (span_is(value, "all") || span_is(value, "all-major") ||
         (known->size > 0 && arch.size > 0 &&
          !span_equal(arch_number(buffer_span(known)), arch_number(buffer_span(&arch)))))
@@ -150,7 +177,10 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
     case ACTION_KEEP:
         if (strcmp(rule->text, "--std=") == 0 && span_strip(&value, "gnu++"))
             return add(options, "--std=c++", value);
-        return add(options, rule->text, strcmp(rule->text, "--dopt=on") ? value : span_text(""));
+        if (strcmp(rule->text, "--dopt=on") == 0)
+            return span_is(value, "false") ? drop(translator, "that is the default")
+                                           : add(options, rule->text, span_text(""));
+        return add(options, rule->text, value);
     case ACTION_PATH:
         return add_path(options, rule->text, value);
     case ACTION_SYSTEM_PATH:
@@ -173,6 +203,9 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
     case ACTION_LIBRARY:
         return use_library(translator, value);
     case ACTION_DROP:
+        if (span_contains(span_text(rule->names), "Xcompiler") && changes_preprocessing(value))
+            return refuse(translator,
+                          "its -D, -U or -I would reach device code; give that directly");
         return drop(translator, rule->text);
     case ACTION_REFUSE:
         break;
@@ -193,36 +226,61 @@ static bool take_boolean(struct translator *translator, struct span *value) {
     return true;
 }
 
-/* In a macro's value "N -DELTA" is arithmetic, so there only what cannot be code is an option. */
-static bool starts_option(struct span text, bool is_in_macro_value) {
-    struct span rest, word = text;
-    word = span_cut(&word, ' ');
-    return option_rule_for(text, &rest) &&
-           (!is_in_macro_value || span_starts_with(word, span_text("--")) ||
-            (span_contains(word, "=") && !span_contains(word, "==")));
+/* After a macro's value or an option of ptxas's, "-x" or "-lanes" may be more of the same. */
+static bool starts_option(struct span text, const struct option_rule *earlier) {
+    struct span rest;
+    const struct option_rule *rule = option_rule_for(text, &rest);
+    bool is_ptxas = earlier && earlier->action == ACTION_PTXAS;
+    if (!rule || !(is_ptxas || is_macro(earlier)))
+        return rule != NULL;
+    size_t name_size = text.size - rest.size;
+    if (is_ptxas)
+        return rule->action != ACTION_DROP && rule->action != ACTION_REFUSE &&
+               rule->action != ACTION_LIBRARY && (name_size > 2 || rule->shape == SHAPE_JOINED);
+    return name_size > 2 || strchr("DUIG", text.data[1]);
+}
+
+/* Tracks quotes and parentheses. True if `byte` stands outside them all. */
+static bool is_outside(char byte, char *quote, int *depth) {
+    if (byte == '"' || byte == '\'')
+        *quote = (char)(*quote == byte ? 0 : *quote ? *quote : byte);
+    else if (!*quote)
+        *depth += (byte == '(') - (byte == ')');
+    return !*quote && *depth <= 0;
 }
 
 /* People also put a whole command line in one string. Cuts before the next option in it. */
-static struct span cut_first_option(struct span *text) {
+static struct span cut_first_option(struct translator *translator, struct span *text) {
     struct span rest;
     const struct option_rule *rule = option_rule_for(*text, &rest);
     bool needs_value = rule && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED);
-    size_t start = needs_value ? text->size - span_trim(rest, "= ").size : 0;
-    bool is_macro = rule && span_is(span_text(rule->text), "-D");
+    size_t end = needs_value ? text->size - span_trim(rest, "= ").size : 0;
     char quote = 0;
-    size_t end = start;
-    for (; end < text->size; end++) {
-        char byte = text->data[end];
-        if (byte == '"' || byte == '\'')
-            quote = (char)(quote == byte ? 0 : quote ? quote : byte);
-        if (!quote && byte == ' ' && !(rule && rule->action == ACTION_PTXAS) &&
-            starts_option(span_skip(*text, end + 1),
-                          is_macro && memchr(text->data + start, '=', end - start)))
+    for (int depth = 0; end < text->size; end++) {
+        if (is_outside(text->data[end], &quote, &depth) && text->data[end] == ' ' &&
+            text->data[end - 1] != '=' && starts_option(span_skip(*text, end + 1), rule))
             break;
     }
     struct span first = span_trim(span_of(text->data, end), " ");
     *text = span_trim(span_skip(*text, end), " ");
+    if (is_macro(rule) && text->size > 0 && span_contains(first, "="))
+        note(translator, "ended the macro", first,
+             "an option follows it; put a value that has spaces in parentheses");
     return first;
+}
+
+/* nvcc splits these at commas. NVRTC does not, and programs written for it count on that. */
+static void note_list(const struct translator *translator, struct span value) {
+    char quote = 0;
+    int depth = 0;
+    for (size_t i = 0; i + 1 < value.size; i++) {
+        if (is_outside(value.data[i], &quote, &depth) && value.data[i] == ',' &&
+            (isalpha((unsigned char)value.data[i + 1]) || strchr("_/.", value.data[i + 1]))) {
+            note(translator, "kept the commas of", translator->word,
+                 "unlike for nvcc, each item of a list needs its own option");
+            return;
+        }
+    }
 }
 
 static bool translate_option(struct translator *translator, struct span option) {
@@ -240,6 +298,8 @@ static bool translate_option(struct translator *translator, struct span option) 
     if ((rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) && value.size == 0 &&
         (!wire_list_next(&translator->words, &value) || value.size == 0))
         return refuse(translator, "it lacks its value");
+    if (is_macro(rule) || rule->action == ACTION_PATH)
+        note_list(translator, value);
     return apply(translator, rule, span_trim(value, BLANKS));
 }
 
@@ -250,7 +310,7 @@ bool options_translate(struct span options, struct translation *translation, str
     bool is_whole = true;
     for (struct span word; is_whole && wire_list_next(&translator.words, &word);) {
         for (word = unquoted(span_trim(word, BLANKS)); is_whole && word.size > 0;)
-            is_whole = translate_option(&translator, cut_first_option(&word));
+            is_whole = translate_option(&translator, cut_first_option(&translator, &word));
     }
     buffer_append(&translation->options, must_span(&translator.system_paths));
     buffer_free(&translator.system_paths);

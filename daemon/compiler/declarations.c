@@ -13,6 +13,14 @@ struct scanner {
         bool is_else;
     } conditions[DEEPEST_CONDITION];
     size_t depth;
+
+    size_t braces;
+    struct buffer scope; /* "a::b::" */
+    struct {
+        size_t braces, scope_size;
+    } namespaces[DEEPEST_CONDITION];
+    size_t namespace_count;
+    struct buffer instance; /* "<float, 1>" if a template's head was just read */
 };
 
 static struct token next_piece(struct scanner *scanner) {
@@ -50,6 +58,11 @@ static void read_directive(struct scanner *scanner, const char *hash) {
 static struct token next_code(struct scanner *scanner) {
     for (;;) {
         struct token token = next_piece(scanner);
+        scanner->braces += span_is(token.text, "{");
+        scanner->braces -= scanner->braces > 0 && span_is(token.text, "}");
+        size_t open = scanner->namespace_count;
+        if (open > 0 && scanner->braces < scanner->namespaces[open - 1].braces)
+            scanner->scope.size = scanner->namespaces[--scanner->namespace_count].scope_size;
         if (span_is(token.text, "#"))
             read_directive(scanner, token.text.data);
         else if (token.kind != TOKEN_SPACE && token.kind != TOKEN_COMMENT)
@@ -91,49 +104,98 @@ static bool is_present(const struct symbols *present, struct span name) {
     return false;
 }
 
-static void describe_conditions(const struct scanner *scanner, struct buffer *out) {
-    for (size_t i = 0; i < scanner->depth && i < DEEPEST_CONDITION; i++)
-        buffer_printf(out, "%s%s%.*s", i ? " or " : "",
-                      scanner->conditions[i].is_else ? "the #else of " : "",
-                      SPAN_FORMAT(scanner->conditions[i].text));
+static bool is_include_guard(struct span condition) {
+    return span_starts_with(condition, span_text("#ifndef")) &&
+           (span_contains(condition, "_H") || span_contains(condition, "_CUH"));
 }
 
-static void read_declaration(struct scanner *scanner, enum absence absence, struct span file,
+static void describe_conditions(const struct scanner *scanner, struct buffer *out) {
+    for (size_t i = 0; i < scanner->depth && i < DEEPEST_CONDITION; i++) {
+        if (i > 0 || !is_include_guard(scanner->conditions[i].text))
+            buffer_printf(out, "%s%s%.*s", out->size ? " or " : "",
+                          scanner->conditions[i].is_else ? "the #else of " : "",
+                          SPAN_FORMAT(scanner->conditions[i].text));
+    }
+}
+
+static void read_declaration(struct scanner *scanner, bool is_kernel, struct span file,
                              const struct symbols *present, struct buffer *absentees) {
     SCOPED_BUFFER(place);
-    SCOPED_BUFFER(condition);
+    SCOPED_BUFFER(detail);
     bool has_body = false;
     buffer_printf(&place, "%.*s:%zu", SPAN_FORMAT(file), scanner->line);
-    describe_conditions(scanner, &condition);
+    describe_conditions(scanner, &detail);
     struct span name = read_function_name(scanner, &has_body);
-    if (name.size == 0 || (absence != ABSENT_DEVICE_FUNCTION && is_present(present, name)))
+    if (name.size == 0 || (is_kernel && is_present(present, name)))
         return;
-    if (absence == ABSENT_CONDITIONAL && !has_body)
-        absence = ABSENT_UNDEFINED;
-    if (absence != ABSENT_CONDITIONAL || condition.size > 0)
+    enum absence absence = !is_kernel                   ? ABSENT_DEVICE_FUNCTION
+                           : !has_body                  ? ABSENT_UNDEFINED
+                           : scanner->instance.size > 0 ? ABSENT_TEMPLATE
+                                                        : ABSENT_CONDITIONAL;
+    if (absence == ABSENT_TEMPLATE) {
+        detail.size = 0;
+        buffer_printf(&detail, "%s%.*s%s", buffer_text(&scanner->scope), SPAN_FORMAT(name),
+                      buffer_text(&scanner->instance));
+    }
+    if (absence != ABSENT_CONDITIONAL || detail.size > 0)
         wire_list_add_message(
             absentees, &absentee_schema,
-            &(struct absentee_record){name, absence, buffer_span(&place), buffer_span(&condition)});
+            &(struct absentee_record){name, absence, buffer_span(&place), buffer_span(&detail)});
+}
+
+static void read_namespace(struct scanner *scanner) {
+    size_t outer_size = scanner->scope.size;
+    struct token token;
+    while (!ends_declaration(token = next_code(scanner))) {
+        if (token.kind == TOKEN_WORD)
+            buffer_printf(&scanner->scope, "%.*s::", SPAN_FORMAT(token.text));
+    }
+    if (span_is(token.text, "{") && scanner->namespace_count < DEEPEST_CONDITION) {
+        scanner->namespaces[scanner->namespace_count].braces = scanner->braces;
+        scanner->namespaces[scanner->namespace_count++].scope_size = outer_size;
+    } else if (scanner->scope.size > outer_size) { /* an alias, or a using-directive */
+        scanner->scope.size = outer_size;
+    }
+}
+
+/* Makes up arguments that fit the parameters' kinds, to show how an instance is written. */
+static void read_template_head(struct scanner *scanner) {
+    struct buffer *out = &scanner->instance;
+    size_t depth = 0;
+    bool starts_parameter = false;
+    out->size = 0;
+    do {
+        struct token token = next_code(scanner);
+        if (token.kind == TOKEN_END || span_is(token.text, ";"))
+            return;
+        if (starts_parameter && token.kind == TOKEN_WORD)
+            buffer_printf(out, "%s%s", out->size ? ", " : "<",
+                          span_is(token.text, "class") || span_is(token.text, "typename") ? "float"
+                          : span_is(token.text, "bool")                                   ? "true"
+                                                                                          : "1");
+        depth += span_is(token.text, "<");
+        starts_parameter = depth == 1 && (span_is(token.text, "<") || span_is(token.text, ","));
+        depth -= depth > 0 && span_is(token.text, ">");
+    } while (depth > 0);
+    buffer_append_text(out, out->size ? ">" : "");
 }
 
 void declarations_scan(struct span text, struct span file, const struct symbols *present,
                        struct buffer *absentees) {
     struct scanner scanner = {.rest = text, .line = 1};
-    bool is_template = false;
     for (struct token token; absentees->size < MOST_ABSENTEE_BYTES &&
                              (token = next_code(&scanner)).kind != TOKEN_END;) {
         bool is_kernel = span_is(token.text, "__global__");
-        if (is_kernel || span_is(token.text, "__device__")) {
-            read_declaration(&scanner,
-                             !is_kernel    ? ABSENT_DEVICE_FUNCTION
-                             : is_template ? ABSENT_TEMPLATE
-                                           : ABSENT_CONDITIONAL,
-                             file, present, absentees);
-            is_template = false;
-        } else if (span_is(token.text, "template")) {
-            is_template = true;
-        } else if (ends_declaration(token) && !span_is(token.text, "=")) {
-            is_template = false;
-        }
+        bool is_function = is_kernel || span_is(token.text, "__device__");
+        if (is_function)
+            read_declaration(&scanner, is_kernel, file, present, absentees);
+        else if (span_is(token.text, "template"))
+            read_template_head(&scanner);
+        else if (span_is(token.text, "namespace"))
+            read_namespace(&scanner);
+        if (is_function || ends_declaration(token))
+            scanner.instance.size = 0;
     }
+    buffer_free(&scanner.scope);
+    buffer_free(&scanner.instance);
 }

@@ -34,7 +34,8 @@ static bool strip_unnamed_scope(struct span *text) {
 void demangle(struct buffer *out, struct span symbol) {
     SCOPED_BUFFER(terminated);
     symbol = without_static_prefix(symbol);
-    buffer_append(&terminated, symbol);
+    struct span rest = symbol; /* LTO tells two statics of one name apart by "$" and a number */
+    buffer_append(&terminated, span_cut(&rest, '$'));
     /* Without the check, a kernel named "f" would come back as the type "float". */
     char *demangled = span_starts_with(symbol, span_text("_Z"))
                           ? __cxa_demangle(buffer_text(&terminated), NULL, NULL, NULL)

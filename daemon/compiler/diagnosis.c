@@ -67,7 +67,11 @@ bool fail_for_undefined(struct product *product, enum failure failure, struct sp
             cure = CUBLAS_ADVICE;
     }
     name_symbols(symbols, &names);
-    return product_fail(product, failure, "%s undefined; %s", buffer_text(&names), cure);
+    return product_fail(
+        product, failure, "%s undefined; %s%s", buffer_text(&names), cure,
+        span_contains(buffer_span(&names), "long long")
+            ? "; int64_t is long long here but long under nvcc, so use extern \"C\" between them"
+            : "");
 }
 
 bool fail_for_duplicated(struct product *product, struct span symbols) {
@@ -188,6 +192,10 @@ static void hint_at_cure(const struct job_message *job, struct span error, struc
     }
 }
 
+bool diagnosis_has_main(struct span log) {
+    return contains_any(log, "\n  int main(|\n  int main (|} int main(");
+}
+
 void diagnose_compile(const struct job_message *job, struct product *product,
                       const char *unreadable_path) {
     SCOPED_BUFFER(undefined);
@@ -202,6 +210,8 @@ void diagnose_compile(const struct job_message *job, struct product *product,
         buffer_printf(&product->problem,
                       "; %s is not a file that you may read: check its permissions",
                       unreadable_path);
+    else if (diagnosis_has_main(buffer_span(&product->log)))
+        buffer_append_text(&product->problem, "; the source has a main function, but " HOST_ONLY);
     else if (span_contains(job->source, "cublasCreate"))
         buffer_append_text(&product->problem, "; " CUBLAS_ADVICE);
     else

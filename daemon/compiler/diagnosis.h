@@ -15,6 +15,9 @@ void diagnosis_duplicated(struct span log, struct buffer *symbols);
 bool fail_for_undefined(struct product *product, enum failure failure, struct span symbols);
 bool fail_for_duplicated(struct product *product, struct span symbols);
 
+/* Whether the log complains of main: of a whole program, which no option makes NVRTC compile. */
+bool diagnosis_has_main(struct span log);
+
 /* Rewrites a failed compile's `problem` as the sentence that helps most. */
 void diagnose_compile(const struct job_message *job, struct product *product,
                       const char *unreadable_path);

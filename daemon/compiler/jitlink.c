@@ -91,8 +91,8 @@ static int create(linker_t *linker, struct span options) {
         buffer_append(&pointers, span_of(&option.data, sizeof option.data));
     /* Its cache would load libcuda. Releases that have none do not know the option. */
     const char *no_cache = "-no-cache";
-    buffer_append(&pointers, span_of(&no_cache, sizeof no_cache));
-    uint32_t count = (uint32_t)(pointers.size / sizeof no_cache);
+    buffer_append(&pointers, span_of(&no_cache, sizeof(void *)));
+    uint32_t count = (uint32_t)(pointers.size / sizeof(void *));
     int result = api.Create(linker, count, (const char **)pointers.data);
     return result == UNRECOGNIZED_OPTION
                ? api.Create(linker, count - 1, (const char **)pointers.data)

@@ -6,7 +6,6 @@
 #include "daemon/compiler/nvrtc.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/advice.h"
-#include "proto/names.h"
 
 /* NVRTC's options, in their one spelling, that bear on the code that a link generates. */
 static const struct {
@@ -117,18 +116,23 @@ static void find_duplicates_in_ltoir(const struct job_message *job,
     diagnosis_duplicated(buffer_span(&stub.log), duplicated);
 }
 
+static size_t count_kernels(const struct symbols *symbols, struct span signature) {
+    size_t count = 0;
+    struct kernel_record kernel;
+    for (struct span rest = buffer_span(&symbols->kernels);
+         wire_list_next_message(&rest, &kernel_schema, &kernel);)
+        count += span_equal(kernel.signature, signature);
+    return count;
+}
+
 static bool has_every_kernel(const struct link_inputs *inputs, struct product *product) {
-    struct module_body body = product_body(product);
-    struct kernel_record kernel, kept;
+    struct kernel_record kernel;
     for (struct span rest = buffer_span(&inputs->symbols.kernels);
          wire_list_next_message(&rest, &kernel_schema, &kernel);) {
-        SCOPED_BUFFER(unused);
-        size_t index = 0;
-        if (!names_find_kernel(&body, kernel.symbol.data, &index, &kept, &unused))
-            return product_fail(
-                product, FAILURE_LINK,
-                "the link lost the kernel %s; give it a name that no other input uses",
-                kernel.signature.data);
+        if (count_kernels(&product->symbols, kernel.signature) == 0)
+            return product_fail(product, FAILURE_LINK,
+                                "nvJitLink lost the kernel %s; link its source instead",
+                                kernel.signature.data);
     }
     return true;
 }

@@ -28,6 +28,35 @@ static bool check_cubin(const struct link_input *input, struct symbols *symbols,
     return true;
 }
 
+/* Their code is packed, so it is read from a relocatable link of each by itself. */
+static bool check_packed(struct link_inputs *inputs, const struct link_input *input,
+                         struct span arch, struct product *product) {
+    SCOPED_BUFFER(arch_option);
+    SCOPED_BUFFER(options);
+    SCOPED_BUFFER(cubin);
+    SCOPED_BUFFER(log);
+    buffer_printf(&arch_option, "-arch=%s", arch.data);
+    wire_list_add(&options, buffer_span(&arch_option));
+    wire_list_add(&options, span_text("-r"));
+    if (!jitlink_is_loaded() || !jitlink_link(input, 1, buffer_span(&options), &cubin, &log)) {
+        inputs->has_ltoir |= span_contains(buffer_span(&log), "without LTO enabled");
+        return !span_contains(buffer_span(&log), "bad input") ||
+               product_fail(product, FAILURE_LINK,
+                            "%s has no code for %s, or is damaged; compile it for that arch",
+                            input->name, arch.data);
+    }
+    struct symbols *all = &inputs->symbols;
+    size_t before = all->kernels.size + all->functions.size + all->globals.size;
+    symbols_from_cubin(all, buffer_span(&cubin));
+    return input->kind == INPUT_OBJECT ||
+           all->kernels.size + all->functions.size + all->globals.size > before ||
+           product_fail(
+               product, FAILURE_LINK,
+               "%s has no relocatable device code, so a link would leave it out; compile it "
+               "with -rdc=true",
+               input->name);
+}
+
 static bool add_one(struct link_inputs *inputs, struct span name, struct span bytes,
                     struct span arch, struct product *product) {
     struct link_input input = {must_copy(name), input_kind_of(bytes), bytes};
@@ -47,6 +76,9 @@ static bool add_one(struct link_inputs *inputs, struct span name, struct span by
                             "compile it with nvcc -dc",
                             input.name);
     if (input.kind == INPUT_CUBIN && !check_cubin(&input, &inputs->symbols, arch, product))
+        return false;
+    if ((input.kind == INPUT_OBJECT || input.kind == INPUT_FATBIN) &&
+        !check_packed(inputs, &input, arch, product))
         return false;
     if (input.kind == INPUT_PTX)
         symbols_from_ptx(&inputs->symbols, input.bytes);

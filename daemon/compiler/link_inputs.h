@@ -7,7 +7,7 @@
 /* A zeroed one is empty. It lasts as long as the worker. */
 struct link_inputs {
     struct buffer items;    /* of struct link_input */
-    struct symbols symbols; /* of the cubins and the PTX together */
+    struct symbols symbols; /* of all but the LTO-IR */
     bool has_ltoir;
 };
 

@@ -72,7 +72,7 @@ static bool is_worth_another_try(struct tries *tries, const struct product *prod
     if (product->failure != FAILURE_COMPILE || files_problem())
         return false;
     if (!wanted_drop_refused(&tries->expressions, log))
-        return add_cures(tries, log);
+        return !diagnosis_has_main(log) && add_cures(tries, log);
     buffer_append(&tries->refusal_log, log);
     return true;
 }

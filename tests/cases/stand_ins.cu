@@ -30,6 +30,9 @@ static_assert(FLT_EPSILON == std::numeric_limits<float>::epsilon(), "");
 static_assert(DBL_EPSILON == std::numeric_limits<double>::epsilon(), "");
 static_assert(std::is_same_v<std::remove_const_t<const int>, int> && offsetof(Padded, value) == 8, "");
 
+static_assert(std::is_same_v<decltype(std::pow(1.f, 2)), double> && std::is_same_v<decltype(std::tanh(1)), double>, "");
+static_assert(std::is_same_v<decltype(std::hypot(1.f, 2.f)), float> && std::is_same_v<decltype(std::isnan(1.f)), bool>, "");
+
 using namespace std;
 
 // Given 3 and 4, leaves 5 81 3 4 8 1 314 2.

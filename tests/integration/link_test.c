@@ -69,6 +69,19 @@ TEST(nvccs_objects_link) {
     assert_contains(expect(COMPILE(CALL, "--link", "lib.a"), 0), "kernel  caller");
     run(WORDS("nvcc", "-arch=sm_90", "-c", case_path("saxpy.cu"), "-o", "whole.o"));
     assert_contains(expect(COMPILE(DEFINITION, "--link", "whole.o"), 1), "nvcc -dc");
+    assert_contains(
+        expect(COMPILE(CALL, "--link", "def.o", "--link", DEFINITION, "--", "-dlto"), 1),
+        "defined twice");
+
+    run(WORDS("nvcc", "-arch=sm_90", "-fatbin", case_path("saxpy.cu"), "-o", "whole.fatbin"));
+    run(WORDS("nvcc", "-arch=sm_90", "-fatbin", "-rdc=true", DEFINITION, "-o", "def.fatbin"));
+    run(WORDS("nvcc", "-gencode=arch=compute_90,code=lto_90", "-dc", DEFINITION, "-o", "lto.o"));
+    run(WORDS("nvcc", "-gencode=arch=compute_80,code=sm_80", "-dc", DEFINITION, "-o", "old.o"));
+    assert_contains(expect(COMPILE(DEFINITION, "--link", "whole.fatbin"), 1),
+                    "whole.fatbin has no relocatable");
+    assert_contains(expect(COMPILE(CALL, "--link", "old.o"), 1), "old.o has no code for sm_90");
+    expect(COMPILE(CALL, "--link", "def.fatbin"), 0);
+    expect(COMPILE(CALL, "--link", "lto.o"), 0);
 }
 
 TEST(an_edit_to_one_unit_compiles_that_one) {
@@ -117,6 +130,22 @@ TEST(no_kernel_is_dropped) {
     }
     assert_contains(expect(COMPILE(CALL, "--link", DEFINITION, "--kernel", "elsewhere"), 1),
                     "is a __device__ function");
+}
+
+TEST(two_static_kernels_may_share_a_name) {
+    daemon_start("a", NULL);
+    write_text("a.cu", "static __global__ void own(int *p) { *p = 1; } __global__ void a() {}");
+    write_text(
+        "b.cu",
+        "static __global__ void own(int *p) { *p = 2; } template <class T> __global__ void b() {}");
+    for (const char *const *mode = WORDS("-rdc=true", "-dlto"); *mode; mode++) {
+        expect(COMPILE("a.cu", "--link", "b.cu", "--", *mode), 0);
+        assert_contains(
+            expect(COMPILE("a.cu", "--link", "b.cu", "--kernel", "own", "--", *mode), 1),
+            "fits 2 kernels");
+    }
+    assert_contains(expect(COMPILE("a.cu", "--link", "b.cu", "--kernel", "b<Unknown>"), 1),
+                    "\"Unknown\" is undefined");
 }
 
 TEST(an_unfit_input_is_refused_by_name) {
@@ -216,6 +245,7 @@ int main(void) {
         SCRATCH_TEST(nvccs_objects_link),
         SCRATCH_TEST(an_edit_to_one_unit_compiles_that_one),
         SCRATCH_TEST(no_kernel_is_dropped),
+        SCRATCH_TEST(two_static_kernels_may_share_a_name),
         SCRATCH_TEST(an_unfit_input_is_refused_by_name),
         SCRATCH_TEST(the_device_runtime_comes_in_only_when_needed),
         SCRATCH_TEST(an_unlinked_module_is_refused_before_the_driver),

@@ -27,6 +27,9 @@ static const struct {
     {"helper", "helper (k.cu:6) is a __device__ function"},
     {"fancy", "is left out by \"#if __CUDA_ARCH__ >= 1000\" when compiled for sm_90"},
     {"promised(int)", "promised (k.cu:12) is declared but has no body"},
+    {"promised", "promised (k.cu:12) is declared but has no body"},
+    {"one", "--kernel 'a::one<float, 1>'"},
+    {"::twin", "no kernel ::twin"},
     {"remarked", "no kernel remarked; its kernels are"},
     {"over", "fits 2 kernels; give one of: over("},
     {"twin", "a::twin(float const*)"},
@@ -68,6 +71,34 @@ TEST(a_mangled_name_instantiates_and_a_variable_may_be_named) {
     assert_string_equal(kcache_module_lowered_name(module, "a::level"), "_ZN1a5levelE");
     assert_int_equal(kcache_module_find_kernel(module, "level", &kernel), KCACHE_ERROR_NOT_FOUND);
     assert_contains(kcache_last_error()->message, "that is a global variable");
+}
+
+TEST(parameter_types_choose_among_templates_and_may_be_aliases) {
+    const char *source = "template <class T> __global__ void o(T *) {}\n"
+                         "template <class T> __global__ void o(T *, int) {}\n"
+                         "__global__ void v(unsigned *, size_t) {} __global__ void v(int) {}\n"
+                         "extern \"C\" __global__ void c(float *) {}\n";
+    const char *const *pairs =
+        WORDS("o<float>(float *, int)", "_Z1oIfEvPT_i", "_Z1oIcEvPT_", "_Z1oIcEvPT_",
+              "v(unsigned *, size_t)", "_Z1vPjm", "c(float *)", "c");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2) {
+        const kcache_kernel *kernel = NULL;
+        assert_ok(kcache_module_find_kernel(
+            must_compile(daemon->client, naming(request_for(source, NULL), WORDS(pairs[0]))),
+            pairs[0], &kernel));
+        assert_string_equal(kernel->symbol, pairs[1]);
+    }
+}
+
+TEST(an_any_name_is_followed_into_options_and_headers) {
+    daemon_start("a", NULL);
+    write_text("k.cu", "#ifndef gen_1\n#error lost\n#endif\n__global__ void k() {}");
+    expect(COMPILE("k.cu", "--any-name", "gen_1", "--", "-Dgen_1"), 0);
+    write_text("k.cu", "#include \"k.h\"");
+    write_text("k.h", "__global__ void gen_1() {}");
+    assert_contains(expect(COMPILE("k.cu", "--any-name", "gen_1", "--kernel", "gen_1"), 0),
+                    "kernel  gen_1()\n");
 }
 
 TEST(an_absent_name_has_its_cause_at_compile_time) {
@@ -176,6 +207,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_kernel_is_found_by_any_of_its_names),
         SCRATCH_TEST(a_mangled_name_instantiates_and_a_variable_may_be_named),
+        SCRATCH_TEST(parameter_types_choose_among_templates_and_may_be_aliases),
+        SCRATCH_TEST(an_any_name_is_followed_into_options_and_headers),
         SCRATCH_TEST(an_absent_name_has_its_cause_at_compile_time),
         SCRATCH_TEST(an_absent_name_has_its_cause_at_look_up_after_a_restart),
         SCRATCH_TEST(a_wrong_name_is_offered_the_right_one),

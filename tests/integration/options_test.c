@@ -43,9 +43,27 @@ TEST(spellings_of_one_option_share_an_entry) {
 TEST(a_macros_value_is_left_alone) {
     const char *checks =
         "static_assert(sizeof(TEXT) == 9 && DIFFERENCE == 4 && NEGATIVE == -1, \"\");";
-    must_compile(daemon_start("a", NULL)->client,
-                 request_for(checks, WORDS("-DTEXT=\"a -O3 -w\"", "-DDELTA=1", "-Dlanes=1",
-                                           "-DDIFFERENCE=6 -DELTA -lanes", "-DNEGATIVE= -DELTA")));
+    must_compile(
+        daemon_start("a", NULL)->client,
+        request_for(checks, WORDS("-DTEXT=\"a -O3 -w\"", "-DDELTA=1", "-Dlanes=1",
+                                  "-DDIFFERENCE=(6 -DELTA) -lanes", "-DNEGATIVE= -DELTA")));
+}
+
+TEST(what_nvcc_would_read_otherwise_is_noted) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *needs_both = "#ifndef FAST\n#error\n#endif\nstatic_assert(N == 4, \"\");";
+    const kcache_module *module =
+        must_compile(daemon->client, request_for(needs_both, WORDS("-DN=4 -DFAST -O3")));
+    assert_contains(kcache_module_log(module, NULL), "ended the macro -DN=4");
+    must_compile(daemon->client,
+                 request_for(needs_both, WORDS("-Xptxas -v -O2 -DN=4", "-DFAST", "-Wno-unused")));
+    assert_contains(must_fail(daemon->client, request_for(needs_both, WORDS("-DN=4,FAST")),
+                              KCACHE_ERROR_COMPILE)
+                        ->log,
+                    "kept the commas of -DN=4,FAST");
+    module = must_compile(
+        daemon->client, request_for(source, WORDS("-dopt=off", "-arch=compute_80", "-code=sm_90")));
+    assert_contains(kcache_module_log(module, NULL), "dropped -dopt=off");
 }
 
 TEST(a_dropped_option_is_noted_for_the_request_that_had_it) {
@@ -79,7 +97,7 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
               "writes a file", "-Xptxas=-v,-o,x", "writes a file", "--create-pch=x",
               "precompiled header", "-lcublas", "since CUDA 10", "-lmine", "--link", "-arch=all",
               "one arch", "-gencode=arch=compute_80,code=[sm_80,sm_86]", "one arch", "--ftz=maybe",
-              "true or false", "-m32", "only nvcc");
+              "true or false", "-m32", "only nvcc", "-Xcompiler=-Wall,-DV=3", "give that directly");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2) {
         const char *message =
@@ -111,6 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(spellings_of_one_option_share_an_entry),
         SCRATCH_TEST(a_macros_value_is_left_alone),
+        SCRATCH_TEST(what_nvcc_would_read_otherwise_is_noted),
         SCRATCH_TEST(a_dropped_option_is_noted_for_the_request_that_had_it),
         SCRATCH_TEST(relaxed_constexpr_code_compiles),
         SCRATCH_TEST(what_cannot_be_honoured_is_refused_by_name),

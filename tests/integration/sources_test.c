@@ -152,15 +152,16 @@ TEST(a_sure_cure_is_applied_and_noted) {
 }
 
 TEST(a_common_error_hints_at_its_cure) {
-    const char *const *pairs =
-        WORDS(case_text("hopper_only.cu"), "--arch sm_90a", case_text("device_blas.cu"),
-              "cuBLASDx or CUTLASS", case_text("extern_call.cu"), "elsewhere(int) is undefined",
-              "#include <vector>", "host header", "#include \"mine.h\"", "add its folder with -I",
-              "__host__ void f() {}", "or use nvcc", "__global__ void k(__half *p) {}",
-              "#include <cuda_fp16.h>", "__global__ void k() { uint32_t x; }",
-              "#include <stdint.h>", "template <class T> concept Any = true;", "--std=c++20",
-              "__global__ void k() { cudaDeviceSynchronize(); }", "cudaStreamTailLaunch",
-              "__global__ void k() {\xc2\xa0}", "no-break space");
+    const char *const *pairs = WORDS(
+        case_text("hopper_only.cu"), "--arch sm_90a", case_text("device_blas.cu"),
+        "cuBLASDx or CUTLASS", case_text("extern_call.cu"), "elsewhere(int) is undefined",
+        "#include <vector>", "host header", "__global__ void k() {} int main() { k<<<1, 1>>>(); }",
+        "has a main function", "#include \"mine.h\"", "add its folder with -I",
+        "__host__ void f() {}", "or use nvcc", "__global__ void k(__half *p) {}",
+        "#include <cuda_fp16.h>", "__global__ void k() { uint32_t x; }", "#include <stdint.h>",
+        "template <class T> concept Any = true;", "--std=c++20",
+        "__global__ void k() { cudaDeviceSynchronize(); }", "cudaStreamTailLaunch",
+        "__global__ void k() {\xc2\xa0}", "no-break space");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2)
         assert_contains(
