@@ -31,6 +31,10 @@ add_project_arguments(
     '-Wvla',
     language: 'c',
 )
+# A finding must end the process: kcached-compile has no log, and no environment to say so.
+if get_option('b_sanitize').contains('undefined')
+    add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
 root = include_directories('.')
 public = include_directories('client/include')
 

@@ -49,7 +49,7 @@ int main(void) {
 }
 PROGRAM
     "$@" -Wall -Wextra -Werror -pedantic -o "$scratch/user"
-    [[ $(LD_LIBRARY_PATH=$libdir "$scratch/user") == hello ]]
+    [[ $(LD_LIBRARY_PATH=$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$scratch/user") == hello ]]
 }
 
 a_c_program_builds_by_pkg_config_and_starts_the_daemon() {
