@@ -194,7 +194,7 @@ bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *pr
             problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
                      "folders; set CUDA_HOME, or run: pip install --target "
                      "~/.local/share/kcache/wheels 'cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink]"
-                     "==13.0.*' (12.9.* for a driver before 580)");
+                     "==13.0.*' (for a driver before 580: 12.9.*, and nvcc for crt)");
     return false;
 }
 

@@ -86,17 +86,18 @@ const char *files_problem(void) {
     return state.problem.size > 0 ? buffer_text(&state.problem) : NULL;
 }
 
-void files_each_opened(void (*visit)(void *, struct span, struct span, bool), void *owner) {
-    wire_for_each (path, buffer_span(&state.opened)) {
-        const struct known_file *known = (struct known_file *)map_find(&state.known, path);
-        visit(owner, path, known->text, known->file.device == DEVICE_OF_CLIENT_FILES);
-    }
-}
-
 static const char *without_workdir(const char *path) {
     size_t length = strlen(state.workdir);
     return strncmp(path, state.workdir, length) == 0 && path[length] == '/' ? path + length + 1
                                                                             : path;
+}
+
+void files_each_opened(void (*visit)(void *, struct span, struct span, bool), void *owner) {
+    wire_for_each (path, buffer_span(&state.opened)) {
+        const struct known_file *known = (struct known_file *)map_find(&state.known, path);
+        visit(owner, span_text(without_workdir(path.data)), known->text,
+              known->file.device == DEVICE_OF_CLIENT_FILES);
+    }
 }
 
 static const char *as_client_sees(const char *path) {

@@ -71,7 +71,7 @@ static bool run_linker(struct link_inputs *inputs, struct span options, struct b
         return product_fail(
             product, FAILURE_TOOLKIT,
             "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; "
-            "install a whole toolkit, or CUDA 13's nvidia-cuda-runtime wheel");
+            "install a whole toolkit, or a newer nvidia-cuda-runtime wheel");
     SCOPED_BUFFER(all);
     buffer_append(&all, buffer_span(&inputs->items));
     buffer_append(&all, span_of(&runtime, sizeof runtime));

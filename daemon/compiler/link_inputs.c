@@ -4,6 +4,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/source_text.h"
+#include "proto/advice.h"
 
 static unsigned long arch_number(struct span arch) {
     span_cut(&arch, '_');
@@ -40,6 +41,11 @@ static bool check_packed(struct link_inputs *inputs, const struct link_input *in
     wire_list_add(&options, span_text("-r"));
     if (!jitlink_is_loaded() || !jitlink_link(input, 1, buffer_span(&options), &cubin, &log)) {
         inputs->has_ltoir |= span_contains(buffer_span(&log), "without LTO enabled");
+        if (span_contains(buffer_span(&log), "nrecognized option") || log.size == 0)
+            product_remark(
+                product, WARNING_PREFIX,
+                "this nvJitLink cannot look inside objects and fatbins, so one without "
+                "relocatable code, or a duplicate in LTO-IR, goes unnoticed; CUDA 13's can");
         return !span_contains(buffer_span(&log), "bad input") ||
                product_fail(product, FAILURE_LINK,
                             "%s has no code for %s, or is damaged; compile it for that arch",

@@ -251,12 +251,16 @@ TEST(large_dynamic_shared_memory_needs_no_opt_in) {
     const kcache_function *stage =
         function_of(load(must_compile(start_on_gpu()->client, request), 0), "stage");
     kcache_launch_config config = shape(1, 1);
-    int values[] = {30, 12, 0, 0};
-    uint64_t data = upload(values, sizeof values);
-    config.shared_bytes = 48 << 10; /* with the static 4 KiB, past the default limit */
-    assert_ok(kcache_launch(stage, &config, (void *[]){&data}, 1));
-    download(values, data, sizeof values);
-    assert_int_equal(values[0], 42);
+    uint64_t data = 0;
+    /* With the static 4 KiB, both are past the default limit. */
+    for (size_t kib = 48; kib <= 80; kib += 32) {
+        int values[] = {30, 12, 0, 0};
+        data = upload(values, sizeof values);
+        config.shared_bytes = kib << 10;
+        assert_ok(kcache_launch(stage, &config, (void *[]){&data}, 1));
+        download(values, data, sizeof values);
+        assert_int_equal(values[0], 42);
+    }
     config.shared_bytes = 1 << 20;
     assert_int_equal(kcache_launch(stage, &config, (void *[]){&data}, 1), KCACHE_ERROR_INVALID);
     assert_contains(kcache_last_error()->message, "this GPU leaves it");

@@ -182,7 +182,7 @@ TEST(a_compile_error_has_its_log_and_is_not_cached) {
 TEST(a_log_is_whole_past_a_nul) {
     struct daemon *daemon = daemon_start("a", NULL);
     const kcache_error *error = must_fail(
-        daemon->client, request_for(case_text("smem.cu"), WORDS("-DWORDS=70000", "-Xptxas=-v")),
+        daemon->client, request_for(case_text("smem.cu"), WORDS("-DWORDS=12289", "-Xptxas=-v")),
         KCACHE_ERROR_COMPILE);
     assert_true(span_contains(span_of(error->log, error->log_size), "too much shared data"));
     assert_contains(error->message, "too much shared data");

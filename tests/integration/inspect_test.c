@@ -105,8 +105,8 @@ TEST(explain_tells_nothing_of_another_users_requests) {
         skip();
     struct daemon *daemon = daemon_start("a", NULL);
     must_compile(daemon->client, request_for(case_text("saxpy.cu"), WORDS("-DHUSH")));
-    assert_int_equal(seteuid(61002), 0);
     kcache_request request = request_for(case_text("saxpy.cu"), NULL);
+    assert_int_equal(seteuid(61002), 0);
     request.flags = KCACHE_REQUEST_EXPLAIN;
     assert_contains(kcache_module_explanation(must_compile(client_for(daemon->socket, 0), request)),
                     "no stored request");

@@ -62,13 +62,18 @@ TEST(a_second_definition_is_an_error_in_every_kind) {
 TEST(nvccs_objects_link) {
     if (run(WORDS("nvcc", "-arch=sm_90", "-dc", DEFINITION, "-o", "def.o"))->status != 0)
         skip();
-    daemon_start("a", NULL);
+    const cJSON *toolkit =
+        cJSON_GetObjectItem(status_of(daemon_start("a", NULL)->client), "toolkit");
     write_text("host.c", "int host;");
     assert_int_equal(run(WORDS("sh", "-c", "cc -c host.c && ar rcs lib.a host.o def.o"))->status,
                      0);
     assert_contains(expect(COMPILE(CALL, "--link", "lib.a"), 0), "kernel  caller");
     run(WORDS("nvcc", "-arch=sm_90", "-c", case_path("saxpy.cu"), "-o", "whole.o"));
     assert_contains(expect(COMPILE(DEFINITION, "--link", "whole.o"), 1), "nvcc -dc");
+    if (strncmp(json_string(toolkit, "nvrtc_version"), "12.", 3) == 0) {
+        assert_contains(COMPILE(CALL, "--link", "def.o")->err, "cannot look inside objects");
+        return;
+    }
     assert_contains(
         expect(COMPILE(CALL, "--link", "def.o", "--link", DEFINITION, "--", "-dlto"), 1),
         "defined twice");
