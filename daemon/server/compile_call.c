@@ -257,7 +257,8 @@ static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
 
 static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
     struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
-    if (problem)
+    /* The compiler may have been killed while it loaded, or an install have been under way. */
+    if (problem && compile->setbacks++ >= MOST_SETBACKS)
         refuse(compile, FAILURE_TOOLKIT, problem);
     else
         prepare(compile);
