@@ -1,8 +1,6 @@
 #include "daemon/cache/option_rules.h"
 
-#define FOR_THE_HOST "it concerns host code, and NVRTC compiles none"
 #define ALREADY_SO "NVRTC does that without being asked"
-#define WRITES_FILES "it writes a file, which a cached compile cannot do"
 
 // clang-format off
 static const struct option_rule rules[] = {

@@ -6,6 +6,9 @@
 /* NVRTC trims these, so options read from the lines of a file work. */
 #define BLANKS " \t\r\n\v\f"
 
+#define FOR_THE_HOST "it concerns host code, and NVRTC compiles none"
+#define WRITES_FILES "it writes a file, which a cached compile cannot do"
+
 enum option_shape {
     SHAPE_FLAG,
     SHAPE_BOOLEAN, /* true unless it says otherwise */

@@ -89,7 +89,7 @@ static bool add_ptxas_options(struct translator *translator, const char *spellin
         struct span rest = buffer_span(&piece), name = span_cut(&rest, '=');
         name = span_cut(&name, ',');
         if (span_is(name, "-o") || span_is(name, "--output-file"))
-            return refuse(translator, "it writes a file, which a cached compile cannot do");
+            return refuse(translator, WRITES_FILES);
         add(&translator->out->options, spelling,
             span_is(name, "--verbose") ? span_text("-v") : buffer_span(&piece));
         piece.size = 0;
@@ -159,7 +159,7 @@ static bool use_library(const struct translator *translator, struct span name) {
     for (struct span host = span_text("cuda cudart cudart_static curand m c dl rt pthread stdc++");
          host.size > 0;) {
         if (span_equal(name, span_cut(&host, ' ')))
-            return drop(translator, "it concerns host code, and NVRTC compiles none");
+            return drop(translator, FOR_THE_HOST);
     }
     return refuse(translator,
                   "libraries are not sought by name; give the archive's path to --link");

@@ -45,6 +45,19 @@ void diagnosis_duplicated(struct span log, struct buffer *symbols) {
     collect_quoted(log, "Linking globals named '", symbols);
 }
 
+bool diagnosis_lacks_device_runtime(struct span log) {
+    SCOPED_BUFFER(missing);
+    diagnosis_undefined(log, &missing);
+    /* Without -rdc, NVRTC declares nothing of it. */
+    while (span_skip_past(&log, "error: identifier \""))
+        wire_list_add(&missing, span_cut(&log, '"'));
+    wire_for_each (name, buffer_span(&missing)) {
+        if (symbol_is_device_runtimes(name))
+            return true;
+    }
+    return false;
+}
+
 /* Up to the verb: "f(int) and g are". */
 static void name_symbols(struct span symbols, struct buffer *out) {
     size_t count = wire_list_count(symbols), position = 0;

@@ -11,6 +11,9 @@ struct span diagnosis_first_error(struct span log);
 void diagnosis_undefined(struct span log, struct buffer *symbols);
 void diagnosis_duplicated(struct span log, struct buffer *symbols);
 
+/* Whether a compile or a link failed for want of a function of the device runtime. */
+bool diagnosis_lacks_device_runtime(struct span log);
+
 /* Each fails the product with a sentence that names the symbols as the source does. */
 bool fail_for_undefined(struct product *product, enum failure failure, struct span symbols);
 bool fail_for_duplicated(struct product *product, struct span symbols);

@@ -46,16 +46,6 @@ static void list_options(const struct job_message *job, bool is_lto, struct buff
     }
 }
 
-static bool names_device_runtime(struct span log) {
-    SCOPED_BUFFER(undefined);
-    diagnosis_undefined(log, &undefined);
-    wire_for_each (symbol, buffer_span(&undefined)) {
-        if (symbol_is_device_runtimes(symbol))
-            return true;
-    }
-    return false;
-}
-
 /* The runtime costs 200 KB, so it comes in only where the inputs or a failed link call for it. */
 static bool run_linker(struct link_inputs *inputs, struct span options, struct buffer *log,
                        struct product *product) {
@@ -63,7 +53,7 @@ static bool run_linker(struct link_inputs *inputs, struct span options, struct b
     if (symbols_count_runtime_calls(&inputs->symbols) == 0) {
         bool has_linked = jitlink_link((struct link_input *)inputs->items.data,
                                        link_inputs_count(inputs), options, &product->cubin, log);
-        if (has_linked || !names_device_runtime(buffer_span(log)))
+        if (has_linked || !diagnosis_lacks_device_runtime(buffer_span(log)))
             return has_linked;
         log->size = 0;
     }

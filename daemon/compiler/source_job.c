@@ -39,27 +39,14 @@ static void tries_free(struct tries *tries) {
     buffer_free(&tries->refusal_log);
 }
 
-/* Without -rdc, NVRTC declares nothing of the device runtime. */
-static bool calls_device_runtime(struct span log) {
-    SCOPED_BUFFER(missing);
-    diagnosis_undefined(log, &missing);
-    while (span_skip_past(&log, "error: identifier \""))
-        wire_list_add(&missing, span_cut(&log, '"'));
-    wire_for_each (name, buffer_span(&missing)) {
-        if (symbol_is_device_runtimes(name))
-            return true;
-    }
-    return false;
-}
-
 static bool add_cures(struct tries *tries, struct span log) {
     bool has_added = false;
     for (size_t i = 0; i < COUNT_OF(cures); i++) {
         struct span options = buffer_span(&tries->options);
         bool has_it = wire_list_has(options, span_text(cures[i].option)) ||
                       (i == CURE_RDC && wire_list_has(options, span_text("-dlto")));
-        if (has_it ||
-            !(span_contains(log, cures[i].symptom) || (i == CURE_RDC && calls_device_runtime(log))))
+        if (has_it || !(span_contains(log, cures[i].symptom) ||
+                        (i == CURE_RDC && diagnosis_lacks_device_runtime(log))))
             continue;
         wire_list_add(&tries->options, span_text(cures[i].option));
         tries->is_cured[i] = has_added = true;

@@ -33,7 +33,6 @@ struct compile_call {
     /* Against the newest of the user's own entries that did not hold. */
     struct buffer explanation;
     uint64_t explained_created_us;
-    bool has_explained;
 
     struct rider rider;
     bool has_ridden;
@@ -76,7 +75,7 @@ static void refuse(struct compile_call *compile, enum failure code, const char *
 
 static void send_remarks(struct compile_call *compile) {
     struct remark_message remark = {.notes = buffer_span(&compile->request->notes)};
-    if (compile->has_explained)
+    if (compile->has_ridden) /* a hit has nothing to explain */
         remark.explanation = buffer_span(&compile->explanation);
     if (remark.notes.size > 0 || remark.explanation.size > 0)
         link_send(compile->call.connection->link, MESSAGE_REMARK, compile->call.id, &remark_schema,
@@ -165,7 +164,6 @@ static void on_found(void *owner, struct store_result *result) {
 
 static void ride(struct compile_call *compile) {
     compile->has_ridden = true;
-    compile->has_explained = compile->request->wants_explanation;
     flight_join(&compile->call.server->flights, &compile->rider, compile->request,
                 compile->toolchain, compile->variant);
 }

@@ -76,7 +76,7 @@ static void on_frame(void *owner, const struct frame *frame) {
         map_find(&connection->calls_by_id, span_of(&frame->id, sizeof frame->id));
     struct call *call = node ? CONTAINER_OF(node, struct call, by_id) : NULL;
     if (frame->type == MESSAGE_FILES) {
-        /* An answer can come after its call has ended, when the compile timed out. */
+        /* An answer can come after its call has ended, as when the compiler died meanwhile. */
         if (call && !(call->view && view_take_answer(call->view, frame->payload)))
             on_broken(connection, -EBADMSG);
     } else if (call || frame->id == 0) {
