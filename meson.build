@@ -1,7 +1,7 @@
 project(
     'kcache',
     'c',
-    version: '0.1.0',
+    version: '0.2.0',
     meson_version: '>= 0.61',
     default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
@@ -40,6 +40,7 @@ public = include_directories('client/include')
 
 libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 cjson = dependency('libcjson', include_type: 'system')
+libm = cc.find_library('m')
 xxhash = dependency('libxxhash')
 daemon_dependencies = [
     libc_parts,
@@ -86,6 +87,16 @@ kcached_compile = executable(
     dependencies: [libc_parts, xxhash, demangler, seccomp],
     export_dynamic: true,
     override_options: ['b_sanitize=' + compiler_sanitizer, 'b_lto=false'],
+    install: true,
+    install_dir: helpers_dir,
+)
+kcached_exec = executable(
+    'kcached-exec',
+    executor_sources,
+    c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'], # as above
+    dependencies: [libc_parts, seccomp],
+    link_with: proto,
+    export_dynamic: true,
     install: true,
     install_dir: helpers_dir,
 )
@@ -145,12 +156,14 @@ kcache = executable(
     'kcache',
     cli_sources,
     include_directories: public,
-    dependencies: [libc_parts, cjson],
+    dependencies: [libc_parts, cjson, libm],
     link_with: library_parts,
     install: true,
 )
 
-# Only the example needs CUDA to build: cuda.h, and the driver or the toolkit's stub of it.
+executable('launch-example', 'client/examples/launch.c', include_directories: public, link_with: libkcache)
+
+# Only this example needs CUDA to build: cuda.h, and the driver or the toolkit's stub of it.
 cuda_include = get_option('example_cuda_include')
 driver_args = ['-l:libcuda.so.1']
 if not cc.has_multi_link_arguments(driver_args)

@@ -11,6 +11,7 @@
 #include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
 #include "daemon/build/locks.h"
+#include "proto/limits.h"
 #include "proto/places.h"
 
 static const char usage[] =
@@ -31,6 +32,17 @@ static const char usage[] =
     "  --find-toolkit             print the toolkit's folder and its include folders, and exit\n"
     "  --help, --version\n"
     "\n"
+    "For launches:\n"
+    "  --keep-warm USER           keep an executor running for this user; may be repeated\n"
+    "  --executor-idle SECONDS    other executors leave after this long without a client (300)\n"
+    "  --max-executors N          executors at a time; one user gets half of them (16)\n"
+    "  --executor-modules SIZE    bound on an executor's loaded modules that no client uses "
+    "(256M)\n"
+    "  --user-gpu-memory SIZE     GPU memory of one user (half the GPU; all of it for the owner)\n"
+    "  --user-pinned-memory SIZE  pinned memory of one user (a quarter of RAM; half for the "
+    "owner)\n"
+    "  --kernel-timeout SECONDS   time limit of one kernel (none)\n"
+    "\n"
     "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n";
 
 enum flag {
@@ -44,6 +56,13 @@ enum flag {
     FLAG_COMPILE_TIMEOUT,
     FLAG_COMPILE_MEMORY,
     FLAG_IDLE_EXIT,
+    FLAG_KEEP_WARM,
+    FLAG_EXECUTOR_IDLE,
+    FLAG_MAX_EXECUTORS,
+    FLAG_EXECUTOR_MODULES,
+    FLAG_USER_GPU_MEMORY,
+    FLAG_USER_PINNED_MEMORY,
+    FLAG_KERNEL_TIMEOUT,
     FLAG_DETACH,
     FLAG_FIND_TOOLKIT,
     FLAG_REMOTE,
@@ -62,6 +81,13 @@ static const struct option flags[] = {
     {"compile-timeout", required_argument, NULL, FLAG_COMPILE_TIMEOUT},
     {"compile-memory", required_argument, NULL, FLAG_COMPILE_MEMORY},
     {"idle-exit", required_argument, NULL, FLAG_IDLE_EXIT},
+    {"keep-warm", required_argument, NULL, FLAG_KEEP_WARM},
+    {"executor-idle", required_argument, NULL, FLAG_EXECUTOR_IDLE},
+    {"max-executors", required_argument, NULL, FLAG_MAX_EXECUTORS},
+    {"executor-modules", required_argument, NULL, FLAG_EXECUTOR_MODULES},
+    {"user-gpu-memory", required_argument, NULL, FLAG_USER_GPU_MEMORY},
+    {"user-pinned-memory", required_argument, NULL, FLAG_USER_PINNED_MEMORY},
+    {"kernel-timeout", required_argument, NULL, FLAG_KERNEL_TIMEOUT},
     {"detach", no_argument, NULL, FLAG_DETACH},
     {"find-toolkit", no_argument, NULL, FLAG_FIND_TOOLKIT},
     {"remote", required_argument, NULL, FLAG_REMOTE},
@@ -112,6 +138,15 @@ static void set_path(char **setting, const char *flag, const char *text) {
     free(workdir);
 }
 
+static void add_user(struct buffer *users, const char *flag, const char *text) {
+    const struct passwd *named = getpwnam(text);
+    char *end = NULL;
+    unsigned long long number = strtoull(text, &end, 10);
+    if (!named && (!isdigit((unsigned char)text[0]) || *end || number >= (uid_t)-1))
+        REFUSE("--%s takes a user's name or number, and there is no user \"%s\"", flag, text);
+    buffer_append(users, span_of(&(uid_t){named ? named->pw_uid : (uid_t)number}, sizeof(uid_t)));
+}
+
 static void apply(struct settings *settings, enum flag flag, const char *name, const char *value) {
     switch (flag) {
     case FLAG_SOCKET:
@@ -146,6 +181,27 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
         break;
     case FLAG_IDLE_EXIT:
         settings->idle_exit_s = parse_count(name, value, MOST_SECONDS);
+        break;
+    case FLAG_KEEP_WARM:
+        add_user(&settings->warm_users, name, value);
+        break;
+    case FLAG_EXECUTOR_IDLE:
+        settings->executor_idle_s = parse_count(name, value, MOST_SECONDS);
+        break;
+    case FLAG_MAX_EXECUTORS:
+        settings->max_executors = parse_count(name, value, LIMIT_EXECUTORS);
+        break;
+    case FLAG_EXECUTOR_MODULES:
+        settings->executor_modules = parse_size(name, value);
+        break;
+    case FLAG_USER_GPU_MEMORY:
+        settings->user_gpu_memory = parse_size(name, value);
+        break;
+    case FLAG_USER_PINNED_MEMORY:
+        settings->user_pinned_memory = parse_size(name, value);
+        break;
+    case FLAG_KERNEL_TIMEOUT:
+        settings->kernel_timeout_s = parse_count(name, value, MOST_SECONDS);
         break;
     case FLAG_DETACH:
         settings->detaches = true;
@@ -185,7 +241,12 @@ void settings_read(struct settings *settings, int argc, char **argv) {
                                   .max_size = 5ULL << 30,
                                   .memory_cache = 256 << 20,
                                   .compile_timeout_s = 300,
-                                  .compile_memory = 8ULL << 30};
+                                  .compile_memory = 8ULL << 30,
+                                  .max_executors = 16,
+                                  .executor_idle_s = 300,
+                                  .executor_modules = 256 << 20,
+                                  .user_gpu_memory = SIZE_NOT_SET,
+                                  .user_pinned_memory = SIZE_NOT_SET};
     opterr = 0;
     for (int flag, index = 0; (flag = getopt_long(argc, argv, "+:h", flags, &index)) != -1;) {
         if (flag == ':')
@@ -206,4 +267,5 @@ void settings_free(struct settings *settings) {
     free(settings->socket_path);
     free(settings->cache_dir);
     free(settings->toolkit);
+    buffer_free(&settings->warm_users);
 }

@@ -14,9 +14,17 @@ struct settings {
     unsigned compile_timeout_s;
     uint64_t compile_memory;
     unsigned idle_exit_s; /* 0: never */
+    unsigned max_executors;
+    unsigned executor_idle_s;
+    struct buffer warm_users; /* of uid_t */
+    uint64_t executor_modules;
+    uint64_t user_gpu_memory, user_pinned_memory; /* or SIZE_NOT_SET */
+    unsigned kernel_timeout_s;                    /* 0: none */
     bool detaches;
     bool only_finds_toolkit;
 };
+
+#define SIZE_NOT_SET UINT64_MAX
 
 enum { EXIT_USAGE = 2 };
 

@@ -25,4 +25,12 @@ enum {
     LIMIT_PATHS_PER_QUESTION = 2048,
     /* A client ends an answer with the file that takes it past this size. */
     LIMIT_ANSWER_BYTES = 1 << 20,
+
+    LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
+    LIMIT_GPU_CLIENTS = 1024, /* of one user */
+    /* Of one client of an executor. */
+    LIMIT_QUEUES = 64,
+    LIMIT_SLABS = 1024,
+    LIMIT_HOST_BUFFERS = 1024,
+    LIMIT_LOADED_MODULES = 1024,
 };

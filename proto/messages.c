@@ -32,6 +32,13 @@ SCHEMA(named_text, STRICT,
 SCHEMA(open, STRICT,
        FIELD(open_message, 1, BYTES, id));
 
+SCHEMA(attach, STRICT,
+       FIELD(attach_message, 1, NUMBER, is_exclusive),
+       FIELD(attach_message, 2, BYTES, avoided));
+
+SCHEMA(attached, LENIENT,
+       FIELD(attached_message, 1, NUMBER, executor));
+
 SCHEMA(module, LENIENT,
        FIELD(module_message, 1, BYTES, id),
        FIELD(module_message, 2, NUMBER, origin),
@@ -51,7 +58,8 @@ SCHEMA(module_body, LENIENT,
        FIELD(module_body, 10, BYTES, image),
        FIELD(module_body, 11, LIST, undefined),
        FIELD(module_body, 12, LIST, headers),
-       FIELD(module_body, 13, LIST, absentees));
+       FIELD(module_body, 13, LIST, absentees),
+       FIELD(module_body, 14, NUMBER, is_stateless));
 
 SCHEMA(absentee, LENIENT,
        FIELD(absentee_record, 1, BYTES, name),

@@ -10,6 +10,7 @@ enum message_type {
     MESSAGE_STATUS = 3,   /* no fields; REPORT */
     MESSAGE_IDENTIFY = 4, /* no fields; IDENTITY */
     MESSAGE_FILES = 5,    /* files_message, the answer to QUESTION */
+    MESSAGE_ATTACH = 6,   /* attach_message; ATTACHED or ERROR */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,   /* module_message */
@@ -18,9 +19,10 @@ enum message_type {
     MESSAGE_IDENTITY = 67, /* identity_message */
     MESSAGE_QUESTION = 68, /* question_message */
     MESSAGE_REMARK = 69,   /* remark_message, before a COMPILE's reply */
+    MESSAGE_ATTACHED = 70, /* attached_message, with a socket for what launch.h describes */
 };
 
-/* The values of kcache_code that a daemon can send. */
+/* The values of kcache_code that a daemon or an executor can send. */
 enum failure {
     FAILURE_NONE = 0,
     FAILURE_INVALID = 1,
@@ -31,7 +33,9 @@ enum failure {
     FAILURE_CRASH = 8,
     FAILURE_FILE = 9,
     FAILURE_PROTOCOL = 10,
+    FAILURE_DRIVER = 12,
     FAILURE_LINK = 13,
+    FAILURE_FAULT = 14,
 };
 
 enum origin {
@@ -94,6 +98,16 @@ struct open_message {
     struct span id;
 };
 
+/* Asks for an executor. The connection stands for one client of it, and is charged its memory. */
+struct attach_message {
+    uint64_t is_exclusive;
+    struct span avoided; /* a run of uint64_t: executors that will not do */
+};
+
+struct attached_message {
+    uint64_t executor;
+};
+
 struct module_message {
     struct span id;
     uint64_t origin;
@@ -115,6 +129,7 @@ struct module_body {
     struct span undefined;     /* list of global_record */
     struct span headers;       /* list of paths */
     struct span absentees;     /* list of absentee_record */
+    uint64_t is_stateless;     /* no kernel can change a variable; 0 also where that is not known */
 };
 
 /* From the most telling cause to the least. */
@@ -207,4 +222,4 @@ enum { FILE_IDENTITY_MAX_BYTES = 32, FILE_STAMP_MAX_BYTES = 96 };
 extern const struct schema empty_schema, compile_schema, named_text_schema, open_schema,
     module_schema, module_body_schema, kernel_schema, param_schema, global_schema, error_schema,
     report_schema, identity_schema, question_schema, files_schema, file_schema, link_schema,
-    remark_schema, absentee_schema;
+    remark_schema, absentee_schema, attach_schema, attached_schema;

@@ -13,7 +13,14 @@ support = declare_dependency(
     link_with: [
         static_library(
             'support',
-            ['support/daemon.c', 'support/raw_client.c', 'support/reference.c', 'support/scratch.c'],
+            [
+                'support/daemon.c',
+                'support/launching.c',
+                'support/raw_client.c',
+                'support/raw_tenant.c',
+                'support/reference.c',
+                'support/scratch.c',
+            ],
             c_args: '-DTEST_CASES_DIR="@0@"'.format(meson.current_source_dir() / 'cases'),
             include_directories: test_includes,
             dependencies: [cmocka, cjson],
@@ -23,8 +30,7 @@ support = declare_dependency(
     include_directories: test_includes,
     dependencies: [cmocka, cjson, libc_parts],
 )
-programs = [kcached, kcached_compile, kcached_probe, kcache, plain_nvrtc, fake_driver]
-
+programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, plain_nvrtc, fake_driver]
 
 integration = [
     'cli',
@@ -53,12 +59,23 @@ foreach name : integration
     test(name, program, suite: 'integration', depends: programs, timeout: 600)
 endforeach
 
+# These run on the fake driver, and again on a real GPU if there is one.
+real_gpu = {'KCACHE_TEST_GPU': '1'}
+foreach name : ['command', 'executors', 'faults', 'kernels', 'memory', 'neighbours', 'ring']
+    program = executable(name + '-test', 'launch' / name + '_test.c', dependencies: support)
+    test(name, program, suite: 'launch', depends: programs, timeout: 600)
+    if not is_address_sanitized
+        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, depends: programs, timeout: 600)
+    endif
+endforeach
+
 # Each with the sources and the libraries that it needs beyond the daemon's and the library's.
 units = {
     'cache': [[], []],
     'client': [[], []],
     'proto': [[], []],
     'symbols': [symbol_sources + files('fuzz/image_fuzz.c'), demangler],
+    'values': [files('../client/cli/element.c', '../client/cli/npy.c'), libm],
 }
 if not is_address_sanitized
     units += {'sandbox': [files('../daemon/compiler/sandbox.c'), seccomp]}
@@ -90,5 +107,14 @@ if not is_address_sanitized
         depends: programs,
         timeout: 600,
     )
-    executable('bench', ['bench/bench.c', 'support/plain_nvrtc.c'], dependencies: support)
+    test(
+        'gpu-executor',
+        executable('executor-test', 'gpu/executor_test.c', dependencies: support),
+        suite: 'gpu',
+        env: real_gpu,
+        depends: programs,
+        timeout: 600,
+    )
+    executable('bench', ['bench/bench.c', 'bench/measure.c', 'support/plain_nvrtc.c'], dependencies: support)
+    executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: support)
 endif

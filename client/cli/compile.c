@@ -1,8 +1,8 @@
 /* kcache compile: reads the files, asks, and writes the output. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "client/cli/compile_arguments.h"
+#include "client/cli/inputs.h"
 #include "client/cli/module_report.h"
 #include "client/cli/save.h"
 #include "proto/io.h"
@@ -61,27 +61,10 @@ int command_compile(int argc, char **argv) {
     int status = compile_arguments_read(&arguments, argc, argv);
     if (status != KEEP_GOING)
         return status;
-    size_t count = arguments.file_count;
-    struct buffer *contents = calloc(count, sizeof *contents);
-    kcache_link_input *inputs = calloc(count, sizeof *inputs);
-    if (!contents || !inputs)
-        abort();
-    for (size_t i = 0; status == KEEP_GOING && i < count; i++) {
-        const char *path = arguments.files[i];
-        status = read_input(path, arguments.as_json, &contents[i]);
-        inputs[i] = (kcache_link_input){strcmp(path, "-") == 0 ? "stdin.cu" : path,
-                                        buffer_text(&contents[i]), contents[i].size};
-    }
-    arguments.request.name = inputs[0].name;
-    arguments.request.source = inputs[0].data;
-    arguments.request.source_size = inputs[0].size;
-    arguments.request.links = inputs + 1;
-    arguments.request.link_count = count - 1;
-    if (status == KEEP_GOING)
-        status = compile_and_deliver(&arguments);
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&contents[i]);
-    free(contents);
-    free(inputs);
-    return status;
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    status = inputs_read(&inputs, arguments.files, arguments.file_count, arguments.as_json);
+    if (status != KEEP_GOING)
+        return status;
+    inputs_fill_request(&inputs, &arguments.request);
+    return compile_and_deliver(&arguments);
 }

@@ -1,6 +1,5 @@
 /* kcache inspect: all that is known of a stored module, or of a cubin or PTX file. */
-#include <unistd.h>
-
+#include "client/cli/inputs.h"
 #include "client/cli/module_report.h"
 #include "proto/text.h"
 
@@ -70,8 +69,7 @@ static void print_module(const kcache_module *module, size_t most) {
 /* KEEP_GOING, or the exit status. */
 static int fetch(const char *target, bool as_json, kcache_module **module) {
     SCOPED_BUFFER(contents);
-    unsigned char id[16];
-    bool is_id = text_parse_hex(target, id, sizeof id) && access(target, F_OK) != 0;
+    bool is_id = names_a_module_id(target);
     int status = is_id ? KEEP_GOING : read_input(target, as_json, &contents);
     if (status != KEEP_GOING)
         return status;

@@ -9,7 +9,8 @@ static const char usage[] =
     "\n"
     "  compile FILE     compile a source file, or fetch the result from the cache\n"
     "  inspect ID|FILE  show the kernels, variables, options and headers of a module\n"
-    "  status           show the daemon's GPU, toolkit, hit rate, size and compiles\n"
+    "  launch FILE|ID   run a kernel on the daemon's GPU, with arguments from the shell or files\n"
+    "  status           show the daemon's GPU, toolkit, hit rate, size, compiles and executors\n"
     "\n"
     "'kcache COMMAND --help' lists a command's options.\n"
     "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
@@ -20,6 +21,8 @@ static int dispatch(int argc, char **argv) {
         return command_compile(argc, argv);
     if (span_is(command, "inspect"))
         return command_inspect(argc, argv);
+    if (span_is(command, "launch"))
+        return command_launch(argc, argv);
     if (span_is(command, "status"))
         return command_status(argc, argv);
     if (span_is(command, "--version"))

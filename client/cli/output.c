@@ -23,13 +23,17 @@ void print_text(FILE *stream, const char *format, ...) {
     write_printable(stream, buffer_span(&text));
 }
 
-void print_log(struct span log) {
-    while (log.size > 0 && strchr("\n", log.data[log.size - 1]))
-        log.size--;
-    if (log.size == 0)
+void print_lines(FILE *stream, struct span text) {
+    while (text.size > 0 && strchr("\n", text.data[text.size - 1]))
+        text.size--;
+    if (text.size == 0)
         return;
-    write_printable(stderr, log);
-    fputc('\n', stderr);
+    write_printable(stream, text);
+    fputc('\n', stream);
+}
+
+void print_log(struct span log) {
+    print_lines(stderr, log);
 }
 
 /* cJSON would cut the text at a NUL, and pass invalid UTF-8 through. */

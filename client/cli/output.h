@@ -12,6 +12,8 @@ enum { KEEP_GOING = -1 }; /* in place of an exit status */
 
 /* Prints with control characters escaped, but for newlines and tabs. */
 void print_text(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
+/* The same, ending in one newline unless there is no text. */
+void print_lines(FILE *stream, struct span text);
 void print_log(struct span log);
 
 void json_add_text(cJSON *object, const char *name, struct span text);
@@ -29,4 +31,5 @@ int read_input(const char *path, bool as_json, struct buffer *contents);
 
 int command_inspect(int argc, char **argv);
 int command_compile(int argc, char **argv);
+int command_launch(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -1,4 +1,5 @@
 /* kcache status: the daemon's report, as it is or laid out for a person. */
+#include <pwd.h>
 #include <stdlib.h>
 
 #include "client/cli/output.h"
@@ -122,6 +123,40 @@ static void print_running(const cJSON *status) {
         print_row("", "and %d more", count - MOST_COMPILES_SHOWN);
 }
 
+static struct phrase user_of(const cJSON *object) {
+    struct phrase phrase;
+    const struct passwd *user = getpwuid((uid_t)number_at(object, "user"));
+    if (user)
+        snprintf(phrase.text, sizeof phrase.text, "%s", user->pw_name);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "user %.0f", number_at(object, "user"));
+    return phrase;
+}
+
+static void print_executors(const cJSON *status) {
+    const cJSON *executors = cJSON_GetObjectItem(status, "executors"), *item;
+    const cJSON *users = cJSON_GetObjectItem(status, "gpu_users");
+    if (!executors || !cJSON_IsObject(cJSON_GetObjectItem(status, "gpu")))
+        return;
+    print_row("Executors", "%.0f of %.0f running; %s, %s", number_at(status, "executor_count"),
+              number_at(status, "max_executors"),
+              count_at(status, "launches", "launch", "launches").text,
+              count_at(status, "faults", "fault", "faults").text);
+    cJSON_ArrayForEach (item, executors)
+        print_row("", "pid %.0f, %s's%s, %s: %s, %s of GPU memory, %s pinned, %s, %s",
+                  number_at(item, "pid"), user_of(item).text,
+                  cJSON_IsTrue(cJSON_GetObjectItem(item, "exclusive")) ? ", exclusive" : "",
+                  text_at(item, "state", "?"), count_at(item, "clients", "client", "clients").text,
+                  size_at(item, "gpu_bytes").text, size_at(item, "pinned_bytes").text,
+                  count_at(item, "modules", "module", "modules").text,
+                  count_at(item, "launches", "launch", "launches").text);
+    cJSON_ArrayForEach (item, users) {
+        if (text_at(item, "last_fault", NULL))
+            print_row("Last fault", "of %s: %s", user_of(item).text,
+                      text_at(item, "last_fault", NULL));
+    }
+}
+
 int command_status(int argc, char **argv) {
     bool as_json = false;
     for (int i = 1; i < argc; i++) {
@@ -150,6 +185,7 @@ int command_status(int argc, char **argv) {
         print_setup(status);
         print_use(status);
         print_running(status);
+        print_executors(status);
         cJSON_Delete(status);
     }
     free(json);

@@ -5,7 +5,7 @@
  * describes the failure in kcache_last_error(). The library never prints, exits or raises a signal.
  *
  * Every object may be used from many threads at once, until it is freed. Clients and modules stay
- * usable in a forked child. Functions that free accept NULL.
+ * usable in a forked child; a kcache_gpu does not. Functions that free accept NULL.
  *
  * Structs that you fill in start with their size: begin with the _INIT macro, and a program keeps
  * working with later releases. kcache_kernel and kcache_error may grow at their end; the small
@@ -43,13 +43,14 @@ typedef enum kcache_code {
     KCACHE_ERROR_PROTOCOL = 10, /* the daemon does not understand this library */
     KCACHE_ERROR_MEMORY = 11,   /* this process is out of memory or descriptors */
     KCACHE_ERROR_DRIVER = 12,   /* the CUDA driver is missing, or refused */
-    KCACHE_ERROR_LINK = 13      /* a symbol is undefined or defined twice, or an input is unfit */
+    KCACHE_ERROR_LINK = 13,     /* a symbol is undefined or defined twice, or an input is unfit */
+    KCACHE_ERROR_FAULT = 14     /* the executor is gone, with work or variables of this client's */
 } kcache_code;
 
 typedef struct kcache_error {
     kcache_code code;
     const char *message; /* one sentence that names the cause */
-    const char *log;     /* the compiler's log, or ""; it can hold NULs */
+    const char *log;     /* the compiler's log, a fault's text, or ""; it can hold NULs */
     size_t log_size;
 } kcache_error;
 
@@ -258,7 +259,7 @@ KCACHE_API const kcache_kernel *kcache_module_kernel(const kcache_module *module
 KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
                                                  const kcache_kernel **kernel);
 
-/* ---- Running in the caller's CUDA context. Only these calls open libcuda. ---- */
+/* ---- Running in the caller's CUDA context. Only these calls and kcache_map open libcuda. ---- */
 
 typedef struct kcache_instance kcache_instance;
 typedef struct kcache_function kcache_function;
@@ -306,6 +307,149 @@ KCACHE_API kcache_code kcache_launch(const kcache_function *function,
 KCACHE_API kcache_code kcache_launch_packed(const kcache_function *function,
                                             const kcache_launch_config *config, const void *args,
                                             size_t args_size);
+
+/* ---- Running in the daemon's executor, from a process that needs no CUDA at all. ---- */
+
+/*
+ * A place in this user's executor, with the memory, modules and queues held there.
+ *
+ * A fault or a missed deadline of any of an executor's clients ends it. Each client's next call
+ * then fails with KCACHE_ERROR_FAULT, as does the next call on any other queue that lost work, and
+ * the call after that goes to a new executor. Buffers, host buffers, queues and modules stay valid,
+ * with their addresses and contents. Queued work is dropped, and variables start afresh.
+ */
+typedef struct kcache_gpu kcache_gpu;
+
+/* An executor for this client alone. It takes a context's time and memory to start. */
+#define KCACHE_GPU_EXCLUSIVE 1U
+
+typedef struct kcache_gpu_options {
+    size_t size;
+    uint64_t flags;
+} kcache_gpu_options;
+
+#define KCACHE_GPU_OPTIONS_INIT                                                                    \
+    { sizeof(kcache_gpu_options), 0 }
+
+/* `options` may be NULL. The gpu outlives the client, and takes its time-out for every call. */
+KCACHE_API kcache_code kcache_gpu_open(kcache_client *client, const kcache_gpu_options *options,
+                                       kcache_gpu **gpu);
+
+/* Frees its buffers, host buffers and queues too. It does not wait: queued work may be dropped. */
+KCACHE_API void kcache_gpu_close(kcache_gpu *gpu);
+
+/* GPU memory, aligned to 256 bytes. It holds zeros, or what this gpu itself left there. */
+KCACHE_API kcache_code kcache_alloc(kcache_gpu *gpu, size_t size, uint64_t *address);
+
+/* Zeroed host memory that is pinned and shared with the executor, for copies at full speed. */
+KCACHE_API kcache_code kcache_host_alloc(kcache_gpu *gpu, size_t size, void **memory);
+
+/* These wait for all work queued so far, and leave a fault for the next call to report. */
+KCACHE_API kcache_code kcache_free(kcache_gpu *gpu, uint64_t address);
+KCACHE_API kcache_code kcache_host_free(kcache_gpu *gpu, void *memory);
+
+/*
+ * Gives the address of the same memory in this thread's own CUDA context, good until the buffer is
+ * freed. Nothing orders the work of the two sides: synchronize one before the other starts.
+ */
+KCACHE_API kcache_code kcache_map(kcache_gpu *gpu, uint64_t address, uint64_t *local_address);
+
+/* A module is loaded at its first use. This does it sooner. The module may be freed at any time. */
+KCACHE_API kcache_code kcache_gpu_load(kcache_gpu *gpu, const kcache_module *module);
+
+/* Waits as kcache_free does. The module's next use starts with fresh variables. */
+KCACHE_API kcache_code kcache_gpu_unload(kcache_gpu *gpu, const kcache_module *module);
+
+/*
+ * What kernels have printed since the last call, up to the last wait, with a NUL after it. Release
+ * it with free(). `size` may be NULL. On a shared executor it also has the text of this user's
+ * other clients, where their printing launches overlapped in time with this one's.
+ */
+KCACHE_API kcache_code kcache_gpu_take_output(kcache_gpu *gpu, char **text, size_t *size);
+
+/* A stream: its commands run in order, and beside those of other queues. */
+typedef struct kcache_queue kcache_queue;
+
+KCACHE_API kcache_code kcache_queue_open(kcache_gpu *gpu, kcache_queue **queue);
+
+/* Its queued work goes on. */
+KCACHE_API void kcache_queue_close(kcache_queue *queue);
+
+/*
+ * Waits for all that is queued. With a `timeout_ms` of 0, the client's time-out holds. This and the
+ * other calls that wait also report the first command that the GPU refused; later ones have run.
+ */
+KCACHE_API kcache_code kcache_queue_sync(kcache_queue *queue, uint32_t timeout_ms);
+
+/* Any host memory will do. On return, `from` may be changed, and `to` holds the bytes. */
+KCACHE_API kcache_code kcache_queue_upload(kcache_queue *queue, uint64_t to, const void *from,
+                                           size_t size);
+KCACHE_API kcache_code kcache_queue_download(kcache_queue *queue, void *to, uint64_t from,
+                                             size_t size);
+
+/* These only queue the copy, and need memory from kcache_host_alloc. */
+KCACHE_API kcache_code kcache_queue_upload_async(kcache_queue *queue, uint64_t to, const void *from,
+                                                 size_t size);
+KCACHE_API kcache_code kcache_queue_download_async(kcache_queue *queue, void *to, uint64_t from,
+                                                   size_t size);
+
+KCACHE_API kcache_code kcache_queue_copy(kcache_queue *queue, uint64_t to, uint64_t from,
+                                         size_t size);
+
+/* Repeats a pattern of 1, 2 or 4 bytes over `size` bytes. */
+KCACHE_API kcache_code kcache_queue_fill(kcache_queue *queue, uint64_t address, size_t size,
+                                         const void *pattern, size_t pattern_size);
+
+/* As upload and download, for this gpu's own copy of a variable, from `offset` bytes into it. */
+KCACHE_API kcache_code kcache_queue_write_global(kcache_queue *queue, const kcache_module *module,
+                                                 const char *name, size_t offset, const void *from,
+                                                 size_t size);
+KCACHE_API kcache_code kcache_queue_read_global(kcache_queue *queue, const kcache_module *module,
+                                                const char *name, size_t offset, void *to,
+                                                size_t size);
+
+/* All blocks are resident together, so that the grid can synchronize. */
+#define KCACHE_LAUNCH_COOPERATIVE 1U
+
+typedef struct kcache_launch_options {
+    size_t size;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t cluster[3];  /* in blocks; all 0 for none, and otherwise 0 counts as 1 */
+    uint32_t deadline_ms; /* to run for longer is a fault; 0: only the daemon's limit holds */
+    size_t shared_bytes;  /* dynamic; the opt-in above 48 KiB is made for you */
+    uint64_t flags;
+} kcache_launch_options;
+
+#define KCACHE_LAUNCH_OPTIONS_INIT                                                                 \
+    { sizeof(kcache_launch_options), {1, 1, 1}, {1, 1, 1}, {0, 0, 0}, 0, 0, 0 }
+
+/* The value of one parameter. For a pointer or a reference, that is a buffer's uint64_t address. */
+typedef struct kcache_arg {
+    const void *value;
+    size_t size;
+} kcache_arg;
+
+#define KCACHE_ARG(variable)                                                                       \
+    { &(variable), sizeof(variable) }
+
+/*
+ * Queues a launch. Names are as for kcache_module_find_kernel. Arguments are copied at once, after
+ * their sizes, the block and the shared memory have been checked against the kernel.
+ */
+KCACHE_API kcache_code kcache_queue_launch(kcache_queue *queue, const kcache_module *module,
+                                           const char *kernel, const kcache_launch_options *options,
+                                           const kcache_arg *args, size_t arg_count);
+
+/* The same, with the arguments as for kcache_launch_packed. */
+KCACHE_API kcache_code kcache_queue_launch_packed(kcache_queue *queue, const kcache_module *module,
+                                                  const char *kernel,
+                                                  const kcache_launch_options *options,
+                                                  const void *args, size_t args_size);
+
+/* Times, on the GPU, what is queued between the two. The second waits for it. */
+KCACHE_API kcache_code kcache_queue_start_timer(kcache_queue *queue);
+KCACHE_API kcache_code kcache_queue_stop_timer(kcache_queue *queue, double *seconds);
 
 #ifdef __cplusplus
 }

@@ -1,10 +1,13 @@
-/* Loads modules into the caller's context and launches from them: the library's one use of CUDA. */
+/* Loads modules and maps memory into the caller's context: the library's one use of CUDA. */
+#include "client/lib/driver.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "client/lib/launch_check.h"
 #include "client/lib/module.h"
+#include "proto/gpu_memory.h"
 #include "proto/names.h"
 
 enum {
@@ -50,6 +53,13 @@ static struct {
     int (*cuFuncSetAttribute)(void *, int, int);
     int (*cuLaunchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                           unsigned, void *, void **, void **);
+    int (*cuMemImportFromShareableHandle)(uint64_t *, intptr_t, int);
+    int (*cuMemRelease)(uint64_t);
+    int (*cuMemAddressReserve)(uint64_t *, size_t, size_t, uint64_t, unsigned long long);
+    int (*cuMemAddressFree)(uint64_t, size_t);
+    int (*cuMemMap)(uint64_t, size_t, size_t, uint64_t, unsigned long long);
+    int (*cuMemUnmap)(uint64_t, size_t);
+    int (*cuMemSetAccess)(uint64_t, size_t, const struct memory_access *, size_t);
 } cuda;
 
 static pthread_once_t driver_once = PTHREAD_ONCE_INIT;
@@ -73,7 +83,10 @@ static void open_driver(void) {
                  BIND(cuDriverGetVersion) && BIND(cuCtxGetCurrent) && BIND(cuCtxGetId) &&
                  BIND(cuCtxGetDevice) && BIND(cuDeviceGetAttribute) && BIND(cuModuleLoadDataEx) &&
                  BIND(cuModuleUnload) && BIND(cuModuleGetFunction) && BIND(cuModuleGetGlobal_v2) &&
-                 BIND(cuFuncGetAttribute) && BIND(cuFuncSetAttribute) && BIND(cuLaunchKernel);
+                 BIND(cuFuncGetAttribute) && BIND(cuFuncSetAttribute) && BIND(cuLaunchKernel) &&
+                 BIND(cuMemImportFromShareableHandle) && BIND(cuMemRelease) &&
+                 BIND(cuMemAddressReserve) && BIND(cuMemAddressFree) && BIND(cuMemMap) &&
+                 BIND(cuMemUnmap) && BIND(cuMemSetAccess);
 #undef BIND
     pthread_atfork(lock_shared, unlock_shared, unlock_shared);
 }
@@ -105,20 +118,6 @@ static kcache_error *current_context(unsigned long long *id) {
     if (cuda.cuCtxGetCurrent(&context) != 0 || !context || cuda.cuCtxGetId(context, id) != 0)
         return error_new(KCACHE_ERROR_DRIVER, "this thread has no CUDA context; call "
                                               "cudaSetDevice or cuCtxSetCurrent first");
-    return NULL;
-}
-
-static kcache_error *check_loadable(const kcache_module *module) {
-    const char *undefined = kcache_module_undefined(module, 0, NULL);
-    if (undefined)
-        return error_new(KCACHE_ERROR_LINK,
-                         "the module cannot be loaded while %s is undefined; link "
-                         "it with the file that defines that",
-                         undefined);
-    if (module->body.cubin.size + module->body.ptx.size + module->body.image.size == 0)
-        return error_new(KCACHE_ERROR_LINK,
-                         "the module holds only LTO-IR, which did not link by itself; "
-                         "give it its link inputs, or add -dlink to see what it lacks");
     return NULL;
 }
 
@@ -158,9 +157,7 @@ static kcache_instance *share_instance(const kcache_module *module, unsigned lon
     lock_shared();
     kcache_instance *instance = shared_instances;
     while (instance &&
-           (instance->context_id != context_id || strcmp(instance->module->id, module->id) != 0 ||
-            !span_equal(instance->module->body.kernels, module->body.kernels) /* any-names */ ||
-            !span_equal(instance->module->body.globals, module->body.globals)))
+           (instance->context_id != context_id || !module_is_same(instance->module, module)))
         instance = instance->next_shared;
     if (instance)
         instance->loads++;
@@ -196,7 +193,7 @@ kcache_code kcache_load(const kcache_module *module, uint32_t flags, kcache_inst
     if (!module || !instance || (flags & ~KCACHE_LOAD_FRESH))
         return FAIL(KCACHE_ERROR_INVALID, "kcache_load got a NULL argument or an unknown flag");
     unsigned long long context_id = 0;
-    kcache_error *error = check_loadable(module);
+    kcache_error *error = module_check_loadable(module);
     if (!error)
         error = current_context(&context_id);
     if (error)
@@ -292,12 +289,7 @@ static kcache_error *allow_dynamic_shared(kcache_function *function, size_t byte
         limit = (size_t)most;
         atomic_store(&function->dynamic_shared_limit, limit);
     }
-    if (bytes <= limit)
-        return NULL;
-    return error_new(
-        KCACHE_ERROR_INVALID,
-        "%s is launched with %zu bytes of dynamic shared memory; this GPU leaves it %zu",
-        function->kernel->name, bytes, limit);
+    return check_dynamic_shared(function->kernel, bytes, limit);
 }
 
 static kcache_error *launch(const kcache_function *function, const kcache_launch_config *given,
@@ -305,7 +297,7 @@ static kcache_error *launch(const kcache_function *function, const kcache_launch
     kcache_launch_config config = KCACHE_LAUNCH_CONFIG_INIT;
     kcache_error *error = read_sized_struct(&config, sizeof config, given, "kcache_launch_config");
     if (!error)
-        error = check_launch_shape(function->kernel, &config);
+        error = check_launch_shape(function->kernel, config.grid, config.block);
     if (!error)
         error = allow_dynamic_shared((kcache_function *)function, config.shared_bytes);
     if (error)
@@ -335,4 +327,41 @@ kcache_code kcache_launch_packed(const kcache_function *function,
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's tags for a buffer and its size
     void *packed[] = {(void *)1, (void *)args, (void *)2, &size, NULL};
     return error_raise(error ? error : launch(function, config, NULL, size ? packed : NULL));
+}
+
+static int map_descriptor(int fd, uint64_t size, uint64_t *address) {
+    uint64_t handle = 0, place = 0;
+    int result = cuda.cuMemImportFromShareableHandle(&handle, fd, MEMORY_HANDLE_IS_FD);
+    if (result != 0)
+        return result;
+    result = cuda.cuMemAddressReserve(&place, size, 0, 0, 0);
+    if (result == 0)
+        result = cuda.cuMemMap(place, size, 0, handle, 0);
+    cuda.cuMemRelease(handle); /* the mapping keeps it */
+    if (result == 0)
+        *address = place;
+    else if (place)
+        cuda.cuMemAddressFree(place, size);
+    return result;
+}
+
+kcache_error *driver_map(int fd, uint64_t size, uint64_t *address) {
+    unsigned long long context_id = 0;
+    struct memory_access access = {{MEMORY_ON_DEVICE, 0}, MEMORY_READ_WRITE};
+    kcache_error *error = current_context(&context_id);
+    if (error)
+        return error;
+    int result = cuda.cuCtxGetDevice(&access.location.device);
+    if (result == 0 && *address == 0)
+        result = map_descriptor(fd, size, address);
+    if (result == 0)
+        result = cuda.cuMemSetAccess(*address, size, &access, 1);
+    return result == 0 ? NULL
+                       : driver_error(result, "map the buffer",
+                                      "(the context must be on the daemon's GPU, or a peer)", "");
+}
+
+void driver_unmap(uint64_t address, uint64_t size) {
+    cuda.cuMemUnmap(address, size);
+    cuda.cuMemAddressFree(address, size);
 }

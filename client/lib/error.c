@@ -9,7 +9,8 @@
 #define SAME_CODE(name) ((int)KCACHE_ERROR_##name == (int)FAILURE_##name)
 _Static_assert(SAME_CODE(INVALID) && SAME_CODE(COMPILE) && SAME_CODE(LIMIT) &&
                    SAME_CODE(NOT_FOUND) && SAME_CODE(TOOLKIT) && SAME_CODE(CRASH) &&
-                   SAME_CODE(FILE) && SAME_CODE(PROTOCOL) && SAME_CODE(LINK),
+                   SAME_CODE(FILE) && SAME_CODE(PROTOCOL) && SAME_CODE(LINK) && SAME_CODE(DRIVER) &&
+                   SAME_CODE(FAULT),
                "codes cross the socket as they are");
 
 static kcache_error no_error = {KCACHE_OK, "no error", "", 0};
@@ -26,7 +27,7 @@ const char *kcache_version(void) {
 const char *kcache_code_name(kcache_code code) {
     static const char *const names[] = {"ok",       "invalid",   "no_daemon", "timeout", "compile",
                                         "limit",    "not_found", "toolkit",   "crash",   "file",
-                                        "protocol", "memory",    "driver",    "link"};
+                                        "protocol", "memory",    "driver",    "link",    "fault"};
     return (size_t)code < COUNT_OF(names) ? names[code] : "unknown";
 }
 
@@ -56,6 +57,18 @@ kcache_error *error_new(kcache_code code, const char *format, ...) {
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
     return message.failed ? &no_memory : error_with_log(code, buffer_span(&message), span_text(""));
+}
+
+kcache_error *error_from_message(struct span payload) {
+    struct error_message error;
+    if (wire_decode(payload, &error_schema, &error) < 0 || error.code == 0 ||
+        error.code > INT16_MAX)
+        return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed error");
+    return error_with_log((kcache_code)error.code, error.message, error.log);
+}
+
+kcache_error *error_no_descriptors(void) {
+    return error_new(KCACHE_ERROR_MEMORY, "this process is out of file descriptors");
 }
 
 kcache_error *error_copy(const kcache_error *error) {

@@ -10,6 +10,9 @@ kcache_error *error_new(kcache_code code, const char *format, ...) PRINTF_LIKE(2
 kcache_error *error_with_log(kcache_code code, struct span message, struct span log);
 kcache_error *error_copy(const kcache_error *error);
 kcache_error *error_no_memory(void);
+kcache_error *error_no_descriptors(void);
+/* Of an error_message. */
+kcache_error *error_from_message(struct span payload);
 
 /* Makes `error` this thread's last, and returns its code. NULL gives KCACHE_OK. */
 kcache_code error_raise(kcache_error *error);

@@ -76,14 +76,6 @@ static int answer_question(struct channel *channel, const struct frame *frame) {
                          &(struct files_message){buffer_span(&files)}, -1);
 }
 
-static kcache_error *read_error(struct span payload) {
-    struct error_message error;
-    if (wire_decode(payload, &error_schema, &error) < 0 || error.code == 0 ||
-        error.code > INT16_MAX)
-        return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed error");
-    return error_with_log((kcache_code)error.code, error.message, error.log);
-}
-
 static void set_text(struct errand *errand, struct span text) {
     errand->text = strdup(text.data);
     if (!errand->text)
@@ -95,7 +87,7 @@ static int take_reply(struct errand *errand, const struct frame *frame) {
     struct identity_message identity;
     bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
     if (frame->type == MESSAGE_ERROR)
-        errand->error = read_error(frame->payload);
+        errand->error = error_from_message(frame->payload);
     else if (frame->type == MESSAGE_MODULE && wants_module)
         errand->error = module_from_frame(frame, &errand->module);
     else if (frame->type == MESSAGE_REPORT && errand->type == MESSAGE_STATUS &&
@@ -119,7 +111,7 @@ static int take_remark(struct errand *errand, struct span payload) {
 
 static int take_frame(struct exchange *exchange, const struct frame *frame) {
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
-        fail_the_rest(exchange, read_error(frame->payload));
+        fail_the_rest(exchange, error_from_message(frame->payload));
         return -ECONNRESET;
     }
     size_t index = frame->id - exchange->first_id;
@@ -191,7 +183,7 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
-        return error_new(KCACHE_ERROR_MEMORY, "this process is out of file descriptors");
+        return error_no_descriptors();
     case EPROTONOSUPPORT:
     case EBADMSG:
     case EMSGSIZE:

@@ -195,6 +195,32 @@ const char *kcache_module_lowered_name(const kcache_module *module, const char *
     return expression ? names_lowered(&module->body, expression) : NULL;
 }
 
+kcache_error *module_check_loadable(const kcache_module *module) {
+    const char *undefined = kcache_module_undefined(module, 0, NULL);
+    if (undefined)
+        return error_new(KCACHE_ERROR_LINK,
+                         "the module cannot be loaded while %s is undefined; link "
+                         "it with the file that defines that",
+                         undefined);
+    if (module->body.cubin.size + module->body.ptx.size + module->body.image.size == 0)
+        return error_new(KCACHE_ERROR_LINK,
+                         "the module holds only LTO-IR, which did not link by itself; "
+                         "give it its link inputs, or add -dlink to see what it lacks");
+    return NULL;
+}
+
+static struct span image_of(const kcache_module *module) {
+    struct span image;
+    image.data = kcache_module_output(module, KCACHE_OUTPUT_IMAGE, &image.size);
+    return image;
+}
+
+/* Under one id, the tables differ by any-names, and the images by __TIME__ after an eviction. */
+bool module_is_same(const kcache_module *a, const kcache_module *b) {
+    return strcmp(a->id, b->id) == 0 && span_equal(a->body.kernels, b->body.kernels) &&
+           span_equal(a->body.globals, b->body.globals) && span_equal(image_of(a), image_of(b));
+}
+
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index) {
     SCOPED_BUFFER(problem);
     struct kernel_record kernel;

@@ -6,6 +6,19 @@
 #include "daemon/base/alloc.h"
 #include "proto/places.h"
 
+bool user_is_privileged(uid_t user) {
+    return user == 0 || user == geteuid();
+}
+
+void keep_environment(const char *const *names, char **kept) {
+    for (; *names; names++) {
+        char *value = getenv(*names);
+        if (value)
+            *kept++ = value - strlen(*names) - 1; /* getenv points into "NAME=value" */
+    }
+    *kept = NULL;
+}
+
 void close_fds_from(int first) {
     enum { MOST_FDS_TRIED = 65536 };
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)

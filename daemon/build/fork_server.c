@@ -165,23 +165,13 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal_nu
     close_when_done(server);
 }
 
-/* Variables such as NVRTC_APPEND_FLAGS would change the output behind the key's back. */
-static void keep_harmless_environment(char **kept, size_t room) {
-    for (char **variable = environ; *variable && room > 1; variable++) {
-        struct span text = span_text(*variable);
-        if (span_strip(&text, "TZ=") || span_strip(&text, "LD_LIBRARY_PATH=")) {
-            *kept++ = *variable;
-            room--;
-        }
-    }
-    *kept = NULL;
-}
-
 static int spawn_process(struct fork_server *server, char *program, const struct toolkit *toolkit,
                          uint64_t memory_limit, int control_end) {
-    char limit[32], *environment[3];
+    /* Variables such as NVRTC_APPEND_FLAGS would change the output behind the key's back. */
+    static const char *const kept[] = {"TZ", "LD_LIBRARY_PATH", NULL};
+    char limit[32], *environment[COUNT_OF(kept)];
     snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
-    keep_harmless_environment(environment, COUNT_OF(environment));
+    keep_environment(kept, environment);
     /* Standard error is left out too: a worker would write a user's source to the daemon's log. */
     uv_stdio_container_t stdio[COMPILER_CONTROL_FD + 1] = {
         [COMPILER_CONTROL_FD] = {.flags = UV_INHERIT_FD, .data.fd = control_end}};

@@ -219,9 +219,14 @@ static bool add_kernel(struct symbols *symbols, const struct cubin *cubin, struc
     return true;
 }
 
-static bool holds_variables(const struct cubin *cubin, size_t section) {
+static void add_object(struct symbols *symbols, const struct cubin *cubin, size_t section,
+                       struct span symbol, uint64_t size) {
     struct span name = string_at(cubin->section_names, section_header(cubin, section).sh_name);
-    return span_strip(&name, ".nv.global") || span_is(name, ".nv.constant3");
+    bool is_writable = span_starts_with(name, span_text(".nv.global"));
+    if (is_writable)
+        symbols_add_writable(symbols, symbol);
+    if (is_writable || span_is(name, ".nv.constant3"))
+        symbols_add_global(symbols, symbol, size);
 }
 
 static bool add_symbol(struct symbols *symbols, const struct cubin *cubin, size_t index) {
@@ -241,8 +246,8 @@ static bool add_symbol(struct symbols *symbols, const struct cubin *cubin, size_
         return add_kernel(symbols, cubin, name, &cubin->code[section], &cubin->facts[index]);
     if (type == STT_FUNC && is_strong)
         wire_list_add(&symbols->functions, name);
-    if ((type == STT_OBJECT || type == SYMBOL_CUDA_OBJECT) && holds_variables(cubin, section))
-        symbols_add_global(symbols, name, symbol.st_size);
+    if (type == STT_OBJECT || type == SYMBOL_CUDA_OBJECT)
+        add_object(symbols, cubin, section, name, symbol.st_size);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "daemon/compiler/product.h"
 
+#include "daemon/base/alloc.h"
+
 void product_free(struct product *product) {
     struct buffer *buffers[] = {&product->problem, &product->arch,     &product->log,
                                 &product->cubin,   &product->ptx,      &product->ltoir,
@@ -9,6 +11,7 @@ void product_free(struct product *product) {
         buffer_free(buffers[i]);
     symbols_free(&product->symbols);
     product->failure = FAILURE_NONE;
+    product->is_stateless = false;
 }
 
 struct module_body product_body(struct product *product) {
@@ -27,6 +30,7 @@ struct module_body product_body(struct product *product) {
         .kernels = buffer_span(&product->symbols.kernels),
         .globals = buffer_span(&product->symbols.globals),
         .undefined = buffer_span(&product->symbols.undefined),
+        .is_stateless = product->is_stateless,
     };
 }
 
@@ -53,8 +57,13 @@ bool product_read_symbols(struct product *product) {
     symbols_free(&product->symbols);
     if (cubin->size == 0)
         symbols_from_ptx(&product->symbols, buffer_span(&product->ptx));
-    return cubin->size == 0 || symbols_from_cubin(&product->symbols, buffer_span(cubin)) ||
-           product_fail(
-               product, FAILURE_TOOLKIT,
-               "this toolkit writes a kind of cubin that kcache cannot read; upgrade kcache");
+    else if (!symbols_from_cubin(&product->symbols, buffer_span(cubin)))
+        return product_fail(
+            product, FAILURE_TOOLKIT,
+            "this toolkit writes a kind of cubin that kcache cannot read; upgrade kcache");
+    /* Headers leave thousands of variables that no code mentions. A linked image has more code
+     * than the PTX shows. */
+    struct span code = product->image.size > 0 ? span_text("") : buffer_span(&product->ptx);
+    product->is_stateless = ptx_only_declares(code, must_span(&product->symbols.writables));
+    return true;
 }

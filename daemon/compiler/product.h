@@ -11,6 +11,7 @@ struct product {
     struct buffer arch, log, cubin, ptx, ltoir, image;
     struct buffer options, lowered_names, headers, absentees;
     struct symbols symbols;
+    bool is_stateless;
 };
 
 void product_free(struct product *product);

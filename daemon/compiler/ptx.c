@@ -1,7 +1,10 @@
-/* Reads the top-level declarations of PTX: .target, .entry, .func, .global and .const. */
+/* Reads the top-level declarations of PTX (.target, .entry, .func, .global, .const), and their use.
+ */
 #include <ctype.h>
 #include <stdio.h>
 
+#include "daemon/base/alloc.h"
+#include "daemon/base/map.h"
 #include "daemon/compiler/symbols.h"
 
 struct declaration {
@@ -151,6 +154,8 @@ static void read_top_level(struct symbols *symbols, struct span previous, struct
             symbols_add_undefined(symbols, variable.name);
         else
             symbols_add_global(symbols, variable.name, variable.size);
+        if (span_is(token, ".global"))
+            symbols_add_writable(symbols, variable.name);
     }
 }
 
@@ -165,4 +170,25 @@ void symbols_from_ptx(struct symbols *symbols, struct span ptx) {
         else if (depth == 0)
             read_top_level(symbols, previous, token, &ptx);
     }
+}
+
+bool ptx_only_declares(struct span ptx, struct span symbol_list) {
+    struct mentions {
+        struct map_node node;
+        size_t count;
+    } *all = must_alloc((wire_list_count(symbol_list) + 1) * sizeof *all), *end = all;
+    struct map by_symbol = {0};
+    wire_for_each (symbol, symbol_list)
+        map_insert(&by_symbol, &end++->node, symbol);
+    for (struct span token; end > all && (token = next_token(&ptx)).size > 0;) {
+        struct map_node *node = map_find(&by_symbol, token);
+        if (node)
+            CONTAINER_OF(node, struct mentions, node)->count++;
+    }
+    bool is_so = true;
+    for (const struct mentions *mentions = all; mentions < end; mentions++)
+        is_so &= mentions->count == 1;
+    map_clear(&by_symbol, NULL);
+    free(all);
+    return is_so;
 }

@@ -9,6 +9,7 @@ void symbols_free(struct symbols *symbols) {
     buffer_free(&symbols->globals);
     buffer_free(&symbols->undefined);
     buffer_free(&symbols->functions);
+    buffer_free(&symbols->writables);
     *symbols = (struct symbols){0};
 }
 
@@ -46,6 +47,12 @@ static void add_named(struct buffer *list, struct span symbol, uint64_t size) {
 
 void symbols_add_global(struct symbols *symbols, struct span symbol, uint64_t size) {
     add_named(&symbols->globals, symbol, size);
+}
+
+/* String literals lie among the variables. */
+void symbols_add_writable(struct symbols *symbols, struct span symbol) {
+    if (!starts_with_any(symbol, "$str __unnamed_"))
+        wire_list_add(&symbols->writables, symbol);
 }
 
 void symbols_add_undefined(struct symbols *symbols, struct span symbol) {

@@ -9,6 +9,7 @@ struct symbols {
     struct buffer globals;   /* list of global_record */
     struct buffer undefined; /* list of global_record: what only a link can supply */
     struct buffer functions; /* list of the symbols of device functions that others may call */
+    struct buffer writables; /* list of the symbols of variables that a kernel could write */
     char arch[16];           /* "sm_90", or "compute_90" of PTX */
     bool is_linked;          /* a whole program, which a link would silently leave out */
 };
@@ -19,9 +20,13 @@ void symbols_free(struct symbols *symbols);
 bool symbols_from_cubin(struct symbols *symbols, struct span cubin);
 void symbols_from_ptx(struct symbols *symbols, struct span ptx);
 
+/* Whether the PTX declares each of these symbols and mentions none of them anywhere else. */
+bool ptx_only_declares(struct span ptx, struct span symbol_list);
+
 /* For the two readers. These fill in the source names, and skip what the toolkit made up. */
 void symbols_add_kernel(struct symbols *symbols, struct kernel_record kernel);
 void symbols_add_global(struct symbols *symbols, struct span symbol, uint64_t size);
+void symbols_add_writable(struct symbols *symbols, struct span symbol);
 void symbols_add_undefined(struct symbols *symbols, struct span symbol);
 
 /* Whether libcudadevrt.a defines a function of that name. */

@@ -23,6 +23,7 @@ void call_fail(struct call *call, enum failure code, const char *message);
 /* With the module or the failure that the entry holds. */
 void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin);
 
+void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);

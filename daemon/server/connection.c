@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
+#include "daemon/base/process.h"
 #include "daemon/server/call.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 
 void connection_free(struct connection *connection) {
+    seat_abandon(connection->seat);
     /* One call's end can finish another, so the list is read anew each time. */
     for (struct list *item; (item = list_pop(&connection->calls));)
         call_end(CONTAINER_OF(item, struct call, node));
@@ -19,7 +20,7 @@ void connection_free(struct connection *connection) {
 }
 
 bool connection_is_privileged(const struct connection *connection) {
-    return connection->user == 0 || connection->user == geteuid();
+    return user_is_privileged(connection->user);
 }
 
 PRINTF_LIKE(4)
@@ -58,6 +59,9 @@ static void start_call(struct connection *connection, const struct frame *frame)
         break;
     case MESSAGE_STATUS:
         status_call_start(connection, frame);
+        break;
+    case MESSAGE_ATTACH:
+        attach_call_start(connection, frame);
         break;
     case MESSAGE_IDENTIFY:
         link_send(connection->link, MESSAGE_IDENTITY, frame->id, &identity_schema,

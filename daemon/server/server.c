@@ -18,6 +18,7 @@ static void stop(struct server *server) {
     timer_free(server->idle_timer);
     for (struct list *item; (item = list_pop(&server->connections));)
         connection_free(CONTAINER_OF(item, struct connection, node));
+    pool_stop(&server->pool);
     flights_stop(&server->flights);
     keeper_stop(&server->keeper);
     store_stop(server->store);
@@ -33,7 +34,8 @@ static void check_idle(void *owner) {
     struct server *server = owner;
     uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
     uint64_t idle_ms = uv_now(uv_default_loop()) - server->last_call_ms;
-    if (server->open_calls > 0 || !list_is_empty(&server->flights.in_order))
+    if (server->open_calls > 0 || !list_is_empty(&server->flights.in_order) ||
+        pool_has_clients(&server->pool))
         idle_ms = 0;
     if (idle_ms >= limit_ms)
         stop(server);
@@ -64,6 +66,7 @@ static void start_parts(struct server *server) {
     const struct settings *settings = server->settings;
     keeper_init(&server->keeper, settings->toolkit, settings->compile_memory);
     keeper_load(&server->keeper, NULL);
+    pool_init(&server->pool, settings, &server->gpu);
     memory_init(&server->memory, settings->memory_cache);
     stamps_init(&server->views.stamps);
     lane_init(&server->views.hashing);
@@ -106,6 +109,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
         return false;
     }
     uv_update_time(loop);
+    pool_warm_up(&server->pool);
     server->last_call_ms = uv_now(loop);
     if (settings->idle_exit_s > 0)
         check_idle(server);
@@ -116,6 +120,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
 }
 
 void server_free(struct server *server) {
+    pool_free(&server->pool);
     memory_clear(&server->memory);
     stamps_clear(&server->views.stamps);
     store_free(server->store);

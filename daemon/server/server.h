@@ -1,11 +1,11 @@
 /*
- * The running daemon. A request goes from connection.c to compile_call.c, open_call.c or
- * status_call.c, and ends in one of call.c's replies.
+ * The running daemon. A request goes from connection.c to compile_call.c, open_call.c,
+ * attach_call.c or status_call.c, and ends in one of call.c's replies.
  */
 #pragma once
 
 #include "daemon/build/flight.h"
-#include "daemon/executor/gpu.h"
+#include "daemon/launch/pool.h"
 #include "daemon/server/listener.h"
 #include "daemon/settings.h"
 
@@ -25,6 +25,7 @@ struct server {
     struct store *store;
     struct view_services views;
     struct flights flights;
+    struct pool pool;
 
     struct list connections;
     size_t open_calls;

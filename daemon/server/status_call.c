@@ -1,11 +1,9 @@
 /* A request for the daemon's state, answered in JSON. docs/cli.md lists the fields. */
-#include <cJSON.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "daemon/server/call.h"
+#include "daemon/server/status_executors.h"
 #include "proto/io.h"
-#include "proto/text.h"
 
 struct status_call {
     struct call call;
@@ -20,30 +18,6 @@ static void destroy(struct call *call) {
     store_cancel(status->store_call);
     free(status->toolkit_problem);
     free(status);
-}
-
-/* cJSON passes invalid UTF-8 through and rounds large numbers, so both go in ready-made. */
-static cJSON *json_text(const char *text) {
-    SCOPED_BUFFER(quoted);
-    if (!text)
-        return cJSON_CreateNull();
-    text_append_json(&quoted, span_text(text));
-    return cJSON_CreateRaw(buffer_text(&quoted));
-}
-
-static void add_text(cJSON *object, const char *name, const char *text) {
-    cJSON_AddItemToObject(object, name, json_text(text));
-}
-
-static void add_count(cJSON *object, const char *name, uint64_t count) {
-    char digits[32];
-    snprintf(digits, sizeof digits, "%" PRIu64, count);
-    cJSON_AddRawToObject(object, name, digits);
-}
-
-static void add_seconds(cJSON *object, const char *name, uint64_t microseconds) {
-    uint64_t milliseconds = microseconds / 1000;
-    cJSON_AddNumberToObject(object, name, (double)milliseconds / 1000);
 }
 
 static cJSON *describe_gpu(const struct gpu *gpu) {
@@ -70,7 +44,7 @@ static cJSON *describe_toolkit(const struct toolchain *toolchain) {
     add_text(object, "build_id", toolchain->build_id);
     cJSON *directories = cJSON_AddArrayToObject(object, "include_dirs");
     wire_for_each (directory, buffer_span(&toolchain->toolkit.include_dirs))
-        cJSON_AddItemToArray(directories, json_text(directory.data));
+        cJSON_AddItemToArray(directories, json_of_text(directory.data));
     return object;
 }
 
@@ -131,6 +105,7 @@ static cJSON *describe(const struct status_call *status, struct store_totals tot
     list_for_each (item, &server->flights.in_order)
         cJSON_AddItemToArray(running, describe_flight(CONTAINER_OF(item, struct flight, in_order),
                                                       status->call.connection));
+    status_add_executors(root, status->call.connection);
     return root;
 }
 

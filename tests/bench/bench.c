@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "tests/bench/measure.h"
 #include "tests/support/daemon.h"
 #include "tests/support/plain_nvrtc.h"
 
@@ -92,16 +93,6 @@ static const struct {
     [LONE_HIT] = {"memory hit, paused", memory_hit, HITS_PER_TURN / 25, 1000, LONE_TRIP},
 };
 
-static double now_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void take_medians(const struct subject *subject, int turns, double medians[MEASURES]) {
     struct buffer samples[MEASURES] = {0};
     for (int turn = 0; turn < turns; turn++) {
@@ -111,18 +102,12 @@ static void take_medians(const struct subject *subject, int turns, double median
                     usleep(measures[i].pause_us);
                 double started = now_us();
                 measures[i].perform(subject);
-                double elapsed = now_us() - started;
-                buffer_append(&samples[i], span_of(&elapsed, sizeof elapsed));
+                samples_add(&samples[i], now_us() - started);
             }
         }
     }
-    for (size_t i = 0; i < MEASURES; i++) {
-        size_t count = samples[i].size / sizeof(double);
-        require(samples[i].data);
-        qsort(samples[i].data, count, sizeof(double), compare_doubles);
-        medians[i] = ((double *)samples[i].data)[count / 2];
-        buffer_free(&samples[i]);
-    }
+    for (size_t i = 0; i < MEASURES; i++)
+        medians[i] = samples_take_median(&samples[i]);
 }
 
 static void print_table(const char *name, int turns, struct subject subject,
@@ -155,11 +140,6 @@ static double resident_mb(const struct daemon *daemon) {
     return strtod(line + strlen("VmRSS:"), NULL) * 1024 / 1e6;
 }
 
-static void print_target(const char *name, double value, double most, const char *unit) {
-    printf("  %-46s %6.2f%s, target %g%s: %s\n", name, value, unit, most, unit,
-           value <= most ? "met" : "MISSED");
-}
-
 int main(void) {
     double saxpy[MEASURES], cub_sort[MEASURES];
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -178,11 +158,12 @@ int main(void) {
     print_table("saxpy.cu", 61, subject, saxpy);
     print_table("cub_sort.cu", 5, subject, cub_sort);
     puts("\nTargets");
-    print_target("saxpy memory hit to bare round trip", saxpy[MEMORY_HIT], 2, "x");
-    print_target("the same, each after a pause of 1 ms", saxpy[LONE_HIT], 2, "x");
-    print_target("saxpy miss to raw NVRTC", saxpy[MISS], 1.3, "x");
-    print_target("cub_sort miss to raw NVRTC", cub_sort[MISS], 1.3, "x");
-    print_target("idle daemon, resident, when new", fresh_mb, 20, " MB");
-    print_target("idle daemon, resident, after all of the above", resident_mb(daemon), 20, " MB");
+    print_target("saxpy memory hit to bare round trip", saxpy[MEMORY_HIT], AT_MOST, 2, "x");
+    print_target("the same, each after a pause of 1 ms", saxpy[LONE_HIT], AT_MOST, 2, "x");
+    print_target("saxpy miss to raw NVRTC", saxpy[MISS], AT_MOST, 1.3, "x");
+    print_target("cub_sort miss to raw NVRTC", cub_sort[MISS], AT_MOST, 1.3, "x");
+    print_target("idle daemon, resident, when new", fresh_mb, AT_MOST, 20, " MB");
+    print_target("idle daemon, resident, after all of the above", resident_mb(daemon), AT_MOST, 20,
+                 " MB");
     return scratch_leave(NULL);
 }

@@ -33,11 +33,6 @@ static void use_own_daemon(void) {
     at_end(stop_own_daemon, NULL);
 }
 
-static void use_fake_gpus(void) {
-    const char *rest = getenv("LD_LIBRARY_PATH");
-    setenv("LD_LIBRARY_PATH", text("%s:%s", built("tests/fake_driver"), rest ? rest : "/none"), 1);
-}
-
 TEST(many_first_clients_start_one_daemon_and_status_starts_none) {
     struct process *clients[8];
     use_own_daemon();
@@ -95,7 +90,7 @@ TEST(a_daemon_that_cannot_start_says_why) {
 }
 
 TEST(the_gpus_arch_is_the_default) {
-    use_fake_gpus();
+    use_fake_driver();
     const char *const *devices = WORDS("0", "1", "GPU-bb"), *const *archs =
                                                                 WORDS("sm_80", "sm_90", "sm_90");
     kcache_request request = request_for(case_text("saxpy.cu"), NULL);
@@ -113,7 +108,7 @@ TEST(the_gpus_arch_is_the_default) {
 }
 
 TEST(a_client_finds_the_system_daemon_of_its_gpu) {
-    use_fake_gpus();
+    use_fake_driver();
     daemon_start("system/0", WORDS("--device", "0"));
     daemon_start("system/1", WORDS("--device", "1"));
     unsetenv("KCACHE_SOCKET");

@@ -1,5 +1,6 @@
 #include "tests/support/scratch.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -73,6 +74,28 @@ struct span read_bytes(const char *path) {
     return span_of(buffer_text(&contents), contents.size);
 }
 
+size_t open_fd_count(pid_t pid) {
+    DIR *fds = opendir(text("/proc/%d/fd", pid ? pid : getpid()));
+    size_t count = 0;
+    require(fds);
+    while (readdir(fds))
+        count++;
+    closedir(fds);
+    return count;
+}
+
+size_t occurrences(const char *whole, const char *part) {
+    size_t count = 0;
+    for (struct span rest = span_text(whole); span_skip_past(&rest, part);)
+        count++;
+    return count;
+}
+
+void use_fake_driver(void) {
+    const char *rest = getenv("LD_LIBRARY_PATH");
+    setenv("LD_LIBRARY_PATH", text("%s:%s", built("tests/fake_driver"), rest ? rest : "/none"), 1);
+}
+
 void nap(void) {
     usleep(5000);
 }
@@ -86,7 +109,7 @@ static void end_process(void *thing) {
     free(process);
 }
 
-struct process *process_start(const char *const *argv) {
+struct process *process_fork(int (*body)(const void *), const void *argument) {
     static unsigned count;
     struct process *process = calloc(1, sizeof *process);
     require(process);
@@ -100,11 +123,19 @@ struct process *process_start(const char *const *argv) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(out, STDOUT_FILENO);
         dup2(err, STDERR_FILENO);
-        execvp(argv[0], (char *const *)argv);
-        _exit(127);
+        _exit(body(argument));
     }
     require(process->pid > 0);
     return process;
+}
+
+static int execute(const void *argv) {
+    execvp(*(const char *const *)argv, argv);
+    return 127;
+}
+
+struct process *process_start(const char *const *argv) {
+    return process_fork(execute, argv);
 }
 
 struct process *process_wait(struct process *process) {

@@ -38,8 +38,17 @@ struct process {
 
 /* `argv[0]` is sought in PATH. What is still running when the test ends is killed. */
 struct process *process_start(const char *const *argv);
+/* A child that exits with what `body` returns. It must not assert. */
+struct process *process_fork(int (*body)(const void *), const void *argument);
 struct process *process_wait(struct process *process);
 struct process *run(const char *const *argv);
+
+/* Of that process, or with 0 of this one. */
+size_t open_fd_count(pid_t pid);
+size_t occurrences(const char *whole, const char *part);
+
+/* For the programs that the test starts from here on. */
+void use_fake_driver(void);
 
 /* Polls. Only a fault reaches the bound, so it is generous. */
 #define WAIT_UNTIL(condition)                                                                      \

@@ -67,11 +67,13 @@ TEST(launches_are_checked_against_the_kernel_table) {
         assert_int_equal(complaint(check_launch_packed(&kernel, packed, size))[0] == '\0',
                          size >= 12 && size <= 16);
     config.block[0] = 128;
-    assert_string_equal(complaint(check_launch_shape(&kernel, &config)), "");
+    assert_string_equal(complaint(check_launch_shape(&kernel, config.grid, config.block)), "");
     config.block[1] = 2;
-    assert_contains(complaint(check_launch_shape(&kernel, &config)), "__launch_bounds__ allow 128");
+    assert_contains(complaint(check_launch_shape(&kernel, config.grid, config.block)),
+                    "__launch_bounds__ allow 128");
     config.grid[2] = 0;
-    assert_contains(complaint(check_launch_shape(&kernel, &config)), "grid 1x1x0");
+    assert_contains(complaint(check_launch_shape(&kernel, config.grid, config.block)),
+                    "grid 1x1x0");
 }
 
 int main(void) {

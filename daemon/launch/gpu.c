@@ -1,4 +1,4 @@
-#include "daemon/executor/gpu.h"
+#include "daemon/launch/gpu.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,234 @@
+/*
+ * Copies and fills. Ordinary memory passes through the queue's staging memory, in segments, so that
+ * this process fills or empties one while the GPU is busy with another.
+ */
+#include <inttypes.h>
+
+#include "client/lib/gpu/ask.h"
+#include "client/lib/gpu/heap.h"
+#include "client/lib/gpu/hosts.h"
+#include "client/lib/gpu/loaded.h"
+#include "client/lib/gpu/queue.h"
+#include "proto/names.h"
+
+static struct memory_command command_for(enum command_type type, uint64_t address, size_t bytes) {
+    return (struct memory_command){
+        .header = {type, 0, sizeof(struct memory_command)}, .address = address, .bytes = bytes};
+}
+
+/* Waits for staging memory for as much of the command as fits a segment, and cuts that off it. */
+static kcache_error *stage(struct call *call, struct memory_command *whole,
+                           struct memory_command *piece) {
+    kcache_queue *queue = call->queue;
+    *piece = *whole;
+    piece->bytes = whole->bytes < SEGMENT_BYTES ? whole->bytes : SEGMENT_BYTES;
+    if (queue->segment_used + piece->bytes > SEGMENT_BYTES) {
+        size_t next = (queue->segment + 1) % STAGING_SEGMENTS;
+        kcache_error *error = queue_wait(call, queue->segment_busy_until[next]);
+        if (error)
+            return error;
+        queue->segment = next;
+        queue->segment_used = 0;
+    }
+    piece->host_slot = STAGING_SLOT;
+    piece->host_offset = queue->segment * SEGMENT_BYTES + queue->segment_used;
+    queue->segment_used += round_up(piece->bytes, CACHE_LINE);
+    whole->address += piece->bytes;
+    whole->bytes -= piece->bytes;
+    return NULL;
+}
+
+static kcache_error *push_staged(struct call *call, const struct memory_command *piece) {
+    kcache_error *error = queue_push(call, &piece->header);
+    call->queue->segment_busy_until[call->queue->segment] = call->queue->submitted;
+    return error;
+}
+
+static kcache_error *upload_staged(struct call *call, struct memory_command rest,
+                                   const char *data) {
+    kcache_error *error = NULL;
+    for (struct memory_command piece; !error && rest.bytes > 0; data += piece.bytes) {
+        error = stage(call, &rest, &piece);
+        if (error)
+            break;
+        memcpy(call->queue->memory->staging + piece.host_offset, data, piece.bytes);
+        error = push_staged(call, &piece);
+    }
+    return error;
+}
+
+/* Asks for one piece more than it has copied out. */
+static kcache_error *download_staged(struct call *call, struct memory_command rest, char *data) {
+    struct memory_command arriving = {0};
+    for (uint64_t arrival = 0; rest.bytes > 0 || arriving.bytes > 0;) {
+        struct memory_command next = {0};
+        kcache_error *error = rest.bytes > 0 ? stage(call, &rest, &next) : NULL;
+        if (!error && next.bytes > 0)
+            error = push_staged(call, &next);
+        if (!error && next.bytes > 0)
+            error = queue_mark(call);
+        uint64_t next_arrival = call->queue->submitted;
+        if (!error && arriving.bytes > 0)
+            error = queue_confirm(call, arrival);
+        if (error)
+            return error;
+        memcpy(data, call->queue->memory->staging + arriving.host_offset, arriving.bytes);
+        data += arriving.bytes;
+        arriving = next;
+        arrival = next_arrival;
+    }
+    return NULL;
+}
+
+/* Returns when `data` may be used again. */
+static kcache_error *transfer(struct call *call, struct memory_command command, void *data) {
+    kcache_queue *queue = call->queue;
+    if (hosts_locate(call->gpu, data, &command)) {
+        kcache_error *error = queue_push(call, &command.header);
+        return error ? error : queue_sync(call);
+    }
+    if (!queue_has_work(queue)) /* small copies stay on pages that are mapped and cached */
+        queue->segment = queue->segment_used = 0;
+    return command.header.type == COMMAND_UPLOAD ? upload_staged(call, command, data)
+                                                 : download_staged(call, command, data);
+}
+
+static kcache_error *check_data(const void *data) {
+    return data ? NULL : error_new(KCACHE_ERROR_INVALID, "the host's side of a copy is NULL");
+}
+
+static kcache_error *transfer_later(struct call *call, struct memory_command command,
+                                    const void *data) {
+    if (hosts_locate(call->gpu, data, &command))
+        return queue_push(call, &command.header);
+    return error_new(KCACHE_ERROR_INVALID,
+                     "the %" PRIu64 " bytes at %p are not in one host buffer; an asynchronous copy "
+                     "needs memory from kcache_host_alloc",
+                     command.bytes, data);
+}
+
+static kcache_code copy_buffer(kcache_queue *queue, struct memory_command command, const void *data,
+                               bool is_async) {
+    struct call call;
+    kcache_error *error = call_begin_on(&call, queue, is_async ? CALL_PLAIN : CALL_TRANSFER);
+    if (error || command.bytes == 0)
+        return call_end(&call, error);
+    error = check_data(data);
+    if (!error)
+        error = heap_check(call.gpu, command.address, command.bytes);
+    if (!error)
+        error = is_async ? transfer_later(&call, command, data)
+                         : transfer(&call, command, (void *)data);
+    return call_end(&call, error);
+}
+
+kcache_code kcache_queue_upload(kcache_queue *queue, uint64_t to, const void *from, size_t size) {
+    return copy_buffer(queue, command_for(COMMAND_UPLOAD, to, size), from, false);
+}
+
+kcache_code kcache_queue_download(kcache_queue *queue, void *to, uint64_t from, size_t size) {
+    return copy_buffer(queue, command_for(COMMAND_DOWNLOAD, from, size), to, false);
+}
+
+kcache_code kcache_queue_upload_async(kcache_queue *queue, uint64_t to, const void *from,
+                                      size_t size) {
+    return copy_buffer(queue, command_for(COMMAND_UPLOAD, to, size), from, true);
+}
+
+kcache_code kcache_queue_download_async(kcache_queue *queue, void *to, uint64_t from, size_t size) {
+    return copy_buffer(queue, command_for(COMMAND_DOWNLOAD, from, size), to, true);
+}
+
+kcache_code kcache_queue_copy(kcache_queue *queue, uint64_t to, uint64_t from, size_t size) {
+    struct call call;
+    struct memory_command command = command_for(COMMAND_COPY, to, size);
+    command.source = from;
+    kcache_error *error = call_begin_on(&call, queue, CALL_PLAIN);
+    if (error || size == 0)
+        return call_end(&call, error);
+    error = heap_check(call.gpu, to, size);
+    if (!error)
+        error = heap_check(call.gpu, from, size);
+    if (!error && to < from + size && from < to + size)
+        error = error_new(KCACHE_ERROR_INVALID, "the two sides of a copy overlap");
+    return call_end(&call, error ? error : queue_push(&call, &command.header));
+}
+
+static kcache_error *fill(struct call *call, struct memory_command command, const void *pattern,
+                          size_t pattern_size) {
+    uint32_t value = 0;
+    if (!pattern || (pattern_size != 1 && pattern_size != 2 && pattern_size != 4))
+        return error_new(KCACHE_ERROR_INVALID, "a fill needs a pattern of 1, 2 or 4 bytes, not %zu",
+                         pattern ? pattern_size : 0);
+    if (command.address % pattern_size != 0 || command.bytes % pattern_size != 0)
+        return error_new(KCACHE_ERROR_INVALID,
+                         "the address and size of a fill must be multiples of its pattern's %zu "
+                         "bytes",
+                         pattern_size);
+    memcpy(&value, pattern, pattern_size);
+    command.pattern = value;
+    command.pattern_size = (uint32_t)pattern_size;
+    kcache_error *error = heap_check(call->gpu, command.address, command.bytes);
+    return error ? error : queue_push(call, &command.header);
+}
+
+kcache_code kcache_queue_fill(kcache_queue *queue, uint64_t address, size_t size,
+                              const void *pattern, size_t pattern_size) {
+    struct call call;
+    kcache_error *error = call_begin_on(&call, queue, CALL_PLAIN);
+    if (!error && size > 0)
+        error = fill(&call, command_for(COMMAND_FILL, address, size), pattern, pattern_size);
+    return call_end(&call, error);
+}
+
+/* Turns the command's address from an offset in the variable into the GPU's. */
+static kcache_error *locate_global(struct call *call, const kcache_module *module, const char *name,
+                                   struct memory_command *command) {
+    SCOPED_BUFFER(problem);
+    struct global_record global;
+    struct loaded *loaded = NULL;
+    struct answer answer;
+    if (!module || !name)
+        return error_new(KCACHE_ERROR_INVALID, "the module or the name of a variable is NULL");
+    if (!names_find_global(&module->body, name, &global, &problem))
+        return error_new(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+    if (command->address > global.size || command->bytes > global.size - command->address)
+        return error_new(KCACHE_ERROR_INVALID,
+                         "%" PRIu64 " bytes from offset %" PRIu64 " pass the end of %s, which has "
+                         "%" PRIu64,
+                         command->bytes, command->address, global.name.data, global.size);
+    kcache_error *error = loaded_get(call, module, true, &loaded);
+    if (error)
+        return error;
+    loaded->has_state = true; /* for a read too: the address is of this executor alone */
+    error = ask(call,
+                QUESTION(LAUNCH_FIND_GLOBAL, false, .slot = loaded->slot, .symbol = global.symbol),
+                &answer);
+    if (!error)
+        command->address += answer.message.address;
+    return error;
+}
+
+static kcache_code copy_global(kcache_queue *queue, const kcache_module *module, const char *name,
+                               struct memory_command command, const void *data) {
+    struct call call;
+    kcache_error *error = call_begin_on(&call, queue, CALL_TRANSFER);
+    if (!error && command.bytes > 0)
+        error = check_data(data);
+    if (!error)
+        error = locate_global(&call, module, name, &command);
+    if (!error && command.bytes > 0)
+        error = transfer(&call, command, (void *)data);
+    return call_end(&call, error);
+}
+
+kcache_code kcache_queue_write_global(kcache_queue *queue, const kcache_module *module,
+                                      const char *name, size_t offset, const void *from,
+                                      size_t size) {
+    return copy_global(queue, module, name, command_for(COMMAND_UPLOAD, offset, size), from);
+}
+
+kcache_code kcache_queue_read_global(kcache_queue *queue, const kcache_module *module,
+                                     const char *name, size_t offset, void *to, size_t size) {
+    return copy_global(queue, module, name, command_for(COMMAND_DOWNLOAD, offset, size), to);
+}

@@ -1,0 +1,76 @@
+#include "daemon/executor/charges.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "daemon/executor/driver.h"
+#include "proto/text.h"
+
+enum { LEFTOVER_PATIENCE_US = 500 * 1000, POLL_US = 500 };
+
+struct gauge *gauge;
+
+static struct ledger *ledger;
+static uint64_t limits[CHARGES];
+static _Atomic uint64_t leftovers[CHARGES];
+
+bool charges_start(const struct setup_message *setup, int ledger_fd, struct problem *problem) {
+    ledger = shared_memory_map(ledger_fd, sizeof *ledger, NULL, 0);
+    if (!ledger)
+        return REFUSE(problem, FAILURE_LIMIT, "the executor cannot map memory: %s",
+                      strerror(errno));
+    gauge = &ledger->gauges[setup->gauge];
+    limits[CHARGE_GPU] =
+        setup->gpu_limit == HALF_OF_THE_GPU ? cuda.memory_bytes / 2 : setup->gpu_limit;
+    limits[CHARGE_PINNED] = setup->pinned_limit;
+    return true;
+}
+
+void charges_clear(uint32_t seat) {
+    for (size_t kind = 0; kind < CHARGES; kind++)
+        ledger->seats[kind][seat] = 0;
+}
+
+void charge_anyway(uint32_t seat, enum charge kind, uint64_t bytes) {
+    ledger->seats[kind][seat] += bytes;
+}
+
+void refund(uint32_t seat, enum charge kind, uint64_t bytes) {
+    ledger->seats[kind][seat] -= bytes;
+}
+
+void charge_leftover(enum charge kind, uint64_t bytes) {
+    leftovers[kind] += bytes;
+}
+
+void refund_leftover(enum charge kind, uint64_t bytes) {
+    leftovers[kind] -= bytes;
+}
+
+/* Charging comes before checking, so two executors cannot both take the last of the room. */
+static bool try_charging(uint32_t seat, enum charge kind, uint64_t bytes) {
+    charge_anyway(seat, kind, bytes);
+    if (ledger_total(ledger, kind) + leftovers[kind] <= limits[kind])
+        return true;
+    refund(seat, kind, bytes);
+    return false;
+}
+
+bool charge(uint32_t seat, enum charge kind, uint64_t bytes, struct problem *problem) {
+    uint64_t give_up = monotonic_us() + LEFTOVER_PATIENCE_US;
+    for (bool may_fit = bytes <= limits[kind]; may_fit; usleep(POLL_US)) {
+        may_fit = leftovers[kind] > 0 && monotonic_us() < give_up;
+        if (try_charging(seat, kind, bytes))
+            return true;
+    }
+    SCOPED_BUFFER(text);
+    text_append_size(&text, bytes);
+    buffer_printf(&text, " more would pass this user's limit on %s memory, ",
+                  kind == CHARGE_GPU ? "GPU" : "pinned");
+    text_append_size(&text, limits[kind]);
+    buffer_append_text(&text, ", with ");
+    text_append_size(&text, ledger_total(ledger, kind) + leftovers[kind]);
+    return REFUSE(problem, FAILURE_LIMIT,
+                  "%s in use; free some, or raise kcached's --user-%s-memory", buffer_text(&text),
+                  kind == CHARGE_GPU ? "gpu" : "pinned");
+}

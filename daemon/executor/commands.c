@@ -1,0 +1,207 @@
+#include "daemon/executor/commands.h"
+
+#include <inttypes.h>
+
+#include "daemon/executor/driver.h"
+
+enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4, FIRST_ARCH_WITH_CLUSTERS = 90 };
+
+static uint64_t kernel_timeout_ms;
+
+void commands_limit_kernels(uint64_t milliseconds) {
+    kernel_timeout_ms = milliseconds;
+}
+
+static bool refuse_malformed(struct problem *problem) {
+    return REFUSE(problem, FAILURE_PROTOCOL,
+                  "the executor (%s) does not understand a command; upgrade or restart kcached",
+                  KCACHE_RELEASE);
+}
+
+static const struct kernel *find_kernel(struct tenant *tenant,
+                                        const struct launch_command *launch) {
+    pthread_mutex_lock(&tenant->lock);
+    const struct instance *instance =
+        launch->module < LIMIT_LOADED_MODULES ? tenant->instances[launch->module] : NULL;
+    pthread_mutex_unlock(&tenant->lock);
+    return instance && launch->kernel < instance->kernel_count ? &instance->kernels[launch->kernel]
+                                                               : NULL;
+}
+
+static double volume_of(const uint32_t sides[3]) {
+    return (double)sides[0] * sides[1] * sides[2];
+}
+
+static bool explain_refused_launch(int result, const struct launch_command *launch,
+                                   const struct kernel *kernel, struct problem *problem) {
+    char action[SENTENCE_BYTES / 2];
+    int resident = 0;
+    driver_check_health();
+    if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+        cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            &resident, kernel->function, (int)volume_of(launch->block), launch->shared_bytes);
+        return REFUSE(problem, FAILURE_INVALID,
+                      "%s is launched cooperatively with %.0f blocks; this GPU holds %d of them at "
+                      "once",
+                      kernel->name, volume_of(launch->grid), resident * cuda.multiprocessors);
+    }
+    if (launch->cluster[0] && cuda.arch < FIRST_ARCH_WITH_CLUSTERS)
+        return REFUSE(problem, FAILURE_INVALID,
+                      "%s is launched with clusters, which need sm_%d; the GPU is sm_%d",
+                      kernel->name, FIRST_ARCH_WITH_CLUSTERS, cuda.arch);
+    int length = snprintf(action, sizeof action, "launch %.800s with grid %ux%ux%u", kernel->name,
+                          launch->grid[0], launch->grid[1], launch->grid[2]);
+    if (launch->cluster[0])
+        snprintf(action + length, sizeof action - (size_t)length, " and clusters of %.0f blocks",
+                 volume_of(launch->cluster));
+    return driver_did(result, action, problem);
+}
+
+static int start_kernel(struct queue *queue, const struct launch_command *launch,
+                        const struct kernel *kernel) {
+    struct launch_attribute attributes[2];
+    struct launch_shape shape = {
+        .shared_bytes = launch->shared_bytes, .stream = queue->stream, .attributes = attributes};
+    const uint32_t *cluster = launch->cluster;
+    memcpy(shape.grid, launch->grid, sizeof shape.grid);
+    memcpy(shape.block, launch->block, sizeof shape.block);
+    if (launch->header.flags & COMMAND_IS_COOPERATIVE)
+        attributes[shape.attribute_count++] = (struct launch_attribute){ATTRIBUTE_COOPERATIVE, {1}};
+    if (cluster[0])
+        attributes[shape.attribute_count++] =
+            (struct launch_attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
+    return driver_launch(&shape, kernel->function, launch + 1, launch->args_size);
+}
+
+static bool launch_kernel(struct queue *queue, const struct launch_command *launch,
+                          struct problem *problem) {
+    if (launch->header.size < sizeof *launch ||
+        launch->args_size > launch->header.size - sizeof *launch)
+        return refuse_malformed(problem);
+    const struct kernel *kernel = find_kernel(queue->tenant, launch);
+    if (!kernel)
+        return REFUSE(problem, FAILURE_INVALID, "a launch names a kernel that is not loaded");
+    if (launch->args_size != kernel->args_size)
+        return REFUSE(problem, FAILURE_INVALID, "the arguments of %s take %zu bytes, but it got %u",
+                      kernel->name, kernel->args_size, launch->args_size);
+    uint64_t deadline_ms = launch->deadline_ms;
+    if (kernel_timeout_ms > 0 && (deadline_ms == 0 || deadline_ms > kernel_timeout_ms))
+        deadline_ms = kernel_timeout_ms;
+    if (kernel->instance->prints && !queue->owes_text) {
+        queue->owes_text = true;
+        queue->tenant->printing_queues++;
+    }
+    if (deadline_ms > 0)
+        queue_mark(queue);
+    /* First, or another thread could meet this kernel's fault and not find its name. */
+    queue_note(queue, kernel, deadline_ms);
+    int result = start_kernel(queue, launch, kernel);
+    if (deadline_ms > 0)
+        queue_mark(queue);
+    queue->launches += result == 0;
+    return result == 0 || explain_refused_launch(result, launch, kernel, problem);
+}
+
+static bool check_range(struct tenant *tenant, uint64_t address, uint64_t bytes,
+                        struct problem *problem) {
+    pthread_mutex_lock(&tenant->lock);
+    bool is_held = ranges_holding(&tenant->slabs, address, bytes) ||
+                   ranges_holding(&tenant->variables, address, bytes);
+    pthread_mutex_unlock(&tenant->lock);
+    return is_held ||
+           REFUSE(problem, FAILURE_INVALID,
+                  "the %" PRIu64 " bytes at 0x%" PRIx64 " are not this client's", bytes, address);
+}
+
+static char *find_host_bytes(struct queue *queue, const struct memory_command *command,
+                             struct problem *problem) {
+    struct pinned host = {0};
+    pthread_mutex_lock(&queue->tenant->lock);
+    if (command->host_slot == STAGING_SLOT)
+        host = (struct pinned){.start = queue->memory->staging, .size = STAGING_BYTES};
+    else if (command->host_slot < LIMIT_HOST_BUFFERS && queue->tenant->hosts[command->host_slot])
+        host = *queue->tenant->hosts[command->host_slot];
+    pthread_mutex_unlock(&queue->tenant->lock);
+    if (command->host_offset < host.size && command->bytes <= host.size - command->host_offset)
+        return host.start + command->host_offset;
+    COMPLAIN(problem, FAILURE_INVALID, "a copy names bytes outside this client's host buffers");
+    return NULL;
+}
+
+static bool copy_with_host(struct queue *queue, const struct memory_command *command,
+                           struct problem *problem) {
+    char *host = find_host_bytes(queue, command, problem);
+    if (!host)
+        return false;
+    int result =
+        command->header.type == COMMAND_UPLOAD
+            ? cuda.cuMemcpyHtoDAsync_v2(command->address, host, command->bytes, queue->stream)
+            : cuda.cuMemcpyDtoHAsync_v2(host, command->address, command->bytes, queue->stream);
+    return driver_did(result, "copy", problem);
+}
+
+static bool fill(struct queue *queue, const struct memory_command *command,
+                 struct problem *problem) {
+    uint64_t address = command->address, pattern = command->pattern, unit = command->pattern_size;
+    if ((unit != 1 && unit != 2 && unit != 4) || command->bytes % unit != 0 || address % unit != 0)
+        return refuse_malformed(problem);
+    size_t count = command->bytes / unit;
+    int result = unit == 1 ? cuda.cuMemsetD8Async(address, (uint8_t)pattern, count, queue->stream)
+                 : unit == 2
+                     ? cuda.cuMemsetD16Async(address, (uint16_t)pattern, count, queue->stream)
+                     : cuda.cuMemsetD32Async(address, (uint32_t)pattern, count, queue->stream);
+    return driver_did(result, "fill", problem);
+}
+
+static bool move_memory(struct queue *queue, const struct memory_command *command,
+                        struct problem *problem) {
+    if (command->header.size != sizeof *command)
+        return refuse_malformed(problem);
+    if (!check_range(queue->tenant, command->address, command->bytes, problem))
+        return false;
+    queue_note(queue, NULL, 0);
+    if (command->header.type == COMMAND_FILL)
+        return fill(queue, command, problem);
+    if (command->header.type != COMMAND_COPY)
+        return copy_with_host(queue, command, problem);
+    return check_range(queue->tenant, command->source, command->bytes, problem) &&
+           driver_did(cuda.cuMemcpyDtoDAsync_v2(command->address, command->source, command->bytes,
+                                                queue->stream),
+                      "copy", problem);
+}
+
+static bool record_time(struct queue *queue, bool stops, struct problem *problem) {
+    if (stops && !queue->is_timing)
+        return REFUSE(problem, FAILURE_INVALID,
+                      "the queue's timer is not running; it was not started, or its executor was "
+                      "replaced since");
+    queue->is_timing = !stops;
+    queue->owes_time = queue->must_drain = stops;
+    queue_note(queue, NULL, 0);
+    return driver_did(cuda.cuEventRecord(queue->timer_events[stops], queue->stream),
+                      "time the queue", problem);
+}
+
+bool command_perform(struct queue *queue, struct problem *problem) {
+    const struct command_header *header = (const void *)queue->command;
+    if (header->flags & ~COMMAND_IS_COOPERATIVE)
+        return refuse_malformed(problem);
+    switch (header->type) {
+    case COMMAND_LAUNCH:
+        return launch_kernel(queue, (const void *)header, problem);
+    case COMMAND_UPLOAD:
+    case COMMAND_DOWNLOAD:
+    case COMMAND_COPY:
+    case COMMAND_FILL:
+        return move_memory(queue, (const void *)header, problem);
+    case COMMAND_MARK:
+        queue_mark(queue);
+        queue->must_drain = queue->owes_text;
+        return true;
+    case COMMAND_START_TIMER:
+    case COMMAND_STOP_TIMER:
+        return record_time(queue, header->type == COMMAND_STOP_TIMER, problem);
+    default:
+        return refuse_malformed(problem);
+    }
+}

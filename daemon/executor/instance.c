@@ -1,0 +1,154 @@
+#include "daemon/executor/instance.h"
+
+#include "daemon/executor/charges.h"
+#include "daemon/executor/driver.h"
+
+enum {
+    FUNCTION_MOST_THREADS = 0,
+    FUNCTION_STATIC_SHARED_BYTES = 1,
+    FUNCTION_LOCAL_BYTES = 3,
+    FUNCTION_MOST_DYNAMIC_SHARED_BYTES = 8,
+    FUNCTION_ALLOWS_LARGE_CLUSTERS = 14,
+    FIRST_ARCH_WITH_CLUSTERS = 90,
+    LIMIT_STACK_BYTES = 0,
+    JIT_ERROR_LOG = 5,
+    JIT_ERROR_LOG_SIZE = 6,
+};
+
+/* Does nothing with a null argument. */
+static const char primer_ptx[] =
+    ".version 7.0\n.target sm_52\n.address_size 64\n"
+    ".extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);\n"
+    ".extern .func (.param .b64 block) malloc(.param .b64 size);\n"
+    ".visible .entry primer(.param .u64 given) {\n"
+    "  .reg .b64 %pointer, %block; .reg .pred %is_null;\n"
+    "  .param .b64 first; .param .b64 second; .param .b64 block; .param .b32 count;\n"
+    "  ld.param.u64 %pointer, [given]; setp.eq.u64 %is_null, %pointer, 0; @%is_null ret;\n"
+    "  st.param.b64 [first], %pointer; call.uni (block), malloc, (first);\n"
+    "  ld.param.b64 %block, [block]; st.param.b64 [first], %pointer;\n"
+    "  st.param.b64 [second], %block; call.uni (count), vprintf, (first, second);\n"
+    "  ret;\n"
+    "}\n";
+
+/* The first launch that can print or allocate waits for all running kernels. So it is made now. */
+static void prime_device_library(void) {
+    static void *module;
+    void *function = NULL;
+    uint64_t null = 0;
+    if (module || cuda.cuModuleLoadDataEx(&module, primer_ptx, 0, NULL, NULL) != 0 ||
+        cuda.cuModuleGetFunction(&function, module, "primer") != 0)
+        return;
+    struct launch_shape shape = {{1, 1, 1}, {1, 1, 1}, .stream = cuda.own_stream};
+    driver_launch(&shape, function, &null, sizeof null);
+    cuda.cuStreamSynchronize(cuda.own_stream);
+}
+
+/* So does one that needs larger stacks. If there is no room for them, its launch will say so. */
+static void grow_stacks(size_t bytes) {
+    size_t present = 0;
+    if (cuda.cuCtxGetLimit(&present, LIMIT_STACK_BYTES) == 0 && bytes > present)
+        cuda.cuCtxSetLimit(LIMIT_STACK_BYTES, bytes);
+}
+
+static int attribute_of(const struct kernel *kernel, int which) {
+    int value = 0;
+    cuda.cuFuncGetAttribute(&value, which, kernel->function);
+    return value;
+}
+
+/* The table is the client's word, so it counts only where the driver cannot be asked. */
+static size_t find_args_size(void *function, struct span params) {
+    size_t offset = 0, size = 0, end = 0;
+    if (cuda.cuFuncGetParamInfo) {
+        for (size_t i = 0; cuda.cuFuncGetParamInfo(function, i, &offset, &size) == 0; i++)
+            end = offset + size;
+        return end;
+    }
+    for (struct param_record param; wire_list_next_message(&params, &param_schema, &param);)
+        end = param.offset + param.size;
+    return end;
+}
+
+static bool add_kernel(struct instance *instance, const struct kernel_record *record,
+                       struct problem *problem) {
+    struct kernel *kernel = &instance->kernels[instance->kernel_count++];
+    *kernel = (struct kernel){.instance = instance, .name = record->name.data};
+    if (!driver_did(
+            cuda.cuModuleGetFunction(&kernel->function, instance->module, record->symbol.data),
+            "find a kernel that the module's table lists", problem))
+        return false;
+    int most_shared = cuda.most_shared_bytes - attribute_of(kernel, FUNCTION_STATIC_SHARED_BYTES);
+    cuda.cuFuncSetAttribute(kernel->function, FUNCTION_MOST_DYNAMIC_SHARED_BYTES, most_shared);
+    if (cuda.arch >= FIRST_ARCH_WITH_CLUSTERS)
+        cuda.cuFuncSetAttribute(kernel->function, FUNCTION_ALLOWS_LARGE_CLUSTERS, 1);
+    grow_stacks((size_t)attribute_of(kernel, FUNCTION_LOCAL_BYTES));
+    kernel->args_size = find_args_size(kernel->function, record->params);
+    kernel->bounds =
+        (struct bounds_record){(uint64_t)attribute_of(kernel, FUNCTION_MOST_THREADS),
+                               (uint64_t)attribute_of(kernel, FUNCTION_MOST_DYNAMIC_SHARED_BYTES)};
+    wire_list_add_message(&instance->bounds, &bounds_schema, &kernel->bounds);
+    return true;
+}
+
+static bool load_image(struct span image, void **module, struct problem *problem) {
+    char log[SENTENCE_BYTES / 2] = "";
+    int options[] = {JIT_ERROR_LOG, JIT_ERROR_LOG_SIZE};
+    void *values[] = {log, (void *)(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr)
+    int result = cuda.cuModuleLoadDataEx(module, image.data, COUNT_OF(options), options, values);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+        return REFUSE(problem, FAILURE_DRIVER,
+                      "the module is for another arch, and the GPU is sm_%d; request that arch",
+                      cuda.arch);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return REFUSE(problem, FAILURE_DRIVER,
+                      "the module is PTX from a newer CUDA than the driver knows; compile a cubin, "
+                      "with the arch sm_%d, or upgrade the driver",
+                      cuda.arch);
+    if (driver_did(result, "load the module", problem))
+        return true;
+    size_t length = strlen(problem->text);
+    struct span rest = span_text(log), first_line = span_cut(&rest, '\n');
+    if (first_line.size > 0)
+        snprintf(problem->text + length, SENTENCE_BYTES - length, ": %.*s",
+                 SPAN_FORMAT(first_line));
+    return false;
+}
+
+struct instance *instance_load(const struct load_message *load, struct problem *problem) {
+    void *module = NULL;
+    if (!load_image(load->image, &module, problem))
+        return NULL;
+    struct instance *instance =
+        must_alloc(sizeof *instance + wire_list_count(load->kernels) * sizeof(struct kernel));
+    *instance = (struct instance){.is_shared = load->is_shared != 0,
+                                  .prints = span_contains(load->image, "vprintf"),
+                                  .asserts = span_contains(load->image, "__assertfail"),
+                                  .bytes = load_bytes(load),
+                                  .module = module};
+    gauge->modules++;
+    gauge->module_loads++;
+    if (instance->is_shared)
+        buffer_append(&instance->image, load->image);
+    buffer_append(&instance->table, load->kernels);
+    struct kernel_record record;
+    for (struct span rest = must_span(&instance->table);
+         wire_list_next_message(&rest, &kernel_schema, &record);) {
+        if (!add_kernel(instance, &record, problem)) {
+            instance_unload(instance);
+            return NULL;
+        }
+    }
+    if (instance->prints || instance->asserts || span_contains(load->image, "malloc"))
+        prime_device_library();
+    return instance;
+}
+
+void instance_unload(void *thing) {
+    struct instance *instance = thing;
+    cuda.cuModuleUnload(instance->module);
+    gauge->modules--;
+    buffer_free(&instance->image);
+    buffer_free(&instance->table);
+    buffer_free(&instance->bounds);
+    free(instance);
+}

@@ -1,0 +1,209 @@
+/*
+ * The thread never waits inside the driver, so it notices new commands, finished ones and its own
+ * end alike. It polls while news is likely, naps for longer as a kernel goes on, and with nothing
+ * to do sleeps until the client rings.
+ */
+#include "daemon/executor/queue.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/executor/charges.h"
+#include "daemon/executor/commands.h"
+#include "daemon/executor/driver.h"
+#include "daemon/executor/ending.h"
+#include "daemon/executor/gate.h"
+#include "daemon/executor/output.h"
+#include "daemon/executor/watchdog.h"
+
+enum {
+    COMMANDS_PER_MARKER = 64,
+    IDLE_SPIN_US = 200,
+    WORK_SPIN_US = 1000,
+    HEALTH_CHECK_AFTER_US = 100,
+    NAP_FRACTION = 64, /* of the wait so far */
+    LONGEST_NAP_US = 2000,
+    JOIN_RETRY_NS = 100 * 1000 * 1000,
+};
+
+/* With no marker, nobody would ever learn that the work is done. */
+void queue_mark(struct queue *queue) {
+    struct backlog *backlog = &queue->backlog;
+    if (backlog->marked == backlog->added)
+        return;
+    backlog->marked = backlog->added;
+    int result =
+        cuda.cuStreamWriteValue32_v2(queue->stream, queue->progress_address, backlog->marked, 0);
+    if (result != 0)
+        end_for_fault(result);
+}
+
+void queue_note(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms) {
+    struct backlog *backlog = &queue->backlog;
+    backlog_add(backlog, (struct issued){queue->consumed, kernel, deadline_ms, 0});
+    if (deadline_ms > 0)
+        watchdog_wake();
+}
+
+static void publish(struct queue *queue, uint64_t position) {
+    if (queue->launches > 0)
+        gauge->launches += queue->launches;
+    queue->launches = 0;
+    ring_finish(queue->memory, position);
+}
+
+static void settle_debts(struct queue *queue) {
+    float milliseconds = 0;
+    /* Only a synchronizing call has the driver write out what kernels printed. */
+    int result = cuda.cuStreamSynchronize(queue->stream);
+    if (result != 0)
+        end_for_fault(result);
+    if (queue->owes_time) {
+        cuda.cuEventElapsedTime(&milliseconds, queue->timer_events[0], queue->timer_events[1]);
+        queue->memory->timed_ns = (uint64_t)((double)milliseconds * 1e6);
+    }
+    if (queue->owes_text) {
+        output_deliver();
+        queue->tenant->printing_queues--;
+    }
+    queue->owes_text = queue->owes_time = false;
+}
+
+static void end_work(struct queue *queue) {
+    if (queue->owes_text || queue->owes_time)
+        settle_debts(queue);
+    publish(queue, queue->consumed);
+    queue->must_drain = false;
+    queue->is_at_work = false;
+    gate_end_work();
+}
+
+static bool retire_finished(struct queue *queue) {
+    uint64_t end = backlog_retire(&queue->backlog);
+    if (end != 0 && backlog_size(&queue->backlog) == 0)
+        end_work(queue);
+    else if (end != 0 && !queue->owes_text && !queue->owes_time)
+        publish(queue, end);
+    return end != 0;
+}
+
+static bool may_begin(struct queue *queue) {
+    if (queue->is_stopping)
+        return false;
+    if (queue->is_at_work)
+        return !queue->must_drain && !gate_is_wanted() &&
+               backlog_size(&queue->backlog) < BACKLOG_CAPACITY;
+    if (!gate_begin_work())
+        return false;
+    queue->is_at_work = true;
+    return true;
+}
+
+/* False if the ring does not hold a whole command, so that the next one cannot be found either. */
+static bool copy_command(struct queue *queue, uint64_t waiting) {
+    struct command_header header;
+    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, &header, sizeof header);
+    if (waiting > RING_BYTES || header.size > waiting || header.size < sizeof header ||
+        header.size > MOST_COMMAND_BYTES || header.size % sizeof(uint64_t) != 0)
+        return false;
+    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, queue->command, header.size);
+    memcpy(queue->command, &header, sizeof header);
+    queue->consumed += header.size;
+    return true;
+}
+
+static void report_refusal(struct queue_memory *memory, const struct problem *problem) {
+    if (memory->refusal != 0)
+        return;
+    memcpy(memory->refusal_text, problem->text, strlen(problem->text) + 1);
+    memory->refusal = problem->code;
+}
+
+static void expel(struct queue *queue) {
+    mailbox_close(queue->tenant->mailbox, MAILBOX_FAILED,
+                  "this process overwrote a queue's shared memory, so the executor dropped it");
+    queue->is_stopping = true;
+    shutdown(queue->tenant->channel.socket, SHUT_RD);
+    ring_wake_client(queue->memory);
+}
+
+static bool begin_command(struct queue *queue) {
+    struct backlog *backlog = &queue->backlog;
+    struct problem problem;
+    uint64_t waiting = queue->memory->submitted - queue->consumed;
+    if (waiting == 0 || !may_begin(queue))
+        return false;
+    if (!copy_command(queue, waiting))
+        expel(queue);
+    else if (!command_perform(queue, &problem))
+        report_refusal(queue->memory, &problem);
+    if (backlog_size(backlog) == 0)
+        end_work(queue);
+    else
+        backlog_extend(backlog, queue->consumed);
+    if (backlog->added - backlog->marked >= COMMANDS_PER_MARKER)
+        queue_mark(queue);
+    return true;
+}
+
+static void wait_a_little(struct queue *queue, uint64_t waited_us) {
+    bool has_commands = queue->memory->submitted != queue->consumed;
+    uint64_t nap_us = waited_us / NAP_FRACTION;
+    nap_us = nap_us < LONGEST_NAP_US ? nap_us : LONGEST_NAP_US;
+    if (queue->is_at_work && waited_us >= HEALTH_CHECK_AFTER_US) {
+        int result = cuda.cuStreamQuery(queue->stream);
+        if (result != 0 && result != CUDA_ERROR_NOT_READY)
+            end_for_fault(result);
+        if (result == 0)
+            *queue->backlog.progress = queue->backlog.marked;
+        if (result == 0 || waited_us < WORK_SPIN_US) {
+            spin_once(waited_us);
+            return;
+        }
+    }
+    if (waited_us < IDLE_SPIN_US)
+        spin_once(waited_us);
+    else if (has_commands)
+        usleep((useconds_t)nap_us);
+    else
+        ring_await_submit(queue->memory, queue->consumed, queue->is_at_work ? nap_us : 0);
+}
+
+static void run(void *thing) {
+    struct queue *queue = thing;
+    for (uint64_t quiet_since = 0; queue->is_at_work || !queue->is_stopping;) {
+        bool has_retired = retire_finished(queue);
+        if (begin_command(queue) || has_retired) {
+            quiet_since = 0;
+            continue;
+        }
+        /* A full backlog has markers enough, and more would only cost the GPU time. */
+        if (backlog_size(&queue->backlog) < BACKLOG_CAPACITY)
+            queue_mark(queue);
+        uint64_t now = monotonic_us();
+        quiet_since = quiet_since ? quiet_since : now;
+        wait_a_little(queue, now - quiet_since);
+    }
+}
+
+bool queue_start(struct queue *queue, struct tenant *tenant, uint64_t position,
+                 struct problem *problem) {
+    queue->tenant = tenant;
+    queue->consumed = queue->memory->submitted = queue->memory->finished = position;
+    return driver_thread_start(&queue->thread, run, queue, problem);
+}
+
+void queue_stop(struct queue *queue) {
+    queue->is_stopping = true;
+    ring_wake_executor(queue->memory);
+}
+
+/* The thread may have been about to sleep, and the client can undo a wake-up, so it is repeated. */
+void queue_join(struct queue *queue) {
+    struct timespec until;
+    do {
+        queue_stop(queue);
+        uint64_t until_ns = clock_us(CLOCK_REALTIME) * 1000 + JOIN_RETRY_NS;
+        until = (struct timespec){(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
+    } while (pthread_timedjoin_np(queue->thread, NULL, &until) != 0);
+}

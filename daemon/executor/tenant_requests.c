@@ -1,0 +1,261 @@
+/* The requests of proto/launch.h. Only the tenant's own thread changes what it holds. */
+#include <inttypes.h>
+
+#include "daemon/executor/charges.h"
+#include "daemon/executor/driver.h"
+#include "daemon/executor/instances.h"
+#include "daemon/executor/queue.h"
+#include "daemon/executor/slabs.h"
+
+struct request {
+    struct tenant *tenant;
+    struct resource_message message;
+    int fd;
+    struct reply *reply;
+    struct problem *problem;
+};
+
+static bool say_hello(const struct request *request) {
+    request->reply->message.size = slab_unit();
+    request->reply->fd = fd_take(&request->tenant->mailbox_fd);
+    return true;
+}
+
+static void set_queue(struct tenant *tenant, size_t slot, struct queue *queue) {
+    registry_lock();
+    tenant->queues[slot] = queue;
+    registry_unlock();
+}
+
+static void drop_queue(struct tenant *tenant, size_t slot) {
+    struct queue *queue = tenant->queues[slot];
+    if (!queue)
+        return;
+    queue_join(queue);
+    set_queue(tenant, slot, NULL);
+    refund(tenant->seat, CHARGE_PINNED, sizeof(struct queue_memory));
+    queue_free(queue);
+}
+
+static bool close_queue(const struct request *request) {
+    drop_queue(request->tenant, request->message.slot);
+    return true;
+}
+
+static bool open_queue(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    close_queue(request);
+    if (request->message.position % sizeof(uint64_t) != 0 || request->message.position > INT64_MAX)
+        return REFUSE(request->problem, FAILURE_INVALID, "a queue cannot start at that position");
+    if (!charge(tenant->seat, CHARGE_PINNED, sizeof(struct queue_memory), request->problem))
+        return false;
+    struct queue *queue = queue_take(request->problem);
+    if (queue && queue_start(queue, tenant, request->message.position, request->problem)) {
+        set_queue(tenant, request->message.slot, queue);
+        request->reply->fd = fd_take(&queue->memory_fd);
+        return true;
+    }
+    refund(tenant->seat, CHARGE_PINNED, sizeof(struct queue_memory));
+    queue_free(queue);
+    return false;
+}
+
+static void add_range(struct tenant *tenant, struct ranges *ranges, struct range range) {
+    pthread_mutex_lock(&tenant->lock);
+    if (!ranges_add(ranges, range))
+        out_of_memory();
+    pthread_mutex_unlock(&tenant->lock);
+}
+
+static bool may_add_slab(const struct request *request) {
+    uint64_t size = request->message.size;
+    if (size == 0 || size % slab_unit() != 0)
+        return REFUSE(request->problem, FAILURE_INVALID,
+                      "a slab's size must be a multiple of %" PRIu64, slab_unit());
+    return ranges_count(&request->tenant->slabs) < LIMIT_SLABS ||
+           REFUSE(request->problem, FAILURE_LIMIT,
+                  "this client's GPU memory passes the limit of %d slabs; free some buffers",
+                  LIMIT_SLABS);
+}
+
+static bool create_slab(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    struct range slab = {.size = request->message.size};
+    if (!may_add_slab(request) || !charge(tenant->seat, CHARGE_GPU, slab.size, request->problem))
+        return false;
+    if (!slab_create(slab.size, &slab.start, &request->reply->fd, request->problem)) {
+        refund(tenant->seat, CHARGE_GPU, slab.size);
+        return false;
+    }
+    add_range(tenant, &tenant->slabs, slab);
+    request->reply->message.address = slab.start;
+    return true;
+}
+
+static bool import_slab(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    struct range slab = {request->message.address, request->message.size, NULL};
+    if (!may_add_slab(request) ||
+        !slab_import(request->fd, slab.start, slab.size, request->problem))
+        return false;
+    charge_anyway(tenant->seat, CHARGE_GPU, slab.size);
+    add_range(tenant, &tenant->slabs, slab);
+    return true;
+}
+
+static struct range drop_slab(struct tenant *tenant, struct range *held) {
+    struct range slab = *held;
+    pthread_mutex_lock(&tenant->lock);
+    ranges_remove(&tenant->slabs, held);
+    pthread_mutex_unlock(&tenant->lock);
+    slab_free(slab.start, slab.size);
+    return slab;
+}
+
+static bool free_slab(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    struct range *held = ranges_holding(&tenant->slabs, request->message.address, 1);
+    if (!held)
+        return REFUSE(request->problem, FAILURE_INVALID, "this client has no slab at 0x%" PRIx64,
+                      request->message.address);
+    refund(tenant->seat, CHARGE_GPU, drop_slab(tenant, held).size);
+    return true;
+}
+
+static void set_host(struct tenant *tenant, size_t slot, struct pinned *host) {
+    struct pinned *earlier = tenant->hosts[slot];
+    pthread_mutex_lock(&tenant->lock);
+    tenant->hosts[slot] = host;
+    pthread_mutex_unlock(&tenant->lock);
+    if (earlier)
+        refund(tenant->seat, CHARGE_PINNED, earlier->size);
+    pinned_release(earlier);
+}
+
+static bool remove_host(const struct request *request) {
+    set_host(request->tenant, request->message.slot, NULL);
+    return true;
+}
+
+static bool add_host(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    if (!charge(tenant->seat, CHARGE_PINNED, request->message.size, request->problem))
+        return false;
+    struct pinned *host = pinned_new(request->fd, request->message.size, request->problem);
+    if (host)
+        set_host(tenant, request->message.slot, host);
+    else
+        refund(tenant->seat, CHARGE_PINNED, request->message.size);
+    return host != NULL;
+}
+
+/* A shared instance has one copy on the GPU however many use it, but each answers for all of it. */
+static void set_instance(struct tenant *tenant, size_t slot, struct instance *instance) {
+    struct instance *earlier = tenant->instances[slot];
+    pthread_mutex_lock(&tenant->lock);
+    tenant->instances[slot] = instance;
+    for (size_t i = earlier ? ranges_count(&tenant->variables) : 0; i-- > 0;) {
+        if (ranges_at(&tenant->variables, i)->owner == earlier)
+            ranges_remove(&tenant->variables, ranges_at(&tenant->variables, i));
+    }
+    pthread_mutex_unlock(&tenant->lock);
+    tenant->own_instances += instance && !instance->is_shared;
+    if (!earlier)
+        return;
+    tenant->own_instances -= !earlier->is_shared;
+    refund(tenant->seat, CHARGE_GPU, earlier->bytes);
+    instances_put_back(earlier);
+}
+
+static bool unload_module(const struct request *request) {
+    set_instance(request->tenant, request->message.slot, NULL);
+    return true;
+}
+
+static bool load_module(struct tenant *tenant, struct span payload, struct reply *reply,
+                        struct problem *problem) {
+    struct load_message load;
+    if (wire_decode(payload, &load_schema, &load) < 0 || load.slot >= LIMIT_LOADED_MODULES)
+        return REFUSE(problem, FAILURE_PROTOCOL, "the request to load a module is malformed");
+    if (!charge(tenant->seat, CHARGE_GPU, load_bytes(&load), problem))
+        return false;
+    struct instance *instance = instances_take(&load, problem);
+    if (instance) {
+        charge_anyway(tenant->seat, CHARGE_GPU, instance->bytes);
+        set_instance(tenant, load.slot, instance);
+        reply->message.bounds = must_span(&instance->bounds);
+    }
+    refund(tenant->seat, CHARGE_GPU, load_bytes(&load));
+    return instance != NULL;
+}
+
+static bool find_global(const struct request *request) {
+    struct tenant *tenant = request->tenant;
+    struct instance *instance = tenant->instances[request->message.slot];
+    struct range variable = {.owner = instance};
+    if (!instance || instance->is_shared)
+        return REFUSE(request->problem, FAILURE_INVALID,
+                      "a client reaches only the variables of an instance of its own");
+    if (!driver_did(cuda.cuModuleGetGlobal_v2(&variable.start, &variable.size, instance->module,
+                                              request->message.symbol.data),
+                    "find the variable", request->problem))
+        return false;
+    if (variable.size > 0 && !ranges_holding(&tenant->variables, variable.start, 1))
+        add_range(tenant, &tenant->variables, variable);
+    request->reply->message.address = variable.start;
+    request->reply->message.size = variable.size;
+    return true;
+}
+
+bool tenant_handle(struct tenant *tenant, const struct frame *frame, struct reply *reply,
+                   struct problem *problem) {
+    static const struct {
+        enum launch_message_type type;
+        unsigned slots;
+        bool (*handle)(const struct request *);
+    } handlers[] = {
+        {LAUNCH_HELLO, 1, say_hello},
+        {LAUNCH_OPEN_QUEUE, LIMIT_QUEUES, open_queue},
+        {LAUNCH_CLOSE_QUEUE, LIMIT_QUEUES, close_queue},
+        {LAUNCH_CREATE_SLAB, 1, create_slab},
+        {LAUNCH_IMPORT_SLAB, 1, import_slab},
+        {LAUNCH_FREE_SLAB, 1, free_slab},
+        {LAUNCH_ADD_HOST, LIMIT_HOST_BUFFERS, add_host},
+        {LAUNCH_REMOVE_HOST, LIMIT_HOST_BUFFERS, remove_host},
+        {LAUNCH_UNLOAD, LIMIT_LOADED_MODULES, unload_module},
+        {LAUNCH_FIND_GLOBAL, LIMIT_LOADED_MODULES, find_global},
+    };
+    if (frame->type == LAUNCH_LOAD)
+        return load_module(tenant, frame->payload, reply, problem);
+    struct request request = {
+        .tenant = tenant, .fd = frame->fd, .reply = reply, .problem = problem};
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        if (handlers[i].type != frame->type)
+            continue;
+        if (wire_decode(frame->payload, &resource_schema, &request.message) < 0 ||
+            request.message.slot >= handlers[i].slots)
+            return REFUSE(problem, FAILURE_PROTOCOL, "a request to the executor is malformed");
+        return handlers[i].handle(&request);
+    }
+    return REFUSE(problem, FAILURE_PROTOCOL,
+                  "this executor (%s) does not know request type %u; upgrade or restart kcached",
+                  KCACHE_RELEASE, frame->type);
+}
+
+void tenant_release_all(struct tenant *tenant) {
+    for (size_t slot = 0; slot < LIMIT_QUEUES; slot++) {
+        if (tenant->queues[slot])
+            queue_stop(tenant->queues[slot]);
+    }
+    for (size_t slot = 0; slot < LIMIT_QUEUES; slot++)
+        drop_queue(tenant, slot);
+    /* Slabs stay charged: the client may live on, with their descriptors. The daemon knows. */
+    while (ranges_count(&tenant->slabs) > 0)
+        drop_slab(tenant, ranges_at(&tenant->slabs, 0));
+    for (size_t slot = 0; slot < LIMIT_HOST_BUFFERS; slot++)
+        set_host(tenant, slot, NULL);
+    for (size_t slot = 0; slot < LIMIT_LOADED_MODULES; slot++)
+        set_instance(tenant, slot, NULL);
+    ranges_free(&tenant->slabs);
+    ranges_free(&tenant->variables);
+}

@@ -1,0 +1,29 @@
+#include "daemon/server/json.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "proto/text.h"
+
+cJSON *json_of_text(const char *text) {
+    SCOPED_BUFFER(quoted);
+    if (!text)
+        return cJSON_CreateNull();
+    text_append_json(&quoted, span_text(text));
+    return cJSON_CreateRaw(buffer_text(&quoted));
+}
+
+void add_text(cJSON *object, const char *name, const char *text) {
+    cJSON_AddItemToObject(object, name, json_of_text(text));
+}
+
+void add_count(cJSON *object, const char *name, uint64_t count) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%" PRIu64, count);
+    cJSON_AddRawToObject(object, name, digits);
+}
+
+void add_seconds(cJSON *object, const char *name, uint64_t microseconds) {
+    uint64_t milliseconds = microseconds / 1000;
+    cJSON_AddNumberToObject(object, name, (double)milliseconds / 1000);
+}

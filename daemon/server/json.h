@@ -1,0 +1,12 @@
+/* Values for the status report. cJSON passes invalid UTF-8 through and rounds large numbers. */
+#pragma once
+
+#include <cJSON.h>
+#include <stdint.h>
+
+/* NULL gives null. */
+cJSON *json_of_text(const char *text);
+
+void add_text(cJSON *object, const char *name, const char *text);
+void add_count(cJSON *object, const char *name, uint64_t count);
+void add_seconds(cJSON *object, const char *name, uint64_t microseconds);

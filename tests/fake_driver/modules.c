@@ -1,0 +1,203 @@
+/* Modules have the variables of their cubin, with its initial values. PTX has none. */
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fake.h"
+
+enum { MOST_ARGUMENT_BYTES = 4096, SHARED_WITHOUT_OPT_IN = 48 << 10, LARGEST_CLUSTER = 16 };
+
+struct variable {
+    struct variable *next;
+    char *symbol;
+    size_t size;
+    _Alignas(16) char bytes[];
+};
+
+struct function {
+    struct function *next;
+    struct module *module;
+    const struct fake_kernel *kernel;
+    int most_dynamic_shared;
+};
+
+struct module {
+    struct variable *variables;
+    struct function *functions;
+};
+
+static void add_variables(struct module *module, const char *cubin, const Elf64_Shdr *sections,
+                          const Elf64_Shdr *table) {
+    const Elf64_Sym *symbols = (const void *)(cubin + table->sh_offset);
+    for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++) {
+        const Elf64_Sym *symbol = &symbols[i];
+        if (ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
+            continue;
+        const Elf64_Shdr *home = &sections[symbol->st_shndx];
+        struct variable *variable = calloc(1, sizeof *variable + symbol->st_size);
+        if (!variable)
+            abort();
+        *variable = (struct variable){
+            module->variables, strdup(cubin + sections[table->sh_link].sh_offset + symbol->st_name),
+            symbol->st_size};
+        if (home->sh_type != SHT_NOBITS)
+            memcpy(variable->bytes, cubin + home->sh_offset + symbol->st_value, symbol->st_size);
+        module->variables = variable;
+    }
+}
+
+int cuModuleLoadDataEx(void **out, const void *image, unsigned count, int *options, void **values) {
+    (void)count;
+    (void)options;
+    (void)values;
+    const Elf64_Ehdr *header = image;
+    bool is_cubin = strncmp(image, ELFMAG, SELFMAG) == 0;
+    context_drain();
+    if (!is_cubin && !strstr(image, ".version"))
+        return INVALID_IMAGE;
+    unsigned flags =
+        !is_cubin ? 0 : header->e_flags >> (header->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0);
+    if (is_cubin && (flags & 0xff) != 80 + 10 * (unsigned)fake_device)
+        return NO_BINARY_FOR_GPU;
+    struct module *module = *out = calloc(1, sizeof *module);
+    for (size_t i = 0; module && is_cubin && i < header->e_shnum; i++) {
+        const Elf64_Shdr *sections = (const void *)((const char *)image + header->e_shoff);
+        if (sections[i].sh_type == SHT_SYMTAB)
+            add_variables(module, image, sections, &sections[i]);
+    }
+    return module ? context_error() : OUT_OF_MEMORY;
+}
+
+int cuModuleUnload(void *thing) {
+    struct module *module = thing;
+    context_drain();
+    for (struct variable *variable = module->variables, *next; variable; variable = next) {
+        next = variable->next;
+        free(variable->symbol);
+        free(variable);
+    }
+    for (struct function *function = module->functions, *next; function; function = next) {
+        next = function->next;
+        free(function);
+    }
+    free(module);
+    return 0;
+}
+
+void *module_variable(const struct module *module, const char *symbol, size_t *size) {
+    for (struct variable *variable = module->variables; variable; variable = variable->next) {
+        if (strcmp(variable->symbol, symbol) == 0) {
+            *size = variable->size;
+            return variable->bytes;
+        }
+    }
+    return NULL;
+}
+
+int cuModuleGetGlobal_v2(uint64_t *address, size_t *size, void *module, const char *symbol) {
+    *address = (uintptr_t)module_variable(module, symbol, size);
+    return *address ? 0 : NOT_FOUND;
+}
+
+int cuModuleGetFunction(void **out, void *thing, const char *symbol) {
+    struct module *module = thing;
+    const struct fake_kernel *kernel = fake_kernel_named(symbol);
+    struct function *function = kernel ? malloc(sizeof *function) : NULL;
+    if (!function)
+        return NOT_FOUND;
+    *function = (struct function){module->functions, module, kernel,
+                                  SHARED_WITHOUT_OPT_IN - kernel->static_shared_bytes};
+    *out = module->functions = function;
+    return 0;
+}
+
+enum { MOST_THREADS = 0, STATIC_SHARED = 1, MOST_DYNAMIC_SHARED = 8 };
+
+int cuFuncGetAttribute(int *value, int attribute, void *thing) {
+    const struct function *function = thing;
+    *value = attribute == MOST_THREADS          ? 1024
+             : attribute == STATIC_SHARED       ? function->kernel->static_shared_bytes
+             : attribute == MOST_DYNAMIC_SHARED ? function->most_dynamic_shared
+                                                : 0;
+    return 0;
+}
+
+int cuFuncSetAttribute(void *thing, int attribute, int value) {
+    struct function *function = thing;
+    if (attribute != MOST_DYNAMIC_SHARED)
+        return 0;
+    if (value + function->kernel->static_shared_bytes > MOST_SHARED_BYTES)
+        return INVALID_VALUE;
+    function->most_dynamic_shared = value;
+    return 0;
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads,
+                                                size_t shared_bytes) {
+    (void)function;
+    (void)threads;
+    (void)shared_bytes;
+    *blocks = BLOCKS_PER_MULTIPROCESSOR;
+    return 0;
+}
+
+struct config {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    const struct {
+        int id;
+        _Alignas(8) unsigned value[16];
+    } * attributes;
+    unsigned attribute_count;
+};
+
+struct queued_launch {
+    const struct fake_kernel *kernel;
+    struct launch launch;
+    _Alignas(16) char args[MOST_ARGUMENT_BYTES];
+};
+
+static int run_kernel(void *data) {
+    struct queued_launch *queued = data;
+    queued->launch.args = queued->args;
+    return queued->kernel->run(&queued->launch);
+}
+
+static int apply_attributes(const struct config *config, struct launch *launch) {
+    enum { COOPERATIVE = 2, CLUSTER = 4 };
+    double blocks = (double)config->grid[0] * config->grid[1] * config->grid[2];
+    for (size_t i = 0; i < config->attribute_count; i++) {
+        const unsigned *value = config->attributes[i].value;
+        if (config->attributes[i].id == COOPERATIVE &&
+            blocks > MULTIPROCESSORS * BLOCKS_PER_MULTIPROCESSOR)
+            return COOPERATIVE_LAUNCH_TOO_LARGE;
+        if (config->attributes[i].id == CLUSTER)
+            launch->cluster_blocks = value[0] * value[1] * value[2];
+    }
+    return launch->cluster_blocks > (fake_device ? LARGEST_CLUSTER : 1) ? INVALID_CLUSTER_SIZE : 0;
+}
+
+int cuLaunchKernelEx(const struct config *config, void *thing, void **params, void **packed) {
+    const struct function *function = thing;
+    struct queued_launch queued;
+    size_t size = packed ? *(size_t *)packed[3] : 0;
+    if (params || size > sizeof queued.args ||
+        config->shared_bytes > (unsigned)function->most_dynamic_shared)
+        return INVALID_VALUE;
+    queued.kernel = function->kernel;
+    queued.launch = (struct launch){function->module, .shared_bytes = config->shared_bytes,
+                                    .cluster_blocks = 1};
+    memcpy(queued.launch.grid, config->grid, sizeof config->grid);
+    memcpy(queued.launch.block, config->block, sizeof config->block);
+    if (packed)
+        memcpy(queued.args, packed[1], size);
+    int result = apply_attributes(config, &queued.launch);
+    return result ? result
+                  : stream_add(config->stream, run_kernel, &queued,
+                               offsetof(struct queued_launch, args) + size);
+}
+
+/* libkcache binds it. No test launches in a fake context of its own. */
+int cuLaunchKernel(void) {
+    return INVALID_VALUE;
+}
