@@ -116,5 +116,5 @@ if not is_address_sanitized
         timeout: 600,
     )
     executable('bench', ['bench/bench.c', 'bench/measure.c', 'support/plain_nvrtc.c'], dependencies: support)
-    executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: support)
+    executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

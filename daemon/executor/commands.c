@@ -4,8 +4,6 @@
 
 #include "daemon/executor/driver.h"
 
-enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4, FIRST_ARCH_WITH_CLUSTERS = 90 };
-
 static uint64_t kernel_timeout_ms;
 
 void commands_limit_kernels(uint64_t milliseconds) {
@@ -26,51 +24,6 @@ static const struct kernel *find_kernel(struct tenant *tenant,
     pthread_mutex_unlock(&tenant->lock);
     return instance && launch->kernel < instance->kernel_count ? &instance->kernels[launch->kernel]
                                                                : NULL;
-}
-
-static double volume_of(const uint32_t sides[3]) {
-    return (double)sides[0] * sides[1] * sides[2];
-}
-
-static bool explain_refused_launch(int result, const struct launch_command *launch,
-                                   const struct kernel *kernel, struct problem *problem) {
-    char action[SENTENCE_BYTES / 2];
-    int resident = 0;
-    driver_check_health();
-    if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
-        cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-            &resident, kernel->function, (int)volume_of(launch->block), launch->shared_bytes);
-        return REFUSE(problem, FAILURE_INVALID,
-                      "%s is launched cooperatively with %.0f blocks; this GPU holds %d of them at "
-                      "once",
-                      kernel->name, volume_of(launch->grid), resident * cuda.multiprocessors);
-    }
-    if (launch->cluster[0] && cuda.arch < FIRST_ARCH_WITH_CLUSTERS)
-        return REFUSE(problem, FAILURE_INVALID,
-                      "%s is launched with clusters, which need sm_%d; the GPU is sm_%d",
-                      kernel->name, FIRST_ARCH_WITH_CLUSTERS, cuda.arch);
-    int length = snprintf(action, sizeof action, "launch %.800s with grid %ux%ux%u", kernel->name,
-                          launch->grid[0], launch->grid[1], launch->grid[2]);
-    if (launch->cluster[0])
-        snprintf(action + length, sizeof action - (size_t)length, " and clusters of %.0f blocks",
-                 volume_of(launch->cluster));
-    return driver_did(result, action, problem);
-}
-
-static int start_kernel(struct queue *queue, const struct launch_command *launch,
-                        const struct kernel *kernel) {
-    struct launch_attribute attributes[2];
-    struct launch_shape shape = {
-        .shared_bytes = launch->shared_bytes, .stream = queue->stream, .attributes = attributes};
-    const uint32_t *cluster = launch->cluster;
-    memcpy(shape.grid, launch->grid, sizeof shape.grid);
-    memcpy(shape.block, launch->block, sizeof shape.block);
-    if (launch->header.flags & COMMAND_IS_COOPERATIVE)
-        attributes[shape.attribute_count++] = (struct launch_attribute){ATTRIBUTE_COOPERATIVE, {1}};
-    if (cluster[0])
-        attributes[shape.attribute_count++] =
-            (struct launch_attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
-    return driver_launch(&shape, kernel->function, launch + 1, launch->args_size);
 }
 
 static bool launch_kernel(struct queue *queue, const struct launch_command *launch,
@@ -95,11 +48,10 @@ static bool launch_kernel(struct queue *queue, const struct launch_command *laun
         queue_mark(queue);
     /* First, or another thread could meet this kernel's fault and not find its name. */
     queue_note(queue, kernel, deadline_ms);
-    int result = start_kernel(queue, launch, kernel);
+    launches_add(queue, launch, kernel);
     if (deadline_ms > 0)
         queue_mark(queue);
-    queue->launches += result == 0;
-    return result == 0 || explain_refused_launch(result, launch, kernel, problem);
+    return true;
 }
 
 static bool check_range(struct tenant *tenant, uint64_t address, uint64_t bytes,
@@ -133,10 +85,11 @@ static bool copy_with_host(struct queue *queue, const struct memory_command *com
     char *host = find_host_bytes(queue, command, problem);
     if (!host)
         return false;
-    int result =
-        command->header.type == COMMAND_UPLOAD
-            ? cuda.cuMemcpyHtoDAsync_v2(command->address, host, command->bytes, queue->stream)
-            : cuda.cuMemcpyDtoHAsync_v2(host, command->address, command->bytes, queue->stream);
+    int result = command->header.type == COMMAND_UPLOAD
+                     ? cuda.cuMemcpyHtoDAsync_v2(command->address, host, command->bytes,
+                                                 queue_stream(queue)->handle)
+                     : cuda.cuMemcpyDtoHAsync_v2(host, command->address, command->bytes,
+                                                 queue_stream(queue)->handle);
     return driver_did(result, "copy", problem);
 }
 
@@ -146,10 +99,12 @@ static bool fill(struct queue *queue, const struct memory_command *command,
     if ((unit != 1 && unit != 2 && unit != 4) || command->bytes % unit != 0 || address % unit != 0)
         return refuse_malformed(problem);
     size_t count = command->bytes / unit;
-    int result = unit == 1 ? cuda.cuMemsetD8Async(address, (uint8_t)pattern, count, queue->stream)
-                 : unit == 2
-                     ? cuda.cuMemsetD16Async(address, (uint16_t)pattern, count, queue->stream)
-                     : cuda.cuMemsetD32Async(address, (uint32_t)pattern, count, queue->stream);
+    int result =
+        unit == 1
+            ? cuda.cuMemsetD8Async(address, (uint8_t)pattern, count, queue_stream(queue)->handle)
+        : unit == 2
+            ? cuda.cuMemsetD16Async(address, (uint16_t)pattern, count, queue_stream(queue)->handle)
+            : cuda.cuMemsetD32Async(address, (uint32_t)pattern, count, queue_stream(queue)->handle);
     return driver_did(result, "fill", problem);
 }
 
@@ -166,7 +121,7 @@ static bool move_memory(struct queue *queue, const struct memory_command *comman
         return copy_with_host(queue, command, problem);
     return check_range(queue->tenant, command->source, command->bytes, problem) &&
            driver_did(cuda.cuMemcpyDtoDAsync_v2(command->address, command->source, command->bytes,
-                                                queue->stream),
+                                                queue_stream(queue)->handle),
                       "copy", problem);
 }
 
@@ -178,12 +133,14 @@ static bool record_time(struct queue *queue, bool stops, struct problem *problem
     queue->is_timing = !stops;
     queue->owes_time = queue->must_drain = stops;
     queue_note(queue, NULL, 0);
-    return driver_did(cuda.cuEventRecord(queue->timer_events[stops], queue->stream),
+    return driver_did(cuda.cuEventRecord(queue->timer_events[stops], queue_stream(queue)->handle),
                       "time the queue", problem);
 }
 
 bool command_perform(struct queue *queue, struct problem *problem) {
     const struct command_header *header = (const void *)queue->command;
+    if (header->type != COMMAND_LAUNCH)
+        launches_flush(queue);
     if (header->flags & ~COMMAND_IS_COOPERATIVE)
         return refuse_malformed(problem);
     switch (header->type) {

@@ -58,8 +58,9 @@ static bool has_uuid(struct span wanted) {
 bool driver_start(unsigned gpu_index, struct span gpu_uuid, struct problem *problem) {
     /* A kernel that loads at its first launch would wait for all others, and stall every queue. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-    /* Busy streams beyond this number, 8 by default, would wait for each other. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+    char connections[8];
+    snprintf(connections, sizeof connections, "%d", DRIVER_CONNECTIONS);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", connections, 1);
     setenv("CUDA_CACHE_DISABLE", "1", 1);
     if (!bind_calls(problem) || !driver_did(cuda.cuInit(0), "start", problem) ||
         !driver_did(cuda.cuDeviceGet(&cuda.device, (int)gpu_index), "find the GPU", problem))
@@ -134,7 +135,6 @@ bool driver_did(int result, const char *action, struct problem *problem) {
 }
 
 int driver_launch(const struct launch_shape *shape, void *function, const void *args, size_t size) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's tags for a buffer and its size
-    void *packed[] = {(void *)1, (void *)args, (void *)2, &size, NULL};
+    void *packed[] = PACKED_ARGUMENTS(args, &size);
     return cuda.cuLaunchKernelEx(shape, function, NULL, size ? packed : NULL);
 }

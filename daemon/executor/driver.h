@@ -10,6 +10,9 @@ enum {
     CUDA_ERROR_NOT_READY = 600,
     CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
     STREAM_NON_BLOCKING = 1,
+    FIRST_ARCH_WITH_CLUSTERS = 90,
+    /* Streams that the GPU runs side by side. Its default is 8, and this is the most. */
+    DRIVER_CONNECTIONS = 32,
 };
 
 struct launch_attribute {
@@ -23,6 +26,17 @@ struct launch_shape {
     struct launch_attribute *attributes;
     unsigned attribute_count;
 };
+
+struct kernel_node {
+    void *function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **params, **packed;
+    void *unused[2];
+};
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's tags for a buffer and its size
+#define PACKED_ARGUMENTS(args, size_pointer)                                                       \
+    { (void *)1, (void *)(args), (void *)2, size_pointer, NULL }
 
 // clang-format off
 #define DRIVER_CALLS(X) \
@@ -39,7 +53,6 @@ struct launch_shape {
     X(cuCtxGetLimit, size_t *, int) \
     X(cuCtxSetLimit, int, size_t) \
     X(cuStreamCreate, void **, unsigned) \
-    X(cuStreamDestroy_v2, void *) \
     X(cuStreamQuery, void *) \
     X(cuStreamSynchronize, void *) \
     X(cuStreamWriteValue32_v2, void *, uint64_t, uint32_t, unsigned) \
@@ -72,6 +85,11 @@ struct launch_shape {
     X(cuFuncGetAttribute, int *, int, void *) \
     X(cuFuncSetAttribute, void *, int, int) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t) \
+    X(cuGraphCreate, void **, unsigned) \
+    X(cuGraphAddKernelNode_v2, void **, void *, void **, size_t, const struct kernel_node *) \
+    X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long) \
+    X(cuGraphExecKernelNodeSetParams_v2, void *, void *, const struct kernel_node *) \
+    X(cuGraphLaunch, void *, void *) \
     X(cuLaunchKernelEx, const struct launch_shape *, void *, void **, void **)
 #define DECLARE_CALL(name, ...) int (*(name))(__VA_ARGS__);
 // clang-format on

@@ -1,15 +1,17 @@
 #include "daemon/executor/instance.h"
 
 #include "daemon/executor/charges.h"
-#include "daemon/executor/driver.h"
+#include "daemon/executor/streams.h"
 
 enum {
     FUNCTION_MOST_THREADS = 0,
     FUNCTION_STATIC_SHARED_BYTES = 1,
     FUNCTION_LOCAL_BYTES = 3,
     FUNCTION_MOST_DYNAMIC_SHARED_BYTES = 8,
+    FUNCTION_NEEDS_CLUSTER_SIZE = 10,
+    FUNCTION_CLUSTER_WIDTH = 11,
     FUNCTION_ALLOWS_LARGE_CLUSTERS = 14,
-    FIRST_ARCH_WITH_CLUSTERS = 90,
+
     LIMIT_STACK_BYTES = 0,
     JIT_ERROR_LOG = 5,
     JIT_ERROR_LOG_SIZE = 6,
@@ -82,6 +84,9 @@ static bool add_kernel(struct instance *instance, const struct kernel_record *re
     if (cuda.arch >= FIRST_ARCH_WITH_CLUSTERS)
         cuda.cuFuncSetAttribute(kernel->function, FUNCTION_ALLOWS_LARGE_CLUSTERS, 1);
     grow_stacks((size_t)attribute_of(kernel, FUNCTION_LOCAL_BYTES));
+    kernel->suits_graphs = !instance->launches_kernels &&
+                           !attribute_of(kernel, FUNCTION_NEEDS_CLUSTER_SIZE) &&
+                           !attribute_of(kernel, FUNCTION_CLUSTER_WIDTH);
     kernel->args_size = find_args_size(kernel->function, record->params);
     kernel->bounds =
         (struct bounds_record){(uint64_t)attribute_of(kernel, FUNCTION_MOST_THREADS),
@@ -120,11 +125,13 @@ struct instance *instance_load(const struct load_message *load, struct problem *
         return NULL;
     struct instance *instance =
         must_alloc(sizeof *instance + wire_list_count(load->kernels) * sizeof(struct kernel));
-    *instance = (struct instance){.is_shared = load->is_shared != 0,
-                                  .prints = span_contains(load->image, "vprintf"),
-                                  .asserts = span_contains(load->image, "__assertfail"),
-                                  .bytes = load_bytes(load),
-                                  .module = module};
+    *instance =
+        (struct instance){.is_shared = load->is_shared != 0,
+                          .prints = span_contains(load->image, "vprintf"),
+                          .asserts = span_contains(load->image, "__assertfail"),
+                          .launches_kernels = span_contains(load->image, "_cuda_device_runtime_"),
+                          .bytes = load_bytes(load),
+                          .module = module};
     gauge->modules++;
     gauge->module_loads++;
     if (instance->is_shared)
@@ -145,6 +152,7 @@ struct instance *instance_load(const struct load_message *load, struct problem *
 
 void instance_unload(void *thing) {
     struct instance *instance = thing;
+    streams_forget_kernels();
     cuda.cuModuleUnload(instance->module);
     gauge->modules--;
     buffer_free(&instance->image);

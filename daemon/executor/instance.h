@@ -9,6 +9,7 @@ struct kernel {
     const char *name;
     void *function;
     size_t args_size;
+    bool suits_graphs;
     struct bounds_record bounds;
 };
 
@@ -17,7 +18,7 @@ struct instance {
     unsigned users;
 
     bool is_shared;
-    bool prints, asserts;
+    bool prints, asserts, launches_kernels;
     uint64_t bytes;
     void *module;
     struct buffer image;  /* kept if shared, to compare */

@@ -14,6 +14,7 @@
 #include "daemon/executor/output.h"
 #include "daemon/executor/parent.h"
 #include "daemon/executor/slabs.h"
+#include "daemon/executor/streams.h"
 #include "daemon/executor/watchdog.h"
 
 enum { WATCH_ORDERS, WATCH_SIGNALS, WATCH_DOG, WATCHES };
@@ -50,7 +51,7 @@ static bool start(const struct frame *frame, struct problem *problem) {
     commands_limit_kernels(setup.kernel_timeout_ms);
     if (!driver_start((unsigned)setup.gpu_index, setup.gpu_uuid, problem) ||
         !charges_start(&setup, frame->fd, problem) || !slabs_start(problem) ||
-        !output_start(problem))
+        !streams_start(problem) || !output_start(problem))
         return false;
     if (!confine())
         return REFUSE(

@@ -11,6 +11,7 @@ static off_t collected;
 
 /* A file, not a pipe: the driver must never wait for a reader. */
 bool output_start(struct problem *problem) {
+    setvbuf(stdout, NULL, _IOLBF, 0); /* to keep its order with standard error */
     CLEANUP(fd_close) int fd = memfd_create("kcache-output", 0);
     return (fd >= 0 && fcntl(fd, F_SETFL, O_APPEND) == 0 && dup2(fd, STDOUT_FILENO) >= 0 &&
             dup2(fd, STDERR_FILENO) >= 0) ||

@@ -31,9 +31,10 @@ void queue_mark(struct queue *queue) {
     struct backlog *backlog = &queue->backlog;
     if (backlog->marked == backlog->added)
         return;
+    launches_flush(queue);
     backlog->marked = backlog->added;
-    int result =
-        cuda.cuStreamWriteValue32_v2(queue->stream, queue->progress_address, backlog->marked, 0);
+    int result = cuda.cuStreamWriteValue32_v2(queue_stream(queue)->handle, queue->progress_address,
+                                              backlog->marked, 0);
     if (result != 0)
         end_for_fault(result);
 }
@@ -55,7 +56,7 @@ static void publish(struct queue *queue, uint64_t position) {
 static void settle_debts(struct queue *queue) {
     float milliseconds = 0;
     /* Only a synchronizing call has the driver write out what kernels printed. */
-    int result = cuda.cuStreamSynchronize(queue->stream);
+    int result = cuda.cuStreamSynchronize(queue_stream(queue)->handle);
     if (result != 0)
         end_for_fault(result);
     if (queue->owes_time) {
@@ -74,6 +75,7 @@ static void end_work(struct queue *queue) {
         settle_debts(queue);
     publish(queue, queue->consumed);
     queue->must_drain = false;
+    stream_return(&queue->borrower);
     queue->is_at_work = false;
     gate_end_work();
 }
@@ -90,11 +92,14 @@ static bool retire_finished(struct queue *queue) {
 static bool may_begin(struct queue *queue) {
     if (queue->is_stopping)
         return false;
-    if (queue->is_at_work)
-        return !queue->must_drain && !gate_is_wanted() &&
+    if (queue->is_at_work) {
+        bool has_had_turn = queue->backlog.added - queue->work_began_at >= BACKLOG_CAPACITY;
+        return !queue->must_drain && !gate_is_wanted() && !(has_had_turn && streams_are_wanted()) &&
                backlog_size(&queue->backlog) < BACKLOG_CAPACITY;
-    if (!gate_begin_work())
+    }
+    if (!stream_borrow(&queue->borrower) || !gate_begin_work())
         return false;
+    queue->work_began_at = queue->backlog.added;
     queue->is_at_work = true;
     return true;
 }
@@ -112,7 +117,8 @@ static bool copy_command(struct queue *queue, uint64_t waiting) {
     return true;
 }
 
-static void report_refusal(struct queue_memory *memory, const struct problem *problem) {
+void queue_refuse(struct queue *queue, const struct problem *problem) {
+    struct queue_memory *memory = queue->memory;
     if (memory->refusal != 0)
         return;
     memcpy(memory->refusal_text, problem->text, strlen(problem->text) + 1);
@@ -136,7 +142,7 @@ static bool begin_command(struct queue *queue) {
     if (!copy_command(queue, waiting))
         expel(queue);
     else if (!command_perform(queue, &problem))
-        report_refusal(queue->memory, &problem);
+        queue_refuse(queue, &problem);
     if (backlog_size(backlog) == 0)
         end_work(queue);
     else
@@ -148,10 +154,13 @@ static bool begin_command(struct queue *queue) {
 
 static void wait_a_little(struct queue *queue, uint64_t waited_us) {
     bool has_commands = queue->memory->submitted != queue->consumed;
+    if (!has_commands && !queue->is_at_work && (queue->borrower.is_in_line || queue_stream(queue)))
+        stream_return(
+            &queue->borrower); /* a client that takes its commands back must not keep one */
     uint64_t nap_us = waited_us / NAP_FRACTION;
     nap_us = nap_us < LONGEST_NAP_US ? nap_us : LONGEST_NAP_US;
     if (queue->is_at_work && waited_us >= HEALTH_CHECK_AFTER_US) {
-        int result = cuda.cuStreamQuery(queue->stream);
+        int result = cuda.cuStreamQuery(queue_stream(queue)->handle);
         if (result != 0 && result != CUDA_ERROR_NOT_READY)
             end_for_fault(result);
         if (result == 0)
@@ -184,6 +193,7 @@ static void run(void *thing) {
         quiet_since = quiet_since ? quiet_since : now;
         wait_a_little(queue, now - quiet_since);
     }
+    stream_return(&queue->borrower);
 }
 
 bool queue_start(struct queue *queue, struct tenant *tenant, uint64_t position,

@@ -1,7 +1,9 @@
-/* A ring, a stream, and the thread that carries commands from one to the other. */
+/* A ring, and the thread that carries commands from it to a stream. */
 #pragma once
 
 #include "daemon/executor/backlog.h"
+#include "daemon/executor/launches.h"
+#include "daemon/executor/streams.h"
 #include "daemon/executor/tenant.h"
 
 struct queue {
@@ -9,7 +11,7 @@ struct queue {
     struct queue_memory *memory;
     int memory_fd; /* until the client has it */
     struct pinned *pinned;
-    void *stream;
+    struct borrower borrower;
     void *timer_events[2];
     uint64_t progress_address; /* the backlog's, as the GPU sees it */
     pthread_t thread;
@@ -18,12 +20,14 @@ struct queue {
 
     /* The rest is its thread's. */
     uint64_t consumed;
-    uint64_t launches; /* that the gauge does not have yet */
+    uint64_t launches;      /* that the gauge does not have yet */
+    uint32_t work_began_at; /* a count of the backlog's */
     bool is_timing;
     /* What must be done when the backlog has run out, before the client hears of its end. */
     bool owes_text, owes_time;
     bool must_drain;
     struct backlog backlog;
+    struct batch batch;
     _Alignas(8) char command[MOST_COMMAND_BYTES];
 };
 
@@ -39,6 +43,14 @@ void queue_stop(struct queue *queue);
 /* Stops it, and waits for those that it has begun. */
 void queue_join(struct queue *queue);
 
-/* For commands.c: notes a command that is given to the stream, and has the GPU report its end. */
+/* The rest is for its own thread, while it is at work. */
+static inline struct stream *queue_stream(const struct queue *queue) {
+    return queue->borrower.stream;
+}
+
+/* Tells the client, unless it has yet to hear of an earlier refusal. */
+void queue_refuse(struct queue *queue, const struct problem *problem);
+
+/* Notes a command that goes to the stream, and has the GPU report the end of all so far. */
 void queue_note(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms);
 void queue_mark(struct queue *queue);

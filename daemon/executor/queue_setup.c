@@ -14,8 +14,7 @@ void queue_free(struct queue *queue) {
         if (queue->timer_events[i])
             cuda.cuEventDestroy_v2(queue->timer_events[i]);
     }
-    if (queue->stream)
-        cuda.cuStreamDestroy_v2(queue->stream);
+
     pinned_release(queue->pinned);
     fd_close(&queue->memory_fd);
     free(queue);
@@ -33,11 +32,10 @@ static bool equip(struct queue *queue, struct problem *problem) {
     queue->backlog.progress = (_Atomic uint32_t *)queue->pinned->own_page;
     int result =
         cuda.cuMemHostGetDevicePointer_v2(&queue->progress_address, queue->pinned->own_page, 0);
-    if (result == 0)
-        result = cuda.cuStreamCreate(&queue->stream, STREAM_NON_BLOCKING);
+
     for (size_t i = 0; result == 0 && i < COUNT_OF(queue->timer_events); i++)
         result = cuda.cuEventCreate(&queue->timer_events[i], 0);
-    return driver_did(result, "make a stream", problem);
+    return driver_did(result, "make a queue", problem);
 }
 
 static struct queue *queue_new(struct problem *problem) {

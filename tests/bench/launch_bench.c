@@ -2,6 +2,8 @@
  * Times launches through an executor beside the Driver API used directly. The two take turns, and
  * each figure is a median. For a fresh process, this program runs itself.
  */
+#include <glob.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,20 +137,36 @@ static double upload(int route, size_t is_ordinary) {
     return now_us() - started;
 }
 
-static uint64_t cpu_us_of(pid_t pid) {
-    clockid_t clock;
-    require(clock_getcpuclockid(pid, &clock) == 0);
-    return clock_us(clock);
+struct cpu_time {
+    double own_us, drivers_us;
+};
+
+/* The driver names its threads "cuda-EvtHandlr" and the like. */
+static void add_cpu_time(struct cpu_time *time, pid_t pid, double weight) {
+    glob_t threads;
+    require(glob(text("/proc/%d/task/*", pid), 0, NULL, &threads) == 0);
+    for (char **thread = threads.gl_pathv; *thread; thread++) {
+        bool is_drivers = span_starts_with(read_bytes(text("%s/comm", *thread)), span_text("cuda"));
+        *(is_drivers ? &time->drivers_us : &time->own_us) +=
+            weight * strtod(read_bytes(text("%s/schedstat", *thread)).data, NULL) / 1e3;
+    }
+    globfree(&threads);
 }
 
-/* This process has a context, and is a client that has just launched. */
-static struct pair idle_cpu(const struct daemon *daemon) {
-    pid_t executor = (pid_t)executor_figure(daemon, 0, "pid"), server = daemon->process->pid;
-    usleep(100 * 1000);
-    uint64_t own = cpu_us_of(0), served = cpu_us_of(executor) + cpu_us_of(server);
-    sleep(IDLE_S);
-    return (struct pair){{(double)(cpu_us_of(0) - own) / IDLE_S,
-                          (double)(cpu_us_of(executor) + cpu_us_of(server) - served) / IDLE_S}};
+/* This process has a context, and is a client that has just launched. Gives kcache's own time. */
+static double print_idle_cpu(const struct daemon *daemon) {
+    pid_t executor = (pid_t)executor_figure(daemon, 0, "pid");
+    struct cpu_time times[ROUTES] = {0};
+    for (int is_end = 0; is_end < 2; is_end++) {
+        double weight = (is_end ? 1.0 : -1.0) / IDLE_S;
+        sleep(is_end ? IDLE_S : 1);
+        add_cpu_time(&times[DIRECT], getpid(), weight);
+        add_cpu_time(&times[SERVED], executor, weight);
+        add_cpu_time(&times[SERVED], daemon->process->pid, weight);
+    }
+    print_pair("idle, CPU a second in the driver's threads",
+               (struct pair){{times[DIRECT].drivers_us, times[SERVED].drivers_us}}, 1e3, "ms");
+    return fabs(round(times[SERVED].own_us));
 }
 
 static void open_routes(void) {
@@ -194,8 +212,7 @@ static void compare(void) {
                              take_turns(time_in_call, 500, 10, 10), 1, "us");
     double pinned = print_pair("256 MiB upload, pinned", take_turns(upload, 0, 5, 5), 1e3, "ms");
     print_pair("256 MiB upload, ordinary memory", take_turns(upload, 1, 5, 2), 1e3, "ms");
-    struct pair idle = idle_cpu(daemon);
-    print_pair("CPU time a second while idle", idle, 1e3, "ms");
+    double idle_us = print_idle_cpu(daemon);
 
     puts("\nTargets, kcache to direct");
     print_target("first saxpy result, faster by", 1 / saxpy, AT_LEAST, 100, "x");
@@ -206,8 +223,7 @@ static void compare(void) {
     print_target("the client's CPU time a sustained launch", cpu, AT_MOST, 0.2, "x");
     print_target("the client's time in the call", call, AT_MOST, 0.2, "x");
     print_target("pinned bandwidth", 100 / pinned, AT_LEAST, 90, "%");
-    print_target("daemon and executor, idle, of one core", idle.of[SERVED] / 1e4, AT_MOST, 0.1,
-                 "%");
+    print_target("idle, CPU a second in kcache's own threads", idle_us, AT_MOST, 0, " us");
 }
 
 int main(int argc, char **argv) {

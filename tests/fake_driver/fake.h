@@ -2,7 +2,8 @@
  * A libcuda.so.1 for machines with no GPU. It is never installed. GPU memory is memfds, a stream is
  * a thread, and a kernel is a C function of the same name. It keeps the real driver's traps: a
  * fault ends the context, new memory is not blank, text is written out only by a synchronizing
- * call, and loading, unloading or unpinning waits for every stream and stalls every thread.
+ * call, and loading, unloading, unpinning or making a stream waits for every stream and stalls
+ * every thread.
  */
 #pragma once
 
@@ -40,6 +41,13 @@ struct fake_kernel {
     const char *name;
     int (*run)(const struct launch *); /* 0, or the fault */
     int static_shared_bytes;
+};
+
+struct function {
+    struct function *next;
+    struct module *module;
+    const struct fake_kernel *kernel;
+    int most_dynamic_shared;
 };
 
 /* NULL if no test runs it. */

@@ -1,7 +1,7 @@
 # In a folder of its own, which a test puts on LD_LIBRARY_PATH. Were it a library target, meson
 # would put it there for every test.
 fake_driver = custom_target(
-    input: ['devices.c', 'kernels.c', 'memory.c', 'modules.c', 'streams.c'],
+    input: ['devices.c', 'kernels.c', 'launches.c', 'memory.c', 'modules.c', 'streams.c'],
     depend_files: 'fake.h',
     output: 'libcuda.so.1',
     command: [

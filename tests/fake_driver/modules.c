@@ -5,20 +5,13 @@
 
 #include "fake.h"
 
-enum { MOST_ARGUMENT_BYTES = 4096, SHARED_WITHOUT_OPT_IN = 48 << 10, LARGEST_CLUSTER = 16 };
+enum { SHARED_WITHOUT_OPT_IN = 48 << 10 };
 
 struct variable {
     struct variable *next;
     char *symbol;
     size_t size;
     _Alignas(16) char bytes[];
-};
-
-struct function {
-    struct function *next;
-    struct module *module;
-    const struct fake_kernel *kernel;
-    int most_dynamic_shared;
 };
 
 struct module {
@@ -139,65 +132,4 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int
     (void)shared_bytes;
     *blocks = BLOCKS_PER_MULTIPROCESSOR;
     return 0;
-}
-
-struct config {
-    unsigned grid[3], block[3], shared_bytes;
-    void *stream;
-    const struct {
-        int id;
-        _Alignas(8) unsigned value[16];
-    } * attributes;
-    unsigned attribute_count;
-};
-
-struct queued_launch {
-    const struct fake_kernel *kernel;
-    struct launch launch;
-    _Alignas(16) char args[MOST_ARGUMENT_BYTES];
-};
-
-static int run_kernel(void *data) {
-    struct queued_launch *queued = data;
-    queued->launch.args = queued->args;
-    return queued->kernel->run(&queued->launch);
-}
-
-static int apply_attributes(const struct config *config, struct launch *launch) {
-    enum { COOPERATIVE = 2, CLUSTER = 4 };
-    double blocks = (double)config->grid[0] * config->grid[1] * config->grid[2];
-    for (size_t i = 0; i < config->attribute_count; i++) {
-        const unsigned *value = config->attributes[i].value;
-        if (config->attributes[i].id == COOPERATIVE &&
-            blocks > MULTIPROCESSORS * BLOCKS_PER_MULTIPROCESSOR)
-            return COOPERATIVE_LAUNCH_TOO_LARGE;
-        if (config->attributes[i].id == CLUSTER)
-            launch->cluster_blocks = value[0] * value[1] * value[2];
-    }
-    return launch->cluster_blocks > (fake_device ? LARGEST_CLUSTER : 1) ? INVALID_CLUSTER_SIZE : 0;
-}
-
-int cuLaunchKernelEx(const struct config *config, void *thing, void **params, void **packed) {
-    const struct function *function = thing;
-    struct queued_launch queued;
-    size_t size = packed ? *(size_t *)packed[3] : 0;
-    if (params || size > sizeof queued.args ||
-        config->shared_bytes > (unsigned)function->most_dynamic_shared)
-        return INVALID_VALUE;
-    queued.kernel = function->kernel;
-    queued.launch = (struct launch){function->module, .shared_bytes = config->shared_bytes,
-                                    .cluster_blocks = 1};
-    memcpy(queued.launch.grid, config->grid, sizeof config->grid);
-    memcpy(queued.launch.block, config->block, sizeof config->block);
-    if (packed)
-        memcpy(queued.args, packed[1], size);
-    int result = apply_attributes(config, &queued.launch);
-    return result ? result
-                  : stream_add(config->stream, run_kernel, &queued,
-                               offsetof(struct queued_launch, args) + size);
-}
-
-/* libkcache binds it. No test launches in a fake context of its own. */
-int cuLaunchKernel(void) {
-    return INVALID_VALUE;
 }

@@ -114,6 +114,7 @@ int stream_add(void *thing, int (*run)(void *), const void *data, size_t size) {
 int cuStreamCreate(void **out, unsigned flags) {
     struct stream *stream = calloc(1, sizeof *stream);
     (void)flags;
+    context_drain();
     *out = stream;
     return !stream || pthread_cond_init(&stream->changed, NULL) ||
                    pthread_create(&stream->thread, NULL, run_stream, stream)

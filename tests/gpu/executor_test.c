@@ -42,6 +42,31 @@ TEST(a_nested_launch_runs) {
     assert_int_equal(run_on_word(rig_open(daemon->client, 0), module, "root", one_thread), 7);
 }
 
+TEST(long_runs_work_with_fixed_clusters_and_nested_launches) {
+    static const char source[] = "__global__ void __cluster_dims__(2) pair(unsigned *p) {\n"
+                                 "  unsigned blocks;\n"
+                                 "  asm(\"mov.u32 %0, %%cluster_nctarank;\" : \"=r\"(blocks));\n"
+                                 "  atomicAdd(p, blocks);\n"
+                                 "}\n";
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    const kcache_module *nested = module_of_case(daemon, "nested_launch.cu");
+    if (strtol(kcache_module_arch(nested) + 3, NULL, 10) < 90)
+        skip();
+    const kcache_module *clustered = module_of(daemon, source, NULL);
+    struct rig *rig = rig_open(daemon->client, 0);
+    kcache_launch_options options = sized(4, 1);
+    uint64_t sum = buffer_of_words(rig, 1, 0), sevens = buffer_of_words(rig, 500 * 8, 0);
+    for (int i = 0; i < 500; i++)
+        assert_ok(kcache_queue_launch(rig->queue, clustered, "pair", &options,
+                                      ARG_LIST(KCACHE_ARG(sum))));
+    for (uint64_t i = 0; i < 500; i++)
+        assert_ok(kcache_queue_launch(rig->queue, nested, "root", &one_thread,
+                                      ARG_LIST(VALUE(uint64_t, sevens + i * 32))));
+    assert_int_equal(word_at(rig, sum), 500 * 4 * 2);
+    for (uint64_t i = 0; i < 500; i++)
+        assert_int_equal(word_at(rig, sevens + i * 32), 7);
+}
+
 TEST(ptx_is_compiled_by_the_driver) {
     struct daemon *daemon = gpu_daemon_start(NULL);
     kcache_request request =
@@ -129,6 +154,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(cub_sort_sorts_and_is_loaded_once_for_all_clients),
         SCRATCH_TEST(a_nested_launch_runs),
+        SCRATCH_TEST(long_runs_work_with_fixed_clusters_and_nested_launches),
         SCRATCH_TEST(ptx_is_compiled_by_the_driver),
         SCRATCH_TEST(cutlass_greets_its_client),
         SCRATCH_TEST(a_cooperative_grid_synchronizes),

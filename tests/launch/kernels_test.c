@@ -182,6 +182,57 @@ TEST(launches_keep_their_order_through_many_turns_of_the_ring) {
     assert_int_equal(status_count(daemon, "launches"), 30000);
 }
 
+/* Behind a held kernel they pile up, so the executor takes them in runs. */
+TEST(long_runs_of_mixed_launches_keep_their_order_and_shapes) {
+    uint64_t seed = 48;
+    struct daemon *daemon = gpu_daemon_start(WORDS("--executor-modules", "0"));
+    struct rig *rig = rig_open(daemon->client, 0);
+    const kcache_module *module = module_of_case(daemon, "launch.cu");
+    const kcache_module *talk = module_of_case(daemon, "talk.cu");
+    for (int round = 0; round < 3; round++) {
+        enum { LAUNCHES = 1500 };
+        static uint32_t seen[LAUNCHES][8], wanted[LAUNCHES][8];
+        uint32_t expected = 1;
+        size_t lines = 0;
+        uint64_t sum = buffer_of_words(rig, 1, expected),
+                 shapes = buffer_of_words(rig, LAUNCHES * 8, 0);
+        assert_ok(kcache_gpu_load(rig->gpu, talk));
+        struct held held = hold_start(rig, module);
+        memset(wanted, 0, sizeof wanted);
+        for (uint32_t i = 0; i < LAUNCHES; i++) {
+            uint32_t choice = random_below(&seed, 20);
+            kcache_launch_options options =
+                sized(1 + random_below(&seed, 300), 1 + random_below(&seed, 500));
+            options.shared_bytes = random_below(&seed, 60 << 10);
+            if (choice == 0) {
+                lines++;
+                assert_ok(kcache_queue_launch(rig->queue, talk, "say", &one_thread,
+                                              ARG_LIST(KCACHE_ARG(i), VALUE(int, 1))));
+            } else if (choice < 10) {
+                expected = folded(expected, i);
+                assert_ok(queue_fold(rig->queue, module, sum, i));
+            } else {
+                memcpy(wanted[i],
+                       (uint32_t[]){options.grid[0], 1, 1, options.block[0], 1, 1,
+                                    (uint32_t)options.shared_bytes, 1},
+                       sizeof *wanted);
+                assert_ok(
+                    kcache_queue_launch(rig->queue, module, "shape", &options,
+                                        ARG_LIST(VALUE(uint64_t, shapes + i * sizeof *seen))));
+            }
+        }
+        hold_release(held);
+        assert_int_equal(word_at(rig, sum), expected);
+        assert_ok(kcache_queue_download(rig->queue, seen, shapes, sizeof seen));
+        assert_memory_equal(seen, wanted, sizeof seen);
+        assert_int_equal(occurrences(printed(rig), "line"), lines);
+
+        assert_ok(kcache_gpu_unload(rig->gpu, talk));
+        assert_ok(kcache_gpu_unload(rig->gpu, module));
+        WAIT_UNTIL(executor_figure(daemon, 0, "modules") == 0);
+    }
+}
+
 static unsigned read_tally(const struct rig *rig, const kcache_module *module) {
     unsigned tally = 0;
     assert_ok(kcache_queue_read_global(rig->queue, module, "tally", 0, &tally, sizeof tally));
@@ -388,6 +439,7 @@ int main(void) {
         SCRATCH_TEST(large_dynamic_shared_memory_needs_no_opt_in),
         SCRATCH_TEST(grid_block_cluster_and_cooperation_reach_the_kernel),
         SCRATCH_TEST(launches_keep_their_order_through_many_turns_of_the_ring),
+        SCRATCH_TEST(long_runs_of_mixed_launches_keep_their_order_and_shapes),
         SCRATCH_TEST(each_client_has_its_own_variables),
         SCRATCH_TEST(a_module_is_shared_only_if_no_kernel_can_change_it),
         SCRATCH_TEST(a_write_to_a_shared_modules_constant_is_the_writers_alone),

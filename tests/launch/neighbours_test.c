@@ -11,8 +11,12 @@ enum { PATIENCE_MS = 60 * 1000 };
 
 static void check_fold(const struct rig *rig, const kcache_module *module) {
     uint64_t sum = buffer_of_words(rig, 1, 2);
-    assert_ok(queue_fold(rig->queue, module, sum, 3));
-    assert_int_equal(word_at(rig, sum), folded(2, 3));
+    uint32_t expected = 2;
+    for (uint32_t i = 0; i < 300; i++) {
+        assert_ok(queue_fold(rig->queue, module, sum, i));
+        expected = folded(expected, i);
+    }
+    assert_int_equal(word_at(rig, sum), expected);
 }
 
 static void *sync_queue(void *queue) {
@@ -33,7 +37,9 @@ TEST(a_long_kernel_and_its_sync_hold_up_no_other_client) {
 
     for (int round = 0; round < 40; round++) {
         struct rig *quick = rig_open(client_for(daemon->socket, PATIENCE_MS), 0);
+        assert_ok(kcache_queue_start_timer(quick->queue));
         check_fold(quick, module);
+        assert_ok(kcache_queue_stop_timer(quick->queue, &(double){0}));
         uint64_t large = buffer_of_words(quick, 1 << 20, 8);
         assert_ok(kcache_host_alloc(quick->gpu, 1 << 20, &host));
         assert_ok(kcache_queue_download(quick->queue, host, large, 1 << 20));
@@ -48,6 +54,27 @@ TEST(a_long_kernel_and_its_sync_hold_up_no_other_client) {
     pthread_join(waiter, &outcome);
     assert_non_null(outcome);
     assert_int_equal(word_at(slow, sum), 1);
+}
+
+TEST(thirty_long_kernels_leave_room_for_hundreds_of_queues) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    const kcache_module *module = module_of_case(daemon, "launch.cu");
+    struct held helds[30];
+    for (size_t i = 0; i < COUNT_OF(helds); i++) {
+        struct rig *rig = rig_open(client_for(daemon->socket, PATIENCE_MS), 0);
+        helds[i] = hold_start(rig, module);
+    }
+    for (int client = 0; client < 4; client++) {
+        struct rig *rig = rig_open(client_for(daemon->socket, PATIENCE_MS), 0);
+        for (int i = 0; i < 50; i++) {
+            rig->queue = rig_add_queue(rig);
+            assert_ok(kcache_queue_start_timer(rig->queue));
+            check_fold(rig, module);
+            assert_ok(kcache_queue_stop_timer(rig->queue, &(double){0}));
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(helds); i++)
+        hold_release(helds[i]);
 }
 
 TEST(a_first_launch_that_prints_does_not_wait_for_a_long_kernel) {
@@ -196,6 +223,7 @@ TEST(sixty_four_processes_get_their_own_results) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_long_kernel_and_its_sync_hold_up_no_other_client),
+        SCRATCH_TEST(thirty_long_kernels_leave_room_for_hundreds_of_queues),
         SCRATCH_TEST(a_first_launch_that_prints_does_not_wait_for_a_long_kernel),
         SCRATCH_TEST(a_client_that_must_load_a_module_moves_away_from_long_kernels),
         SCRATCH_TEST(a_client_that_cannot_move_waits_alone_and_keeps_its_variables),

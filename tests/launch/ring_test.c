@@ -105,6 +105,14 @@ TEST(launches_are_checked_again_in_the_executor) {
     assert_contains(RUN_WITH(header.flags = 2), "does not understand");
     assert_contains(RUN_WITH(header.type = 99), "does not understand");
     assert_int_equal(status_count(witness.daemon, "launches"), 1);
+
+    char run[200][sizeof right];
+    wrong = right;
+    wrong.launch.shared_bytes = UINT32_MAX;
+    for (size_t i = 0; i < COUNT_OF(run); i++)
+        memcpy(run[i], i == 40 ? &wrong : &right, sizeof right);
+    assert_contains(raw_tenant_run(&tenant, run, sizeof run), "cannot launch saxpy");
+    assert_int_equal(status_count(witness.daemon, "launches"), COUNT_OF(run));
     assert_unharmed(witness);
 }
 
