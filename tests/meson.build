@@ -65,7 +65,7 @@ foreach name : ['command', 'executors', 'faults', 'kernels', 'memory', 'neighbou
     program = executable(name + '-test', 'launch' / name + '_test.c', dependencies: support)
     test(name, program, suite: 'launch', depends: programs, timeout: 600)
     if not is_address_sanitized
-        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, depends: programs, timeout: 600)
+        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, depends: programs, timeout: 600)
     endif
 endforeach
 
@@ -112,6 +112,7 @@ if not is_address_sanitized
         executable('executor-test', 'gpu/executor_test.c', dependencies: support),
         suite: 'gpu',
         env: real_gpu,
+        is_parallel: false,
         depends: programs,
         timeout: 600,
     )

@@ -23,7 +23,7 @@ extern "C" {
 
 #define KCACHE_API __attribute__((visibility("default")))
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 KCACHE_API const char *kcache_version(void);
 
 /* ---- Errors ---- */
