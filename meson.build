@@ -16,12 +16,14 @@ helpers_dir = prefix / get_option('libexecdir') / 'kcache'
 relative_path = [find_program('realpath'), '--no-symlinks', '--canonicalize-missing', '--relative-to']
 helpers_from_bindir = run_command(relative_path, bindir, helpers_dir, check: true).stdout().strip()
 bindir_from_libdir = run_command(relative_path, libdir, bindir, check: true).stdout().strip()
+bindir_from_helpers = run_command(relative_path, helpers_dir, bindir, check: true).stdout().strip()
 
 add_project_arguments(
     '-D_GNU_SOURCE',
     '-DKCACHE_RELEASE="@0@"'.format(meson.project_version()),
     '-DKCACHE_BINDIR="@0@"'.format(bindir),
     '-DKCACHE_BINDIR_FROM_LIBDIR="@0@"'.format(bindir_from_libdir),
+    '-DKCACHE_BINDIR_FROM_HELPERS="@0@"'.format(bindir_from_helpers),
     '-DKCACHE_HELPERS_DIR="@0@"'.format(helpers_dir),
     '-DKCACHE_HELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
     '-fvisibility=hidden',
@@ -82,7 +84,7 @@ kcached = executable(
 compiler_sanitizer = get_option('b_sanitize').contains('undefined') ? 'undefined' : 'none'
 kcached_compile = executable(
     'kcached-compile',
-    proto_sources + base_sources + symbol_sources + compiler_sources,
+    proto_sources + base_sources + symbol_sources + compiler_sources + build_id_sources,
     c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'], # both rename the functions that it defines
     dependencies: [libc_parts, xxhash, demangler, seccomp],
     export_dynamic: true,
@@ -143,6 +145,28 @@ libkcache_static = custom_target(
     build_by_default: true,
     install: true,
     install_dir: libdir,
+)
+# These two go into programs that lack ASan's runtime, and the second has no libc at all.
+dropin_script = meson.current_source_dir() / 'client/dropin/dropin.map'
+dropin = shared_module(
+    'kcache-dropin',
+    dropin_sources + library_sources + proto_sources + build_id_sources,
+    include_directories: public,
+    dependencies: [libc_parts, xxhash.partial_dependency(compile_args: true)],
+    link_args: ['-Wl,--version-script=' + dropin_script, '-Wl,-z,defs'],
+    link_depends: dropin_script,
+    override_options: ['b_sanitize=' + compiler_sanitizer],
+    install: true,
+    install_dir: helpers_dir,
+)
+audit = shared_module(
+    'kcache-audit',
+    'client/dropin/audit.c',
+    c_args: ['-ffreestanding', '-fno-stack-protector'],
+    link_args: ['-nostdlib', '-Wl,-z,defs'],
+    override_options: ['b_sanitize=none', 'b_coverage=false'],
+    install: true,
+    install_dir: helpers_dir,
 )
 install_headers('client/include/kcache.h')
 import('pkgconfig').generate(

@@ -11,6 +11,7 @@ library_sources = files(
     'lib/files.c',
     'lib/gpu/ask.c',
     'lib/gpu/attach.c',
+    'lib/gpu/crowding.c',
     'lib/gpu/fork_guard.c',
     'lib/gpu/gpu.c',
     'lib/gpu/heap.c',
@@ -31,7 +32,9 @@ library_sources = files(
 cli_sources = files(
     'cli/compile.c',
     'cli/compile_arguments.c',
+    'cli/dropin_settings.c',
     'cli/element.c',
+    'cli/env.c',
     'cli/inputs.c',
     'cli/inspect.c',
     'cli/kernel_args.c',
@@ -42,6 +45,20 @@ cli_sources = files(
     'cli/module_report.c',
     'cli/npy.c',
     'cli/output.c',
+    'cli/run.c',
     'cli/save.c',
     'cli/status.c',
+    'cli/type_check.c',
+)
+
+dropin_sources = files(
+    'dropin/calls.c',
+    'dropin/compiler.c',
+    'dropin/folder.c',
+    'dropin/lender.c',
+    'dropin/locks.c',
+    'dropin/program.c',
+    'dropin/report.c',
+    'dropin/serve.c',
+    'dropin/thunks.c',
 )

@@ -64,7 +64,6 @@ symbol_sources = files(
 )
 
 compiler_sources = files(
-    'compiler/build_id.c',
     'compiler/declarations.c',
     'compiler/diagnosis.c',
     'compiler/files.c',

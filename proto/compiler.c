@@ -1,5 +1,11 @@
 #include "proto/compiler.h"
 
+#include "proto/places.h"
+
+void compiler_environment(char *kept[COMPILER_VARIABLES]) {
+    keep_environment((const char *const[COMPILER_VARIABLES]){"TZ", "LD_LIBRARY_PATH"}, kept);
+}
+
 // clang-format off
 SCHEMA(ready, LENIENT,
        FIELD(ready_message, 1, BYTES, release),

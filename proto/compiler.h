@@ -1,6 +1,7 @@
 /*
- * What the daemon and kcached-compile say to each other. The two are installed together, so
- * unlike messages.h this may change between releases; SERVER_READY carries the release.
+ * What kcached-compile says to whoever started it, and its workers to the daemon. The first may
+ * change between releases, as SERVER_READY carries the release. The second may only grow: a client
+ * can lend a worker of its own release.
  */
 #pragma once
 
@@ -24,7 +25,13 @@ enum compiler_message_type {
     WORKER_PROBE,  /* probe_message */
     WORKER_FILE,   /* probed_message */
     WORKER_RESULT, /* module_body */
+    WORKER_CLAIM,  /* no fields; the first word of a worker that a client lends */
 };
+
+/* Fills in the environment of kcached-compile. Variables such as NVRTC_APPEND_FLAGS would change
+ * the output behind the key's back. */
+enum { COMPILER_VARIABLES = 3 };
+void compiler_environment(char *kept[COMPILER_VARIABLES]);
 
 /* Exit statuses of a worker that cannot send an error. */
 enum { WORKER_EXIT_BROKEN = 70, WORKER_EXIT_MEMORY = 71, WORKER_EXIT_SANDBOX = 72 };

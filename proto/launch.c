@@ -7,7 +7,9 @@ SCHEMA(resource, LENIENT,
        FIELD(resource_message, 3, NUMBER, size),
        FIELD(resource_message, 4, NUMBER, position),
        FIELD(resource_message, 5, BYTES, symbol),
-       FIELD(resource_message, 6, LIST, bounds));
+       FIELD(resource_message, 6, LIST, bounds),
+       FIELD(resource_message, 7, NUMBER, is_returning),
+       FIELD(resource_message, 8, NUMBER, request_id));
 
 SCHEMA(load, STRICT,
        FIELD(load_message, 1, NUMBER, slot),

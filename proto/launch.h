@@ -14,7 +14,7 @@ enum launch_message_type {
     LAUNCH_CLOSE_QUEUE = 34, /* slot */
     LAUNCH_CREATE_SLAB = 35, /* size; gives address and a descriptor */
     LAUNCH_IMPORT_SLAB = 36, /* address, size and a descriptor */
-    LAUNCH_FREE_SLAB = 37,   /* address */
+    LAUNCH_FREE_SLAB = 37,   /* address, or the request_id of the latest CREATE_SLAB */
     LAUNCH_ADD_HOST = 38,    /* slot, size and a sealed memfd */
     LAUNCH_REMOVE_HOST = 39, /* slot */
     LAUNCH_LOAD = 40,        /* load_message; gives bounds */
@@ -33,7 +33,9 @@ struct resource_message {
     uint64_t size;
     uint64_t position;
     struct span symbol;
-    struct span bounds; /* list of bounds_record, one for each kernel */
+    struct span bounds;    /* list of bounds_record, one for each kernel */
+    uint64_t is_returning; /* the client had this queue or host buffer in an earlier executor */
+    uint64_t request_id;
 };
 
 struct load_message {
@@ -49,5 +51,9 @@ struct bounds_record {
     uint64_t most_threads;
     uint64_t most_shared_bytes; /* dynamic */
 };
+
+static inline bool image_uses_heap(struct span image) {
+    return span_contains(image, "malloc");
+}
 
 extern const struct schema resource_schema, load_schema, bounds_schema;

@@ -14,3 +14,6 @@ proto_sources = files(
     'text.c',
     'wire.c',
 )
+
+# For the compiler and the drop-in alone, as it needs xxHash's header.
+build_id_sources = files('build_id.c')

@@ -14,7 +14,12 @@ SCHEMA(compile, STRICT,
        FIELD(compile_message, 8, BYTES, shell_workdir),
        FIELD(compile_message, 9, NUMBER, flags),
        FIELD(compile_message, 10, LIST, link_inputs),
-       FIELD(compile_message, 11, LIST, any_names));
+       FIELD(compile_message, 11, LIST, any_names),
+       FIELD(compile_message, 12, BYTES, nvrtc_id),
+       FIELD(compile_message, 13, BYTES, worker_revision));
+
+SCHEMA(lease, LENIENT,
+       FIELD(lease_message, 1, NUMBER, memory_limit));
 
 SCHEMA(link, STRICT,
        FIELD(link_record, 1, BYTES, name),
@@ -59,7 +64,7 @@ SCHEMA(module_body, LENIENT,
        FIELD(module_body, 11, LIST, undefined),
        FIELD(module_body, 12, LIST, headers),
        FIELD(module_body, 13, LIST, absentees),
-       FIELD(module_body, 14, NUMBER, is_stateless));
+       FIELD(module_body, 14, NUMBER, mutability));
 
 SCHEMA(absentee, LENIENT,
        FIELD(absentee_record, 1, BYTES, name),

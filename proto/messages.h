@@ -20,6 +20,7 @@ enum message_type {
     MESSAGE_QUESTION = 68, /* question_message */
     MESSAGE_REMARK = 69,   /* remark_message, before a COMPILE's reply */
     MESSAGE_ATTACHED = 70, /* attached_message, with a socket for what launch.h describes */
+    MESSAGE_LEASE = 71,    /* lease_message, with a worker's socket, before a COMPILE's reply */
 };
 
 /* The values of kcache_code that a daemon or an executor can send. */
@@ -74,6 +75,14 @@ struct compile_message {
     uint64_t flags;
     struct span link_inputs; /* list of link_record */
     struct span any_names;   /* list of strings */
+    /* Of a raw request: the NVRTC that must decide its output. Unless that is the daemon's own, the
+     * client gets a LEASE, and compiles with a kcached-compile of this COMPILER_REVISION. */
+    struct span nvrtc_id;
+    struct span worker_revision;
+};
+
+struct lease_message {
+    uint64_t memory_limit;
 };
 
 struct link_record {
@@ -115,6 +124,9 @@ struct module_message {
     struct span body; /* a module_body; if absent, the frame's descriptor holds it */
 };
 
+/* Whether a kernel can change any variable of a module. */
+enum mutability { MODULE_IS_FIXED = 1, MODULE_IS_MUTABLE = 2 };
+
 struct module_body {
     struct span arch;
     struct span cubin;
@@ -129,7 +141,7 @@ struct module_body {
     struct span undefined;     /* list of global_record */
     struct span headers;       /* list of paths */
     struct span absentees;     /* list of absentee_record */
-    uint64_t is_stateless;     /* no kernel can change a variable; 0 also where that is not known */
+    uint64_t mutability;       /* 0 in what kcache 0.1 stored */
 };
 
 /* From the most telling cause to the least. */
@@ -222,4 +234,4 @@ enum { FILE_IDENTITY_MAX_BYTES = 32, FILE_STAMP_MAX_BYTES = 96 };
 extern const struct schema empty_schema, compile_schema, named_text_schema, open_schema,
     module_schema, module_body_schema, kernel_schema, param_schema, global_schema, error_schema,
     report_schema, identity_schema, question_schema, files_schema, file_schema, link_schema,
-    remark_schema, absentee_schema, attach_schema, attached_schema;
+    remark_schema, absentee_schema, attach_schema, attached_schema, lease_schema;

@@ -80,3 +80,22 @@ bool program_beside(struct buffer *path, const char *anchor, const char *relativ
     buffer_printf(path, "%.*s/%s", (int)(strrchr(real, '/') - real), real, relative);
     return access(buffer_text(path), X_OK) == 0;
 }
+
+void keep_environment(const char *const *names, char **kept) {
+    for (; *names; names++) {
+        char *value = getenv(*names);
+        if (value)
+            *kept++ = value - strlen(*names) - 1; /* getenv points into "NAME=value" */
+    }
+    *kept = NULL;
+}
+
+void helper_locate(struct buffer *path, const char *name) {
+    SCOPED_BUFFER(installed);
+    buffer_printf(&installed, "%s/%s", KCACHE_HELPERS_FROM_BINDIR, name);
+    if (program_beside(path, "/proc/self/exe", name) ||
+        program_beside(path, "/proc/self/exe", buffer_text(&installed)))
+        return;
+    path->size = 0;
+    buffer_printf(path, "%s/%s", KCACHE_HELPERS_DIR, name);
+}

@@ -23,3 +23,9 @@ bool socket_address(const char *path, struct sockaddr_un *address);
 
 /* Appends `relative` as seen from the directory of the file `anchor`; true if that can be run. */
 bool program_beside(struct buffer *path, const char *anchor, const char *relative);
+
+/* Sets `path` to that of a file that comes with this program, in the build folder or installed. */
+void helper_locate(struct buffer *path, const char *name);
+
+/* Fills `kept` with those variables of the NULL-terminated `names` that are set, and a NULL. */
+void keep_environment(const char *const *names, char **kept);

@@ -8,6 +8,13 @@ plain_nvrtc = executable(
     override_options: ['b_sanitize=none'],
 )
 
+nvrtc_user = executable(
+    'nvrtc-user',
+    'dropin/nvrtc_user.c',
+    dependencies: libc_parts,
+    override_options: ['b_sanitize=none'],
+)
+
 test_includes = [root, public]
 support = declare_dependency(
     link_with: [
@@ -15,6 +22,7 @@ support = declare_dependency(
             'support',
             [
                 'support/daemon.c',
+                'support/dropin.c',
                 'support/launching.c',
                 'support/raw_client.c',
                 'support/raw_tenant.c',
@@ -30,7 +38,7 @@ support = declare_dependency(
     include_directories: test_includes,
     dependencies: [cmocka, cjson, libc_parts],
 )
-programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, plain_nvrtc, fake_driver]
+programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver]
 
 integration = [
     'cli',
@@ -57,6 +65,11 @@ foreach name : integration
         dependencies: [support, dependency('sqlite3')],
     )
     test(name, program, suite: 'integration', depends: programs, timeout: 600)
+endforeach
+
+foreach name : ['mishaps', 'run', 'sameness']
+    program = executable(name + '-test', 'dropin' / name + '_test.c', dependencies: support)
+    test(name, program, suite: 'dropin', depends: programs, timeout: 600)
 endforeach
 
 # These run on the fake driver, and again on a real GPU if there is one.
@@ -107,15 +120,11 @@ if not is_address_sanitized
         depends: programs,
         timeout: 600,
     )
-    test(
-        'gpu-executor',
-        executable('executor-test', 'gpu/executor_test.c', dependencies: support),
-        suite: 'gpu',
-        env: real_gpu,
-        is_parallel: false,
-        depends: programs,
-        timeout: 600,
-    )
+    foreach name : ['executor', 'frameworks']
+        program = executable(name + '-test', 'gpu' / name + '_test.c', dependencies: support)
+        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, depends: programs, timeout: 600)
+    endforeach
+    executable('dropin-bench', ['bench/dropin_bench.c', 'bench/measure.c'], dependencies: support)
     executable('bench', ['bench/bench.c', 'bench/measure.c', 'support/plain_nvrtc.c'], dependencies: support)
     executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

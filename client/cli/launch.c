@@ -3,6 +3,7 @@
 
 #include "client/cli/inputs.h"
 #include "client/cli/launch_report.h"
+#include "client/cli/type_check.h"
 #include "proto/input_kind.h"
 
 enum { DOWNLOAD_STEP = 8 << 20 };
@@ -24,6 +25,7 @@ static void run_free(struct run *run) {
     kcache_module_free(run->module);
     kcache_disconnect(run->client);
     inputs_free(&run->inputs);
+    buffer_free(&run->outcome.log);
     free(run->values);
     free(run->piece);
     free(run->printed);
@@ -35,12 +37,14 @@ static kcache_code get_module(struct run *run) {
     if (run->inputs.count == 0)
         return kcache_open(run->client, arguments->files[0], &run->module);
     enum input_kind kind = input_kind_of(buffer_span(&run->inputs.contents[0]));
-    bool is_alone = run->inputs.count == 1 && arguments->compile_option_count == 0;
+    bool is_alone =
+        run->inputs.count == 1 && arguments->compile_option_count == 0 && !arguments->arch;
     if (is_alone && (kind == INPUT_CUBIN || kind == INPUT_PTX))
         return kcache_import(run->client, &run->inputs.files[0], &run->module);
     inputs_fill_request(&run->inputs, &request);
     request.options = arguments->compile_options;
     request.option_count = arguments->compile_option_count;
+    request.arch = arguments->arch;
     request.kernels = &arguments->kernel;
     request.kernel_count = 1;
     return kcache_compile(run->client, &request, &run->module);
@@ -82,13 +86,16 @@ static bool perform(struct run *run) {
     if (kcache_connect(NULL, &run->client) ||
         kcache_gpu_open(run->client, &arguments->gpu_options, &run->gpu) || get_module(run))
         return false;
+    if (kcache_module_find_kernel(run->module, arguments->kernel, &outcome->kernel))
+        return false;
     struct span log;
     log.data = kcache_module_log(run->module, &log.size);
+    append_type_warnings(&outcome->log, outcome->kernel, arguments);
+    buffer_append(&outcome->log, log);
     if (!arguments->as_json)
-        print_log(log);
+        print_log(buffer_span(&outcome->log));
     outcome->module = run->module;
-    if (kcache_module_find_kernel(run->module, arguments->kernel, &outcome->kernel) ||
-        kcache_gpu_load(run->gpu, run->module) || kcache_queue_open(run->gpu, &run->queue) ||
+    if (kcache_gpu_load(run->gpu, run->module) || kcache_queue_open(run->gpu, &run->queue) ||
         upload_args(run) || kcache_queue_start_timer(run->queue) ||
         kcache_queue_launch(run->queue, run->module, arguments->kernel, &arguments->options,
                             run->values, arguments->arg_count) ||
@@ -128,8 +135,9 @@ int command_launch(int argc, char **argv) {
         return status;
     if (!names_a_module_id(arguments.files[0]))
         status = inputs_read(&run.inputs, arguments.files, arguments.file_count, arguments.as_json);
-    else if (arguments.file_count > 1 || arguments.compile_option_count > 0)
-        status = report_usage("launch", "a module's ID takes neither --link nor NVRTC's options");
+    else if (arguments.file_count > 1 || arguments.compile_option_count > 0 || arguments.arch)
+        status =
+            report_usage("launch", "a module's ID takes no --link, --arch or options for NVRTC");
     if (status != KEEP_GOING)
         return status;
     run.values = calloc(arguments.arg_count + 1, sizeof *run.values);

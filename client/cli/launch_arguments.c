@@ -20,6 +20,7 @@ static const char usage[] =
     "  --cooperative        keep all blocks resident, so that the grid can synchronize\n"
     "  --deadline SECONDS   stop the kernel if it runs for longer\n"
     "  --exclusive          run in an executor that no other client shares\n"
+    "  --arch ARCH          compile for this arch, such as sm_90a (the GPU's)\n"
     "  --link FILE          link it with FILE, as 'kcache compile' does\n"
     "  -o, --output N=FILE  afterwards, write argument N (from 1) to a .npy or a raw file\n"
     "  --json               print the result as JSON\n"
@@ -121,6 +122,9 @@ static int read_flag(struct launch_arguments *arguments, int flag, const char *w
     case 'X':
         arguments->gpu_options.flags |= KCACHE_GPU_EXCLUSIVE;
         return KEEP_GOING;
+    case 'A':
+        arguments->arch = optarg;
+        return KEEP_GOING;
     case 'L':
         arguments->files[arguments->file_count++] = optarg;
         return KEEP_GOING;
@@ -155,7 +159,7 @@ static int assign_output(struct launch_arguments *arguments, const char *output)
                             output, position);
     for (size_t i = 0; i < arguments->arg_count; i++) {
         const char *other = arguments->args[i].output_path;
-        if (other && (&arguments->args[i] == arg || strcmp(other, path) == 0))
+        if (other && (&arguments->args[i] == arg || is_same_destination(other, path)))
             return report_usage("launch", "-o %s repeats an argument or a file", output);
     }
     for (size_t i = 0; i < arguments->file_count; i++) {
@@ -164,18 +168,29 @@ static int assign_output(struct launch_arguments *arguments, const char *output)
     }
     if (strcmp(path, "-") == 0)
         return report_usage("launch", "standard output is for the report; give -o a file");
+    int result = check_destination(path);
+    if (result < 0)
+        return report_failure(KCACHE_ERROR_FILE, arguments->as_json, "cannot write %s: %s", path,
+                              strerror(-result));
     arg->output_path = path;
     return KEEP_GOING;
 }
 
 int launch_arguments_read(struct launch_arguments *arguments, int argc, char **argv) {
     static const struct option flags[] = {
-        {"grid", required_argument, NULL, 'G'},     {"block", required_argument, NULL, 'B'},
-        {"cluster", required_argument, NULL, 'C'},  {"shared", required_argument, NULL, 'S'},
-        {"deadline", required_argument, NULL, 'D'}, {"cooperative", no_argument, NULL, 'P'},
-        {"exclusive", no_argument, NULL, 'X'},      {"link", required_argument, NULL, 'L'},
-        {"output", required_argument, NULL, 'o'},   {"json", no_argument, NULL, 'J'},
-        {"help", no_argument, NULL, 'h'},           {0},
+        {"grid", required_argument, NULL, 'G'},
+        {"block", required_argument, NULL, 'B'},
+        {"cluster", required_argument, NULL, 'C'},
+        {"shared", required_argument, NULL, 'S'},
+        {"deadline", required_argument, NULL, 'D'},
+        {"cooperative", no_argument, NULL, 'P'},
+        {"exclusive", no_argument, NULL, 'X'},
+        {"link", required_argument, NULL, 'L'},
+        {"output", required_argument, NULL, 'o'},
+        {"json", no_argument, NULL, 'J'},
+        {"arch", required_argument, NULL, 'A'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     *arguments = (struct launch_arguments){.options = KCACHE_LAUNCH_OPTIONS_INIT,
                                            .gpu_options = KCACHE_GPU_OPTIONS_INIT,

@@ -5,7 +5,7 @@
 #include "client/cli/output.h"
 
 struct launch_arguments {
-    const char *kernel;
+    const char *kernel, *arch;
     kcache_launch_options options;
     kcache_gpu_options gpu_options;
     bool as_json;

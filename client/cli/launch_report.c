@@ -79,11 +79,10 @@ static cJSON *describe_buffer(const struct kernel_arg *arg, size_t position) {
 void launch_print_json(const struct launch_arguments *arguments,
                        const struct launch_outcome *outcome) {
     cJSON *root = cJSON_CreateObject();
-    struct span log;
-    log.data = kcache_module_log(outcome->module, &log.size);
+
     cJSON_AddStringToObject(root, "id", kcache_module_id(outcome->module));
     json_add_text(root, "kernel", span_text(outcome->kernel->name));
-    json_add_text(root, "log", log);
+    json_add_text(root, "log", buffer_span(&outcome->log));
     cJSON_AddNumberToObject(root, "gpu_seconds", outcome->gpu_seconds);
     json_add_text(root, "output", outcome->printed);
     cJSON *buffers = cJSON_AddArrayToObject(root, "buffers");

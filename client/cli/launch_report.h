@@ -6,6 +6,7 @@
 struct launch_outcome {
     const kcache_module *module;
     const kcache_kernel *kernel;
+    struct buffer log;
     struct span printed;
     double gpu_seconds;
 };

@@ -10,6 +10,8 @@ static const char usage[] =
     "  compile FILE     compile a source file, or fetch the result from the cache\n"
     "  inspect ID|FILE  show the kernels, variables, options and headers of a module\n"
     "  launch FILE|ID   run a kernel on the daemon's GPU, with arguments from the shell or files\n"
+    "  run -- COMMAND   send the NVRTC compiles of an unmodified program through the cache\n"
+    "  env              print the settings that do the same in a shell, a unit or a container\n"
     "  status           show the daemon's GPU, toolkit, hit rate, size, compiles and executors\n"
     "\n"
     "'kcache COMMAND --help' lists a command's options.\n"
@@ -17,14 +19,17 @@ static const char usage[] =
 
 static int dispatch(int argc, char **argv) {
     struct span command = span_text(argv[0]);
-    if (span_is(command, "compile"))
-        return command_compile(argc, argv);
-    if (span_is(command, "inspect"))
-        return command_inspect(argc, argv);
-    if (span_is(command, "launch"))
-        return command_launch(argc, argv);
-    if (span_is(command, "status"))
-        return command_status(argc, argv);
+    static const struct {
+        const char *name;
+        int (*run)(int argc, char **argv);
+    } commands[] = {
+        {"compile", command_compile}, {"env", command_env}, {"inspect", command_inspect},
+        {"launch", command_launch},   {"run", command_run}, {"status", command_status},
+    };
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (span_is(command, commands[i].name))
+            return commands[i].run(argc, argv);
+    }
     if (span_is(command, "--version"))
         printf("kcache %s\n", kcache_version());
     else if (span_is(command, "--help") || span_is(command, "-h") || span_is(command, "help"))

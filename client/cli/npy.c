@@ -69,6 +69,8 @@ static const struct element_type *read_type(struct span value, bool *is_big_endi
     value = span_cut(&value, quote);
     *is_big_endian = span_starts_with(value, span_text(">"));
     value = span_trim(value, "<>|=");
+    if (span_is(value, "V2")) /* as ml_dtypes saves bfloat16 */
+        return element_type_of('B', 2);
     return value.size > 0 && value.data[0] != 'B' && read_count(span_skip(value, 1), &size)
                ? element_type_of(value.data[0], size)
                : NULL;
@@ -106,15 +108,17 @@ const char *npy_read(struct array *array) {
     struct span elements = buffer_span(&array->bytes), header;
     bool is_big_endian = false;
     size_t size = 0;
-    if (!take_header(&elements, &header) || !read_shape(value_at(header, "shape"), array))
+    if (!take_header(&elements, &header))
+        return damaged;
+    array->type = read_type(value_at(header, "descr"), &is_big_endian);
+    if (!array->type)
+        return "does not hold plain numbers; save it with astype(np.float32) or view(np.uint8)";
+    if (!read_shape(value_at(header, "shape"), array))
         return damaged;
     struct span order = value_at(header, "fortran_order");
     bool is_fortran = span_strip(&order, "True");
     if (!is_fortran && !span_strip(&order, "False"))
         return damaged;
-    array->type = read_type(value_at(header, "descr"), &is_big_endian);
-    if (!array->type)
-        return "does not hold plain numbers; save it with astype(np.float32) or view(np.uint8)";
     if (!array_size(array, &size) || elements.size < size)
         return "is cut short";
     if (elements.size > size)

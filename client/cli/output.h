@@ -32,4 +32,6 @@ int read_input(const char *path, bool as_json, struct buffer *contents);
 int command_inspect(int argc, char **argv);
 int command_compile(int argc, char **argv);
 int command_launch(int argc, char **argv);
+int command_env(int argc, char **argv);
+int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -16,6 +16,28 @@ bool is_same_file(const char *a, const char *b) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+static const char *folder_of(const char *path, struct buffer *storage) {
+    buffer_printf(storage, "%.*s.", (int)(basename(path) - path), path);
+    return buffer_text(storage);
+}
+
+bool is_same_destination(const char *a, const char *b) {
+    SCOPED_BUFFER(first);
+    SCOPED_BUFFER(second);
+    char real[2][PATH_MAX];
+    return is_same_file(a, b) ||
+           (strcmp(basename(a), basename(b)) == 0 && realpath(folder_of(a, &first), real[0]) &&
+            realpath(folder_of(b, &second), real[1]) && strcmp(real[0], real[1]) == 0);
+}
+
+int check_destination(const char *path) {
+    SCOPED_BUFFER(folder);
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return -EISDIR;
+    return access(path, W_OK) == 0 || access(folder_of(path, &folder), W_OK) == 0 ? 0 : -errno;
+}
+
 static int write_and_close(int fd, struct span bytes) {
     if (fd < 0)
         return -errno;

@@ -377,7 +377,8 @@ KCACHE_API void kcache_queue_close(kcache_queue *queue);
 
 /*
  * Waits for all that is queued. With a `timeout_ms` of 0, the client's time-out holds. This and the
- * other calls that wait also report the first command that the GPU refused; later ones have run.
+ * queue's other calls that wait also report the first command that the GPU refused; later ones have
+ * run.
  */
 KCACHE_API kcache_code kcache_queue_sync(kcache_queue *queue, uint32_t timeout_ms);
 

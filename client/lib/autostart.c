@@ -21,7 +21,8 @@ static void find_daemon(struct buffer *path) {
     Dl_info library;
     if (!chosen && dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
         (program_beside(path, library.dli_fname, "kcached") ||
-         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached")))
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_HELPERS "/kcached")))
         return;
     if (!chosen && program_beside(path, "/proc/self/exe", "kcached"))
         return;

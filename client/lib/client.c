@@ -36,6 +36,24 @@ static ino_t inode_of(int socket) {
     return fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+struct connection *connection_new(int socket) {
+    CLEANUP(fd_close) int fd = socket;
+    if (fd <= STDERR_FILENO) { /* or what the program prints would go to the peer */
+        CLEANUP(fd_close) int standard = fd;
+        fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    }
+    struct connection *connection = fd < 0 ? NULL : malloc(sizeof *connection);
+    if (!connection)
+        return NULL;
+    *connection = (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd)};
+    channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
+    return connection;
+}
+
+bool connection_is_intact(const struct connection *connection) {
+    return connection->pid == getpid() && inode_of(connection->channel.socket) == connection->inode;
+}
+
 void connection_free(struct connection *connection) {
     if (!connection)
         return;
@@ -55,7 +73,8 @@ void kcache_disconnect(kcache_client *client) {
 struct connection *client_take(kcache_client *client) {
     for (size_t i = 0; i < POOL_SIZE; i++) {
         struct connection *connection = atomic_exchange(&client->idle[i], NULL);
-        if (connection && connection->pid == getpid())
+        if (connection &&
+            (client->is_guest ? connection_is_intact(connection) : connection->pid == getpid()))
             return connection;
         connection_free(connection);
     }
@@ -74,19 +93,10 @@ static int connect_to(const char *path, struct connection **out) {
     if (!socket_address(path, &address))
         return ENAMETOOLONG;
     CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && fd <= STDERR_FILENO) { /* or what the program prints would go to the daemon */
-        CLEANUP(fd_close) int standard = fd;
-        fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    }
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return errno;
-    struct connection *connection = malloc(sizeof *connection);
-    if (!connection)
-        return ENOMEM;
-    *connection = (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd)};
-    channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
-    *out = connection;
-    return 0;
+    *out = connection_new(fd_take(&fd));
+    return *out ? 0 : errno;
 }
 
 static bool means_absent(int error) {
@@ -137,7 +147,7 @@ kcache_error *client_dial(kcache_client *client, bool awaits_restart, uint64_t d
     for (;;) {
         uint32_t patience_ms = 0;
         kcache_error *error = dial_once(client, deadline, &patience_ms, connection);
-        if (awaits_restart)
+        if (awaits_restart && !client->is_guest)
             patience_ms = RESTART_PATIENCE_MS;
         uint64_t give_up = deadline_earlier(deadline, started + (uint64_t)patience_ms * 1000);
         if (!error || error->code != KCACHE_ERROR_NO_DAEMON || monotonic_us() >= give_up)

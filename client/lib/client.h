@@ -22,6 +22,10 @@ struct connection {
 struct kcache_client {
     char *socket_path; /* NULL: this user's own daemon */
     bool may_start;
+    /* It lives in a program that does not know of it, and has another way to compile. So it waits
+     * for no restart, gives up on a daemon that hangs, and checks that its sockets are still its
+     * own. */
+    bool is_guest;
     uint32_t timeout_ms;
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
@@ -37,4 +41,8 @@ void client_put_back(kcache_client *client, struct connection *connection);
  */
 kcache_error *client_dial(kcache_client *client, bool awaits_restart, uint64_t deadline,
                           struct connection **connection);
+/* Owns `socket`. NULL without memory or descriptors. */
+struct connection *connection_new(int socket);
+/* False in a forked child, and if the program has closed its descriptor. */
+bool connection_is_intact(const struct connection *connection);
 void connection_free(struct connection *connection);

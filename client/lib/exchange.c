@@ -12,6 +12,11 @@
 /* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
 enum { MOST_RECONNECTIONS = 5 };
 
+/* A guest asks a daemon that has been silent this long whether it is there, and waits as long
+ * again. */
+enum { GUEST_SILENCE_MS = 4000 };
+#define PING_ID UINT32_MAX
+
 struct exchange {
     struct errand *errands;
     size_t count;
@@ -22,6 +27,8 @@ struct exchange {
     uint32_t first_id;
     size_t next_unsent;
     size_t in_flight;
+    bool is_guest, has_pinged;
+    uint64_t silence_ends;
 };
 
 void errand_free(struct errand *errand) {
@@ -109,7 +116,21 @@ static int take_remark(struct errand *errand, struct span payload) {
     return 0;
 }
 
+static int take_lease(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
+    struct lease_message lease;
+    if (!errand->take_lease || frame->fd < 0 ||
+        wire_decode(frame->payload, &lease_schema, &lease) < 0)
+        return -EBADMSG;
+    kcache_error *error = errand->take_lease(errand, &lease, frame->fd);
+    if (!error)
+        return 0;
+    fail_the_rest(exchange, error);
+    return -ECANCELED;
+}
+
 static int take_frame(struct exchange *exchange, const struct frame *frame) {
+    if (frame->id == PING_ID)
+        return 0;
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
         fail_the_rest(exchange, error_from_message(frame->payload));
         return -ECONNRESET;
@@ -119,6 +140,8 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
         return -EBADMSG;
     if (frame->type == MESSAGE_QUESTION)
         return answer_question(&exchange->connection->channel, frame);
+    if (frame->type == MESSAGE_LEASE)
+        return take_lease(exchange, &exchange->errands[index], frame);
     if (frame->type == MESSAGE_REMARK)
         return take_remark(&exchange->errands[index], frame->payload);
     int result = take_reply(&exchange->errands[index], frame);
@@ -129,20 +152,38 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
     return result;
 }
 
+static void note_sign_of_life(struct exchange *exchange) {
+    exchange->silence_ends = exchange->is_guest ? deadline_in(GUEST_SILENCE_MS) : NO_DEADLINE;
+    exchange->has_pinged = false;
+}
+
+static int break_silence(struct exchange *exchange) {
+    if (exchange->has_pinged)
+        return -ETIME;
+    note_sign_of_life(exchange);
+    exchange->has_pinged = true;
+    return channel_queue(&exchange->connection->channel, MESSAGE_IDENTIFY, PING_ID, &empty_schema,
+                         NULL, -1);
+}
+
 /* Waits until there is something to read, and reads it, or until more can be sent. */
 static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     bool has_more = channel_unsent(channel) > 0 || (exchange->next_unsent < exchange->count &&
                                                     exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT);
-    int remaining_ms = deadline_remaining_ms(exchange->deadline);
-    if (remaining_ms == 0)
+    if (deadline_remaining_ms(exchange->deadline) == 0)
         return -ETIMEDOUT;
     int result = has_more ? 0 : channel_fill_spinning(channel);
     if (result != 0)
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
-    if (poll(&watch, 1, remaining_ms) < 0)
+    result =
+        poll(&watch, 1,
+             deadline_remaining_ms(deadline_earlier(exchange->deadline, exchange->silence_ends)));
+    if (result < 0)
         return errno == EINTR ? 0 : -errno;
+    if (result == 0 && monotonic_us() >= exchange->silence_ends)
+        return break_silence(exchange);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
@@ -152,6 +193,7 @@ static int receive_some(struct exchange *exchange) {
     for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
         result = take_frame(exchange, &frame);
         fd_close(&frame.fd);
+        note_sign_of_life(exchange);
     }
     return result;
 }
@@ -164,6 +206,7 @@ static int use_connection(struct exchange *exchange) {
     exchange->first_id = connection->next_id;
     connection->next_id += (uint32_t)exchange->count;
     exchange->next_unsent = exchange->in_flight = 0;
+    note_sign_of_life(exchange);
     int result = 0;
     while (result == 0 && exchange->undone > 0) {
         result = send_more(exchange);
@@ -180,6 +223,10 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
         return error_new(KCACHE_ERROR_TIMEOUT,
                          "the daemon did not answer within the client's time-out of %u ms",
                          client->timeout_ms);
+    case ETIME:
+        return error_new(KCACHE_ERROR_TIMEOUT,
+                         "the daemon has not answered for %d s; see whether it is stopped",
+                         2 * GUEST_SILENCE_MS / 1000);
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
@@ -200,7 +247,8 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
 }
 
 void exchange(kcache_client *client, struct errand *errands, size_t count, uint64_t deadline) {
-    struct exchange exchange = {.errands = errands, .count = count, .deadline = deadline};
+    struct exchange exchange = {
+        .errands = errands, .count = count, .deadline = deadline, .is_guest = client->is_guest};
     for (size_t i = 0; i < count; i++)
         exchange.undone += !is_done(&errands[i]);
     exchange.connection = client_take(client);

@@ -9,6 +9,9 @@ struct errand {
     enum message_type type;
     struct buffer payload;
     struct buffer notes, explanation;
+    /* For a request that names its NVRTC. The socket is borrowed. An error ends the exchange. */
+    kcache_error *(*take_lease)(struct errand *errand, const struct lease_message *lease,
+                                int socket);
 
     kcache_module *module;
     char *text;

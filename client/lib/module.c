@@ -209,7 +209,7 @@ kcache_error *module_check_loadable(const kcache_module *module) {
     return NULL;
 }
 
-static struct span image_of(const kcache_module *module) {
+struct span module_image(const kcache_module *module) {
     struct span image;
     image.data = kcache_module_output(module, KCACHE_OUTPUT_IMAGE, &image.size);
     return image;
@@ -218,7 +218,8 @@ static struct span image_of(const kcache_module *module) {
 /* Under one id, the tables differ by any-names, and the images by __TIME__ after an eviction. */
 bool module_is_same(const kcache_module *a, const kcache_module *b) {
     return strcmp(a->id, b->id) == 0 && span_equal(a->body.kernels, b->body.kernels) &&
-           span_equal(a->body.globals, b->body.globals) && span_equal(image_of(a), image_of(b));
+           span_equal(a->body.globals, b->body.globals) &&
+           span_equal(module_image(a), module_image(b));
 }
 
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index) {

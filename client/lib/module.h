@@ -38,5 +38,6 @@ kcache_error *module_read_kernels(kcache_module *module);
 
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index);
 kcache_error *module_check_loadable(const kcache_module *module);
+struct span module_image(const kcache_module *module);
 bool module_is_same(const kcache_module *a, const kcache_module *b);
 kcache_module *module_ref(const kcache_module *module);

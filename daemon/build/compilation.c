@@ -8,7 +8,9 @@
 #include "proto/limits.h"
 #include "proto/text.h"
 
-enum phase { COMPILING, READING_TOOLKIT, AWAITING_CLIENT, ENDING };
+enum { CLAIM_PATIENCE_MS = 10 * 1000 };
+
+enum phase { AWAITING_WORKER, COMPILING, READING_TOOLKIT, AWAITING_CLIENT, ENDING };
 
 struct compilation {
     /* The owner has one, and each task. */
@@ -199,11 +201,13 @@ static void probe_toolkit(struct compilation *compilation, struct span path) {
 }
 
 static void probe(struct compilation *compilation, struct span path) {
-    struct span include_dirs = buffer_span(&compilation->options.toolchain->toolkit.include_dirs);
+    const struct toolchain *toolchain = compilation->options.toolchain;
     if (path.size == 0 || path.size > LIMIT_PATH_BYTES || span_has_nul(path) ||
         manifest_draft_rules_out(&compilation->manifest, path)) {
         answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
-    } else if (request_path_is_toolkits(compilation->options.request, include_dirs, &path)) {
+    } else if (toolchain &&
+               request_path_is_toolkits(compilation->options.request,
+                                        buffer_span(&toolchain->toolkit.include_dirs), &path)) {
         probe_toolkit(compilation, path);
     } else if (compilation->manifest.count >= LIMIT_MANIFEST_PATHS) {
         fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
@@ -220,14 +224,24 @@ static void probe(struct compilation *compilation, struct span path) {
     }
 }
 
+static void give_job(struct compilation *compilation) {
+    compilation->phase = COMPILING;
+    compilation->started_us = monotonic_us();
+    start_deadline(compilation);
+    link_send_encoded(worker_link(compilation->worker), WORKER_JOB, 0,
+                      buffer_span(&compilation->options.request->canonical));
+}
+
 static void on_worker_frame(void *owner, const struct frame *frame) {
     struct compilation *compilation = owner;
     struct probe_message question;
     struct module_body body;
     struct error_message error;
     bool is_in_turn = compilation->phase == COMPILING;
-    if (is_in_turn && frame->type == WORKER_PROBE &&
-        wire_decode(frame->payload, &probe_schema, &question) == 0) {
+    if (compilation->phase == AWAITING_WORKER && frame->type == WORKER_CLAIM) {
+        give_job(compilation);
+    } else if (is_in_turn && frame->type == WORKER_PROBE &&
+               wire_decode(frame->payload, &probe_schema, &question) == 0) {
         probe(compilation, question.path);
     } else if (is_in_turn && frame->type == WORKER_RESULT &&
                wire_decode(frame->payload, &module_body_schema, &body) == 0) {
@@ -246,7 +260,12 @@ static void on_worker_exit(void *owner, int status) {
     struct compilation *compilation = owner;
     SCOPED_BUFFER(memory);
     text_append_size(&memory, compilation->options.memory_limit);
-    if (status == WORKER_LOST || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+    if (compilation->options.request->is_lent)
+        fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
+             "the client's own compiler keeps dying; the source may crash NVRTC, or pass the "
+             "memory limit of %s",
+             buffer_text(&memory));
+    else if (status == WORKER_LOST || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
         fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
              "the compiler keeps being killed; if the machine is out of memory, lower kcached's "
              "--jobs or --compile-memory");
@@ -276,10 +295,14 @@ static void on_worker_exit(void *owner, int status) {
 
 static void on_deadline(void *owner) {
     struct compilation *compilation = owner;
-    fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
-         "the compile passed its time limit of %u s; look for runaway templates, or raise "
-         "kcached's --compile-timeout",
-         compilation->options.timeout_s);
+    if (compilation->phase == AWAITING_WORKER)
+        fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
+             "no client has started its own compiler in %d s", CLAIM_PATIENCE_MS / 1000);
+    else
+        fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
+             "the compile passed its time limit of %u s; look for runaway templates, or raise "
+             "kcached's --compile-timeout",
+             compilation->options.timeout_s);
 }
 
 struct compilation *compilation_start(struct compilation_options options,
@@ -294,15 +317,21 @@ struct compilation *compilation_start(struct compilation_options options,
     request_ref(options.request);
     toolchain_ref(options.toolchain);
 
-    compilation->worker = worker_take(options.toolchain->server, &worker_events, compilation);
+    CLEANUP(fd_close) int socket = -1;
+    compilation->worker = options.request->is_lent
+                              ? worker_await(&worker_events, compilation, &socket)
+                              : worker_take(options.toolchain->server, &worker_events, compilation);
     if (!compilation->worker) {
         fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
              "the daemon cannot start a compiler; it may be out of file descriptors");
         return compilation;
     }
     compilation->deadline = timer_new(on_deadline, compilation);
-    start_deadline(compilation);
-    link_send_encoded(worker_link(compilation->worker), WORKER_JOB, 0,
-                      buffer_span(&options.request->canonical));
+    if (options.request->is_lent) {
+        timer_start(compilation->deadline, CLAIM_PATIENCE_MS);
+        events->needs_worker(owner, socket);
+    } else {
+        give_job(compilation);
+    }
     return compilation;
 }

@@ -11,8 +11,12 @@
 
 struct compilation;
 
-/* Both come from the loop, never from inside a call below, and may free the compilation. */
 struct compilation_events {
+    /* From inside compilation_start, for a lent request. `socket` is borrowed. */
+    void (*needs_worker)(void *owner, int socket);
+
+    /* These two come from the loop, never from inside a call below, and may free the compilation.
+     */
     /* Answer with compilation_supply. The path lasts until then. */
     void (*needs_file)(void *owner, struct span path);
     /* The last event. The owner gets a reference to the outcome. */
@@ -21,9 +25,9 @@ struct compilation_events {
 
 struct compilation_options {
     struct request *request;
-    struct toolchain *toolchain;
-    struct lane *file_lane;   /* reads the toolkit */
-    struct lane *result_lane; /* copies and hashes the outcome */
+    struct toolchain *toolchain; /* NULL for a lent request */
+    struct lane *file_lane;      /* reads the toolkit */
+    struct lane *result_lane;    /* copies and hashes the outcome */
     unsigned timeout_s;
     uint64_t memory_limit;
 };

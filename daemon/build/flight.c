@@ -93,8 +93,22 @@ static void on_starved(struct feed *feed) {
     land(CONTAINER_OF(feed, struct flight, feed));
 }
 
+/* Whoever had the lease before may be the reason that the compile is being tried again. */
+static void on_worker_needed(void *owner, int socket) {
+    struct flight *flight = owner;
+    struct rider *lender = CONTAINER_OF(flight->riders.next, struct rider, node);
+    list_for_each (item, &flight->riders) {
+        struct rider *rider = CONTAINER_OF(item, struct rider, node);
+        lender = rider->leases < lender->leases ? rider : lender;
+    }
+    list_remove(&lender->node);
+    list_append(flight->riders.next, &lender->node); /* to the front, so that it feeds as well */
+    lender->leases++;
+    lender->leased(lender, socket);
+}
+
 static void start_compiling(struct flight *flight) {
-    static const struct compilation_events events = {on_file_needed, on_compiled};
+    static const struct compilation_events events = {on_worker_needed, on_file_needed, on_compiled};
     struct flights *flights = flight->flights;
     struct compilation_options options = {
         .request = flight->request,

@@ -24,7 +24,7 @@ struct fork_server {
 
 struct worker {
     struct list node;
-    struct fork_server *server;
+    struct fork_server *server; /* NULL if a client lends it */
     uint32_t id;
     struct link *link;
     const struct worker_events *events; /* NULL for the spare */
@@ -48,23 +48,35 @@ static void on_worker_frame(void *owner, const struct frame *frame) {
 }
 
 static void on_worker_broken(void *owner, int error) {
+    struct worker *worker = owner;
     /* If the worker hung up it is dying, and the server will say of what. */
-    if (error != -ECONNRESET && error != -EPIPE)
-        report_exit(owner, WORKER_LOST);
+    if (!worker->server || (error != -ECONNRESET && error != -EPIPE))
+        report_exit(worker, WORKER_LOST);
+}
+
+struct worker *worker_await(const struct worker_events *events, void *owner, int *socket) {
+    static const struct link_events link_events = {on_worker_frame, on_worker_broken};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct worker *worker = must_alloc(sizeof *worker);
+    list_init(&worker->node);
+    worker->link = link_new(ends[0], LIMIT_REPLY_BYTES - (64 << 10), &link_events, worker);
+    worker->events = events;
+    worker->owner = owner;
+    *socket = ends[1];
+    return worker;
 }
 
 static struct worker *spawn_worker(struct fork_server *server) {
-    static const struct link_events events = {on_worker_frame, on_worker_broken};
-    int ends[2];
-    if (!server->control || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    CLEANUP(fd_close) int socket = -1;
+    struct worker *worker = server->control ? worker_await(NULL, NULL, &socket) : NULL;
+    if (!worker)
         return NULL;
-    struct worker *worker = must_alloc(sizeof *worker);
     worker->server = server;
     worker->id = ++server->last_id;
-    worker->link = link_new(ends[0], LIMIT_REPLY_BYTES - (64 << 10), &events, worker);
     list_append(&server->workers, &worker->node);
-    link_send(server->control, SERVER_SPAWN, worker->id, &empty_schema, NULL, ends[1]);
-    fd_close(&ends[1]);
+    link_send(server->control, SERVER_SPAWN, worker->id, &empty_schema, NULL, socket);
     return worker;
 }
 
@@ -86,7 +98,7 @@ struct link *worker_link(struct worker *worker) {
 void worker_free(struct worker *worker) {
     if (!worker)
         return;
-    if (worker->server->control)
+    if (worker->server && worker->server->control)
         link_send(worker->server->control, SERVER_KILL, worker->id, &empty_schema, NULL, -1);
     list_remove(&worker->node);
     link_free(worker->link);
@@ -167,11 +179,9 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal_nu
 
 static int spawn_process(struct fork_server *server, char *program, const struct toolkit *toolkit,
                          uint64_t memory_limit, int control_end) {
-    /* Variables such as NVRTC_APPEND_FLAGS would change the output behind the key's back. */
-    static const char *const kept[] = {"TZ", "LD_LIBRARY_PATH", NULL};
-    char limit[32], *environment[COUNT_OF(kept)];
+    char limit[32], *environment[COMPILER_VARIABLES];
     snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
-    keep_environment(kept, environment);
+    compiler_environment(environment);
     /* Standard error is left out too: a worker would write a user's source to the daemon's log. */
     uv_stdio_container_t stdio[COMPILER_CONTROL_FD + 1] = {
         [COMPILER_CONTROL_FD] = {.flags = UV_INHERIT_FD, .data.fd = control_end}};

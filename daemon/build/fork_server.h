@@ -33,6 +33,8 @@ struct worker_events {
 /* A fresh worker, forked ahead of time if possible. NULL if none can be had. */
 struct worker *worker_take(struct fork_server *server, const struct worker_events *events,
                            void *owner);
+/* A worker that is yet to be started, by whoever gets `*socket`. Only they can kill it. */
+struct worker *worker_await(const struct worker_events *events, void *owner, int *socket);
 struct link *worker_link(struct worker *worker);
 
 /* Kills the process. No events follow. Takes NULL. */

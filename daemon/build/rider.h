@@ -10,11 +10,14 @@ struct rider {
     struct view *view;
     uid_t user;
     const struct buffer *tried_ids; /* the entries that it has checked */
-    unsigned stalls;
+    unsigned stalls, leases;
 
     /*
      * The ride is over, and the view may be in the middle of something. If `outcome` is NULL, look
      * in the cache again. Otherwise it is borrowed, and holds for the rider only if that `fed` it.
      */
     void (*landed)(struct rider *rider, struct entry *outcome, bool fed);
+
+    /* Its client is to start a worker on this socket, which is borrowed. */
+    void (*leased)(struct rider *rider, int socket);
 };

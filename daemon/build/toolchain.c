@@ -12,7 +12,8 @@ struct toolchain_load {
 };
 
 struct toolchain *toolchain_ref(struct toolchain *toolchain) {
-    toolchain->references++;
+    if (toolchain)
+        toolchain->references++;
     return toolchain;
 }
 
@@ -35,6 +36,7 @@ struct request_context toolchain_context(const struct toolchain *toolchain, unsi
         .timed_toolchain = span_of(toolchain->identity, sizeof toolchain->identity),
         .include_dirs = buffer_span(&toolchain->toolkit.include_dirs),
         .archs = buffer_span(&toolchain->archs),
+        .build_id = span_text(toolchain->build_id),
         .gpu_arch = gpu_arch,
     };
 }

@@ -35,6 +35,12 @@ static enum failure read_message(struct span payload, struct compile_message *me
         !is_within(wire_list_count(message->any_names), LIMIT_ANY_NAMES, "any-names", problem) ||
         !is_within(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
         return FAILURE_LIMIT;
+    if (message->nvrtc_id.size > 0 &&
+        ((message->flags & ~(uint64_t)COMPILE_EXPLAIN) != COMPILE_RAW ||
+         message->link_inputs.size > 0)) {
+        buffer_append_text(problem, "only a raw request with a source can name its NVRTC");
+        return FAILURE_PROTOCOL;
+    }
     if (message->name.size == 0)
         message->name = span_text("default_program"); /* as NVRTC would */
     return FAILURE_NONE;
@@ -158,6 +164,23 @@ static bool settle_arch(struct draft *draft, const struct request_context *conte
     return true;
 }
 
+bool request_names_nvrtc(struct span payload) {
+    struct compile_message message;
+    return wire_decode(payload, &compile_schema, &message) == 0 && message.nvrtc_id.size > 0;
+}
+
+/* An id is two build IDs. The daemon's goes on with those of the linker, which a raw request lacks.
+ */
+static bool needs_own_nvrtc(const struct compile_message *message,
+                            const struct request_context *context) {
+    struct span rest = context->build_id;
+    span_cut(&rest, '-');
+    size_t size = context->build_id.size - rest.size;
+    size += span_cut(&rest, '-').size;
+    return message->nvrtc_id.size > 0 &&
+           !span_equal(message->nvrtc_id, span_of(context->build_id.data, size));
+}
+
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
     const struct compile_message *message = &draft->message;
     const struct option_facts *facts = &draft->facts;
@@ -189,6 +212,14 @@ static struct request *make_canonical(struct draft *draft, const struct request_
         .flags = message->flags & ~(uint64_t)COMPILE_EXPLAIN,
         .link_inputs = message->link_inputs,
     };
+    SCOPED_BUFFER(lender);
+    request->is_lent = needs_own_nvrtc(message, context);
+    if (request->is_lent) {
+        buffer_printf(&lender, LENT_TOOLCHAIN_PREFIX "%u, revision %s, NVRTC ", context->user,
+                      message->worker_revision.data);
+        buffer_append(&lender, message->nvrtc_id);
+        job.toolchain = must_span(&lender);
+    }
     if (facts->embeds_workdir) {
         job.workdir = message->workdir;
         job.shell_workdir = message->shell_workdir;

@@ -1,6 +1,8 @@
 /* A client's compile message made canonical: all that decides the output, but for files. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/base/digest.h"
 #include "proto/compiler.h"
 
@@ -10,8 +12,13 @@ struct request_context {
     struct span timed_toolchain; /* the same, and its headers' mtimes */
     struct span include_dirs;    /* list */
     struct span archs;           /* list */
+    struct span build_id;        /* begins with that of its NVRTC */
     unsigned gpu_arch;
+    uid_t user;
 };
+
+/* Starts the toolchain of a lent request. It is longer than the identity of any of the daemon's. */
+#define LENT_TOOLCHAIN_PREFIX "a compiler that was brought by user "
 
 struct request {
     unsigned references;
@@ -20,6 +27,7 @@ struct request {
     struct key key;
     bool mtimes_count;
     bool wants_explanation;
+    bool is_lent; /* a client compiles it, with its own NVRTC; the key then has the user in it */
     struct buffer notes; /* for the log of this request alone */
     /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of
      * theirs like one in a directory that the request names. */
@@ -29,6 +37,9 @@ struct request {
 /* On failure returns NULL, with a code and a sentence. */
 struct request *request_new(struct span payload, const struct request_context *context,
                             enum failure *failure, struct buffer *problem);
+/* Whether it could do without a toolkit of the daemon's. */
+bool request_names_nvrtc(struct span payload);
+
 struct request *request_ref(struct request *request);
 void request_unref(struct request *request);
 

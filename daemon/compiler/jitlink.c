@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "daemon/compiler/build_id.h"
+#include "proto/build_id.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/text.h"

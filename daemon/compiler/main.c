@@ -1,6 +1,8 @@
 /*
  * kcached-compile: the fork server. It loads and warms NVRTC once, then forks a worker for each
  * job. It never sees a user's data, so a worker's memory holds that of its own job alone.
+ *
+ * The drop-in starts it too, for a program's own NVRTC, and then names the built-ins as well.
  */
 #include <errno.h>
 #include <poll.h>
@@ -20,7 +22,7 @@
 #include "proto/channel.h"
 #include "proto/io.h"
 
-enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, ARGUMENT_COUNT };
+enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, BUILTINS_PATH };
 
 struct child {
     pid_t pid;
@@ -30,10 +32,13 @@ struct child {
 static struct channel control;
 static struct buffer children; /* of struct child */
 static uint64_t memory_limit;
+static bool is_lent;
 
+/* The drop-in does not listen. */
 static void report_exit(uint32_t id, int wait_status) {
-    channel_send(&control, SERVER_EXITED, id, &exited_schema,
-                 &(struct exited_message){(uint64_t)wait_status});
+    if (!is_lent)
+        channel_send(&control, SERVER_EXITED, id, &exited_schema,
+                     &(struct exited_message){(uint64_t)wait_status});
 }
 
 static _Noreturn void become_worker(pid_t server, int socket) {
@@ -44,7 +49,7 @@ static _Noreturn void become_worker(pid_t server, int socket) {
         dup2(socket, COMPILER_CONTROL_FD) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         _exit(WORKER_EXIT_BROKEN);
     close_fds_from(COMPILER_CONTROL_FD + 1);
-    worker_run(COMPILER_CONTROL_FD, memory_limit);
+    worker_run(COMPILER_CONTROL_FD, memory_limit, is_lent);
 }
 
 static void spawn_worker(uint32_t id, int socket) {
@@ -114,19 +119,31 @@ static int serve(void) {
     return EXIT_FAILURE;
 }
 
+/* Neither the program's wait calls nor its terminal's signals are to find this process. */
+static bool leave_program(void) {
+    signal(SIGCHLD, SIG_DFL);
+    pid_t child = fork();
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    return child == 0 && setsid() >= 0 && chdir("/") == 0;
+}
+
 int main(int argc, char **argv) {
-    if (argc != ARGUMENT_COUNT) {
+    is_lent = argc == BUILTINS_PATH + 1;
+    if (argc != BUILTINS_PATH && !is_lent) {
         fputs("kcached-compile is a part of kcached, which starts it\n", stderr);
         return 2;
     }
     close_fds_from(COMPILER_CONTROL_FD + 1);
+    if (is_lent && !leave_program())
+        return EXIT_FAILURE;
     channel_init(&control, COMPILER_CONTROL_FD, 0, true);
     memory_limit = strtoull(argv[MEMORY_LIMIT], NULL, 10);
     heap_keep_freed_memory();
     tzset();
 
     SCOPED_BUFFER(problem);
-    struct nvrtc_info *info = nvrtc_load(argv[NVRTC_PATH], &problem);
+    struct nvrtc_info *info = nvrtc_load(argv[NVRTC_PATH], argv[BUILTINS_PATH], &problem);
     if (!info || !self_test(info, &problem)) {
         channel_send(
             &control, MESSAGE_ERROR, 0, &error_schema,

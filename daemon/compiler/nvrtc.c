@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/compiler/build_id.h"
+#include "proto/build_id.h"
 #include "proto/limits.h"
 
 typedef struct nvrtc_program *program_t;
@@ -64,7 +64,8 @@ static void list_archs(void) {
     free(archs);
 }
 
-struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem) {
+struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_builtins,
+                              struct buffer *problem) {
     int major = 0, minor = 0;
     void *library = dlopen(library_path, RTLD_NOW);
     if (!library) {
@@ -85,7 +86,8 @@ struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem) 
     const char *slash = strrchr(library_path, '/');
     buffer_printf(&builtins_path, "%.*slibnvrtc-builtins.so.%s",
                   slash ? (int)(slash + 1 - library_path) : 0, library_path, info.version);
-    void *builtins = dlopen(buffer_text(&builtins_path), RTLD_NOW);
+    void *builtins =
+        dlopen(chosen_builtins ? chosen_builtins : buffer_text(&builtins_path), RTLD_NOW);
     if (!builtins) {
         buffer_printf(problem, "NVRTC needs its built-ins beside it; reinstall the toolkit (%s)",
                       dlerror());

@@ -10,8 +10,10 @@ struct nvrtc_info {
     struct buffer archs; /* list of strings */
 };
 
-/* Loads the library and the built-ins beside it. NULL, with a sentence in `problem`, on failure. */
-struct nvrtc_info *nvrtc_load(const char *library_path, struct buffer *problem);
+/* Loads the library and its built-ins: those beside it, unless chosen. NULL, with a sentence in
+ * `problem`, on failure. */
+struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_builtins,
+                              struct buffer *problem);
 
 /* One call of nvrtcCompileProgram, into an empty product. */
 void nvrtc_compile(const struct job_message *job, struct product *output);

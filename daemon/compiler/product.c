@@ -30,7 +30,7 @@ struct module_body product_body(struct product *product) {
         .kernels = buffer_span(&product->symbols.kernels),
         .globals = buffer_span(&product->symbols.globals),
         .undefined = buffer_span(&product->symbols.undefined),
-        .is_stateless = product->is_stateless,
+        .mutability = product->is_stateless ? MODULE_IS_FIXED : MODULE_IS_MUTABLE,
     };
 }
 

@@ -9,7 +9,7 @@
 
 struct declaration {
     struct span name;
-    uint64_t size;
+    uint64_t size, element_size;
     uint64_t alignment;
 };
 
@@ -66,6 +66,15 @@ static uint64_t type_size(struct span token) {
     return number_in(token) / 8 * (span_contains(token, "x2") ? 2 : 1);
 }
 
+static uint64_t read_dimensions(struct span *text) {
+    uint64_t count = 1;
+    while (accept(text, "[")) {
+        count *= number_in(next_token(text));
+        accept(text, "]");
+    }
+    return count;
+}
+
 /* Reads from after the state space up to the end of "name[2][3]". */
 static struct declaration read_declaration(struct span *text) {
     struct declaration declaration = {0};
@@ -87,10 +96,8 @@ static struct declaration read_declaration(struct span *text) {
     declaration.name = token;
     if (declaration.alignment == 0)
         declaration.alignment = declaration.size ? declaration.size : 1;
-    while (accept(text, "[")) {
-        declaration.size *= number_in(next_token(text));
-        accept(text, "]");
-    }
+    declaration.element_size = declaration.size;
+    declaration.size *= read_dimensions(text);
     return declaration;
 }
 
@@ -137,6 +144,37 @@ static void read_function(struct symbols *symbols, struct span linkage, struct s
         wire_list_add(&symbols->functions, name);
 }
 
+/* Moves past any initializer. True if a comma follows, and so another variable. */
+static bool skip_to_next_variable(struct span *text) {
+    size_t depth = 0;
+    for (struct span token; (token = next_token(text)).size > 0 && !span_is(token, ";");) {
+        if (span_is(token, "{") || span_is(token, "("))
+            depth++;
+        else if (span_is(token, "}") || span_is(token, ")"))
+            depth -= depth > 0;
+        else if (depth == 0 && span_is(token, ","))
+            return true;
+    }
+    return false;
+}
+
+static void read_variables(struct symbols *symbols, struct span linkage, struct span space,
+                           struct span *text) {
+    struct declaration variable = read_declaration(text);
+    for (;;) {
+        if (span_is(linkage, ".extern"))
+            symbols_add_undefined(symbols, variable.name);
+        else
+            symbols_add_global(symbols, variable.name, variable.size);
+        if (span_is(space, ".global"))
+            symbols_add_writable(symbols, variable.name);
+        if (!skip_to_next_variable(text))
+            return;
+        variable.name = next_token(text);
+        variable.size = variable.element_size * read_dimensions(text);
+    }
+}
+
 static void read_top_level(struct symbols *symbols, struct span previous, struct span token,
                            struct span *text) {
     if (span_is(token, ".entry")) {
@@ -149,13 +187,7 @@ static void read_top_level(struct symbols *symbols, struct span previous, struct
         snprintf(symbols->arch, sizeof symbols->arch, "compute_%.*s", SPAN_FORMAT(target));
     } else if ((span_is(token, ".global") || span_is(token, ".const")) &&
                !span_is(previous, ".ptr")) {
-        struct declaration variable = read_declaration(text);
-        if (span_is(previous, ".extern"))
-            symbols_add_undefined(symbols, variable.name);
-        else
-            symbols_add_global(symbols, variable.name, variable.size);
-        if (span_is(token, ".global"))
-            symbols_add_writable(symbols, variable.name);
+        read_variables(symbols, previous, token, text);
     }
 }
 
@@ -169,6 +201,8 @@ void symbols_from_ptx(struct symbols *symbols, struct span ptx) {
             depth -= depth > 0;
         else if (depth == 0)
             read_top_level(symbols, previous, token, &ptx);
+        else if (span_is(token, ".global") && !is_word_byte(token.data[-1]))
+            symbols_add_writable(symbols, span_text("a variable of a function's own"));
     }
 }
 

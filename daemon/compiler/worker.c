@@ -57,11 +57,13 @@ static void do_job(const struct job_message *job) {
                  &(struct error_message){product.failure, buffer_span(&product.problem), body.log});
 }
 
-void worker_run(int socket, uint64_t memory_limit) {
+void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     channel_init(&daemon_channel, socket, LIMIT_REPLY_BYTES, false);
     if (!jitlink_capture_complaints() || !sandbox_enter(socket, memory_limit))
         _exit(WORKER_EXIT_SANDBOX);
     heap_exit_when_exhausted();
+    if (is_lent)
+        transmit(WORKER_CLAIM, &empty_schema, NULL);
     prefault_until_readable(socket);
 
     struct buffer encoded = {0};

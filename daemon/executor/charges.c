@@ -1,12 +1,9 @@
 #include "daemon/executor/charges.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "daemon/executor/driver.h"
 #include "proto/text.h"
-
-enum { LEFTOVER_PATIENCE_US = 500 * 1000, POLL_US = 500 };
 
 struct gauge *gauge;
 
@@ -48,20 +45,17 @@ void refund_leftover(enum charge kind, uint64_t bytes) {
 }
 
 /* Charging comes before checking, so two executors cannot both take the last of the room. */
-static bool try_charging(uint32_t seat, enum charge kind, uint64_t bytes) {
-    charge_anyway(seat, kind, bytes);
-    if (ledger_total(ledger, kind) + leftovers[kind] <= limits[kind])
-        return true;
-    refund(seat, kind, bytes);
-    return false;
-}
-
-bool charge(uint32_t seat, enum charge kind, uint64_t bytes, struct problem *problem) {
-    uint64_t give_up = monotonic_us() + LEFTOVER_PATIENCE_US;
-    for (bool may_fit = bytes <= limits[kind]; may_fit; usleep(POLL_US)) {
-        may_fit = leftovers[kind] > 0 && monotonic_us() < give_up;
-        if (try_charging(seat, kind, bytes))
+bool charge(uint32_t seat, enum charge kind, uint64_t bytes, bool is_returning,
+            struct problem *problem) {
+    uint64_t limit = limits[kind] * (is_returning ? 2 : 1);
+    if (leftovers[kind] > limits[kind])
+        return REFUSE(problem, FAILURE_ELSEWHERE,
+                      "the driver gives nothing back while a kernel runs");
+    if (bytes <= limits[kind]) {
+        charge_anyway(seat, kind, bytes);
+        if (ledger_total(ledger, kind) <= limit)
             return true;
+        refund(seat, kind, bytes);
     }
     SCOPED_BUFFER(text);
     text_append_size(&text, bytes);
@@ -69,7 +63,7 @@ bool charge(uint32_t seat, enum charge kind, uint64_t bytes, struct problem *pro
                   kind == CHARGE_GPU ? "GPU" : "pinned");
     text_append_size(&text, limits[kind]);
     buffer_append_text(&text, ", with ");
-    text_append_size(&text, ledger_total(ledger, kind) + leftovers[kind]);
+    text_append_size(&text, ledger_total(ledger, kind));
     return REFUSE(problem, FAILURE_LIMIT,
                   "%s in use; free some, or raise kcached's --user-%s-memory", buffer_text(&text),
                   kind == CHARGE_GPU ? "gpu" : "pinned");

@@ -13,11 +13,14 @@ bool charges_start(const struct setup_message *setup, int ledger_fd, struct prob
 /* For a client that has just come, and will now say again what it holds. */
 void charges_clear(uint32_t seat);
 
-bool charge(uint32_t seat, enum charge kind, uint64_t bytes, struct problem *problem);
+/* What `is_returning` may be charged to the executor that it came from for a moment longer. */
+bool charge(uint32_t seat, enum charge kind, uint64_t bytes, bool is_returning,
+            struct problem *problem);
 /* For what a client had already, and must not lose to a limit. */
 void charge_anyway(uint32_t seat, enum charge kind, uint64_t bytes);
 void refund(uint32_t seat, enum charge kind, uint64_t bytes);
 
-/* Memory that its client has given up, and that waits for the gate. It still counts. */
+/* Memory that its client has given up, and that waits for the gate. While that is more than the
+ * limit, nothing new is given. */
 void charge_leftover(enum charge kind, uint64_t bytes);
 void refund_leftover(enum charge kind, uint64_t bytes);

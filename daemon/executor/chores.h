@@ -5,7 +5,7 @@
 
 bool chores_start(void (*restock)(void), struct problem *problem);
 
-/* Has `perform(thing)` called behind a closed gate. Until then, `bytes` count for the user. */
+/* Has `perform(thing)` called behind a closed gate. Until then, `bytes` are a leftover. */
 void chores_release(void (*perform)(void *), void *thing, enum charge kind, uint64_t bytes);
 
 /* Has `restock` called soon, though not while the client that took a spare is starting up. */

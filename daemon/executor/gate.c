@@ -10,7 +10,7 @@
 enum { HOLD_US = 2000, RELEASE_US = 8000, POLL_US = 50 };
 
 static pthread_mutex_t closer_lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint queues_at_work, holds, closers;
+static atomic_uint queues_at_work, stalled_queues, holds, closers;
 
 bool gate_begin_work(void) {
     queues_at_work++;
@@ -28,6 +28,13 @@ bool gate_is_wanted(void) {
     return closers > 0;
 }
 
+void gate_note_stall(bool is_stalled) {
+    if (is_stalled)
+        stalled_queues++;
+    else
+        stalled_queues--;
+}
+
 static bool falls_quiet_within(uint64_t limit_us) {
     for (uint64_t end = monotonic_us() + limit_us; queues_at_work > 0; usleep(POLL_US)) {
         if (monotonic_us() >= end)
@@ -38,6 +45,8 @@ static bool falls_quiet_within(uint64_t limit_us) {
 
 bool gate_close(uint64_t patience_us) {
     uint64_t give_up = monotonic_us() + patience_us;
+    if (stalled_queues > 0)
+        return false;
     closers++;
     pthread_mutex_lock(&closer_lock);
     do {
@@ -46,7 +55,7 @@ bool gate_close(uint64_t patience_us) {
             return true;
         holds--;
         falls_quiet_within(RELEASE_US);
-    } while (monotonic_us() < give_up);
+    } while (monotonic_us() < give_up && stalled_queues == 0);
     pthread_mutex_unlock(&closer_lock);
     closers--;
     return false;

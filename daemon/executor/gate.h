@@ -19,7 +19,10 @@ void gate_end_work(void);
 /* While someone tries to close the gate, a queue at work lets its backlog run out. */
 bool gate_is_wanted(void);
 
-/* False if queues were still at work after that long. */
+/* While any queue is on one command for long, trying would only slow the others down. */
+void gate_note_stall(bool is_stalled);
+
+/* False if queues were still at work after that long, or as soon as one is stalled. */
 bool gate_close(uint64_t patience_us);
 void gate_open(void);
 

@@ -129,6 +129,7 @@ struct instance *instance_load(const struct load_message *load, struct problem *
         (struct instance){.is_shared = load->is_shared != 0,
                           .prints = span_contains(load->image, "vprintf"),
                           .asserts = span_contains(load->image, "__assertfail"),
+                          .uses_heap = image_uses_heap(load->image),
                           .launches_kernels = span_contains(load->image, "_cuda_device_runtime_"),
                           .bytes = load_bytes(load),
                           .module = module};
@@ -145,7 +146,7 @@ struct instance *instance_load(const struct load_message *load, struct problem *
             return NULL;
         }
     }
-    if (instance->prints || instance->asserts || span_contains(load->image, "malloc"))
+    if (instance->prints || instance->asserts || instance->uses_heap)
         prime_device_library();
     return instance;
 }

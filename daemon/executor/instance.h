@@ -18,7 +18,7 @@ struct instance {
     unsigned users;
 
     bool is_shared;
-    bool prints, asserts, launches_kernels;
+    bool prints, asserts, uses_heap, launches_kernels;
     uint64_t bytes;
     void *module;
     struct buffer image;  /* kept if shared, to compare */

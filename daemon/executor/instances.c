@@ -3,7 +3,6 @@
 #include "daemon/executor/chores.h"
 #include "daemon/executor/gate.h"
 
-/* The patience is about what it costs a client to move to a new executor. */
 enum { GATE_PATIENCE_US = 250 * 1000, MOST_UNUSED = 4096 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

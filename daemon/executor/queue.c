@@ -21,6 +21,7 @@ enum {
     IDLE_SPIN_US = 200,
     WORK_SPIN_US = 1000,
     HEALTH_CHECK_AFTER_US = 100,
+    STALL_US = 20 * 1000,
     NAP_FRACTION = 64, /* of the wait so far */
     LONGEST_NAP_US = 2000,
     JOIN_RETRY_NS = 100 * 1000 * 1000,
@@ -80,8 +81,26 @@ static void end_work(struct queue *queue) {
     gate_end_work();
 }
 
+static void note_progress(struct queue *queue) {
+    if (queue->is_stalled)
+        gate_note_stall(false);
+    queue->is_stalled = false;
+    queue->no_progress_since_us = 0;
+}
+
+static void note_no_progress(struct queue *queue, uint64_t now) {
+    if (queue->no_progress_since_us == 0)
+        queue->no_progress_since_us = now;
+    if (!queue->is_stalled && now - queue->no_progress_since_us >= STALL_US) {
+        queue->is_stalled = true;
+        gate_note_stall(true);
+    }
+}
+
 static bool retire_finished(struct queue *queue) {
     uint64_t end = backlog_retire(&queue->backlog);
+    if (end != 0)
+        note_progress(queue);
     if (end != 0 && backlog_size(&queue->backlog) == 0)
         end_work(queue);
     else if (end != 0 && !queue->owes_text && !queue->owes_time)
@@ -191,6 +210,8 @@ static void run(void *thing) {
             queue_mark(queue);
         uint64_t now = monotonic_us();
         quiet_since = quiet_since ? quiet_since : now;
+        if (queue->is_at_work)
+            note_no_progress(queue, now);
         wait_a_little(queue, now - quiet_since);
     }
     stream_return(&queue->borrower);

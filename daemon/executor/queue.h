@@ -18,11 +18,15 @@ struct queue {
     atomic_bool is_stopping;
     atomic_bool is_at_work; /* as the gate counts it */
 
+    atomic_bool is_timing;
+
     /* The rest is its thread's. */
+    bool is_stalled; /* as the gate counts it */
+    uint64_t no_progress_since_us;
     uint64_t consumed;
     uint64_t launches;      /* that the gauge does not have yet */
     uint32_t work_began_at; /* a count of the backlog's */
-    bool is_timing;
+
     /* What must be done when the backlog has run out, before the client hears of its end. */
     bool owes_text, owes_time;
     bool must_drain;

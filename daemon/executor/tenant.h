@@ -19,8 +19,13 @@ struct tenant {
     uint64_t output_written;            /* output.c's */
     atomic_uint printing_queues;        /* with launches whose text may be unflushed */
     atomic_uint own_instances;          /* whose variables would be lost with the executor */
+    atomic_bool has_heap;               /* as would what its kernels took with malloc */
     _Atomic uint64_t left_at_us;        /* when its socket closed, or 0 */
     struct queue *queues[LIMIT_QUEUES]; /* changed under the registry's lock */
+
+    struct {
+        uint64_t address, request_id;
+    } latest_slab; /* for a client that gave up waiting for it */
 
     /* Its queues read these under `lock`. */
     pthread_mutex_t lock;

@@ -9,6 +9,7 @@
 
 struct request {
     struct tenant *tenant;
+    uint32_t id;
     struct resource_message message;
     int fd;
     struct reply *reply;
@@ -47,7 +48,8 @@ static bool open_queue(const struct request *request) {
     close_queue(request);
     if (request->message.position % sizeof(uint64_t) != 0 || request->message.position > INT64_MAX)
         return REFUSE(request->problem, FAILURE_INVALID, "a queue cannot start at that position");
-    if (!charge(tenant->seat, CHARGE_PINNED, sizeof(struct queue_memory), request->problem))
+    if (!charge(tenant->seat, CHARGE_PINNED, sizeof(struct queue_memory),
+                request->message.is_returning, request->problem))
         return false;
     struct queue *queue = queue_take(request->problem);
     if (queue && queue_start(queue, tenant, request->message.position, request->problem)) {
@@ -81,14 +83,16 @@ static bool may_add_slab(const struct request *request) {
 static bool create_slab(const struct request *request) {
     struct tenant *tenant = request->tenant;
     struct range slab = {.size = request->message.size};
-    if (!may_add_slab(request) || !charge(tenant->seat, CHARGE_GPU, slab.size, request->problem))
+    if (!may_add_slab(request) ||
+        !charge(tenant->seat, CHARGE_GPU, slab.size, false, request->problem))
         return false;
     if (!slab_create(slab.size, &slab.start, &request->reply->fd, request->problem)) {
         refund(tenant->seat, CHARGE_GPU, slab.size);
         return false;
     }
     add_range(tenant, &tenant->slabs, slab);
-    request->reply->message.address = slab.start;
+    request->reply->message.address = tenant->latest_slab.address = slab.start;
+    tenant->latest_slab.request_id = request->id;
     return true;
 }
 
@@ -114,7 +118,10 @@ static struct range drop_slab(struct tenant *tenant, struct range *held) {
 
 static bool free_slab(const struct request *request) {
     struct tenant *tenant = request->tenant;
-    struct range *held = ranges_holding(&tenant->slabs, request->message.address, 1);
+    bool is_latest = request->message.request_id == tenant->latest_slab.request_id &&
+                     request->message.address == 0;
+    struct range *held = ranges_holding(
+        &tenant->slabs, is_latest ? tenant->latest_slab.address : request->message.address, 1);
     if (!held)
         return REFUSE(request->problem, FAILURE_INVALID, "this client has no slab at 0x%" PRIx64,
                       request->message.address);
@@ -139,7 +146,8 @@ static bool remove_host(const struct request *request) {
 
 static bool add_host(const struct request *request) {
     struct tenant *tenant = request->tenant;
-    if (!charge(tenant->seat, CHARGE_PINNED, request->message.size, request->problem))
+    if (!charge(tenant->seat, CHARGE_PINNED, request->message.size, request->message.is_returning,
+                request->problem))
         return false;
     struct pinned *host = pinned_new(request->fd, request->message.size, request->problem);
     if (host)
@@ -160,6 +168,8 @@ static void set_instance(struct tenant *tenant, size_t slot, struct instance *in
     }
     pthread_mutex_unlock(&tenant->lock);
     tenant->own_instances += instance && !instance->is_shared;
+    if (instance && instance->uses_heap)
+        tenant->has_heap = true;
     if (!earlier)
         return;
     tenant->own_instances -= !earlier->is_shared;
@@ -177,7 +187,7 @@ static bool load_module(struct tenant *tenant, struct span payload, struct reply
     struct load_message load;
     if (wire_decode(payload, &load_schema, &load) < 0 || load.slot >= LIMIT_LOADED_MODULES)
         return REFUSE(problem, FAILURE_PROTOCOL, "the request to load a module is malformed");
-    if (!charge(tenant->seat, CHARGE_GPU, load_bytes(&load), problem))
+    if (!charge(tenant->seat, CHARGE_GPU, load_bytes(&load), false, problem))
         return false;
     struct instance *instance = instances_take(&load, problem);
     if (instance) {
@@ -228,7 +238,7 @@ bool tenant_handle(struct tenant *tenant, const struct frame *frame, struct repl
     if (frame->type == LAUNCH_LOAD)
         return load_module(tenant, frame->payload, reply, problem);
     struct request request = {
-        .tenant = tenant, .fd = frame->fd, .reply = reply, .problem = problem};
+        .tenant = tenant, .id = frame->id, .fd = frame->fd, .reply = reply, .problem = problem};
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
         if (handlers[i].type != frame->type)
             continue;

@@ -27,7 +27,7 @@ struct findings {
 };
 
 static void inspect(struct list *tenants, struct tenant *tenant, struct findings *findings) {
-    bool is_at_work = false;
+    bool is_at_work = false, is_timing = false;
     for (size_t slot = 0; slot < LIMIT_QUEUES; slot++) {
         struct queue *queue = tenant->queues[slot];
         if (!queue)
@@ -36,10 +36,12 @@ static void inspect(struct list *tenants, struct tenant *tenant, struct findings
         if (overdue.kernel)
             end_for_deadline(tenants, &overdue);
         is_at_work |= queue->is_at_work;
+        is_timing |= queue->is_timing;
     }
     uint64_t left_at_us = tenant->left_at_us;
     if (left_at_us == 0) {
-        findings->would_cost_a_client |= is_at_work || tenant->own_instances > 0;
+        findings->would_cost_a_client |=
+            is_at_work || is_timing || tenant->has_heap || tenant->own_instances > 0;
     } else if (is_at_work) {
         findings->must_watch = true;
         findings->has_orphans |= monotonic_us() - left_at_us > ORPHAN_GRACE_US;

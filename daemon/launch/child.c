@@ -9,6 +9,7 @@
 #include "daemon/base/link.h"
 #include "daemon/base/process.h"
 #include "daemon/base/timer.h"
+#include "proto/places.h"
 
 /* A driver that is not in persistence mode takes seconds for each GPU. */
 enum { START_PATIENCE_MS = 120 * 1000, END_PATIENCE_MS = 5000, REPORT_BYTES = 16 << 10 };

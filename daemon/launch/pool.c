@@ -29,8 +29,11 @@ static struct executor *find_shared(const struct pool *pool, const struct accoun
 
 static bool is_spare(const struct executor *executor) {
     const struct account *account = executor->account;
-    return list_is_empty(&executor->seats) &&
-           !(account->is_kept_warm &&
+    list_for_each (item, &executor->seats) {
+        if (!SEAT_OF(item)->is_abandoned)
+            return false;
+    }
+    return !(account->is_kept_warm &&
              find_shared(executor->pool, account, span_text("")) == executor);
 }
 

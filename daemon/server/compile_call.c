@@ -253,31 +253,21 @@ static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
         next_step(compile);
 }
 
-static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
-    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
-    /* The compiler may have been killed while it loaded, or an install have been under way. */
-    if (problem && compile->setbacks++ >= MOST_SETBACKS)
-        refuse(compile, FAILURE_TOOLKIT, problem);
-    else
-        prepare(compile);
-}
-
-static void prepare(struct compile_call *compile) {
+/* `toolchain` is NULL if the daemon has none, and the request brings its own. */
+static void prepare_with(struct compile_call *compile, struct toolchain *toolchain) {
     struct call *call = &compile->call;
-    struct toolchain *toolchain = keeper_current(&call->server->keeper);
-    if (!toolchain) {
-        keeper_load(&call->server->keeper, &compile->waiter);
-        return;
-    }
     SCOPED_BUFFER(problem);
     enum failure failure;
-    struct request_context context = toolchain_context(toolchain, call->server->gpu.arch);
-    compile->toolchain = toolchain_ref(toolchain);
+    struct request_context context = {.build_id = span_text("")};
+    if (toolchain)
+        context = toolchain_context(toolchain, call->server->gpu.arch);
+    context.user = call->connection->user;
     compile->request = request_new(must_span(&compile->payload), &context, &failure, &problem);
     if (!compile->request) {
         refuse(compile, failure, buffer_text(&problem));
         return;
     }
+    compile->toolchain = toolchain_ref(compile->request->is_lent ? NULL : toolchain);
     if (!call->view)
         call->view = compile->rider.view =
             view_new(&call->server->views,
@@ -286,13 +276,41 @@ static void prepare(struct compile_call *compile) {
     look(compile);
 }
 
+static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
+    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
+    if (problem && request_names_nvrtc(must_span(&compile->payload)))
+        prepare_with(compile, NULL);
+    /* The compiler may have been killed while it loaded, or an install have been under way. */
+    else if (problem && compile->setbacks++ >= MOST_SETBACKS)
+        refuse(compile, FAILURE_TOOLKIT, problem);
+    else
+        prepare(compile);
+}
+
+static void prepare(struct compile_call *compile) {
+    struct toolchain_keeper *keeper = &compile->call.server->keeper;
+    struct toolchain *toolchain = keeper_current(keeper);
+    if (toolchain)
+        prepare_with(compile, toolchain);
+    else
+        keeper_load(keeper, &compile->waiter);
+}
+
+static void on_leased(struct rider *rider, int socket) {
+    struct call *call = &CONTAINER_OF(rider, struct compile_call, rider)->call;
+    link_send(call->connection->link, MESSAGE_LEASE, call->id, &lease_schema,
+              &(struct lease_message){call->server->settings->compile_memory}, socket);
+}
+
 void compile_call_start(struct connection *connection, const struct frame *frame) {
     struct compile_call *compile = must_alloc(sizeof *compile);
     call_begin(&compile->call, connection, frame->id, destroy);
     buffer_append(&compile->payload, frame->payload);
     list_init(&compile->waiter.node);
     compile->waiter.loaded = on_toolchain_loaded;
-    compile->rider = (struct rider){
-        .user = connection->user, .tried_ids = &compile->tried_ids, .landed = on_landed};
+    compile->rider = (struct rider){.user = connection->user,
+                                    .tried_ids = &compile->tried_ids,
+                                    .landed = on_landed,
+                                    .leased = on_leased};
     start_over(compile);
 }

@@ -171,6 +171,7 @@ const struct fake_kernel *fake_kernel_named(const char *name) {
         KERNEL(nothing),
         {"primer", nothing, 0},
         {"blank", nothing, 0},
+        {"_Z5typedPKf4PairIiiEfRjPd", nothing, 0},
         {"kcache_any_name_00", nothing, 0},
         {"stage", stage, 4096},
     };

@@ -80,8 +80,27 @@ TEST(a_launch_that_fails_says_why_and_writes_no_file) {
     assert_string_equal(json_string(failure, "code"), "fault");
     assert_contains(json_string(failure, "error"), "stray");
     assert_contains(expect(LAUNCH(case_path("saxpy.cu"), "saxpi"), 1), "saxpy");
-    assert_contains(expect(SAXPY("f32=1", "f32:4", "f32:4", "i32=1", "-o", "3=no/y.npy"), 1),
-                    "cannot write no/y.npy");
+    assert_contains(expect(SAXPY("f32=1", "f32:4", "f32:4", "i32=1", "-o", "3=/dev/full"), 1),
+                    "cannot write /dev/full");
+    assert_contains(
+        expect(SAXPY("f32=1", "f32:4", "f32:4", "i32=1", "-o", "2=a", "-o", "3=./a"), 2),
+        "repeats");
+}
+
+TEST(a_type_that_is_not_the_signatures_gets_a_warning) {
+    gpu_daemon_start(NULL);
+    write_text(
+        "k.cu",
+        "template <class A, class B> struct Pair { A a; };\n"
+        "__global__ void typed(const float *, Pair<int, int>, float, unsigned &, double *) {}");
+    const struct process *wrong =
+        LAUNCH("k.cu", "typed", "f64:2", "f32=1", "i32=1", "i32:1", "u8:8");
+    assert_string_equal(
+        wrong->err,
+        "kcache: warning: argument 3 is i32, but typed takes float there; make it f32\n"
+        "kcache: warning: argument 1 is f64, but typed takes float const* there; make it f32\n");
+    assert_string_equal(LAUNCH("k.cu", "typed", "c64:2", "i32=1", "f32=1", "u32:1", "f64:1")->err,
+                        "");
 }
 
 TEST(the_example_runs) {
@@ -111,6 +130,7 @@ TEST(wrong_words_are_refused_before_any_daemon_is_asked) {
         {{"i32=1", "-o", "1=y.npy"}, "argument 1 is not a buffer", 2},
         {{"i32:1", "-o", "1=k.cu"}, "overwrite the source", 2},
         {{"f32:99999999999x99999999999"}, "passes the limit", 1},
+        {{"i32:1", "-o", "1=no/y.npy"}, "cannot write no/y.npy", 1},
         {{"@missing.npy"}, "cannot read missing.npy", 1},
         {{"@text.npy"}, "not a .npy file", 1},
         {{"f32@k.cu"}, "no whole number of f32", 1},
@@ -135,6 +155,7 @@ int main(void) {
         SCRATCH_TEST(buffers_go_to_files_and_come_back),
         SCRATCH_TEST(an_id_a_cubin_and_a_source_with_options_all_run),
         SCRATCH_TEST(a_launch_that_fails_says_why_and_writes_no_file),
+        SCRATCH_TEST(a_type_that_is_not_the_signatures_gets_a_warning),
         SCRATCH_TEST(the_example_runs),
         SCRATCH_TEST(wrong_words_are_refused_before_any_daemon_is_asked),
     };

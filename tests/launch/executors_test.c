@@ -81,6 +81,13 @@ TEST(executors_are_capped_and_an_idle_one_gives_way) {
     WAIT_UNTIL(executor_count(daemon) == 1);
 }
 
+TEST(the_last_executor_can_be_had_again_at_once) {
+    struct daemon *daemon = gpu_daemon_start(WORDS("--max-executors", "1"));
+    for (int i = 0; i < 6; i++)
+        rig_close(rig_open(daemon->client, KCACHE_GPU_EXCLUSIVE));
+    assert_int_equal(status_count(daemon, "faults"), 0);
+}
+
 TEST(the_memory_limit_covers_all_of_a_users_clients_also_between_executors) {
     struct daemon *daemon =
         gpu_daemon_start(WORDS("--user-gpu-memory", "17M", "--user-pinned-memory", "12M"));
@@ -274,6 +281,7 @@ int main(void) {
         SCRATCH_TEST(a_warm_executor_is_there_first_stays_and_comes_back),
         SCRATCH_TEST(a_client_on_the_gpu_keeps_the_daemon_from_its_idle_exit),
         SCRATCH_TEST(executors_are_capped_and_an_idle_one_gives_way),
+        SCRATCH_TEST(the_last_executor_can_be_had_again_at_once),
         SCRATCH_TEST(the_memory_limit_covers_all_of_a_users_clients_also_between_executors),
         SCRATCH_TEST(all_that_a_client_held_is_freed_when_it_is_killed),
         SCRATCH_TEST(a_gone_clients_endless_kernel_is_stopped_once_that_costs_nobody),

@@ -236,6 +236,7 @@ TEST(a_kernel_that_outlasts_a_stop_is_named) {
     daemon_stop(daemon);
     assert_fails(kcache_queue_sync(rig->queue, 0), KCACHE_ERROR_FAULT,
                  "stopped or restarted; in flight: hold");
+    assert_fails(kcache_queue_sync(rig->queue, 0), KCACHE_ERROR_NO_DAEMON, "no daemon answers");
 }
 
 TEST(a_client_whose_addresses_are_taken_gets_another_executor) {

@@ -294,13 +294,17 @@ TEST(a_module_is_shared_only_if_no_kernel_can_change_it) {
         {"", "static int calls; *p = calls++;", 2},
         {"__managed__ int both;", "both = 1;", 2},
         {"__device__ int far; __constant__ int *near = &far;", "*near = 1;", 2},
+
+        {"", "asm volatile(\"{ .global .u32 own; red.global.add.u32 [own], 1; }\");", 2},
         {"__device__ int lent;", "*(int **)p = &lent;", 2},
     };
     struct daemon *daemon = gpu_daemon_start(NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *source = text("%s extern \"C\" __global__ void nothing(int *p) { %s }",
                                   cases[i].before, cases[i].body);
-        if (loads_for_two_clients(daemon, module_of(daemon, source, NULL)) != cases[i].loads)
+        if (loads_for_two_clients(daemon, module_of(daemon, source, NULL)) != cases[i].loads ||
+            loads_for_two_clients(daemon, module_of(daemon, source, WORDS("-arch=compute_75"))) !=
+                cases[i].loads)
             fail_msg("not loaded %ld times: %s", cases[i].loads, source);
     }
 }

@@ -1,6 +1,7 @@
 /* Buffers, host buffers and the copies between them. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "tests/support/launching.h"
@@ -124,6 +125,34 @@ TEST(buffers_never_overlap_and_their_memory_comes_back) {
         }
     }
     assert_in_range(user_figure(daemon, "gpu_bytes"), 0, 2 * MIB);
+}
+
+TEST(a_small_buffer_does_not_keep_a_large_freed_one) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    struct rig *rig = rig_open(daemon->client, 0);
+    uint64_t large = buffer_of_words(rig, 15000000, 0);
+    buffer_of_words(rig, 1, 0);
+    assert_ok(kcache_free(rig->gpu, large));
+    assert_in_range(user_figure(daemon, "gpu_bytes"), 1, 16 * MIB);
+}
+
+TEST(an_allocation_that_timed_out_holds_nothing) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    rig_open(daemon->client, 0);
+    struct rig *rig = rig_open(client_for(daemon->socket, 1000), 0);
+    pid_t executor = (pid_t)executor_figure(daemon, 0, "pid");
+    long pinned = user_figure(daemon, "pinned_bytes");
+    kill(executor, SIGSTOP);
+    WAIT_UNTIL(strstr(read_bytes(text("/proc/%d/status", executor)).data, "(stopped)"));
+    kcache_code codes[] = {kcache_alloc(rig->gpu, 8 * MIB, &(uint64_t){0}),
+                           kcache_host_alloc(rig->gpu, MIB, &(void *){0}),
+                           kcache_queue_open(rig->gpu, &(kcache_queue *){0})};
+    kill(executor, SIGCONT);
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        assert_int_equal(codes[i], KCACHE_ERROR_TIMEOUT);
+    buffer_of_words(rig, 1, 0);
+    assert_int_equal(user_figure(daemon, "gpu_bytes"), 2 * MIB);
+    assert_int_equal(user_figure(daemon, "pinned_bytes"), pinned);
 }
 
 TEST(many_buffers_take_few_descriptors) {
@@ -273,6 +302,8 @@ int main(void) {
         SCRATCH_TEST(an_upload_has_taken_its_bytes_when_it_returns),
         SCRATCH_TEST(host_buffers_are_copied_in_the_queues_order),
         SCRATCH_TEST(buffers_never_overlap_and_their_memory_comes_back),
+        SCRATCH_TEST(a_small_buffer_does_not_keep_a_large_freed_one),
+        SCRATCH_TEST(an_allocation_that_timed_out_holds_nothing),
         SCRATCH_TEST(many_buffers_take_few_descriptors),
         SCRATCH_TEST(a_free_waits_for_the_work_that_may_use_the_buffer),
         SCRATCH_TEST(bad_ranges_are_refused_at_once_and_named),

@@ -164,10 +164,58 @@ TEST(with_no_executor_to_spare_a_load_waits_where_it_is) {
     struct held held = hold_start(rig_open(daemon->client, 0), module_of_case(daemon, "launch.cu"));
     struct rig *rig = rig_open(client_for(daemon->socket, 2000), 0);
     uint64_t kept = buffer_of_words(rig, 1, 4);
-    assert_fails(kcache_gpu_load(rig->gpu, other), KCACHE_ERROR_TIMEOUT, "a running kernel");
+    pthread_t thread;
+    struct loader loader = {rig, other, KCACHE_OK};
+    assert_int_equal(pthread_create(&thread, NULL, load_module, &loader), 0);
+    while (pthread_tryjoin_np(thread, NULL) !=
+           0) { /* newcomers, who would take any address that it left */
+        struct rig *newcomer = rig_open(daemon->client, 0);
+        assert_int_not_equal(buffer_of_words(newcomer, 1 << 20, 0), kept);
+        rig_close(newcomer);
+    }
+    assert_int_equal(loader.code, KCACHE_ERROR_TIMEOUT);
+    assert_int_equal(word_at(rig, kept), 4);
     hold_release(held);
     check_fold(rig, other);
     assert_int_equal(word_at(rig, kept), 4);
+}
+
+TEST(memory_that_a_long_kernel_keeps_pinned_fails_no_allocation) {
+    struct daemon *daemon = gpu_daemon_start(WORDS("--user-pinned-memory", "50M"));
+    struct held held = hold_start(rig_open(daemon->client, 0), module_of_case(daemon, "launch.cu"));
+    struct rig *rig = rig_open(client_for(daemon->socket, PATIENCE_MS), 0);
+    uint32_t *kept = NULL;
+    void *host = NULL;
+    assert_ok(kcache_host_alloc(rig->gpu, 26 << 20, (void **)&kept));
+    for (int i = 0; i < 10; i++) {
+        assert_ok(kcache_host_alloc(rig->gpu, 12 << 20, &host));
+        assert_ok(kcache_host_free(rig->gpu, host));
+    }
+    assert_ok(kcache_queue_download(rig->queue, kept, buffer_of_words(rig, 1, 21), 4));
+    assert_int_equal(*kept, 21);
+    assert_int_equal(executor_count(daemon), 2);
+    hold_release(held);
+}
+
+TEST(a_client_whose_kernels_use_the_heap_is_never_moved_in_silence) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    const kcache_module *allocating = module_of(
+        daemon, "extern \"C\" __global__ void nothing(void **p) { *p = malloc(4); }", NULL);
+    const kcache_module *saxpy = module_of_case(daemon, "saxpy.cu");
+    struct rig *slow = rig_open(daemon->client, 0),
+               *rig = rig_open(client_for(daemon->socket, 2000), 0);
+    uint64_t pointer = buffer_of_words(rig, 2, 0);
+    assert_ok(kcache_queue_launch(rig->queue, allocating, "nothing", &one_thread,
+                                  ARG_LIST(KCACHE_ARG(pointer))));
+    assert_ok(kcache_gpu_unload(rig->gpu, allocating));
+    long pid = executor_figure(daemon, 0, "pid");
+    hold_start(slow, module_of_case(daemon, "launch.cu"));
+    rig_close(slow);
+    assert_fails(kcache_gpu_load(rig->gpu, saxpy), KCACHE_ERROR_TIMEOUT, "a running kernel");
+    assert_int_equal(executor_count(daemon), 1);
+    assert_int_equal(executor_figure(daemon, 0, "pid"), pid);
+    daemon_stop(daemon);
+    assert_fails(kcache_queue_sync(rig->queue, 0), KCACHE_ERROR_FAULT, "heap are lost");
 }
 
 enum { CLIENTS = 64, ROUNDS = 10, LAUNCHES = 100 };
@@ -228,6 +276,8 @@ int main(void) {
         SCRATCH_TEST(a_client_that_must_load_a_module_moves_away_from_long_kernels),
         SCRATCH_TEST(a_client_that_cannot_move_waits_alone_and_keeps_its_variables),
         SCRATCH_TEST(with_no_executor_to_spare_a_load_waits_where_it_is),
+        SCRATCH_TEST(memory_that_a_long_kernel_keeps_pinned_fails_no_allocation),
+        SCRATCH_TEST(a_client_whose_kernels_use_the_heap_is_never_moved_in_silence),
         SCRATCH_TEST(sixty_four_processes_get_their_own_results),
     };
     return launch_tests_run(tests, COUNT_OF(tests));

@@ -37,6 +37,22 @@ static const char *describe(const struct symbols *symbols) {
     return text("%s", buffer_text(&out));
 }
 
+TEST(every_variable_of_a_ptx_declaration_is_read_and_its_use_is_seen) {
+    static const char declared[] = ".global .u32 a[2] = {1, 2}, b[3], c = 5; .const .u8 d;";
+    CLEANUP(symbols_free) struct symbols symbols = {0};
+    struct global_record global;
+    symbols_from_ptx(&symbols, span_text(declared));
+    struct span rest = buffer_span(&symbols.globals), writables = buffer_span(&symbols.writables);
+    for (size_t i = 0; i < 4; i++) {
+        assert_true(wire_list_next_message(&rest, &global_schema, &global));
+        assert_int_equal(global.size, ((size_t[]){8, 12, 4, 1})[i]);
+    }
+    assert_true(
+        ptx_only_declares(span_text(".global .u32 a, b, c; ld.const.u8 %r, [d];"), writables));
+    assert_false(ptx_only_declares(span_text(".global .u32 a, b, c; red.global.add.u32 [b], 1;"),
+                                   writables));
+}
+
 TEST(ptx_declarations_are_read) {
     CLEANUP(symbols_free) struct symbols symbols = {0};
     symbols_from_ptx(&symbols, span_text(ptx));
@@ -96,6 +112,7 @@ TEST(damaged_images_give_a_well_formed_table_or_none) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(every_variable_of_a_ptx_declaration_is_read_and_its_use_is_seen),
         SCRATCH_TEST(ptx_declarations_are_read),
         SCRATCH_TEST(symbols_read_as_the_source_spells_them),
         SCRATCH_TEST(damaged_images_give_a_well_formed_table_or_none),

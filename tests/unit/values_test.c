@@ -116,6 +116,8 @@ TEST(npy_files_of_every_layout_give_the_same_elements) {
         {1, "'|u1'", "False", "(3,)", "\1\2", 2, "is cut short"},
         {1, "'|u1'", "False", "(1,)", "\1\2", 2, "holds more than one array"},
         {1, "'<f4'", "False", "(4611686018427387904, 4)", "", 0, "is cut short"},
+        {1, "'<V2'", "False", "(1,)", "\200\77", 2, "bf16[1] 1"},
+        {1, "[('shape', '<i4')]", "False", "(1,)", "\1\0\0\0", 4, "does not hold plain numbers"},
         {1, "'|O'", "False", "(1,)", "\1", 1, "does not hold plain numbers"},
         {1, "[('a', '<i4')]", "False", "(1,)", "\1\0\0\0", 4, "does not hold plain numbers"},
         {1, "'|u1'", "False", "(-1,)", "", 0, "has a damaged header"},

@@ -60,6 +60,22 @@ kcache_error *ask_on(const struct call *call, struct channel *channel, uint32_t 
     return !question.expects_fd || fork_guard_add(&reply->fd) ? NULL : error_no_descriptors();
 }
 
+/* The executor will yet do it, and hold for good what this side never hears of. */
+static void take_back(kcache_gpu *gpu, struct question question) {
+    uint16_t opposite = question.type == LAUNCH_CREATE_SLAB  ? LAUNCH_FREE_SLAB
+                        : question.type == LAUNCH_ADD_HOST   ? LAUNCH_REMOVE_HOST
+                        : question.type == LAUNCH_OPEN_QUEUE ? LAUNCH_CLOSE_QUEUE
+                                                             : 0;
+    if (!opposite)
+        return;
+    struct resource_message message = {
+        .slot = ((const struct resource_message *)question.message)->slot,
+        .request_id = gpu->last_request};
+    if (channel_queue(&gpu->executor, opposite, gpu->last_request, &resource_schema, &message,
+                      -1) == 0)
+        channel_flush(&gpu->executor);
+}
+
 kcache_error *ask_once(struct call *call, struct question question, struct answer *answer) {
     kcache_gpu *gpu = call->gpu;
     struct frame reply = {.fd = -1};
@@ -68,6 +84,8 @@ kcache_error *ask_once(struct call *call, struct question question, struct answe
     *answer = (struct answer){.fd = -1};
     gpu->last_request = gpu->last_request % UINT32_MAX + 1;
     kcache_error *error = ask_on(call, &gpu->executor, gpu->last_request, question, &reply);
+    if (error && error->code == KCACHE_ERROR_TIMEOUT)
+        take_back(gpu, question);
     if (error)
         return error;
     if (reply.type == LAUNCH_DONE &&

@@ -7,16 +7,21 @@
 #include "client/lib/gpu/heap.h"
 #include "client/lib/gpu/hosts.h"
 #include "client/lib/gpu/loaded.h"
+#include "client/lib/gpu/loss.h"
 #include "client/lib/gpu/output.h"
 #include "client/lib/gpu/queue.h"
 
 enum { MOST_TRIES = 8 };
 
+static void hang_up(struct connection **daemon) {
+    if (*daemon)
+        fork_guard_close(&(*daemon)->channel.socket);
+    connection_free(*daemon);
+    *daemon = NULL;
+}
+
 void hang_up_on_daemon(kcache_gpu *gpu) {
-    if (gpu->daemon)
-        fork_guard_close(&gpu->daemon->channel.socket);
-    connection_free(gpu->daemon);
-    gpu->daemon = NULL;
+    hang_up(&gpu->daemon);
 }
 
 void detach(kcache_gpu *gpu) {
@@ -30,41 +35,57 @@ void detach(kcache_gpu *gpu) {
     loaded_forget_executor(gpu);
 }
 
-void detach_and_avoid(struct call *call) {
+static void avoid_present_executor(struct call *call) {
     buffer_append(&call->avoided, span_of(&call->gpu->executor_id, sizeof(uint64_t)));
-    detach(call->gpu);
 }
 
-static kcache_error *dial(struct call *call) {
-    kcache_gpu *gpu = call->gpu;
-    kcache_error *error = client_dial(gpu->client, true, call->deadline, &gpu->daemon);
-    if (error || fork_guard_add(&gpu->daemon->channel.socket))
+static kcache_error *dial(struct call *call, struct connection **daemon) {
+    kcache_error *error = client_dial(call->gpu->client, true, call->deadline, daemon);
+    if (error || fork_guard_add(&(*daemon)->channel.socket))
         return error;
-    hang_up_on_daemon(gpu);
+    hang_up(daemon);
     return error_no_memory();
 }
 
-static kcache_error *ask_for_executor(struct call *call) {
-    kcache_gpu *gpu = call->gpu;
-    struct attach_message wish = {gpu->is_exclusive, buffer_span(&call->avoided)};
+struct place {
+    int socket;
+    uint64_t executor_id;
+};
+
+static kcache_error *ask_for_place(struct call *call, struct connection **daemon,
+                                   struct place *place) {
+    struct attach_message wish = {call->gpu->is_exclusive, buffer_span(&call->avoided)};
     struct attached_message attached;
     struct frame reply = {.fd = -1};
-    kcache_error *error = gpu->daemon ? NULL : dial(call);
+    kcache_error *error = *daemon ? NULL : dial(call, daemon);
     if (error)
         return error;
-    error = ask_on(call, &gpu->daemon->channel, gpu->daemon->next_id++,
+    error = ask_on(call, &(*daemon)->channel, (*daemon)->next_id++,
                    (struct question){MESSAGE_ATTACH, &attach_schema, &wish, -1, true}, &reply);
     if (!error && (reply.type != MESSAGE_ATTACHED ||
                    wire_decode(reply.payload, &attached_schema, &attached) < 0)) {
         fork_guard_close(&reply.fd);
         return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed reply");
     }
-    if (!error) {
-        channel_init(&gpu->executor, reply.fd, LIMIT_REPLY_BYTES, true);
-        gpu->executor_id = attached.executor;
-    } else if (error->code != KCACHE_ERROR_LIMIT && error->code != KCACHE_ERROR_DRIVER) {
-        hang_up_on_daemon(gpu); /* or the daemon may go on with the request */
-    }
+    if (!error)
+        *place = (struct place){reply.fd, attached.executor};
+    else if (error->code != KCACHE_ERROR_LIMIT && error->code != KCACHE_ERROR_DRIVER)
+        hang_up(daemon); /* or the daemon may go on with the request */
+    return error;
+}
+
+static void take_place(kcache_gpu *gpu, struct place place) {
+    channel_init(&gpu->executor, place.socket, LIMIT_REPLY_BYTES, true);
+    gpu->executor_id = place.executor_id;
+}
+
+static kcache_error *ask_for_executor(struct call *call) {
+    struct place place = {.socket = -1};
+    if (call->gpu->executor.socket >= 0)
+        return NULL;
+    kcache_error *error = ask_for_place(call, &call->gpu->daemon, &place);
+    if (!error)
+        take_place(call->gpu, place);
     return error;
 }
 
@@ -91,10 +112,31 @@ kcache_error *attach(struct call *call) {
         if (!error)
             return NULL;
         if (error_take_if(&error, ERROR_ELSEWHERE))
-            detach_and_avoid(call);
+            avoid_present_executor(call);
         detach(call->gpu);
         if (error && !error_take_if(&error, ERROR_HUNG_UP))
             return error;
     }
     return error_new(KCACHE_ERROR_FAULT, "no executor stays up for this client; see kcached's log");
+}
+
+/* On a second connection, as the first would be answered only when its place had been given up. */
+kcache_error *move_elsewhere(struct call *call) {
+    kcache_gpu *gpu = call->gpu;
+    struct connection *daemon = NULL;
+    struct place place = {.socket = -1};
+    avoid_present_executor(call);
+    kcache_error *error = ask_for_place(call, &daemon, &place);
+    if (error) {
+        hang_up(&daemon);
+        call->avoided.size = 0;
+        error_take_if(&error, ERROR_HUNG_UP);
+        return error;
+    }
+    loss_notice(gpu, true);
+    detach(gpu);
+    hang_up(&gpu->daemon);
+    gpu->daemon = daemon;
+    take_place(gpu, place);
+    return call_check(call, false);
 }

@@ -8,7 +8,7 @@ kcache_error *attach(struct call *call);
 /* Leaves the executor, if there is one. Unfinished commands stay for the next. */
 void detach(kcache_gpu *gpu);
 
-/* Leaves the executor, and has the call's next attach choose another. */
-void detach_and_avoid(struct call *call);
+/* Its queues must be idle. It leaves its executor only once it has a place in another. */
+kcache_error *move_elsewhere(struct call *call);
 
 void hang_up_on_daemon(kcache_gpu *gpu);

@@ -51,7 +51,8 @@ static kcache_error *begin(struct call *call) {
     if (gpu->fork_count != fork_count())
         return error_new(KCACHE_ERROR_INVALID, "a kcache_gpu does not work in a forked child; open "
                                                "another there with kcache_gpu_open");
-    call->timeout_ms = gpu->client->timeout_ms;
+    if (call->timeout_ms == 0)
+        call->timeout_ms = gpu->client->timeout_ms;
     call->deadline = deadline_in(call->timeout_ms);
     if (call->kind == CALL_TRANSFER)
         pthread_mutex_lock(&call->queue->staging_lock);
@@ -69,6 +70,12 @@ kcache_error *call_begin(struct call *call, kcache_gpu *gpu, enum call_kind kind
 
 kcache_error *call_begin_on(struct call *call, kcache_queue *queue, enum call_kind kind) {
     *call = (struct call){.gpu = queue ? queue->gpu : NULL, .queue = queue, .kind = kind};
+    return begin(call);
+}
+
+kcache_error *call_begin_within(struct call *call, kcache_queue *queue, uint32_t timeout_ms) {
+    *call =
+        (struct call){.gpu = queue ? queue->gpu : NULL, .queue = queue, .timeout_ms = timeout_ms};
     return begin(call);
 }
 

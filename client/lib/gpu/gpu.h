@@ -42,6 +42,7 @@ struct kcache_gpu {
     size_t module_slots_used;
     struct loaded *latest_module;
     uint64_t module_clock;
+    bool has_heap; /* its kernels may have taken memory with malloc */
 
     kcache_queue *queues[LIMIT_QUEUES];
 };
@@ -59,12 +60,15 @@ struct call {
     uint32_t timeout_ms;
     uint64_t deadline;
     unsigned losses;       /* the gpu's, when it began */
+    uint64_t move_at_us;   /* crowding.c's */
     struct buffer avoided; /* ids of executors that will not do */
 };
 
 /* Every call_begin needs a call_end, which raises the error. */
 kcache_error *call_begin(struct call *call, kcache_gpu *gpu, enum call_kind kind);
 kcache_error *call_begin_on(struct call *call, kcache_queue *queue, enum call_kind kind);
+/* With 0, the client's time-out holds. */
+kcache_error *call_begin_within(struct call *call, kcache_queue *queue, uint32_t timeout_ms);
 kcache_code call_end(struct call *call, kcache_error *error);
 
 /* With `probes`, also notices an executor that died without a word, for a system call. */

@@ -5,6 +5,7 @@
 
 #include "client/lib/driver.h"
 #include "client/lib/gpu/ask.h"
+#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/queue.h"
 
@@ -123,7 +124,8 @@ static kcache_error *allocate(struct call *call, size_t size, uint64_t *address)
     *address = gap->start;
     gap->start += padded;
     gap->size -= padded;
-    if (gap->size == 0)
+    /* A small buffer behind a large one would keep all of it from being given back. */
+    if (gap->size == 0 || (padded > gpu->slab_unit && padded > slab->size / 2))
         ranges_remove(&gpu->gaps, gap);
     return NULL;
 }
@@ -131,7 +133,9 @@ static kcache_error *allocate(struct call *call, size_t size, uint64_t *address)
 kcache_code kcache_alloc(kcache_gpu *gpu, size_t size, uint64_t *address) {
     struct call call;
     kcache_error *error = call_begin(&call, gpu, CALL_PLAIN);
-    return call_end(&call, error ? error : allocate(&call, size, address));
+    for (bool tries = !error; tries; tries = gets_past_kernels(&call, &error))
+        error = allocate(&call, size, address);
+    return call_end(&call, error);
 }
 
 /* Without memory for the note, the space stays unused until its slab is released. */

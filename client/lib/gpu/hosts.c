@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "client/lib/gpu/ask.h"
+#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/queue.h"
 
@@ -43,8 +44,8 @@ static uint32_t vacant_slot(const kcache_gpu *gpu) {
 }
 
 static kcache_error *announce(struct call *call, const struct host *host, bool is_restoring) {
-    struct question question =
-        QUESTION(LAUNCH_ADD_HOST, false, .slot = host->slot, .size = host->size);
+    struct question question = QUESTION(LAUNCH_ADD_HOST, false, .slot = host->slot,
+                                        .size = host->size, .is_returning = is_restoring);
     question.fd = host->fd;
     return is_restoring ? ask_once(call, question, NULL) : ask(call, question, NULL);
 }
@@ -91,7 +92,9 @@ static kcache_error *allocate(struct call *call, size_t size, void **memory) {
 kcache_code kcache_host_alloc(kcache_gpu *gpu, size_t size, void **memory) {
     struct call call;
     kcache_error *error = call_begin(&call, gpu, CALL_PLAIN);
-    return call_end(&call, error ? error : allocate(&call, size, memory));
+    for (bool tries = !error; tries; tries = gets_past_kernels(&call, &error))
+        error = allocate(&call, size, memory);
+    return call_end(&call, error);
 }
 
 static kcache_error *release(struct call *call, void *memory) {

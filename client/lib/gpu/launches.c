@@ -65,7 +65,8 @@ static kcache_error *push_launch(struct call *call, const struct launch *launch)
         if (queue_has_room(call->queue, size)) {
             write_command(call->queue, launch, kernel, &command);
             queue_submit(call->queue, size);
-            loaded->has_state |= !launch->module->body.is_stateless;
+            loaded->has_state |= loaded->is_mutable;
+            call->gpu->has_heap |= loaded->uses_heap;
             return NULL;
         }
         error = queue_make_room(call, size);

@@ -1,13 +1,10 @@
 #include "client/lib/gpu/loaded.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
 #include "client/lib/gpu/ask.h"
-#include "client/lib/gpu/attach.h"
+#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/queue.h"
-
-enum { RETRY_PAUSE_MS = 50 };
 
 struct known_name {
     struct known_name *next;
@@ -58,6 +55,7 @@ void loaded_free_all(kcache_gpu *gpu) {
 }
 
 void loaded_forget_executor(kcache_gpu *gpu) {
+    gpu->has_heap = false;
     for_each_loaded (loaded, gpu)
         loaded->is_in_executor = loaded->has_state = false;
 }
@@ -67,7 +65,7 @@ bool loaded_has_state(const kcache_gpu *gpu) {
         if (loaded->has_state)
             return true;
     }
-    return false;
+    return gpu->has_heap;
 }
 
 static struct loaded *loaded_of(const kcache_gpu *gpu, const struct launch_command *launch) {
@@ -140,7 +138,13 @@ static kcache_error *add(struct call *call, const kcache_module *module) {
         calloc(1, sizeof *loaded + module->kernel_count * sizeof *loaded->bounds);
     if (!loaded)
         return error_no_memory();
-    *loaded = (struct loaded){.module = module_ref(module), .slot = slot};
+    const struct module_body *body = &module->body;
+    bool has_variables = body->globals.size + body->image.size > 0;
+    *loaded = (struct loaded){.module = module_ref(module),
+                              .slot = slot,
+                              .is_mutable = body->mutability ? body->mutability != MODULE_IS_FIXED
+                                                             : has_variables,
+                              .uses_heap = image_uses_heap(module_image(module))};
     gpu->modules[slot] = loaded;
     gpu->module_slots_used += slot == gpu->module_slots_used;
     return NULL;
@@ -161,9 +165,10 @@ static kcache_error *send_module(struct call *call, struct loaded *loaded, bool 
     struct answer answer;
     struct load_message load = {.slot = loaded->slot,
                                 .kernels = module->body.kernels,
-                                .is_shared = module->body.is_stateless && !needs_own_instance,
+                                .is_shared = !loaded->is_mutable && !needs_own_instance,
+                                .image = module_image(module),
                                 .variable_bytes = variable_bytes(module)};
-    load.image.data = kcache_module_output(module, KCACHE_OUTPUT_IMAGE, &load.image.size);
+
     struct question question = {LAUNCH_LOAD, &load_schema, &load, -1, false};
     kcache_error *error =
         is_restoring ? ask_once(call, question, &answer) : ask(call, question, &answer);
@@ -190,35 +195,10 @@ kcache_error *loaded_restore(struct call *call) {
     return error;
 }
 
-/*
- * The driver loads nothing while a kernel runs. This client waits for its own kernels. From another
- * client's it moves away, if it would lose nothing and the daemon has an executor to spare.
- */
-static kcache_error *get_past_running_kernels(struct call *call, bool *may_move) {
-    kcache_gpu *gpu = call->gpu;
-    if (queues_have_work(gpu))
-        return queues_wait(call);
-    if (deadline_remaining_ms(call->deadline) == 0)
-        return call_timed_out(call, "a load");
-    if (*may_move && !gpu->is_exclusive && !loaded_has_state(gpu) && !queues_are_timing(gpu)) {
-        detach_and_avoid(call);
-        kcache_error *error = attach(call);
-        if (!error_take_if(&error, KCACHE_ERROR_LIMIT))
-            return error;
-        *may_move = false;
-        call->avoided.size = 0;
-    }
-    pthread_mutex_unlock(&gpu->lock);
-    poll(NULL, 0, RETRY_PAUSE_MS);
-    pthread_mutex_lock(&gpu->lock);
-    return call_check(call, true);
-}
-
 kcache_error *loaded_get(struct call *call, const kcache_module *module, bool needs_own_instance,
                          struct loaded **out) {
     kcache_gpu *gpu = call->gpu;
     kcache_error *error = NULL;
-    bool may_move = true, is_held_up = false;
     while (!error) {
         struct loaded *loaded = find(gpu, module);
         if (loaded && loaded->is_in_executor && !(needs_own_instance && loaded->is_shared)) {
@@ -227,14 +207,8 @@ kcache_error *loaded_get(struct call *call, const kcache_module *module, bool ne
             return NULL;
         }
         error = loaded ? send_module(call, loaded, needs_own_instance, false) : add(call, module);
-        if (error_take_if(&error, ERROR_ELSEWHERE)) {
-            is_held_up = true;
-            error = get_past_running_kernels(call, &may_move);
-        }
+        gets_past_kernels(call, &error);
     }
-    if (is_held_up && error_take_if(&error, KCACHE_ERROR_TIMEOUT))
-        return call_timed_out(call, "a running kernel, beside which the driver loads no module; "
-                                    "load modules early, with kcache_gpu_load");
     return error;
 }
 

@@ -11,6 +11,7 @@ struct loaded {
     uint32_t slot;
     bool is_in_executor;
     bool is_shared;
+    bool is_mutable, uses_heap;
     bool has_state; /* its variables may differ from their initial values */
     uint64_t last_use;
     struct known_name *names[NAME_BUCKETS];
@@ -25,6 +26,7 @@ kcache_error *loaded_get(struct call *call, const kcache_module *module, bool ne
 kcache_error *loaded_find_kernel(struct loaded *loaded, const char *name, size_t *index);
 
 const char *loaded_kernel_name(const kcache_gpu *gpu, const struct launch_command *launch);
+/* Whether the executor holds anything of this client's that another would not get. */
 bool loaded_has_state(const kcache_gpu *gpu);
 
 void loaded_forget_executor(kcache_gpu *gpu);

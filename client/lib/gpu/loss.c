@@ -51,7 +51,8 @@ static kcache_error *describe(const kcache_gpu *gpu) {
         buffer_printf(&message, "%.*s", SENTENCE_BYTES, mailbox->reason);
         output_read(mailbox, mailbox->last_words, &log);
     }
-    buffer_append_text(&message, "; queued work and modules' variables are lost, buffers are kept");
+    buffer_append_text(&message,
+                       "; queued work and modules' variables and heap are lost, buffers are kept");
     return error_with_log(KCACHE_ERROR_FAULT, buffer_span(&message), buffer_span(&log));
 }
 

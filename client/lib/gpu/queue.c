@@ -101,11 +101,7 @@ kcache_error *queue_sync(struct call *call) {
 
 kcache_code kcache_queue_sync(kcache_queue *queue, uint32_t timeout_ms) {
     struct call call;
-    kcache_error *error = call_begin_on(&call, queue, CALL_PLAIN);
-    if (timeout_ms > 0) {
-        call.timeout_ms = timeout_ms;
-        call.deadline = deadline_in(timeout_ms);
-    }
+    kcache_error *error = call_begin_within(&call, queue, timeout_ms);
     return call_end(&call, error ? error : queue_sync(&call));
 }
 

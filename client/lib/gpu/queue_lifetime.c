@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "client/lib/gpu/ask.h"
+#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/queue.h"
 
@@ -64,7 +65,9 @@ static kcache_error *open_queue(struct call *call, kcache_queue **out) {
 kcache_code kcache_queue_open(kcache_gpu *gpu, kcache_queue **queue) {
     struct call call;
     kcache_error *error = call_begin(&call, gpu, CALL_PLAIN);
-    return call_end(&call, error ? error : open_queue(&call, queue));
+    for (bool tries = !error; tries; tries = gets_past_kernels(&call, &error))
+        error = open_queue(&call, queue);
+    return call_end(&call, error);
 }
 
 void kcache_queue_close(kcache_queue *queue) {
@@ -85,10 +88,11 @@ static kcache_error *carry_over(struct call *call, kcache_queue *queue) {
     struct queue_memory *old = queue->memory;
     struct answer answer;
     queue_has_work(queue); /* brings known_finished up to date */
-    kcache_error *error = ask_once(
-        call,
-        QUESTION(LAUNCH_OPEN_QUEUE, true, .slot = queue->slot, .position = queue->known_finished),
-        &answer);
+    kcache_error *error =
+        ask_once(call,
+                 QUESTION(LAUNCH_OPEN_QUEUE, true, .slot = queue->slot,
+                          .position = queue->known_finished, .is_returning = true),
+                 &answer);
     struct queue_memory *new = error ? NULL : map_memory(&answer);
     if (!new)
         return error ? error : error_no_memory();

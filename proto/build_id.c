@@ -1,7 +1,8 @@
-#include "daemon/compiler/build_id.h"
+#include "proto/build_id.h"
 
 #include <dlfcn.h>
 #include <link.h>
+#define XXH_INLINE_ALL /* the drop-in links libc alone */
 #include <xxhash.h>
 
 #include "proto/text.h"

@@ -1,0 +1,158 @@
+/* kcache run: becomes the command, or with --summary stays beside it and passes signals on. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/cli/dropin_settings.h"
+#include "client/dropin/hooks.h"
+#include "proto/io.h"
+#include "proto/places.h"
+
+static const char usage[] =
+    "Usage: kcache run [OPTION]... -- COMMAND...\n"
+    "Runs COMMAND, with the NVRTC compiles of it and its children going through the daemon.\n"
+    "\n"
+    "  --summary             end with a line of compiles, hits and time saved, on standard error\n"
+    "  " OWN_CACHES_FLAG "  turn off CuPy's and PyTorch's own caches, which miss edits to headers\n"
+    "\n"
+    "The exit status is COMMAND's. Example:\n"
+    "  kcache run --summary -- torchrun --nproc-per-node 8 train.py\n";
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, CONNECT_TIMEOUT_MS = 2000 };
+
+static int become(char **command) {
+    execvp(command[0], command);
+    int error = errno;
+    report_failure(KCACHE_ERROR_FILE, false, "cannot run %s: %s", command[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+/* A per-user daemon starts while the command does. With none, one warning serves all its processes.
+ */
+static void call_daemon(void) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    kcache_client *client = NULL;
+    options.timeout_ms = CONNECT_TIMEOUT_MS;
+    if (kcache_connect(&options, &client) != KCACHE_OK && !environment_value(QUIET_VARIABLE)) {
+        print_text(stderr, "kcache: warning: compiling without the cache: %s\n",
+                   kcache_last_error()->message);
+        setenv(QUIET_VARIABLE, "1", 1);
+    }
+    kcache_disconnect(client);
+}
+
+static void print_summary(int fd) {
+    struct tally sum = {0};
+    for (struct tally one; read(fd, &one, sizeof one) == sizeof one;)
+        sum = (struct tally){sum.compiles + one.compiles, sum.hits + one.hits,
+                             sum.bypassed + one.bypassed, sum.saved_us + one.saved_us};
+    SCOPED_BUFFER(line);
+    buffer_printf(&line, "kcache: %" PRIu64 " compile%s, %" PRIu64 " hit%s, %.2f s saved",
+                  sum.compiles, sum.compiles == 1 ? "" : "s", sum.hits, sum.hits == 1 ? "" : "s",
+                  (double)sum.saved_us / 1e6);
+    if (sum.bypassed > 0)
+        buffer_printf(&line, "; %" PRIu64 " left to NVRTC itself", sum.bypassed);
+    fprintf(stderr, "%s\n", buffer_text(&line));
+}
+
+/* What the terminal sends, the command gets by itself. */
+static int wait_and_pass_signals(pid_t child, const sigset_t *signals) {
+    for (;;) {
+        siginfo_t info;
+        int status = 0, number = sigwaitinfo(signals, &info);
+        if (number == SIGCHLD && waitpid(child, &status, WNOHANG) == child)
+            return status;
+        if (number > 0 && number != SIGCHLD && info.si_code <= SI_USER && info.si_pid != child)
+            kill(child, number);
+    }
+}
+
+static int end_like(int wait_status) {
+    sigset_t fatal;
+    if (WIFEXITED(wait_status))
+        return WEXITSTATUS(wait_status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* or its core would replace the command's */
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(wait_status));
+    signal(WTERMSIG(wait_status), SIG_DFL);
+    raise(WTERMSIG(wait_status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return 128 + WTERMSIG(wait_status);
+}
+
+static int supervise(char **command, const char *tally_path, int tally) {
+    sigset_t signals, before;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGTSTP); /* the shell must see this process stop too */
+    sigdelset(&signals, SIGTTIN);
+    sigdelset(&signals, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    pid_t parent = getpid(), child = fork();
+    if (child == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        _exit(getppid() == parent ? become(command) : EXIT_CANNOT_RUN);
+    }
+    int status = child > 0 ? wait_and_pass_signals(child, &signals) : 0;
+    unlink(tally_path);
+    if (child < 0)
+        return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
+    print_summary(tally);
+    return end_like(status);
+}
+
+static int run_with_summary(char **command) {
+    SCOPED_BUFFER(path);
+    const char *folder = environment_value("TMPDIR");
+    buffer_printf(&path, "%s/kcache-tally-XXXXXX", folder && folder[0] == '/' ? folder : "/tmp");
+    CLEANUP(fd_close) int tally = mkostemp((char *)buffer_text(&path), O_CLOEXEC);
+    if (tally < 0) {
+        print_text(stderr, "kcache: warning: there will be no summary: cannot make %s: %s\n",
+                   path.data, strerror(errno));
+        return become(command);
+    }
+    setenv(TALLY_VARIABLE, path.data, 1);
+    return supervise(command, path.data, tally);
+}
+
+int command_run(int argc, char **argv) {
+    CLEANUP(dropin_settings_free) struct dropin_settings settings = {0};
+    bool wants_summary = false, turns_off_own_caches = false;
+    int first = 1;
+    while (first < argc && argv[first][0] == '-') {
+        struct span word = span_text(argv[first++]);
+        if (span_is(word, "--"))
+            break;
+        if (span_is(word, "--help") || span_is(word, "-h")) {
+            fputs(usage, stdout);
+            return EXIT_DONE;
+        }
+        if (span_is(word, "--summary"))
+            wants_summary = true;
+        else if (span_is(word, OWN_CACHES_FLAG))
+            turns_off_own_caches = true;
+        else
+            return report_usage("run", "%s is not an option; the command's own go after --",
+                                word.data);
+    }
+    if (first == argc)
+        return report_usage("run", "give the COMMAND to run");
+    int status = dropin_settings_find(&settings, turns_off_own_caches);
+    if (status != KEEP_GOING)
+        return status;
+    call_daemon();
+    for (size_t i = 0; i < settings.count; i++) {
+        SCOPED_BUFFER(value);
+        setting_append_joined(&value, &settings.items[i]);
+        setenv(settings.items[i].name, buffer_text(&value), 1);
+    }
+    return wants_summary ? run_with_summary(argv + first) : become(argv + first);
+}

@@ -1,0 +1,126 @@
+#include "client/dropin/calls.h"
+
+#include "client/dropin/report.h"
+#include "client/dropin/serve.h"
+
+enum { NVRTC_SUCCESS = 0 };
+
+// NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as integers
+static int create(const struct hook *hook, void *const *args) {
+    int (*real)(void **, const char *, const char *, int, const char *const *,
+                const char *const *) = (void *)hook->real;
+    int header_count = (int)(intptr_t)args[3];
+    int result = real(args[0], args[1], args[2], header_count, args[4], args[5]);
+    if (result == NVRTC_SUCCESS)
+        program_add(*(void **)args[0], hook, args[1], args[2], header_count, args[4], args[5]);
+    return result;
+}
+
+static int add_name(const struct hook *hook, struct program *program, const char *expression) {
+    int result = ((int (*)(void *, const char *))hook->real)(program->handle, expression);
+    if (result == NVRTC_SUCCESS)
+        program_add_string(program, &program->expressions, expression);
+    return result;
+}
+
+static void hand_over(struct program *program) {
+    int (*compile)(void *, int, const char *const *) = (void *)program->compile_hook;
+    if (program->state == PROGRAM_SERVED)
+        compile(program->handle, (int)strings_count(&program->options),
+                strings_of(&program->options));
+    program->state = PROGRAM_REAL;
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+static bool compile(const struct hook *hook, struct program *program, void *const *args) {
+    int count = (int)(intptr_t)args[1];
+    const char *const *options = args[2];
+    if (count < 0 || (count > 0 && !options))
+        return false;
+    for (int i = 0; i < count; i++)
+        program_add_string(program, &program->options, options[i]);
+    if (program->state != PROGRAM_NEW || !serve(program))
+        return false;
+    program->state = PROGRAM_SERVED;
+    program->compile_hook = hook->real;
+    return true;
+}
+
+static bool give_lowered_name(const struct program *program, const char *expression,
+                              const char **symbol) {
+    struct named_text lowered;
+    for (struct span rest = program->module->body.lowered_names;
+         expression && symbol && wire_list_next_message(&rest, &named_text_schema, &lowered);) {
+        if (span_is(lowered.name, expression)) {
+            *symbol = lowered.text.data;
+            return true;
+        }
+    }
+    return false;
+}
+
+enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
+
+/* Of an output that the compile did not give, NVRTC says the same as before any compile. */
+static enum reading read_result(const struct program *program, struct span name,
+                                void *const *args) {
+    const struct module_body *body = &program->module->body;
+    const struct {
+        const char *name;
+        struct span bytes;
+        bool ends_in_nul;
+    } outputs[] = {
+        {"nvrtcGetCUBIN", body->cubin, false},
+        {"nvrtcGetPTX", body->ptx, true},
+        {"nvrtcGetLTOIR", body->ltoir, false},
+        {"nvrtcGetProgramLog", buffer_span(&program->log), true},
+    };
+    if (span_is(name, "nvrtcGetLoweredName"))
+        return give_lowered_name(program, args[1], args[2]) ? READ_ANSWERED : READ_UNKNOWN;
+    for (size_t i = 0; args[1] && i < COUNT_OF(outputs); i++) {
+        struct span rest = name, bytes = outputs[i].bytes;
+        if (!span_strip(&rest, outputs[i].name) || (rest.size > 0 && !span_is(rest, "Size")))
+            continue;
+        if (bytes.size == 0)
+            return READ_AS_IF_NEW;
+        if (rest.size > 0)
+            *(size_t *)args[1] = bytes.size + outputs[i].ends_in_nul;
+        else
+            memcpy(args[1], bytes.data, bytes.size + outputs[i].ends_in_nul);
+        return READ_ANSWERED;
+    }
+    return READ_UNKNOWN;
+}
+
+bool calls_answer(const struct hook *hook, void *const *args, int *result) {
+    struct span name = span_text(hook->name);
+    if (span_is(name, "nvrtcCreateProgram")) {
+        *result = create(hook, args);
+        return true;
+    }
+    if (span_is(name, "nvrtcDestroyProgram")) {
+        program_remove(args[0] ? program_find(*(void **)args[0], hook) : NULL);
+        return false;
+    }
+    struct program *program = program_find(args[0], hook);
+    if (!program)
+        return false;
+    if (program->state == PROGRAM_NEW && span_is(name, "nvrtcAddNameExpression")) {
+        *result = add_name(hook, program, args[1]);
+        return true;
+    }
+    *result = NVRTC_SUCCESS;
+    if (span_is(name, "nvrtcCompileProgram")) {
+        if (program->state == PROGRAM_NEW && compile(hook, program, args))
+            return true;
+        report_tally((struct tally){.bypassed = 1});
+    } else if (program->state == PROGRAM_NEW && span_starts_with(name, span_text("nvrtcGet"))) {
+        return false;
+    } else if (program->state == PROGRAM_SERVED) {
+        enum reading reading = read_result(program, name, args);
+        if (reading != READ_UNKNOWN)
+            return reading == READ_ANSWERED;
+    }
+    hand_over(program);
+    return false;
+}

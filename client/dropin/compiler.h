@@ -1,0 +1,15 @@
+/* Which NVRTC the program has loaded. */
+#pragma once
+
+#include "client/dropin/hooks.h"
+#include "proto/buffer.h"
+
+struct compiler {
+    struct buffer path, builtins_path;
+    struct buffer id;          /* the build IDs of the two, as kcached-compile gives them */
+    struct buffer problem;     /* why kcache cannot stand in for it; else empty */
+    struct connection *lender; /* lender.c's */
+};
+
+/* `library` is its first hook. It lasts as long as the process. NULL without memory. */
+struct compiler *compiler_of(const struct hook *library);

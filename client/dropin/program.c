@@ -1,0 +1,77 @@
+#include "client/dropin/program.h"
+
+#include <stdlib.h>
+
+#include "client/dropin/locks.h"
+
+enum { BUCKETS = 509 };
+
+static struct program *buckets[BUCKETS];
+
+static struct program **bucket_of(const void *handle) {
+    return &buckets[(uintptr_t)handle % BUCKETS];
+}
+
+void program_add_string(struct program *program, struct buffer *strings, const char *text) {
+    char *copy = text ? strdup(text) : NULL;
+    if (copy)
+        buffer_append(strings, span_of(&copy, sizeof copy));
+    if (!copy || strings->failed) {
+        free(copy);
+        program->state = PROGRAM_REAL;
+    }
+}
+
+void program_add(void *handle, const struct hook *hook, const char *source, const char *name,
+                 int header_count, const char *const *header_texts,
+                 const char *const *header_names) {
+    struct program *program = calloc(1, sizeof *program);
+    if (!program)
+        return;
+    program->handle = handle;
+    program->library = &kcache_dropin_hooks[hook->first];
+    program_add_string(program, &program->texts, source);
+    program_add_string(program, &program->texts, name ? name : "");
+    for (int i = 0; i < header_count; i++) {
+        program_add_string(program, &program->headers, header_names ? header_names[i] : NULL);
+        program_add_string(program, &program->headers, header_texts ? header_texts[i] : NULL);
+    }
+    lock_take(LOCK_PROGRAMS);
+    program->next = *bucket_of(handle);
+    *bucket_of(handle) = program;
+    lock_release(LOCK_PROGRAMS);
+}
+
+struct program *program_find(const void *handle, const struct hook *hook) {
+    lock_take(LOCK_PROGRAMS);
+    struct program *program = *bucket_of(handle);
+    while (program &&
+           (program->handle != handle || program->library != &kcache_dropin_hooks[hook->first]))
+        program = program->next;
+    lock_release(LOCK_PROGRAMS);
+    return program;
+}
+
+static void strings_free(struct buffer *strings) {
+    for (size_t i = 0; i < strings_count(strings); i++)
+        free(((char **)strings->data)[i]);
+    buffer_free(strings);
+}
+
+void program_remove(struct program *program) {
+    if (!program)
+        return;
+    lock_take(LOCK_PROGRAMS);
+    struct program **link = bucket_of(program->handle);
+    while (*link != program)
+        link = &(*link)->next;
+    *link = program->next;
+    lock_release(LOCK_PROGRAMS);
+    strings_free(&program->texts);
+    strings_free(&program->headers);
+    strings_free(&program->expressions);
+    strings_free(&program->options);
+    kcache_module_free(program->module);
+    buffer_free(&program->log);
+    free(program);
+}

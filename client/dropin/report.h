@@ -1,0 +1,9 @@
+/* All that the drop-in ever says: one warning, and counts for `kcache run --summary`. */
+#pragma once
+
+#include "client/dropin/hooks.h"
+
+/* Only the first of a process and its forks is printed. */
+void report_warning(const char *cause);
+
+void report_tally(struct tally tally);
