@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "proto/io.h"
 #include "proto/limits.h"
@@ -19,11 +21,19 @@ struct stamp {
     uint64_t size;
     int64_t mtime_s, ctime_s;
     uint32_t mtime_ns, ctime_ns;
+    uint64_t mount; /* only for a file whose times are whole seconds */
 };
+
+/* Linux 6.8's: an id that no other mount has had since the boot. Older headers lack its field too.
+ */
+enum { STATX_UNIQUE_MOUNT = 0x4000, MOUNT_ID_OFFSET = 0x90 };
 
 /* A network file system must ask its server, as it would for an open. */
 static int examine(int fd, const char *path, int flags, struct statx *status) {
-    return statx(fd, path, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, status) < 0 ? errno : 0;
+    return statx(fd, path, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS | STATX_UNIQUE_MOUNT,
+                 status) < 0
+               ? errno
+               : 0;
 }
 
 static struct stamp stamp_of(const struct statx *status) {
@@ -32,12 +42,37 @@ static struct stamp stamp_of(const struct statx *status) {
                           status->stx_mtime.tv_sec,
                           status->stx_ctime.tv_sec,
                           status->stx_mtime.tv_nsec,
-                          status->stx_ctime.tv_nsec};
+                          status->stx_ctime.tv_nsec,
+                          0};
 }
 
-/* Images such as squashfs have whole seconds, often the same in every build; /proc has no sizes. */
-static bool is_trustworthy(const struct stamp *stamp, int64_t now_s) {
-    return stamp->ctime_ns != 0 && stamp->size > 0 && stamp->ctime_s < now_s - SETTLING_TIME_S;
+/* Those whose files cannot change, or do so only with a new ctime. FAT and FUSE promise neither. */
+static bool has_honest_times(const char *path, uint64_t mount) {
+    static const uint32_t honest[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                      OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,  EROFS_SUPER_MAGIC_V1};
+    static _Atomic uint64_t latest_honest_mount;
+    struct statfs system;
+    if (mount == latest_honest_mount)
+        return true;
+    for (size_t i = statfs(path, &system) == 0 ? 0 : COUNT_OF(honest); i < COUNT_OF(honest); i++) {
+        if ((uint32_t)system.f_type == honest[i]) {
+            latest_honest_mount = mount;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Images have whole seconds, often the same in every build, so there a stamp holds only for one
+ * mount of one image. /proc has no sizes. */
+static bool make_trustworthy(struct stamp *stamp, const char *path, const struct statx *status,
+                             int64_t now_s) {
+    if (stamp->size == 0 || stamp->ctime_s >= now_s - SETTLING_TIME_S)
+        return false;
+    if (stamp->ctime_ns != 0)
+        return true;
+    memcpy(&stamp->mount, (const char *)status + MOUNT_ID_OFFSET, sizeof stamp->mount);
+    return (status->stx_mask & STATX_UNIQUE_MOUNT) && has_honest_times(path, stamp->mount);
 }
 
 static size_t shallowest_absent_directory(struct span path) {
@@ -109,7 +144,7 @@ static void describe(struct span path, bool wants_contents, int64_t now_s, struc
         file.identity = span_of(&stamp.identity, sizeof stamp.identity);
         file.mtime = (uint64_t)stamp.mtime_s;
         file.contents = buffer_span(&contents);
-        if (is_unchanged && is_trustworthy(&stamp, now_s))
+        if (is_unchanged && make_trustworthy(&stamp, path.data, &status, now_s))
             file.stamp = span_of(&stamp, sizeof stamp);
     }
     wire_list_add_message(files, &file_schema, &file);

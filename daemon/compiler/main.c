@@ -11,12 +11,14 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/base/process.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
+#include "daemon/compiler/prefault.h"
 #include "daemon/compiler/self_test.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"
@@ -41,22 +43,60 @@ static void report_exit(uint32_t id, int wait_status) {
                      &(struct exited_message){(uint64_t)wait_status});
 }
 
-static _Noreturn void become_worker(pid_t server, int socket) {
+/* The daemon asks for its spare worker ahead of time. A lease comes only with its job, so a lent
+ * worker is forked first, and gets its socket later. */
+static struct {
+    pid_t pid;
+    struct channel channel;
+} spare;
+
+static void await_lease(void) {
+    struct channel server;
+    struct frame lease;
+    channel_init(&server, COMPILER_CONTROL_FD, 0, true);
+    prefault_until_readable(COMPILER_CONTROL_FD);
+    if (channel_receive(&server, &lease) < 0 || dup2(lease.fd, COMPILER_CONTROL_FD) < 0)
+        _exit(WORKER_EXIT_BROKEN);
+    close(lease.fd);
+}
+
+static pid_t fork_worker(int socket) {
+    pid_t server = getpid(), child = fork();
     sigset_t none;
+    if (child != 0)
+        return child;
     sigemptyset(&none);
     /* The worker's socket takes the control socket's place; nothing else stays open. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != server ||
         dup2(socket, COMPILER_CONTROL_FD) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         _exit(WORKER_EXIT_BROKEN);
     close_fds_from(COMPILER_CONTROL_FD + 1);
+    if (is_lent)
+        await_lease();
     worker_run(COMPILER_CONTROL_FD, memory_limit, is_lent);
 }
 
+static void fork_spare(void) {
+    int ends[2] = {-1, -1};
+    spare.pid = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 ? fork_worker(ends[1]) : -1;
+    channel_init(&spare.channel, ends[0], 0, false);
+    fd_close(&ends[1]);
+}
+
+static pid_t hand_to_spare(int socket) {
+    if (spare.pid <= 0)
+        fork_spare();
+    bool is_handed =
+        channel_queue(&spare.channel, SERVER_SPAWN, 0, &empty_schema, NULL, socket) == 0 &&
+        channel_drain(&spare.channel) == 0;
+    pid_t pid = is_handed ? spare.pid : -1;
+    channel_close(&spare.channel);
+    fork_spare();
+    return pid;
+}
+
 static void spawn_worker(uint32_t id, int socket) {
-    pid_t server = getpid();
-    struct child child = {fork(), id};
-    if (child.pid == 0)
-        become_worker(server, socket);
+    struct child child = {is_lent ? hand_to_spare(socket) : fork_worker(socket), id};
     if (child.pid < 0)
         report_exit(id, W_EXITCODE(WORKER_EXIT_BROKEN, 0));
     else

@@ -64,7 +64,8 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     heap_exit_when_exhausted();
     if (is_lent)
         transmit(WORKER_CLAIM, &empty_schema, NULL);
-    prefault_until_readable(socket);
+    else
+        prefault_until_readable(socket);
 
     struct buffer encoded = {0};
     struct job_message job;
