@@ -6,7 +6,7 @@
 /* Hashing more than this on the loop would hold up hits. */
 enum { HASHED_ON_LOOP_BYTES = 64 << 10 };
 
-enum activity { VIEW_IDLE, VIEW_CHECKING, VIEW_READING, VIEW_SETTLING };
+enum activity { VIEW_IDLE, VIEW_CHECKING, VIEW_LOOKING_AHEAD, VIEW_READING, VIEW_SETTLING };
 
 struct seen_path {
     struct map_node node;
@@ -37,6 +37,9 @@ struct view {
     view_was_read was_read;
     view_settled settled;
 
+    struct buffer wanted; /* the path that is being read */
+    bool has_looked_ahead;
+
     struct span unchecked; /* the rest of the manifest */
     struct file_numbering numbering;
     bool knows_paths;
@@ -59,6 +62,7 @@ void view_free(struct view *view) {
     file_numbering_free(&view->numbering);
     buffer_free(&view->asked);
     buffer_free(&view->found);
+    buffer_free(&view->wanted);
     free(view);
 }
 
@@ -142,17 +146,65 @@ struct file_numbering view_take_numbering(struct view *view) {
     return numbering;
 }
 
-void view_read(struct view *view, struct span path, view_was_read done, void *owner) {
+static bool recall(struct view *view, struct span path, struct observation *seen,
+                   struct span *contents) {
+    for (size_t end = 1; end < path.size; end++) {
+        const struct observation *above =
+            path.data[end] == '/' ? find_seen(view, span_of(path.data, end)) : NULL;
+        if (above && above->state == FILE_ABSENT) {
+            *seen = (struct observation){.state = FILE_ABSENT, .absent_prefix = end};
+            return true;
+        }
+    }
+    const struct observation *known = find_seen(view, path);
+    if (!known)
+        return false;
+    *seen = *known;
+    return known->state == FILE_ABSENT || known->state == FILE_DIRECTORY ||
+           (known->has_digest &&
+            contents_find(&view->services->contents, &known->digest, contents));
+}
+
+static void finish_read(struct view *view, const struct observation *seen, struct span contents) {
+    struct span path = must_span(&view->wanted);
+    if (seen->state == FILE_ABSENT && seen->absent_prefix > 0 && seen->absent_prefix < path.size)
+        path.size = seen->absent_prefix;
+    habits_add(view->options.habits, path);
+    view->activity = VIEW_IDLE;
+    view->was_read(view->owner, seen, contents);
+}
+
+static void continue_read(struct view *view) {
+    struct observation seen;
+    struct span path = must_span(&view->wanted), contents = span_text("");
+    if (recall(view, path, &seen, &contents)) {
+        finish_read(view, &seen, contents);
+        return;
+    }
     view->activity = VIEW_READING;
-    view->was_read = done;
-    view->owner = owner;
     wire_list_add(&view->asked, path);
     ask(view, true);
+}
+
+void view_read(struct view *view, struct span path, view_was_read done, void *owner) {
+    view->was_read = done;
+    view->owner = owner;
+    view->wanted.size = 0;
+    buffer_append(&view->wanted, path);
+    if (!view->has_looked_ahead)
+        buffer_append(&view->asked, must_span(&view->options.habits->paths));
+    view->has_looked_ahead = true;
+    view->activity = VIEW_LOOKING_AHEAD;
+    if (view->asked.size > 0)
+        ask(view, false);
+    else
+        continue_read(view);
 }
 
 bool view_reset(struct view *view, view_settled done, void *owner) {
     bool is_ready = view->asked.size == 0;
     map_clear(&view->seen, map_node_free);
+    view->has_looked_ahead = false;
     view->activity = is_ready ? VIEW_IDLE : VIEW_SETTLING;
     view->settled = done;
     view->owner = owner;
@@ -201,11 +253,17 @@ static void take_in(struct view *view, struct span files, const struct digest *d
     } else if (activity == VIEW_READING) {
         wire_list_next_message(&files, &file_schema, &file);
         struct observation seen = observe(view, &file, digests);
-        view->was_read(view->owner, &seen, file.contents);
+        if (seen.has_digest && file.stamp.size > 0)
+            contents_remember(&view->services->contents, &seen.digest, file.contents);
+        finish_read(view, &seen, file.contents);
     } else {
         wire_for_each (path, buffer_span(&asked)) {
             if (wire_list_next_message(&files, &file_schema, &file))
                 note_seen(view, path, observe(view, &file, digests ? digests++ : NULL));
+        }
+        if (activity == VIEW_LOOKING_AHEAD) {
+            continue_read(view);
+            return;
         }
         view->activity = VIEW_CHECKING;
         enum verdict verdict = continue_check(view);

@@ -8,6 +8,8 @@
 
 #include "daemon/base/link.h"
 #include "daemon/base/task.h"
+#include "daemon/cache/contents.h"
+#include "daemon/cache/habits.h"
 #include "daemon/cache/manifest.h"
 #include "daemon/cache/stamps.h"
 
@@ -20,6 +22,7 @@ typedef void (*view_settled)(void *owner);
 /* What all views share. */
 struct view_services {
     struct stamps stamps;
+    struct contents contents;
     struct lane hashing;
 };
 
@@ -28,6 +31,7 @@ struct view_options {
     uint32_t request_id;
     uid_t user;
     bool mtimes_count;
+    struct habits *habits; /* the connection's */
 };
 
 struct view *view_new(struct view_services *services, struct view_options options);
@@ -49,6 +53,10 @@ void view_explain_difference(const struct view *view, struct buffer *out);
 /* Hands over how the last check numbered this client's files. */
 struct file_numbering view_take_numbering(struct view *view);
 
+/*
+ * The first read asks about all of the connection's habits at once. What that shows to be absent or
+ * unchanged needs no question of its own, and `done` is then called before this returns.
+ */
 void view_read(struct view *view, struct span path, view_was_read done, void *owner);
 
 /*

@@ -4,12 +4,16 @@
 #include <malloc.h>
 #include <poll.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* Linux 5.14's. An older kernel refuses them, and the faults come as they would have. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23, STEP_BYTES = 1 << 20 };
+
+/* About what a compile with a few hundred headers adds. */
+enum { HEAP_ROOM_BYTES = 16 << 20 };
 
 /* False if a job came first. */
 static bool populate(int socket, uintptr_t start, size_t size, int advice) {
@@ -39,6 +43,8 @@ static int populate_object(struct dl_phdr_info *object, size_t size, void *socke
 }
 
 void prefault_until_readable(int socket) {
+    void *volatile room = malloc(HEAP_ROOM_BYTES); /* the heap keeps it */
+    free(room);
     size_t heap_size = mallinfo2().arena;
     if (populate(socket, (uintptr_t)sbrk(0) - heap_size, heap_size, POPULATE_WRITE))
         dl_iterate_phdr(populate_object, &socket);

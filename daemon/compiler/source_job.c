@@ -89,13 +89,19 @@ static void take_in_header(void *owner, struct span path, struct span contents, 
         declarations_scan(contents, path, &product->symbols, &product->absentees);
 }
 
+/* A raw request brings the toolkit's headers as its own, megabytes with no kernel in them. */
+static void take_in_raw_header(void *owner, struct span path, struct span contents,
+                               bool is_clients) {
+    take_in_header(owner, path, contents, is_clients && span_contains(contents, "__global__ void"));
+}
+
 static void describe_sources(const struct job_message *job, struct product *product) {
     struct named_text header;
     declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
     for (struct span rest = job->headers;
          wire_list_next_message(&rest, &named_text_schema, &header);)
         take_in_header(product, header.name, header.text, true);
-    files_each_opened(take_in_header, product);
+    files_each_opened(job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header, product);
 }
 
 /*

@@ -269,10 +269,10 @@ static void prepare_with(struct compile_call *compile, struct toolchain *toolcha
     }
     compile->toolchain = toolchain_ref(compile->request->is_lent ? NULL : toolchain);
     if (!call->view)
-        call->view = compile->rider.view =
-            view_new(&call->server->views,
-                     (struct view_options){call->connection->link, call->id, call->connection->user,
-                                           compile->request->mtimes_count});
+        call->view = compile->rider.view = view_new(
+            &call->server->views,
+            (struct view_options){call->connection->link, call->id, call->connection->user,
+                                  compile->request->mtimes_count, &call->connection->habits});
     look(compile);
 }
 

@@ -14,6 +14,7 @@ void connection_free(struct connection *connection) {
     for (struct list *item; (item = list_pop(&connection->calls));)
         call_end(CONTAINER_OF(item, struct call, node));
     map_clear(&connection->calls_by_id, NULL);
+    habits_free(&connection->habits);
     list_remove(&connection->node);
     link_free(connection->link);
     free(connection);

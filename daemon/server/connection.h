@@ -10,6 +10,7 @@ struct connection {
     uid_t user; /* as the kernel says */
     struct map calls_by_id;
     struct list calls;
+    struct habits habits;
     struct seat *seat; /* once it has asked for an executor */
 };
 

@@ -69,6 +69,7 @@ static void start_parts(struct server *server) {
     pool_init(&server->pool, settings, &server->gpu);
     memory_init(&server->memory, settings->memory_cache);
     stamps_init(&server->views.stamps);
+    contents_init(&server->views.contents);
     lane_init(&server->views.hashing);
     server->store = store_open(settings->cache_dir, settings->max_size);
     flights_init(&server->flights, (struct flights_options){
@@ -123,5 +124,6 @@ void server_free(struct server *server) {
     pool_free(&server->pool);
     memory_clear(&server->memory);
     stamps_clear(&server->views.stamps);
+    contents_clear(&server->views.contents);
     store_free(server->store);
 }

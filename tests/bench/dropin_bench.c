@@ -84,6 +84,8 @@ static void compare(void) {
 
     daemon_stop(daemon);
     daemon = start_cold_daemon();
+    double before_floor = busy_seconds();
+    seconds_for(COPIES, false, "warm");
     double busy[3] = {busy_seconds()}, elapsed[2];
     for (int is_served = 0; is_served < 2; is_served++) {
         elapsed[is_served] = seconds_for(COPIES, is_served, NULL);
@@ -91,6 +93,9 @@ static void compare(void) {
     }
     print_row("16 cold copies at once", elapsed[0], elapsed[1]);
     double cpu = print_row("their CPU time", busy[1] - busy[0], busy[2] - busy[1]);
+
+    printf("  %-42s %10.2f %10s s\n", "the same on a warm cache, compiling nothing",
+           busy[0] - before_floor, "");
 
     puts("\nTargets, with to without");
     print_target("compiles for 16 cold copies", (double)status_count(daemon, "compiles"), AT_MOST,
@@ -105,6 +110,8 @@ int main(int argc, char **argv) {
     daemon_flags = (const char *const *)argv + 1;
     setvbuf(stdout, NULL, _IOLBF, 0);
     setenv("KCACHE_TEST_GPU", "1", 1);
+    setenv("OMP_NUM_THREADS", "1",
+           1); /* as torchrun does; else NumPy starts a spinning thread a core */
     bool has_gpu = has_real_gpu();
     scratch_enter(NULL);
     if (has_gpu && run(WORDS("python3", "-c", "import cupy"))->status == 0)

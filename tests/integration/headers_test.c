@@ -222,8 +222,34 @@ TEST(a_read_error_is_not_taken_for_absence) {
     assert_int_equal(status_count(daemon, "entries"), 0);
 }
 
+/* Files are left to settle, as only then are they known by their stamps. */
+TEST(a_clients_later_compiles_ask_once_for_what_is_unchanged_and_see_what_is_not) {
+    static const char source[] =
+        "#include <a.h>\n#include <b.h>\n#if __has_include(<sub/c.h>)\n#include <sub/c.h>\n#endif\n"
+        "__global__ void k(int *p) { *p = A + B; }\n";
+    const char *const *options = WORDS("-Iearly", "-Ilate");
+    write_text("late/a.h", "#define A 1000\n");
+    write_text("late/b.h", "#define B 11\n");
+    struct channel *client = raw_connect(daemon_start("a", NULL));
+    sleep(4);
+    for (int round = 0; round < 5; round++) {
+        static const char *const sums[] = {"1011;", "1011;", "1022;", "2022;", "2033;"};
+        if (round == 2)
+            write_text("late/b.h", "#define B 22\n");
+        if (round == 3)
+            write_text("early/a.h", "#define A 2000\n");
+        if (round == 4)
+            write_text("late/sub/c.h", "#undef B\n#define B 33\n");
+        raw_ask(client, text("%s// %d", source, round), options);
+        struct transcript transcript = raw_finish(client);
+        assert_true(span_contains(transcript.reply.payload, sums[round]));
+        assert_int_equal(transcript.questions == 1, round == 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_clients_later_compiles_ask_once_for_what_is_unchanged_and_see_what_is_not),
         SCRATCH_TEST(a_fresh_header_is_edited_shadowed_deleted_and_put_back),
         SCRATCH_TEST(an_old_header_is_edited_shadowed_deleted_and_put_back),
         SCRATCH_TEST(a_probed_header_appears_and_goes),
