@@ -68,6 +68,17 @@ the_installed_cli_compiles() {
     [[ $("$kcache" compile "$source/tests/cases/saxpy.cu" --arch sm_90) == *"kernel  saxpy"* ]]
 }
 
+the_installed_drop_in_starts_the_daemon_and_compiles() {
+    local nvrtc
+    nvrtc=$("$kcache" status --json | sed -n 's/.*"library":"\([^"]*\)".*/\1/p')
+    stop_daemon
+    (
+        eval "$("$kcache" env)"
+        LD_LIBRARY_PATH=${nvrtc%/*} "$build/tests/nvrtc-user" "$nvrtc" "file=$source/tests/cases/saxpy.cu" compile
+    ) >/dev/null
+    [[ $("$kcache" status --json) == *'"compiles":1,'* ]]
+}
+
 the_libraries_export_the_header_and_need_libc_alone() {
     declared=$(grep -o 'kcache_[a-z_]*(' "$(installed kcache.h)" | tr -d '(' | sort -u)
     [[ $(nm -D --defined-only "$libdir/libkcache.so" | sed -n 's/.* T \(.*\)@@KCACHE_.*/\1/p' | sort) == "$declared" ]]
@@ -92,7 +103,8 @@ the_units_pass_systemds_checks() {
 # In cmocka's words, so that one count serves all suites.
 failures=0
 for test in a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
-    the_installed_cli_compiles the_libraries_export_the_header_and_need_libc_alone \
+    the_installed_cli_compiles the_installed_drop_in_starts_the_daemon_and_compiles \
+    the_libraries_export_the_header_and_need_libc_alone \
     the_library_has_no_way_to_print_or_exit the_units_pass_systemds_checks; do
     echo "[ RUN      ] $test"
     if [[ $test == *systemd* ]] && ! command -v systemd-analyze >/dev/null; then
