@@ -161,7 +161,7 @@ dropin = shared_module(
 )
 audit = shared_module(
     'kcache-audit',
-    'client/dropin/audit.c',
+    ['client/dropin/audit.c', 'client/dropin/static_tls.c'],
     c_args: ['-ffreestanding', '-fno-stack-protector'],
     link_args: ['-nostdlib', '-Wl,-z,defs'],
     override_options: ['b_sanitize=none', 'b_coverage=false'],

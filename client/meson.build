@@ -48,6 +48,7 @@ cli_sources = files(
     'cli/run.c',
     'cli/save.c',
     'cli/status.c',
+    'cli/supervise.c',
     'cli/type_check.c',
 )
 

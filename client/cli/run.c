@@ -2,14 +2,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/cli/dropin_settings.h"
+#include "client/cli/supervise.h"
 #include "client/dropin/hooks.h"
 #include "proto/io.h"
 #include "proto/places.h"
@@ -47,7 +44,7 @@ static void call_daemon(void) {
     kcache_disconnect(client);
 }
 
-static void print_summary(int fd) {
+static struct tally print_summary(int fd) {
     struct tally sum = {0};
     for (struct tally one; read(fd, &one, sizeof one) == sizeof one;)
         sum = (struct tally){sum.compiles + one.compiles, sum.hits + one.hits,
@@ -59,54 +56,7 @@ static void print_summary(int fd) {
     if (sum.bypassed > 0)
         buffer_printf(&line, "; %" PRIu64 " left to NVRTC itself", sum.bypassed);
     fprintf(stderr, "%s\n", buffer_text(&line));
-}
-
-/* What the terminal sends, the command gets by itself. */
-static int wait_and_pass_signals(pid_t child, const sigset_t *signals) {
-    for (;;) {
-        siginfo_t info;
-        int status = 0, number = sigwaitinfo(signals, &info);
-        if (number == SIGCHLD && waitpid(child, &status, WNOHANG) == child)
-            return status;
-        if (number > 0 && number != SIGCHLD && info.si_code <= SI_USER && info.si_pid != child)
-            kill(child, number);
-    }
-}
-
-static int end_like(int wait_status) {
-    sigset_t fatal;
-    if (WIFEXITED(wait_status))
-        return WEXITSTATUS(wait_status);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* or its core would replace the command's */
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(wait_status));
-    signal(WTERMSIG(wait_status), SIG_DFL);
-    raise(WTERMSIG(wait_status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    return 128 + WTERMSIG(wait_status);
-}
-
-static int supervise(char **command, const char *tally_path, int tally) {
-    sigset_t signals, before;
-    sigfillset(&signals);
-    sigdelset(&signals, SIGTSTP); /* the shell must see this process stop too */
-    sigdelset(&signals, SIGTTIN);
-    sigdelset(&signals, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &signals, &before);
-    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-    pid_t parent = getpid(), child = fork();
-    if (child == 0) {
-        signal(SIGCHLD, on_child);
-        sigprocmask(SIG_SETMASK, &before, NULL);
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        _exit(getppid() == parent ? become(command) : EXIT_CANNOT_RUN);
-    }
-    int status = child > 0 ? wait_and_pass_signals(child, &signals) : 0;
-    unlink(tally_path);
-    if (child < 0)
-        return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
-    print_summary(tally);
-    return end_like(status);
+    return sum;
 }
 
 static int run_with_summary(char **command) {
@@ -119,8 +69,19 @@ static int run_with_summary(char **command) {
                    path.data, strerror(errno));
         return become(command);
     }
+    const char *outer_path =
+        environment_value(TALLY_VARIABLE); /* of a kcache run around this one */
+    CLEANUP(fd_close)
+    int outer = outer_path ? open(outer_path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     setenv(TALLY_VARIABLE, path.data, 1);
-    return supervise(command, path.data, tally);
+    int status = supervise(become, command);
+    unlink(path.data);
+    if (status < 0)
+        return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
+    struct tally sum = print_summary(tally);
+    if (outer >= 0)
+        fd_write_all(outer, span_of(&sum, sizeof sum));
+    return end_like(status);
 }
 
 int command_run(int argc, char **argv) {

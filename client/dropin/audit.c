@@ -1,8 +1,7 @@
 /* libkcache-audit.so; see hooks.h. It uses no libc, as the loader would give it a second one. */
-#include <stdbool.h>
-#include <stddef.h>
-
+#include "client/dropin/bare.h"
 #include "client/dropin/hooks.h"
+#include "client/dropin/static_tls.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -18,17 +17,11 @@ struct symbol_table {
 static struct hook *hooks;
 static ElfW(Addr) thunks[MOST_HOOKS];
 static unsigned hooks_used;
+static bool is_starting, has_started;
 
 /* A library's own table is read-only, and making it writable would need rights that some lack. */
 static ElfW(Sym) copies[MOST_COPIED_SYMBOLS];
 static size_t copies_used;
-
-/* What follows `prefix` in `text`, or NULL. */
-static const char *after(const char *text, const char *prefix) {
-    while (*prefix && *text == *prefix)
-        text++, prefix++;
-    return *prefix ? NULL : text;
-}
 
 static bool is(const char *text, const char *other) {
     const char *rest = after(text, other);
@@ -51,10 +44,6 @@ static size_t count_by_gnu_hash(const uint32_t *table) {
     while (!(buckets[bucket_count + last - first_hashed] & 1))
         last++;
     return last + 1;
-}
-
-static void *pointer_to(ElfW(Addr) address) {
-    return (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 /* No symbols, unless the loader has written addresses there, and so left the section writable. */
@@ -137,10 +126,18 @@ EXPORTED unsigned la_version(unsigned version) {
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
     (void)cookie;
     const char *name = base_name(map->l_name);
+    is_starting |= space == LM_ID_BASE;
+    if (space == LM_ID_BASE && !has_started)
+        static_tls_make_room(map);
     if (space == LM_ID_BASE && !hooks && is(name, DROPIN_LIBRARY))
         learn_dropin(map);
     else if (space == LM_ID_BASE && hooks && after(name, "libnvrtc"))
         hook_nvrtc(map);
     return 0;
+}
+
+EXPORTED void la_activity(uintptr_t *cookie, unsigned activity) {
+    (void)cookie;
+    has_started |= is_starting && activity == LA_ACT_CONSISTENT;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

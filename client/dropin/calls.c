@@ -3,7 +3,7 @@
 #include "client/dropin/report.h"
 #include "client/dropin/serve.h"
 
-enum { NVRTC_SUCCESS = 0 };
+enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID = 10 };
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as integers
 static int create(const struct hook *hook, void *const *args) {
@@ -23,12 +23,13 @@ static int add_name(const struct hook *hook, struct program *program, const char
     return result;
 }
 
-static void hand_over(struct program *program) {
+/* What was served stays the result, as the headers may have changed or gone since. */
+static void make_up_for_compile(struct program *program) {
     int (*compile)(void *, int, const char *const *) = (void *)program->compile_hook;
-    if (program->state == PROGRAM_SERVED)
+    program->compile_hook = 0;
+    if (compile)
         compile(program->handle, (int)strings_count(&program->options),
                 strings_of(&program->options));
-    program->state = PROGRAM_REAL;
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
@@ -46,24 +47,25 @@ static bool compile(const struct hook *hook, struct program *program, void *cons
     return true;
 }
 
-static bool give_lowered_name(const struct program *program, const char *expression,
-                              const char **symbol) {
+static int give_lowered_name(const struct program *program, const char *expression,
+                             const char **symbol) {
     struct named_text lowered;
     for (struct span rest = program->module->body.lowered_names;
-         expression && symbol && wire_list_next_message(&rest, &named_text_schema, &lowered);) {
+         wire_list_next_message(&rest, &named_text_schema, &lowered);) {
         if (span_is(lowered.name, expression)) {
             *symbol = lowered.text.data;
-            return true;
+            return NVRTC_SUCCESS;
         }
     }
-    return false;
+    *symbol = NULL;
+    return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
 enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
 
-/* Of an output that the compile did not give, NVRTC says the same as before any compile. */
-static enum reading read_result(const struct program *program, struct span name,
-                                void *const *args) {
+/* Of a binary that the compile did not give, NVRTC says the same as before any compile. */
+static enum reading read_result(const struct program *program, struct span name, void *const *args,
+                                int *result) {
     const struct module_body *body = &program->module->body;
     const struct {
         const char *name;
@@ -75,13 +77,15 @@ static enum reading read_result(const struct program *program, struct span name,
         {"nvrtcGetLTOIR", body->ltoir, false},
         {"nvrtcGetProgramLog", buffer_span(&program->log), true},
     };
-    if (span_is(name, "nvrtcGetLoweredName"))
-        return give_lowered_name(program, args[1], args[2]) ? READ_ANSWERED : READ_UNKNOWN;
+    if (span_is(name, "nvrtcGetLoweredName") && args[1] && args[2]) {
+        *result = give_lowered_name(program, args[1], args[2]);
+        return READ_ANSWERED;
+    }
     for (size_t i = 0; args[1] && i < COUNT_OF(outputs); i++) {
         struct span rest = name, bytes = outputs[i].bytes;
         if (!span_strip(&rest, outputs[i].name) || (rest.size > 0 && !span_is(rest, "Size")))
             continue;
-        if (bytes.size == 0)
+        if (bytes.size == 0 && !outputs[i].ends_in_nul)
             return READ_AS_IF_NEW;
         if (rest.size > 0)
             *(size_t *)args[1] = bytes.size + outputs[i].ends_in_nul;
@@ -117,10 +121,12 @@ bool calls_answer(const struct hook *hook, void *const *args, int *result) {
     } else if (program->state == PROGRAM_NEW && span_starts_with(name, span_text("nvrtcGet"))) {
         return false;
     } else if (program->state == PROGRAM_SERVED) {
-        enum reading reading = read_result(program, name, args);
+        enum reading reading = read_result(program, name, args, result);
         if (reading != READ_UNKNOWN)
             return reading == READ_ANSWERED;
     }
-    hand_over(program);
+    make_up_for_compile(program);
+    if (program->state == PROGRAM_NEW || span_is(name, "nvrtcCompileProgram"))
+        program->state = PROGRAM_REAL;
     return false;
 }

@@ -20,8 +20,8 @@ struct program {
     struct buffer headers; /* of char *, in pairs that are laid out as kcache_header */
     struct buffer expressions, options;
 
-    ElfW(Addr) compile_hook;
-    kcache_module *module; /* kept to the end, as lowered names point into it */
+    ElfW(Addr) compile_hook; /* while the real library has yet to compile what was served */
+    kcache_module *module;   /* kept to the end, as lowered names point into it */
     struct buffer log;
 };
 

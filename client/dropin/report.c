@@ -1,36 +1,58 @@
 #include "client/dropin/report.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/io.h"
 #include "proto/places.h"
 #include "proto/text.h"
 
-/* A program that never writes to a closed pipe must not die because the drop-in did. */
-static void write_without_sigpipe(int fd, struct span bytes) {
-    sigset_t pipe_signal, before, pending;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+static struct stat first_stderr;
+
+__attribute__((constructor)) static void remember_stderr(void) {
+    int error = errno;
+    fstat(STDERR_FILENO, &first_stderr);
+    errno = error;
+}
+
+/* A program that closed it may have a file of data there now. */
+static bool has_same_stderr(void) {
+    struct stat now;
+    return fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
+}
+
+/* A program must not die because the drop-in wrote to a closed pipe, or past a limit on files. */
+static void write_harmlessly(int fd, struct span bytes) {
+    sigset_t raised, before, pending;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &before);
     sigpending(&pending);
-    if (fd_write_all(fd, bytes) < 0 && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    int result = fd_write_all(fd, bytes), number = result == -EPIPE ? SIGPIPE : SIGXFSZ;
+    sigemptyset(&raised);
+    sigaddset(&raised, number);
+    if (result < 0 && !sigismember(&pending, number))
+        sigtimedwait(&raised, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void report_warning(const char *cause) {
     static atomic_bool has_warned;
-    if (environment_value(QUIET_VARIABLE) || atomic_exchange(&has_warned, true))
+    if (environment_value(QUIET_VARIABLE) || !has_same_stderr() ||
+        atomic_exchange(&has_warned, true))
         return;
     SCOPED_BUFFER(line);
     buffer_append_text(&line, "kcache: warning: compiling without the cache: ");
     text_append_line(&line, span_text(cause));
     buffer_append_text(&line, "\n");
-    write_without_sigpipe(STDERR_FILENO, buffer_span(&line));
+    write_harmlessly(STDERR_FILENO, buffer_span(&line));
 }
 
 void report_tally(struct tally tally) {
@@ -38,5 +60,5 @@ void report_tally(struct tally tally) {
     CLEANUP(fd_close)
     int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
     if (fd >= 0)
-        fd_write_all(fd, span_of(&tally, sizeof tally));
+        write_harmlessly(fd, span_of(&tally, sizeof tally));
 }

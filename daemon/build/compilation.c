@@ -8,7 +8,7 @@
 #include "proto/limits.h"
 #include "proto/text.h"
 
-enum { CLAIM_PATIENCE_MS = 10 * 1000 };
+enum { CLAIM_PATIENCE_MS = 5000 };
 
 enum phase { AWAITING_WORKER, COMPILING, READING_TOOLKIT, AWAITING_CLIENT, ENDING };
 

@@ -26,6 +26,9 @@
 
 enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, BUILTINS_PATH };
 
+/* It holds much memory, and a program that reaps orphans may be waiting for it. */
+enum { LENT_IDLE_MS = 5000 };
+
 struct child {
     pid_t pid;
     uint32_t id;
@@ -150,7 +153,13 @@ static int serve(void) {
     sigprocmask(SIG_BLOCK, &child_signal, NULL);
     int signals = signalfd(-1, &child_signal, SFD_NONBLOCK);
     struct pollfd watches[] = {{control.socket, POLLIN, 0}, {signals, POLLIN, 0}};
-    while (signals >= 0 && (poll(watches, COUNT_OF(watches), -1) >= 0 || errno == EINTR)) {
+    while (signals >= 0) {
+        int ready =
+            poll(watches, COUNT_OF(watches), is_lent && children.size == 0 ? LENT_IDLE_MS : -1);
+        if (ready == 0)
+            return EXIT_SUCCESS;
+        if (ready < 0 && errno != EINTR)
+            break;
         if (watches[1].revents)
             reap_workers(signals);
         if (watches[0].revents && !obey_daemon())

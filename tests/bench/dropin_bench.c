@@ -10,7 +10,7 @@
 #include "tests/support/dropin.h"
 #include "tests/support/launching.h"
 
-enum { COPIES = 16, COLD_TURNS = 3, WARM_TURNS = 7 };
+enum { COPIES = 16, COLD_TURNS = 3, WARM_TURNS = 5 };
 
 static const char *const *daemon_flags;
 

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -137,6 +138,26 @@ static void misuse(void) {
            nvrtcCreateProgram(NULL, "", "", 0, NULL, NULL));
 }
 
+/* Its header goes before it has read the results, and after it has asked for what only NVRTC knows.
+ */
+static void compile_and_lose_header(void) {
+    void *program = create(stdout);
+    size_t size = 0;
+    printf("compile: %d\n", nvrtcCompileProgram(program, job.option_count, job.options));
+    rename("gain.h", "hidden.h");
+    printf("OptiX: %d\n", nvrtcGetOptiXIRSize(program, &size));
+    print_results(stdout, program);
+    destroy(stdout, program);
+    rename("hidden.h", "gain.h");
+}
+
+static void become_reaper(void) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    destroy(stdout, compile(stdout, create(stdout)));
+    while (wait(NULL) > 0) {
+    }
+}
+
 static int cancel(void *payload, void *unused) {
     (void)unused;
     return *(int *)payload = 1;
@@ -202,6 +223,12 @@ static bool act(const char *word) {
         destroy(stdout, compile(stdout, create(stdout)));
     } else if (strcmp(word, "misuse") == 0) {
         misuse();
+    } else if (strcmp(word, "lose-header") == 0) {
+        compile_and_lose_header();
+    } else if (strcmp(word, "reap") == 0) {
+        become_reaper();
+    } else if (strcmp(word, "reuse-stderr") == 0) {
+        dup2(STDOUT_FILENO, STDERR_FILENO);
     } else if (strcmp(word, "callback") == 0) {
         compile_with_callback();
     } else if (strcmp(word, "threads") == 0 || strcmp(word, "threads-and-forks") == 0) {

@@ -56,6 +56,50 @@ TEST(signals_pass_through_and_a_death_by_one_stays_one) {
     assert_lacks(expect(run(WORDS("ls")), 0), "tally");
 }
 
+TEST(a_signal_arrives_once_whether_it_went_to_kcache_or_to_the_group) {
+    daemon_start("a", NULL);
+    write_text("count.c", "#include <signal.h>\n#include <unistd.h>\n"
+                          "void count(int number) { write(1, \"!\", 1); }\n"
+                          "int main(void) { signal(SIGUSR1, count); count(0); while "
+                          "(access(\"done\", F_OK)) usleep(1000); }\n");
+    expect(run(WORDS("cc", "count.c", "-o", "count")), 0);
+    struct process *process = process_start(joined(WORDS("setsid"), under(true, WORDS("./count"))));
+    for (size_t sent = 0; sent < 6; sent++) {
+        WAIT_UNTIL(read_bytes(process->out_path).size > sent);
+        usleep(100 * 1000); /* for a second copy to show */
+        kill(sent % 2 ? -process->pid : process->pid, SIGUSR1);
+    }
+    WAIT_UNTIL(read_bytes(process->out_path).size > 6);
+    write_text("done", "");
+    assert_string_equal(expect(process_wait(process), 0), "!!!!!!!");
+}
+
+TEST(a_program_with_much_thread_local_memory_starts_once_and_is_served) {
+    const char *library = own_nvrtc(daemon_start("a", NULL));
+    write_text("large.c", "#include <unistd.h>\n__thread char large[300000];\n"
+                          "__attribute__((constructor)) void start(void) { large[7] = write(1, "
+                          "\"start\\n\", 6); }\n");
+    expect(run(WORDS("cc", "-shared", "-fPIC", "-ftls-model=initial-exec", "large.c", "-o",
+                     "large.so")),
+           0);
+    const char *script =
+        text("LD_PRELOAD=\"$LD_PRELOAD %s\" exec \"$@\"", scratch_path("large.so"));
+    assert_summary(
+        run_both_ways(joined(WORDS("sh", "-c", script, "sh"),
+                             USER(library, text("file=%s", case_path("saxpy.cu")), "compile"))),
+        .compiles = 1);
+}
+
+TEST(the_drop_ins_own_writes_harm_nothing) {
+    const char *library = own_nvrtc(daemon_start("a", NULL)),
+               *saxpy = text("file=%s", case_path("saxpy.cu"));
+    summary_of(
+        start_under_dropin(joined(WORDS("sh", "-c", "ulimit -f 0; exec \"$@\" >/dev/null", "sh"),
+                                  USER(library, saxpy, "compile"))));
+    setenv("NVRTC_APPEND_FLAGS", "", 1);
+    assert_summary(run_both_ways(USER(library, saxpy, "reuse-stderr", "compile")), .bypassed = 1);
+}
+
 TEST(the_summary_adds_up_every_process) {
     const char *library = own_nvrtc(daemon_start("a", NULL));
     const char *script = text("for i in 1 2 3; do %s %s file=%s compile; done",
@@ -64,6 +108,9 @@ TEST(the_summary_adds_up_every_process) {
     assert_summary(summary_of(process), .compiles = 1, .hits = 2);
     assert_contains(process->err, "kcache: 1 compile, 2 hits, ");
     assert_lacks(process->err, " 0.00 s");
+    process = start_under_dropin(joined(WORDS("env", "-u", "LD_AUDIT", "-u", "LD_PRELOAD"),
+                                        under(true, WORDS("sh", "-c", script))));
+    assert_int_equal(occurrences(process_wait(process)->err, "0 compiles, 3 hits"), 2);
 }
 
 TEST(the_environment_keeps_what_it_had_and_gains_nothing_twice) {
@@ -124,6 +171,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(exit_status_arguments_and_output_pass_through),
         SCRATCH_TEST(signals_pass_through_and_a_death_by_one_stays_one),
+        SCRATCH_TEST(a_signal_arrives_once_whether_it_went_to_kcache_or_to_the_group),
+        SCRATCH_TEST(a_program_with_much_thread_local_memory_starts_once_and_is_served),
+        SCRATCH_TEST(the_drop_ins_own_writes_harm_nothing),
         SCRATCH_TEST(the_summary_adds_up_every_process),
         SCRATCH_TEST(the_environment_keeps_what_it_had_and_gains_nothing_twice),
         SCRATCH_TEST(the_settings_for_a_shell_work_and_start_a_daemon),

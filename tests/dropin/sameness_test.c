@@ -145,6 +145,21 @@ TEST(an_edited_header_is_seen_with_either_nvrtc) {
     }
 }
 
+TEST(a_served_result_stays_when_the_real_compile_is_made_up_for) {
+    const char *library = own_nvrtc(daemon_start("a", NULL));
+    write_text("gain.h", "#define GAIN 3\n");
+    assert_summary(
+        run_both_ways(USER(library, CASE("header_gain.cu"), "name=k.cu", SM_90, "lose-header")),
+        .compiles = 1);
+}
+
+TEST(a_program_that_reaps_orphans_ends_and_can_compile_again) {
+    daemon_start("a", NULL);
+    assert_summary(
+        run_both_ways(USER(other_nvrtc(), CASE("saxpy.cu"), "reap", CASE("args.cu"), "compile")),
+        .compiles = 2);
+}
+
 TEST(two_nvrtcs_in_one_process_each_give_their_own_output) {
     const char *own = own_nvrtc(daemon_start("a", NULL)),
                *other = text("library=%s", other_nvrtc());
@@ -208,6 +223,8 @@ int main(void) {
         SCRATCH_TEST(misuse_gets_nvrtcs_own_answers),
         SCRATCH_TEST(what_only_the_real_library_can_do_goes_there),
         SCRATCH_TEST(an_edited_header_is_seen_with_either_nvrtc),
+        SCRATCH_TEST(a_served_result_stays_when_the_real_compile_is_made_up_for),
+        SCRATCH_TEST(a_program_that_reaps_orphans_ends_and_can_compile_again),
         SCRATCH_TEST(two_nvrtcs_in_one_process_each_give_their_own_output),
         SCRATCH_TEST(a_folder_that_does_not_exist_causes_no_miss_and_shows_in_the_log),
         SCRATCH_TEST(threads_and_forks_share_one_compile),

@@ -125,7 +125,8 @@ static kcache_error *allocate(struct call *call, size_t size, uint64_t *address)
     gap->start += padded;
     gap->size -= padded;
     /* A small buffer behind a large one would keep all of it from being given back. */
-    if (gap->size == 0 || (padded > gpu->slab_unit && padded > slab->size / 2))
+    if (gap->size == 0 ||
+        (slab->buffers == 1 && padded > gpu->slab_unit && padded > slab->size / 2))
         ranges_remove(&gpu->gaps, gap);
     return NULL;
 }
