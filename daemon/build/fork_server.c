@@ -36,7 +36,8 @@ static void report_exit(struct worker *worker, int wait_status) {
     if (worker->events) {
         worker->events->exited(worker->owner, wait_status);
     } else {
-        worker->server->spare = NULL;
+        if (worker->server)
+            worker->server->spare = NULL;
         worker_free(worker);
     }
 }

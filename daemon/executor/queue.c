@@ -220,7 +220,9 @@ static void run(void *thing) {
 bool queue_start(struct queue *queue, struct tenant *tenant, uint64_t position,
                  struct problem *problem) {
     queue->tenant = tenant;
-    queue->consumed = queue->memory->submitted = queue->memory->finished = position;
+    queue->consumed = position;
+    queue->memory->submitted = position;
+    queue->memory->finished = position;
     return driver_thread_start(&queue->thread, run, queue, problem);
 }
 

@@ -59,8 +59,8 @@ bool memory_is_mapped(const void *address);
 extern int fake_device;
 int cuCtxGetCurrent(void **context);
 
-/* Queues `run(copy of data)`. */
-int stream_add(void *stream, int (*run)(void *), const void *data, size_t size);
+/* Queues `run(copy of data)` on the stream `thing`. */
+int stream_add(void *thing, int (*run)(void *), const void *data, size_t size);
 int context_error(void);
 void context_drain(void);
 void context_print(bool is_error, const char *text);

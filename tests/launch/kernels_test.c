@@ -309,6 +309,22 @@ TEST(a_module_is_shared_only_if_no_kernel_can_change_it) {
     }
 }
 
+/* kcache 0.1 stored saxpy.cu and globals.cu there, compiled with --raw for sm_90. */
+TEST(modules_of_the_first_releases_store_open_and_are_shared_if_they_have_no_variables) {
+    static const char *const ids[] = {"c0cf39fd2076802155cbc0a28015cfb4",
+                                      "c68d197816f2f70737787b1a8d45af28"};
+    write_bytes("cache/store.db", read_bytes(case_path("../stores/0.1.db")));
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    if (strcmp(kcache_module_arch(module_of_case(daemon, "wild_store.cu")), "sm_90") != 0)
+        skip();
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        kcache_module *module = NULL;
+        assert_ok(kcache_open(daemon->client, ids[i], &module));
+        assert_int_equal(loads_for_two_clients(daemon, module), i + 1);
+        kcache_module_free(module);
+    }
+}
+
 TEST(a_write_to_a_shared_modules_constant_is_the_writers_alone) {
     struct daemon *daemon = gpu_daemon_start(NULL);
     const kcache_module *module = module_of(daemon,
@@ -446,6 +462,8 @@ int main(void) {
         SCRATCH_TEST(long_runs_of_mixed_launches_keep_their_order_and_shapes),
         SCRATCH_TEST(each_client_has_its_own_variables),
         SCRATCH_TEST(a_module_is_shared_only_if_no_kernel_can_change_it),
+        SCRATCH_TEST(
+            modules_of_the_first_releases_store_open_and_are_shared_if_they_have_no_variables),
         SCRATCH_TEST(a_write_to_a_shared_modules_constant_is_the_writers_alone),
         SCRATCH_TEST(modules_stay_loaded_within_their_bounds),
         SCRATCH_TEST(a_module_that_cannot_run_here_says_why),

@@ -58,7 +58,7 @@ static kcache_error *ask_for_place(struct call *call, struct connection **daemon
     struct attached_message attached;
     struct frame reply = {.fd = -1};
     kcache_error *error = *daemon ? NULL : dial(call, daemon);
-    if (error)
+    if (!*daemon)
         return error;
     error = ask_on(call, &(*daemon)->channel, (*daemon)->next_id++,
                    (struct question){MESSAGE_ATTACH, &attach_schema, &wish, -1, true}, &reply);

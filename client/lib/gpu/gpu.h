@@ -19,8 +19,9 @@
 struct kcache_gpu {
     pthread_mutex_t lock;
     unsigned fork_count;
-    kcache_client *client; /* its own, to dial with */
     bool is_exclusive;
+    kcache_client *client; /* its own, to dial with */
+
     struct connection *daemon; /* to which its memory is charged */
 
     struct mailbox *mailbox; /* NULL while it has no executor */
@@ -30,8 +31,9 @@ struct kcache_gpu {
     uint64_t slab_unit;
 
     unsigned losses;
-    kcache_error *loss; /* the latest */
     bool is_loss_unreported;
+    kcache_error *loss; /* the latest */
+
     struct buffer output; /* from the mailbox, and not yet taken */
 
     struct ranges slabs, buffers, gaps; /* each is owned by a struct slab */
