@@ -12,6 +12,7 @@ static void add(struct dropin_settings *settings, const char *name, const char *
     struct setting *setting = &settings->items[settings->count++];
     *setting = (struct setting){.name = name, .kind = folder ? SETTING_LIBRARIES : SETTING_PLAIN};
     buffer_printf(&setting->value, "%s%s%s", folder ? folder : "", folder ? "/" : "", value);
+    buffer_text(&setting->value); /* `data` is used as a string */
     if (setting->value.failed)
         abort();
 }

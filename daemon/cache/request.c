@@ -173,12 +173,13 @@ bool request_names_nvrtc(struct span payload) {
  */
 static bool needs_own_nvrtc(const struct compile_message *message,
                             const struct request_context *context) {
+    if (message->nvrtc_id.size == 0)
+        return false;
     struct span rest = context->build_id;
     span_cut(&rest, '-');
     size_t size = context->build_id.size - rest.size;
     size += span_cut(&rest, '-').size;
-    return message->nvrtc_id.size > 0 &&
-           !span_equal(message->nvrtc_id, span_of(context->build_id.data, size));
+    return !span_equal(message->nvrtc_id, span_of(context->build_id.data, size));
 }
 
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
