@@ -65,7 +65,7 @@ static int print_toolkit(const struct settings *settings) {
     CLEANUP(toolkit_free) struct toolkit toolkit = {0};
     SCOPED_BUFFER(problem);
     if (!toolkit_find(settings->toolkit, &toolkit, &problem)) {
-        log_line("%s", buffer_text(&problem));
+        log_line(LOG_ERR, "%s", buffer_text(&problem));
         return EXIT_FAILURE;
     }
     puts(toolkit.root);
@@ -79,7 +79,7 @@ static bool serve(const struct settings *settings, struct listener *listener,
     struct server server;
     bool has_started = server_start(&server, settings, listener, problem);
     if (has_started && settings->detaches && chdir("/") < 0)
-        log_line("cannot leave the working directory");
+        log_line(LOG_WARNING, "cannot leave the working directory");
     links_run_loop();
     server_free(&server);
     if (uv_loop_close(uv_default_loop()) != 0)
@@ -99,12 +99,12 @@ int main(int argc, char **argv) {
 
     CLEANUP(listener_close) struct listener listener = LISTENER_INIT;
     if (chosen_toolkit_exists(&settings, &problem) &&
-        listener_open(&listener, settings.socket_path, &problem)) {
+        listener_open(&listener, &settings, &problem)) {
         if (settings.detaches && !detach(listener.path))
             buffer_append_text(&problem, "cannot go to the background");
         else if (serve(&settings, &listener, &problem))
             return EXIT_SUCCESS;
     }
-    log_line("%s", buffer_text(&problem));
+    log_line(LOG_ERR, "%s", buffer_text(&problem));
     return EXIT_FAILURE;
 }

@@ -1,11 +1,11 @@
 #include "daemon/settings.h"
 
-#include <ctype.h>
 #include <getopt.h>
+#include <grp.h>
 #include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
-#include <strings.h>
+
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
@@ -13,24 +13,34 @@
 #include "daemon/build/locks.h"
 #include "proto/limits.h"
 #include "proto/places.h"
+#include "proto/quantity.h"
+#include "proto/users.h"
 
 static const char usage[] =
     "Usage: kcached [OPTION]...\n"
     "Compiles CUDA source once and serves it to every process on this machine.\n"
     "\n"
     "  --socket PATH              where to listen ($KCACHE_SOCKET, else this user's socket)\n"
+    "  --socket-group GROUP       let only this group connect (anyone who can reach the path)\n"
     "  --cache-dir DIR            where to keep the store ($XDG_CACHE_HOME/kcache)\n"
     "  --device INDEX|UUID|none   the GPU whose arch is the default (the first, if any)\n"
     "  --toolkit DIR              the CUDA toolkit ($CUDA_HOME, /usr/local/cuda, conda, pip)\n"
     "  --jobs N                   compiles at a time, with all daemons of the store (one a core)\n"
-    "  --max-size SIZE            bound on the stored entries (5G)\n"
+    "  --max-size SIZE            bound on all that the store has on disk (5G)\n"
     "  --memory-cache SIZE        bound on the entries kept in memory (256M)\n"
     "  --compile-timeout SECONDS  time limit of one compile (300)\n"
     "  --compile-memory SIZE      memory limit of one compile (8G)\n"
     "  --idle-exit SECONDS        leave after this long without a request (never)\n"
+    "  --drain SECONDS            on SIGTERM, give open requests this long to finish (5)\n"
     "  --detach                   go to the background once listening, and log to SOCKET.log\n"
     "  --find-toolkit             print the toolkit's folder and its include folders, and exit\n"
     "  --help, --version\n"
+    "\n"
+    "For each user:\n"
+    "  --user-connections N       connections (8192, or a quarter of the descriptor limit)\n"
+    "  --user-compiles N          compiles that are queued or running (4096)\n"
+    "  --user-bytes SIZE          requests and replies in flight (a 16th of RAM, at least 2G)\n"
+    "  --user-store SIZE          stored entries (half of --max-size, once the store is full)\n"
     "\n"
     "For launches:\n"
     "  --keep-warm USER           keep an executor running for this user; may be repeated\n"
@@ -43,7 +53,11 @@ static const char usage[] =
     "owner)\n"
     "  --kernel-timeout SECONDS   time limit of one kernel (none)\n"
     "\n"
-    "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n";
+    "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n"
+    "\n"
+    "Examples:\n"
+    "  kcached --device none --socket /tmp/build.sock --cache-dir ./kernels\n"
+    "  kcached --device 1 --max-size 20G --user-store 5G --keep-warm trainer\n";
 
 enum flag {
     FLAG_SOCKET = 256,
@@ -56,6 +70,12 @@ enum flag {
     FLAG_COMPILE_TIMEOUT,
     FLAG_COMPILE_MEMORY,
     FLAG_IDLE_EXIT,
+    FLAG_SOCKET_GROUP,
+    FLAG_DRAIN,
+    FLAG_USER_CONNECTIONS,
+    FLAG_USER_COMPILES,
+    FLAG_USER_BYTES,
+    FLAG_USER_STORE,
     FLAG_KEEP_WARM,
     FLAG_EXECUTOR_IDLE,
     FLAG_MAX_EXECUTORS,
@@ -81,6 +101,12 @@ static const struct option flags[] = {
     {"compile-timeout", required_argument, NULL, FLAG_COMPILE_TIMEOUT},
     {"compile-memory", required_argument, NULL, FLAG_COMPILE_MEMORY},
     {"idle-exit", required_argument, NULL, FLAG_IDLE_EXIT},
+    {"socket-group", required_argument, NULL, FLAG_SOCKET_GROUP},
+    {"drain", required_argument, NULL, FLAG_DRAIN},
+    {"user-connections", required_argument, NULL, FLAG_USER_CONNECTIONS},
+    {"user-compiles", required_argument, NULL, FLAG_USER_COMPILES},
+    {"user-bytes", required_argument, NULL, FLAG_USER_BYTES},
+    {"user-store", required_argument, NULL, FLAG_USER_STORE},
     {"keep-warm", required_argument, NULL, FLAG_KEEP_WARM},
     {"executor-idle", required_argument, NULL, FLAG_EXECUTOR_IDLE},
     {"max-executors", required_argument, NULL, FLAG_MAX_EXECUTORS},
@@ -96,36 +122,33 @@ static const struct option flags[] = {
     {0},
 };
 
-enum { MOST_SECONDS = 365 * 24 * 3600, LEAST_COMPILE_MEMORY = 64 << 20 };
+enum { MOST_SECONDS = 365 * 24 * 3600, MOST_OF_A_USER = 1 << 20, LEAST_COMPILE_MIB = 64 };
 
 #define REFUSE(...)                                                                                \
     do {                                                                                           \
-        log_line(__VA_ARGS__);                                                                     \
+        log_line(LOG_ERR, __VA_ARGS__);                                                            \
         exit(EXIT_USAGE);                                                                          \
     } while (0)
 
-static unsigned parse_count(const char *flag, const char *text, unsigned most) {
-    char *end = NULL;
-    unsigned long long value = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)text[0]) || *end || value < 1 || value > most)
+static unsigned count_from(const char *flag, const char *text, unsigned most) {
+    uint64_t count = 0;
+    if (!parse_count(text, most, &count))
         REFUSE("--%s takes a whole number from 1 to %u, not \"%s\"", flag, most, text);
-    return (unsigned)value;
+    return (unsigned)count;
 }
 
-static uint64_t parse_size(const char *flag, const char *text) {
-    static const char units[] = "KMGT";
-    char *end = NULL;
-    double amount = strtod(text, &end);
-    bool is_decimal = end > text && strspn(text, "0123456789.") == (size_t)(end - text);
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        amount *= (double)(1ULL << 10 * (unit - units + 1));
-        end += strcasecmp(end + 1, "iB") == 0 ? 2 : 1;
-    }
-    if (!is_decimal || (*end && strcasecmp(end, "B") != 0) || amount > 0x1p60)
+static uint64_t size_from(const char *flag, const char *text) {
+    uint64_t bytes = 0;
+    if (!parse_size(text, &bytes))
         REFUSE("--%s takes a size such as 512M or 5G, not \"%s\"", flag, text);
-    return (uint64_t)amount;
+    return bytes;
+}
+
+static uint64_t size_of_at_least(uint64_t least_mib, const char *flag, const char *text) {
+    uint64_t bytes = size_from(flag, text);
+    if (bytes < least_mib << 20)
+        REFUSE("--%s must be at least %uM, not \"%s\"", flag, (unsigned)least_mib, text);
+    return bytes;
 }
 
 /* A detached daemon leaves its working directory. */
@@ -139,12 +162,18 @@ static void set_path(char **setting, const char *flag, const char *text) {
 }
 
 static void add_user(struct buffer *users, const char *flag, const char *text) {
-    const struct passwd *named = getpwnam(text);
-    char *end = NULL;
-    unsigned long long number = strtoull(text, &end, 10);
-    if (!named && (!isdigit((unsigned char)text[0]) || *end || number >= (uid_t)-1))
+    uid_t user = 0;
+    if (!parse_user(text, &user))
         REFUSE("--%s takes a user's name or number, and there is no user \"%s\"", flag, text);
-    buffer_append(users, span_of(&(uid_t){named ? named->pw_uid : (uid_t)number}, sizeof(uid_t)));
+    buffer_append(users, span_of(&user, sizeof user));
+}
+
+static gid_t group_from(const char *flag, const char *text) {
+    const struct group *named = getgrnam(text);
+    uint64_t number = 0;
+    if (!named && !parse_count(text, ANY_GROUP - 1, &number))
+        REFUSE("--%s takes a group's name or number, and there is no group \"%s\"", flag, text);
+    return named ? named->gr_gid : (gid_t)number;
 }
 
 static void apply(struct settings *settings, enum flag flag, const char *name, const char *value) {
@@ -162,46 +191,61 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
         settings->device = value;
         break;
     case FLAG_JOBS:
-        settings->jobs = parse_count(name, value, MOST_SLOTS);
+        settings->jobs = count_from(name, value, MOST_SLOTS);
         break;
     case FLAG_MAX_SIZE:
-        settings->max_size = parse_size(name, value);
+        settings->max_size = size_from(name, value);
         break;
     case FLAG_MEMORY_CACHE:
-        settings->memory_cache = parse_size(name, value);
+        settings->memory_cache = size_from(name, value);
         break;
     case FLAG_COMPILE_TIMEOUT:
-        settings->compile_timeout_s = parse_count(name, value, MOST_SECONDS);
+        settings->compile_timeout_s = count_from(name, value, MOST_SECONDS);
         break;
     case FLAG_COMPILE_MEMORY:
-        settings->compile_memory = parse_size(name, value);
-        if (settings->compile_memory < LEAST_COMPILE_MEMORY)
-            REFUSE("--%s must be at least %dM, not \"%s\"", name, LEAST_COMPILE_MEMORY >> 20,
-                   value);
+        settings->compile_memory = size_of_at_least(LEAST_COMPILE_MIB, name, value);
+        break;
+    case FLAG_SOCKET_GROUP:
+        settings->socket_group = group_from(name, value);
+        break;
+    case FLAG_DRAIN:
+        settings->drain_s = strcmp(value, "0") == 0 ? 0 : count_from(name, value, MOST_SECONDS);
+        break;
+    case FLAG_USER_CONNECTIONS:
+        settings->user_connections = count_from(name, value, MOST_OF_A_USER);
+        break;
+    case FLAG_USER_COMPILES:
+        settings->user_compiles = count_from(name, value, MOST_OF_A_USER);
+        break;
+    case FLAG_USER_BYTES:
+        settings->user_bytes = size_of_at_least(1, name, value);
+        break;
+    case FLAG_USER_STORE:
+        settings->user_store = size_from(name, value);
         break;
     case FLAG_IDLE_EXIT:
-        settings->idle_exit_s = parse_count(name, value, MOST_SECONDS);
+        settings->idle_exit_s = count_from(name, value, MOST_SECONDS);
         break;
     case FLAG_KEEP_WARM:
         add_user(&settings->warm_users, name, value);
         break;
     case FLAG_EXECUTOR_IDLE:
-        settings->executor_idle_s = parse_count(name, value, MOST_SECONDS);
+        settings->executor_idle_s = count_from(name, value, MOST_SECONDS);
         break;
     case FLAG_MAX_EXECUTORS:
-        settings->max_executors = parse_count(name, value, LIMIT_EXECUTORS);
+        settings->max_executors = count_from(name, value, LIMIT_EXECUTORS);
         break;
     case FLAG_EXECUTOR_MODULES:
-        settings->executor_modules = parse_size(name, value);
+        settings->executor_modules = size_from(name, value);
         break;
     case FLAG_USER_GPU_MEMORY:
-        settings->user_gpu_memory = parse_size(name, value);
+        settings->user_gpu_memory = size_from(name, value);
         break;
     case FLAG_USER_PINNED_MEMORY:
-        settings->user_pinned_memory = parse_size(name, value);
+        settings->user_pinned_memory = size_from(name, value);
         break;
     case FLAG_KERNEL_TIMEOUT:
-        settings->kernel_timeout_s = parse_count(name, value, MOST_SECONDS);
+        settings->kernel_timeout_s = count_from(name, value, MOST_SECONDS);
         break;
     case FLAG_DETACH:
         settings->detaches = true;
@@ -226,6 +270,11 @@ static unsigned usable_cores(void) {
                                                            : CPU_SETSIZE;
 }
 
+static uint64_t default_user_bytes(void) {
+    uint64_t share = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 16;
+    return share > 2ULL << 30 ? share : 2ULL << 30;
+}
+
 static char *default_cache_dir(void) {
     const char *base = environment_value("XDG_CACHE_HOME"), *home = environment_value("HOME");
     if (base && base[0] == '/')
@@ -242,6 +291,11 @@ void settings_read(struct settings *settings, int argc, char **argv) {
                                   .memory_cache = 256 << 20,
                                   .compile_timeout_s = 300,
                                   .compile_memory = 8ULL << 30,
+                                  .socket_group = ANY_GROUP,
+                                  .drain_s = 5,
+                                  .user_compiles = LIMIT_USER_COMPILES,
+                                  .user_bytes = default_user_bytes(),
+                                  .user_store = SIZE_NOT_SET,
                                   .max_executors = 16,
                                   .executor_idle_s = 300,
                                   .executor_modules = 256 << 20,

@@ -1,10 +1,13 @@
 /* kcached's command line. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "proto/buffer.h"
 
 struct settings {
     char *socket_path;
+    gid_t socket_group; /* or ANY_GROUP */
     char *cache_dir;
     char *toolkit;      /* NULL: search for one */
     const char *device; /* NULL: the first GPU, if any */
@@ -14,6 +17,11 @@ struct settings {
     unsigned compile_timeout_s;
     uint64_t compile_memory;
     unsigned idle_exit_s; /* 0: never */
+    unsigned drain_s;
+    unsigned user_connections; /* 0: as many as the descriptor limit allows */
+    unsigned user_compiles;
+    uint64_t user_bytes;
+    uint64_t user_store; /* or SIZE_NOT_SET */
     unsigned max_executors;
     unsigned executor_idle_s;
     struct buffer warm_users; /* of uid_t */
@@ -25,6 +33,7 @@ struct settings {
 };
 
 #define SIZE_NOT_SET UINT64_MAX
+#define ANY_GROUP ((gid_t)-1)
 
 enum { EXIT_USAGE = 2 };
 

@@ -222,6 +222,20 @@ int channel_next(struct channel *channel, struct frame *frame) {
     return 1;
 }
 
+size_t channel_unsent_fds(const struct channel *channel) {
+    return channel->out_fds.size / sizeof(struct queued_fd);
+}
+
+size_t channel_load(const struct channel *channel) {
+    size_t waiting = channel->in.size - channel->in_taken;
+    struct frame_header header = {0};
+    if (waiting >= sizeof header)
+        memcpy(&header, channel->in.data + channel->in_taken, sizeof header);
+    size_t announced = le32toh(header.size);
+    return (announced > waiting && announced <= channel->payload_limit ? announced : waiting) +
+           channel->out.size;
+}
+
 static int wait_for(const struct channel *channel, short events) {
     struct pollfd watch = {.fd = channel->socket, .events = events};
     return poll(&watch, 1, -1) < 0 && errno != EINTR ? -errno : 0;

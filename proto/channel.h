@@ -49,9 +49,10 @@ static inline size_t channel_unsent(const struct channel *channel) {
     return channel->out.size - channel->out_sent;
 }
 
-static inline bool channel_has_unsent_fds(const struct channel *channel) {
-    return channel->out_fds.size > 0;
-}
+size_t channel_unsent_fds(const struct channel *channel);
+
+/* The bytes that the channel holds, with all of a frame that has only begun to arrive. */
+size_t channel_load(const struct channel *channel);
 
 /* Reads what the socket holds now, which may be nothing. -ECONNRESET at its end. */
 int channel_fill(struct channel *channel);

@@ -26,6 +26,11 @@ enum {
     /* A client ends an answer with the file that takes it past this size. */
     LIMIT_ANSWER_BYTES = 1 << 20,
 
+    /* Of one user. Flags change the first two. */
+    LIMIT_USER_CONNECTIONS = 8192,
+    LIMIT_USER_COMPILES = 4096,
+    LIMIT_USER_UNREAD_DESCRIPTORS = 16384,
+
     LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
     LIMIT_GPU_CLIENTS = 1024, /* of one user */
     /* Of one client of an executor. */

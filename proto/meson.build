@@ -9,6 +9,7 @@ proto_sources = files(
     'messages.c',
     'names.c',
     'places.c',
+    'quantity.c',
     'ranges.c',
     'ring.c',
     'text.c',

@@ -39,11 +39,16 @@ static uint64_t hash_daemon_environment(void) {
     return hash;
 }
 
+/* After su, a variable can name another user's directory, or one that is gone. */
+static bool is_own_folder(const char *path) {
+    struct stat status;
+    return path && path[0] == '/' && stat(path, &status) == 0 && status.st_uid == geteuid();
+}
+
 int user_socket_path(struct buffer *path, bool create) {
     const char *runtime = environment_value("XDG_RUNTIME_DIR");
     struct stat status;
-    /* After su, the variable can name another user's directory, or one that is gone. */
-    if (runtime && runtime[0] == '/' && stat(runtime, &status) == 0 && status.st_uid == geteuid())
+    if (is_own_folder(runtime))
         buffer_printf(path, "%s/kcache", runtime);
     else
         buffer_printf(path, "/tmp/kcache-%u", geteuid());
@@ -61,6 +66,29 @@ const char *user_socket_problem(int result) {
     return result == -EPERM ? "its folder is not this user's alone; remove the folder, or set "
                               "XDG_RUNTIME_DIR"
                             : strerror(-result);
+}
+
+bool service_socket_pattern(size_t folder, struct buffer *pattern) {
+    const char *base = environment_value(folder == 0 ? "KCACHE_SYSTEM_DIR" : "XDG_RUNTIME_DIR");
+    if (folder == 0) {
+        buffer_printf(pattern, "%s/*.sock", base ? base : "/run/kcache");
+        return true;
+    }
+    if (!is_own_folder(base))
+        return false;
+    buffer_printf(pattern, "%s/kcache/gpus/*.sock", base);
+    return true;
+}
+
+bool socket_is_restarting(const char *path) {
+    SCOPED_BUFFER(lock);
+    struct stat status;
+    buffer_printf(&lock, "%s.lock", path);
+    if (stat(buffer_text(&lock), &status) < 0)
+        return false;
+    int64_t age_ms = (int64_t)clock_us(CLOCK_REALTIME) / 1000 - status.st_mtim.tv_sec * 1000 -
+                     status.st_mtim.tv_nsec / 1000000;
+    return llabs(age_ms) < RESTART_PATIENCE_MS;
 }
 
 bool socket_address(const char *path, struct sockaddr_un *address) {

@@ -18,6 +18,16 @@ int user_socket_path(struct buffer *path, bool create);
 /* What a failure of user_socket_path means, as a clause. */
 const char *user_socket_problem(int result);
 
+/* The folders with a socket for each GPU's service: the system's, then this user's. */
+enum { SERVICE_FOLDERS = 2 };
+/* Appends a glob pattern for the sockets in one of them. False if there is no such folder. */
+bool service_socket_pattern(size_t folder, struct buffer *pattern);
+
+/* How long clients wait for a daemon to come back. One that is told to stop touches SOCKET.lock,
+ * which is how a client that was not connected to it knows. */
+enum { RESTART_PATIENCE_MS = 5000 };
+bool socket_is_restarting(const char *path);
+
 /* False if the path is empty or too long for a Unix socket. */
 bool socket_address(const char *path, struct sockaddr_un *address);
 

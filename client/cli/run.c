@@ -8,6 +8,7 @@
 #include "client/cli/dropin_settings.h"
 #include "client/cli/supervise.h"
 #include "client/dropin/hooks.h"
+#include "client/lib/client.h"
 #include "proto/io.h"
 #include "proto/places.h"
 
@@ -36,7 +37,8 @@ static void call_daemon(void) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_client *client = NULL;
     options.timeout_ms = CONNECT_TIMEOUT_MS;
-    if (kcache_connect(&options, &client) != KCACHE_OK && !environment_value(QUIET_VARIABLE)) {
+    if (error_raise(client_connect(&options, PATIENCE_NONE, &client)) &&
+        !environment_value(QUIET_VARIABLE)) {
         print_text(stderr, "kcache: warning: compiling without the cache: %s\n",
                    kcache_last_error()->message);
         setenv(QUIET_VARIABLE, "1", 1);

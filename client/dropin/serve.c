@@ -39,8 +39,9 @@ static kcache_error *get_client(kcache_client **out) {
     kcache_client *client = NULL, *first = NULL;
     options.timeout_ms = CONNECT_TIMEOUT_MS;
     if (!shared_client) {
-        if (kcache_connect(&options, &client) != KCACHE_OK)
-            return error_copy(kcache_last_error());
+        kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
+        if (error)
+            return error;
         client->is_guest = true;
         if (!atomic_compare_exchange_strong(&shared_client, &first, client))
             kcache_disconnect(client);

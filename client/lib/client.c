@@ -14,10 +14,11 @@
 #include "proto/places.h"
 
 enum {
-    RESTART_PATIENCE_MS = 5000,
+
     /* A start fails while another process's is under way, or while the last daemon is leaving. */
     START_PATIENCE_MS = 1000,
     RETRY_PAUSE_MS = 20,
+    LONGEST_DRAIN_MS = 10 * 60 * 1000,
 };
 
 kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms) {
@@ -118,8 +119,8 @@ static kcache_error *explain(const kcache_client *client, const char *path, int 
 }
 
 /* Sets `patience_ms` to how long the failure is worth retrying for in any case. */
-static kcache_error *dial_once(kcache_client *client, uint64_t deadline, uint32_t *patience_ms,
-                               struct connection **connection) {
+static kcache_error *dial_once(kcache_client *client, enum patience patience, uint64_t deadline,
+                               uint32_t *patience_ms, struct connection **connection) {
     SCOPED_BUFFER(own_path);
     int result = client->socket_path ? 0 : user_socket_path(&own_path, client->may_start);
     const char *path = client->socket_path ? client->socket_path : buffer_text(&own_path);
@@ -138,16 +139,19 @@ static kcache_error *dial_once(kcache_client *client, uint64_t deadline, uint32_
     }
     if (error == EAGAIN) /* its backlog is full */
         *patience_ms = RESTART_PATIENCE_MS;
+    if (means_absent(error) && patience != PATIENCE_NONE && client->socket_path &&
+        socket_is_restarting(path))
+        *patience_ms = LONGEST_DRAIN_MS;
     return error == 0 ? NULL : explain(client, path, error);
 }
 
-kcache_error *client_dial(kcache_client *client, bool awaits_restart, uint64_t deadline,
+kcache_error *client_dial(kcache_client *client, enum patience patience, uint64_t deadline,
                           struct connection **connection) {
     uint64_t started = monotonic_us();
     for (;;) {
         uint32_t patience_ms = 0;
-        kcache_error *error = dial_once(client, deadline, &patience_ms, connection);
-        if (awaits_restart && !client->is_guest)
+        kcache_error *error = dial_once(client, patience, deadline, &patience_ms, connection);
+        if (patience == PATIENCE_ALWAYS && patience_ms < RESTART_PATIENCE_MS)
             patience_ms = RESTART_PATIENCE_MS;
         uint64_t give_up = deadline_earlier(deadline, started + (uint64_t)patience_ms * 1000);
         if (!error || error->code != KCACHE_ERROR_NO_DAEMON || monotonic_us() >= give_up)

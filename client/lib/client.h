@@ -30,16 +30,22 @@ struct kcache_client {
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 
+/* Whether a daemon that is not there gets some seconds to return. */
+enum patience { PATIENCE_NONE, PATIENCE_IF_JUST_STOPPED, PATIENCE_ALWAYS };
+
 /* NULL without memory. */
 kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms);
+
+/* kcache_connect, with options that have been checked. */
+kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
+                             kcache_client **client);
 
 /* An idle connection of this process, or NULL. */
 struct connection *client_take(kcache_client *client);
 void client_put_back(kcache_client *client, struct connection *connection);
 
-/* A new connection. With `awaits_restart`, a daemon that is not there gets some seconds to return.
- */
-kcache_error *client_dial(kcache_client *client, bool awaits_restart, uint64_t deadline,
+/* A new connection. */
+kcache_error *client_dial(kcache_client *client, enum patience patience, uint64_t deadline,
                           struct connection **connection);
 /* Owns `socket`. NULL without memory or descriptors. */
 struct connection *connection_new(int socket);

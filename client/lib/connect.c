@@ -13,12 +13,12 @@
 enum { IDENTIFY_TIMEOUT_MS = 20 * 1000 };
 
 static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
-                                 uint64_t deadline, kcache_client **out) {
+                                 enum patience patience, uint64_t deadline, kcache_client **out) {
     kcache_client *client =
         client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
     struct connection *connection = NULL;
     kcache_error *error =
-        client ? client_dial(client, false, deadline, &connection) : error_no_memory();
+        client ? client_dial(client, patience, deadline, &connection) : error_no_memory();
     if (error) {
         kcache_disconnect(client);
         return error;
@@ -38,18 +38,19 @@ static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadlin
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
 }
 
-static kcache_client *find_system_daemon(const kcache_connect_options *options, uint64_t deadline) {
+static kcache_client *find_service(size_t folder, const kcache_connect_options *options,
+                                   uint64_t deadline) {
     SCOPED_BUFFER(pattern);
     SCOPED_BUFFER(uuid);
-    const char *directory = environment_value("KCACHE_SYSTEM_DIR");
     glob_t sockets;
-    buffer_printf(&pattern, "%s/*.sock", directory ? directory : "/run/kcache");
-    if (glob(buffer_text(&pattern), 0, NULL, &sockets) != 0)
+    if (!service_socket_pattern(folder, &pattern) ||
+        glob(buffer_text(&pattern), 0, NULL, &sockets) != 0)
         return NULL;
     kcache_client *client = NULL;
     size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
     for (size_t i = 0; i < count && !client; i++) {
-        kcache_error_free(open_client(sockets.gl_pathv[i], options, deadline, &client));
+        kcache_error_free(
+            open_client(sockets.gl_pathv[i], options, PATIENCE_NONE, deadline, &client));
         if (client && !serves_gpu(client, buffer_span(&uuid), deadline)) {
             kcache_disconnect(client);
             client = NULL;
@@ -69,6 +70,25 @@ static const char *made_absolute(const char *path, struct buffer *storage) {
     return socket_address(buffer_text(storage), &address) ? buffer_text(storage) : path;
 }
 
+kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
+                             kcache_client **client) {
+    SCOPED_BUFFER(absolute);
+    uint64_t deadline = deadline_in(options->timeout_ms);
+    const char *path = options->socket_path && *options->socket_path
+                           ? options->socket_path
+                           : environment_value("KCACHE_SOCKET");
+    if (path)
+        return open_client(made_absolute(path, &absolute), options, patience, deadline, client);
+    for (size_t folder = 0; folder < SERVICE_FOLDERS; folder++) {
+        kcache_client *found = find_service(folder, options, deadline);
+        if (found) {
+            *client = found;
+            return NULL;
+        }
+    }
+    return open_client(NULL, options, patience, deadline, client);
+}
+
 kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **client) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_error *error =
@@ -78,16 +98,8 @@ kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **
     if (!client || (options.flags & ~KCACHE_CONNECT_NO_START))
         return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
 
-    SCOPED_BUFFER(absolute);
-    uint64_t deadline = deadline_in(options.timeout_ms);
-    const char *path = options.socket_path && *options.socket_path
-                           ? options.socket_path
-                           : environment_value("KCACHE_SOCKET");
-    if (path)
-        return error_raise(open_client(made_absolute(path, &absolute), &options, deadline, client));
-    kcache_client *found = find_system_daemon(&options, deadline);
-    if (!found)
-        return error_raise(open_client(NULL, &options, deadline, client));
-    *client = found;
-    return KCACHE_OK;
+    return error_raise(client_connect(
+        &options,
+        options.flags & KCACHE_CONNECT_NO_START ? PATIENCE_NONE : PATIENCE_IF_JUST_STOPPED,
+        client));
 }

@@ -26,7 +26,7 @@ struct exchange {
     struct connection *connection;
     uint32_t first_id;
     size_t next_unsent;
-    size_t in_flight;
+    size_t in_flight, bytes_in_flight;
     bool is_guest, has_pinged;
     uint64_t silence_ends;
 };
@@ -53,11 +53,15 @@ static void fail_the_rest(struct exchange *exchange, kcache_error *error) {
     kcache_error_free(error);
 }
 
+static bool may_send(const struct exchange *exchange) {
+    return exchange->next_unsent < exchange->count &&
+           exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT &&
+           exchange->bytes_in_flight < LIMIT_REQUEST_BYTES;
+}
+
 static int send_more(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
-    for (; exchange->next_unsent < exchange->count &&
-           exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT && channel->out.size < LIMIT_ANSWER_BYTES;
-         exchange->next_unsent++) {
+    for (; may_send(exchange) && channel->out.size < LIMIT_ANSWER_BYTES; exchange->next_unsent++) {
         const struct errand *errand = &exchange->errands[exchange->next_unsent];
         if (is_done(errand))
             continue;
@@ -67,6 +71,7 @@ static int send_more(struct exchange *exchange) {
         if (result < 0)
             return result;
         exchange->in_flight++;
+        exchange->bytes_in_flight += errand->payload.size;
     }
     return channel_flush(channel);
 }
@@ -147,6 +152,7 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
     int result = take_reply(&exchange->errands[index], frame);
     if (result == 0) {
         exchange->in_flight--;
+        exchange->bytes_in_flight -= exchange->errands[index].payload.size;
         exchange->undone--;
     }
     return result;
@@ -169,8 +175,7 @@ static int break_silence(struct exchange *exchange) {
 /* Waits until there is something to read, and reads it, or until more can be sent. */
 static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
-    bool has_more = channel_unsent(channel) > 0 || (exchange->next_unsent < exchange->count &&
-                                                    exchange->in_flight < LIMIT_REQUESTS_IN_FLIGHT);
+    bool has_more = channel_unsent(channel) > 0 || may_send(exchange);
     if (deadline_remaining_ms(exchange->deadline) == 0)
         return -ETIMEDOUT;
     int result = has_more ? 0 : channel_fill_spinning(channel);
@@ -205,7 +210,7 @@ static int use_connection(struct exchange *exchange) {
         connection->next_id = 1;
     exchange->first_id = connection->next_id;
     connection->next_id += (uint32_t)exchange->count;
-    exchange->next_unsent = exchange->in_flight = 0;
+    exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
     note_sign_of_life(exchange);
     int result = 0;
     while (result == 0 && exchange->undone > 0) {
@@ -256,7 +261,10 @@ void exchange(kcache_client *client, struct errand *errands, size_t count, uint6
     for (unsigned reconnections = 0; exchange.undone > 0; reconnections++) {
         size_t undone_before = exchange.undone;
         kcache_error *error =
-            exchange.connection ? NULL : client_dial(client, true, deadline, &exchange.connection);
+            exchange.connection
+                ? NULL
+                : client_dial(client, client->is_guest ? PATIENCE_NONE : PATIENCE_ALWAYS, deadline,
+                              &exchange.connection);
         int result = error ? 0 : use_connection(&exchange);
         if (result < 0) {
             connection_free(exchange.connection);

@@ -10,6 +10,12 @@
 /* A peer with this much unread is not listened to until it catches up. */
 enum { BACKLOG_LIMIT = 1 << 20 };
 
+/* After this many, other links get their turn. */
+enum { FRAMES_PER_TURN = 32 };
+
+/* So little is never refused: a user at the limit can still be told so, and ask for the status. */
+enum { SMALL_LOAD = 128 << 10 };
+
 struct link {
     uv_poll_t poll;
     struct channel channel;
@@ -17,7 +23,10 @@ struct link {
     void *owner;
     int watched;
     int error;
-    bool is_paused; /* frames that were read wait for the backlog to clear */
+    int verdict; /* ends it like an error, though the socket works */
+    struct meter *meter;
+    size_t load, extra_load; /* as the meter has them */
+    bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
     bool is_ended;
 };
 
@@ -27,25 +36,65 @@ static uint64_t frames_sent, frames_received;
 static void on_ready(uv_poll_t *poll, int status, int ready);
 
 static bool is_backed_up(const struct link *link) {
-    return link->channel.out.size > BACKLOG_LIMIT || channel_has_unsent_fds(&link->channel);
+    return link->channel.out.size > BACKLOG_LIMIT || channel_unsent_fds(&link->channel) > 0;
 }
 
 /* Only a change is passed on: libuv pays a system call for each. */
 static void watch(struct link *link) {
     bool must_wake = channel_unsent(&link->channel) > 0 || link->error || link->is_paused;
-    int wanted = (is_backed_up(link) ? 0 : UV_READABLE) | (must_wake ? UV_WRITABLE : 0);
+    int wanted = (is_backed_up(link) ? 0 : UV_READABLE) | (must_wake ? UV_WRITABLE : 0) |
+                 (link->verdict ? UV_DISCONNECT : 0);
     if (wanted != link->watched && !link->is_ended)
         uv_poll_start(&link->poll, wanted, on_ready);
     link->watched = wanted;
 }
 
+void link_condemn(struct link *link, int error) {
+    if (link->verdict || link->is_ended)
+        return;
+    link->verdict = error;
+    shutdown(link->channel.socket, SHUT_RD); /* makes the socket ready */
+    watch(link);
+}
+
+static void set_load(struct link *link, size_t *part, size_t bytes) {
+    bool has_grown = bytes > *part;
+    if (!link->meter)
+        return;
+    link->meter->used += bytes - *part;
+    *part = bytes;
+    if (has_grown && link->load + link->extra_load > SMALL_LOAD && !meter_has_room(link->meter, 0))
+        link_condemn(link, -EDQUOT);
+}
+
+static void weigh_buffers(struct link *link) {
+    set_load(link, &link->load, channel_load(&link->channel));
+}
+
+void link_meter(struct link *link, struct meter *meter) {
+    link->meter = meter;
+}
+
+void link_charge(struct link *link, size_t bytes) {
+    set_load(link, &link->extra_load, link->extra_load + bytes);
+}
+
+void link_refund(struct link *link, size_t bytes) {
+    set_load(link, &link->extra_load, link->extra_load - bytes);
+}
+
+const struct channel *link_channel(const struct link *link) {
+    return &link->channel;
+}
+
 static int deliver_frames(struct link *link) {
     struct frame frame;
-    while (!link->is_ended && !link->error) {
-        link->is_paused = is_backed_up(link);
+    for (int count = 0; !link->is_ended && !link->error && !link->verdict; count++) {
+        link->is_paused = is_backed_up(link) || count == FRAMES_PER_TURN;
         if (link->is_paused)
             break;
         int result = channel_next(&link->channel, &frame);
+        weigh_buffers(link);
         if (result <= 0)
             return result;
         frames_received++;
@@ -59,13 +108,16 @@ static void on_ready(uv_poll_t *poll, int status, int ready) {
     int result = status < 0 ? -ECONNRESET : link->error;
     if (result == 0 && (ready & UV_WRITABLE))
         result = channel_flush(&link->channel);
-    if (result == 0 && (ready & UV_READABLE))
+    if (result == 0 && (ready & UV_READABLE) && !link->is_paused && !link->verdict)
         result = channel_fill(&link->channel);
     if (result == 0)
         result = deliver_frames(link);
     if (link->is_ended)
         return;
+    if (link->verdict)
+        result = link->verdict;
     if (result == 0) {
+        weigh_buffers(link);
         watch(link);
         return;
     }
@@ -96,6 +148,8 @@ void link_free(struct link *link) {
     if (!link)
         return;
     link->is_ended = true;
+    set_load(link, &link->load, 0);
+    link->meter = NULL;
     uv_close((uv_handle_t *)&link->poll, on_closed);
 }
 
@@ -126,6 +180,7 @@ static void send_queued(struct link *link, int queue_result) {
     if (link->error) /* makes the socket ready, so that the loop reports it */
         shutdown(link->channel.socket, SHUT_RDWR);
     frames_sent++;
+    weigh_buffers(link);
     watch(link);
 }
 

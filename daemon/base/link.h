@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/base/meter.h"
 #include "proto/channel.h"
 
 struct link;
@@ -18,6 +19,17 @@ struct link_events {
 struct link *link_new(int socket, size_t payload_limit, const struct link_events *events,
                       void *owner);
 void link_free(struct link *link);
+
+/* From here on its buffers count in `meter`. If they take that past its limit it breaks, with
+ * -EDQUOT, but can still send a last frame. */
+void link_meter(struct link *link, struct meter *meter);
+/* Counts what is held elsewhere for this peer in the same way, until it is refunded. */
+void link_charge(struct link *link, size_t bytes);
+void link_refund(struct link *link, size_t bytes);
+/* Has the loop report the link as broken with `error`. It too can still send. */
+void link_condemn(struct link *link, int error);
+
+const struct channel *link_channel(const struct link *link);
 
 /* Runs the loop to its end. After a frame is sent it polls for a moment, as another often follows.
  */

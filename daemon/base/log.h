@@ -1,6 +1,11 @@
 #pragma once
 
+#include <syslog.h>
+
 #include "proto/span.h"
 
-/* One line on standard error. Control characters in it are escaped. Safe from any thread. */
-void log_line(const char *format, ...) PRINTF_LIKE(1);
+/*
+ * One line on standard error, with control characters escaped. The journal is told its `priority`,
+ * one of syslog's. Safe from any thread.
+ */
+void log_line(int priority, const char *format, ...) PRINTF_LIKE(2);

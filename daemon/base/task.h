@@ -1,6 +1,7 @@
 /*
- * Work done off the loop thread. A lane runs its tasks one at a time and in order, so it can own
- * something that is not thread-safe, and a slow lane never holds up another.
+ * Work done off the loop thread. A lane runs its tasks one at a time, so it can own something that
+ * is not thread-safe, and a slow lane never holds up another. Users take turns in it, and the tasks
+ * of one user run in order.
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 #define LANE_THREADS "8"
 
 struct task {
+    uid_t user;                    /* whose turn it takes; set it before submitting */
     void (*run)(struct task *);    /* on another thread */
     void (*finish)(struct task *); /* on the loop afterwards; it may free the task */
     struct list node;
@@ -21,9 +23,12 @@ struct task {
 struct lane {
     uv_work_t work;
     struct task *running;
-    struct list waiting;
+    struct list queues; /* one for each user who has waited since their last turn */
 };
 
 void lane_init(struct lane *lane);
 void lane_submit(struct lane *lane, struct task *task, void (*run)(struct task *),
                  void (*finish)(struct task *));
+
+/* True if the task had not started. It then never does, and is not finished either. */
+bool task_withdraw(struct task *task);

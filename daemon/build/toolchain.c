@@ -47,8 +47,10 @@ static void adopt(struct toolchain_keeper *keeper, struct toolchain *toolchain) 
     toolchain->identity[1] = toolchain->headers.mtimes_key;
     keeper->current = toolchain_ref(toolchain);
     if (toolchain->toolkit.passed_over)
-        log_line("CUDA_HOME is %s, which has no libnvrtc", toolchain->toolkit.passed_over);
-    log_line("compiling with NVRTC %s from %s", toolchain->nvrtc_version, toolchain->toolkit.root);
+        log_line(LOG_WARNING, "CUDA_HOME is %s, which has no libnvrtc",
+                 toolchain->toolkit.passed_over);
+    log_line(LOG_INFO, "compiling with NVRTC %s from %s", toolchain->nvrtc_version,
+             toolchain->toolkit.root);
 }
 
 static void finish_if_done(struct toolchain_load *load) {
@@ -62,7 +64,7 @@ static void finish_if_done(struct toolchain_load *load) {
         if (!problem)
             adopt(keeper, load->toolchain);
         else if (!keeper->last_problem || strcmp(problem, keeper->last_problem) != 0)
-            log_line("%s", problem);
+            log_line(LOG_ERR, "%s", problem);
         free(keeper->last_problem);
         keeper->last_problem = problem ? must_copy(span_text(problem)) : NULL;
         keeper->load = NULL;

@@ -27,7 +27,8 @@ static void add(struct watch *watch, const char *path, uint32_t events) {
         watch->is_partial)
         return;
     watch->is_partial = true;
-    log_line("cannot watch the toolkit for changes, so it is read again every minute; raise "
+    log_line(LOG_WARNING,
+             "cannot watch the toolkit for changes, so it is read again every minute; raise "
              "fs.inotify.max_user_instances and max_user_watches");
 }
 

@@ -26,6 +26,7 @@ struct view {
     struct view_services *services;
     struct view_options options;
     struct map seen;
+    size_t seen_bytes;
 
     struct buffer asked; /* the paths of the open question */
     bool asked_for_contents;
@@ -53,12 +54,28 @@ struct view *view_new(struct view_services *services, struct view_options option
     return view;
 }
 
+static void forget_seen(struct view *view) {
+    map_clear(&view->seen, map_node_free);
+    link_refund(view->options.link, view->seen_bytes);
+    view->seen_bytes = 0;
+}
+
+static void answer_free(struct answer *answer) {
+    buffer_free(&answer->files);
+    buffer_free(&answer->digests);
+    free(answer);
+}
+
 void view_free(struct view *view) {
     if (!view)
         return;
-    if (view->hashing)
+    if (view->hashing) {
+        link_refund(view->options.link, view->hashing->files.size);
         view->hashing->view = NULL;
-    map_clear(&view->seen, map_node_free);
+        if (task_withdraw(&view->hashing->task))
+            answer_free(view->hashing);
+    }
+    forget_seen(view);
     file_numbering_free(&view->numbering);
     buffer_free(&view->asked);
     buffer_free(&view->found);
@@ -203,7 +220,7 @@ void view_read(struct view *view, struct span path, view_was_read done, void *ow
 
 bool view_reset(struct view *view, view_settled done, void *owner) {
     bool is_ready = view->asked.size == 0;
-    map_clear(&view->seen, map_node_free);
+    forget_seen(view);
     view->has_looked_ahead = false;
     view->activity = is_ready ? VIEW_IDLE : VIEW_SETTLING;
     view->settled = done;
@@ -239,6 +256,8 @@ static void note_seen(struct view *view, struct span path, struct observation se
     struct seen_path *known = must_alloc(sizeof *known + path.size);
     memcpy(known->path, path.data, path.size);
     known->seen = seen;
+    view->seen_bytes += sizeof *known + path.size;
+    link_charge(view->options.link, sizeof *known + path.size);
     map_insert(&view->seen, &known->node, span_of(known->path, path.size));
 }
 
@@ -286,12 +305,11 @@ static void take_in_hashed(struct task *task) {
     struct answer *answer = CONTAINER_OF(task, struct answer, task);
     if (answer->view) {
         answer->view->hashing = NULL;
+        link_refund(answer->view->options.link, answer->files.size);
         take_in(answer->view, buffer_span(&answer->files),
                 (const struct digest *)must_span(&answer->digests).data);
     }
-    buffer_free(&answer->files);
-    buffer_free(&answer->digests);
-    free(answer);
+    answer_free(answer);
 }
 
 static bool is_valid_answer(const struct view *view, struct span files) {
@@ -317,7 +335,9 @@ bool view_take_answer(struct view *view, struct span payload) {
     }
     struct answer *answer = must_alloc(sizeof *answer);
     answer->view = view;
+    answer->task.user = view->options.user;
     buffer_append(&answer->files, message.files);
+    link_charge(view->options.link, answer->files.size);
     if (message.files.size > HASHED_ON_LOOP_BYTES) {
         view->hashing = answer;
         lane_submit(&view->services->hashing, &answer->task, hash_contents, take_in_hashed);

@@ -84,7 +84,7 @@ bool gpu_find(const char *wanted, struct gpu *gpu, struct buffer *problem) {
         if (wanted)
             buffer_printf(problem, "cannot use GPU %s: %s", wanted, buffer_text(&output));
         else
-            log_line("%s; serving without a GPU", buffer_text(&output));
+            log_line(LOG_WARNING, "%s; serving without a GPU", buffer_text(&output));
         return !wanted;
     }
     size_t matches = 0;

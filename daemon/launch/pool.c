@@ -84,8 +84,8 @@ static void on_ended(void *owner, enum child_end how, const struct error_message
     if (how == CHILD_FAULTED)
         account_note_fault(account, why->message.data);
     if (how == CHILD_FAULTED || (how == CHILD_NEVER_STARTED && !pool->is_stopped))
-        log_line("executor %d of user %u: %s", child_pid(executor->child), account->user,
-                 why->message.data);
+        log_line(LOG_WARNING, "executor %d of user %u: %s", child_pid(executor->child),
+                 account->user, why->message.data);
     account->past_launches += account->ledger->gauges[executor->gauge].launches;
     pool->is_gauge_taken[executor->gauge] = false;
     list_remove(&executor->node);
@@ -214,7 +214,7 @@ static void warm_up(void *owner) {
         if (!find_shared(pool, account, span_text("")) &&
             list_count(&pool->executors) < pool->settings->max_executors &&
             !executor_start(pool, account, false, &problem))
-            log_line("%s", buffer_text(&problem));
+            log_line(LOG_ERR, "%s", buffer_text(&problem));
     }
 }
 

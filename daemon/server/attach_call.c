@@ -20,8 +20,8 @@ static void on_answer(struct seat_request *request, int socket, uint64_t executo
         call_reply(call, MESSAGE_ERROR, &error_schema, error);
         return;
     }
-    link_send(call->connection->link, MESSAGE_ATTACHED, call->id, &attached_schema,
-              &(struct attached_message){executor}, socket);
+    connection_send(call->connection, MESSAGE_ATTACHED, call->id, &attached_schema,
+                    &(struct attached_message){executor}, socket);
     call_end(call);
 }
 

@@ -1,5 +1,8 @@
 #include "daemon/server/call.h"
 
+/* About what any open call takes. */
+enum { CALL_BYTES = 1024 };
+
 void call_begin(struct call *call, struct connection *connection, uint32_t id,
                 void (*destroy)(struct call *)) {
     *call = (struct call){
@@ -7,12 +10,22 @@ void call_begin(struct call *call, struct connection *connection, uint32_t id,
     map_insert(&connection->calls_by_id, &call->by_id, span_of(&call->id, sizeof call->id));
     list_append(&connection->calls, &call->node);
     call->server->open_calls++;
+    call->is_awaited = call->server->state == SERVER_SERVING;
+    call->server->awaited_calls += call->is_awaited;
+    call_charge(call, CALL_BYTES);
+}
+
+void call_charge(struct call *call, size_t bytes) {
+    call->charged_bytes += bytes;
+    link_charge(call->connection->link, bytes);
 }
 
 void call_end(struct call *call) {
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);
     call->server->open_calls--;
+    call->server->awaited_calls -= call->is_awaited;
+    link_refund(call->connection->link, call->charged_bytes);
     call->server->last_call_ms = uv_now(uv_default_loop());
     call->destroy(call);
 }
@@ -29,14 +42,15 @@ void call_fail(struct call *call, enum failure code, const char *message) {
 }
 
 void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin) {
-    struct link *link = call->connection->link;
+
     struct module_message module = {
         .id = BYTES_OF(entry->id), .origin = origin, .compile_us = entry->compile_us};
     if (entry->body_fd < 0)
         module.body = entry->body;
     if (entry->kind == ENTRY_MODULE)
-        link_send(link, MESSAGE_MODULE, call->id, &module_schema, &module, entry->body_fd);
+        connection_send(call->connection, MESSAGE_MODULE, call->id, &module_schema, &module,
+                        entry->body_fd);
     else
-        link_send_encoded(link, MESSAGE_ERROR, call->id, entry->body);
+        link_send_encoded(call->connection->link, MESSAGE_ERROR, call->id, entry->body);
     call_end(call);
 }

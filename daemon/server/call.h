@@ -9,12 +9,17 @@ struct call {
     struct connection *connection;
     struct server *server;
     uint32_t id;
+    bool is_awaited; /* by a drain */
+    size_t charged_bytes;
     struct view *view;                  /* if the call asks about files */
     void (*destroy)(struct call *call); /* drops all that it waits for, and frees it */
 };
 
 void call_begin(struct call *call, struct connection *connection, uint32_t id,
                 void (*destroy)(struct call *));
+
+/* Counts bytes that it holds among its user's, until it ends. */
+void call_charge(struct call *call, size_t bytes);
 
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);
@@ -25,5 +30,7 @@ void call_reply_entry(struct call *call, const struct entry *entry, enum origin 
 
 void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);
+/* The bytes that such a call holds from its start. */
+size_t compile_call_cost(const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);

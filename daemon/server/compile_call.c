@@ -298,13 +298,19 @@ static void prepare(struct compile_call *compile) {
 
 static void on_leased(struct rider *rider, int socket) {
     struct call *call = &CONTAINER_OF(rider, struct compile_call, rider)->call;
-    link_send(call->connection->link, MESSAGE_LEASE, call->id, &lease_schema,
-              &(struct lease_message){call->server->settings->compile_memory}, socket);
+    connection_send(call->connection, MESSAGE_LEASE, call->id, &lease_schema,
+                    &(struct lease_message){call->server->settings->compile_memory}, socket);
+}
+
+/* As it came, and made canonical. */
+size_t compile_call_cost(const struct frame *frame) {
+    return 2 * frame->payload.size;
 }
 
 void compile_call_start(struct connection *connection, const struct frame *frame) {
     struct compile_call *compile = must_alloc(sizeof *compile);
     call_begin(&compile->call, connection, frame->id, destroy);
+    call_charge(&compile->call, compile_call_cost(frame));
     buffer_append(&compile->payload, frame->payload);
     list_init(&compile->waiter.node);
     compile->waiter.loaded = on_toolchain_loaded;

@@ -17,7 +17,17 @@ void connection_free(struct connection *connection) {
     habits_free(&connection->habits);
     list_remove(&connection->node);
     link_free(connection->link);
+    parcels_abandon(connection->parcels);
     free(connection);
+}
+
+void connection_send(struct connection *connection, uint16_t type, uint32_t id,
+                     const struct schema *schema, const void *message, int fd) {
+    if (fd < 0 ||
+        parcels_add(connection->parcels, channel_unsent_fds(link_channel(connection->link))))
+        link_send(connection->link, type, id, schema, message, fd);
+    else
+        link_condemn(connection->link, -ETOOMANYREFS);
 }
 
 bool connection_is_privileged(const struct connection *connection) {
@@ -36,9 +46,17 @@ static void send_error(struct connection *connection, uint32_t id, enum failure 
               &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
 }
 
+static void send_excess(struct connection *connection, uint32_t id, enum excess excess) {
+    SCOPED_BUFFER(sentence);
+    quota_refuse(connection->quota, excess, &sentence);
+    send_error(connection, id, FAILURE_LIMIT, "%s", buffer_text(&sentence));
+}
+
 static void on_broken(void *owner, int error) {
     struct connection *connection = owner;
-    if (error == -EMSGSIZE)
+    if (error == -EDQUOT || error == -ETOOMANYREFS)
+        send_excess(connection, 0, error == -EDQUOT ? EXCESS_BYTES : EXCESS_DESCRIPTORS);
+    else if (error == -EMSGSIZE)
         send_error(connection, 0, FAILURE_LIMIT, "a message passes the limit of %d MiB",
                    LIMIT_REQUEST_BYTES >> 20);
     else if (error == -EPROTONOSUPPORT)
@@ -89,6 +107,9 @@ static void on_frame(void *owner, const struct frame *frame) {
     } else if (connection->calls_by_id.count >= LIMIT_REQUESTS_IN_FLIGHT) {
         send_error(connection, frame->id, FAILURE_LIMIT,
                    "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
+    } else if (frame->type == MESSAGE_COMPILE &&
+               !meter_has_room(&connection->quota->bytes, compile_call_cost(frame))) {
+        send_excess(connection, frame->id, EXCESS_BYTES);
     } else {
         start_call(connection, frame);
     }
@@ -108,4 +129,11 @@ void connection_open(struct server *server, int socket) {
     connection->link = link_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
     list_init(&connection->calls);
     list_append(&server->connections, &connection->node);
+    connection->quota = quota_enter(&server->quotas, server->settings, peer.uid);
+    connection->parcels = parcels_new(&server->parcels, connection->quota, socket);
+    link_meter(connection->link, &connection->quota->bytes);
+    if (!meter_has_room(&connection->quota->connections, 0)) {
+        send_excess(connection, 0, EXCESS_CONNECTIONS);
+        connection_free(connection);
+    }
 }

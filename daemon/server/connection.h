@@ -8,6 +8,8 @@ struct connection {
     struct server *server;
     struct link *link;
     uid_t user; /* as the kernel says */
+    struct quota *quota;
+    struct parcels *parcels;
     struct map calls_by_id;
     struct list calls;
     struct habits habits;
@@ -17,6 +19,10 @@ struct connection {
 /* Owns `socket`. */
 void connection_open(struct server *server, int socket);
 void connection_free(struct connection *connection);
+
+/* Sends a frame with a copy of `fd`, unless that is -1. A client that takes none is hung up on. */
+void connection_send(struct connection *connection, uint16_t type, uint32_t id,
+                     const struct schema *schema, const void *message, int fd);
 
 /* Root and the daemon's owner see every user's entries and compiles. */
 bool connection_is_privileged(const struct connection *connection);

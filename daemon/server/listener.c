@@ -72,11 +72,11 @@ static bool claim_path(struct listener *listener, const struct sockaddr_un *addr
     return true;
 }
 
-static bool bind_path(struct listener *listener, struct buffer *problem) {
+static bool bind_path(struct listener *listener, gid_t group, struct buffer *problem) {
     struct sockaddr_un address;
     if (!socket_address(listener->path, &address))
         return refuse(listener, "a socket's path is limited to 107 bytes", problem);
-    /* Anyone who can reach the path may connect: the daemon tells users apart by itself. */
+    /* Without a group, anyone who can reach the path may connect: the daemon tells users apart. */
     mode_t mask = umask(022);
     char *directory = must_copy(path_directory(span_text(listener->path)));
     mkdir(directory, 0755);
@@ -85,14 +85,21 @@ static bool bind_path(struct listener *listener, struct buffer *problem) {
     if (!claim_path(listener, &address, problem))
         return false;
     listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    umask(0111);
+    umask(group == ANY_GROUP ? 0111 : 0117);
     bool is_bound = bind(listener->socket, (struct sockaddr *)&address, sizeof address) == 0;
     umask(mask);
+    if (is_bound && group != ANY_GROUP && lchown(listener->path, (uid_t)-1, group) < 0)
+        return refuse(
+            listener,
+            "only root and members of a group can give a socket to it; change --socket-group",
+            problem);
     return (is_bound && listen(listener->socket, SOMAXCONN) == 0) ||
            refuse(listener, strerror(errno), problem);
 }
 
-bool listener_open(struct listener *listener, const char *path, struct buffer *problem) {
+bool listener_open(struct listener *listener, const struct settings *settings,
+                   struct buffer *problem) {
+    const char *path = settings->socket_path;
     if (is_socket_activated())
         return adopt_passed_socket(listener, problem);
     SCOPED_BUFFER(own_path);
@@ -100,14 +107,24 @@ bool listener_open(struct listener *listener, const char *path, struct buffer *p
     listener->path = must_copy(path ? span_text(path) : buffer_span(&own_path));
     if (result < 0)
         return refuse(listener, user_socket_problem(result), problem);
-    return bind_path(listener, problem);
+    return bind_path(listener, settings->socket_group, problem);
+}
+
+void listener_stop(struct listener *listener) {
+    if (listener->lock >= 0 && listener->socket >= 0) {
+        unlink(listener->path);
+        flock(listener->lock, LOCK_UN);
+    }
+    fd_close(&listener->socket);
+}
+
+void listener_note_restart(const struct listener *listener) {
+    if (listener->lock >= 0)
+        futimens(listener->lock, NULL);
 }
 
 void listener_close(struct listener *listener) {
-    if (listener->lock >= 0)
-        unlink(listener->path);
-    fd_close(&listener->socket);
+    listener_stop(listener);
     fd_close(&listener->lock);
     free(listener->path);
-    listener->path = NULL;
 }

@@ -1,7 +1,7 @@
 /* The listening socket: systemd's, or one made here. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "daemon/settings.h"
 
 struct listener {
     int socket;
@@ -12,8 +12,12 @@ struct listener {
 #define LISTENER_INIT                                                                              \
     { -1, -1, NULL }
 
-/* A NULL `path` means this user's own socket. False, with a sentence, on failure. */
-bool listener_open(struct listener *listener, const char *path, struct buffer *problem);
+/* False, with a sentence, on failure. */
+bool listener_open(struct listener *listener, const struct settings *settings,
+                   struct buffer *problem);
 
-/* Removes the path too, unless it is systemd's. May be called twice. */
+/* Leaves the path, unless it is systemd's, to the next daemon. May be called twice. */
+void listener_stop(struct listener *listener);
+/* For RESTART_PATIENCE_MS from now, new clients that find no socket wait for the next daemon. */
+void listener_note_restart(const struct listener *listener);
 void listener_close(struct listener *listener);

@@ -7,26 +7,63 @@
 #include "daemon/server/connection.h"
 #include "proto/io.h"
 
-enum { ACCEPT_PAUSE_MS = 100 };
+enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10 };
 
-static void stop(struct server *server) {
+static void stop_listening(struct server *server) {
+    server->state = SERVER_DRAINING;
+    service_say_stopping(&server->service);
     uv_close((uv_handle_t *)&server->acceptor, NULL);
-    listener_close(server->listener);
-    for (size_t i = 0; i < COUNT_OF(server->stop_signals); i++)
-        uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
+    listener_stop(server->listener);
     timer_free(server->accept_timer);
     timer_free(server->idle_timer);
+}
+
+static void stop(struct server *server) {
+    if (server->state == SERVER_SERVING)
+        stop_listening(server);
+    for (size_t i = 0; i < COUNT_OF(server->stop_signals); i++)
+        uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
+    timer_free(server->drain_timer);
+    service_close(&server->service);
     for (struct list *item; (item = list_pop(&server->connections));)
         connection_free(CONTAINER_OF(item, struct connection, node));
+    parcel_office_stop(&server->parcels);
     pool_stop(&server->pool);
     flights_stop(&server->flights);
     keeper_stop(&server->keeper);
     store_stop(server->store);
 }
 
+static bool is_drained(const struct server *server) {
+    list_for_each (item, &server->connections) {
+        if (channel_unsent(link_channel(CONTAINER_OF(item, struct connection, node)->link)) > 0)
+            return false;
+    }
+    return server->awaited_calls == 0;
+}
+
+/* Connected clients are served meanwhile. What is open at the end, they ask of the next daemon. */
+static void drain(void *owner) {
+    struct server *server = owner;
+    listener_note_restart(server->listener);
+    if (is_drained(server) || monotonic_us() >= server->drain_ends_us)
+        stop(server);
+    else
+        timer_start(server->drain_timer, DRAIN_POLL_MS);
+}
+
 static void on_stop_signal(uv_signal_t *handle, int signal_number) {
-    (void)signal_number;
-    stop(handle->data);
+    struct server *server = handle->data;
+    if (server->state == SERVER_DRAINING) {
+        server->drain_ends_us = 0;
+        return;
+    }
+    log_line(LOG_INFO, "stopping on SIG%s; open requests: %zu", sigabbrev_np(signal_number),
+             server->open_calls);
+    server->drain_ends_us = monotonic_us() + (uint64_t)server->settings->drain_s * 1000 * 1000;
+    listener_note_restart(server->listener);
+    stop_listening(server);
+    timer_start(server->drain_timer, 0);
 }
 
 /* Idle connections do not keep the daemon: their clients start another when they need one. */
@@ -91,7 +128,11 @@ bool server_start(struct server *server, const struct settings *settings, struct
                               .listener = listener,
                               .started_us = monotonic_us(),
                               .accept_timer = timer_new(start_accepting, server),
-                              .idle_timer = timer_new(check_idle, server)};
+                              .idle_timer = timer_new(check_idle, server),
+                              .drain_timer = timer_new(drain, server)};
+    service_open(&server->service, !settings->detaches);
+    list_init(&server->quotas);
+    parcel_office_init(&server->parcels);
     list_init(&server->connections);
     uv_poll_init(loop, &server->acceptor, listener->socket);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
@@ -115,8 +156,11 @@ bool server_start(struct server *server, const struct settings *settings, struct
     if (settings->idle_exit_s > 0)
         check_idle(server);
     start_accepting(server);
-    log_line("listening on %s, %s%s", listener->path, server->gpu.arch ? "for " : "with no GPU",
-             server->gpu.name);
+    SCOPED_BUFFER(status);
+    buffer_printf(&status, "listening on %s, %s%s", listener->path,
+                  server->gpu.arch ? "for " : "with no GPU", server->gpu.name);
+    log_line(LOG_INFO, "%s", buffer_text(&status));
+    service_say_ready(&server->service, buffer_text(&status));
     return true;
 }
 

@@ -7,7 +7,8 @@
 #include "daemon/build/flight.h"
 #include "daemon/launch/pool.h"
 #include "daemon/server/listener.h"
-#include "daemon/settings.h"
+#include "daemon/server/parcels.h"
+#include "daemon/server/service.h"
 
 /* Of compile requests since the daemon started. */
 struct statistics {
@@ -16,7 +17,10 @@ struct statistics {
     uint64_t saved_us;
 };
 
+enum server_state { SERVER_SERVING, SERVER_DRAINING };
+
 struct server {
+    enum server_state state;
     const struct settings *settings;
     struct listener *listener;
     struct gpu gpu;
@@ -28,14 +32,19 @@ struct server {
     struct pool pool;
 
     struct list connections;
+    struct list quotas;
+    struct parcel_office parcels;
     size_t open_calls;
+    size_t awaited_calls; /* those that began before the daemon was told to stop */
+    uint64_t drain_ends_us;
     struct statistics statistics;
     uint64_t started_us;
     uint64_t last_call_ms; /* by the loop's clock */
 
+    struct service service;
     uv_poll_t acceptor;
     uv_signal_t stop_signals[3];
-    struct timer *accept_timer, *idle_timer;
+    struct timer *accept_timer, *idle_timer, *drain_timer;
 };
 
 /* Whether it starts or not, run the loop to its end and then call server_free. */

@@ -88,7 +88,7 @@ static void set_aside(const char *path) {
         char *from = must_format("%s%s", path, suffixes[i]);
         char *to = must_format("%s.ruined-%lld%s", path, now, suffixes[i]);
         if (rename(from, to) == 0 && i == 0)
-            log_line("the store was ruined; it is set aside as %s", to);
+            log_line(LOG_ERR, "the store was ruined; it is set aside as %s", to);
         free(from);
         free(to);
     }

@@ -55,7 +55,7 @@ static void set_problem(struct store *store, const char *reason) {
         reason ? must_format("the store in %s is not keeping entries: %s", store->directory, reason)
                : NULL;
     if (problem && (!store->problem || strcmp(problem, store->problem) != 0))
-        log_line("%s", problem);
+        log_line(LOG_WARNING, "%s", problem);
     free(store->problem);
     store->problem = problem;
 }
@@ -101,7 +101,7 @@ static void finish_call(struct task *task) {
     else if (call->entry && store->is_usable)
         set_problem(store, NULL);
     if (call->damaged_ids.size > 0) {
-        log_line("dropping a damaged entry from the store; it will be compiled again");
+        log_line(LOG_WARNING, "dropping a damaged entry from the store; it will be compiled again");
         struct store_call *drop = call_new(NULL, NULL);
         drop->items = buffer_take(&call->damaged_ids);
         submit(store, &store->writer, drop, perform_drop);

@@ -1,0 +1,77 @@
+#include "daemon/server/quota.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/process.h"
+#include "proto/io.h"
+#include "proto/limits.h"
+#include "proto/text.h"
+
+enum { LOG_PAUSE_US = 60 * 1000 * 1000 };
+
+/* The kernel holds both open descriptors and those on their way to this one limit. */
+static uint64_t within_descriptor_limit(uid_t user, uint64_t wanted) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t share = files.rlim_cur / (user_is_privileged(user) ? 1 : 4);
+    return wanted < share ? wanted : share;
+}
+
+static struct quota *find_or_add(struct list *quotas, const struct settings *settings, uid_t user) {
+    list_for_each (item, quotas) {
+        struct quota *quota = CONTAINER_OF(item, struct quota, node);
+        if (quota->user == user)
+            return quota;
+    }
+    struct quota *quota = must_alloc(sizeof *quota);
+    quota->user = user;
+    quota->connections.limit = settings->user_connections
+                                   ? settings->user_connections
+                                   : within_descriptor_limit(user, LIMIT_USER_CONNECTIONS);
+    quota->bytes.limit = settings->user_bytes;
+    quota->descriptors.limit = within_descriptor_limit(user, LIMIT_USER_UNREAD_DESCRIPTORS);
+    list_append(quotas, &quota->node);
+    return quota;
+}
+
+struct quota *quota_enter(struct list *quotas, const struct settings *settings, uid_t user) {
+    struct quota *quota = find_or_add(quotas, settings, user);
+    quota->connections.used++;
+    return quota;
+}
+
+void quota_leave(struct quota *quota) {
+    if (--quota->connections.used > 0)
+        return;
+    assert(quota->bytes.used == 0 && quota->descriptors.used == 0);
+    list_remove(&quota->node);
+    free(quota);
+}
+
+void quota_refuse(struct quota *quota, enum excess excess, struct buffer *sentence) {
+    buffer_printf(sentence, "user %u is at the limit of ", quota->user);
+    switch (excess) {
+    case EXCESS_CONNECTIONS:
+        buffer_printf(sentence,
+                      "%" PRIu64 " connections; close some, or raise kcached's --user-connections",
+                      quota->connections.limit);
+        break;
+    case EXCESS_BYTES:
+        text_append_size(sentence, quota->bytes.limit);
+        buffer_append_text(sentence, " in flight; send less at once, end clients that have "
+                                     "stalled, or raise kcached's --user-bytes");
+        break;
+    case EXCESS_DESCRIPTORS:
+        buffer_printf(sentence,
+                      "%" PRIu64 " unread descriptors; end the clients that have stopped reading",
+                      quota->descriptors.limit);
+        break;
+    }
+    if (quota->last_logged_us == 0 || monotonic_us() - quota->last_logged_us > LOG_PAUSE_US) {
+        quota->last_logged_us = monotonic_us();
+        log_line(LOG_WARNING, "%s", buffer_text(sentence));
+    }
+}

@@ -1,0 +1,25 @@
+/* What each user's connections hold of the daemon, so that one user cannot take it all. */
+#pragma once
+
+#include "daemon/base/list.h"
+#include "daemon/base/meter.h"
+#include "daemon/settings.h"
+
+struct quota {
+    struct list node;
+    uid_t user;
+    struct meter connections;
+    struct meter bytes;       /* of requests, answers and replies on their way */
+    struct meter descriptors; /* sent, and not yet received */
+    uint64_t last_logged_us;
+};
+
+/* Counts one more connection, even past the limit. */
+struct quota *quota_enter(struct list *quotas, const struct settings *settings, uid_t user);
+/* Frees the quota with its last connection, by when all else must have been given back. */
+void quota_leave(struct quota *quota);
+
+enum excess { EXCESS_CONNECTIONS, EXCESS_BYTES, EXCESS_DESCRIPTORS };
+
+/* Appends the sentence for the client. The log gets it too, but not so often as to be flooded. */
+void quota_refuse(struct quota *quota, enum excess excess, struct buffer *sentence);
