@@ -30,6 +30,10 @@ enum {
     LIMIT_USER_CONNECTIONS = 8192,
     LIMIT_USER_COMPILES = 4096,
     LIMIT_USER_UNREAD_DESCRIPTORS = 16384,
+    LIMIT_USER_CHORES = 64, /* requests to list, remove, pin or verify */
+
+    LIMIT_CHOSEN_IDS = 65536,
+    LIMIT_GLOB_BYTES = 255,
 
     LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
     LIMIT_GPU_CLIENTS = 1024, /* of one user */

@@ -11,6 +11,7 @@ enum message_type {
     MESSAGE_IDENTIFY = 4, /* no fields; IDENTITY */
     MESSAGE_FILES = 5,    /* files_message, the answer to QUESTION */
     MESSAGE_ATTACH = 6,   /* attach_message; ATTACHED or ERROR */
+    MESSAGE_MANAGE = 7,   /* manage_message, of manage.h; REPORT or ERROR */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,   /* module_message */
@@ -21,6 +22,7 @@ enum message_type {
     MESSAGE_REMARK = 69,   /* remark_message, before a COMPILE's reply */
     MESSAGE_ATTACHED = 70, /* attached_message, with a socket for what launch.h describes */
     MESSAGE_LEASE = 71,    /* lease_message, with a worker's socket, before a COMPILE's reply */
+    MESSAGE_PROGRESS = 72, /* progress_message, before a MANAGE's reply */
 };
 
 /* The values of kcache_code that a daemon or an executor can send. */

@@ -1,6 +1,7 @@
 #include "proto/quantity.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -8,8 +9,9 @@
 
 bool parse_count(const char *text, uint64_t most, uint64_t *count) {
     char *end = NULL;
+    errno = 0;
     *count = strtoull(text, &end, 10);
-    return isdigit((unsigned char)text[0]) && !*end && *count >= 1 && *count <= most;
+    return isdigit((unsigned char)text[0]) && errno == 0 && !*end && *count >= 1 && *count <= most;
 }
 
 /* Returns where the unit starts, or NULL. strtod alone would take signs, exponents and "inf". */

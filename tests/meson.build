@@ -24,6 +24,7 @@ support = declare_dependency(
                 'support/daemon.c',
                 'support/dropin.c',
                 'support/launching.c',
+                'support/manage.c',
                 'support/raw_client.c',
                 'support/raw_tenant.c',
                 'support/reference.c',
@@ -38,22 +39,35 @@ support = declare_dependency(
     include_directories: test_includes,
     dependencies: [cmocka, cjson, libc_parts],
 )
+stores = declare_dependency(
+    link_with: [
+        static_library('stores', 'support/stores.c', dependencies: [support, daemon_dependencies]),
+        daemon_parts,
+    ],
+    dependencies: daemon_dependencies,
+)
 programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver]
 
 integration = [
     'cli',
     'compile',
+    'disk',
     'headers',
     'inspect',
     'library',
     'limits',
     'link',
+    'manage',
     'names',
     'options',
     'protocol',
+    'quota',
+    'service',
     'sharing',
+    'soak',
     'sources',
     'startup',
+    'status',
     'store',
     'toolkit',
     'users',
@@ -62,7 +76,7 @@ foreach name : integration
     program = executable(
         name + '-test',
         'integration' / name + '_test.c',
-        dependencies: [support, dependency('sqlite3')],
+        dependencies: [support, stores, seccomp],
     )
     test(name, program, suite: 'integration', depends: programs, timeout: 600)
 endforeach
@@ -87,6 +101,7 @@ units = {
     'cache': [[], []],
     'client': [[], []],
     'proto': [[], []],
+    'room': [[], []],
     'symbols': [symbol_sources + files('fuzz/image_fuzz.c'), demangler],
     'values': [files('../client/cli/element.c', '../client/cli/npy.c'), libm],
 }
@@ -97,8 +112,7 @@ foreach name, extras : units
     program = executable(
         name + '-test',
         ['unit' / name + '_test.c', extras[0]],
-        dependencies: [support, daemon_dependencies, extras[1]],
-        link_with: daemon_parts,
+        dependencies: [support, stores, extras[1]],
     )
     test(name, program, suite: 'unit', depends: programs, timeout: 120)
 endforeach

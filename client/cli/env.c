@@ -9,6 +9,7 @@ static const char usage[] =
     "Usage: kcache env [--format shell|systemd|docker] [" OWN_CACHES_FLAG "]\n"
     "Prints the settings with which 'kcache run' sends NVRTC's compiles through the daemon.\n"
     "\n"
+    "Examples:\n"
     "  eval \"$(kcache env)\"                                for this shell\n"
     "  kcache env --format systemd                         for the [Service] part of a unit\n"
     "  docker run $(kcache env --format docker) IMAGE ...  for a container; podman takes the "
@@ -90,10 +91,8 @@ int command_env(int argc, char **argv) {
     bool turns_off_own_caches = false;
     for (int i = 1; i < argc; i++) {
         struct span word = span_text(argv[i]);
-        if (span_is(word, "--help") || span_is(word, "-h")) {
-            fputs(usage, stdout);
-            return EXIT_DONE;
-        }
+        if (span_is(word, "--help") || span_is(word, "-h"))
+            return print_usage(usage);
         if (span_is(word, OWN_CACHES_FLAG))
             turns_off_own_caches = true;
         else if (span_is(word, "--format"))

@@ -9,7 +9,10 @@ static const char usage[] =
     "'kcache compile' gave the ID of, or a cubin or PTX file.\n"
     "\n"
     "  --all    do not shorten long lists\n"
-    "  --json   print all of it as JSON\n";
+    "  --json   print all of it as JSON\n"
+    "\n"
+    "Example:\n"
+    "  kcache inspect blur.cubin --all\n";
 
 enum { SHORT_LIST = 20 };
 
@@ -87,10 +90,8 @@ int command_inspect(int argc, char **argv) {
     bool as_json = false;
     size_t most = SHORT_LIST;
     for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            fputs(usage, stdout);
-            return EXIT_DONE;
-        }
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+            return print_usage(usage);
         if (strcmp(argv[i], "--json") == 0)
             as_json = true;
         else if (strcmp(argv[i], "--all") == 0)

@@ -1,4 +1,4 @@
-/* kcache: the command line. It reaches the daemon through libkcache alone. */
+/* kcache: the command line. */
 #include <errno.h>
 
 #include "client/cli/output.h"
@@ -12,9 +12,24 @@ static const char usage[] =
     "  launch FILE|ID   run a kernel on the daemon's GPU, with arguments from the shell or files\n"
     "  run -- COMMAND   send the NVRTC compiles of an unmodified program through the cache\n"
     "  env              print the settings that do the same in a shell, a unit or a container\n"
-    "  status           show the daemon's GPU, toolkit, hit rate, size, compiles and executors\n"
     "\n"
-    "'kcache COMMAND --help' lists a command's options.\n"
+    "  status           show each GPU's daemon: toolkit, hit rate, size, compiles and executors\n"
+    "  doctor           check the driver, toolkit, sockets, sandbox and disk, and name the cures\n"
+    "  list             list the stored entries, by size, hits or time saved\n"
+    "  rm ID            remove entries\n"
+    "  prune            remove entries by age, or down to a size\n"
+    "  clear            remove all entries that are not pinned\n"
+    "  pin ID           keep entries from being evicted\n"
+    "  unpin ID         let them be evicted again\n"
+    "  verify           read every entry, and drop those that are damaged\n"
+    "\n"
+    "Examples:\n"
+    "  kcache run --summary -- python train.py\n"
+    "  kcache compile blur.cu --kernel 'blur<float, 3>' -o blur.cubin\n"
+    "  kcache list --sort saved --limit 10\n"
+    "\n"
+    "'kcache COMMAND --help' lists a command's options, and 'kcache --version' prints the "
+    "release.\n"
     "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
 
 static int dispatch(int argc, char **argv) {
@@ -23,8 +38,11 @@ static int dispatch(int argc, char **argv) {
         const char *name;
         int (*run)(int argc, char **argv);
     } commands[] = {
-        {"compile", command_compile}, {"env", command_env}, {"inspect", command_inspect},
-        {"launch", command_launch},   {"run", command_run}, {"status", command_status},
+        {"compile", command_compile}, {"env", command_env},       {"inspect", command_inspect},
+        {"launch", command_launch},   {"run", command_run},       {"status", command_status},
+        {"doctor", command_doctor},   {"list", command_manage},   {"rm", command_manage},
+        {"prune", command_manage},    {"clear", command_manage},  {"pin", command_manage},
+        {"unpin", command_manage},    {"verify", command_manage},
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (span_is(command, commands[i].name))

@@ -47,30 +47,47 @@ void json_add_text(cJSON *object, const char *name, struct span text) {
     cJSON_AddItemToObject(object, name, json_text(text));
 }
 
-void json_print(cJSON *object) {
+cJSON *json_of_error(const kcache_error *error) {
+    cJSON *object = cJSON_CreateObject();
+    json_add_text(object, "error", span_text(error->message));
+    json_add_text(object, "code", span_text(kcache_code_name(error->code)));
+    json_add_text(object, "log", span_of(error->log, error->log_size));
+    return object;
+}
+
+char *json_take_text(cJSON *object) {
     char *text = cJSON_PrintUnformatted(object);
     if (!text) {
         fputs("kcache: out of memory\n", stderr);
         exit(EXIT_FAILED);
     }
+    cJSON_Delete(object);
+    return text;
+}
+
+void json_print(cJSON *object) {
+    char *text = json_take_text(object);
     puts(text);
     cJSON_free(text);
-    cJSON_Delete(object);
+}
+
+int exit_status_of(const kcache_error *error) {
+    return error->code == KCACHE_ERROR_NO_DAEMON ? EXIT_NO_DAEMON : EXIT_FAILED;
+}
+
+int print_usage(const char *usage) {
+    fputs(usage, stdout);
+    return EXIT_DONE;
 }
 
 int report_error(const kcache_error *error, bool as_json) {
-    struct span log = span_of(error->log, error->log_size);
     if (as_json) {
-        cJSON *object = cJSON_CreateObject();
-        json_add_text(object, "error", span_text(error->message));
-        json_add_text(object, "code", span_text(kcache_code_name(error->code)));
-        json_add_text(object, "log", log);
-        json_print(object);
+        json_print(json_of_error(error));
     } else {
-        print_log(log);
+        print_log(span_of(error->log, error->log_size));
         print_text(stderr, "kcache: %s\n", error->message);
     }
-    return error->code == KCACHE_ERROR_NO_DAEMON ? EXIT_NO_DAEMON : EXIT_FAILED;
+    return exit_status_of(error);
 }
 
 static void format_line(struct buffer *line, const char *format, va_list arguments) {

@@ -18,8 +18,16 @@ void print_log(struct span log);
 
 void json_add_text(cJSON *object, const char *name, struct span text);
 cJSON *json_text(struct span text);
+cJSON *json_of_error(const kcache_error *error);
+/* The object as one line, for cJSON_free. Deletes it. */
+char *json_take_text(cJSON *object);
 /* Prints the object on one line, and deletes it. */
 void json_print(cJSON *object);
+
+int exit_status_of(const kcache_error *error);
+
+/* For --help. Returns the exit status. */
+int print_usage(const char *usage);
 
 /* Each reports on standard error, or in JSON on standard output, and returns the exit status. */
 int report_error(const kcache_error *error, bool as_json);
@@ -32,6 +40,8 @@ int read_input(const char *path, bool as_json, struct buffer *contents);
 int command_inspect(int argc, char **argv);
 int command_compile(int argc, char **argv);
 int command_launch(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_manage(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);

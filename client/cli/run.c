@@ -94,10 +94,8 @@ int command_run(int argc, char **argv) {
         struct span word = span_text(argv[first++]);
         if (span_is(word, "--"))
             break;
-        if (span_is(word, "--help") || span_is(word, "-h")) {
-            fputs(usage, stdout);
-            return EXIT_DONE;
-        }
+        if (span_is(word, "--help") || span_is(word, "-h"))
+            return print_usage(usage);
         if (span_is(word, "--summary"))
             wants_summary = true;
         else if (span_is(word, OWN_CACHES_FLAG))

@@ -23,7 +23,7 @@ extern "C" {
 
 #define KCACHE_API __attribute__((visibility("default")))
 
-/* The library's release, such as "0.2.0". */
+/* The library's release, such as "0.3.0". */
 KCACHE_API const char *kcache_version(void);
 
 /* ---- Errors ---- */
@@ -67,7 +67,7 @@ KCACHE_API const char *kcache_code_name(kcache_code code);
 
 typedef struct kcache_client kcache_client;
 
-/* Never start a per-user daemon. */
+/* Never start a per-user daemon, and do not wait here for one that was just stopped. */
 #define KCACHE_CONNECT_NO_START 1U
 
 typedef struct kcache_connect_options {
@@ -85,7 +85,8 @@ typedef struct kcache_connect_options {
 
 /*
  * `options` may be NULL. If the daemon restarts later, calls reconnect and ask again by themselves;
- * they wait up to five seconds for it to come back.
+ * they wait up to five seconds for it to come back. So does this, if one has just been stopped
+ * there.
  */
 KCACHE_API kcache_code kcache_connect(const kcache_connect_options *options,
                                       kcache_client **client);

@@ -102,7 +102,8 @@ static int take_reply(struct errand *errand, const struct frame *frame) {
         errand->error = error_from_message(frame->payload);
     else if (frame->type == MESSAGE_MODULE && wants_module)
         errand->error = module_from_frame(frame, &errand->module);
-    else if (frame->type == MESSAGE_REPORT && errand->type == MESSAGE_STATUS &&
+    else if (frame->type == MESSAGE_REPORT &&
+             (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)
         set_text(errand, report.json);
     else if (frame->type == MESSAGE_IDENTITY && errand->type == MESSAGE_IDENTIFY &&
@@ -147,6 +148,8 @@ static int take_frame(struct exchange *exchange, const struct frame *frame) {
         return answer_question(&exchange->connection->channel, frame);
     if (frame->type == MESSAGE_LEASE)
         return take_lease(exchange, &exchange->errands[index], frame);
+    if (frame->type == MESSAGE_PROGRESS && exchange->errands[index].take_progress)
+        return exchange->errands[index].take_progress(&exchange->errands[index], frame->payload);
     if (frame->type == MESSAGE_REMARK)
         return take_remark(&exchange->errands[index], frame->payload);
     int result = take_reply(&exchange->errands[index], frame);

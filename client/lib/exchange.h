@@ -13,6 +13,9 @@ struct errand {
     kcache_error *(*take_lease)(struct errand *errand, const struct lease_message *lease,
                                 int socket);
 
+    /* For a MANAGE. Returns 0 or -errno. */
+    int (*take_progress)(struct errand *errand, struct span payload);
+
     kcache_module *module;
     char *text;
     kcache_error *error;

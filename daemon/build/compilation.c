@@ -311,6 +311,7 @@ struct compilation *compilation_start(struct compilation_options options,
     struct compilation *compilation = must_alloc(sizeof *compilation);
     compilation->references = 1;
     compilation->options = options;
+    compilation->read_task.user = compilation->end_task.user = options.user;
     compilation->events = events;
     compilation->owner = owner;
     compilation->started_us = monotonic_us();

@@ -30,6 +30,7 @@ struct compilation_options {
     struct lane *result_lane;    /* copies and hashes the outcome */
     unsigned timeout_s;
     uint64_t memory_limit;
+    uid_t user; /* whose turn its work in the lanes takes */
 };
 
 struct compilation *compilation_start(struct compilation_options options,

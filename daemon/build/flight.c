@@ -25,16 +25,24 @@ static void enter(struct flight *flight, enum flight_state state) {
 
 static void stop_compiling(struct flight *flight) {
     compilation_free(flight->compilation);
-    locks_leave_slot(&flight->flights->locks, flight->slot);
+    if (flight->slot != NO_SLOT)
+        turns_leave_slot(&flight->flights->turns, flight->slot_user, flight->slot);
     flight->compilation = NULL;
     flight->slot = NO_SLOT;
+}
+
+static void dismount(struct rider *rider) {
+    list_remove(&rider->node);
+    rider->flight = NULL;
+    rider->contender->riders--;
+    contender_settle(rider->contender);
 }
 
 static struct rider *pop_rider(struct flight *flight) {
     struct list *item = list_pop(&flight->riders);
     struct rider *rider = item ? CONTAINER_OF(item, struct rider, node) : NULL;
     if (rider)
-        rider->flight = NULL;
+        dismount(rider);
     return rider;
 }
 
@@ -47,6 +55,8 @@ static void land(struct flight *flight) {
     store_cancel(flight->store_call);
     stop_compiling(flight);
     locks_leave_request(&flights->locks, flight->key);
+    flight->starter->flights--;
+    contender_settle(flight->starter);
     advance_soon(flights);
 
     for (struct rider *rider; (rider = pop_rider(flight));)
@@ -62,6 +72,8 @@ static void on_committed(void *owner, struct store_result *result) {
     (void)result;
     struct flight *flight = owner;
     flight->store_call = NULL;
+    store_sync_memory(flight->flights->options.store);
+    memory_keep(flight->flights->options.memory, flight->outcome);
     land(flight);
 }
 
@@ -76,11 +88,11 @@ static void on_compiled(void *owner, struct entry *outcome) {
         land(flight);
         return;
     }
-    /* Riders wait for the commit, so that what was reported survives a crash. New hits do not. */
+    /* Nobody gets it before the commit, so that what was reported survives a crash. */
     enter(flight, FLIGHT_COMMITTING);
     stop_compiling(flight);
-    memory_keep(flights->options.memory, outcome);
-    flight->store_call = store_put(flights->options.store, outcome, flight->feed.last_proven_user,
+
+    flight->store_call = store_put(flights->options.store, flight->feed.last_proven_user, outcome,
                                    on_committed, flight);
     advance_soon(flights);
 }
@@ -117,6 +129,7 @@ static void start_compiling(struct flight *flight) {
         .result_lane = &flights->result_lane,
         .timeout_s = flights->options.timeout_s,
         .memory_limit = flights->options.memory_limit,
+        .user = flight->slot_user->user,
     };
     enter(flight, FLIGHT_COMPILING);
     flight->compilation = compilation_start(options, &events, flight);
@@ -147,7 +160,7 @@ static void try_locking(struct flight *flight) {
         return;
     const struct rider *first = CONTAINER_OF(flight->riders.next, struct rider, node);
     enter(flight, FLIGHT_RECHECKING);
-    flight->store_call = store_find(flights->options.store, flight->request,
+    flight->store_call = store_find(flights->options.store, first->user, flight->request,
                                     buffer_span(first->tried_ids), on_rechecked, flight);
 }
 
@@ -158,18 +171,55 @@ static size_t count_in_state(const struct flights *flights, enum flight_state st
     return count;
 }
 
-static bool try_starting(struct flight *flight) {
-    struct flights *flights = flight->flights;
-    bool is_stuck = has_waited_too_long(flight) && count_in_state(flights, FLIGHT_COMPILING) == 0;
-    flight->slot = locks_take_slot(&flights->locks, is_stuck);
-    if (flight->slot != NO_SLOT)
+/* A flight goes in the turn of any of its riders. */
+static void offer_queued_flights(struct flights *flights) {
+    list_for_each (item, &flights->turns.contenders)
+        CONTAINER_OF(item, struct contender, node)->next = NULL;
+    list_for_each (item, &flights->in_order) {
+        struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
+        if (flight->state != FLIGHT_QUEUED)
+            continue;
+        list_for_each (node, &flight->riders) {
+            struct contender *contender = CONTAINER_OF(node, struct rider, node)->contender;
+            contender->next = contender->next ? contender->next : flight;
+        }
+    }
+}
+
+/* Returns the best claim that is left waiting. */
+static uint64_t fill_slots(struct flights *flights) {
+    for (;;) {
+        uint64_t claim;
+        offer_queued_flights(flights);
+        struct contender *contender = turns_choose(&flights->turns, &claim);
+        if (!contender)
+            return NO_CLAIM;
+        struct flight *flight = contender->next;
+        bool is_stuck =
+            has_waited_too_long(flight) && count_in_state(flights, FLIGHT_COMPILING) == 0;
+        flight->slot = turns_take_slot(&flights->turns, contender, claim, is_stuck);
+        if (flight->slot == NO_SLOT)
+            return claim;
+        flight->slot_user = contender;
         start_compiling(flight);
-    return flight->slot != NO_SLOT;
+    }
+}
+
+/* The newest has the least to lose. Its riders queue again. */
+static void yield_newest_compile(struct flights *flights, const struct contender *contender) {
+    struct flight *newest = NULL;
+    list_for_each (item, &flights->in_order) {
+        struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
+        if (flight->state == FLIGHT_COMPILING && flight->slot_user == contender &&
+            (!newest || flight->state_since_us > newest->state_since_us))
+            newest = flight;
+    }
+    if (newest)
+        land(newest);
 }
 
 static void drop_rider(struct flight *flight, struct rider *rider) {
-    list_remove(&rider->node);
-    rider->flight = NULL;
+    dismount(rider);
     if (list_is_empty(&flight->riders))
         flight->riderless_since_us = monotonic_us();
     if (flight->state == FLIGHT_COMPILING)
@@ -201,7 +251,7 @@ static void watch_over(struct flight *flight) {
 
 static void advance(void *owner) {
     struct flights *flights = owner;
-    bool is_slot_wanted = false;
+    locks_refresh(&flights->locks);
     /* Ending a flight frees no other, and what it makes goes to the end of the list. */
     for (struct list *item = flights->in_order.next, *next; item != &flights->in_order;
          item = next) {
@@ -209,20 +259,21 @@ static void advance(void *owner) {
         next = item->next;
         if (flight->state == FLIGHT_LOCKING)
             try_locking(flight);
-        else if (flight->state == FLIGHT_QUEUED && !is_slot_wanted)
-            is_slot_wanted = !try_starting(flight);
         else if (flight->state == FLIGHT_COMPILING)
             watch_over(flight);
     }
-    if (is_slot_wanted != flights->is_slot_wanted)
-        locks_set_slot_wanted(&flights->locks, is_slot_wanted);
-    flights->is_slot_wanted = is_slot_wanted;
+    uint64_t claim = fill_slots(flights);
+    locks_set_claim(&flights->locks, claim);
+    flights->is_slot_wanted = claim != NO_CLAIM;
 
-    bool waits_on_others =
-        count_in_state(flights, FLIGHT_LOCKING) > 0 ||
-        (is_slot_wanted && count_in_state(flights, FLIGHT_COMPILING) < flights->options.jobs);
+    bool waits_on_others = count_in_state(flights, FLIGHT_LOCKING) > 0 ||
+                           (flights->is_slot_wanted &&
+                            count_in_state(flights, FLIGHT_COMPILING) < flights->options.jobs);
     if (!list_is_empty(&flights->in_order))
         timer_start(flights->timer, waits_on_others ? LOCK_POLL_MS : WATCH_POLL_MS);
+    struct contender *usurper = turns_find_usurper(&flights->turns, claim);
+    if (usurper)
+        yield_newest_compile(flights, usurper);
 }
 
 static struct flight *find_flight(const struct flights *flights, struct key key,
@@ -236,17 +287,21 @@ static struct flight *find_flight(const struct flights *flights, struct key key,
     return NULL;
 }
 
-void flight_join(struct flights *flights, struct rider *rider, struct request *request,
+bool flight_join(struct flights *flights, struct rider *rider, struct request *request,
                  struct toolchain *toolchain, struct key variant) {
     struct key key = key_extend(request->key, BYTES_OF(variant));
     struct flight *flight = find_flight(flights, key, request);
+    struct contender *contender = turns_contender(&flights->turns, rider->user);
+    if (!flight && contender->flights >= flights->options.user_compiles)
+        return false;
     if (!flight) {
+        contender->flights++;
         flight = must_alloc(sizeof *flight);
         *flight = (struct flight){.flights = flights,
                                   .key = key,
                                   .request = request_ref(request),
                                   .toolchain = toolchain_ref(toolchain),
-                                  .first_user = rider->user,
+                                  .starter = contender,
                                   .slot = NO_SLOT};
         enter(flight, FLIGHT_LOCKING);
         list_init(&flight->riders);
@@ -255,7 +310,10 @@ void flight_join(struct flights *flights, struct rider *rider, struct request *r
         advance_soon(flights);
     }
     rider->flight = flight;
+    rider->contender = contender;
+    contender->riders++;
     list_append(&flight->riders, &rider->node);
+    return true;
 }
 
 void flight_leave(struct rider *rider) {
@@ -263,9 +321,15 @@ void flight_leave(struct rider *rider) {
         drop_rider(rider->flight, rider);
 }
 
+size_t flights_started_by(const struct flights *flights, uid_t user) {
+    const struct contender *contender = turns_find(&flights->turns, user);
+    return contender ? contender->flights : 0;
+}
+
 void flights_init(struct flights *flights, struct flights_options options) {
     *flights = (struct flights){.options = options, .timer = timer_new(advance, flights)};
     locks_open(&flights->locks, options.cache_dir, options.jobs);
+    turns_init(&flights->turns, &flights->locks);
     lane_init(&flights->result_lane);
     list_init(&flights->in_order);
 }

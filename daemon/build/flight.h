@@ -6,7 +6,7 @@
 
 #include "daemon/base/timer.h"
 #include "daemon/build/feed.h"
-#include "daemon/build/locks.h"
+#include "daemon/build/turns.h"
 #include "daemon/cache/memory.h"
 #include "daemon/store/store.h"
 
@@ -27,12 +27,13 @@ struct flight {
     uint64_t state_since_us;
     struct request *request;
     struct toolchain *toolchain;
-    uid_t first_user;
+    struct contender *starter;
     struct list riders;
     uint64_t riderless_since_us;
 
     struct store_call *store_call;
     int slot;
+    struct contender *slot_user;
     struct compilation *compilation;
     struct feed feed;
     struct entry *outcome;
@@ -44,6 +45,7 @@ struct flights_options {
     struct lane *file_lane;
     const char *cache_dir;
     unsigned jobs;
+    unsigned user_compiles;
     unsigned timeout_s;
     uint64_t memory_limit;
 };
@@ -51,6 +53,7 @@ struct flights_options {
 struct flights {
     struct flights_options options;
     struct locks locks;
+    struct turns turns;
     struct lane result_lane;
     struct map by_key;
     struct list in_order; /* oldest first */
@@ -66,9 +69,12 @@ void flights_stop(struct flights *flights);
 /*
  * Riders share a flight if they have the same request and `variant`. Those whose headers are known
  * to differ pass different variants, and compile side by side. `landed` is called from the loop.
+ * False if that would start more flights than one user may have.
  */
-void flight_join(struct flights *flights, struct rider *rider, struct request *request,
+bool flight_join(struct flights *flights, struct rider *rider, struct request *request,
                  struct toolchain *toolchain, struct key variant);
+
+size_t flights_started_by(const struct flights *flights, uid_t user);
 
 /* Harmless for one that is not riding. */
 void flight_leave(struct rider *rider);

@@ -5,10 +5,14 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/base/digest.h"
 
 struct locks {
+    char *path;
     int fd;
+    uint64_t claim;
     unsigned slot_count;
     bool *is_slot_mine;
 };
@@ -17,6 +21,8 @@ enum { MOST_SLOTS = 4096, NO_SLOT = -1 };
 
 void locks_open(struct locks *locks, const char *directory, unsigned slot_count);
 void locks_close(struct locks *locks);
+/* Moves to the new file if the folder was replaced. The locks that were held are lost. */
+void locks_refresh(struct locks *locks);
 
 /* If another daemon has the request, fails and lets that daemon see that someone waits. */
 bool locks_take_request(struct locks *locks, struct key key);
@@ -25,9 +31,18 @@ void locks_leave_request(struct locks *locks, struct key key);
 bool locks_request_is_awaited(const struct locks *locks, struct key key);
 
 /* A slot, or NO_SLOT. With `even_if_held`, one that only another daemon holds will do. */
-int locks_take_slot(struct locks *locks, bool even_if_held);
-void locks_leave_slot(struct locks *locks, int slot);
+int locks_take_slot(struct locks *locks, uid_t user, bool even_if_held);
+void locks_leave_slot(struct locks *locks, uid_t user, int slot);
+uint64_t locks_count_slots_elsewhere(const struct locks *locks, uid_t user);
 
-void locks_set_slot_wanted(struct locks *locks, bool is_wanted);
+/* A claim to the next slot is the slots that its user has, then since when it waits, in
+ * milliseconds of the monotonic clock. The lower is the better. */
+enum { CLAIM_TIME_BITS = 42 };
+#define CLAIM_TIME_MASK ((1ULL << CLAIM_TIME_BITS) - 1)
+#define NO_CLAIM (1ULL << 59)
+
+void locks_set_claim(struct locks *locks, uint64_t claim);
+/* NO_CLAIM if no other daemon has one better than `bound`. */
+uint64_t locks_best_claim_elsewhere(const struct locks *locks, uint64_t bound);
 /* By another daemon. */
 bool locks_slot_is_wanted(const struct locks *locks);

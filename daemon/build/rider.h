@@ -9,6 +9,7 @@ struct rider {
     struct flight *flight; /* NULL unless it is riding */
     struct view *view;
     uid_t user;
+    struct contender *contender;    /* while it is riding */
     const struct buffer *tried_ids; /* the entries that it has checked */
     unsigned stalls, leases;
 

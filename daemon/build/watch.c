@@ -4,9 +4,9 @@
 #include <limits.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
+#include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
 #include "proto/io.h"
 
@@ -30,22 +30,6 @@ static void add(struct watch *watch, const char *path, uint32_t events) {
     log_line(LOG_WARNING,
              "cannot watch the toolkit for changes, so it is read again every minute; raise "
              "fs.inotify.max_user_instances and max_user_watches");
-}
-
-/* inotify hears only of changes made through this machine's kernel. */
-static bool can_change_unheard(const char *path) {
-    static const uint32_t remote_types[] = {0x6969 /* NFS */,        0xff534d42 /* CIFS */,
-                                            0xfe534d42 /* SMB2 */,   0x65735546 /* FUSE */,
-                                            0x0bd00bd0 /* Lustre */, 0x47504653 /* GPFS */,
-                                            0x00c36400 /* Ceph */,   0x01021997 /* 9P */,
-                                            0x19830326 /* BeeGFS */, 0x5346414f /* AFS */};
-    struct statfs system = {0};
-    statfs(path, &system);
-    for (size_t i = 0; i < COUNT_OF(remote_types); i++) {
-        if ((uint32_t)system.f_type == remote_types[i])
-            return true;
-    }
-    return false;
 }
 
 void watch_contents(struct watch *watch, const char *path) {
@@ -75,7 +59,8 @@ void watch_route(struct watch *watch, const char *path) {
         walked.size = target[0] == '/' ? 0 : parent_size;
         links++;
     }
-    watch->is_partial |= can_change_unheard(path);
+    /* inotify hears only of changes made through this machine's kernel. */
+    watch->is_partial |= network_file_system_of(path) != NULL;
 }
 
 bool watch_saw_change(const struct watch *watch) {

@@ -23,6 +23,7 @@ static void shrink_to(struct memory_cache *cache, size_t bytes) {
 }
 
 void memory_clear(struct memory_cache *cache) {
+    cache->clearings++;
     shrink_to(cache, 0);
     map_clear(&cache->by_key, NULL);
     map_clear(&cache->by_id, NULL);

@@ -9,6 +9,7 @@ struct memory_cache {
     struct list by_recency;
     size_t bytes;
     size_t max_bytes;
+    uint64_t clearings; /* an entry that was fetched before the last must not be kept */
 };
 
 void memory_init(struct memory_cache *cache, size_t max_bytes);

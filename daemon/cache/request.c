@@ -245,6 +245,11 @@ struct request *request_new(struct span payload, const struct request_context *c
         *failure = FAILURE_INVALID;
         return NULL;
     }
+    if (!is_within(message->source.size + message->headers.size, 2 * LIMIT_REQUEST_BYTES,
+                   "bytes of text once it is decoded and its any-names are replaced", problem)) {
+        *failure = FAILURE_LIMIT;
+        return NULL;
+    }
     if (message->name.data[0] == '/')
         wire_list_add(&draft.facts.directories, path_directory(message->name));
     return make_canonical(&draft, context);

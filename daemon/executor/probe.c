@@ -5,10 +5,13 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "proto/probe.h"
+
 enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, UUID_BYTES = 16, ERROR_NO_DEVICE = 100 };
 
 static struct {
     int (*cuInit)(unsigned);
+    int (*cuDriverGetVersion)(int *);
     int (*cuGetErrorString)(int, const char **);
     int (*cuDeviceGetCount)(int *);
     int (*cuDeviceGet)(int *, int);
@@ -33,11 +36,17 @@ static int print_gpu(int index) {
     return 0;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
         return 0;
 #define BIND(name) (*(void **)&driver.name = dlsym(library, #name))
+    if (argc == 2 && strcmp(argv[1], PROBE_VERSION_FLAG) == 0) {
+        int version = 0;
+        if (BIND(cuDriverGetVersion) && driver.cuDriverGetVersion(&version) == 0)
+            printf("%d\n", version);
+        return 0;
+    }
     if (!BIND(cuInit) || !BIND(cuGetErrorString) || !BIND(cuDeviceGetCount) || !BIND(cuDeviceGet) ||
         !BIND(cuDeviceGetName) || !BIND(cuDeviceGetAttribute) || !BIND(cuDeviceGetUuid_v2)) {
         puts("the NVIDIA driver is too old for CUDA 12");

@@ -1,59 +1,11 @@
 #include "daemon/launch/gpu.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
-#include "daemon/base/process.h"
-#include "proto/io.h"
-
-/* A driver that is not in persistence mode takes seconds for each GPU. */
-enum { PROBE_TIMEOUT_MS = 60 * 1000, PROBE_OUTPUT_LIMIT = 1 << 20 };
-
-static int spawn_probe(pid_t *pid, int output) {
-    char *program = helper_path("kcached-probe");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    int error = posix_spawn(pid, program, &actions, NULL, (char *[]){program, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    free(program);
-    return error;
-}
-
-/* Fills `output` with the probe's lines if true, and with the reason if false. */
-static bool run_probe(struct buffer *output) {
-    int ends[2] = {-1, -1}, status = 0;
-    pid_t pid = 0;
-    int error = pipe2(ends, O_CLOEXEC) < 0 ? errno : spawn_probe(&pid, ends[1]);
-    CLEANUP(fd_close) int reader = ends[0];
-    fd_close(&ends[1]);
-    if (error != 0) {
-        buffer_printf(output, "cannot run kcached-probe: %s", strerror(error));
-        return false;
-    }
-    if (poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, PROBE_TIMEOUT_MS) <= 0) {
-        kill(pid, SIGKILL); /* not waited for: it may be stuck inside the driver */
-        buffer_append_text(output, "the NVIDIA driver does not answer");
-        return false;
-    }
-    fd_read_all(reader, PROBE_OUTPUT_LIMIT, output);
-    if (waitpid(pid, &status, 0) == pid && status == 0)
-        return true;
-    if (output->size == 0)
-        buffer_append_text(output, "the NVIDIA driver crashed");
-    else
-        output->size--; /* its newline */
-    return false;
-}
+#include "proto/probe.h"
 
 static struct gpu parse_line(struct span line, unsigned index) {
     struct gpu gpu = {.index = index};
@@ -80,7 +32,7 @@ bool gpu_find(const char *wanted, struct gpu *gpu, struct buffer *problem) {
     *gpu = (struct gpu){0};
     if (wanted && strcmp(wanted, "none") == 0)
         return true;
-    if (!run_probe(&output)) {
+    if (!probe_run(NULL, &output)) {
         if (wanted)
             buffer_printf(problem, "cannot use GPU %s: %s", wanted, buffer_text(&output));
         else

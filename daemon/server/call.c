@@ -20,6 +20,16 @@ void call_charge(struct call *call, size_t bytes) {
     link_charge(call->connection->link, bytes);
 }
 
+void call_begin_lookup(struct call *call) {
+    store_sync_memory(call->server->store);
+    call->memory_clearings = call->server->memory.clearings;
+}
+
+void call_keep_entry(struct call *call, struct entry *entry) {
+    if (call->memory_clearings == call->server->memory.clearings)
+        memory_keep(&call->server->memory, entry);
+}
+
 void call_end(struct call *call) {
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);
@@ -39,6 +49,15 @@ void call_reply(struct call *call, uint16_t type, const struct schema *schema,
 void call_fail(struct call *call, enum failure code, const char *message) {
     call_reply(call, MESSAGE_ERROR, &error_schema,
                &(struct error_message){.code = code, .message = span_text(message)});
+}
+
+void call_reply_json(struct call *call, cJSON *report) {
+    char *json = cJSON_PrintUnformatted(report);
+    if (!json)
+        out_of_memory();
+    call_reply(call, MESSAGE_REPORT, &report_schema, &(struct report_message){span_text(json)});
+    cJSON_free(json);
+    cJSON_Delete(report);
 }
 
 void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin) {

@@ -11,6 +11,7 @@ struct call {
     uint32_t id;
     bool is_awaited; /* by a drain */
     size_t charged_bytes;
+    uint64_t memory_clearings;          /* when it began to look for entries */
     struct view *view;                  /* if the call asks about files */
     void (*destroy)(struct call *call); /* drops all that it waits for, and frees it */
 };
@@ -21,10 +22,17 @@ void call_begin(struct call *call, struct connection *connection, uint32_t id,
 /* Counts bytes that it holds among its user's, until it ends. */
 void call_charge(struct call *call, size_t bytes);
 
+/* Call before looking for entries. Then have the memory cache keep the one that is served, unless
+ * it may have been removed meanwhile. */
+void call_begin_lookup(struct call *call);
+void call_keep_entry(struct call *call, struct entry *entry);
+
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);
 void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);
 void call_fail(struct call *call, enum failure code, const char *message);
+/* Deletes the report. */
+void call_reply_json(struct call *call, cJSON *report);
 /* With the module or the failure that the entry holds. */
 void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin);
 
@@ -32,5 +40,6 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
 void compile_call_start(struct connection *connection, const struct frame *frame);
 /* The bytes that such a call holds from its start. */
 size_t compile_call_cost(const struct frame *frame);
+void manage_call_start(struct connection *connection, const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);

@@ -6,6 +6,8 @@
  * Every function here that takes the next step may end the call, so none touches it afterwards.
  */
 #include "daemon/server/call.h"
+#include "daemon/server/preparation.h"
+#include "proto/io.h"
 
 enum { MOST_SETBACKS = 2 };
 
@@ -14,7 +16,9 @@ enum source { FROM_MEMORY, FROM_STORE, FROM_FLIGHT };
 
 struct compile_call {
     struct call call;
+    uint64_t started_us;
     struct buffer payload;
+    struct preparation *preparation;
     struct toolchain_waiter waiter;
     struct toolchain *toolchain;
     struct request *request;
@@ -59,6 +63,7 @@ static void forget_request(struct compile_call *compile) {
 static void destroy(struct call *call) {
     struct compile_call *compile = CONTAINER_OF(call, struct compile_call, call);
     list_remove(&compile->waiter.node);
+    preparation_cancel(compile->preparation);
     store_cancel(compile->store_call);
     flight_leave(&compile->rider);
     view_free(call->view);
@@ -68,8 +73,13 @@ static void destroy(struct call *call) {
     free(compile);
 }
 
+static void count(struct compile_call *compile, unsigned outcome) {
+    statistics_count(&compile->call.server->statistics, outcome,
+                     monotonic_us() - compile->started_us);
+}
+
 static void refuse(struct compile_call *compile, enum failure code, const char *message) {
-    compile->call.server->statistics.failures++;
+    count(compile, OUTCOME_FAILED);
     call_fail(&compile->call, code, message);
 }
 
@@ -85,11 +95,9 @@ static void send_remarks(struct compile_call *compile) {
 static void serve(struct compile_call *compile, struct entry *entry, enum origin origin) {
     struct server *server = compile->call.server;
     send_remarks(compile);
-    if (entry->kind != ENTRY_MODULE) {
-        server->statistics.failures++;
-    } else {
-        server->statistics.served[origin]++;
-        memory_keep(&server->memory, entry);
+    count(compile, entry->kind == ENTRY_MODULE ? origin : OUTCOME_FAILED);
+    if (entry->kind == ENTRY_MODULE) {
+        call_keep_entry(&compile->call, entry);
         if (origin != ORIGIN_COMPILED) {
             server->statistics.saved_us += entry->compile_us;
             store_add_holder(server->store, entry, compile->rider.user);
@@ -119,8 +127,8 @@ static void on_loaded(void *owner, struct store_result *result) {
 
 static void accept_candidate(struct compile_call *compile) {
     if (compile->candidate->kind == ENTRY_STUB)
-        compile->store_call =
-            store_load(compile->call.server->store, &compile->candidate->id, on_loaded, compile);
+        compile->store_call = store_load(compile->call.server->store, compile->rider.user,
+                                         &compile->candidate->id, on_loaded, compile);
     else
         serve_candidate(compile);
 }
@@ -157,15 +165,21 @@ static void on_found(void *owner, struct store_result *result) {
     struct compile_call *compile = owner;
     compile->store_call = NULL;
     compile->source = FROM_STORE;
-    for (struct entry *entry; (entry = entries_pop(&result->entries));)
+    for (struct entry *entry; (entry = entries_pop(&result->entries));) {
+        call_charge(&compile->call, entry->manifest.size);
         entries_push(&compile->candidates, entry);
+    }
     try_candidates(compile);
 }
 
 static void ride(struct compile_call *compile) {
     compile->has_ridden = true;
-    flight_join(&compile->call.server->flights, &compile->rider, compile->request,
-                compile->toolchain, compile->variant);
+    if (flight_join(&compile->call.server->flights, &compile->rider, compile->request,
+                    compile->toolchain, compile->variant))
+        return;
+    SCOPED_BUFFER(sentence);
+    quota_refuse(compile->call.connection->quota, EXCESS_COMPILES, &sentence);
+    refuse(compile, FAILURE_LIMIT, buffer_text(&sentence));
 }
 
 static void on_explained(void *owner, struct store_result *result) {
@@ -186,13 +200,13 @@ static void seek_more_candidates(struct compile_call *compile) {
         look(compile);
         break;
     case FROM_MEMORY:
-        compile->store_call = store_find(server->store, compile->request,
+        compile->store_call = store_find(server->store, compile->rider.user, compile->request,
                                          must_span(&compile->tried_ids), on_found, compile);
         break;
     case FROM_STORE:
         if (compile->request->wants_explanation && compile->explanation.size == 0)
-            compile->store_call = store_explain(server->store, compile->request,
-                                                compile->rider.user, on_explained, compile);
+            compile->store_call = store_explain(server->store, compile->rider.user,
+                                                compile->request, on_explained, compile);
         else
             ride(compile);
         break;
@@ -224,6 +238,7 @@ static void try_candidates(void *owner) {
 static void look(void *owner) {
     struct compile_call *compile = owner;
     compile->source = FROM_MEMORY;
+    call_begin_lookup(&compile->call);
     memory_find(&compile->call.server->memory, compile->request->key,
                 buffer_span(&compile->request->canonical), &compile->candidates);
     try_candidates(compile);
@@ -253,27 +268,48 @@ static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
         next_step(compile);
 }
 
-/* `toolchain` is NULL if the daemon has none, and the request brings its own. */
-static void prepare_with(struct compile_call *compile, struct toolchain *toolchain) {
+static void on_prepared(void *owner, struct request *request, enum failure failure,
+                        const char *problem) {
+    struct compile_call *compile = owner;
     struct call *call = &compile->call;
-    SCOPED_BUFFER(problem);
-    enum failure failure;
-    struct request_context context = {.build_id = span_text("")};
-    if (toolchain)
-        context = toolchain_context(toolchain, call->server->gpu.arch);
-    context.user = call->connection->user;
-    compile->request = request_new(must_span(&compile->payload), &context, &failure, &problem);
-    if (!compile->request) {
-        refuse(compile, failure, buffer_text(&problem));
+    compile->preparation = NULL;
+    compile->request = request;
+    if (!request) {
+        refuse(compile, failure, problem);
         return;
     }
-    compile->toolchain = toolchain_ref(compile->request->is_lent ? NULL : toolchain);
+    if (request->canonical.size > 2 * compile->payload.size)
+        call_charge(call, request->canonical.size);
+    if (request->is_lent) {
+        toolchain_unref(compile->toolchain);
+        compile->toolchain = NULL;
+    }
     if (!call->view)
-        call->view = compile->rider.view = view_new(
-            &call->server->views,
-            (struct view_options){call->connection->link, call->id, call->connection->user,
-                                  compile->request->mtimes_count, &call->connection->habits});
+        call->view = compile->rider.view =
+            view_new(&call->server->views,
+                     (struct view_options){call->connection->link, call->id, call->connection->user,
+                                           request->mtimes_count, &call->connection->habits});
     look(compile);
+}
+
+/* `toolchain` is NULL if the daemon has none, and the request brings its own. */
+static void prepare_with(struct compile_call *compile, struct toolchain *toolchain) {
+    struct server *server = compile->call.server;
+    struct request_context context = {.build_id = span_text("")};
+    if (toolchain)
+        context = toolchain_context(toolchain, server->gpu.arch);
+    context.user = compile->rider.user;
+    compile->toolchain = toolchain_ref(toolchain);
+    if (compile->payload.size > PREPARED_ON_LOOP_BYTES) {
+        compile->preparation = preparation_start(&server->preparing, &compile->payload, context,
+                                                 toolchain, on_prepared, compile);
+        return;
+    }
+    SCOPED_BUFFER(problem);
+    enum failure failure;
+    struct request *request =
+        request_new(must_span(&compile->payload), &context, &failure, &problem);
+    on_prepared(compile, request, failure, request ? "" : buffer_text(&problem));
 }
 
 static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
@@ -310,6 +346,7 @@ size_t compile_call_cost(const struct frame *frame) {
 void compile_call_start(struct connection *connection, const struct frame *frame) {
     struct compile_call *compile = must_alloc(sizeof *compile);
     call_begin(&compile->call, connection, frame->id, destroy);
+    compile->started_us = monotonic_us();
     call_charge(&compile->call, compile_call_cost(frame));
     buffer_append(&compile->payload, frame->payload);
     list_init(&compile->waiter.node);

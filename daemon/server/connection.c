@@ -79,6 +79,9 @@ static void start_call(struct connection *connection, const struct frame *frame)
     case MESSAGE_STATUS:
         status_call_start(connection, frame);
         break;
+    case MESSAGE_MANAGE:
+        manage_call_start(connection, frame);
+        break;
     case MESSAGE_ATTACH:
         attach_call_start(connection, frame);
         break;

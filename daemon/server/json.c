@@ -17,10 +17,14 @@ void add_text(cJSON *object, const char *name, const char *text) {
     cJSON_AddItemToObject(object, name, json_of_text(text));
 }
 
-void add_count(cJSON *object, const char *name, uint64_t count) {
+cJSON *json_of_count(uint64_t count) {
     char digits[32];
     snprintf(digits, sizeof digits, "%" PRIu64, count);
-    cJSON_AddRawToObject(object, name, digits);
+    return count == UINT64_MAX ? cJSON_CreateNull() : cJSON_CreateRaw(digits);
+}
+
+void add_count(cJSON *object, const char *name, uint64_t count) {
+    cJSON_AddItemToObject(object, name, json_of_count(count));
 }
 
 void add_seconds(cJSON *object, const char *name, uint64_t microseconds) {

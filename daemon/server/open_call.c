@@ -18,7 +18,7 @@ static bool may_open(const struct call *call, const struct entry *entry) {
 }
 
 static void serve(struct call *call, struct entry *entry, enum origin origin) {
-    memory_keep(&call->server->memory, entry);
+    call_keep_entry(call, entry);
     store_note_use(call->server->store, entry);
     call_reply_entry(call, entry, origin);
 }
@@ -47,10 +47,12 @@ void open_call_start(struct connection *connection, const struct frame *frame) {
         return;
     }
     memcpy(id.bytes, message.id.data, sizeof id.bytes);
+    call_begin_lookup(&open->call);
     /* The store may know of a holder whom another daemon added. */
     struct entry *entry = memory_find_id(&connection->server->memory, &id);
     if (may_open(&open->call, entry))
         serve(&open->call, entry, ORIGIN_MEMORY);
     else
-        open->store_call = store_load(connection->server->store, &id, on_loaded, open);
+        open->store_call =
+            store_load(connection->server->store, connection->user, &id, on_loaded, open);
 }

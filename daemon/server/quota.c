@@ -33,6 +33,8 @@ static struct quota *find_or_add(struct list *quotas, const struct settings *set
                                    : within_descriptor_limit(user, LIMIT_USER_CONNECTIONS);
     quota->bytes.limit = settings->user_bytes;
     quota->descriptors.limit = within_descriptor_limit(user, LIMIT_USER_UNREAD_DESCRIPTORS);
+    quota->chores.limit = LIMIT_USER_CHORES;
+    quota->most_compiles = settings->user_compiles;
     list_append(quotas, &quota->node);
     return quota;
 }
@@ -63,6 +65,18 @@ void quota_refuse(struct quota *quota, enum excess excess, struct buffer *senten
         text_append_size(sentence, quota->bytes.limit);
         buffer_append_text(sentence, " in flight; send less at once, end clients that have "
                                      "stalled, or raise kcached's --user-bytes");
+        break;
+    case EXCESS_COMPILES:
+        buffer_printf(sentence,
+                      "%u queued compiles; ask again when some have finished, or raise kcached's "
+                      "--user-compiles",
+                      quota->most_compiles);
+        break;
+    case EXCESS_CHORES:
+        buffer_printf(
+            sentence,
+            "%d requests to list, remove, pin or verify; ask again when some have finished",
+            LIMIT_USER_CHORES);
         break;
     case EXCESS_DESCRIPTORS:
         buffer_printf(sentence,

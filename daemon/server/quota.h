@@ -11,6 +11,8 @@ struct quota {
     struct meter connections;
     struct meter bytes;       /* of requests, answers and replies on their way */
     struct meter descriptors; /* sent, and not yet received */
+    struct meter chores;
+    unsigned most_compiles; /* the flights count them, as those can outlast a connection */
     uint64_t last_logged_us;
 };
 
@@ -19,7 +21,13 @@ struct quota *quota_enter(struct list *quotas, const struct settings *settings, 
 /* Frees the quota with its last connection, by when all else must have been given back. */
 void quota_leave(struct quota *quota);
 
-enum excess { EXCESS_CONNECTIONS, EXCESS_BYTES, EXCESS_DESCRIPTORS };
+enum excess {
+    EXCESS_CONNECTIONS,
+    EXCESS_BYTES,
+    EXCESS_DESCRIPTORS,
+    EXCESS_COMPILES,
+    EXCESS_CHORES
+};
 
 /* Appends the sentence for the client. The log gets it too, but not so often as to be flooded. */
 void quota_refuse(struct quota *quota, enum excess excess, struct buffer *sentence);

@@ -108,13 +108,18 @@ static void start_parts(struct server *server) {
     stamps_init(&server->views.stamps);
     contents_init(&server->views.contents);
     lane_init(&server->views.hashing);
-    server->store = store_open(settings->cache_dir, settings->max_size);
+    lane_init(&server->preparing);
+    struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET
+                                                          ? NO_USER_BOUND
+                                                          : settings->user_store};
+    server->store = store_open(settings->cache_dir, bounds, &server->memory);
     flights_init(&server->flights, (struct flights_options){
                                        .store = server->store,
                                        .memory = &server->memory,
                                        .file_lane = &server->keeper.lane,
                                        .cache_dir = settings->cache_dir,
                                        .jobs = settings->jobs,
+                                       .user_compiles = settings->user_compiles,
                                        .timeout_s = settings->compile_timeout_s,
                                        .memory_limit = settings->compile_memory,
                                    });

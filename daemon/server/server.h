@@ -1,6 +1,6 @@
 /*
  * The running daemon. A request goes from connection.c to compile_call.c, open_call.c,
- * attach_call.c or status_call.c, and ends in one of call.c's replies.
+ * attach_call.c, manage_call.c or status_call.c, and ends in one of call.c's replies.
  */
 #pragma once
 
@@ -9,13 +9,7 @@
 #include "daemon/server/listener.h"
 #include "daemon/server/parcels.h"
 #include "daemon/server/service.h"
-
-/* Of compile requests since the daemon started. */
-struct statistics {
-    uint64_t served[ORIGIN_DISK + 1]; /* by enum origin */
-    uint64_t failures;
-    uint64_t saved_us;
-};
+#include "daemon/server/statistics.h"
 
 enum server_state { SERVER_SERVING, SERVER_DRAINING };
 
@@ -28,6 +22,7 @@ struct server {
     struct memory_cache memory;
     struct store *store;
     struct view_services views;
+    struct lane preparing;
     struct flights flights;
     struct pool pool;
 

@@ -48,21 +48,41 @@ static cJSON *describe_toolkit(const struct toolchain *toolchain) {
     return object;
 }
 
-static void add_statistics(cJSON *root, const struct server *server) {
-    const struct statistics *statistics = &server->statistics;
-    const uint64_t *served = statistics->served;
-    uint64_t hits = served[ORIGIN_JOINED] + served[ORIGIN_MEMORY] + served[ORIGIN_DISK];
-    uint64_t requests = hits + served[ORIGIN_COMPILED] + statistics->failures;
-    add_count(root, "requests", requests);
-    add_count(root, "compiles", server->flights.compiles);
-    add_count(root, "links", server->flights.links);
-    add_count(root, "failures", statistics->failures);
-    add_count(root, "hits", hits);
-    add_count(root, "memory_hits", served[ORIGIN_MEMORY]);
-    add_count(root, "disk_hits", served[ORIGIN_DISK]);
-    add_count(root, "joined_hits", served[ORIGIN_JOINED]);
-    cJSON_AddNumberToObject(root, "hit_rate", requests ? (double)hits / (double)requests : 0);
-    add_seconds(root, "saved_seconds", statistics->saved_us);
+static void add_store(cJSON *root, const struct server *server, const struct store_totals *totals) {
+    SCOPED_BUFFER(warning);
+    if (totals->network_file_system)
+        buffer_printf(&warning, NETWORK_STORE_WARNING, totals->network_file_system);
+    add_text(root, "cache_dir", server->settings->cache_dir);
+    add_count(root, "entries", totals->all.entries);
+    add_count(root, "bytes", totals->all.bytes);
+    add_count(root, "pinned_entry_bytes", totals->all.pinned_bytes);
+    add_count(root, "disk_bytes", totals->disk_bytes);
+    add_count(root, "max_bytes", server->settings->max_size);
+    add_count(root, "free_bytes", totals->free_bytes);
+    add_count(root, "ruined_stores", totals->ruins);
+    add_count(root, "ruined_bytes", totals->ruined_bytes);
+    add_text(root, "store_problem", store_problem(server->store));
+    add_text(root, "store_warning", warning.size > 0 ? buffer_text(&warning) : NULL);
+    add_count(root, "memory_entries", server->memory.by_id.count);
+    add_count(root, "memory_bytes", server->memory.bytes);
+    add_count(root, "max_memory_bytes", server->memory.max_bytes);
+}
+
+static cJSON *describe_use(const struct connection *asker, struct share share) {
+    const struct quota *quota = asker->quota;
+    cJSON *object = cJSON_CreateObject();
+    add_count(object, "user", quota->user);
+    add_count(object, "connections", quota->connections.used);
+    add_count(object, "max_connections", quota->connections.limit);
+    add_count(object, "compiles", flights_started_by(&asker->server->flights, quota->user));
+    add_count(object, "max_compiles", quota->most_compiles);
+    add_count(object, "bytes_in_flight", quota->bytes.used);
+    add_count(object, "max_bytes_in_flight", quota->bytes.limit);
+    add_count(object, "unread_descriptors", quota->descriptors.used);
+    add_count(object, "entries", share.entries);
+    add_count(object, "bytes", share.bytes);
+    add_count(object, "max_bytes", asker->server->settings->user_store);
+    return object;
 }
 
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
@@ -71,7 +91,7 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
         [FLIGHT_QUEUED] = "queued",      [FLIGHT_COMPILING] = "compiling",
         [FLIGHT_COMMITTING] = "storing",
     };
-    bool is_visible = flight->first_user == asker->user || connection_is_privileged(asker);
+    bool is_visible = flight->starter->user == asker->user || connection_is_privileged(asker);
     cJSON *object = cJSON_CreateObject();
     add_text(object, "name", is_visible ? flight->request->job.name.data : NULL);
     add_text(object, "arch", flight->request->job.arch.data);
@@ -81,7 +101,7 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
     return object;
 }
 
-static cJSON *describe(const struct status_call *status, struct store_totals totals) {
+static cJSON *describe(const struct status_call *status, const struct store_totals *totals) {
     const struct server *server = status->call.server;
     cJSON *root = cJSON_CreateObject();
     add_text(root, "version", KCACHE_RELEASE);
@@ -92,14 +112,11 @@ static cJSON *describe(const struct status_call *status, struct store_totals tot
     cJSON_AddItemToObject(root, "gpu", describe_gpu(&server->gpu));
     cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->keeper.current));
     add_text(root, "toolkit_problem", status->toolkit_problem);
-    add_statistics(root, server);
-    add_text(root, "cache_dir", server->settings->cache_dir);
-    add_count(root, "entries", totals.entries);
-    add_count(root, "bytes", totals.bytes);
-    add_count(root, "max_bytes", server->settings->max_size);
-    add_text(root, "store_problem", store_problem(server->store));
-    add_count(root, "memory_entries", server->memory.by_id.count);
-    add_count(root, "memory_bytes", server->memory.bytes);
+    add_count(root, "compiles", server->flights.compiles);
+    add_count(root, "links", server->flights.links);
+    statistics_describe(&server->statistics, root);
+    add_store(root, server, totals);
+    cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
     cJSON *running = cJSON_AddArrayToObject(root, "running");
     list_for_each (item, &server->flights.in_order)
@@ -112,20 +129,15 @@ static cJSON *describe(const struct status_call *status, struct store_totals tot
 static void on_counted(void *owner, struct store_result *result) {
     struct status_call *status = owner;
     status->store_call = NULL;
-    cJSON *root = describe(status, result->totals);
-    char *json = cJSON_PrintUnformatted(root);
-    if (!json)
-        out_of_memory();
-    call_reply(&status->call, MESSAGE_REPORT, &report_schema,
-               &(struct report_message){span_text(json)});
-    cJSON_free(json);
-    cJSON_Delete(root);
+    store_sync_memory(status->call.server->store);
+    call_reply_json(&status->call, describe(status, &result->totals));
 }
 
 static void on_toolchain_known(struct toolchain_waiter *waiter, const char *problem) {
     struct status_call *status = CONTAINER_OF(waiter, struct status_call, waiter);
     status->toolkit_problem = problem ? must_copy(span_text(problem)) : NULL;
-    status->store_call = store_count(status->call.server->store, on_counted, status);
+    status->store_call =
+        store_count(status->call.server->store, status->call.connection->user, on_counted, status);
 }
 
 void status_call_start(struct connection *connection, const struct frame *frame) {

@@ -1,129 +1,81 @@
 #include "daemon/store/database.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/file.h>
-#include <time.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
-#include "daemon/base/log.h"
-#include "proto/io.h"
+#include "daemon/base/file_system.h"
 
-#define FORMAT_VERSION 1
-#define AS_TEXT(number) #number
-#define SET_VERSION(number) "PRAGMA user_version = " AS_TEXT(number) ";"
-
-enum { BUSY_TIMEOUT_MS = 5000, FOLDER_LOCK_TRIES = 1000 };
-
-/* docs/store.md describes this. Blobs stand apart, so that counting a hit rewrites none. */
-static const char create_schema[] =
-    "PRAGMA auto_vacuum = FULL;"
-    "PRAGMA journal_mode = WAL;"
-    "BEGIN IMMEDIATE;"
-    "CREATE TABLE entries (serial INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE,"
-    "  key BLOB NOT NULL, request_digest BLOB NOT NULL, name BLOB NOT NULL,"
-    "  size INTEGER NOT NULL, compile_us INTEGER NOT NULL, created_us INTEGER NOT NULL,"
-    "  used_us INTEGER NOT NULL, hits INTEGER NOT NULL);"
-    "CREATE INDEX entries_by_key ON entries (key);"
-    "CREATE INDEX entries_by_name ON entries (name, used_us);"
-    "CREATE INDEX entries_by_use ON entries (used_us);"
-    "CREATE TABLE contents (serial INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE,"
-    "  checksum BLOB NOT NULL, manifest BLOB NOT NULL, request BLOB NOT NULL, body BLOB NOT NULL);"
-    "CREATE TABLE holders (serial INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,"
-    "  uid INTEGER NOT NULL, PRIMARY KEY (serial, uid)) WITHOUT ROWID;"
-    "CREATE TABLE totals (entries INTEGER NOT NULL, bytes INTEGER NOT NULL);"
-    "INSERT INTO totals VALUES (0, 0);"
-    "CREATE TRIGGER count_insert AFTER INSERT ON entries BEGIN"
-    "  UPDATE totals SET entries = entries + 1, bytes = bytes + NEW.size; END;"
-    "CREATE TRIGGER count_delete AFTER DELETE ON entries BEGIN"
-    "  UPDATE totals SET entries = entries - 1, bytes = bytes - OLD.size; END;" SET_VERSION(
-        FORMAT_VERSION) "COMMIT;";
-
-/* In WAL mode NORMAL survives any process's death; a power cut costs the last few entries. */
-static const char configure[] = "PRAGMA synchronous = NORMAL;"
-                                "PRAGMA foreign_keys = ON;"
-                                "PRAGMA journal_size_limit = 8388608;"
-                                "PRAGMA cache_size = -1024;";
-
-static bool note_failure(struct database *database) {
+bool database_fail(struct database *database, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
     if (database->problem.size == 0)
-        buffer_append_text(&database->problem, sqlite3_errmsg(database->handle));
+        buffer_vprintf(&database->problem, format, arguments);
+    va_end(arguments);
     return false;
 }
 
-static bool execute(struct database *database, const char *script) {
-    return sqlite3_exec(database->handle, script, NULL, NULL, NULL) == SQLITE_OK ||
-           note_failure(database);
+/* SQLite has several names for each of the usual causes, and most are "disk I/O error". */
+static bool note_file_failure(struct database *database, int code) {
+    enum { NEXT_TO_NOTHING = 64 << 10 };
+    int error = sqlite3_system_errno(database->handle);
+    if (access(database->directory, W_OK) < 0)
+        error = errno;
+    else if (code == SQLITE_FULL || free_bytes_at(database->directory) < NEXT_TO_NOTHING)
+        error = ENOSPC;
+    else if (code == SQLITE_READONLY)
+        error = EACCES;
+    if (error == ENOSPC || error == EDQUOT)
+        return database_fail(database,
+                             "the disk%s is full; free some space, if need be by deleting that "
+                             "folder, or lower --max-size",
+                             error == EDQUOT ? " quota" : "");
+    if (error == EROFS)
+        return database_fail(
+            database, "the disk is read-only; mount it for writing, or choose another --cache-dir");
+    if (error == EACCES)
+        return database_fail(database,
+                             "user %u may not write to it; give the folder and its files to that "
+                             "user, or choose another --cache-dir",
+                             geteuid());
+    return database_fail(database, "%s (%s)", sqlite3_errmsg(database->handle), strerror(error));
 }
 
-static int64_t read_format_version(struct database *database) {
-    SCOPED_ROWS(rows) = database_query(database, "PRAGMA user_version", NULL);
-    return rows_next(&rows) ? rows_number(&rows, 0) : -1;
+static bool note_failure(struct database *database) {
+    int code = sqlite3_errcode(database->handle);
+    if (code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_CANTOPEN ||
+        code == SQLITE_READONLY)
+        return note_file_failure(database, code);
+    if (code == SQLITE_BUSY)
+        return database_fail(database,
+                             "another program has kept it locked for %d s; end that, or let a "
+                             "stopped kcached continue",
+                             BUSY_TIMEOUT_MS / 1000);
+    /* The statements are fixed, so a plain error means that the tables are not as they were made.
+     */
+    database->is_ruined |= code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
+    return database_fail(database, "%s", sqlite3_errmsg(database->handle));
 }
 
-static bool open_file(struct database *database, const char *path) {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &database->handle, flags, NULL) != SQLITE_OK)
+bool database_connect(struct database *database, const char *name, int flags) {
+    if (sqlite3_open_v2(name, &database->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return note_failure(database);
     sqlite3_busy_timeout(database->handle, BUSY_TIMEOUT_MS);
-    int64_t version = read_format_version(database);
-    if (version > FORMAT_VERSION) {
-        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-        buffer_printf(&database->problem,
-                      "it has format %lld, from a newer kcache, and is left untouched; upgrade "
-                      "kcache or choose another --cache-dir",
-                      (long long)version);
-        return false;
-    }
-    return version >= 0 && (version > 0 || execute(database, create_schema)) &&
-           execute(database, configure);
+    return true;
 }
 
-static void set_aside(const char *path) {
-    static const char *const suffixes[] = {"", "-wal", "-shm"};
-    long long now = (long long)time(NULL);
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        char *from = must_format("%s%s", path, suffixes[i]);
-        char *to = must_format("%s.ruined-%lld%s", path, now, suffixes[i]);
-        if (rename(from, to) == 0 && i == 0)
-            log_line(LOG_ERR, "the store was ruined; it is set aside as %s", to);
-        free(from);
-        free(to);
-    }
+bool database_check_writable(struct database *database) {
+    return sqlite3_db_readonly(database->handle, "main") == 0 ||
+           note_file_failure(database, SQLITE_READONLY);
 }
 
-/* Daemons that start together must not create, or set aside, one file twice. */
-static int lock_folder(const char *directory) {
-    int folder = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    for (int i = 0;
-         i < FOLDER_LOCK_TRIES && flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK; i++)
-        usleep(BUSY_TIMEOUT_MS * 1000 / FOLDER_LOCK_TRIES);
-    return folder;
-}
-
-bool database_open(struct database *database, const char *directory) {
-    CLEANUP(fd_close) int folder = lock_folder(directory);
-    SCOPED_BUFFER(path);
-    buffer_printf(&path, "%s/store.db", directory);
-    if (open_file(database, buffer_text(&path)))
-        return true;
-    int code = sqlite3_errcode(database->handle);
-    if (code != SQLITE_NOTADB && code != SQLITE_CORRUPT)
-        return false;
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    database_close(database);
-    set_aside(buffer_text(&path));
-    return open_file(database, buffer_text(&path));
-}
-
-void database_close(struct database *database) {
+void database_close(struct database *database, bool tidies) {
     for (size_t i = 0; i < MOST_STATEMENTS; i++)
         sqlite3_finalize(database->prepared[i].statement);
+    if (database->handle && !tidies)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_close(database->handle);
-    buffer_free(&database->problem);
-    *database = (struct database){0};
+    *database = (struct database){.directory = database->directory, .problem = database->problem};
 }
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql) {
@@ -157,6 +109,28 @@ bool database_run(struct database *database, const char *sql, const struct sql_v
     SCOPED_ROWS(rows) = database_query(database, sql, values);
     return rows.statement &&
            (sqlite3_step(rows.statement) == SQLITE_DONE || note_failure(database));
+}
+
+int64_t database_number(struct database *database, const char *sql,
+                        const struct sql_value *values) {
+    SCOPED_ROWS(rows) = database_query(database, sql, values);
+    return rows_next(&rows) ? rows_number(&rows, 0) : 0;
+}
+
+bool database_execute(struct database *database, const char *script) {
+    return sqlite3_exec(database->handle, script, NULL, NULL, NULL) == SQLITE_OK ||
+           note_failure(database);
+}
+
+bool database_begin(struct database *database) {
+    return database_run(database, "BEGIN IMMEDIATE", NULL);
+}
+
+bool database_end(struct database *database, bool is_whole) {
+    bool has_committed = is_whole && database_run(database, "COMMIT", NULL);
+    if (!sqlite3_get_autocommit(database->handle))
+        database_run(database, "ROLLBACK", NULL);
+    return has_committed;
 }
 
 bool rows_next(struct rows *rows) {

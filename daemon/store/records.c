@@ -3,18 +3,11 @@
 #include <zstd.h>
 
 #include "proto/compiler.h"
-#include "proto/io.h"
 #include "proto/limits.h"
-#include "proto/text.h"
 
-enum { COMPRESSION_LEVEL = 3, MOST_ENTRIES_PER_REQUEST = 64 };
+enum { COMPRESSION_LEVEL = 3, LONGEST_LABEL = 200 };
 
-/* The three blobs of an entry, in the order of their columns. */
-struct parts {
-    struct buffer manifest, request, body;
-};
-
-static void parts_free(struct parts *parts) {
+void parts_free(struct parts *parts) {
     buffer_free(&parts->manifest);
     buffer_free(&parts->request);
     buffer_free(&parts->body);
@@ -45,7 +38,7 @@ static struct key checksum_of(const struct entry_id *id, struct span manifest, s
 
 /* Both queries for entries start with these columns. */
 #define ENTRY_COLUMNS "serial, id, key, compile_us, created_us, manifest"
-enum { SERIAL, ID, KEY, COMPILE_US, CREATED_US, MANIFEST, REQUEST, BODY, CHECKSUM };
+enum { SERIAL, ID, KEY, COMPILE_US, CREATED_US, MANIFEST, REQUEST, BODY, CHECKSUM, REQUEST_DIGEST };
 
 static void fill_in(struct entry *entry, const struct rows *row, const struct entry_id *id) {
     struct span key = rows_blob(row, KEY);
@@ -60,21 +53,29 @@ static void fill_in(struct entry *entry, const struct rows *row, const struct en
         entry_add_holder(entry, (uid_t)rows_number(&holders, 0));
 }
 
+static struct rows query_whole(struct database *database, const struct entry_id *id) {
+    return database_query(database,
+                          "SELECT " ENTRY_COLUMNS ", request, body, checksum, request_digest"
+                          " FROM entries LEFT JOIN contents USING (serial) WHERE id = ?",
+                          &SQL_BLOB(BYTES_OF(*id)));
+}
+
+static bool unpack(const struct rows *row, const struct entry_id *id, struct parts *plain) {
+    struct span manifest = rows_blob(row, MANIFEST), request = rows_blob(row, REQUEST),
+                body = rows_blob(row, BODY);
+    struct key checksum = checksum_of(id, manifest, request, body);
+    return span_equal(rows_blob(row, CHECKSUM), BYTES_OF(checksum)) &&
+           decompress(manifest, &plain->manifest) && decompress(request, &plain->request) &&
+           decompress(body, &plain->body);
+}
+
 struct entry *records_load(struct database *database, const struct entry_id *id,
                            struct buffer *damaged_ids) {
-    SCOPED_ROWS(row) = database_query(database,
-                                      "SELECT " ENTRY_COLUMNS ", request, body, checksum"
-                                      " FROM entries JOIN contents USING (serial) WHERE id = ?",
-                                      &SQL_BLOB(BYTES_OF(*id)));
+    CLEANUP(parts_free) struct parts plain = {0};
+    SCOPED_ROWS(row) = query_whole(database, id);
     if (!rows_next(&row))
         return NULL;
-    struct span manifest = rows_blob(&row, MANIFEST), request = rows_blob(&row, REQUEST),
-                body = rows_blob(&row, BODY);
-    struct key checksum = checksum_of(id, manifest, request, body);
-    CLEANUP(parts_free) struct parts plain = {0};
-    if (!span_equal(rows_blob(&row, CHECKSUM), BYTES_OF(checksum)) ||
-        !decompress(manifest, &plain.manifest) || !decompress(request, &plain.request) ||
-        !decompress(body, &plain.body)) {
+    if (!unpack(&row, id, &plain)) {
         buffer_append(damaged_ids, BYTES_OF(*id));
         return NULL;
     }
@@ -82,6 +83,44 @@ struct entry *records_load(struct database *database, const struct entry_id *id,
                                     buffer_span(&plain.manifest), buffer_span(&plain.body));
     fill_in(entry, &row, id);
     return entry;
+}
+
+bool records_read_body(struct database *database, const struct entry_id *id, struct buffer *body) {
+    CLEANUP(parts_free) struct parts plain = {0};
+    SCOPED_ROWS(row) = query_whole(database, id);
+    bool is_read = rows_next(&row) && unpack(&row, id, &plain);
+    *body = buffer_take(&plain.body);
+    return is_read;
+}
+
+enum record_state records_examine(struct database *database, const struct entry_id *id) {
+    CLEANUP(parts_free) struct parts plain = {0};
+    SCOPED_ROWS(row) = query_whole(database, id);
+    if (!rows_next(&row))
+        return RECORD_ABSENT;
+    if (!unpack(&row, id, &plain))
+        return RECORD_DAMAGED;
+    struct key key = key_of(buffer_span(&plain.request));
+    struct digest digest = digest_of(buffer_span(&plain.request));
+    struct entry_id expected = entry_id_of(digest, buffer_span(&plain.manifest));
+    return span_equal(rows_blob(&row, KEY), BYTES_OF(key)) &&
+                   span_equal(rows_blob(&row, REQUEST_DIGEST), BYTES_OF(digest)) &&
+                   span_equal(BYTES_OF(expected), BYTES_OF(*id)) &&
+                   database_number(
+                       database,
+                       "SELECT 1 FROM entries INDEXED BY entries_by_key WHERE key = ? AND serial = "
+                       "?",
+                       SQL_VALUES(SQL_BLOB(BYTES_OF(key)), SQL_NUMBER(rows_number(&row, SERIAL))))
+               ? RECORD_INTACT
+               : RECORD_DAMAGED;
+}
+
+void records_check_absence(struct database *database, const struct entry_id *id) {
+    if (!database_number(database, "SELECT 1 FROM entries NOT INDEXED WHERE id = ?",
+                         &SQL_BLOB(BYTES_OF(*id))))
+        return;
+    database_fail(database, "an entry is missing from the index of ids");
+    database->is_ruined = true;
 }
 
 static struct entry *read_candidate(const struct rows *row, const struct entry_id *id,
@@ -130,8 +169,8 @@ void records_list_requests(struct database *database, uid_t user, struct span na
     " USING (serial) WHERE uid = ? " condition " ORDER BY used_us DESC LIMIT 100"
     static const char *const queries[] = {HELD_REQUESTS("AND name = ?"), HELD_REQUESTS("")};
     for (size_t i = 0; i < COUNT_OF(queries); i++) {
-        SCOPED_ROWS(rows) = database_query(database, queries[i],
-                                           (struct sql_value[]){SQL_NUMBER(user), SQL_BLOB(name)});
+        SCOPED_ROWS(rows) =
+            database_query(database, queries[i], SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(name)));
         while (requests->size < LIMIT_REQUEST_BYTES && rows_next(&rows)) {
             SCOPED_BUFFER(request);
             if (decompress(rows_blob(&rows, 0), &request))
@@ -140,124 +179,46 @@ void records_list_requests(struct database *database, uid_t user, struct span na
     }
 }
 
-struct store_totals records_totals(struct database *database) {
-    SCOPED_ROWS(row) = database_query(database, "SELECT entries, bytes FROM totals", NULL);
-    if (!rows_next(&row))
-        return (struct store_totals){0};
-    return (struct store_totals){(uint64_t)rows_number(&row, 0), (uint64_t)rows_number(&row, 1)};
+struct label label_of(struct span body) {
+    struct module_body module;
+    struct kernel_record first = {.name = span_text("")};
+    wire_decode(body, &module_body_schema, &module);
+    uint64_t count = wire_list_count(module.kernels);
+    wire_list_next_message(&module.kernels, &kernel_schema, &first);
+    first.name.size = first.name.size < LONGEST_LABEL ? first.name.size : LONGEST_LABEL;
+    module.arch.size = module.arch.size < LONGEST_LABEL ? module.arch.size : LONGEST_LABEL;
+    return (struct label){module.arch, first.name, count};
 }
 
-static bool begin(struct database *database) {
-    return database_run(database, "BEGIN IMMEDIATE", NULL);
+bool parts_compress(struct parts *packed, const struct entry *entry) {
+    return compress(entry->manifest, &packed->manifest) &&
+           compress(entry->request, &packed->request) && compress(entry->body, &packed->body);
 }
 
-static void end(struct database *database, bool is_whole) {
-    if (!(is_whole && database_run(database, "COMMIT", NULL)) &&
-        !sqlite3_get_autocommit(database->handle))
-        database_run(database, "ROLLBACK", NULL);
+uint64_t parts_size(const struct parts *parts) {
+    return parts->manifest.size + parts->request.size + parts->body.size;
 }
 
-static bool drop(struct database *database, struct span id) {
-    return database_run(database, "DELETE FROM entries WHERE id = ?", &SQL_BLOB(id));
-}
-
-static bool add_holder(struct database *database, const struct entry_id *id, uid_t user) {
-    return database_run(database,
-                        "INSERT OR IGNORE INTO holders (serial, uid)"
-                        " SELECT serial, ? FROM entries WHERE id = ?",
-                        (struct sql_value[]){SQL_NUMBER(user), SQL_BLOB(BYTES_OF(*id))});
-}
-
-static bool make_room(struct database *database, struct digest request_digest, struct key key,
-                      uint64_t bytes_kept) {
-    /* Every miss checks all the entries of its request, so their number is bounded too. */
-    bool is_whole = database_run(
-        database,
-        "DELETE FROM entries WHERE serial IN (SELECT serial FROM entries"
-        " WHERE key = ? AND request_digest = ? ORDER BY used_us DESC LIMIT -1 OFFSET ?)",
-        (struct sql_value[]){SQL_BLOB(BYTES_OF(key)), SQL_BLOB(BYTES_OF(request_digest)),
-                             SQL_NUMBER(MOST_ENTRIES_PER_REQUEST - 1)});
-    while (is_whole && records_totals(database).bytes > bytes_kept) {
-        is_whole = database_run(database,
-                                "DELETE FROM entries WHERE serial ="
-                                " (SELECT serial FROM entries ORDER BY used_us LIMIT 1)",
-                                NULL);
-        if (sqlite3_changes(database->handle) == 0)
-            break;
-    }
-    return is_whole;
-}
-
-static bool insert(struct database *database, const struct entry *entry,
-                   struct digest request_digest, const struct parts *packed, uint64_t size) {
+bool records_insert(struct database *database, const struct entry *entry,
+                    struct digest request_digest, const struct parts *packed) {
     struct job_message job;
     wire_decode(entry->request, &job_schema, &job);
     struct span manifest = buffer_span(&packed->manifest), request = buffer_span(&packed->request),
                 body = buffer_span(&packed->body);
     struct key checksum = checksum_of(&entry->id, manifest, request, body);
+    struct label label = label_of(entry->body);
     return database_run(database,
                         "INSERT INTO entries (id, key, request_digest, name, size, compile_us,"
-                        " created_us, used_us, hits) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0)",
-                        (struct sql_value[]){SQL_BLOB(BYTES_OF(entry->id)),
-                                             SQL_BLOB(BYTES_OF(entry->key)),
-                                             SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
-                                             SQL_NUMBER(size), SQL_NUMBER(entry->compile_us),
-                                             SQL_NUMBER(entry->created_us)}) &&
+                        " created_us, used_us, hits, arch, kernel, kernel_count)"
+                        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0, ?8, ?9, ?10)",
+                        SQL_VALUES(SQL_BLOB(BYTES_OF(entry->id)), SQL_BLOB(BYTES_OF(entry->key)),
+                                   SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
+                                   SQL_NUMBER(parts_size(packed)), SQL_NUMBER(entry->compile_us),
+                                   SQL_NUMBER(entry->created_us), SQL_BLOB(label.arch),
+                                   SQL_BLOB(label.kernel), SQL_NUMBER(label.kernel_count))) &&
            database_run(database,
                         "INSERT INTO contents (serial, checksum, manifest, request, body)"
                         " VALUES (last_insert_rowid(), ?, ?, ?, ?)",
-                        (struct sql_value[]){SQL_BLOB(BYTES_OF(checksum)), SQL_BLOB(manifest),
-                                             SQL_BLOB(request), SQL_BLOB(body)});
-}
-
-static bool is_stored_intact(struct database *database, const struct entry_id *id) {
-    SCOPED_BUFFER(damaged);
-    struct entry *stored = records_load(database, id, &damaged);
-    entry_unref(stored);
-    return stored != NULL;
-}
-
-void records_put(struct database *database, const struct entry *entry, uid_t holder,
-                 uint64_t max_bytes) {
-    CLEANUP(parts_free) struct parts packed = {0};
-    if (!compress(entry->manifest, &packed.manifest) ||
-        !compress(entry->request, &packed.request) || !compress(entry->body, &packed.body)) {
-        buffer_append_text(&database->problem, "no memory to compress an entry");
-        return;
-    }
-    uint64_t size = packed.manifest.size + packed.request.size + packed.body.size;
-    if (size > max_bytes) {
-        buffer_append_text(&database->problem, "an entry of ");
-        text_append_size(&database->problem, size);
-        buffer_append_text(&database->problem, " is larger than --max-size");
-        return;
-    }
-    struct digest digest = digest_of(entry->request);
-    end(database, begin(database) &&
-                      (is_stored_intact(database, &entry->id) ||
-                       (drop(database, BYTES_OF(entry->id)) &&
-                        make_room(database, digest, entry->key, max_bytes - size) &&
-                        insert(database, entry, digest, &packed, size))) &&
-                      add_holder(database, &entry->id, holder));
-}
-
-void records_drop(struct database *database, struct span ids) {
-    for (size_t at = 0; at < ids.size; at += MODULE_ID_BYTES)
-        drop(database, span_of(ids.data + at, MODULE_ID_BYTES));
-}
-
-void records_note_uses(struct database *database, struct span uses) {
-    uint64_t now = clock_us(CLOCK_REALTIME);
-    bool is_whole = begin(database);
-    for (size_t at = 0; is_whole && at < uses.size; at += sizeof(struct entry_use)) {
-        const struct entry_use *use = (const struct entry_use *)(uses.data + at);
-        if (use->hits == 0)
-            is_whole = add_holder(database, &use->id, use->user);
-        else
-            is_whole = database_run(database,
-                                    "UPDATE entries SET hits = hits + ?, used_us = ? WHERE id = ?",
-                                    (struct sql_value[]){SQL_NUMBER(use->hits), SQL_NUMBER(now),
-                                                         SQL_BLOB(BYTES_OF(use->id))});
-    }
-    end(database, is_whole);
+                        SQL_VALUES(SQL_BLOB(BYTES_OF(checksum)), SQL_BLOB(manifest),
+                                   SQL_BLOB(request), SQL_BLOB(body)));
 }

@@ -4,18 +4,6 @@
 #include "daemon/cache/entry.h"
 #include "daemon/store/database.h"
 
-struct store_totals {
-    uint64_t entries;
-    uint64_t bytes;
-};
-
-/* More hits on an entry or, if `hits` is 0, a new holder of it. */
-struct entry_use {
-    struct entry_id id;
-    uint64_t hits;
-    uid_t user;
-};
-
 /*
  * Pushes the entries of exactly this request, latest use first, but for those in `skipped_ids`.
  * Those that have a manifest to check come as stubs. Ids of damaged ones go to `damaged_ids`.
@@ -26,19 +14,38 @@ void records_find(struct database *database, struct key key, struct span request
 /* NULL if it is not there, or is damaged. */
 struct entry *records_load(struct database *database, const struct entry_id *id,
                            struct buffer *damaged_ids);
+bool records_read_body(struct database *database, const struct entry_id *id, struct buffer *body);
+
+enum record_state { RECORD_ABSENT, RECORD_DAMAGED, RECORD_INTACT };
+
+/* Checks the hashes by which it is found, as well as its bytes. */
+enum record_state records_examine(struct database *database, const struct entry_id *id);
+
+/* Reads every row. One that the index of ids does not know shows that the file is ruined. */
+void records_check_absence(struct database *database, const struct entry_id *id);
 
 /* Lists canonical requests of the user's: the latest of this program name, and the latest of all.
  */
 void records_list_requests(struct database *database, uid_t user, struct span name,
                            struct buffer *requests);
 
-struct store_totals records_totals(struct database *database);
+/* What a listing shows of a module_body. It points into that. */
+struct label {
+    struct span arch, kernel;
+    uint64_t kernel_count;
+};
 
-/* Keeps an intact entry of that id, with its holders. Evicts the least recently used to stay within
- * `max_bytes`. */
-void records_put(struct database *database, const struct entry *entry, uid_t holder,
-                 uint64_t max_bytes);
-void records_drop(struct database *database, struct span ids);
+struct label label_of(struct span body);
 
-/* `uses` is a run of entry_use. */
-void records_note_uses(struct database *database, struct span uses);
+/* The three blobs of an entry, in the order of their columns. */
+struct parts {
+    struct buffer manifest, request, body;
+};
+
+void parts_free(struct parts *parts);
+bool parts_compress(struct parts *packed, const struct entry *entry);
+uint64_t parts_size(const struct parts *parts);
+
+/* In the caller's transaction. There must be no row with its id. */
+bool records_insert(struct database *database, const struct entry *entry,
+                    struct digest request_digest, const struct parts *packed);

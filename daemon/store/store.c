@@ -1,28 +1,13 @@
 #include "daemon/store/store.h"
 
+#include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
-#include "daemon/base/task.h"
-#include "daemon/base/timer.h"
 #include "daemon/cache/explain.h"
-#include "proto/io.h"
+#include "daemon/store/records.h"
+#include "daemon/store/work.h"
+#include "daemon/store/writes.h"
 
 enum { HIT_SAVE_DELAY_MS = 2000 };
-
-struct side {
-    struct lane lane;
-    struct database database;
-};
-
-struct store {
-    char *directory;
-    uint64_t max_bytes;
-    bool is_usable;
-    struct side reader, writer;
-    char *problem;
-    struct map unsaved_hits; /* of struct tally */
-    struct list tallies;
-    struct timer *save_timer;
-};
 
 struct tally {
     struct map_node node;
@@ -31,22 +16,19 @@ struct tally {
 };
 
 struct store_call {
-    struct task task;
-    struct store *store;
-    struct side *side;
-    void (*perform)(struct store_call *, struct database *);
+    struct store_work work;
     store_done done;
     void *owner;
 
     struct request *request;
     struct entry *entry;
-    uid_t holder;
     struct buffer items; /* ids or uses */
 
     struct store_result result;
     struct buffer damaged_ids;
-    struct buffer problem;
 };
+
+#define CALL_OF(pointer) CONTAINER_OF(pointer, struct store_call, work)
 
 static void finish_call(struct task *task);
 
@@ -56,6 +38,8 @@ static void set_problem(struct store *store, const char *reason) {
                : NULL;
     if (problem && (!store->problem || strcmp(problem, store->problem) != 0))
         log_line(LOG_WARNING, "%s", problem);
+    else if (!problem && store->problem)
+        log_line(LOG_INFO, "the store keeps entries again");
     free(store->problem);
     store->problem = problem;
 }
@@ -64,152 +48,166 @@ const char *store_problem(const struct store *store) {
     return store->problem;
 }
 
-static struct store_call *call_new(store_done done, void *owner) {
+static struct store_call *call_new(uid_t user, store_done done, void *owner) {
     struct store_call *call = must_alloc(sizeof *call);
+    call->work.task.user = user;
     call->done = done;
     call->owner = owner;
     return call;
 }
 
-static void run_call(struct task *task) {
-    struct store_call *call = CONTAINER_OF(task, struct store_call, task);
-    if (!call->store->is_usable)
-        return;
-    call->perform(call, &call->side->database);
-    call->problem = buffer_take(&call->side->database.problem);
-}
-
-static struct store_call *submit(struct store *store, struct side *side, struct store_call *call,
-                                 void (*perform)(struct store_call *, struct database *)) {
-    must_span(&call->items);
-    call->store = store;
-    call->side = side;
-    call->perform = perform;
-    lane_submit(&side->lane, &call->task, run_call, finish_call);
-    return call;
-}
-
-static void perform_drop(struct store_call *call, struct database *database) {
-    records_drop(database, buffer_span(&call->items));
-}
-
-static void finish_call(struct task *task) {
-    struct store_call *call = CONTAINER_OF(task, struct store_call, task);
-    struct store *store = call->store;
-    if (call->problem.size > 0)
-        set_problem(store, buffer_text(&call->problem));
-    else if (call->entry && store->is_usable)
-        set_problem(store, NULL);
-    if (call->damaged_ids.size > 0) {
-        log_line(LOG_WARNING, "dropping a damaged entry from the store; it will be compiled again");
-        struct store_call *drop = call_new(NULL, NULL);
-        drop->items = buffer_take(&call->damaged_ids);
-        submit(store, &store->writer, drop, perform_drop);
-    }
-    if (call->done)
-        call->done(call->owner, &call->result);
+static void call_free(struct store_call *call) {
     request_unref(call->request);
     entry_unref(call->entry);
     entries_free(&call->result.entries);
     buffer_free(&call->result.explanation);
     buffer_free(&call->items);
-    buffer_free(&call->problem);
+    buffer_free(&call->damaged_ids);
+    store_work_free(&call->work);
     free(call);
 }
 
-void store_cancel(struct store_call *call) {
-    if (call)
-        call->done = NULL;
+static struct store_call *submit(struct store *store, enum store_side side, struct store_call *call,
+                                 void (*perform)(struct store_work *, struct room *)) {
+    must_span(&call->items);
+    store_submit(store, side, &call->work, perform, finish_call);
+    return call;
 }
 
-static void perform_find(struct store_call *call, struct database *database) {
-    records_find(database, call->request->key, buffer_span(&call->request->canonical),
+static void perform_write_off(struct store_work *work, struct room *room) {
+    write_off_damaged(room, buffer_span(&CALL_OF(work)->items));
+}
+
+static void finish_call(struct task *task) {
+    struct store_call *call = CALL_OF(CONTAINER_OF(task, struct store_work, task));
+    struct store_work *work = &call->work;
+    struct store *store = work->store;
+    if (work->handicap.size > 0)
+        set_problem(store, buffer_text(&work->handicap));
+    else if (work->problem.size > 0 && !work->found_ruin)
+        set_problem(store, buffer_text(&work->problem));
+    else if (call->entry)
+        set_problem(store, NULL);
+    if (call->damaged_ids.size > 0) {
+        log_line(LOG_WARNING, "dropping a damaged entry from the store; it will be compiled again");
+        struct store_call *drop = call_new(task->user, NULL, NULL);
+        drop->items = buffer_take(&call->damaged_ids);
+        submit(store, STORE_WRITER, drop, perform_write_off);
+    }
+    if (call->done)
+        call->done(call->owner, &call->result);
+    call_free(call);
+}
+
+void store_cancel(struct store_call *call) {
+    if (!call)
+        return;
+    call->done = NULL;
+    if (!call->entry && task_withdraw(&call->work.task))
+        call_free(call);
+}
+
+static void perform_find(struct store_work *work, struct room *room) {
+    struct store_call *call = CALL_OF(work);
+    records_find(room->database, call->request->key, buffer_span(&call->request->canonical),
                  buffer_span(&call->items), &call->result.entries, &call->damaged_ids);
 }
 
-struct store_call *store_find(struct store *store, struct request *request, struct span skipped_ids,
-                              store_done done, void *owner) {
-    struct store_call *call = call_new(done, owner);
+struct store_call *store_find(struct store *store, uid_t user, struct request *request,
+                              struct span skipped_ids, store_done done, void *owner) {
+    struct store_call *call = call_new(user, done, owner);
     call->request = request_ref(request);
     buffer_append(&call->items, skipped_ids);
-    return submit(store, &store->reader, call, perform_find);
+    return submit(store, STORE_READER, call, perform_find);
 }
 
-static void perform_load(struct store_call *call, struct database *database) {
+static void perform_load(struct store_work *work, struct room *room) {
+    struct store_call *call = CALL_OF(work);
     struct entry *entry =
-        records_load(database, (const struct entry_id *)call->items.data, &call->damaged_ids);
+        records_load(room->database, (const struct entry_id *)call->items.data, &call->damaged_ids);
     if (entry)
         entries_push(&call->result.entries, entry);
 }
 
-struct store_call *store_load(struct store *store, const struct entry_id *id, store_done done,
-                              void *owner) {
-    struct store_call *call = call_new(done, owner);
+struct store_call *store_load(struct store *store, uid_t user, const struct entry_id *id,
+                              store_done done, void *owner) {
+    struct store_call *call = call_new(user, done, owner);
     buffer_append(&call->items, BYTES_OF(*id));
-    return submit(store, &store->reader, call, perform_load);
+    return submit(store, STORE_READER, call, perform_load);
 }
 
-static void perform_explain(struct store_call *call, struct database *database) {
+static void perform_explain(struct store_work *work, struct room *room) {
+    struct store_call *call = CALL_OF(work);
     SCOPED_BUFFER(requests);
-    records_list_requests(database, call->holder, call->request->job.name, &requests);
+    records_list_requests(room->database, work->task.user, call->request->job.name, &requests);
     explain_request(&call->request->job, buffer_span(&requests), &call->result.explanation);
 }
 
 /* On the writer's side, as it reads much and no hit may wait for it. */
-struct store_call *store_explain(struct store *store, struct request *request, uid_t user,
+struct store_call *store_explain(struct store *store, uid_t user, struct request *request,
                                  store_done done, void *owner) {
-    struct store_call *call = call_new(done, owner);
+    struct store_call *call = call_new(user, done, owner);
     call->request = request_ref(request);
-    call->holder = user;
-    return submit(store, &store->writer, call, perform_explain);
+    return submit(store, STORE_WRITER, call, perform_explain);
 }
 
-static void perform_count(struct store_call *call, struct database *database) {
-    call->result.totals = records_totals(database);
+static void perform_count(struct store_work *work, struct room *room) {
+    struct store_totals *totals = &CALL_OF(work)->result.totals;
+    totals->all = catalog_share(room->database, EVERY_USER);
+    totals->own = catalog_share(room->database, work->task.user);
+    totals->disk_bytes = store_file_bytes(room->file);
+    totals->free_bytes = free_bytes_at(work->store->directory);
+    totals->ruins = store_file_ruins(room->file, &totals->ruined_bytes);
+    totals->network_file_system = network_file_system_of(work->store->directory);
 }
 
-struct store_call *store_count(struct store *store, store_done done, void *owner) {
-    return submit(store, &store->reader, call_new(done, owner), perform_count);
+struct store_call *store_count(struct store *store, uid_t user, store_done done, void *owner) {
+    struct store_call *call = call_new(user, done, owner);
+    call->result.totals.free_bytes = UINT64_MAX;
+    return submit(store, STORE_READER, call, perform_count);
 }
 
-static void perform_put(struct store_call *call, struct database *database) {
-    records_put(database, call->entry, call->holder, call->store->max_bytes);
+static void perform_put(struct store_work *work, struct room *room) {
+    write_entry(room, CALL_OF(work)->entry, work->task.user);
 }
 
-static void perform_note_uses(struct store_call *call, struct database *database) {
-    records_note_uses(database, buffer_span(&call->items));
+static void perform_note_uses(struct store_work *work, struct room *room) {
+    write_uses(room, buffer_span(&CALL_OF(work)->items));
 }
 
-static void save_hits(void *owner) {
-    struct store *store = owner;
+void store_save_hits(struct store *store, uid_t user) {
     if (list_is_empty(&store->tallies))
         return;
-    struct store_call *call = call_new(NULL, NULL);
+    struct store_call *call = call_new(user, NULL, NULL);
     list_for_each (item, &store->tallies) {
         const struct entry_use *use = &CONTAINER_OF(item, struct tally, order)->use;
         buffer_append(&call->items, span_of(use, sizeof *use));
     }
     map_clear(&store->unsaved_hits, map_node_free);
     list_init(&store->tallies);
-    submit(store, &store->writer, call, perform_note_uses);
+    submit(store, STORE_WRITER, call, perform_note_uses);
 }
 
-struct store_call *store_put(struct store *store, struct entry *entry, uid_t holder,
-                             store_done done, void *owner) {
-    save_hits(store); /* eviction goes by them */
-    struct store_call *call = call_new(done, owner);
+static void save_hits(void *owner) {
+    store_save_hits(owner, 0);
+}
+
+struct store_call *store_put(struct store *store, uid_t user, struct entry *entry, store_done done,
+                             void *owner) {
+    store_save_hits(store, user); /* eviction goes by them */
+    struct store_call *call = call_new(user, done, owner);
     call->entry = entry_ref(entry);
-    call->holder = holder;
-    return submit(store, &store->writer, call, perform_put);
+    call->work.is_repeated = true;
+    return submit(store, STORE_WRITER, call, perform_put);
 }
 
 void store_add_holder(struct store *store, struct entry *entry, uid_t user) {
     if (!entry_add_holder(entry, user))
         return;
-    struct store_call *call = call_new(NULL, NULL);
+    struct store_call *call = call_new(user, NULL, NULL);
     struct entry_use use = {.id = entry->id, .user = user};
     buffer_append(&call->items, span_of(&use, sizeof use));
-    submit(store, &store->writer, call, perform_note_uses);
+    submit(store, STORE_WRITER, call, perform_note_uses);
 }
 
 void store_note_use(struct store *store, const struct entry *entry) {
@@ -225,37 +223,57 @@ void store_note_use(struct store *store, const struct entry *entry) {
     tally->use.hits++;
 }
 
-static bool open_side(struct store *store, struct side *side) {
-    if (database_open(&side->database, store->directory))
-        return true;
-    set_problem(store, buffer_text(&side->database.problem));
-    return false;
+static void perform_nothing(struct store_work *work, struct room *room) {
+    (void)work;
+    (void)room;
 }
 
-struct store *store_open(const char *directory, uint64_t max_bytes) {
+void store_sync_memory(struct store *store) {
+    if (!generation_has_changed(&store->generation))
+        return;
+    memory_clear(store->memory);
+    /* A deleted store takes its room on the disk until every connection has left it. */
+    for (int side = 0; side < STORE_SIDES; side++)
+        submit(store, side, call_new(0, NULL, NULL), perform_nothing);
+}
+
+static void perform_tidy(struct store_work *work, struct room *room) {
+    (void)work;
+    room_tidy(room);
+}
+
+struct store *store_open(const char *directory, struct store_bounds bounds,
+                         struct memory_cache *memory) {
     struct store *store = must_alloc(sizeof *store);
     store->directory = must_copy(span_text(directory));
-    store->max_bytes = max_bytes;
+    store->bounds = bounds;
+    store->memory = memory;
     store->save_timer = timer_new(save_hits, store);
     list_init(&store->tallies);
-    lane_init(&store->reader.lane);
-    lane_init(&store->writer.lane);
-    int result = directory_create(directory);
-    if (result < 0)
-        set_problem(store, strerror(-result));
-    else
-        store->is_usable = open_side(store, &store->writer) && open_side(store, &store->reader);
+    for (size_t side = 0; side < STORE_SIDES; side++) {
+        lane_init(&store->sides[side].lane);
+        store_file_init(&store->sides[side].file, store->directory,
+                        bounds.max_bytes >= LEAST_STORE_BYTES);
+    }
+    store_file_refresh(&store->sides[STORE_WRITER].file);
+    store_file_refresh(&store->sides[STORE_READER].file);
+    generation_open(&store->generation, directory);
+    if (network_file_system_of(directory))
+        log_line(LOG_WARNING, NETWORK_STORE_WARNING, network_file_system_of(directory));
+    submit(store, STORE_WRITER, call_new(0, NULL, NULL), perform_tidy);
     return store;
 }
 
 void store_stop(struct store *store) {
+    store->is_stopping = true;
     save_hits(store);
     timer_free(store->save_timer);
 }
 
 void store_free(struct store *store) {
-    database_close(&store->reader.database);
-    database_close(&store->writer.database);
+    for (size_t side = 0; side < STORE_SIDES; side++)
+        store_file_free(&store->sides[side].file);
+    generation_close(&store->generation);
     free(store->directory);
     free(store->problem);
     free(store);

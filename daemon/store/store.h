@@ -1,15 +1,22 @@
 /*
- * The store, as the loop uses it. Reads and writes each have a thread and a connection of their
- * own, so no read waits for a write. Nothing here fails: a store that cannot be used finds nothing,
- * keeps nothing, and says why in store_problem.
+ * The store, as the loop uses it. Nothing here fails: a store that cannot be used finds nothing,
+ * keeps nothing, and says why in store_problem. It is tried again every second that it is needed.
  */
 #pragma once
 
+#include "daemon/cache/memory.h"
 #include "daemon/cache/request.h"
-#include "daemon/store/records.h"
+#include "daemon/store/room.h"
 
 struct store;
 struct store_call;
+
+struct store_totals {
+    struct share all, own;
+    uint64_t disk_bytes, free_bytes;
+    uint64_t ruins, ruined_bytes;
+    const char *network_file_system; /* or NULL */
+};
 
 struct store_result {
     struct entries entries; /* pop what you want; the rest is released */
@@ -19,8 +26,13 @@ struct store_result {
 
 typedef void (*store_done)(void *owner, struct store_result *result);
 
+#define NETWORK_STORE_WARNING                                                                      \
+    "the cache folder is on %s, where SQLite's locks may not hold and the store can be ruined; "   \
+    "choose a local disk with --cache-dir"
+
 /* Blocks while it opens the file. */
-struct store *store_open(const char *directory, uint64_t max_bytes);
+struct store *store_open(const char *directory, struct store_bounds bounds,
+                         struct memory_cache *memory);
 /* Starts the last writes. Run the loop to its end, then call store_free. */
 void store_stop(struct store *store);
 void store_free(struct store *store);
@@ -28,17 +40,21 @@ void store_free(struct store *store);
 /* Why the store cannot be used or the last write failed, or NULL. */
 const char *store_problem(const struct store *store);
 
-/* Each of these calls `done` from the loop, later, unless the call is cancelled first. */
-struct store_call *store_find(struct store *store, struct request *request, struct span skipped_ids,
+/* Empties the memory cache if any daemon has removed entries, or the store has been replaced. */
+void store_sync_memory(struct store *store);
+
+/* Each of these takes `user`'s turn, and calls `done` from the loop unless it is cancelled first.
+ */
+struct store_call *store_find(struct store *store, uid_t user, struct request *request,
+                              struct span skipped_ids, store_done done, void *owner);
+struct store_call *store_load(struct store *store, uid_t user, const struct entry_id *id,
                               store_done done, void *owner);
-struct store_call *store_load(struct store *store, const struct entry_id *id, store_done done,
-                              void *owner);
 /* Says how the request differs from the nearest that the user holds. */
-struct store_call *store_explain(struct store *store, struct request *request, uid_t user,
+struct store_call *store_explain(struct store *store, uid_t user, struct request *request,
                                  store_done done, void *owner);
-struct store_call *store_count(struct store *store, store_done done, void *owner);
-struct store_call *store_put(struct store *store, struct entry *entry, uid_t holder,
-                             store_done done, void *owner);
+struct store_call *store_count(struct store *store, uid_t user, store_done done, void *owner);
+struct store_call *store_put(struct store *store, uid_t user, struct entry *entry, store_done done,
+                             void *owner);
 
 /* Suppresses the callback; a write still happens. Takes NULL. */
 void store_cancel(struct store_call *call);

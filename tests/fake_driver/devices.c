@@ -1,5 +1,6 @@
 /* Two GPUs, sm_80 and sm_90, and their contexts. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "fake.h"
@@ -10,11 +11,12 @@ int fake_device;
 static _Thread_local void *current_context;
 
 int cuInit(unsigned flags) {
-    return (int)flags;
+    return getenv("FAKE_DRIVER_FAILS") ? 803 /* a mismatch with the kernel module */ : (int)flags;
 }
 
 int cuDriverGetVersion(int *version) {
-    *version = 13000;
+    const char *chosen = getenv("FAKE_DRIVER_VERSION");
+    *version = chosen ? (int)strtol(chosen, NULL, 10) : 13000;
     return 0;
 }
 

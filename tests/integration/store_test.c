@@ -1,28 +1,9 @@
-/* The store stays within its bounds, and whatever happens to it costs a compile at most. */
-#include <sqlite3.h>
+/* Whatever the daemon finds in its store costs a compile at most. */
 #include <unistd.h>
 
+#include "tests/support/manage.h"
 #include "tests/support/reference.h"
-
-static void close_database(void *database) {
-    sqlite3_close(database);
-}
-
-static sqlite3 *open_store(void) {
-    sqlite3 *database = NULL;
-    assert_int_equal(sqlite3_open("cache/store.db", &database), SQLITE_OK);
-    sqlite3_busy_timeout(database, 10000);
-    return at_end(close_database, database);
-}
-
-static void execute(sqlite3 *database, const char *sql) {
-    if (sqlite3_exec(database, sql, NULL, NULL, NULL) != SQLITE_OK)
-        fail_msg("%s: %s", sql, sqlite3_errmsg(database));
-}
-
-static kcache_request numbered(int number) {
-    return request_for(text("__global__ void k(int *p) { *p = %d; }", number), NULL);
-}
+#include "tests/support/stores.h"
 
 TEST(no_hit_waits_for_a_write) {
     struct daemon *daemon = daemon_start("a", NULL);
@@ -30,14 +11,14 @@ TEST(no_hit_waits_for_a_write) {
     daemon_stop(daemon);
     daemon = daemon_start("a", NULL);
 
-    sqlite3 *writer = open_store();
-    execute(writer, "BEGIN IMMEDIATE");
+    sqlite3 *writer = sql_open();
+    sql_run(writer, "BEGIN IMMEDIATE");
     struct process *miss = start_compile(daemon->socket, case_path("saxpy.cu"));
     WAIT_UNTIL(askers_in_state(daemon, "storing") == 1);
     assert_origin(must_compile(daemon->client, numbered(1)), "disk");
     assert_origin(must_compile(daemon->client, numbered(1)), "memory");
     assert_int_equal(askers_in_state(daemon, "storing"), 1);
-    execute(writer, "ROLLBACK");
+    sql_run(writer, "ROLLBACK");
     finish_compile(miss);
     assert_int_equal(status_count(daemon, "entries"), 2);
 }
@@ -58,7 +39,7 @@ TEST(a_damaged_entry_is_compiled_again) {
     kcache_request request = request_for(case_text("header_gain.cu"), NULL);
     write_text("gain.h", "#define GAIN 3\n");
     must_compile(daemon->client, request);
-    sqlite3 *database = open_store();
+    sqlite3 *database = sql_open();
     for (const char *const *column = WORDS("body", "manifest", "request", "checksum"); *column;
          column++) {
         flip_a_byte(database, *column);
@@ -79,7 +60,7 @@ TEST(a_ruined_store_is_set_aside) {
 
 TEST(a_newer_store_is_left_untouched) {
     daemon_stop(daemon_start("a", NULL));
-    execute(open_store(), "PRAGMA user_version = 99; PRAGMA wal_checkpoint(TRUNCATE)");
+    sql_run(sql_open(), "PRAGMA user_version = 99; PRAGMA wal_checkpoint(TRUNCATE)");
     struct span before = read_bytes("cache/store.db");
     struct daemon *daemon = daemon_start("a", NULL);
     assert_origin(must_compile(daemon->client, numbered(1)), "compiled");
@@ -94,17 +75,6 @@ TEST(without_a_store_compiles_succeed_and_status_says_why) {
     assert_origin(must_compile(daemon->client, numbered(1)), "compiled");
     assert_origin(must_compile(daemon->client, numbered(1)), "memory");
     assert_contains(json_string(status_of(daemon->client), "store_problem"), "Not a directory");
-}
-
-TEST(the_store_evicts_the_least_recently_used) {
-    struct daemon *daemon = daemon_start("a", WORDS("--max-size", "6K", "--memory-cache", "0"));
-    for (int i = 0; i < 10; i++) {
-        must_compile(daemon->client, numbered(i));
-        assert_origin(must_compile(daemon->client, numbered(0)), "disk");
-        assert_in_range(status_count(daemon, "bytes"), 1, 6 << 10);
-    }
-    assert_origin(must_compile(daemon->client, numbered(9)), "disk");
-    assert_origin(must_compile(daemon->client, numbered(1)), "compiled");
 }
 
 TEST(memory_stays_within_its_bound) {
@@ -132,7 +102,6 @@ int main(void) {
         SCRATCH_TEST(a_ruined_store_is_set_aside),
         SCRATCH_TEST(a_newer_store_is_left_untouched),
         SCRATCH_TEST(without_a_store_compiles_succeed_and_status_says_why),
-        SCRATCH_TEST(the_store_evicts_the_least_recently_used),
         SCRATCH_TEST(memory_stays_within_its_bound),
         SCRATCH_TEST(a_users_text_stays_text_in_the_store),
     };

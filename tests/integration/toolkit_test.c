@@ -81,6 +81,26 @@ TEST(a_changed_toolkit_gives_no_old_output) {
     assert_mark(daemon_start("a", WORDS("--toolkit", "cuda")), "7001", "disk");
 }
 
+TEST(a_replaced_compiler_gives_no_old_output) {
+    const char *wheels = getenv("KCACHE_TEST_PYTHON"), *library = real_library();
+    if (!wheels)
+        skip();
+    make_toolkit(library, "cuda/lib64", "cuda/include", 7001);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    const kcache_module *before = must_compile(daemon->client, request_for(source, NULL));
+    assert_lacks(output_of(before, KCACHE_OUTPUT_PTX).data, "release 12.8");
+
+    const char *replace = "rm cuda/lib64/* && ln -s \"${0%/*}\"/libnvrtc*.so.* cuda/lib64";
+    assert_int_equal(
+        run(WORDS("sh", "-c", replace, text("%s/12/nvidia/cuda_nvrtc/lib/", wheels)))->status, 0);
+    const kcache_module *after = must_compile(daemon->client, request_for(source, NULL));
+    assert_origin(after, "compiled");
+    assert_contains(output_of(after, KCACHE_OUTPUT_PTX).data, "release 12.8");
+    assert_int_equal(run(WORDS("sh", "-c", replace, library))->status, 0);
+    assert_string_equal(kcache_module_id(must_compile(daemon->client, request_for(source, NULL))),
+                        kcache_module_id(before));
+}
+
 TEST(an_edit_through_another_name_of_a_header_is_seen) {
     make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
@@ -157,6 +177,7 @@ int main(void) {
         SCRATCH_TEST(every_layout_is_understood),
         SCRATCH_TEST(cuda_home_is_used_unless_the_flag_says_otherwise),
         SCRATCH_TEST(a_changed_toolkit_gives_no_old_output),
+        SCRATCH_TEST(a_replaced_compiler_gives_no_old_output),
         SCRATCH_TEST(an_edit_through_another_name_of_a_header_is_seen),
         SCRATCH_TEST(links_are_followed_only_within_the_toolkit),
         SCRATCH_TEST(a_path_that_climbs_out_of_the_toolkit_is_the_clients),

@@ -3,23 +3,20 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL /* for its secret */
+#include <xxhash.h>
 
+#include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
+#include "tests/support/stores.h"
 
 enum { OWNER = 61001, STRANGER = 61002 };
 
 static const char source[] = "#include \"private/secret.h\"\n"
                              "__global__ void k(int *p) { *p = SECRET; }\n";
 
-/* Files are opened, and new connections are known, by the effective user. */
-static void become(uid_t user) {
-    assert_int_equal(seteuid(0), 0);
-    assert_int_equal(seteuid(user), 0);
-}
-
 static struct daemon *start_with_secret(const char *const *flags) {
-    if (geteuid() != 0)
-        skip();
+    become(0);
     write_text("private/secret.h", "#include \"hush-name.h\"\n#warning hush-text\n");
     write_text("private/hush-name.h", "#define SECRET 424242\n");
     assert_int_equal(chown("private/secret.h", OWNER, 0), 0);
@@ -168,6 +165,117 @@ TEST(users_share_what_both_can_read) {
     kcache_module_free(module);
 }
 
+/* With a real and an effective user, and a copy of the program that it can reach. */
+#define KCACHE_AS(user, ...)                                                                       \
+    run(WORDS("setpriv", text("--reuid=%d", user), "--regid=61000", "--clear-groups", "./kcache",  \
+              __VA_ARGS__))
+
+static const char *names_of(uid_t user) {
+    return names_in(parse_json(expect(KCACHE_AS(user, "list", "--sort", "name", "--json"), 0)));
+}
+
+static const kcache_module *compile_as(const struct daemon *daemon, uid_t user,
+                                       kcache_request request) {
+    become(user);
+    kcache_client *client = client_for(daemon->socket, 0);
+    become(0);
+    return must_compile(client, request);
+}
+
+TEST(each_user_manages_their_own_references_alone) {
+    struct daemon *daemon = start_with_secret(NULL);
+    expect(run(WORDS("cp", built("kcache"), ".")), 0);
+    const char *own = kcache_module_id(compile_as(daemon, OWNER, numbered(1)));
+    const char *shared = kcache_module_id(compile_as(daemon, OWNER, numbered(2)));
+    assert_origin(compile_as(daemon, STRANGER, numbered(2)), "memory");
+    compile_as(daemon, STRANGER, numbered(3));
+    assert_string_equal(names_of(STRANGER), "2.cu 3.cu ");
+    assert_lacks(KCACHE_AS(STRANGER, "list", "--json")->out, "61001]");
+    assert_contains(expect(KCACHE("list", shared), 0), "61001 +1");
+    for (const char *const *command = WORDS("list", "rm", "pin", "unpin"); *command; command++) {
+        assert_contains(expect(KCACHE_AS(STRANGER, *command, own), 1),
+                        "you have no entry whose id starts with");
+        assert_contains(expect(KCACHE_AS(STRANGER, *command, own, "--user", "61001"), 1),
+                        "only root and the daemon's owner");
+    }
+    assert_contains(expect(KCACHE_AS(STRANGER, "inspect", own), 1), "you have no module");
+    assert_contains(expect(KCACHE_AS(STRANGER, "verify"), 0), "Verified 2 entries");
+
+    expect(KCACHE_AS(OWNER, "pin", shared), 0);
+    assert_contains(expect(KCACHE_AS(STRANGER, "unpin", shared), 0), "Unpinned 0 entries");
+    assert_contains(expect(KCACHE_AS(STRANGER, "clear", "--pinned"), 0), "Removed 2 entries");
+    assert_string_equal(names_of(STRANGER), "");
+    assert_contains(expect(KCACHE_AS(STRANGER, "inspect", shared), 1), "you have no module");
+    assert_string_equal(names_of(OWNER), "1.cu 2.cu ");
+    assert_int_equal(status_count(daemon, "entries"), 2);
+
+    assert_origin(compile_as(daemon, STRANGER, numbered(1)), "disk");
+    assert_string_equal(names_of(STRANGER), "1.cu ");
+    assert_contains(expect(KCACHE("clear", "--user", "61001"), 0), "Kept 1 pinned entry");
+    assert_string_equal(names_in(KCACHE_JSON("list", "--sort", "name")), "1.cu 2.cu ");
+    expect(KCACHE("rm", own, shared), 0);
+    assert_int_equal(status_count(daemon, "entries"), 0);
+}
+
+/*
+ * XXH3 adds each word of a long input to a sum, with the product of its halves once they are mixed
+ * with a public secret. Where the low half equals the secret's that product is 0, so two such words
+ * of one lane can swap their high halves, and the hash stays.
+ */
+static const char *colliding_source(char first, char second) {
+    enum { SOURCE_OFFSET = 40, STRIPE = 64, LENGTH = 400 };
+    char *code = (char *)text("%-*s", LENGTH, "__global__ void k(int *p) {");
+    const char digits[] = {first, second};
+    for (size_t i = 0; i < COUNT_OF(digits); i++) {
+        char *word = code + (2 + i) * STRIPE - SOURCE_OFFSET;
+        memcpy(word - 16, i ? "p[1] = 770 + /* " : "p[0] = 880 + /* ", 16);
+        memcpy(word, XXH3_kSecret + (2 + i) * 8, 4);
+        memcpy(word + 4, (char[]){'*', '/', digits[i], ';'}, 4);
+    }
+    code[LENGTH - 1] = '}';
+    return code;
+}
+
+TEST(a_request_with_the_same_key_poisons_and_reveals_nothing) {
+    struct daemon *daemon = start_with_secret(NULL);
+    kcache_request forged = request_for(colliding_source('2', '1'), NULL),
+                   honest = request_for(colliding_source('1', '2'), NULL);
+    forged.flags = honest.flags = KCACHE_REQUEST_RAW;
+    for (const char *const *origin = WORDS("compiled", "memory", "disk"); *origin; origin++) {
+        if (strcmp(*origin, "disk") == 0) {
+            daemon_stop(daemon);
+            daemon = daemon_start("a", NULL);
+        }
+        const kcache_module *strangers = compile_as(daemon, STRANGER, forged),
+                            *owners = compile_as(daemon, OWNER, honest);
+        assert_contains(output_of(strangers, KCACHE_OUTPUT_PTX).data, " 882;");
+        assert_contains(output_of(owners, KCACHE_OUTPUT_PTX).data, " 881;");
+        assert_origin(owners, *origin);
+    }
+    assert_int_equal(sql_number(sql_open(), "SELECT count(*) || count(DISTINCT key) FROM entries"),
+                     21);
+}
+
+TEST(a_false_stamp_poisons_nothing_for_another_user) {
+    struct daemon *daemon = start_with_secret(NULL);
+    const char *gain = case_text("header_gain.cu");
+    struct file_record claim = {.state = FILE_REGULAR, .stamp = span_text("one stamp")},
+                       proof = claim;
+    const uid_t users[] = {STRANGER, OWNER};
+    for (size_t i = 0; i < COUNT_OF(users); i++) {
+        become(users[i]);
+        struct channel *client = raw_connect(daemon);
+        struct frame frame;
+        struct question_message question;
+        proof.contents = span_text(text("#define GAIN %u\n", users[i]));
+        raw_ask(client, gain, NULL);
+        while ((frame = raw_receive(client)).type == MESSAGE_QUESTION &&
+               wire_decode(frame.payload, &question_schema, &question) == 0)
+            raw_answer_with(client, question.wants_contents ? proof : claim);
+        assert_true(span_contains(frame.payload, text(" %u;", users[i])));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_private_header_compiles_for_its_owner_alone),
@@ -176,6 +284,9 @@ int main(void) {
         SCRATCH_TEST(a_false_absence_does_not_hide_another_users_header),
         SCRATCH_TEST(no_path_climbs_out_of_the_toolkit),
         SCRATCH_TEST(users_share_what_both_can_read),
+        SCRATCH_TEST(each_user_manages_their_own_references_alone),
+        SCRATCH_TEST(a_request_with_the_same_key_poisons_and_reveals_nothing),
+        SCRATCH_TEST(a_false_stamp_poisons_nothing_for_another_user),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@
 #include "daemon/cache/memory.h"
 #include "daemon/cache/request.h"
 #include "daemon/store/records.h"
-#include "tests/support/scratch.h"
+#include "tests/support/stores.h"
 
 static void release_entry(void *entry) {
     entry_unref(entry);
@@ -31,7 +31,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct entry *honest = colliding_entry("honest", "right"),
                  *forged = colliding_entry("forged", "wrong");
     struct memory_cache memory;
-    struct database database = {0};
+    struct room *room = room_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
     SCOPED_BUFFER(damaged);
     memory_init(&memory, 1 << 20);
@@ -41,25 +41,21 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     assert_only(&found, "right");
     memory_clear(&memory);
 
-    assert_true(database_open(&database, "."));
-    records_put(&database, honest, 1, 1 << 20);
-    records_put(&database, forged, 2, 1 << 20);
-    records_find(&database, honest->key, honest->request, span_text(""), &found, &damaged);
+    write_entry(room, honest, 1);
+    write_entry(room, forged, 2);
+    records_find(room->database, honest->key, honest->request, span_text(""), &found, &damaged);
     assert_only(&found, "right");
-    assert_int_equal(records_totals(&database).entries, 2);
-    database_close(&database);
+    assert_int_equal(catalog_share(room->database, EVERY_USER).entries, 2);
 }
 
 TEST(storing_an_entry_again_keeps_its_holders) {
-    struct entry *entry = colliding_entry("request", "body");
-    struct database database = {0};
+    struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
+    struct room *room = room_open(1 << 20, NO_USER_BOUND);
     SCOPED_BUFFER(damaged);
-    assert_true(database_open(&database, "."));
-    records_put(&database, entry, 1, 1 << 20);
-    records_put(&database, entry, 2, 1 << 20);
-    entry = at_end(release_entry, records_load(&database, &entry->id, &damaged));
+    write_entry(room, entry, 1);
+    write_entry(room, entry, 2);
+    entry = at_end(release_entry, records_load(room->database, &entry->id, &damaged));
     assert_true(entry_is_held_by(entry, 1) && entry_is_held_by(entry, 2));
-    database_close(&database);
 }
 
 TEST(a_map_agrees_with_an_array) {

@@ -1,0 +1,42 @@
+#include "daemon/base/file_system.h"
+
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "proto/span.h"
+
+const char *network_file_system_of(const char *path) {
+    static const struct {
+        uint32_t type;
+        const char *name;
+    } kinds[] = {{0x6969, "NFS"},       {0xff534d42, "CIFS"},   {0xfe534d42, "SMB"},
+                 {0x65735546, "FUSE"},  {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+                 {0x00c36400, "Ceph"},  {0x01021997, "9P"},     {0x19830326, "BeeGFS"},
+                 {0x5346414f, "AFS"},   {0x6b414653, "AFS"},    {0xaad7aaea, "PanFS"},
+                 {0x18031977, "WekaFS"}};
+    struct statfs system = {0};
+    statfs(path, &system);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if ((uint32_t)system.f_type == kinds[i].type)
+            return kinds[i].name;
+    }
+    return NULL;
+}
+
+bool file_is_at(int fd, const char *path) {
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+uint64_t file_size(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+uint64_t free_bytes_at(const char *path) {
+    struct statfs system;
+    return statfs(path, &system) == 0 && system.f_blocks > 0
+               ? system.f_bavail * (uint64_t)system.f_bsize
+               : UINT64_MAX;
+}

@@ -1,0 +1,18 @@
+/* Questions about files that may change under a daemon that runs for months. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* "NFS", "Lustre" and so on, if other machines can change what is at `path`; else NULL. */
+const char *network_file_system_of(const char *path);
+
+/* Whether `path` still leads to the file that `fd` has open. */
+bool file_is_at(int fd, const char *path);
+
+/* 0 if there is no such file. */
+uint64_t file_size(const char *path);
+
+/* What is left for an ordinary user on the disk that holds `path`; UINT64_MAX if that is unknown.
+ */
+uint64_t free_bytes_at(const char *path);

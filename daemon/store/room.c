@@ -1,0 +1,231 @@
+#include "daemon/store/room.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/base/file_system.h"
+#include "daemon/store/schema.h"
+#include "proto/io.h"
+#include "proto/text.h"
+
+enum {
+    PAGE_BYTES = 4096,
+    /* The most that changing one entry dirties: a few pages of each of its nine trees. */
+    ENTRY_WAL_BYTES = 48 * PAGE_BYTES,
+    /* Moving a page dirties its parent and the pointer maps too. */
+    MOVE_WAL_BYTES = 5 * PAGE_BYTES,
+    /* What an entry's rows may take beyond its own bytes, when pages split. */
+    SPLIT_BYTES = 8 * PAGE_BYTES,
+    /* The WAL's index, and a block each for `generation` and the folder. */
+    SMALL_FILES_BYTES = 40 << 10,
+    CHECKPOINT_PATIENCE_MS = 1000,
+};
+
+#define LONG_UNUSED_US (30ULL * 24 * 3600 * 1000 * 1000)
+
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static uint64_t most(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+/* With the headers of pages and frames, the pointer maps and the WAL's index. */
+static uint64_t with_overhead(uint64_t bytes) {
+    return bytes + bytes / 64;
+}
+
+static uint64_t usable_bytes(const struct room *room) {
+    return most(room->bounds.max_bytes, LEAST_STORE_BYTES) - SMALL_FILES_BYTES;
+}
+
+static uint64_t wal_reserve(const struct room *room) {
+    return least(most(room->bounds.max_bytes / 16, ENTRY_WAL_BYTES), 32 << 20);
+}
+
+/* No transaction writes more than the whole database. */
+static uint64_t database_bound(const struct room *room, uint64_t growth) {
+    uint64_t usable = usable_bytes(room);
+    uint64_t wal = with_overhead(most(wal_reserve(room), growth + ENTRY_WAL_BYTES));
+    return usable - least(wal, with_overhead(usable / 2));
+}
+
+size_t room_step(const struct room *room) {
+    return most(wal_reserve(room) / 2 / ENTRY_WAL_BYTES, 1);
+}
+
+struct extent {
+    uint64_t pages, live; /* bytes of the database, with its unused pages and without */
+};
+
+static struct extent measure(struct room *room) {
+    uint64_t pages = (uint64_t)database_number(room->database, "PRAGMA page_count", NULL);
+    uint64_t unused = (uint64_t)database_number(room->database, "PRAGMA freelist_count", NULL);
+    return (struct extent){pages * PAGE_BYTES, (pages - least(unused, pages)) * PAGE_BYTES};
+}
+
+static bool wal_has_room(struct room *room, uint64_t growth, uint64_t written) {
+    struct extent extent = measure(room);
+    uint64_t wal = file_size(room->file->wal_path),
+             after = most(extent.pages, extent.live + growth);
+    return wal == 0 ||
+           most(after, file_size(room->file->path)) + with_overhead(wal + least(written, after)) <=
+               usable_bytes(room);
+}
+
+/* Waits for readers, but not for long: it keeps other daemons from writing meanwhile. */
+static bool empty_wal(struct room *room) {
+    sqlite3_busy_timeout(room->database->handle, CHECKPOINT_PATIENCE_MS / 10);
+    bool is_busy = database_number(room->database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
+    sqlite3_busy_timeout(room->database->handle, BUSY_TIMEOUT_MS);
+    if (is_busy) /* at once, if another daemon is at it */
+        usleep(1000);
+    return room->database->problem.size == 0;
+}
+
+static bool begin(struct room *room, uint64_t growth, uint64_t written) {
+    struct database *database = room->database;
+    if (room->file->handicap.size > 0)
+        return database_fail(database, "%s", buffer_text(&room->file->handicap));
+    for (uint64_t give_up_us = 0;;) {
+        if (!database_begin(database) || schema_format(database) != STORE_FORMAT)
+            return database_end(database, false);
+        if (wal_has_room(room, growth, written))
+            return true;
+        database_end(database, false);
+        if (give_up_us > 0 && monotonic_us() > give_up_us)
+            return database_fail(database, "a reader keeps its WAL from being emptied; end any "
+                                           "program that has store.db open");
+        if (!empty_wal(room))
+            return false;
+        give_up_us = give_up_us ? give_up_us : monotonic_us() + CHECKPOINT_PATIENCE_MS * 1000;
+    }
+}
+
+bool room_begin(struct room *room, size_t entries) {
+    return begin(room, 0, entries * ENTRY_WAL_BYTES);
+}
+
+bool room_release(struct room *room, int64_t user, const struct buffer *chosen) {
+    bool is_whole = true;
+    for (size_t next = 0, count = chosen_count(chosen); is_whole && next < count;) {
+        size_t end = least(next + room_step(room), count);
+        is_whole = !*room->is_stopping && room_begin(room, end - next);
+        for (; is_whole && next < end; next++)
+            is_whole = catalog_release(room->database, user, &chosen_at(chosen, next)->id);
+        is_whole = database_end(room->database, is_whole);
+    }
+    return is_whole;
+}
+
+bool room_shrink(struct room *room) {
+    char script[64];
+    uint64_t pages = most(wal_reserve(room) / 2 / MOVE_WAL_BYTES, 1);
+    struct extent before = measure(room);
+    snprintf(script, sizeof script, "PRAGMA incremental_vacuum(%u)", (unsigned)pages);
+    if (before.pages > before.live && !*room->is_stopping &&
+        database_end(room->database, begin(room, 0, pages * MOVE_WAL_BYTES) &&
+                                         database_execute(room->database, script)) &&
+        measure(room).pages != before.pages)
+        return true;
+    empty_wal(room); /* which is when the file gets shorter */
+    return false;
+}
+
+/* Choosing reads every entry's row, so it chooses for a while ahead. False if nothing went. */
+static bool evict_some(struct room *room, int64_t user, uint64_t unused_us) {
+    SCOPED_BUFFER(chosen);
+    struct share before = catalog_share(room->database, user);
+    struct manage_message filter = {.flags = MANAGE_SPARE_PINNED,
+                                    .unused_us = unused_us,
+                                    .order = ORDER_EVICTION,
+                                    .limit = before.entries / 100 + 1};
+    int changes = sqlite3_total_changes(room->database->handle);
+    catalog_choose(room->database, user, &filter, &chosen);
+    if (chosen.size == 0 || !room_release(room, user, &chosen))
+        return false;
+    /* Another daemon may have been quicker. But a row that an index has lost never goes. */
+    return sqlite3_total_changes(room->database->handle) != changes ||
+           catalog_share(room->database, user).bytes != before.bytes;
+}
+
+/* A user who holds over half of a full store makes room alone, but for what nobody uses any more.
+ */
+static bool evict_fairly(struct room *room) {
+    int64_t user =
+        catalog_largest_holder(room->database, catalog_share(room->database, EVERY_USER).bytes / 2);
+    if (user != EVERY_USER &&
+        (evict_some(room, EVERY_USER, LONG_UNUSED_US) || evict_some(room, user, 0)))
+        return true;
+    if (room->database->problem.size == 0 && evict_some(room, EVERY_USER, 0))
+        return true;
+    return !*room->is_stopping &&
+           database_fail(room->database, "it is full, and nothing can be evicted; unpin entries, "
+                                         "raise --max-size, or run kcache verify");
+}
+
+static bool fits(struct room *room, uint64_t growth) {
+    struct extent extent = measure(room);
+    return most(extent.pages, extent.live + growth) <= database_bound(room, growth);
+}
+
+static bool make_room(struct room *room, uint64_t growth) {
+    while (measure(room).live + growth > database_bound(room, growth)) {
+        if (!evict_fairly(room))
+            return false;
+    }
+    while (!fits(room, growth)) {
+        if (!room_shrink(room))
+            return fits(room, growth);
+    }
+    return true;
+}
+
+static bool refuse(struct room *room, uint64_t size, const char *reason) {
+    SCOPED_BUFFER(amount);
+    text_append_size(&amount, size);
+    return database_fail(room->database, "an entry of %s %s", buffer_text(&amount), reason);
+}
+
+static bool make_room_in_share(struct room *room, uid_t user, uint64_t size) {
+    uint64_t bound = room->bounds.user_bytes;
+    bool can_fit = catalog_share(room->database, user).pinned_bytes + size <= bound;
+    while (can_fit && catalog_share(room->database, user).bytes + size > bound)
+        can_fit = evict_some(room, user, 0);
+    return can_fit || refuse(room, size, "does not fit in its user's share; raise --user-store");
+}
+
+bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
+    enum { EMPTY_DATABASE_BYTES = 16 * PAGE_BYTES, MOST_RACES = 16 };
+    uint64_t growth = with_overhead(size) + SPLIT_BYTES;
+    uint64_t pinned = catalog_share(room->database, EVERY_USER).pinned_bytes;
+    if (room->bounds.max_bytes < LEAST_STORE_BYTES ||
+        EMPTY_DATABASE_BYTES + pinned + growth > database_bound(room, growth))
+        return refuse(
+            room, size,
+            "is too large for --max-size; raise that to three times as much, and 256K or more");
+    if (!make_room_in_share(room, holder, size))
+        return false;
+    for (int race = 0; race < MOST_RACES; race++) {
+        if (!make_room(room, growth) || !begin(room, growth, growth + ENTRY_WAL_BYTES))
+            return false;
+        if (fits(room, growth))
+            return true;
+        database_end(room->database, false);
+    }
+    return database_fail(room->database, "other daemons keep taking the room; raise --max-size");
+}
+
+void room_tidy(struct room *room) {
+    if (room->bounds.max_bytes < LEAST_STORE_BYTES || room->file->handicap.size > 0)
+        return;
+    if (room->bounds.user_bytes != NO_USER_BOUND) {
+        for (int64_t user; (user = catalog_largest_holder(room->database,
+                                                          room->bounds.user_bytes)) != EVERY_USER &&
+                           evict_some(room, user, 0);) {
+        }
+    }
+    if (make_room(room, 0) && store_file_bytes(room->file) > room->bounds.max_bytes)
+        empty_wal(room);
+}

@@ -1,0 +1,49 @@
+/*
+ * Keeps all of the store's files within --max-size, at every moment. Every write starts here.
+ *
+ * A part of the bound is kept for the WAL, and no transaction is larger than half of that part. A
+ * page that is written lies in the WAL and, from the checkpoint on, in the database too, so a new
+ * entry needs its room twice for a while. Sizes are measured under the write lock, which makes them
+ * hold for all daemons of the folder. These calls block.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/store/catalog.h"
+#include "daemon/store/store_file.h"
+
+/* The empty tables, and the WAL of a first entry, need this much. */
+enum { LEAST_STORE_BYTES = 256 << 10 };
+
+#define NO_USER_BOUND UINT64_MAX
+
+struct store_bounds {
+    uint64_t max_bytes;
+    uint64_t user_bytes; /* of the entries that one user holds; or NO_USER_BOUND */
+};
+
+struct room {
+    struct store_file *file;
+    struct database *database; /* the file's */
+    struct store_bounds bounds;
+    const atomic_bool *is_stopping; /* ends long work early */
+};
+
+/* The most entries that one transaction may change. */
+size_t room_step(const struct room *room);
+
+/* Starts a transaction that changes that many entries, and adds none. End it with database_end. */
+bool room_begin(struct room *room, size_t entries);
+
+/* Evicts until an entry of `size` fits, also in its holder's share, and starts its transaction. */
+bool room_begin_adding(struct room *room, uid_t holder, uint64_t size);
+
+/* Releases a run of struct chosen for that user, in as many transactions as it takes. */
+bool room_release(struct room *room, int64_t user, const struct buffer *chosen);
+
+/* Evicts whatever passes a bound, as after one was lowered. */
+void room_tidy(struct room *room);
+
+/* Gives some unused pages back to the disk. False when none is left, or on a failure. */
+bool room_shrink(struct room *room);

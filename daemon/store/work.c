@@ -1,0 +1,39 @@
+#include "daemon/store/work.h"
+
+static void perform_once(struct store_work *work) {
+    struct store *store = work->store;
+    struct store_file *file = &store->sides[work->side].file;
+    struct room room = {file, &file->database, store->bounds, &store->is_stopping};
+    bool is_open = store_file_refresh(file);
+    if (is_open)
+        work->perform(work, &room);
+    work->found_ruin = is_open && store_file_recover(file);
+    store_work_free(work);
+    work->problem = buffer_take(&file->database.problem);
+    buffer_append(&work->handicap, buffer_span(&file->handicap));
+    if (!is_open)
+        buffer_append(&work->problem, buffer_span(&file->handicap));
+    if (work->found_ruin)
+        store_file_refresh(file);
+}
+
+static void run(struct task *task) {
+    struct store_work *work = CONTAINER_OF(task, struct store_work, task);
+    perform_once(work);
+    if (work->found_ruin && work->is_repeated)
+        perform_once(work);
+}
+
+void store_submit(struct store *store, enum store_side side, struct store_work *work,
+                  void (*perform)(struct store_work *, struct room *),
+                  void (*finish)(struct task *)) {
+    work->store = store;
+    work->side = side;
+    work->perform = perform;
+    lane_submit(&store->sides[side].lane, &work->task, run, finish);
+}
+
+void store_work_free(struct store_work *work) {
+    buffer_free(&work->problem);
+    buffer_free(&work->handicap);
+}

@@ -1,0 +1,47 @@
+/* The store's threads, for store.c and chore.c. Each side has one, and a connection of its own. */
+#pragma once
+
+#include "daemon/base/task.h"
+#include "daemon/base/timer.h"
+#include "daemon/store/generation.h"
+#include "daemon/store/store.h"
+
+/* No read waits for a write, and neither waits for a survey of the whole store. */
+enum store_side { STORE_READER, STORE_WRITER, STORE_SURVEYOR, STORE_SIDES };
+
+struct store {
+    char *directory;
+    struct store_bounds bounds;
+    struct memory_cache *memory;
+    struct generation generation;
+    atomic_bool is_stopping;
+    struct {
+        struct lane lane;
+        struct store_file file;
+    } sides[STORE_SIDES];
+    char *problem;
+    struct map unsaved_hits; /* of struct tally */
+    struct list tallies;
+    struct timer *save_timer;
+};
+
+struct store_work {
+    struct task task;
+    struct store *store;
+    enum store_side side;
+    void (*perform)(struct store_work *work, struct room *room);
+    bool is_repeated; /* on the new store, if it shows the old one to be ruined */
+
+    struct buffer problem;  /* why it failed, or could not be performed */
+    struct buffer handicap; /* why nothing can be written */
+    bool found_ruin;        /* the store has been set aside */
+};
+
+/* `finish` is called from the loop. Fill in `task.user` first. */
+void store_submit(struct store *store, enum store_side side, struct store_work *work,
+                  void (*perform)(struct store_work *, struct room *),
+                  void (*finish)(struct task *));
+void store_work_free(struct store_work *work);
+
+/* Writes the hits counted so far, before any later write of this user's. */
+void store_save_hits(struct store *store, uid_t user);

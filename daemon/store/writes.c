@@ -1,0 +1,63 @@
+#include "daemon/store/writes.h"
+
+#include "daemon/store/records.h"
+
+/* Every miss checks all the entries of its request. The bound is each user's own, so that nobody
+ * can push out another's. */
+enum { MOST_ENTRIES_PER_REQUEST = 64 };
+
+static bool release_surplus(struct room *room, const struct entry *entry,
+                            struct digest request_digest, uid_t holder) {
+    SCOPED_BUFFER(surplus);
+    catalog_choose_surplus(room->database, holder, entry->key, request_digest,
+                           MOST_ENTRIES_PER_REQUEST - 1, &surplus);
+    return room_release(room, holder, &surplus);
+}
+
+void write_entry(struct room *room, const struct entry *entry, uid_t holder) {
+    struct database *database = room->database;
+    CLEANUP(parts_free) struct parts packed = {0};
+    if (room->file->handicap.size > 0)
+        return;
+    if (!parts_compress(&packed, entry)) {
+        database_fail(database, "there is no memory to compress an entry");
+        return;
+    }
+    struct digest digest = digest_of(entry->request);
+    database_end(database, release_surplus(room, entry, digest, holder) &&
+                               room_begin_adding(room, holder, parts_size(&packed)) &&
+                               (records_examine(database, &entry->id) == RECORD_INTACT ||
+                                (catalog_release(database, EVERY_USER, &entry->id) &&
+                                 records_insert(database, entry, digest, &packed))) &&
+                               catalog_hold(database, holder, &entry->id));
+}
+
+void write_uses(struct room *room, struct span uses) {
+    const struct entry_use *use = (const struct entry_use *)uses.data,
+                           *end = use + uses.size / sizeof *use;
+    bool is_whole = true;
+    while (is_whole && use < end) {
+        size_t count =
+            (size_t)(end - use) < room_step(room) ? (size_t)(end - use) : room_step(room);
+        is_whole = room_begin(room, count);
+        for (; is_whole && count > 0; count--, use++)
+            is_whole = use->hits == 0 ? catalog_hold(room->database, use->user, &use->id)
+                                      : catalog_count_hits(room->database, &use->id, use->hits);
+        is_whole = database_end(room->database, is_whole);
+    }
+    if (is_whole)
+        room_tidy(room);
+}
+
+void write_off_damaged(struct room *room, struct span ids) {
+    for (size_t at = 0; at < ids.size; at += sizeof(struct entry_id)) {
+        const struct entry_id *id = (const struct entry_id *)(ids.data + at);
+        if (!room_begin(room, 1))
+            return;
+        enum record_state state = records_examine(room->database, id);
+        if (state == RECORD_ABSENT)
+            records_check_absence(room->database, id);
+        database_end(room->database,
+                     state == RECORD_DAMAGED && catalog_release(room->database, EVERY_USER, id));
+    }
+}

@@ -1,0 +1,20 @@
+/* What serving requests writes to the store. These calls block. */
+#pragma once
+
+#include "daemon/store/room.h"
+
+/* Keeps an intact entry of that id, with its holders. */
+void write_entry(struct room *room, const struct entry *entry, uid_t holder);
+
+/* More hits on an entry or, if `hits` is 0, a new holder of it. */
+struct entry_use {
+    struct entry_id id;
+    uint64_t hits;
+    uid_t user;
+};
+
+/* `uses` is a run of entry_use. */
+void write_uses(struct room *room, struct span uses);
+
+/* Drops those of a run of ids that are still damaged: another daemon may have stored one anew. */
+void write_off_damaged(struct room *room, struct span ids);

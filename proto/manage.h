@@ -1,0 +1,70 @@
+/* What a client and the daemon say about the store's entries as such: listing, removing and so on.
+ */
+#pragma once
+
+#include "proto/wire.h"
+
+enum manage_action {
+    MANAGE_LIST = 1,
+    MANAGE_REMOVE,
+    MANAGE_PIN,
+    MANAGE_UNPIN,
+    MANAGE_VERIFY,
+    MANAGE_LAST = MANAGE_VERIFY
+};
+
+/* Each puts the largest, or the latest, first. Names ascend. */
+enum entry_order {
+    ORDER_USED,
+    ORDER_CREATED,
+    ORDER_SIZE,
+    ORDER_HITS,
+    ORDER_SAVED,
+    ORDER_NAME,
+    ORDER_EVICTION,
+    ENTRY_ORDERS
+};
+
+enum manage_flag {
+    MANAGE_ONE_USER = 1, /* `user` counts. Otherwise: the asker, or for root and the owner, all. */
+    MANAGE_SPARE_PINNED = 2,
+    MANAGE_DOWN_TO_SIZE = 4, /* only as many as leave `size` bytes, the least valuable first */
+    MANAGE_KNOWN_FLAGS = 7,
+};
+
+/* Chooses entries by their ids or, without any, by all of the rest. */
+struct manage_message {
+    uint64_t action;
+    uint64_t flags;
+    uint64_t user;
+    struct span ids;  /* list of hex digits, each the start of one id */
+    struct span name; /* a glob, for the program's name or the first kernel's */
+    uint64_t unused_us;
+    uint64_t size;
+    uint64_t order;
+    uint64_t limit; /* 0: none */
+};
+
+/* The first has `done` 0. */
+struct progress_message {
+    uint64_t done;
+    uint64_t total;
+    struct span entries; /* list of entry_record: those listed, or found damaged */
+};
+
+struct entry_record {
+    struct span id;
+    struct span name;
+    struct span arch;
+    struct span kernel; /* the first */
+    uint64_t kernel_count;
+    uint64_t size;
+    uint64_t hits;
+    uint64_t compile_us;
+    uint64_t created_us; /* since 1970 */
+    uint64_t used_us;
+    uint64_t is_pinned;
+    struct span users; /* a run of little-endian uint32_t; only the asker, unless that sees all */
+};
+
+extern const struct schema manage_schema, progress_schema, entry_record_schema;

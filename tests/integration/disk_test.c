@@ -1,0 +1,215 @@
+/* What a host does to the cache folder of a running daemon costs a compile at most. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/file_system.h"
+#include "tests/support/manage.h"
+#include "tests/support/stores.h"
+
+static void unmount(void *path) {
+    umount2(path, MNT_DETACH);
+}
+
+/* Mounts are this process's and its children's alone. */
+static void prepare_mount(void) {
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        skip();
+    assert_int_equal(mkdir("cache", 0700), 0);
+    at_end(unmount, (void *)scratch_path("cache"));
+}
+
+static void mount_small_disk(void) {
+    prepare_mount();
+    assert_int_equal(mount("tmpfs", "cache", "tmpfs", 0, "size=2m"), 0);
+}
+
+static void fill_disk(void) {
+    static const char block[4096];
+    CLEANUP(fd_close) int fd = open("cache/filler", O_WRONLY | O_CREAT, 0600);
+    while (write(fd, block, sizeof block) > 0) {
+    }
+}
+
+static const char *store_problem_of(const struct daemon *daemon) {
+    const char *problem =
+        cJSON_GetStringValue(cJSON_GetObjectItem(status_of(daemon->client), "store_problem"));
+    return problem ? problem : "";
+}
+
+static bool stores_again(const struct daemon *daemon) {
+    static int number = 1000;
+    must_compile(daemon->client, numbered(number++));
+    return !*store_problem_of(daemon);
+}
+
+TEST(a_disk_that_fills_stops_only_the_storing) {
+    mount_small_disk();
+    struct daemon *daemon = daemon_start("a", WORDS("--memory-cache", "0"));
+    must_compile(daemon->client, numbered(1));
+    fill_disk();
+    assert_origin(must_compile(daemon->client, numbered(2)), "compiled");
+    assert_origin(must_compile(daemon->client, numbered(1)), "disk");
+    assert_contains(expect(KCACHE("status"), 0),
+                    "is not keeping entries: the disk is full; free some space");
+    assert_contains(expect(KCACHE("doctor"), 1), "Cure: free some space");
+    unlink("cache/filler");
+    assert_true(stores_again(daemon));
+    assert_int_equal(json_number(KCACHE_JSON("verify"), "entries"), 2);
+}
+
+TEST(a_disk_that_is_full_at_the_start_is_read_and_then_taken_up) {
+    mount_small_disk();
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, numbered(1));
+    daemon_stop(daemon);
+    fill_disk();
+    daemon = daemon_start("a", NULL);
+    assert_origin(must_compile(daemon->client, numbered(1)), "disk");
+    assert_origin(must_compile(daemon->client, numbered(2)), "compiled");
+    assert_contains(store_problem_of(daemon), "the disk is full");
+    unlink("cache/filler");
+    WAIT_UNTIL(stores_again(daemon));
+    assert_int_equal(status_count(daemon, "ruined_stores"), 0);
+}
+
+TEST(a_read_only_store_serves_hits_whatever_its_format) {
+    mount_small_disk();
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, numbered(1));
+    daemon_stop(daemon);
+    write_bytes("cache/old/store.db", read_bytes(case_path("../stores/0.1.db")));
+    assert_int_equal(mount(NULL, "cache", NULL, MS_REMOUNT | MS_RDONLY, NULL), 0);
+
+    daemon = daemon_start("a", NULL);
+    assert_origin(must_compile(daemon->client, numbered(1)), "disk");
+    assert_origin(must_compile(daemon->client, numbered(2)), "compiled");
+    assert_origin(must_compile(daemon->client, numbered(2)), "memory");
+    assert_contains(store_problem_of(daemon), "the disk is read-only");
+    assert_contains(expect(KCACHE("clear"), 1), "the disk is read-only");
+    daemon_stop(daemon);
+
+    daemon = daemon_start("a", WORDS("--cache-dir", "cache/old"));
+    assert_string_equal(names_in(KCACHE_JSON("list", "--sort", "name")), "globals.cu saxpy.cu ");
+    assert_int_equal(status_count(daemon, "entries"), 2);
+    assert_contains(expect(KCACHE("inspect", "c0cf39fd2076802155cbc0a28015cfb4"), 0),
+                    "kernel saxpy");
+}
+
+TEST(what_a_killed_daemon_left_in_the_wal_is_read_from_a_read_only_disk) {
+    mount_small_disk();
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, numbered(1));
+    daemon_kill(daemon);
+    WAIT_UNTIL(mount(NULL, "cache", NULL, MS_REMOUNT | MS_RDONLY, NULL) == 0);
+    assert_origin(must_compile(daemon_start("a", NULL)->client, numbered(1)), "disk");
+}
+
+TEST(a_folder_on_a_network_file_system_gets_a_warning) {
+    prepare_mount();
+    assert_int_equal(mkdir("behind", 0700), 0);
+    if (access("/dev/fuse", W_OK) < 0 || run(WORDS("bindfs", "--version"))->status != 0)
+        skip();
+    process_start(WORDS("bindfs", "-f", "--no-allow-other", "behind", "cache"));
+    WAIT_UNTIL(network_file_system_of("cache"));
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(expect(KCACHE("status"), 0), "Warning    the cache folder is on FUSE");
+    assert_contains(expect(KCACHE("doctor"), 0), "Cure: choose a local disk");
+    assert_contains(read_bytes(daemon->process->err_path).data, "the cache folder is on FUSE");
+    daemon_stop(daemon);
+    assert_true(cJSON_IsNull(cJSON_GetObjectItem(
+        status_of(daemon_start("a", WORDS("--cache-dir", "behind"))->client), "store_warning")));
+}
+
+static void assert_they_start_afresh_and_share(struct daemon *const daemons[2], int number) {
+    assert_origin(must_compile(daemons[0]->client, numbered(number)), "compiled");
+    assert_origin(must_compile(daemons[1]->client, numbered(number)), "disk");
+    assert_origin(must_compile(daemons[1]->client, numbered(0)), "compiled");
+    assert_origin(must_compile(daemons[0]->client, numbered(0)), "disk");
+    assert_int_equal(json_number(KCACHE_JSON("verify"), "entries"), 2);
+    assert_string_equal(store_problem_of(daemons[1]), "");
+}
+
+TEST(the_store_may_be_deleted_under_its_daemons) {
+    struct daemon *const daemons[] = {daemon_start("a", NULL), daemon_start("b", NULL)};
+    int number = 1;
+    assert_they_start_afresh_and_share(daemons, number);
+    for (const char *const *deed =
+             WORDS("rm -r cache", "rm cache/store.db", "rm cache/*", "mv cache old");
+         *deed; deed++) {
+        KCACHE("list"); /* no hit is left to be written */
+        run(WORDS("env", text("KCACHE_SOCKET=%s", daemons[1]->socket), built("kcache"), "list"));
+        assert_int_equal(run(WORDS("sh", "-c", *deed))->status, 0);
+        assert_they_start_afresh_and_share(daemons, ++number);
+    }
+    assert_int_equal(run(WORDS("rm", "-r", "cache"))->status, 0);
+    assert_origin(must_compile(daemons[0]->client, numbered(number)), "compiled");
+}
+
+TEST(a_store_that_is_ruined_under_its_daemons_is_set_aside_once) {
+    struct daemon *const daemons[] = {daemon_start("a", NULL), daemon_start("b", NULL)};
+    assert_they_start_afresh_and_share(daemons, 1);
+    sql_run(sql_open(), "PRAGMA wal_checkpoint(TRUNCATE)");
+    run(WORDS("sh", "-c",
+              "yes ruin | dd of=cache/store.db bs=4k count=64 iflag=fullblock conv=notrunc"));
+    assert_origin(must_compile(daemons[0]->client, numbered(2)), "compiled");
+    WAIT_UNTIL(stores_again(daemons[1]) && status_count(daemons[0], "ruined_stores") > 0);
+    assert_origin(must_compile(daemons[0]->client, numbered(3)), "compiled");
+    assert_origin(must_compile(daemons[1]->client, numbered(3)), "disk");
+    assert_int_equal(status_count(daemons[1], "ruined_stores"), 1);
+    assert_contains(run(WORDS("sh", "-c", "cat cache/store.db.ruined-*[0-9]"))->out,
+                    "ruin\nruin\n");
+    assert_contains(expect(KCACHE("doctor"), 0), "then delete");
+}
+
+TEST(a_store_that_a_newer_daemon_migrates_is_not_written_again) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    sqlite3 *newer = sql_open();
+    sql_run(newer, "ALTER TABLE entries RENAME TO later; PRAGMA user_version = 99");
+    assert_origin(must_compile(daemon->client, numbered(1)), "compiled");
+    assert_contains(store_problem_of(daemon), "format 99, from a newer kcache");
+    assert_int_equal(sql_number(newer, "SELECT count(*) FROM later"), 0);
+    assert_int_not_equal(run(WORDS("sh", "-c", "ls cache/*ruined*"))->status, 0);
+}
+
+TEST(the_daemons_files_stay_within_max_size) {
+    struct room *room = room_open(8 << 20, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 50; number++)
+        must_write(room, geteuid(), number, 20 << 10, 1);
+    room_close(room);
+    struct daemon *daemon = daemon_start("a", WORDS("--max-size", "300K", "--memory-cache", "0"));
+    for (int i = 0; i < 8; i++) {
+        must_compile(daemon->client, numbered(i));
+        assert_origin(must_compile(daemon->client, numbered(0)), "disk");
+        assert_in_range(cache_folder_bytes(), 1, 300 << 10);
+    }
+    expect(KCACHE("list"), 0);
+    assert_int_equal(status_count(daemon, "disk_bytes") + sizeof(uint64_t), cache_folder_bytes());
+}
+
+TEST(a_max_size_too_small_for_a_store_makes_none) {
+    struct daemon *daemon = daemon_start("a", WORDS("--max-size", "6K"));
+    assert_origin(must_compile(daemon->client, numbered(1)), "compiled");
+    assert_origin(must_compile(daemon->client, numbered(1)), "memory");
+    assert_contains(store_problem_of(daemon), "raise --max-size to 256K");
+    assert_in_range(cache_folder_bytes(), 0, 6 << 10);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_disk_that_fills_stops_only_the_storing),
+        SCRATCH_TEST(a_disk_that_is_full_at_the_start_is_read_and_then_taken_up),
+        SCRATCH_TEST(a_read_only_store_serves_hits_whatever_its_format),
+        SCRATCH_TEST(what_a_killed_daemon_left_in_the_wal_is_read_from_a_read_only_disk),
+        SCRATCH_TEST(a_folder_on_a_network_file_system_gets_a_warning),
+        SCRATCH_TEST(the_store_may_be_deleted_under_its_daemons),
+        SCRATCH_TEST(a_store_that_is_ruined_under_its_daemons_is_set_aside_once),
+        SCRATCH_TEST(a_store_that_a_newer_daemon_migrates_is_not_written_again),
+        SCRATCH_TEST(the_daemons_files_stay_within_max_size),
+        SCRATCH_TEST(a_max_size_too_small_for_a_store_makes_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
