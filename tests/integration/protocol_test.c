@@ -1,5 +1,6 @@
 /* What a client gets for frames that libkcache would never send. Other clients notice nothing. */
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -45,14 +46,112 @@ TEST(a_bad_frame_ends_its_connection_with_a_reason) {
     assert_error(send_bytes(daemon, "GET / HTTP/1.1\r\n", 16), 0, FAILURE_PROTOCOL, "malformed");
     assert_error(send_bytes(daemon, "kc\2\0\3\0\0\0\1\0\0\0\0\0\0\0", 16), 0, FAILURE_PROTOCOL,
                  "protocol version 1");
-    assert_error(send_bytes(daemon, "kc\1\0\1\0\0\0\1\0\0\0\0\0\0\x7f", 16), 0, FAILURE_LIMIT,
-                 "64 MiB");
-    struct channel *with_fd = raw_connect(daemon);
-    channel_queue(with_fd, MESSAGE_STATUS, 1, &empty_schema, NULL, STDIN_FILENO);
-    channel_drain(with_fd);
-    assert_error(with_fd, 0, FAILURE_PROTOCOL, "malformed");
-    channel_close(send_bytes(daemon, "kc\1\0\1\0\0\0\1\0\0\0\x40\0\0\0cut", 19));
     WAIT_UNTIL(status_count(daemon, "clients") == 1);
+}
+
+/* A daemon, and a client of it whose compile waits for a header while others misbehave. */
+struct bystander {
+    struct daemon *daemon;
+    struct channel *channel;
+    struct frame question;
+    size_t daemon_fd_count;
+};
+
+static struct bystander start_bystander(void) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    struct channel *channel = raw_connect(daemon);
+    write_text("value.h", "#define VALUE 4242\n");
+    raw_ask(channel, "#include \"value.h\"\n__global__ void k(int *p) { *p = VALUE; }", NULL);
+    struct frame question = raw_receive(channel);
+    assert_int_equal(question.type, MESSAGE_QUESTION);
+    /* Only the worker's next word could change the count, and that waits for the answer. */
+    WAIT_UNTIL(status_count(daemon, "clients") == 2);
+    return (struct bystander){daemon, channel, question, open_fd_count(daemon->process->pid)};
+}
+
+static void assert_undisturbed(const struct bystander *bystander) {
+    const struct daemon *daemon = bystander->daemon;
+    WAIT_UNTIL(status_count(daemon, "clients") == 2);
+    WAIT_UNTIL(open_fd_count(daemon->process->pid) == bystander->daemon_fd_count);
+    raw_answer(bystander->channel, bystander->question);
+    struct frame reply = raw_finish(bystander->channel).reply;
+    assert_int_equal(reply.type, MESSAGE_MODULE);
+    assert_true(span_contains(reply.payload, "4242"));
+    assert_int_equal(status_count(daemon, "compiles"), 1);
+}
+
+TEST(a_truncated_frame_ends_its_connection_only) {
+    static const char request[] = "kc\1\0\1\0\0\0\1\0\0\0\x10\0\0\0\1\0\2\0\6\0\0\0int x;\0\0";
+    static const size_t cuts[] = {1, FRAME_HEADER_BYTES - 1, FRAME_HEADER_BYTES,
+                                  FRAME_HEADER_BYTES + 3, sizeof request - 2};
+    struct bystander bystander = start_bystander();
+    for (size_t i = 0; i < COUNT_OF(cuts); i++) {
+        struct frame frame;
+        struct channel *half_closed = send_bytes(bystander.daemon, request, cuts[i]);
+        struct channel *closed = send_bytes(bystander.daemon, request, cuts[i]);
+        WAIT_UNTIL(status_count(bystander.daemon, "clients") == 4);
+        channel_close(closed);
+        assert_int_equal(shutdown(half_closed->socket, SHUT_WR), 0);
+        assert_int_equal(channel_receive(half_closed, &frame), -ECONNRESET);
+        WAIT_UNTIL(status_count(bystander.daemon, "clients") == 2);
+    }
+    assert_undisturbed(&bystander);
+}
+
+TEST(an_oversized_frame_ends_its_connection_only) {
+    static const uint32_t sizes[] = {LIMIT_REQUEST_BYTES + 8, 1U << 31, UINT32_MAX};
+    struct bystander bystander = start_bystander();
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        char header[] = "kc\1\0\1\0\0\0\1\0\0\0size";
+        memcpy(header + FRAME_HEADER_BYTES - sizeof sizes[i], &sizes[i], sizeof sizes[i]);
+        assert_error(send_bytes(bystander.daemon, header, FRAME_HEADER_BYTES), 0, FAILURE_LIMIT,
+                     "64 MiB");
+    }
+    assert_undisturbed(&bystander);
+}
+
+enum { MOST_FDS_IN_A_MESSAGE = 253 }; /* Linux's bound */
+
+/* Sends a STATUS that declares some descriptors, with `sent` copies of `fd`. */
+static void send_with_fds(const struct channel *channel, uint8_t declared, int fd, size_t sent) {
+    char frame[] = "kc\1\0\3\0\0\0\1\0\0\0\0\0\0\0";
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(MOST_FDS_IN_A_MESSAGE * sizeof fd)];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sent * sizeof fd),
+                            .cmsg_level = SOL_SOCKET,
+                            .cmsg_type = SCM_RIGHTS}};
+    frame[6] = (char)declared;
+    for (size_t i = 0; i < sent; i++)
+        memcpy(control.bytes + CMSG_LEN(i * sizeof fd), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){frame, FRAME_HEADER_BYTES},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sent ? CMSG_SPACE(sent * sizeof fd) : 0};
+    assert_int_equal(sendmsg(channel->socket, &message, MSG_NOSIGNAL), FRAME_HEADER_BYTES);
+}
+
+TEST(surplus_descriptors_end_their_connection_only) {
+    static const struct {
+        uint8_t declared, sent;
+    } cases[] = {{0, 1},
+                 {1, 1},
+                 {1, 0},
+                 {0, MOST_FDS_IN_A_MESSAGE},
+                 {1, MOST_FDS_IN_A_MESSAGE},
+                 {MOST_FDS_IN_A_MESSAGE, MOST_FDS_IN_A_MESSAGE}};
+    struct bystander bystander = start_bystander();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        int pipe_ends[2];
+        struct channel *channel = raw_connect(bystander.daemon);
+        assert_int_equal(pipe2(pipe_ends, O_CLOEXEC | O_NONBLOCK), 0);
+        send_with_fds(channel, cases[i].declared, pipe_ends[1], cases[i].sent);
+        fd_close(&pipe_ends[1]);
+        assert_error(channel, 0, FAILURE_PROTOCOL, "malformed");
+        WAIT_UNTIL(read(pipe_ends[0], &(char){0}, 1) == 0); /* no copy is open anywhere */
+        fd_close(&pipe_ends[0]);
+    }
+    assert_undisturbed(&bystander);
 }
 
 TEST(what_a_later_release_may_send_is_refused_by_name) {
@@ -142,6 +241,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(version_one_is_fixed_byte_for_byte),
         SCRATCH_TEST(a_bad_frame_ends_its_connection_with_a_reason),
+        SCRATCH_TEST(a_truncated_frame_ends_its_connection_only),
+        SCRATCH_TEST(an_oversized_frame_ends_its_connection_only),
+        SCRATCH_TEST(surplus_descriptors_end_their_connection_only),
         SCRATCH_TEST(what_a_later_release_may_send_is_refused_by_name),
         SCRATCH_TEST(an_answer_out_of_turn_ends_the_connection),
         SCRATCH_TEST(open_requests_are_limited),
