@@ -21,7 +21,7 @@ static size_t round_up(size_t size) {
     return (size + 3) & ~(size_t)3;
 }
 
-static bool find_in_notes(struct span notes, struct span *id) {
+bool build_id_in_notes(struct span notes, struct span *id) {
     ElfW(Nhdr) note;
     while (notes.size >= sizeof note) {
         memcpy(&note, notes.data, sizeof note);
@@ -47,7 +47,7 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *data) {
     const ElfW(Phdr) *first = object->dlpi_phdr, *end = first + object->dlpi_phnum;
     struct span id;
     for (const ElfW(Phdr) *segment = first; segment < end; segment++) {
-        if (segment->p_type == PT_NOTE && find_in_notes(segment_bytes(object, segment), &id)) {
+        if (segment->p_type == PT_NOTE && build_id_in_notes(segment_bytes(object, segment), &id)) {
             text_append_hex(search->out, id);
             return 1;
         }

@@ -10,6 +10,18 @@ void commands_limit_kernels(uint64_t milliseconds) {
     kernel_timeout_ms = milliseconds;
 }
 
+bool command_take(struct queue *queue, uint64_t waiting) {
+    struct command_header header;
+    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, &header, sizeof header);
+    if (waiting > RING_BYTES || header.size > waiting || header.size < sizeof header ||
+        header.size > MOST_COMMAND_BYTES || header.size % sizeof(uint64_t) != 0)
+        return false;
+    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, queue->command, header.size);
+    memcpy(queue->command, &header, sizeof header);
+    queue->consumed += header.size;
+    return true;
+}
+
 static bool refuse_malformed(struct problem *problem) {
     return REFUSE(problem, FAILURE_PROTOCOL,
                   "the executor (%s) does not understand a command; upgrade or restart kcached",

@@ -123,19 +123,6 @@ static bool may_begin(struct queue *queue) {
     return true;
 }
 
-/* False if the ring does not hold a whole command, so that the next one cannot be found either. */
-static bool copy_command(struct queue *queue, uint64_t waiting) {
-    struct command_header header;
-    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, &header, sizeof header);
-    if (waiting > RING_BYTES || header.size > waiting || header.size < sizeof header ||
-        header.size > MOST_COMMAND_BYTES || header.size % sizeof(uint64_t) != 0)
-        return false;
-    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, queue->command, header.size);
-    memcpy(queue->command, &header, sizeof header);
-    queue->consumed += header.size;
-    return true;
-}
-
 void queue_refuse(struct queue *queue, const struct problem *problem) {
     struct queue_memory *memory = queue->memory;
     if (memory->refusal != 0)
@@ -158,7 +145,7 @@ static bool begin_command(struct queue *queue) {
     uint64_t waiting = queue->memory->submitted - queue->consumed;
     if (waiting == 0 || !may_begin(queue))
         return false;
-    if (!copy_command(queue, waiting))
+    if (!command_take(queue, waiting))
         expel(queue);
     else if (!command_perform(queue, &problem))
         queue_refuse(queue, &problem);
