@@ -63,32 +63,44 @@ static bool check_packed(struct link_inputs *inputs, const struct link_input *in
                input->name);
 }
 
-static bool add_one(struct link_inputs *inputs, struct span name, struct span bytes,
-                    struct span arch, struct product *product) {
-    struct link_input input = {must_copy(name), input_kind_of(bytes), bytes};
-    SCOPED_BUFFER(text);
-    SCOPED_BUFFER(problem);
-    if (input.kind == INPUT_PTX && !source_text_clean(&bytes, &text, name, &problem))
-        return product_fail(product, FAILURE_LINK, "%s", buffer_text(&problem));
-    input.bytes = span_of(must_copy(bytes), bytes.size); /* aligned, which a member is not */
-    if (input.kind == INPUT_SOURCE || input.kind == INPUT_ARCHIVE)
+static bool check_one(struct link_inputs *inputs, const struct link_input *input, struct span arch,
+                      struct product *product) {
+    if (input->kind == INPUT_SOURCE || input->kind == INPUT_ARCHIVE)
         return product_fail(product, FAILURE_LINK,
                             "%s is not a cubin, PTX, LTO-IR, a fatbin or an object file",
-                            input.name);
-    if (input.kind == INPUT_OBJECT && !span_contains(bytes, "__nv_relfatbin"))
-        return !span_contains(bytes, ".nv_fatbin") /* host code alone */ ||
-               product_fail(product, FAILURE_LINK,
+                            input->name);
+    if (input->kind == INPUT_OBJECT && !span_contains(input->bytes, "__nv_relfatbin"))
+        return product_fail(product, FAILURE_LINK,
                             "%s has no relocatable device code, so a link would leave it out; "
                             "compile it with nvcc -dc",
-                            input.name);
-    if (input.kind == INPUT_CUBIN && !check_cubin(&input, &inputs->symbols, arch, product))
+                            input->name);
+    if (input->kind == INPUT_CUBIN)
+        return check_cubin(input, &inputs->symbols, arch, product);
+    if (input->kind == INPUT_OBJECT || input->kind == INPUT_FATBIN)
+        return check_packed(inputs, input, arch, product);
+    if (input->kind == INPUT_PTX)
+        symbols_from_ptx(&inputs->symbols, input->bytes);
+    inputs->has_ltoir |= input->kind == INPUT_LTOIR;
+    return true;
+}
+
+static bool add_one(struct link_inputs *inputs, struct span name, struct span bytes,
+                    struct span arch, struct product *product) {
+    enum input_kind kind = input_kind_of(bytes);
+    SCOPED_BUFFER(text);
+    SCOPED_BUFFER(problem);
+    if (kind == INPUT_PTX && !source_text_clean(&bytes, &text, name, &problem))
+        return product_fail(product, FAILURE_LINK, "%s", buffer_text(&problem));
+    if (kind == INPUT_OBJECT && !span_contains(bytes, "__nv_relfatbin") &&
+        !span_contains(bytes, ".nv_fatbin"))
+        return true; /* host code alone */
+    /* A copy is aligned, which a member is not. */
+    struct link_input input = {must_copy(name), kind, span_of(must_copy(bytes), bytes.size)};
+    if (!check_one(inputs, &input, arch, product)) {
+        free((void *)input.name);
+        free((void *)input.bytes.data);
         return false;
-    if ((input.kind == INPUT_OBJECT || input.kind == INPUT_FATBIN) &&
-        !check_packed(inputs, &input, arch, product))
-        return false;
-    if (input.kind == INPUT_PTX)
-        symbols_from_ptx(&inputs->symbols, input.bytes);
-    inputs->has_ltoir |= input.kind == INPUT_LTOIR;
+    }
     buffer_append(&inputs->items, span_of(&input, sizeof input));
     return true;
 }
