@@ -309,7 +309,8 @@ bool options_translate(struct span options, struct translation *translation, str
         .out = translation, .notes = notes, .problem = problem, .words = options};
     bool is_whole = true;
     for (struct span word; is_whole && wire_list_next(&translator.words, &word);) {
-        for (word = unquoted(span_trim(word, BLANKS)); is_whole && word.size > 0;)
+        word = span_trim(unquoted(span_trim(word, BLANKS)), BLANKS);
+        while (is_whole && word.size > 0)
             is_whole = translate_option(&translator, cut_first_option(&translator, &word));
     }
     buffer_append(&translation->options, must_span(&translator.system_paths));
