@@ -1,6 +1,6 @@
 #include "daemon/cache/request_text.h"
 
-#include <stdio.h>
+#include <limits.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
@@ -27,18 +27,36 @@ static void append_word(struct buffer *out, struct span word, struct span any_na
     buffer_append(out, word);
 }
 
-/* Where the text means nothing to the compiler, a part of a word counts too. */
-static void append_renamed_label(struct buffer *out, struct span label, struct span any_names) {
-    SCOPED_BUFFER(text);
-    size_t index = 0;
-    buffer_append(&text, label);
+/* The size of the longest any-name that `text` starts with, or 0. */
+static size_t any_name_at(struct span text, struct span any_names) {
+    size_t longest = 0;
     wire_for_each (any_name, any_names) {
-        char fixed[sizeof ANY_NAME_PREFIX + 24];
-        CLEANUP(buffer_free) struct buffer before = buffer_take(&text);
-        snprintf(fixed, sizeof fixed, ANY_NAME_FORMAT, index++);
-        text_append_replacing(&text, must_span(&before), any_name, span_text(fixed));
+        if (any_name.size > longest && span_starts_with(text, any_name))
+            longest = any_name.size;
     }
-    buffer_append(out, must_span(&text));
+    return longest;
+}
+
+/* Where the text means nothing to the compiler, a part of a word counts too. There is one pass, as
+ * a second would find any-names in the fixed names. */
+static void append_renamed_label(struct buffer *out, struct span label, struct span any_names) {
+    bool starts_one[UCHAR_MAX + 1] = {0};
+    wire_for_each (any_name, any_names)
+        starts_one[(unsigned char)any_name.data[0]] = true;
+    for (size_t at = 0; at < label.size;) {
+        size_t size = starts_one[(unsigned char)label.data[at]]
+                          ? any_name_at(span_skip(label, at), any_names)
+                          : 0;
+        if (size == 0) {
+            at++;
+            continue;
+        }
+        buffer_append(out, span_of(label.data, at));
+        append_word(out, span_of(label.data + at, size), any_names);
+        label = span_skip(label, at + size);
+        at = 0;
+    }
+    buffer_append(out, label);
 }
 
 /* Strings and the names of included files stay, since the kernel or the compile depends on them. */
