@@ -87,7 +87,7 @@ units = {
     'cache': [[], []],
     'client': [[], []],
     'proto': [[], []],
-    'symbols': [symbol_sources + files('fuzz/image_fuzz.c'), demangler],
+    'symbols': [symbol_sources, demangler],
     'values': [files('../client/cli/element.c', '../client/cli/npy.c'), libm],
 }
 if not is_address_sanitized
@@ -102,6 +102,8 @@ foreach name, extras : units
     )
     test(name, program, suite: 'unit', depends: programs, timeout: 120)
 endforeach
+
+subdir('fuzz')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized

@@ -1,9 +1,6 @@
-/* The readers of PTX and cubins, on odd and on damaged input. */
-#include <stdlib.h>
-
+/* The readers of PTX and cubins, on odd input. tests/fuzz gives them damaged input. */
 #include "daemon/compiler/demangle.h"
 #include "daemon/compiler/symbols.h"
-#include "tests/fuzz/image_fuzz.h"
 #include "tests/support/daemon.h"
 
 static const char ptx[] =
@@ -73,41 +70,17 @@ TEST(symbols_read_as_the_source_spells_them) {
     }
 }
 
-/* In an allocation of its exact size, so that the sanitizer sees any read past it. */
-static struct span damage(uint64_t *seed, struct span whole) {
-    size_t size = random_below(seed, 4) ? whole.size : 1 + random_below(seed, whole.size);
-    char *copy = malloc(size);
-    require(copy);
-    memcpy(copy, whole.data, size);
-    for (uint32_t count = 1 + random_below(seed, 8); count > 0; count--)
-        copy[random_below(seed, size)] =
-            (char)(random_below(seed, 2) ? 0xff : random_below(seed, 256));
-    return span_of(copy, size);
-}
-
-TEST(damaged_images_give_a_well_formed_table_or_none) {
+TEST(a_cubin_gives_its_kernels_and_variables) {
     const char *source = text("%s%s", case_text("globals.cu"), case_text("args.cu"));
     const kcache_module *module =
         must_compile(daemon_start("a", NULL)->client, request_for(source, NULL));
     struct span cubin = output_of(module, KCACHE_OUTPUT_CUBIN);
-    struct symbols symbols = {0};
+    CLEANUP(symbols_free) struct symbols symbols = {0};
     assert_true(symbols_from_cubin(&symbols, cubin));
     for (const char *const *part =
              WORDS("weights[32]", "cfg::mode[4]", "both_sides[4]", "mix<128>");
          *part; part++)
         assert_contains(describe(&symbols), *part);
-
-    uint64_t seed = 5;
-    int refused = 0;
-    for (int round = 0; round < 20000; round++) {
-        struct span bytes = damage(&seed, round % 2 ? cubin : span_text(ptx));
-        refused += round % 2 && !symbols_from_cubin(&symbols, bytes);
-        symbols_free(&symbols);
-        assert_int_equal(LLVMFuzzerTestOneInput((const uint8_t *)bytes.data, bytes.size), 0);
-        free((void *)bytes.data);
-    }
-    symbols_free(&symbols);
-    assert_in_range(refused, 1000, 9000);
 }
 
 int main(void) {
@@ -115,7 +88,7 @@ int main(void) {
         SCRATCH_TEST(every_variable_of_a_ptx_declaration_is_read_and_its_use_is_seen),
         SCRATCH_TEST(ptx_declarations_are_read),
         SCRATCH_TEST(symbols_read_as_the_source_spells_them),
-        SCRATCH_TEST(damaged_images_give_a_well_formed_table_or_none),
+        SCRATCH_TEST(a_cubin_gives_its_kernels_and_variables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

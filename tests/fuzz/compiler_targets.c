@@ -1,0 +1,223 @@
+/* Fuzz targets for what kcached-compile reads: images, link inputs, sources and the tools' logs. */
+#include <ar.h>
+#include <stdlib.h>
+
+#include "daemon/compiler/declarations.h"
+#include "daemon/compiler/demangle.h"
+#include "daemon/compiler/diagnosis.h"
+#include "daemon/compiler/link_inputs.h"
+#include "daemon/compiler/wanted_names.h"
+#include "proto/names.h"
+#include "tests/fuzz/target.h"
+
+static const char odd_ptx[] =
+    "/* a */ // .entry in_a_comment() {}\n.version 8.0\n.target sm_90a\n.file 1 \"/.entry {.cu\"\n"
+    ".extern .func (.param .b32 r) cudaMalloc(.param .b64 a);\n.visible .func f() { ret; }\n"
+    ".extern .global .u32 undefined;\n.global .v2 .f16x2 a[2] = {1, 2}, b[3]; .global .texref t;\n"
+    ".const .align 4 .b8 _ZN3img4tapsE[4][4] = {0, 1};\n"
+    ".entry __nv_static_4__abc__ZN23_INTERNAL_0000_4_k_cu_a1kEPi(.param .u8 a,\n"
+    ".param .u64 .ptr .global .align 1 b, .param .align 16 .b8 c[32])\n"
+    ".maxntid 16, 4, 2 .pragma \"x\"; { .global .b8 own[8]; { ld.global.u32 %r1, [b]; } }\n";
+
+/* The tables decode, and each symbol of a kernel is in the image. True if there is one. */
+static bool check_tables(const struct symbols *symbols, struct span image) {
+    struct span rest = buffer_span(&symbols->kernels);
+    for (struct kernel_record kernel; wire_list_next_message(&rest, &kernel_schema, &kernel);) {
+        hold(memmem(image.data, image.size, kernel.symbol.data, kernel.symbol.size));
+        hold(span_starts_with(kernel.signature, kernel.name));
+        hold(is_list_of(kernel.params, &param_schema));
+    }
+    hold(rest.size == 0 && is_list_of(buffer_span(&symbols->globals), &global_schema));
+    hold(is_list_of(buffer_span(&symbols->undefined), &global_schema));
+    hold(symbols_count_runtime_calls(symbols) <= wire_list_count(buffer_span(&symbols->undefined)));
+    return symbols->kernels.size > 0;
+}
+
+static bool check_cubin(struct span input) {
+    CLEANUP(symbols_free) struct symbols symbols = {0};
+    bool is_cubin = symbols_from_cubin(&symbols, input);
+    hold(!is_cubin || input_kind_of(input) == INPUT_CUBIN);
+    return check_tables(&symbols, input) && is_cubin;
+}
+
+static void add_cubins(struct buffer *list, const struct samples *samples) {
+    wire_list_add(list, samples->cubin);
+    wire_list_add(list, samples->relocatable_cubin);
+}
+
+/* A variable that code mentions is never taken for one that is only declared. */
+static bool check_ptx(struct span input) {
+    CLEANUP(symbols_free) struct symbols symbols = {0};
+    SCOPED_BUFFER(used);
+    symbols_from_ptx(&symbols, input);
+    struct span writables = buffer_span(&symbols.writables), rest = writables, first;
+    if (ptx_only_declares(input, writables) && wire_list_next(&rest, &first)) {
+        buffer_append(&used, first);
+        buffer_append_text(&used, " ");
+        buffer_append(&used, input);
+        hold(!ptx_only_declares(buffer_span(&used), writables));
+    }
+    return check_tables(&symbols, input);
+}
+
+static void add_ptx(struct buffer *list, const struct samples *samples) {
+    wire_list_add(list, samples->ptx);
+}
+
+/* An input is refused with its name, or gives pieces that nvJitLink may be handed. */
+static bool check_link_input(struct span input) {
+    CLEANUP(product_free) struct product product = {0};
+    struct link_inputs inputs = {0};
+    bool is_added =
+        link_inputs_add(&inputs, span_text("given"), input, span_text("sm_90"), &product);
+    hold(is_added ? product.failure == FAILURE_NONE
+                  : product.failure == FAILURE_LINK &&
+                        span_starts_with(buffer_span(&product.problem), span_text("given")));
+    size_t total = 0;
+    for (size_t i = 0; i < link_inputs_count(&inputs); i++) {
+        struct link_input *item = (struct link_input *)inputs.items.data + i;
+        hold(item->kind != INPUT_SOURCE && item->kind != INPUT_ARCHIVE);
+        hold(item->bytes.data[item->bytes.size] == '\0');
+        hold(item->kind == INPUT_PTX
+                 ? !span_has_nul(item->bytes)
+                 : memmem(input.data, input.size, item->bytes.data, item->bytes.size) != NULL);
+        total += item->kind == INPUT_PTX ? 0 : item->bytes.size;
+        free((void *)item->name);
+        free((void *)item->bytes.data);
+    }
+    hold(total <= input.size);
+    buffer_free(&inputs.items);
+    symbols_free(&inputs.symbols);
+    return is_added;
+}
+
+static void add_member(struct buffer *archive, const char *name, struct span bytes) {
+    buffer_printf(archive, "%-48s%-10zu" ARFMAG, name, bytes.size);
+    buffer_append(archive, bytes);
+    buffer_append(archive, span_of("\n", bytes.size % 2));
+}
+
+static void add_link_inputs(struct buffer *list, const struct samples *samples) {
+    static const char object[] = "\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\1\0>\0 __nv_relfatbin .nv_fatbin";
+    SCOPED_BUFFER(archive);
+    buffer_append_text(&archive, ARMAG);
+    add_member(&archive, "/", span_text("index"));
+    add_member(&archive, "//", span_text("a_rather_long_member_name.o/\n"));
+    add_member(&archive, "/0", span_of(object, sizeof object - 1));
+    add_member(&archive, "a.ptx/", span_text("\xef\xbb\xbf// a\r\n/* b */ .version 8.0\r\n"));
+    add_member(&archive, "a.ltoir/", span_text("\xed\x43\x4e\x7f code"));
+    add_member(&archive, "a.fatbin/", span_text("\x50\xed\x55\xba code"));
+    wire_list_add(list, buffer_span(&archive));
+    add_member(&archive, "a.cubin/", samples->relocatable_cubin);
+    wire_list_add(list, buffer_span(&archive));
+    wire_list_add(list, samples->cubin);
+}
+
+/* Each absentee is a word of the source, on a line that it has, and can be explained. */
+static bool check_declarations(struct span input) {
+    CLEANUP(symbols_free) struct symbols present = {0};
+    SCOPED_BUFFER(absentees);
+    size_t lines = 1;
+    for (size_t i = 0; i < input.size; i++)
+        lines += input.data[i] == '\n';
+    symbols_add_kernel(&present, (struct kernel_record){.symbol = span_text("_Z7presentv")});
+    declarations_scan(input, span_text("k.cu"), &present, &absentees);
+    struct span rest = buffer_span(&absentees);
+    for (struct absentee_record found; wire_list_next_message(&rest, &absentee_schema, &found);) {
+        SCOPED_BUFFER(explanation);
+        names_explain_absentee(&(struct module_body){.arch = span_text("sm_90")}, &found,
+                               &explanation);
+        hold(found.name.size > 0 && span_contains(input, found.name.data));
+        hold(span_starts_with(buffer_span(&explanation), found.name));
+        hold(found.absence == ABSENT_DEVICE_FUNCTION || !span_is(found.name, "present"));
+        hold(span_strip(&found.place, "k.cu:") && strtoul(found.place.data, NULL, 10) <= lines);
+    }
+    hold(rest.size == 0);
+    return absentees.size > 0;
+}
+
+/* A diagnosis quotes one line of the log, or names symbols that are in it. */
+static bool check_log(struct span input) {
+    CLEANUP(product_free) struct product product = {.failure = FAILURE_COMPILE};
+    SCOPED_BUFFER(symbols);
+    struct span error = diagnosis_first_error(input);
+    hold(lies_within(error, input) && !span_contains(error, "\n"));
+    diagnosis_undefined(input, &symbols);
+    bool has_undefined = symbols.size > 0;
+    hold(!diagnosis_lacks_device_runtime(input) || span_contains(input, "cuda"));
+    diagnosis_duplicated(input, &symbols);
+    wire_for_each (symbol, buffer_span(&symbols))
+        hold(memmem(input.data, input.size, symbol.data, symbol.size));
+
+    buffer_append(&product.log, input);
+    diagnose_compile(&(struct job_message){.source = input, .arch = span_text("sm_90")}, &product,
+                     input.size % 2 ? "private.h" : NULL);
+    struct span problem = buffer_span(&product.problem), quote = span_cut(&error, '\0');
+    hold(product.failure == FAILURE_COMPILE);
+    hold(quote.size == 0 || (has_undefined ? problem.size > 0 : span_starts_with(problem, quote)));
+    return quote.size > 0;
+}
+
+/* The input is kernel names, an empty line, and the log of a compile that refused some. Dropping
+ * those always ends, and a name that is resolved stands for a symbol of the module. */
+static bool check_wanted_names(struct span input) {
+    CLEANUP(product_free) struct product product = {0};
+    SCOPED_BUFFER(names);
+    SCOPED_BUFFER(expressions);
+    for (struct span name; (name = span_cut(&input, '\n')).size > 0;)
+        wire_list_add(&names, span_cut(&name, '\0'));
+    struct job_message job = {.name_expressions = buffer_span(&names)};
+    wanted_list_expressions(&job, &expressions);
+    hold(wire_list_count(buffer_span(&expressions)) <= wire_list_count(job.name_expressions));
+    size_t listed = expressions.size;
+    for (size_t before = listed; wanted_drop_refused(&expressions, input);
+         before = expressions.size)
+        hold(expressions.size < before);
+
+    buffer_append_text(&product.ptx, ".entry _ZN3img4blurIfLi3EEEvPT_() {} .entry _Z1kPi() {} "
+                                     ".entry _Z1kPf() {} .entry plain() {} .const .u8 taps;");
+    product_read_symbols(&product);
+    declarations_scan(span_text("template <class T> __global__ void blur(T) {}"), span_text("k.cu"),
+                      &product.symbols, &product.absentees);
+    if (!wanted_resolve(&job, &product, input)) {
+        hold(product.failure == FAILURE_NOT_FOUND && product.problem.size > 0);
+        return expressions.size < listed;
+    }
+    struct module_body body = product_body(&product);
+    wire_for_each (name, job.name_expressions) {
+        const char *symbol = names_lowered(&body, name.data);
+        hold(symbol && *symbol && span_contains(body.ptx, symbol));
+    }
+    return names.size > 0;
+}
+
+const struct fuzz_target compiler_targets[] = {
+    {"cubins", check_cubin, NULL, add_cubins},
+    {"ptx", check_ptx, TEXT_SEEDS(odd_ptx, ".global .u32 a, b; .entry k() { ret; }"), add_ptx},
+    {"link_inputs", check_link_input, TEXT_SEEDS(odd_ptx), add_link_inputs},
+    {"declarations", check_declarations,
+     TEXT_SEEDS("#ifndef A_H\n#if __CUDA_ARCH__ > 900 // new\n__global__ void a() {}\n#elif B\n"
+                "__global__ void present() {}\n#else\n__global__ void b() {}\n#endif\n#endif\n",
+                "namespace a::b { namespace c = d; template <class T, bool B, int N = (1 > 2)>\n"
+                "__global__ void __launch_bounds__(8) t(T *p) noexcept { } }\n"
+                "__device__ int v = f(1); __device__ int g(int); __global__ void h();"),
+     NULL},
+    {"logs", check_log,
+     TEXT_SEEDS("k.cu(1): catastrophic error: cannot open source file \"vector\"\n  #include",
+                "k.cu(2): error: identifier \"cudaFree\" is undefined\n  int main() {",
+                "k.cu(2): error: identifier \"__half\" is undefined\n",
+                "k.cu(2): error: incomplete type is not allowed\n  uint8_t x; cublasCreate",
+                "ptxas k.ptx, line 3; error   : Feature 'a' requires .target sm_100 or higher",
+                "ptxas k.ptx, line 3; error   : 'wgmma' 'tcgen05' not supported on .target",
+                "ptxas fatal   : Unresolved extern function '_Z1fx'\n"
+                "error   : Undefined reference to 'cublasDot' in 'a'\n"
+                "error   : Multiple definition of '_ZN1a1gE' in 'b'"),
+     NULL},
+    {"wanted_names", check_wanted_names,
+     TEXT_SEEDS("img::blur<float, 3>\nvoid k(int *)\n_Z1kPf\n&taps\n::plain\nblur",
+                "_ZN3img4blurIfLi3EEEvPT_\nk(const float* __restrict__)", "plain",
+                "blur<1>\nk\n\n__nv_name_map(2): error: no instance matches\n"
+                "  #pragma nv_mangled_name blur<1>\n"),
+     NULL},
+    {0},
+};

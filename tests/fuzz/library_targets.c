@@ -1,0 +1,145 @@
+/* Fuzz targets for what libkcache reads: the daemon's replies, and the driver's list of GPUs. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/lib/amend.h"
+#include "client/lib/error.h"
+#include "client/lib/module.h"
+#include "client/lib/visible_gpu.h"
+#include "proto/io.h"
+#include "tests/fuzz/target.h"
+
+static const char *const any_names[] = {"first_own_name", "b"};
+
+static void check_error_text(const kcache_error *error) {
+    hold(error->code != KCACHE_OK && is_printable(span_text(error->message), ""));
+    hold(error->log[error->log_size] == '\0');
+}
+
+/* A kernel is found by its symbol, or the look-up fails with a sentence. */
+static void check_look_ups(const kcache_module *module) {
+    enum { MOST_LOOKED_UP = 4 };
+    for (size_t i = 0; i < module->kernel_count && i < MOST_LOOKED_UP; i++) {
+        const kcache_kernel *kernel = kcache_module_kernel(module, i);
+        const char *names[] = {kernel->symbol, kernel->name, "left_out", "weights", "blurr"};
+        for (size_t j = 0; j < COUNT_OF(names); j++) {
+            size_t index = SIZE_MAX;
+            kcache_error *error = module_find_kernel(module, names[j], &index);
+            hold(error ? error->code == KCACHE_ERROR_NOT_FOUND : index < module->kernel_count);
+            if (error)
+                check_error_text(error);
+            kcache_error_free(error);
+        }
+    }
+}
+
+/* Amending keeps every kernel, with its symbol and its parameters, and leaves no fixed name. */
+static void check_amended(const kcache_module *plain, kcache_module *amended) {
+    struct amendment amendment = {span_text("a note\n"), span_text(ANY_NAME_PREFIX "01"), any_names,
+                                  COUNT_OF(any_names)};
+    hold(!module_amend(amended, &amendment) && amended->kernel_count == plain->kernel_count);
+    hold(strcmp(kcache_module_explanation(amended), "b") == 0);
+    hold(span_starts_with(span_text(kcache_module_log(amended, NULL)), amendment.notes));
+    for (size_t i = 0; i < plain->kernel_count; i++) {
+        const kcache_kernel *before = &plain->kernels[i], *after = &amended->kernels[i];
+        hold(strcmp(before->symbol, after->symbol) == 0);
+        hold(span_equal(span_of(before->params, before->param_count * sizeof(kcache_param)),
+                        span_of(after->params, after->param_count * sizeof(kcache_param))));
+        hold(!strstr(after->signature, ANY_NAME_PREFIX "00"));
+    }
+    const char *symbols[2];
+    for (size_t i = 0; kcache_module_global(plain, i, &symbols[0], NULL); i++)
+        hold(kcache_module_global(amended, i, &symbols[1], NULL) &&
+             strcmp(symbols[0], symbols[1]) == 0);
+}
+
+static bool check_module(struct span input) {
+    struct frame frame = {.payload = input, .fd = -1};
+    kcache_module *plain = NULL, *amended = NULL;
+    kcache_error *error = module_from_frame(&frame, &plain);
+    hold(error ? error->code == KCACHE_ERROR_PROTOCOL && !plain : plain != NULL);
+    kcache_error_free(error);
+    if (!plain)
+        return false;
+    hold(!module_from_frame(&frame, &amended) && module_is_same(plain, amended));
+    check_amended(plain, amended);
+    check_look_ups(amended);
+    kcache_module_free(plain);
+    kcache_module_free(amended);
+    return true;
+}
+
+static void add_module(struct buffer *list, const struct samples *samples) {
+    wire_list_add_message(
+        list, &module_schema,
+        &(struct module_message){span_text("sixteen id bytes"), ORIGIN_DISK, 1, samples->body});
+}
+
+/* Whatever comes, the caller gets a failure whose sentence is safe to print. */
+static bool check_error(struct span input) {
+    kcache_error *error = error_from_message(input);
+    kcache_error *amended = error_amended(
+        error, &(struct amendment){.any_names = any_names, .any_name_count = COUNT_OF(any_names)});
+    check_error_text(error);
+    check_error_text(amended);
+    hold(amended->code == error->code && !strstr(amended->message, ANY_NAME_PREFIX "00"));
+    bool is_understood = error->code != KCACHE_ERROR_PROTOCOL;
+    kcache_error_free(error);
+    kcache_error_free(amended);
+    return is_understood;
+}
+
+static void add_error(struct buffer *list, const struct samples *samples) {
+    (void)samples;
+    wire_list_add_message(list, &error_schema,
+                          &(struct error_message){FAILURE_COMPILE,
+                                                  span_text(ANY_NAME_PREFIX "00 is \x1b undefined"),
+                                                  span_text("1 error in " ANY_NAME_PREFIX "01\n")});
+}
+
+static void put_file(const char *folder, const char *name, struct span contents) {
+    SCOPED_BUFFER(path);
+    buffer_printf(&path, "%s/%s", folder, name);
+    hold(directory_create(folder) == 0);
+    unlink(buffer_text(&path)); /* truncating would have some file systems flush it */
+    CLEANUP(fd_close) int fd = open(buffer_text(&path), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    hold(fd_write_all(fd, contents) == 0);
+}
+
+/* The first line is $CUDA_VISIBLE_DEVICES, and the rest is what the driver says of its first GPU.
+ * A UUID comes from one of those, or is the second GPU's. */
+static bool check_visible_gpu(struct span input) {
+    static bool has_machine;
+    SCOPED_BUFFER(variable);
+    SCOPED_BUFFER(uuid);
+    if (!has_machine) {
+        put_file("dev", "nvidia0", span_text(""));
+        put_file("proc/driver/nvidia/gpus/b", "information",
+                 span_text("Model: H100\nGPU UUID: GPU-second\nDevice Minor: 0\n"));
+        has_machine = true;
+    }
+    struct span information = input;
+    buffer_append(&variable, span_cut(&information, '\n'));
+    put_file("proc/driver/nvidia/gpus/a", "information", information);
+    /* setenv would keep every value that it was ever given. */
+    static char setting[256];
+    snprintf(setting, sizeof setting, "CUDA_VISIBLE_DEVICES=%s", buffer_text(&variable));
+    putenv(setting);
+    if (visible_gpu(".", &uuid) != GPU_KNOWN)
+        return false;
+    hold(span_is(buffer_span(&uuid), "second") || span_contains(input, buffer_text(&uuid)));
+    hold(!span_contains(buffer_span(&uuid), "\n"));
+    return true;
+}
+
+const struct fuzz_target library_targets[] = {
+    {"modules", check_module, NULL, add_module},
+    {"errors", check_error, NULL, add_error},
+    {"visible_gpus", check_visible_gpu,
+     TEXT_SEEDS("0,1\nModel: \t H100\nIRQ: 7\nGPU UUID: \t GPU-ab-cd\nDevice Minor: \t 0\n",
+                "1\nModel: H100\nGPU UUID: GPU-ab\nDevice Minor: 0", "GPU-ab,0", "MIG-cd"),
+     NULL},
+    {0},
+};
