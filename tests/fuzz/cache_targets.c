@@ -132,16 +132,19 @@ static bool names_a_difference(const struct job_message *asked, const struct job
     return span_starts_with(buffer_span(&explanation), span_text("unlike"));
 }
 
-/* A request differs from none that is equal, and from one with other lists or none. */
+/* A request does not differ from itself. It does from one with any part changed or left out. */
 static void check_explanations(const struct job_message *job) {
     struct job_message other = *job;
+    struct span *parts[] = {&other.source,  &other.name,    &other.arch,
+                            &other.options, &other.headers, &other.name_expressions};
     hold(!names_a_difference(job, &other));
-    other.options = other.name_expressions = other.headers = span_text("");
-    bool has_lists = job->options.size + job->name_expressions.size + job->headers.size > 0;
-    hold(has_lists || !names_a_difference(job, &other));
-    other = *job;
-    other.source = span_text("int another_source;");
-    hold(names_a_difference(job, &other) == !span_equal(job->source, other.source));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        other = *job;
+        bool was_there = parts[i]->size > 0;
+        *parts[i] = span_text("");
+        hold(names_a_difference(job, &other) == was_there);
+        hold(names_a_difference(&other, job) == was_there);
+    }
 }
 
 /* A request is refused with a sentence, or becomes a job that NVRTC can be given. */
