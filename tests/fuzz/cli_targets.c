@@ -140,7 +140,21 @@ static void check_launch_arguments(const struct launch_arguments *arguments) {
     hold(warnings.size == 0 || strchr(kernel.signature, ')'));
 }
 
+static void put_array_files(void) {
+    static bool are_there;
+    SCOPED_BUFFER(file);
+    if (are_there)
+        return;
+    npy_append_header(&file, &(struct array){element_type_of('u', 2), {3}, .dimensions = 1});
+    buffer_append_text(&file, "aabbcc");
+    put_file(".", "x.npy", buffer_span(&file));
+    put_file(".", "x.npz", span_text("PK zip"));
+    put_file(".", "x.bin", span_text("aabbcc"));
+    are_there = true;
+}
+
 static bool check_launch_line(struct span input) {
+    put_array_files();
     CLEANUP(command_free) struct command command = {0};
     CLEANUP(launch_arguments_free) struct launch_arguments arguments = {0};
     if (!command_begin(&command, input) ||
@@ -179,7 +193,7 @@ const struct fuzz_target cli_targets[] = {
      TEXT_SEEDS("k.cu\nk(float, a<b, c>, unsigned int const*)\nf64=2\nbytes=01ff\nf32:2x3=1.5",
                 "k.cu\nk\n--grid\n2,3x4\n--shared=80K\n--deadline\n0.5\ni32:=1,2\n-o\n1=y.npy",
                 "--json\n--cooperative\n--link=b.cu\nk.cu\nk\nc64:2=1,2j\nu8:7\n--\n-DA",
-                "k.cu\nk\nf32@x.npy"),
+                "k.cu\nk\nbf16@x.npy\ni16@x.bin\n@x.bin", "k.cu\nk\nf32@x.npy", "k.cu\nk\n@x.npz"),
      NULL},
     {"compile_lines", check_compile_line,
      TEXT_SEEDS("k.cu\n--arch=sm_90\n--kernel\nk<1>\n--link\nb.cu\n-o\nk.ltoir\n--\n-DA",

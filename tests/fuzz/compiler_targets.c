@@ -191,6 +191,12 @@ static bool check_wanted_names(struct span input) {
     return names.size > 0;
 }
 
+static const char link_log[] = "ptxas fatal   : Unresolved extern function '_Z1fx'\n"
+                               "error   : Undefined reference to 'cublasDot' in 'a'\n"
+                               "error   : Multiple definition of '_ZN1a1gE' in 'b'";
+static const char refused_name[] = "blur<1>\nk\n\n__nv_name_map(2): error: no instance matches\n"
+                                   "  #pragma nv_mangled_name blur<1>\n";
+
 const struct fuzz_target compiler_targets[] = {
     {"cubins", check_cubin, NULL, add_cubins},
     {"ptx", check_ptx, TEXT_SEEDS(odd_ptx, ".global .u32 a, b; .entry k() { ret; }"), add_ptx},
@@ -209,15 +215,11 @@ const struct fuzz_target compiler_targets[] = {
                 "k.cu(2): error: incomplete type is not allowed\n  uint8_t x; cublasCreate",
                 "ptxas k.ptx, line 3; error   : Feature 'a' requires .target sm_100 or higher",
                 "ptxas k.ptx, line 3; error   : 'wgmma' 'tcgen05' not supported on .target",
-                "ptxas fatal   : Unresolved extern function '_Z1fx'\n"
-                "error   : Undefined reference to 'cublasDot' in 'a'\n"
-                "error   : Multiple definition of '_ZN1a1gE' in 'b'"),
+                link_log),
      NULL},
     {"wanted_names", check_wanted_names,
      TEXT_SEEDS("img::blur<float, 3>\nvoid k(int *)\n_Z1kPf\n&taps\n::plain\nblur",
-                "_ZN3img4blurIfLi3EEEvPT_\nk(const float* __restrict__)", "plain",
-                "blur<1>\nk\n\n__nv_name_map(2): error: no instance matches\n"
-                "  #pragma nv_mangled_name blur<1>\n"),
+                "_ZN3img4blurIfLi3EEEvPT_\nk(const float* __restrict__)", "plain", refused_name),
      NULL},
     {0},
 };

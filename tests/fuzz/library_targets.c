@@ -1,14 +1,11 @@
 /* Fuzz targets for what libkcache reads: the daemon's replies, and the driver's list of GPUs. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "client/lib/amend.h"
 #include "client/lib/error.h"
 #include "client/lib/module.h"
 #include "client/lib/visible_gpu.h"
-#include "proto/io.h"
 #include "tests/fuzz/target.h"
 
 static const char *const any_names[] = {"first_own_name", "b"};
@@ -97,15 +94,6 @@ static void add_error(struct buffer *list, const struct samples *samples) {
                           &(struct error_message){FAILURE_COMPILE,
                                                   span_text(ANY_NAME_PREFIX "00 is \x1b undefined"),
                                                   span_text("1 error in " ANY_NAME_PREFIX "01\n")});
-}
-
-static void put_file(const char *folder, const char *name, struct span contents) {
-    SCOPED_BUFFER(path);
-    buffer_printf(&path, "%s/%s", folder, name);
-    hold(directory_create(folder) == 0);
-    unlink(buffer_text(&path)); /* truncating would have some file systems flush it */
-    CLEANUP(fd_close) int fd = open(buffer_text(&path), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    hold(fd_write_all(fd, contents) == 0);
 }
 
 /* The first line is $CUDA_VISIBLE_DEVICES, and the rest is what the driver says of its first GPU.

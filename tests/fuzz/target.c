@@ -1,10 +1,13 @@
 #include "tests/fuzz/target.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <wchar.h>
+
+#include "proto/io.h"
 
 const struct fuzz_target *fuzz_target_at(size_t index) {
     static const struct fuzz_target *const groups[] = {proto_targets,    cache_targets,
@@ -66,4 +69,13 @@ bool is_list_of(struct span list, const struct schema *schema) {
 void list_add_lines(struct buffer *list, struct span lines) {
     while (lines.size > 0)
         wire_list_add(list, span_cut(&lines, '\n'));
+}
+
+void put_file(const char *folder, const char *name, struct span contents) {
+    SCOPED_BUFFER(path);
+    buffer_printf(&path, "%s/%s", folder, name);
+    hold(directory_create(folder) == 0);
+    unlink(buffer_text(&path)); /* truncating would have some file systems flush it */
+    CLEANUP(fd_close) int fd = open(buffer_text(&path), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    hold(fd_write_all(fd, contents) == 0);
 }

@@ -51,6 +51,9 @@ bool is_list_of(struct span list, const struct schema *schema);
 /* Appends each line as an item. */
 void list_add_lines(struct buffer *list, struct span lines);
 
+/* Creates the folder too. */
+void put_file(const char *folder, const char *name, struct span contents);
+
 /* Room for a message of any schema. */
 struct any_message {
     uint64_t words[64];
