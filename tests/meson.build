@@ -102,7 +102,7 @@ units = {
     'client': [[], []],
     'proto': [[], []],
     'room': [[], []],
-    'symbols': [symbol_sources + files('fuzz/image_fuzz.c'), demangler],
+    'symbols': [symbol_sources, demangler],
     'values': [files('../client/cli/element.c', '../client/cli/npy.c'), libm],
 }
 if not is_address_sanitized
@@ -116,6 +116,8 @@ foreach name, extras : units
     )
     test(name, program, suite: 'unit', depends: programs, timeout: 120)
 endforeach
+
+subdir('fuzz')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized

@@ -102,7 +102,7 @@ TEST(bytes_in_flight_are_limited_from_a_frames_header) {
 TEST(a_client_whose_unread_replies_pass_the_limit_is_hung_up_on) {
     struct daemon *daemon = daemon_start("a", WORDS("--user-bytes", "1M"));
     const char *source =
-        "__device__ char table[30000] = {1}; __global__ void k(char *p) { *p = table[*p]; }";
+        "__device__ char table[55000] = {1}; __global__ void k(char *p) { *p = table[*p]; }";
     must_compile(daemon->client, request_for(source, NULL));
     become(GREEDY);
     kcache_client *greedy = client_for(daemon->socket, 0);
