@@ -204,6 +204,8 @@ if import('fs').is_file(cuda_include / 'cuda.h') and cc.has_multi_link_arguments
     )
 endif
 
+subdir('client/completions')
+subdir('docs/man')
 subdir('systemd')
 
 cmocka = dependency('cmocka', required: get_option('tests'))

@@ -1,0 +1,182 @@
+kcache(1)
+
+# NAME
+
+kcache - compile CUDA source once for the whole machine
+
+# SYNOPSIS
+
+*kcache* _command_ [_option_]...
+
+*kcache* *--help* | *--version*
+
+# DESCRIPTION
+
+*kcache* asks *kcached*(8) to compile and run CUDA kernels, and manages its
+cache. It uses the system's daemon for its GPU, or else starts one for your
+user. Every command takes *--help*.
+
+An _id_ names a cache entry. A _size_ is a number of bytes, or has K, M, G or T
+after it.
+
+# COMMANDS
+
+## compile _file_ [_option_]... [-- _nvrtc-option_...]
+
+Compiles _file_, or standard input for -, unless the cache has the result.
+
+*--arch* _arch_
+	sm_90, or compute_90 for PTX alone. The default is the daemon's GPU.
+
+*--kernel* _name_
+	A kernel that must be there, or a template's instance to make. May be
+	repeated.
+
+*--link* _file_
+	A source, PTX, cubin, LTO-IR, object or archive to link. May be repeated.
+
+*--any-name* _identifier_
+	An identifier whose spelling must not cause a miss. May be repeated.
+
+*--emit* cubin|ptx|ltoir
+	The output to write. The default goes by the output file's ending.
+
+*-o*, *--output* _file_
+	Where to write it; - is standard output.
+
+*--explain*
+	On a miss, says what differs from the nearest stored request.
+
+*--raw*
+	Gives NVRTC the source and the options, and nothing more.
+
+*--json*
+	Prints the result as JSON.
+
+## inspect _id_|_file_ [--all] [--json]
+
+Shows the kernels, variables, options and headers of an entry, a cubin or a PTX
+file. *--all* does not shorten long lists.
+
+## launch _file_|_id_ _kernel_ [_option_]... [_argument_]... [-- _nvrtc-option_...]
+
+Runs a kernel on the daemon's GPU, and prints its buffers and its time. An
+_argument_ is a scalar (f32=2.5), a struct (bytes=01000000), or a buffer of
+zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
+
+*--grid*, *--block*, *--cluster* _x_[,_y_[,_z_]]
+	Blocks, threads in a block, and blocks in a cluster.
+
+*--shared* _bytes_
+	Dynamic shared memory.
+
+*--cooperative*
+	Lets the grid synchronize.
+
+*--deadline* _seconds_
+	Stops a kernel that runs for longer.
+
+*--exclusive*
+	Uses an executor that no other client shares.
+
+*-o*, *--output* _n_=_file_
+	Writes argument _n_, counted from 1, to a .npy or a raw file.
+
+*--arch*, *--link*, *--json*
+	As for *compile*.
+
+## run [--summary] [--no-framework-cache] -- _command_...
+
+Sends the NVRTC compiles of an unmodified program through the cache, and exits
+as the program does. *--summary* ends with a count of compiles and hits.
+*--no-framework-cache* turns off CuPy's and PyTorch's own caches, which miss
+edits to headers.
+
+## env [--format shell|systemd|docker] [--no-framework-cache]
+
+Prints the settings that do the same in a shell, a unit or a container.
+
+## status [--json | --prometheus] [--watch[=_seconds_]]
+
+Shows each GPU's daemon, with its toolkit, hit rate, store and work in hand.
+*--prometheus* prints metrics in Prometheus's text format, and *--watch*
+repeats. It starts no per-user daemon.
+
+## list [_id_]... [--sort _key_] [--limit _n_] [--name _glob_] [--user _user_] [--json]
+
+Lists entries. The _key_ is used, created, size, hits, saved or name.
+
+## rm [_id_]... [--name _glob_] [--user _user_] [--dry-run] [--json]
+
+Drops your reference to entries, pinned or not. Root and the daemon's owner
+remove them for everyone.
+
+## prune [--older-than _age_] [--to-size _size_] [--name _glob_] [--user _user_] [--dry-run] [--json]
+
+Removes old entries, or enough to reach _size_, and keeps pinned ones. An _age_
+is like 90s, 30m, 12h, 7d or 2w.
+
+## clear [--pinned] [--user _user_] [--dry-run] [--json]
+
+Removes all entries but the pinned ones; with *--pinned*, those too.
+
+## pin [_id_]... [--name _glob_] [--json]
+
+Keeps entries from being evicted or pruned.
+
+## unpin [_id_]... [--name _glob_] [--json]
+
+Undoes *pin*.
+
+## verify [--user _user_] [--json]
+
+Checks the stored entries and drops the damaged ones. Exits with 1 if there
+were any.
+
+## doctor [--json]
+
+Checks the driver, the toolkit, versions, the socket's rights, the sandbox and
+the disk, and gives a cure for each fault. Exits with 1 if there is one.
+
+# CHOOSING ENTRIES
+
+For *list*, *rm*, *pin* and *unpin*, a unique prefix of an _id_ is enough.
+*--name* matches the program's name, and *--user* keeps to one user's entries.
+*--dry-run* says what would be removed, and removes nothing. Only root and the
+daemon's owner see other users' entries.
+
+# ENVIRONMENT
+
+*KCACHE_SOCKET*
+	The daemon to use. No other is tried.
+
+*KCACHE_SYSTEM_DIR*
+	The folder of the system's sockets, if not /run/kcache.
+
+*KCACHE_DAEMON*, *KCACHE_IDLE_EXIT*
+	The program to start as a per-user daemon, and the idle seconds after
+	which it leaves (600).
+
+*KCACHE_QUIET*
+	Silences the warnings of programs under *run*.
+
+*NO_COLOR*
+	Turns off colour, which is otherwise used on a terminal.
+
+# EXIT STATUS
+
+0 when done, 1 if the request failed, 2 for wrong usage, 3 if there is no
+daemon.
+
+# EXAMPLES
+
+```
+kcache compile blur.cu --kernel 'blur<float, 3>' -o blur.cubin -- -Iinc
+kcache launch saxpy.cu saxpy --block 4 f32=2 f32:=1,2,3,4 f32:4=10 i32=4
+kcache run --summary -- python train.py
+kcache prune --older-than 2w --dry-run
+```
+
+# SEE ALSO
+
+*libkcache*(3), *kcached*(8)
