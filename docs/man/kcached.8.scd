@@ -68,13 +68,13 @@ parentheses.
 ## Limits for each user
 
 *--user-connections* _n_, *--user-compiles* _n_
-	Open connections, and compiles that are queued or running.
+	Open connections, and compiles that are queued or running (8192, 4096).
 
 *--user-bytes* _size_
-	Bytes in flight.
+	Requests and replies in flight (a 16th of RAM, at least 2G).
 
 *--user-store* _size_
-	Share of the store.
+	Stored entries (half of *--max-size*, once the store is full).
 
 *--user-gpu-memory* _size_, *--user-pinned-memory* _size_
 	Memory for launches (half the GPU's, a quarter of RAM; more for root and
