@@ -105,14 +105,16 @@ endforeach
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized
-    test(
-        'install',
-        find_program('integration/install_test.sh'),
-        args: [meson.project_build_root(), meson.project_source_root()],
-        suite: 'integration',
-        depends: [programs, libkcache_static, libkcache],
-        timeout: 120,
-    )
+    foreach name : ['install', 'manual', 'package', 'units']
+        test(
+            name,
+            find_program('integration' / name + '_test.sh'),
+            args: [meson.project_build_root(), meson.project_source_root()],
+            suite: 'integration',
+            depends: [programs, libkcache_static, libkcache],
+            timeout: 600,
+        )
+    endforeach
     test(
         'gpu',
         executable('gpu-test', 'gpu/gpu_test.c', dependencies: support),

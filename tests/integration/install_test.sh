@@ -1,25 +1,16 @@
 #!/bin/bash
 # install_test.sh BUILD_DIR SOURCE_DIR
 # Installs the build somewhere else than its prefix, and uses it from there as a user would.
-# shellcheck disable=SC2317 # the tests are called by name, from the loop at the end
-set -euo pipefail
 build=$1 source=$2
-scratch=$(mktemp -d /tmp/kcache-test-XXXXXX)
-export XDG_RUNTIME_DIR=$scratch XDG_CACHE_HOME=$scratch KCACHE_SYSTEM_DIR=$scratch/none
-unset KCACHE_SOCKET KCACHE_DAEMON
+# shellcheck source=tests/support/suite.sh
+. "$source/tests/support/suite.sh"
 
 DESTDIR=$scratch/root meson install -C "$build" --no-rebuild --quiet
 installed() { find "$scratch/root" -name "$1" ! -type d -print -quit; }
-kcache=$(installed kcache)
+kcache=$(find "$scratch/root" -name kcache -type f -perm -u+x)
 libdir=$(dirname "$(installed libkcache.a)")
 
-stop_daemon() {
-    local pid
-    pid=$("$kcache" status --json | sed -n 's/.*"pid":\([0-9]*\).*/\1/p') || return 0
-    kill "$pid"
-    while [[ -e /proc/$pid/exe ]]; do sleep 0.02; done
-}
-trap 'stop_daemon; rm -rf "$scratch"' EXIT
+trap 'stop_daemon "$kcache"; rm -rf "$scratch"' EXIT
 
 package() {
     PKG_CONFIG_SYSROOT_DIR=$scratch/root PKG_CONFIG_LIBDIR=$libdir/pkgconfig pkg-config "$@" kcache
@@ -64,14 +55,14 @@ a_cxx_program_links_the_static_library() {
 }
 
 the_installed_cli_compiles() {
-    stop_daemon
+    stop_daemon "$kcache"
     [[ $("$kcache" compile "$source/tests/cases/saxpy.cu" --arch sm_90) == *"kernel  saxpy"* ]]
 }
 
 the_installed_drop_in_starts_the_daemon_and_compiles() {
     local nvrtc
     nvrtc=$("$kcache" status --json | sed -n 's/.*"library":"\([^"]*\)".*/\1/p')
-    stop_daemon
+    stop_daemon "$kcache"
     (
         eval "$("$kcache" env)"
         LD_LIBRARY_PATH=${nvrtc%/*} "$build/tests/nvrtc-user" "$nvrtc" "file=$source/tests/cases/saxpy.cu" compile
@@ -91,30 +82,15 @@ the_library_has_no_way_to_print_or_exit() {
     [[ $(nm -D --undefined-only "$libdir/libkcache.so" | grep -cE "$banned") == 0 ]]
 }
 
-the_units_pass_systemds_checks() {
-    mkdir "$scratch/units"
-    cp "$(installed 'kcached@.socket')" "$scratch/units"
-    sed "s|^ExecStart=|&$scratch/root|" "$(installed 'kcached@.service')" >"$scratch/units/kcached@.service"
-    complaints=$(systemd-analyze verify --man=no "$scratch"/units/kcached@{0.service,0.socket} 2>&1)
-    echo "$complaints"
-    [[ $complaints != *kcached* ]]
+a_second_install_keeps_the_settings_file() {
+    settings=$(find "$scratch/root" -path '*/default/kcached')
+    same "$(grep -cv '^#\|^$' "$settings" || true)" 0
+    echo 'KCACHED_OPTIONS="--jobs 1"' >"$settings"
+    DESTDIR=$scratch/root meson install -C "$build" --no-rebuild --quiet
+    same "$(<"$settings")" 'KCACHED_OPTIONS="--jobs 1"'
 }
 
-# In cmocka's words, so that one count serves all suites.
-failures=0
-for test in a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
+run_tests a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
     the_installed_cli_compiles the_installed_drop_in_starts_the_daemon_and_compiles \
-    the_libraries_export_the_header_and_need_libc_alone \
-    the_library_has_no_way_to_print_or_exit the_units_pass_systemds_checks; do
-    echo "[ RUN      ] $test"
-    if [[ $test == *systemd* ]] && ! command -v systemd-analyze >/dev/null; then
-        echo "[  SKIPPED ] $test"
-        continue
-    fi
-    set +e
-    (set -e && trap - EXIT; "$test")
-    status=$?
-    set -e
-    if ((status == 0)); then echo "[       OK ] $test"; else echo "[  FAILED  ] $test" && failures=1; fi
-done
-exit "$failures"
+    the_libraries_export_the_header_and_need_libc_alone the_library_has_no_way_to_print_or_exit \
+    a_second_install_keeps_the_settings_file
