@@ -21,7 +21,9 @@ after it.
 
 # COMMANDS
 
-## compile _file_ [_option_]... [-- _nvrtc-option_...]
+## compile
+
+*kcache compile* _file_ [_option_]... [-- _nvrtc-option_...]
 
 Compiles _file_, or standard input for -, unless the cache has the result.
 
@@ -53,12 +55,16 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 *--json*
 	Prints the result as JSON.
 
-## inspect _id_|_file_ [--all] [--json]
+## inspect
+
+*kcache inspect* _id_|_file_ [*--all*] [*--json*]
 
 Shows the kernels, variables, options and headers of an entry, a cubin or a PTX
 file. *--all* does not shorten long lists.
 
-## launch _file_|_id_ _kernel_ [_option_]... [_argument_]... [-- _nvrtc-option_...]
+## launch
+
+*kcache launch* _file_|_id_ _kernel_ [_option_]... [_argument_]... [-- _nvrtc-option_...]
 
 Runs a kernel on the daemon's GPU, and prints its buffers and its time. An
 _argument_ is a scalar (f32=2.5), a struct (bytes=01000000), or a buffer of
@@ -85,55 +91,77 @@ zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 *--arch*, *--link*, *--json*
 	As for *compile*.
 
-## run [--summary] [--no-framework-cache] -- _command_...
+## run
+
+*kcache run* [*--summary*] [*--no-framework-cache*] -- _command_...
 
 Sends the NVRTC compiles of an unmodified program through the cache, and exits
 as the program does. *--summary* ends with a count of compiles and hits.
 *--no-framework-cache* turns off CuPy's and PyTorch's own caches, which miss
 edits to headers.
 
-## env [--format shell|systemd|docker] [--no-framework-cache]
+## env
+
+*kcache env* [*--format* shell|systemd|docker] [*--no-framework-cache*]
 
 Prints the settings that do the same in a shell, a unit or a container.
 
-## status [--json | --prometheus] [--watch[=_seconds_]]
+## status
+
+*kcache status* [*--json* | *--prometheus*] [*--watch*[=_seconds_]]
 
 Shows each GPU's daemon, with its toolkit, hit rate, store and work in hand.
 *--prometheus* prints metrics in Prometheus's text format, and *--watch*
 repeats. It starts no per-user daemon.
 
-## list [_id_]... [--sort _key_] [--limit _n_] [--name _glob_] [--user _user_] [--json]
+## list
+
+*kcache list* [_id_]... [*--sort* _key_] [*--limit* _n_] [*--name* _glob_] [*--user* _user_] [*--json*]
 
 Lists entries. The _key_ is used, created, size, hits, saved or name.
 
-## rm [_id_]... [--name _glob_] [--user _user_] [--dry-run] [--json]
+## rm
+
+*kcache rm* [_id_]... [*--name* _glob_] [*--user* _user_] [*--dry-run*] [*--json*]
 
 Drops your reference to entries, pinned or not. Root and the daemon's owner
 remove them for everyone.
 
-## prune [--older-than _age_] [--to-size _size_] [--name _glob_] [--user _user_] [--dry-run] [--json]
+## prune
+
+*kcache prune* [*--older-than* _age_] [*--to-size* _size_] [*--name* _glob_] [*--user* _user_] [*--dry-run*] [*--json*]
 
 Removes old entries, or enough to reach _size_, and keeps pinned ones. An _age_
 is like 90s, 30m, 12h, 7d or 2w.
 
-## clear [--pinned] [--user _user_] [--dry-run] [--json]
+## clear
+
+*kcache clear* [*--pinned*] [*--user* _user_] [*--dry-run*] [*--json*]
 
 Removes all entries but the pinned ones; with *--pinned*, those too.
 
-## pin [_id_]... [--name _glob_] [--json]
+## pin
+
+*kcache pin* [_id_]... [*--name* _glob_] [*--json*]
 
 Keeps entries from being evicted or pruned.
 
-## unpin [_id_]... [--name _glob_] [--json]
+## unpin
+
+*kcache unpin* [_id_]... [*--name* _glob_] [*--json*]
 
 Undoes *pin*.
 
-## verify [--user _user_] [--json]
+## verify
+
+*kcache verify* [*--user* _user_] [*--json*]
 
 Checks the stored entries and drops the damaged ones. Exits with 1 if there
 were any.
 
-## doctor [--json]
+## doctor
+
+*kcache doctor* [*--json*]
 
 Checks the driver, the toolkit, versions, the socket's rights, the sandbox and
 the disk, and gives a cure for each fault. Exits with 1 if there is one.
