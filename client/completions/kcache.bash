@@ -55,8 +55,8 @@ _kcache() {
         [rm]='--name --user --dry-run --json'
         [prune]='--older-than --to-size --name --user --dry-run --json'
         [clear]='--pinned --user --dry-run --json'
-        [pin]='--name --json'
-        [unpin]='--name --json'
+        [pin]='--name --user --json'
+        [unpin]='--name --user --json'
         [verify]='--user --json'
         [doctor]='--json'
     )

@@ -110,7 +110,7 @@ Prints the settings that do the same in a shell, a unit or a container.
 
 *kcache status* [*--json* | *--prometheus*] [*--watch*[=_seconds_]]
 
-Shows each GPU's daemon, with its toolkit, hit rate, store and work in hand.
+Shows the daemon that your compiles go to, and a line for each other GPU's.
 *--prometheus* prints metrics in Prometheus's text format, and *--watch*
 repeats. It starts no per-user daemon.
 
@@ -131,8 +131,8 @@ remove them for everyone.
 
 *kcache prune* [*--older-than* _age_] [*--to-size* _size_] [*--name* _glob_] [*--user* _user_] [*--dry-run*] [*--json*]
 
-Removes old entries, or enough to reach _size_, and keeps pinned ones. An _age_
-is like 90s, 30m, 12h, 7d or 2w.
+Removes entries unused for _age_, or the least valuable until _size_ is left,
+and keeps pinned ones. An _age_ is like 90s, 30m, 12h, 7d or 2w.
 
 ## clear
 
@@ -142,13 +142,13 @@ Removes all entries but the pinned ones; with *--pinned*, those too.
 
 ## pin
 
-*kcache pin* [_id_]... [*--name* _glob_] [*--json*]
+*kcache pin* [_id_]... [*--name* _glob_] [*--user* _user_] [*--json*]
 
 Keeps entries from being evicted or pruned.
 
 ## unpin
 
-*kcache unpin* [_id_]... [*--name* _glob_] [*--json*]
+*kcache unpin* [_id_]... [*--name* _glob_] [*--user* _user_] [*--json*]
 
 Undoes *pin*.
 
@@ -168,8 +168,9 @@ the disk, and gives a cure for each fault. Exits with 1 if there is one.
 
 # CHOOSING ENTRIES
 
-For *list*, *rm*, *pin* and *unpin*, a unique prefix of an _id_ is enough.
-*--name* matches the program's name, and *--user* keeps to one user's entries.
+For *list*, *rm*, *pin* and *unpin*, a unique prefix of an _id_ of four digits
+or more is enough. *--name* matches the name of the program or of its first
+kernel, and *--user* keeps to one user's entries.
 *--dry-run* says what would be removed, and removes nothing. Only root and the
 daemon's owner see other users' entries.
 
