@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -74,6 +75,18 @@ static int print_toolkit(const struct settings *settings) {
     return EXIT_SUCCESS;
 }
 
+/* The compiler's workers die with it, but a service manager must not find them still dying. */
+static void reap_orphans(void) {
+    enum { PATIENCE_MS = 2000 };
+    for (int waited_ms = 0; waited_ms < PATIENCE_MS;) {
+        pid_t pid = waitpid(-1, NULL, WNOHANG);
+        if (pid < 0)
+            return;
+        if (pid == 0 && usleep(1000) == 0)
+            waited_ms++;
+    }
+}
+
 static bool serve(const struct settings *settings, struct listener *listener,
                   struct buffer *problem) {
     struct server server;
@@ -82,6 +95,7 @@ static bool serve(const struct settings *settings, struct listener *listener,
         log_line(LOG_WARNING, "cannot leave the working directory");
     links_run_loop();
     server_free(&server);
+    reap_orphans();
     if (uv_loop_close(uv_default_loop()) != 0)
         abort();
     return has_started;

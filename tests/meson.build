@@ -121,14 +121,16 @@ subdir('fuzz')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized
-    test(
-        'install',
-        find_program('integration/install_test.sh'),
-        args: [meson.project_build_root(), meson.project_source_root()],
-        suite: 'integration',
-        depends: [programs, libkcache_static, libkcache],
-        timeout: 120,
-    )
+    foreach name : ['install', 'manual', 'package', 'units']
+        test(
+            name,
+            find_program('integration' / name + '_test.sh'),
+            args: [meson.project_build_root(), meson.project_source_root()],
+            suite: 'integration',
+            depends: [programs, libkcache_static, libkcache],
+            timeout: 600,
+        )
+    endforeach
     test(
         'gpu',
         executable('gpu-test', 'gpu/gpu_test.c', dependencies: support),
@@ -142,5 +144,6 @@ if not is_address_sanitized
     endforeach
     executable('dropin-bench', ['bench/dropin_bench.c', 'bench/measure.c'], dependencies: support)
     executable('bench', ['bench/bench.c', 'bench/measure.c', 'support/plain_nvrtc.c'], dependencies: support)
+    executable('scale-bench', ['bench/scale_bench.c', 'bench/measure.c'], dependencies: [support, stores])
     executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

@@ -1,5 +1,6 @@
 /* kcache env: the drop-in's settings, for something other than kcache run to apply. */
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "client/cli/dropin_settings.h"
 #include "proto/places.h"
@@ -66,6 +67,9 @@ static int print_container_flags(struct dropin_settings *settings, const char *s
            length, socket, socket);
     for (size_t i = 0; i < settings->count; i++)
         printf(" -e %s=%s", settings->items[i].name, buffer_text(&settings->items[i].value));
+    struct stat status;
+    if (stat(socket, &status) == 0 && !(status.st_mode & S_IWOTH))
+        printf(" --group-add %u", status.st_gid);
     putchar('\n');
     return EXIT_DONE;
 }

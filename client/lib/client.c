@@ -110,7 +110,7 @@ static kcache_error *explain(const kcache_client *client, const char *path, int 
     if (!client->socket_path && means_absent(error))
         return error_new(KCACHE_ERROR_NO_DAEMON,
                          "no daemon is running; the next compile starts one, or run kcached");
-    const char *cure = error == EACCES         ? "ask for access to the socket and its folder"
+    const char *cure = error == EACCES ? "ask for access to the socket; kcache doctor says how"
                        : error == ENAMETOOLONG ? "a socket's path is limited to 107 bytes"
                        : error == EAGAIN       ? "the daemon has stopped accepting clients"
                                                : "start kcached there, or change KCACHE_SOCKET";

@@ -28,13 +28,15 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
     return NULL;
 }
 
-/* An empty `uuid` stands for a process without a GPU, which any daemon can compile for. */
+/* An empty `uuid` stands for a process without a GPU, which any daemon that answers can compile
+ * for. */
 static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline) {
-    if (uuid.size == 0)
-        return true;
+
     CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
     exchange(client, &errand, 1, deadline_earlier(deadline, deadline_in(IDENTIFY_TIMEOUT_MS)));
     struct span served = span_text(errand.text);
+    if (uuid.size == 0)
+        return errand.text != NULL;
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
 }
 

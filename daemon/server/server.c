@@ -1,6 +1,7 @@
 #include "daemon/server/server.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "daemon/base/log.h"
@@ -21,6 +22,7 @@ static void stop_listening(struct server *server) {
 static void stop(struct server *server) {
     if (server->state == SERVER_SERVING)
         stop_listening(server);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* only now: libuv reaps none but its own */
     for (size_t i = 0; i < COUNT_OF(server->stop_signals); i++)
         uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
     timer_free(server->drain_timer);

@@ -133,20 +133,13 @@ static void print_table(const char *name, int turns, struct subject subject,
     }
 }
 
-static double resident_mb(const struct daemon *daemon) {
-    const char *line =
-        strstr(read_bytes(text("/proc/%d/status", daemon->process->pid)).data, "VmRSS:");
-    require(line);
-    return strtod(line + strlen("VmRSS:"), NULL) * 1024 / 1e6;
-}
-
 int main(void) {
     double saxpy[MEASURES], cub_sort[MEASURES];
     setvbuf(stdout, NULL, _IOLBF, 0);
     scratch_enter(NULL);
     int echo = start_echo();
     struct daemon *daemon = daemon_start("a", NULL);
-    double fresh_mb = resident_mb(daemon);
+    double fresh_mb = resident_mb(daemon->process->pid);
     struct subject subject = {.warm = daemon->client,
                               .uncached = daemon_start("b", WORDS("--memory-cache", "0"))->client,
                               .echo = echo};
@@ -163,7 +156,7 @@ int main(void) {
     print_target("saxpy miss to raw NVRTC", saxpy[MISS], AT_MOST, 1.3, "x");
     print_target("cub_sort miss to raw NVRTC", cub_sort[MISS], AT_MOST, 1.3, "x");
     print_target("idle daemon, resident, when new", fresh_mb, AT_MOST, 20, " MB");
-    print_target("idle daemon, resident, after all of the above", resident_mb(daemon), AT_MOST, 20,
-                 " MB");
+    print_target("idle daemon, resident, after all of the above", resident_mb(daemon->process->pid),
+                 AT_MOST, 20, " MB");
     return scratch_leave(NULL);
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/support/check.h"
+#include "tests/support/scratch.h"
 
 double now_us(void) {
     struct timespec now;
@@ -26,6 +26,12 @@ double samples_take_median(struct buffer *samples) {
     double median = ((double *)samples->data)[count / 2];
     buffer_free(samples);
     return median;
+}
+
+double resident_mb(pid_t pid) {
+    const char *line = strstr(read_bytes(text("/proc/%d/status", pid)).data, "VmRSS:");
+    require(line);
+    return strtod(line + strlen("VmRSS:"), NULL) * 1024 / 1e6;
 }
 
 void print_target(const char *name, double value, enum bound bound, double target,

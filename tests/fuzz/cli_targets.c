@@ -4,6 +4,7 @@
 
 #include "client/cli/compile_arguments.h"
 #include "client/cli/launch_arguments.h"
+#include "client/cli/manage_arguments.h"
 #include "client/cli/npy.h"
 #include "client/cli/output.h"
 #include "client/cli/type_check.h"
@@ -182,7 +183,34 @@ static bool check_compile_line(struct span input) {
     return true;
 }
 
+/* The first line chooses the command. Only clear may remove entries that nothing has singled out.
+ */
+static bool check_manage_line(struct span input) {
+    static const char *const names[] = {"list", "rm", "prune", "clear", "pin", "unpin", "verify"};
+    CLEANUP(command_free) struct command command = {0};
+    CLEANUP(manage_arguments_free) struct manage_arguments arguments = {0};
+    struct span first = span_cut(&input, '\n');
+    const char *name = names[first.size % COUNT_OF(names)];
+    if (!command_begin(&command, input))
+        return false;
+    command.argv[0] = (char *)name;
+    if (!command_end(&command, manage_arguments_read(&arguments, command.argc, command.argv)))
+        return false;
+    const struct manage_message *order = &arguments.order;
+    hold(order->action != MANAGE_REMOVE || strcmp(name, "clear") == 0 || order->ids.size > 0 ||
+         order->name.size > 0 || order->unused_us > 0 || (order->flags & MANAGE_DOWN_TO_SIZE));
+    hold(order->order < ORDER_EVICTION && order->unused_us <= INT64_MAX &&
+         order->limit <= INT64_MAX);
+    wire_for_each (id, order->ids)
+        hold(id.size >= 4 && id.size <= 32 && span_contains(input, id.data));
+    return true;
+}
+
 const struct fuzz_target cli_targets[] = {
+    {"manage_lines", check_manage_line,
+     TEXT_SEEDS("\n--sort=hits\n--limit\n3\n--name\na*\n--user=0", "1\nabcd12\n--dry-run",
+                "12\n--older-than\n1.5d\n--json", "12\n--to-size=2G", "123\n--pinned"),
+     NULL},
     {"elements", check_element,
      TEXT_SEEDS("bool=True", "i8=-128", "u16=0xffff", "i64=-9223372036854775808",
                 "u64=+18446744073709551615", "f16=6.55e4", "f16=-5.96e-8", "bf16=3.38e38",

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -174,6 +175,16 @@ TEST(nobody_waits_for_a_daemon_that_stopped_long_ago) {
     assert_int_equal(KCACHE("list")->status, 3);
 }
 
+TEST(no_child_outlives_the_daemon) {
+    struct daemon *daemon = daemon_start("a", WORDS("--drain", "0"));
+    ask_and_stall(daemon, &(struct frame){0});
+    assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+    daemon_stop(daemon);
+    pid_t orphan = waitpid(-1, NULL, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    assert_int_equal(orphan, -1);
+}
+
 TEST(a_stale_socket_is_replaced) {
     daemon_kill(daemon_start("a", NULL));
     assert_int_equal(access("a.sock", F_OK), 0);
@@ -189,6 +200,7 @@ TEST(a_socket_group_shuts_others_out) {
     const char *const *member =
         WORDS("setpriv", "--reuid=61001", "--regid=61001", "--groups=61000", "./kcache", "status");
     assert_contains(expect(run(member), 0), daemon->socket);
+    assert_contains(expect(KCACHE("env", "--format", "docker"), 0), " --group-add 61000\n");
     const char *const *stranger =
         WORDS("setpriv", "--reuid=61002", "--regid=61002", "--clear-groups", "./kcache", "doctor");
     assert_contains(expect(run(stranger), 1),
@@ -216,6 +228,7 @@ int main(void) {
         SCRATCH_TEST(a_drain_ends_at_its_limit_or_at_a_second_signal),
         SCRATCH_TEST(a_restart_under_load_fails_no_request),
         SCRATCH_TEST(nobody_waits_for_a_daemon_that_stopped_long_ago),
+        SCRATCH_TEST(no_child_outlives_the_daemon),
         SCRATCH_TEST(a_stale_socket_is_replaced),
         SCRATCH_TEST(a_socket_group_shuts_others_out),
         SCRATCH_TEST(a_client_finds_its_users_own_service),
