@@ -226,6 +226,13 @@ size_t channel_unsent_fds(const struct channel *channel) {
     return channel->out_fds.size / sizeof(struct queued_fd);
 }
 
+void channel_trim(struct channel *channel) {
+    if (channel->in.size == 0)
+        buffer_free(&channel->in);
+    if (channel->out.size == 0)
+        buffer_free(&channel->out);
+}
+
 size_t channel_load(const struct channel *channel) {
     size_t waiting = channel->in.size - channel->in_taken;
     struct frame_header header = {0};

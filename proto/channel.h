@@ -54,6 +54,9 @@ size_t channel_unsent_fds(const struct channel *channel);
 /* The bytes that the channel holds, with all of a frame that has only begun to arrive. */
 size_t channel_load(const struct channel *channel);
 
+/* Frees the buffers that are empty. Not while a frame is in use. */
+void channel_trim(struct channel *channel);
+
 /* Reads what the socket holds now, which may be nothing. -ECONNRESET at its end. */
 int channel_fill(struct channel *channel);
 

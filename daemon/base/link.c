@@ -117,6 +117,7 @@ static void on_ready(uv_poll_t *poll, int status, int ready) {
     if (link->verdict)
         result = link->verdict;
     if (result == 0) {
+        channel_trim(&link->channel); /* thousands of idle clients must cost little */
         weigh_buffers(link);
         watch(link);
         return;

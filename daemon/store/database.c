@@ -28,7 +28,7 @@ static bool note_file_failure(struct database *database, int code) {
     if (error == ENOSPC || error == EDQUOT)
         return database_fail(database,
                              "the disk%s is full; free some space, if need be by deleting that "
-                             "folder, or lower --max-size",
+                             "folder's files, or lower --max-size",
                              error == EDQUOT ? " quota" : "");
     if (error == EROFS)
         return database_fail(
