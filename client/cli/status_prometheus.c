@@ -88,13 +88,10 @@ static void print_states(const struct daemon_reports *reports) {
     }
     print_header("compiles_in_progress", "gauge", "Compiles in this state.");
     for_each_report (report, reports) {
-        const cJSON *running = cJSON_GetObjectItem(report->status, "running"), *compile;
-        for (size_t i = 0; running && i < COUNT_OF(states); i++) {
-            int count = 0;
-            cJSON_ArrayForEach (compile, running)
-                count += strcmp(text_at(compile, "state", ""), states[i]) == 0;
+        const cJSON *counts = cJSON_GetObjectItem(report->status, "running_counts");
+        for (size_t i = 0; counts && i < COUNT_OF(states); i++) {
             snprintf(labels, sizeof labels, ",state=\"%s\"", states[i]);
-            print_sample("compiles_in_progress", report, labels, count);
+            print_sample("compiles_in_progress", report, labels, number_at(counts, states[i]));
         }
     }
 }

@@ -72,9 +72,18 @@ static void print_store(const cJSON *status) {
               size_at(status, "memory_bytes").text);
 }
 
+/* A long queue is counted in full, but not listed. */
+static int count_running(const cJSON *status) {
+    const cJSON *counts = cJSON_GetObjectItem(status, "running_counts"), *count;
+    int total = counts ? 0 : cJSON_GetArraySize(cJSON_GetObjectItem(status, "running"));
+    cJSON_ArrayForEach (count, counts)
+        total += count->valueint;
+    return total;
+}
+
 static void print_running(const cJSON *status) {
     const cJSON *running = cJSON_GetObjectItem(status, "running");
-    int count = cJSON_GetArraySize(running);
+    int count = count_running(status);
     if (count == 0)
         print_row("Running", "nothing (%s)",
                   count_at(status, "jobs", "compile slot", "compile slots").text);
@@ -147,7 +156,7 @@ static void print_overview(const struct daemon_reports *reports) {
         add_cell(&table, status, "%.0f", number_at(status, "clients"));
         add_cell(&table, status, "%.0f", number_at(status, "requests"));
         add_cell(&table, status, "%.1f%%", number_at(status, "hit_rate") * 100);
-        add_cell(&table, status, "%d", cJSON_GetArraySize(cJSON_GetObjectItem(status, "running")));
+        add_cell(&table, status, "%d", count_running(status));
         add_cell(&table, status, "%s", duration_at(status, "saved_seconds").text);
         table_add_text(&table, report->socket);
     }

@@ -30,18 +30,24 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
 
 /* An empty `uuid` stands for a process without a GPU, which any daemon that answers can compile
  * for. */
-static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline) {
+static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline,
+                       kcache_error **refusal) {
 
     CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
     exchange(client, &errand, 1, deadline_earlier(deadline, deadline_in(IDENTIFY_TIMEOUT_MS)));
     struct span served = span_text(errand.text);
+    /* The user must hear of that, and not get a cold daemon of their own in silence. */
+    if (errand.error && errand.error->code == KCACHE_ERROR_LIMIT) {
+        *refusal = error_copy(errand.error);
+        return false;
+    }
     if (uuid.size == 0)
         return errand.text != NULL;
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
 }
 
 static kcache_client *find_service(size_t folder, const kcache_connect_options *options,
-                                   uint64_t deadline) {
+                                   uint64_t deadline, kcache_error **refusal) {
     SCOPED_BUFFER(pattern);
     SCOPED_BUFFER(uuid);
     glob_t sockets;
@@ -50,10 +56,10 @@ static kcache_client *find_service(size_t folder, const kcache_connect_options *
         return NULL;
     kcache_client *client = NULL;
     size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
-    for (size_t i = 0; i < count && !client; i++) {
+    for (size_t i = 0; i < count && !client && !*refusal; i++) {
         kcache_error_free(
             open_client(sockets.gl_pathv[i], options, PATIENCE_NONE, deadline, &client));
-        if (client && !serves_gpu(client, buffer_span(&uuid), deadline)) {
+        if (client && !serves_gpu(client, buffer_span(&uuid), deadline, refusal)) {
             kcache_disconnect(client);
             client = NULL;
         }
@@ -82,7 +88,10 @@ kcache_error *client_connect(const kcache_connect_options *options, enum patienc
     if (path)
         return open_client(made_absolute(path, &absolute), options, patience, deadline, client);
     for (size_t folder = 0; folder < SERVICE_FOLDERS; folder++) {
-        kcache_client *found = find_service(folder, options, deadline);
+        kcache_error *refusal = NULL;
+        kcache_client *found = find_service(folder, options, deadline, &refusal);
+        if (refusal)
+            return refusal;
         if (found) {
             *client = found;
             return NULL;

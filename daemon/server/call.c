@@ -30,6 +30,11 @@ void call_keep_entry(struct call *call, struct entry *entry) {
         memory_keep(&call->server->memory, entry);
 }
 
+void call_note_use(struct call *call, struct entry *entry) {
+    store_add_holder(call->server->store, entry, call->connection->user);
+    store_note_use(call->server->store, entry, call->connection->user, 1);
+}
+
 void call_end(struct call *call) {
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);

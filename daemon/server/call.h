@@ -26,6 +26,8 @@ void call_charge(struct call *call, size_t bytes);
  * it may have been removed meanwhile. */
 void call_begin_lookup(struct call *call);
 void call_keep_entry(struct call *call, struct entry *entry);
+/* Counts a hit, by which the user holds the entry. */
+void call_note_use(struct call *call, struct entry *entry);
 
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);

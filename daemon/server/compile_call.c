@@ -100,8 +100,7 @@ static void serve(struct compile_call *compile, struct entry *entry, enum origin
         call_keep_entry(&compile->call, entry);
         if (origin != ORIGIN_COMPILED) {
             server->statistics.saved_us += entry->compile_us;
-            store_add_holder(server->store, entry, compile->rider.user);
-            store_note_use(server->store, entry);
+            call_note_use(&compile->call, entry);
         }
     }
     call_reply_entry(&compile->call, entry, origin);

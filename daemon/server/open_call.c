@@ -19,7 +19,8 @@ static bool may_open(const struct call *call, const struct entry *entry) {
 
 static void serve(struct call *call, struct entry *entry, enum origin origin) {
     call_keep_entry(call, entry);
-    store_note_use(call->server->store, entry);
+    if (entry_is_held_by(entry, call->connection->user))
+        call_note_use(call, entry);
     call_reply_entry(call, entry, origin);
 }
 

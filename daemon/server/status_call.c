@@ -52,6 +52,11 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     SCOPED_BUFFER(warning);
     if (totals->network_file_system)
         buffer_printf(&warning, NETWORK_STORE_WARNING, totals->network_file_system);
+    else if (store_refusal(server->store))
+        buffer_append_text(&warning, store_refusal(server->store));
+    else if (totals->disk_bytes > server->settings->max_size)
+        buffer_append_text(&warning, "the store is larger than --max-size allows; prune or unpin "
+                                     "entries, and give all of its daemons the same bound");
     add_text(root, "cache_dir", server->settings->cache_dir);
     add_count(root, "entries", totals->all.entries);
     add_count(root, "bytes", totals->all.bytes);
@@ -85,12 +90,12 @@ static cJSON *describe_use(const struct connection *asker, struct share share) {
     return object;
 }
 
+static const char *const state_names[] = {
+    [FLIGHT_LOCKING] = "waiting",     [FLIGHT_RECHECKING] = "queued",  [FLIGHT_QUEUED] = "queued",
+    [FLIGHT_COMPILING] = "compiling", [FLIGHT_COMMITTING] = "storing",
+};
+
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
-    static const char *const state_names[] = {
-        [FLIGHT_LOCKING] = "waiting",    [FLIGHT_RECHECKING] = "queued",
-        [FLIGHT_QUEUED] = "queued",      [FLIGHT_COMPILING] = "compiling",
-        [FLIGHT_COMMITTING] = "storing",
-    };
     bool is_visible = flight->starter->user == asker->user || connection_is_privileged(asker);
     cJSON *object = cJSON_CreateObject();
     add_text(object, "name", is_visible ? flight->request->job.name.data : NULL);
@@ -99,6 +104,24 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
     add_count(object, "askers", list_count(&flight->riders));
     return object;
+}
+
+/* One user's long queue must not make every status slow, and with it the loop. */
+static void add_flights(cJSON *root, const struct connection *asker) {
+    enum { MOST_LISTED = 100 };
+    uint64_t counts[COUNT_OF(state_names)] = {0}, listed = 0;
+    cJSON *running = cJSON_AddArrayToObject(root, "running");
+    list_for_each (item, &asker->server->flights.in_order) {
+        const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
+        counts[flight->state == FLIGHT_RECHECKING ? FLIGHT_QUEUED : flight->state]++;
+        if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
+            cJSON_AddItemToArray(running, describe_flight(flight, asker));
+    }
+    cJSON *by_state = cJSON_AddObjectToObject(root, "running_counts");
+    for (size_t state = 0; state < COUNT_OF(counts); state++) {
+        if (state != FLIGHT_RECHECKING)
+            add_count(by_state, state_names[state], counts[state]);
+    }
 }
 
 static cJSON *describe(const struct status_call *status, const struct store_totals *totals) {
@@ -118,10 +141,7 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     add_store(root, server, totals);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
-    cJSON *running = cJSON_AddArrayToObject(root, "running");
-    list_for_each (item, &server->flights.in_order)
-        cJSON_AddItemToArray(running, describe_flight(CONTAINER_OF(item, struct flight, in_order),
-                                                      status->call.connection));
+    add_flights(root, status->call.connection);
     status_add_executors(root, status->call.connection);
     return root;
 }

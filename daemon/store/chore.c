@@ -135,7 +135,8 @@ static bool may_pin(struct chore *chore, struct room *room, uid_t user, uint64_t
     SCOPED_BUFFER(amount);
     uint64_t for_all = room->bounds.max_bytes / 4,
              for_one = user_is_privileged(user) ? for_all : for_all / 2;
-    bool fits_all = catalog_share(room->database, EVERY_USER).pinned_bytes + size <= for_all;
+    bool fits_all = user_is_privileged(user) ||
+                    catalog_share(room->database, EVERY_USER).pinned_bytes + size <= for_all;
     if (fits_all && catalog_share(room->database, user).pinned_bytes + size <= for_one)
         return true;
     chore->result.failure = FAILURE_LIMIT;

@@ -195,8 +195,11 @@ bool parts_compress(struct parts *packed, const struct entry *entry) {
            compress(entry->request, &packed->request) && compress(entry->body, &packed->body);
 }
 
-uint64_t parts_size(const struct parts *parts) {
-    return parts->manifest.size + parts->request.size + parts->body.size;
+uint64_t records_size(const struct entry *entry, const struct parts *packed) {
+    struct job_message job;
+    wire_decode(entry->request, &job_schema, &job);
+    return packed->manifest.size + packed->request.size + packed->body.size + 2 * job.name.size +
+           label_of(entry->body).kernel.size;
 }
 
 bool records_insert(struct database *database, const struct entry *entry,
@@ -213,9 +216,10 @@ bool records_insert(struct database *database, const struct entry *entry,
                         " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0, ?8, ?9, ?10)",
                         SQL_VALUES(SQL_BLOB(BYTES_OF(entry->id)), SQL_BLOB(BYTES_OF(entry->key)),
                                    SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
-                                   SQL_NUMBER(parts_size(packed)), SQL_NUMBER(entry->compile_us),
-                                   SQL_NUMBER(entry->created_us), SQL_BLOB(label.arch),
-                                   SQL_BLOB(label.kernel), SQL_NUMBER(label.kernel_count))) &&
+                                   SQL_NUMBER(records_size(entry, packed)),
+                                   SQL_NUMBER(entry->compile_us), SQL_NUMBER(entry->created_us),
+                                   SQL_BLOB(label.arch), SQL_BLOB(label.kernel),
+                                   SQL_NUMBER(label.kernel_count))) &&
            database_run(database,
                         "INSERT INTO contents (serial, checksum, manifest, request, body)"
                         " VALUES (last_insert_rowid(), ?, ?, ?, ?)",

@@ -44,7 +44,9 @@ struct parts {
 
 void parts_free(struct parts *parts);
 bool parts_compress(struct parts *packed, const struct entry *entry);
-uint64_t parts_size(const struct parts *parts);
+
+/* What its holders are charged: the blobs, and the text beside them and in the index of names. */
+uint64_t records_size(const struct entry *entry, const struct parts *packed);
 
 /* In the caller's transaction. There must be no row with its id. */
 bool records_insert(struct database *database, const struct entry *entry,

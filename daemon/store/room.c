@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/file_system.h"
+#include "daemon/base/process.h"
 #include "daemon/store/schema.h"
 #include "proto/io.h"
 #include "proto/text.h"
@@ -134,7 +135,7 @@ bool room_shrink(struct room *room) {
 }
 
 /* Choosing reads every entry's row, so it chooses for a while ahead. False if nothing went. */
-static bool evict_some(struct room *room, int64_t user, uint64_t unused_us) {
+static bool evict_some(struct room *room, int64_t user, uint64_t unused_us, uint64_t wanted_bytes) {
     SCOPED_BUFFER(chosen);
     struct share before = catalog_share(room->database, user);
     struct manage_message filter = {.flags = MANAGE_SPARE_PINNED,
@@ -143,6 +144,11 @@ static bool evict_some(struct room *room, int64_t user, uint64_t unused_us) {
                                     .limit = before.entries / 100 + 1};
     int changes = sqlite3_total_changes(room->database->handle);
     catalog_choose(room->database, user, &filter, &chosen);
+    size_t count = 0;
+    for (uint64_t bytes = 0;
+         count < chosen_count(&chosen) && bytes <= most(wanted_bytes, before.bytes / 100); count++)
+        bytes += chosen_at(&chosen, count)->size;
+    chosen.size = count * sizeof(struct chosen);
     if (chosen.size == 0 || !room_release(room, user, &chosen))
         return false;
     /* Another daemon may have been quicker. But a row that an index has lost never goes. */
@@ -150,15 +156,35 @@ static bool evict_some(struct room *room, int64_t user, uint64_t unused_us) {
            catalog_share(room->database, user).bytes != before.bytes;
 }
 
-/* A user who holds over half of a full store makes room alone, but for what nobody uses any more.
- */
-static bool evict_fairly(struct room *room) {
+/* The entry that room is being made for. */
+struct newcomer {
+    int64_t holder; /* EVERY_USER if there is none */
+    uint64_t size, growth;
+};
+
+static bool refuse(struct room *room, uint64_t size, const char *reason) {
+    SCOPED_BUFFER(amount);
+    text_append_size(&amount, size);
+    room->has_refused = room->database->problem.size == 0;
+    return database_fail(room->database, "an entry of %s was not stored, as it %s",
+                         buffer_text(&amount), reason);
+}
+
+/* A user who holds over half of a full store, or brings a large entry, makes room alone, but for
+ * what nobody uses any more. */
+static bool evict_fairly(struct room *room, struct newcomer newcomer, uint64_t wanted_bytes) {
+    bool is_large = newcomer.holder != EVERY_USER && !user_is_privileged((uid_t)newcomer.holder) &&
+                    newcomer.size > room->bounds.max_bytes / 8;
     int64_t user =
-        catalog_largest_holder(room->database, catalog_share(room->database, EVERY_USER).bytes / 2);
-    if (user != EVERY_USER &&
-        (evict_some(room, EVERY_USER, LONG_UNUSED_US) || evict_some(room, user, 0)))
+        is_large ? newcomer.holder
+                 : catalog_largest_holder(room->database,
+                                          catalog_share(room->database, EVERY_USER).bytes / 2);
+    if (user != EVERY_USER && (evict_some(room, EVERY_USER, LONG_UNUSED_US, wanted_bytes) ||
+                               evict_some(room, user, 0, wanted_bytes)))
         return true;
-    if (room->database->problem.size == 0 && evict_some(room, EVERY_USER, 0))
+    if (is_large)
+        return refuse(room, newcomer.size, "would push out other users' entries; raise --max-size");
+    if (room->database->problem.size == 0 && evict_some(room, EVERY_USER, 0, wanted_bytes))
         return true;
     return !*room->is_stopping &&
            database_fail(room->database, "it is full, and nothing can be evicted; unpin entries, "
@@ -170,62 +196,74 @@ static bool fits(struct room *room, uint64_t growth) {
     return most(extent.pages, extent.live + growth) <= database_bound(room, growth);
 }
 
-static bool make_room(struct room *room, uint64_t growth) {
-    while (measure(room).live + growth > database_bound(room, growth)) {
-        if (!evict_fairly(room))
-            return false;
+static bool make_room(struct room *room, struct newcomer newcomer) {
+    uint64_t bound = database_bound(room, newcomer.growth), needed;
+    while ((needed = measure(room).live + newcomer.growth) > bound &&
+           evict_fairly(room, newcomer, (needed - bound) / 2)) {
     }
-    while (!fits(room, growth)) {
-        if (!room_shrink(room))
-            return fits(room, growth);
+    struct buffer problem = buffer_take(&room->database->problem); /* unused pages go in any case */
+    while (!fits(room, newcomer.growth) && room_shrink(room)) {
     }
-    return true;
-}
-
-static bool refuse(struct room *room, uint64_t size, const char *reason) {
-    SCOPED_BUFFER(amount);
-    text_append_size(&amount, size);
-    return database_fail(room->database, "an entry of %s %s", buffer_text(&amount), reason);
+    if (problem.size > 0)
+        room->database->problem.size = 0;
+    buffer_append(&room->database->problem, buffer_span(&problem));
+    buffer_free(&problem);
+    return room->database->problem.size == 0 && !(needed > bound && *room->is_stopping);
 }
 
 static bool make_room_in_share(struct room *room, uid_t user, uint64_t size) {
-    uint64_t bound = room->bounds.user_bytes;
+    uint64_t bound = room->bounds.user_bytes, needed;
     bool can_fit = catalog_share(room->database, user).pinned_bytes + size <= bound;
-    while (can_fit && catalog_share(room->database, user).bytes + size > bound)
-        can_fit = evict_some(room, user, 0);
+    while (can_fit && (needed = catalog_share(room->database, user).bytes + size) > bound)
+        can_fit = evict_some(room, user, 0, needed - bound - 1);
     return can_fit || refuse(room, size, "does not fit in its user's share; raise --user-store");
 }
 
-bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
-    enum { EMPTY_DATABASE_BYTES = 16 * PAGE_BYTES, MOST_RACES = 16 };
-    uint64_t growth = with_overhead(size) + SPLIT_BYTES;
-    uint64_t pinned = catalog_share(room->database, EVERY_USER).pinned_bytes;
-    if (room->bounds.max_bytes < LEAST_STORE_BYTES ||
-        EMPTY_DATABASE_BYTES + pinned + growth > database_bound(room, growth))
-        return refuse(
-            room, size,
-            "is too large for --max-size; raise that to three times as much, and 256K or more");
-    if (!make_room_in_share(room, holder, size))
-        return false;
+static bool begin_growing(struct room *room, struct newcomer newcomer) {
+    enum { MOST_RACES = 16 };
     for (int race = 0; race < MOST_RACES; race++) {
-        if (!make_room(room, growth) || !begin(room, growth, growth + ENTRY_WAL_BYTES))
+        if (!make_room(room, newcomer) ||
+            !begin(room, newcomer.growth, newcomer.growth + ENTRY_WAL_BYTES))
             return false;
-        if (fits(room, growth))
+        if (fits(room, newcomer.growth))
             return true;
         database_end(room->database, false);
     }
     return database_fail(room->database, "other daemons keep taking the room; raise --max-size");
 }
 
+bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
+    enum { EMPTY_DATABASE_BYTES = 16 * PAGE_BYTES };
+    uint64_t growth = with_overhead(size) + SPLIT_BYTES;
+    if (room->bounds.max_bytes < LEAST_STORE_BYTES)
+        return database_fail(room->database, "it may not grow; raise --max-size to 256K or more");
+    if (EMPTY_DATABASE_BYTES + growth > database_bound(room, growth))
+        return refuse(room, size, "is too large for --max-size; raise that to three times as much");
+    return make_room_in_share(room, holder, size) &&
+           begin_growing(room, (struct newcomer){holder, size, growth});
+}
+
+bool room_try_writing(struct room *room, uint64_t size) {
+    return room->bounds.max_bytes >= LEAST_STORE_BYTES &&
+           free_bytes_at(room->database->directory) > 2 * size + ENTRY_WAL_BYTES &&
+           database_end(
+               room->database,
+               begin_growing(room, (struct newcomer){EVERY_USER, 0, SPLIT_BYTES}) &&
+                   database_run(room->database, "INSERT INTO totals VALUES (0, 0)", NULL) &&
+                   database_run(room->database,
+                                "DELETE FROM totals WHERE rowid = last_insert_rowid()", NULL));
+}
+
 void room_tidy(struct room *room) {
+    uint64_t bound = room->bounds.user_bytes;
     if (room->bounds.max_bytes < LEAST_STORE_BYTES || room->file->handicap.size > 0)
         return;
-    if (room->bounds.user_bytes != NO_USER_BOUND) {
-        for (int64_t user; (user = catalog_largest_holder(room->database,
-                                                          room->bounds.user_bytes)) != EVERY_USER &&
-                           evict_some(room, user, 0);) {
-        }
+    for (int64_t user;
+         bound != NO_USER_BOUND &&
+         (user = catalog_largest_holder(room->database, bound)) != EVERY_USER &&
+         evict_some(room, user, 0, catalog_share(room->database, user).bytes - bound - 1);) {
     }
-    if (make_room(room, 0) && store_file_bytes(room->file) > room->bounds.max_bytes)
+    make_room(room, (struct newcomer){.holder = EVERY_USER});
+    if (store_file_bytes(room->file) > room->bounds.max_bytes)
         empty_wal(room);
 }

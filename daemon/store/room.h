@@ -28,6 +28,7 @@ struct room {
     struct database *database; /* the file's */
     struct store_bounds bounds;
     const atomic_bool *is_stopping; /* ends long work early */
+    bool has_refused;               /* the problem is one entry's, and not the store's */
 };
 
 /* The most entries that one transaction may change. */
@@ -38,6 +39,9 @@ bool room_begin(struct room *room, size_t entries);
 
 /* Evicts until an entry of `size` fits, also in its holder's share, and starts its transaction. */
 bool room_begin_adding(struct room *room, uid_t holder, uint64_t size);
+
+/* Whether a write would work again, after one of that size has failed. */
+bool room_try_writing(struct room *room, uint64_t size);
 
 /* Releases a run of struct chosen for that user, in as many transactions as it takes. */
 bool room_release(struct room *room, int64_t user, const struct buffer *chosen);

@@ -7,12 +7,17 @@
 #include "daemon/store/work.h"
 #include "daemon/store/writes.h"
 
-enum { HIT_SAVE_DELAY_MS = 2000 };
+enum { HIT_SAVE_DELAY_MS = 2000, MOST_TALLIED_BYTES = 32 << 20 };
 
 struct tally {
     struct map_node node;
     struct list order;
-    struct entry_use use;
+    struct tally_key {
+        struct entry_id id;
+        uid_t user;
+    } key;
+    struct entry_use use; /* has a reference */
+    uint64_t memory_clearings;
 };
 
 struct store_call {
@@ -22,7 +27,9 @@ struct store_call {
 
     struct request *request;
     struct entry *entry;
-    struct buffer items; /* ids or uses */
+    struct buffer ids, uses;
+    uint64_t unwritten_bytes;
+    bool proves_writing;
 
     struct store_result result;
     struct buffer damaged_ids;
@@ -48,6 +55,10 @@ const char *store_problem(const struct store *store) {
     return store->problem;
 }
 
+const char *store_refusal(const struct store *store) {
+    return store->refusal;
+}
+
 static struct store_call *call_new(uid_t user, store_done done, void *owner) {
     struct store_call *call = must_alloc(sizeof *call);
     call->work.task.user = user;
@@ -61,7 +72,10 @@ static void call_free(struct store_call *call) {
     entry_unref(call->entry);
     entries_free(&call->result.entries);
     buffer_free(&call->result.explanation);
-    buffer_free(&call->items);
+    for (size_t at = 0; at < call->uses.size; at += sizeof(struct entry_use))
+        entry_unref(((struct entry_use *)(call->uses.data + at))->entry);
+    buffer_free(&call->uses);
+    buffer_free(&call->ids);
     buffer_free(&call->damaged_ids);
     store_work_free(&call->work);
     free(call);
@@ -69,13 +83,14 @@ static void call_free(struct store_call *call) {
 
 static struct store_call *submit(struct store *store, enum store_side side, struct store_call *call,
                                  void (*perform)(struct store_work *, struct room *)) {
-    must_span(&call->items);
+    must_span(&call->ids);
+    must_span(&call->uses);
     store_submit(store, side, &call->work, perform, finish_call);
     return call;
 }
 
 static void perform_write_off(struct store_work *work, struct room *room) {
-    write_off_damaged(room, buffer_span(&CALL_OF(work)->items));
+    write_off_damaged(room, buffer_span(&CALL_OF(work)->ids));
 }
 
 static void finish_call(struct task *task) {
@@ -84,14 +99,19 @@ static void finish_call(struct task *task) {
     struct store *store = work->store;
     if (work->handicap.size > 0)
         set_problem(store, buffer_text(&work->handicap));
-    else if (work->problem.size > 0 && !work->found_ruin)
+    else if (work->problem.size > 0 && !work->found_ruin && !work->was_refused)
         set_problem(store, buffer_text(&work->problem));
-    else if (call->entry)
+    else if (call->proves_writing && !work->was_refused)
         set_problem(store, NULL);
+    if (call->entry) {
+        free(store->refusal);
+        store->refusal = work->was_refused ? must_copy(buffer_span(&work->problem)) : NULL;
+        store->unwritten_bytes = call->entry->body.size;
+    }
     if (call->damaged_ids.size > 0) {
         log_line(LOG_WARNING, "dropping a damaged entry from the store; it will be compiled again");
         struct store_call *drop = call_new(task->user, NULL, NULL);
-        drop->items = buffer_take(&call->damaged_ids);
+        drop->ids = buffer_take(&call->damaged_ids);
         submit(store, STORE_WRITER, drop, perform_write_off);
     }
     if (call->done)
@@ -110,21 +130,21 @@ void store_cancel(struct store_call *call) {
 static void perform_find(struct store_work *work, struct room *room) {
     struct store_call *call = CALL_OF(work);
     records_find(room->database, call->request->key, buffer_span(&call->request->canonical),
-                 buffer_span(&call->items), &call->result.entries, &call->damaged_ids);
+                 buffer_span(&call->ids), &call->result.entries, &call->damaged_ids);
 }
 
 struct store_call *store_find(struct store *store, uid_t user, struct request *request,
                               struct span skipped_ids, store_done done, void *owner) {
     struct store_call *call = call_new(user, done, owner);
     call->request = request_ref(request);
-    buffer_append(&call->items, skipped_ids);
+    buffer_append(&call->ids, skipped_ids);
     return submit(store, STORE_READER, call, perform_find);
 }
 
 static void perform_load(struct store_work *work, struct room *room) {
     struct store_call *call = CALL_OF(work);
     struct entry *entry =
-        records_load(room->database, (const struct entry_id *)call->items.data, &call->damaged_ids);
+        records_load(room->database, (const struct entry_id *)call->ids.data, &call->damaged_ids);
     if (entry)
         entries_push(&call->result.entries, entry);
 }
@@ -132,7 +152,7 @@ static void perform_load(struct store_work *work, struct room *room) {
 struct store_call *store_load(struct store *store, uid_t user, const struct entry_id *id,
                               store_done done, void *owner) {
     struct store_call *call = call_new(user, done, owner);
-    buffer_append(&call->items, BYTES_OF(*id));
+    buffer_append(&call->ids, BYTES_OF(*id));
     return submit(store, STORE_READER, call, perform_load);
 }
 
@@ -161,10 +181,18 @@ static void perform_count(struct store_work *work, struct room *room) {
     totals->network_file_system = network_file_system_of(work->store->directory);
 }
 
+static void perform_retry_and_count(struct store_work *work, struct room *room) {
+    CALL_OF(work)->proves_writing = room_try_writing(room, CALL_OF(work)->unwritten_bytes);
+    perform_count(work, room);
+}
+
+/* Whoever has applied the cure wants to hear that it worked. */
 struct store_call *store_count(struct store *store, uid_t user, store_done done, void *owner) {
     struct store_call *call = call_new(user, done, owner);
     call->result.totals.free_bytes = UINT64_MAX;
-    return submit(store, STORE_READER, call, perform_count);
+    call->unwritten_bytes = store->unwritten_bytes;
+    return store->problem ? submit(store, STORE_WRITER, call, perform_retry_and_count)
+                          : submit(store, STORE_READER, call, perform_count);
 }
 
 static void perform_put(struct store_work *work, struct room *room) {
@@ -172,19 +200,23 @@ static void perform_put(struct store_work *work, struct room *room) {
 }
 
 static void perform_note_uses(struct store_work *work, struct room *room) {
-    write_uses(room, buffer_span(&CALL_OF(work)->items));
+    write_uses(room, buffer_span(&CALL_OF(work)->uses));
 }
 
+/* What was removed since the hit must not come back. */
 void store_save_hits(struct store *store, uid_t user) {
     if (list_is_empty(&store->tallies))
         return;
     struct store_call *call = call_new(user, NULL, NULL);
+    store_sync_memory(store);
     list_for_each (item, &store->tallies) {
-        const struct entry_use *use = &CONTAINER_OF(item, struct tally, order)->use;
-        buffer_append(&call->items, span_of(use, sizeof *use));
+        struct tally *tally = CONTAINER_OF(item, struct tally, order);
+        tally->use.is_renewed = tally->memory_clearings == store->memory->clearings;
+        buffer_append(&call->uses, span_of(&tally->use, sizeof tally->use));
     }
     map_clear(&store->unsaved_hits, map_node_free);
     list_init(&store->tallies);
+    store->tallied_bytes = 0;
     submit(store, STORE_WRITER, call, perform_note_uses);
 }
 
@@ -197,7 +229,7 @@ struct store_call *store_put(struct store *store, uid_t user, struct entry *entr
     store_save_hits(store, user); /* eviction goes by them */
     struct store_call *call = call_new(user, done, owner);
     call->entry = entry_ref(entry);
-    call->work.is_repeated = true;
+    call->work.is_repeated = call->proves_writing = true;
     return submit(store, STORE_WRITER, call, perform_put);
 }
 
@@ -205,22 +237,29 @@ void store_add_holder(struct store *store, struct entry *entry, uid_t user) {
     if (!entry_add_holder(entry, user))
         return;
     struct store_call *call = call_new(user, NULL, NULL);
-    struct entry_use use = {.id = entry->id, .user = user};
-    buffer_append(&call->items, span_of(&use, sizeof use));
+    struct entry_use use = {.entry = entry_ref(entry), .user = user, .is_renewed = true};
+    buffer_append(&call->uses, span_of(&use, sizeof use));
     submit(store, STORE_WRITER, call, perform_note_uses);
 }
 
-void store_note_use(struct store *store, const struct entry *entry) {
-    struct tally *tally = (struct tally *)map_find(&store->unsaved_hits, BYTES_OF(entry->id));
+void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64_t hits) {
+    struct tally_key key = {entry->id, user};
+    struct tally *tally = (struct tally *)map_find(&store->unsaved_hits, span_of(&key, sizeof key));
     if (!tally) {
         if (list_is_empty(&store->tallies))
             timer_start(store->save_timer, HIT_SAVE_DELAY_MS);
         tally = must_alloc(sizeof *tally);
-        tally->use.id = entry->id;
-        map_insert(&store->unsaved_hits, &tally->node, BYTES_OF(tally->use.id));
+        tally->key = key;
+        tally->use = (struct entry_use){.entry = entry_ref(entry), .user = user};
+        map_insert(&store->unsaved_hits, &tally->node, span_of(&tally->key, sizeof key));
         list_append(&store->tallies, &tally->order);
     }
-    tally->use.hits++;
+    tally->memory_clearings = store->memory->clearings;
+    tally->use.hits += hits;
+    /* The tallies keep their entries alive, outside the memory cache's bound. */
+    store->tallied_bytes += tally->use.hits == hits ? entry->request.size + entry->body.size : 0;
+    if (store->tallied_bytes > MOST_TALLIED_BYTES)
+        store_save_hits(store, user);
 }
 
 static void perform_nothing(struct store_work *work, struct room *room) {
@@ -276,5 +315,6 @@ void store_free(struct store *store) {
     generation_close(&store->generation);
     free(store->directory);
     free(store->problem);
+    free(store->refusal);
     free(store);
 }

@@ -40,6 +40,9 @@ void store_free(struct store *store);
 /* Why the store cannot be used or the last write failed, or NULL. */
 const char *store_problem(const struct store *store);
 
+/* Why the last entry, as such, was not stored, or NULL. */
+const char *store_refusal(const struct store *store);
+
 /* Empties the memory cache if any daemon has removed entries, or the store has been replaced. */
 void store_sync_memory(struct store *store);
 
@@ -61,4 +64,5 @@ void store_cancel(struct store_call *call);
 
 /* These two reach the disk in the background. */
 void store_add_holder(struct store *store, struct entry *entry, uid_t user);
-void store_note_use(struct store *store, const struct entry *entry);
+/* If the store has lost the entry, or the user's reference to it, it gets them again. */
+void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64_t hits);

@@ -3,11 +3,12 @@
 static void perform_once(struct store_work *work) {
     struct store *store = work->store;
     struct store_file *file = &store->sides[work->side].file;
-    struct room room = {file, &file->database, store->bounds, &store->is_stopping};
+    struct room room = {file, &file->database, store->bounds, &store->is_stopping, false};
     bool is_open = store_file_refresh(file);
     if (is_open)
         work->perform(work, &room);
     work->found_ruin = is_open && store_file_recover(file);
+    work->was_refused = room.has_refused;
     store_work_free(work);
     work->problem = buffer_take(&file->database.problem);
     buffer_append(&work->handicap, buffer_span(&file->handicap));

@@ -19,9 +19,11 @@ struct store {
         struct lane lane;
         struct store_file file;
     } sides[STORE_SIDES];
-    char *problem;
-    struct map unsaved_hits; /* of struct tally */
+    char *problem, *refusal;
+    uint64_t unwritten_bytes; /* of the entry that met the problem */
+    struct map unsaved_hits;  /* of struct tally */
     struct list tallies;
+    size_t tallied_bytes;
     struct timer *save_timer;
 };
 
@@ -34,6 +36,7 @@ struct store_work {
 
     struct buffer problem;  /* why it failed, or could not be performed */
     struct buffer handicap; /* why nothing can be written */
+    bool was_refused;       /* as room.h has it */
     bool found_ruin;        /* the store has been set aside */
 };
 

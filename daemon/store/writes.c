@@ -25,14 +25,24 @@ void write_entry(struct room *room, const struct entry *entry, uid_t holder) {
     }
     struct digest digest = digest_of(entry->request);
     database_end(database, release_surplus(room, entry, digest, holder) &&
-                               room_begin_adding(room, holder, parts_size(&packed)) &&
+                               room_begin_adding(room, holder, records_size(entry, &packed)) &&
                                (records_examine(database, &entry->id) == RECORD_INTACT ||
                                 (catalog_release(database, EVERY_USER, &entry->id) &&
                                  records_insert(database, entry, digest, &packed))) &&
                                catalog_hold(database, holder, &entry->id));
 }
 
+static bool write_use(struct database *database, const struct entry_use *use, struct buffer *lost) {
+    const struct entry_id *id = &use->entry->id;
+    if (!catalog_count_hits(database, id, use->hits))
+        return false;
+    if (use->is_renewed && sqlite3_changes(database->handle) == 0)
+        buffer_append(lost, span_of(use, sizeof *use));
+    return !use->is_renewed || catalog_hold(database, use->user, id);
+}
+
 void write_uses(struct room *room, struct span uses) {
+    SCOPED_BUFFER(lost);
     const struct entry_use *use = (const struct entry_use *)uses.data,
                            *end = use + uses.size / sizeof *use;
     bool is_whole = true;
@@ -40,10 +50,20 @@ void write_uses(struct room *room, struct span uses) {
         size_t count =
             (size_t)(end - use) < room_step(room) ? (size_t)(end - use) : room_step(room);
         is_whole = room_begin(room, count);
-        for (; is_whole && count > 0; count--, use++)
-            is_whole = use->hits == 0 ? catalog_hold(room->database, use->user, &use->id)
-                                      : catalog_count_hits(room->database, &use->id, use->hits);
+        for (; is_whole && count > 0; count--)
+            is_whole = write_use(room->database, use++, &lost);
         is_whole = database_end(room->database, is_whole);
+    }
+    for (size_t at = 0; is_whole && at < lost.size && !*room->is_stopping; at += sizeof *use) {
+        use = (const struct entry_use *)(lost.data + at);
+        write_entry(room, use->entry, use->user);
+        if (room->has_refused) /* as it was when it was compiled, which is no news */
+            room->database->problem.size = 0;
+        room->has_refused = false;
+        is_whole = room->database->problem.size == 0 &&
+                   database_end(room->database,
+                                room_begin(room, 1) &&
+                                    catalog_count_hits(room->database, &use->entry->id, use->hits));
     }
     if (is_whole)
         room_tidy(room);

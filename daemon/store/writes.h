@@ -6,11 +6,11 @@
 /* Keeps an intact entry of that id, with its holders. */
 void write_entry(struct room *room, const struct entry *entry, uid_t holder);
 
-/* More hits on an entry or, if `hits` is 0, a new holder of it. */
 struct entry_use {
-    struct entry_id id;
+    struct entry *entry;
     uint64_t hits;
     uid_t user;
+    bool is_renewed; /* the user comes to hold it, and it is stored again if it has gone */
 };
 
 /* `uses` is a run of entry_use. */

@@ -57,6 +57,7 @@ TEST(a_disk_that_fills_stops_only_the_storing) {
                     "is not keeping entries: the disk is full; free some space");
     assert_contains(expect(KCACHE("doctor"), 1), "Cure: free some space");
     unlink("cache/filler");
+    assert_string_equal(store_problem_of(daemon), "");
     assert_true(stores_again(daemon));
     assert_int_equal(json_number(KCACHE_JSON("verify"), "entries"), 2);
 }

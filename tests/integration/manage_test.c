@@ -120,6 +120,29 @@ TEST(pins_have_a_limit) {
     struct daemon *daemon = daemon_start("a", WORDS("--max-size", "2M"));
     assert_contains(expect(KCACHE("pin", "--name", "*"), 1), "limit of 512 KiB, after 25 of these");
     assert_in_range(status_count(daemon, "pinned_entry_bytes"), 500 << 10, 512 << 10);
+    expect(KCACHE("unpin", "--name", "*"), 0);
+    sql_run(sql_open(), "INSERT INTO holders SELECT serial, 61001 FROM entries");
+    assert_contains(expect(KCACHE("pin", "--name", "*", "--user", "61001"), 1),
+                    "one user's pinned entries are at their limit of 256 KiB, after 12 of these");
+}
+
+TEST(a_hit_from_memory_brings_back_what_the_store_has_evicted) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *id = kcache_module_id(must_compile(daemon->client, numbered(1)));
+    for (const char *const *eviction = WORDS("DELETE FROM entries", "DELETE FROM holders");
+         *eviction; eviction++) {
+        sql_run(sql_open(), text("PRAGMA foreign_keys = ON; %s", *eviction));
+        assert_origin(must_compile(daemon->client, numbered(1)), "memory");
+        assert_string_equal(names_in(KCACHE_JSON("list", id, "--user", text("%u", geteuid()))),
+                            "1.cu ");
+    }
+}
+
+TEST(an_entry_past_its_users_bound_is_a_warning_and_no_fault) {
+    struct daemon *daemon = daemon_start("a", WORDS("--user-store", "100"));
+    must_compile(daemon->client, numbered(1));
+    assert_true(cJSON_IsNull(cJSON_GetObjectItem(status_of(daemon->client), "store_problem")));
+    assert_contains(expect(KCACHE("doctor"), 0), "Cure: raise --user-store");
 }
 
 TEST(clear_gives_the_disk_back_and_shows_progress_on_a_terminal) {
@@ -244,6 +267,8 @@ int main(void) {
         SCRATCH_TEST(prune_goes_by_age_or_by_worth),
         SCRATCH_TEST(a_pinned_entry_goes_only_when_it_is_named),
         SCRATCH_TEST(pins_have_a_limit),
+        SCRATCH_TEST(a_hit_from_memory_brings_back_what_the_store_has_evicted),
+        SCRATCH_TEST(an_entry_past_its_users_bound_is_a_warning_and_no_fault),
         SCRATCH_TEST(clear_gives_the_disk_back_and_shows_progress_on_a_terminal),
         SCRATCH_TEST(verify_drops_what_is_damaged),
         SCRATCH_TEST(verify_sets_a_ruined_file_aside),

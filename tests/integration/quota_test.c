@@ -1,5 +1,6 @@
 /* A user who floods, stalls or never reads is refused by name, and another user notices nothing. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -42,6 +43,10 @@ TEST(connections_are_limited) {
             must_fail(client_for(daemon->socket, 0), numbered(1), KCACHE_ERROR_LIMIT)->message,
             "user 61001 is at the limit of 3 connections; close some, or raise kcached's "
             "--user-connections");
+    unsetenv("KCACHE_SOCKET");
+    setenv("KCACHE_SYSTEM_DIR", ".", 1);
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    assert_int_equal(kcache_connect(NULL, &(kcache_client *){NULL}), KCACHE_ERROR_LIMIT);
     assert_another_user_is_served(daemon);
     channel_close(first);
     WAIT_UNTIL(status_count(daemon, "clients") == 4);

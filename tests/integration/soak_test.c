@@ -104,7 +104,8 @@ static size_t assert_none_is_lost(const struct daemon *daemon) {
 }
 
 static uint64_t setting(const char *name, uint64_t otherwise) {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
+    const char *value = getenv(name);
+    return value ? strtoull(value, NULL, 10) : otherwise;
 }
 
 TEST(kills_at_random_moments_lose_nothing_and_serve_nothing_wrong) {

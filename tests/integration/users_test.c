@@ -1,6 +1,7 @@
 /* Two real users on one daemon, which runs as root and so could read anything. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #define XXH_INLINE_ALL /* for its secret */
@@ -228,7 +229,7 @@ static const char *colliding_source(char first, char second) {
     const char digits[] = {first, second};
     for (size_t i = 0; i < COUNT_OF(digits); i++) {
         char *word = code + (2 + i) * STRIPE - SOURCE_OFFSET;
-        memcpy(word - 16, i ? "p[1] = 770 + /* " : "p[0] = 880 + /* ", 16);
+        snprintf(word - 16, 17, "%s", i ? "p[1] = 770 + /* " : "p[0] = 880 + /* ");
         memcpy(word, XXH3_kSecret + (2 + i) * 8, 4);
         memcpy(word + 4, (char[]){'*', '/', digits[i], ';'}, 4);
     }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/store/records.h"
+#include "proto/compiler.h"
 #include "tests/support/stores.h"
 
 enum { ALICE = 61001, BOB = 61002, MS = 1000 };
@@ -64,10 +65,14 @@ static void note_hits_on_all(struct room *room, uid_t new_holder) {
     SCOPED_BUFFER(uses);
     catalog_choose(room->database, EVERY_USER, &(struct manage_message){0}, &chosen);
     for (size_t i = 0; i < chosen_count(&chosen); i++) {
-        struct entry_use use = {chosen_at(&chosen, i)->id, i % 2, new_holder};
+        struct entry_use use = {
+            records_load(room->database, &chosen_at(&chosen, i)->id, &(struct buffer){0}), 1,
+            new_holder, i % 2};
         buffer_append(&uses, span_of(&use, sizeof use));
     }
     write_uses(room, buffer_span(&uses));
+    for (size_t i = 0; i < chosen_count(&chosen); i++)
+        entry_unref(((struct entry_use *)uses.data)[i].entry);
 }
 
 TEST(no_write_takes_the_files_past_the_bound) {
@@ -86,8 +91,10 @@ TEST(no_write_takes_the_files_past_the_bound) {
             size_t size = random_below(
                 &seed,
                 trials[i].largest / (number % 200 == 199 ? 1 : 1 + trials[i].largest / (30 << 10)));
-            assert_true(has(room, must_write(room, ALICE + random_below(&seed, 3), number, size,
-                                             MS + random_below(&seed, 100 * MS))));
+            assert_true(has(
+                room,
+                must_write(room, size > trials[i].bound / 10 ? 0 : ALICE + random_below(&seed, 3),
+                           number, size, MS + random_below(&seed, 100 * MS))));
             if (number % 100 == 50)
                 note_hits_on_all(room, BOB);
             uint64_t stored = catalog_share(room->database, EVERY_USER).bytes;
@@ -212,6 +219,56 @@ TEST(an_entry_that_cannot_fit_evicts_nothing) {
     assert_true(has(room, small));
 }
 
+TEST(a_large_entry_is_not_paid_for_by_other_users) {
+    struct room *room = room_open(2 << 20, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 50; number++)
+        must_write(room, ALICE, number, 20 << 10, MS);
+    struct entry *large = made_up_entry(50, 800 << 10, MS);
+    write_entry(room, large, BOB);
+    entry_unref(large);
+    assert_contains(buffer_text(&room->database->problem), "would push out other users' entries");
+    assert_true(room->has_refused);
+    assert_int_equal(catalog_share(room->database, ALICE).entries, 50);
+}
+
+TEST(eviction_takes_no_more_than_it_needs) {
+    struct room *room = room_open(10 << 20, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 512; number++)
+        must_write(room, 0, number, number < 500 ? 1000 : 850 << 10, number < 500 ? 1000 * MS : MS);
+    assert_in_range(catalog_share(room->database, EVERY_USER).entries, 508, 511);
+}
+
+TEST(a_long_name_is_charged_to_its_holder) {
+    struct room *room = room_open(8 << 20, NO_USER_BOUND);
+    for (int i = 0; i < 100; i++) {
+        SCOPED_BUFFER(request);
+        wire_encode(&request, &job_schema,
+                    &(struct job_message){.name = span_text(text("%4095d", i))});
+        struct entry *entry =
+            entry_new(ENTRY_MODULE, buffer_span(&request), span_text(""), span_text(""));
+        entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
+        write_entry(room, entry, ALICE);
+        entry_unref(entry);
+    }
+    uint64_t charged = catalog_share(room->database, ALICE).bytes;
+    room_close(room);
+    assert_in_range(cache_folder_bytes(), charged, charged * 3 / 2);
+}
+
+TEST(pins_outlast_a_lowered_bound_but_unused_pages_do_not) {
+    struct room *room = room_open(8 << 20, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 100; number++) {
+        struct entry_id id = must_write(room, ALICE, number, 40 << 10, MS);
+        if (number % 4 == 0)
+            pin(room, ALICE, id);
+    }
+    room->bounds.max_bytes = 512 << 10;
+    room_tidy(room);
+    assert_contains(buffer_text(&room->database->problem), "unpin entries");
+    assert_int_equal(catalog_share(room->database, ALICE).entries, 25);
+    assert_in_range(cache_folder_bytes(), 1000 << 10, 1200 << 10);
+}
+
 TEST(whichever_write_fails_the_store_stays_sound) {
     struct room *room = room_open(512 << 10, NO_USER_BOUND);
     uint64_t number = 0;
@@ -306,6 +363,10 @@ int main(void) {
         SCRATCH_TEST(a_users_bound_drops_references_and_leaves_shared_entries),
         SCRATCH_TEST(one_users_variants_of_a_request_do_not_push_out_anothers),
         SCRATCH_TEST(an_entry_that_cannot_fit_evicts_nothing),
+        SCRATCH_TEST(a_large_entry_is_not_paid_for_by_other_users),
+        SCRATCH_TEST(eviction_takes_no_more_than_it_needs),
+        SCRATCH_TEST(a_long_name_is_charged_to_its_holder),
+        SCRATCH_TEST(pins_outlast_a_lowered_bound_but_unused_pages_do_not),
         SCRATCH_TEST(whichever_write_fails_the_store_stays_sound),
         SCRATCH_TEST(a_flipped_bit_anywhere_serves_nothing_wrong_and_heals),
     };

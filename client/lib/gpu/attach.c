@@ -40,7 +40,7 @@ static void avoid_present_executor(struct call *call) {
 }
 
 static kcache_error *dial(struct call *call, struct connection **daemon) {
-    kcache_error *error = client_dial(call->gpu->client, true, call->deadline, daemon);
+    kcache_error *error = client_dial(call->gpu->client, PATIENCE_ALWAYS, call->deadline, daemon);
     if (error || fork_guard_add(&(*daemon)->channel.socket))
         return error;
     hang_up(daemon);
