@@ -44,6 +44,8 @@ libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 cjson = dependency('libcjson', include_type: 'system')
 libm = cc.find_library('m')
 xxhash = dependency('libxxhash')
+# proto/ compiles its few uses in, so that libkcache needs libc alone.
+add_project_arguments('-I' + xxhash.get_variable(pkgconfig: 'includedir'), language: 'c')
 daemon_dependencies = [
     libc_parts,
     cjson,

@@ -9,6 +9,7 @@ library_sources = files(
     'lib/error.c',
     'lib/exchange.c',
     'lib/files.c',
+    'lib/frozen.c',
     'lib/gpu/ask.c',
     'lib/gpu/attach.c',
     'lib/gpu/crowding.c',
@@ -24,8 +25,12 @@ library_sources = files(
     'lib/gpu/queue_lifetime.c',
     'lib/gpu/transfers.c',
     'lib/launch_check.c',
+    'lib/memo.c',
     'lib/module.c',
+    'lib/proof.c',
     'lib/requests.c',
+    'lib/shortcuts.c',
+    'lib/stamp.c',
     'lib/visible_gpu.c',
 )
 

@@ -30,6 +30,9 @@ static const char usage[] =
     "  --memory-cache SIZE        bound on the entries kept in memory (256M)\n"
     "  --compile-timeout SECONDS  time limit of one compile (300)\n"
     "  --compile-memory SIZE      memory limit of one compile (8G)\n"
+    "  --pch-memory SIZE          bound on precompiled headers; 0 for none (a 16th of RAM, at most "
+    "4G)\n"
+    "  --pch-threshold MS         precompile headers that recur and take this long (200)\n"
     "  --idle-exit SECONDS        leave after this long without a request (never)\n"
     "  --drain SECONDS            on SIGTERM, give open requests this long to finish (5)\n"
     "  --detach                   go to the background once listening, and log to SOCKET.log\n"
@@ -69,6 +72,8 @@ enum flag {
     FLAG_MEMORY_CACHE,
     FLAG_COMPILE_TIMEOUT,
     FLAG_COMPILE_MEMORY,
+    FLAG_PCH_MEMORY,
+    FLAG_PCH_THRESHOLD,
     FLAG_IDLE_EXIT,
     FLAG_SOCKET_GROUP,
     FLAG_DRAIN,
@@ -100,6 +105,8 @@ static const struct option flags[] = {
     {"memory-cache", required_argument, NULL, FLAG_MEMORY_CACHE},
     {"compile-timeout", required_argument, NULL, FLAG_COMPILE_TIMEOUT},
     {"compile-memory", required_argument, NULL, FLAG_COMPILE_MEMORY},
+    {"pch-memory", required_argument, NULL, FLAG_PCH_MEMORY},
+    {"pch-threshold", required_argument, NULL, FLAG_PCH_THRESHOLD},
     {"idle-exit", required_argument, NULL, FLAG_IDLE_EXIT},
     {"socket-group", required_argument, NULL, FLAG_SOCKET_GROUP},
     {"drain", required_argument, NULL, FLAG_DRAIN},
@@ -135,6 +142,10 @@ static unsigned count_from(const char *flag, const char *text, unsigned most) {
     if (!parse_count(text, most, &count))
         REFUSE("--%s takes a whole number from 1 to %u, not \"%s\"", flag, most, text);
     return (unsigned)count;
+}
+
+static unsigned count_or_zero_from(const char *flag, const char *text) {
+    return strcmp(text, "0") == 0 ? 0 : count_from(flag, text, MOST_SECONDS);
 }
 
 static uint64_t size_from(const char *flag, const char *text) {
@@ -209,7 +220,7 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
         settings->socket_group = group_from(name, value);
         break;
     case FLAG_DRAIN:
-        settings->drain_s = strcmp(value, "0") == 0 ? 0 : count_from(name, value, MOST_SECONDS);
+        settings->drain_s = count_or_zero_from(name, value);
         break;
     case FLAG_USER_CONNECTIONS:
         settings->user_connections = count_from(name, value, MOST_OF_A_USER);
@@ -222,6 +233,12 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
         break;
     case FLAG_USER_STORE:
         settings->user_store = size_from(name, value);
+        break;
+    case FLAG_PCH_MEMORY:
+        settings->pch_memory = size_from(name, value);
+        break;
+    case FLAG_PCH_THRESHOLD:
+        settings->pch_threshold_ms = count_or_zero_from(name, value);
         break;
     case FLAG_IDLE_EXIT:
         settings->idle_exit_s = count_from(name, value, MOST_SECONDS);
@@ -270,11 +287,6 @@ static unsigned usable_cores(void) {
                                                            : CPU_SETSIZE;
 }
 
-static uint64_t default_user_bytes(void) {
-    uint64_t share = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 16;
-    return share > 2ULL << 30 ? share : 2ULL << 30;
-}
-
 static char *default_cache_dir(void) {
     const char *base = environment_value("XDG_CACHE_HOME"), *home = environment_value("HOME");
     if (base && base[0] == '/')
@@ -286,6 +298,7 @@ static char *default_cache_dir(void) {
 }
 
 void settings_read(struct settings *settings, int argc, char **argv) {
+    uint64_t ram_share = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 16;
     *settings = (struct settings){.jobs = usable_cores(),
                                   .max_size = 5ULL << 30,
                                   .memory_cache = 256 << 20,
@@ -294,7 +307,9 @@ void settings_read(struct settings *settings, int argc, char **argv) {
                                   .socket_group = ANY_GROUP,
                                   .drain_s = 5,
                                   .user_compiles = LIMIT_USER_COMPILES,
-                                  .user_bytes = default_user_bytes(),
+                                  .user_bytes = ram_share > 2ULL << 30 ? ram_share : 2ULL << 30,
+                                  .pch_memory = ram_share < 4ULL << 30 ? ram_share : 4ULL << 30,
+                                  .pch_threshold_ms = 200,
                                   .user_store = SIZE_NOT_SET,
                                   .max_executors = 16,
                                   .executor_idle_s = 300,

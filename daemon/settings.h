@@ -16,6 +16,8 @@ struct settings {
     uint64_t memory_cache;
     unsigned compile_timeout_s;
     uint64_t compile_memory;
+    uint64_t pch_memory;
+    unsigned pch_threshold_ms;
     unsigned idle_exit_s; /* 0: never */
     unsigned drain_s;
     unsigned user_connections; /* 0: as many as the descriptor limit allows */

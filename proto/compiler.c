@@ -11,7 +11,13 @@ SCHEMA(ready, LENIENT,
        FIELD(ready_message, 1, BYTES, release),
        FIELD(ready_message, 2, BYTES, nvrtc_version),
        FIELD(ready_message, 3, BYTES, build_id),
-       FIELD(ready_message, 4, LIST, archs));
+       FIELD(ready_message, 4, LIST, archs),
+       FIELD(ready_message, 5, NUMBER, has_pch));
+
+SCHEMA(pch, STRICT,
+       FIELD(pch_message, 1, NUMBER, is_to_be_made),
+       FIELD(pch_message, 2, NUMBER, image_size),
+       FIELD(pch_message, 3, NUMBER, size));
 
 SCHEMA(exited, STRICT,
        FIELD(exited_message, 1, NUMBER, wait_status));

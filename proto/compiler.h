@@ -26,6 +26,10 @@ enum compiler_message_type {
     WORKER_FILE,   /* probed_message */
     WORKER_RESULT, /* module_body */
     WORKER_CLAIM,  /* no fields; the first word of a worker that a client lends */
+    /* Only with the daemon's own workers. Before JOB, with a memfd; and as the result of making
+       one. */
+    WORKER_PCH,         /* pch_message */
+    WORKER_PCH_SPURNED, /* no fields; before the result of a job that did without after all */
 };
 
 /* Fills in the environment of kcached-compile. Variables such as NVRTC_APPEND_FLAGS would change
@@ -41,6 +45,7 @@ struct ready_message {
     struct span nvrtc_version;
     struct span build_id; /* of NVRTC, its built-ins, nvJitLink and the device runtime */
     struct span archs;    /* list of strings: "75", "80" */
+    uint64_t has_pch;
 };
 
 struct exited_message {
@@ -66,6 +71,19 @@ enum {
     JOB_LINKS_ITSELF = 1 << 16 /* -dlink */
 };
 
+/* A precompiled header: NVRTC's image, and then the worker's notes. */
+struct pch_message {
+    uint64_t is_to_be_made; /* `size` is then the room that there is */
+    uint64_t image_size;
+    uint64_t size;
+};
+
+#define PCH_HEAP_BYTES (2ULL << 30)
+
+/* In the name of the program that makes a PCH, so that an output which has that name can be told.
+ */
+#define PCH_PROGRAM_MARK "kcachePreambleOnly"
+
 struct probe_message {
     struct span path;
 };
@@ -80,4 +98,5 @@ struct probed_message {
     struct span contents;
 };
 
-extern const struct schema ready_schema, exited_schema, job_schema, probe_schema, probed_schema;
+extern const struct schema ready_schema, exited_schema, job_schema, probe_schema, probed_schema,
+    pch_schema;

@@ -15,6 +15,13 @@ void fd_close(int *fd) {
     errno = saved;
 }
 
+int fd_above_standard(int fd) {
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    CLEANUP(fd_close) int standard = fd;
+    return fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 int fd_read_all(int fd, size_t limit, struct buffer *contents) {
     size_t start = contents->size;
     while (contents->size - start <= limit) {

@@ -8,6 +8,9 @@
 /* Closes a descriptor unless it is negative, and sets it to -1. Keeps errno. */
 void fd_close(int *fd);
 
+/* Moves a descriptor off 0, 1 and 2, where what a program prints would go to it. -1 on failure. */
+int fd_above_standard(int fd);
+
 /* Moves a descriptor out of a variable that would close it. */
 static inline int fd_take(int *fd) {
     int taken = *fd;

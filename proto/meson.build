@@ -7,16 +7,19 @@ proto_sources = files(
     'io.c',
     'launch.c',
     'manage.c',
+    'map.c',
     'messages.c',
     'names.c',
+    'path.c',
     'places.c',
     'probe.c',
     'quantity.c',
     'ranges.c',
     'ring.c',
+    'survey.c',
     'text.c',
     'wire.c',
 )
 
-# For the compiler and the drop-in alone, as it needs xxHash's header.
+# For the compiler and the drop-in alone.
 build_id_sources = files('build_id.c')

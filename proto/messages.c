@@ -48,7 +48,9 @@ SCHEMA(module, LENIENT,
        FIELD(module_message, 1, BYTES, id),
        FIELD(module_message, 2, NUMBER, origin),
        FIELD(module_message, 3, NUMBER, compile_us),
-       FIELD(module_message, 4, BYTES, body));
+       FIELD(module_message, 4, BYTES, body),
+       FIELD(module_message, 5, NUMBER, epoch),
+       FIELD(module_message, 6, NUMBER, proof));
 
 SCHEMA(module_body, LENIENT,
        FIELD(module_body, 1, BYTES, arch),

@@ -4,7 +4,8 @@
 #include "proto/wire.h"
 
 enum message_type {
-    /* From the client. Each but FILES opens a request that one reply with the same id ends. */
+    /* From the client. Each but FILES, PREFACE and STAMPS opens a request that one reply with the
+       same id ends. */
     MESSAGE_COMPILE = 1,  /* compile_message; MODULE or ERROR */
     MESSAGE_OPEN = 2,     /* open_message; MODULE or ERROR */
     MESSAGE_STATUS = 3,   /* no fields; REPORT */
@@ -12,6 +13,8 @@ enum message_type {
     MESSAGE_FILES = 5,    /* files_message, the answer to QUESTION */
     MESSAGE_ATTACH = 6,   /* attach_message; ATTACHED or ERROR */
     MESSAGE_MANAGE = 7,   /* manage_message, of manage.h; REPORT or ERROR */
+    MESSAGE_PREFACE = 8,  /* preface_message, of survey.h */
+    MESSAGE_STAMPS = 9,   /* stamps_message, the answer to a SURVEY that has none */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,   /* module_message */
@@ -23,6 +26,9 @@ enum message_type {
     MESSAGE_ATTACHED = 70, /* attached_message, with a socket for what launch.h describes */
     MESSAGE_LEASE = 71,    /* lease_message, with a worker's socket, before a COMPILE's reply */
     MESSAGE_PROGRESS = 72, /* progress_message, before a MANAGE's reply */
+    MESSAGE_SURVEY = 73,   /* survey_message, before a COMPILE's reply */
+    MESSAGE_BELL = 74, /* no fields, and a descriptor; with the id of the PREFACE that wanted it */
+    MESSAGE_REVOKE = 75, /* no fields; with that id too */
 };
 
 /* The values of kcache_code that a daemon or an executor can send. */
@@ -124,6 +130,8 @@ struct module_message {
     uint64_t origin;
     uint64_t compile_us;
     struct span body; /* a module_body; if absent, the frame's descriptor holds it */
+    uint64_t epoch; /* unless 0, the client may use it again until REVOKE, while its proof holds */
+    uint64_t proof; /* a SURVEY's number; 0 if it depends on no file that can change */
 };
 
 /* Whether a kernel can change any variable of a module. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -37,7 +38,7 @@ static inline bool span_starts_with(struct span span, struct span prefix) {
 }
 
 static inline bool span_equal(struct span a, struct span b) {
-    return a.size == b.size && span_starts_with(a, b);
+    return a.size == b.size && (a.data == b.data || span_starts_with(a, b));
 }
 
 static inline bool span_is(struct span span, const char *text) {

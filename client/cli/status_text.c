@@ -70,6 +70,10 @@ static void print_store(const cJSON *status) {
                   count_at(status, "ruined_stores", "ruined store was", "ruined stores were").text);
     print_row("Memory", "%s, %s", count_at(status, "memory_entries", "entry", "entries").text,
               size_at(status, "memory_bytes").text);
+    if (number_at(status, "pchs_made") > 0)
+        print_row("Headers", "%.0f precompiled, %s; used by %s", number_at(status, "pch_count"),
+                  size_at(status, "pch_bytes").text,
+                  count_at(status, "pch_compiles", "compile", "compiles").text);
 }
 
 /* A long queue is counted in full, but not listed. */

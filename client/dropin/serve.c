@@ -38,6 +38,8 @@ static kcache_error *get_client(kcache_client **out) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_client *client = NULL, *first = NULL;
     options.timeout_ms = CONNECT_TIMEOUT_MS;
+    options.flags =
+        KCACHE_CONNECT_NO_REPEATS; /* the program may close the descriptor that those need */
     if (!shared_client) {
         kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
         if (error)

@@ -69,6 +69,10 @@ typedef struct kcache_client kcache_client;
 
 /* Never start a per-user daemon, and do not wait here for one that was just stopped. */
 #define KCACHE_CONNECT_NO_START 1U
+/* Ask the daemon every time. Otherwise the client keeps up to 64 MiB of its latest modules, and
+ * serves a repeated request from those once it has seen that the headers and the toolkit are
+ * unchanged. */
+#define KCACHE_CONNECT_NO_REPEATS 2U
 
 typedef struct kcache_connect_options {
     size_t size;
@@ -78,10 +82,13 @@ typedef struct kcache_connect_options {
     /* The longest that one call may take. 0: no limit beyond the daemon's own on a compile. */
     uint32_t timeout_ms;
     uint32_t flags;
+    /* Folders, with colons between them, in which nothing changes while this client lives, such as
+     * an installed package. Each header there is checked once. NULL: $KCACHE_FROZEN. */
+    const char *frozen_folders;
 } kcache_connect_options;
 
 #define KCACHE_CONNECT_OPTIONS_INIT                                                                \
-    { sizeof(kcache_connect_options), NULL, 0, 0 }
+    { sizeof(kcache_connect_options), NULL, 0, 0, NULL }
 
 /*
  * `options` may be NULL. If the daemon restarts later, calls reconnect and ask again by themselves;

@@ -10,6 +10,7 @@
 
 #include "client/lib/autostart.h"
 #include "client/lib/deadline.h"
+#include "client/lib/shortcuts.h"
 #include "proto/limits.h"
 #include "proto/places.h"
 
@@ -38,15 +39,12 @@ static ino_t inode_of(int socket) {
 }
 
 struct connection *connection_new(int socket) {
-    CLEANUP(fd_close) int fd = socket;
-    if (fd <= STDERR_FILENO) { /* or what the program prints would go to the peer */
-        CLEANUP(fd_close) int standard = fd;
-        fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    }
+    CLEANUP(fd_close) int fd = fd_above_standard(socket);
     struct connection *connection = fd < 0 ? NULL : malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd)};
+    *connection =
+        (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd), .bell = -1};
     channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
     return connection;
 }
@@ -60,14 +58,22 @@ void connection_free(struct connection *connection) {
         return;
     /* A forked child may have closed the descriptor, and have given its number to another file. */
     if (inode_of(connection->channel.socket) != connection->inode)
-        connection->channel.socket = -1;
+        connection->channel.socket = connection->bell = -1;
     channel_close(&connection->channel);
+    fd_close(&connection->bell);
+    proof_unref(connection->forecast);
+    buffer_free(&connection->workdir);
     free(connection);
 }
 
 void kcache_disconnect(kcache_client *client) {
-    for (size_t i = 0; client && i < POOL_SIZE; i++)
-        connection_free(atomic_load(&client->idle[i]));
+    if (!client)
+        return;
+    for (struct connection *connection; (connection = client_take(client));
+         connection_free(connection))
+        shortcuts_report_hits(client, connection);
+    memo_free(client->memo);
+    frozen_free(client->frozen);
     free(client);
 }
 

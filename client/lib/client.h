@@ -17,6 +17,13 @@ struct connection {
     uint32_t next_id;
     pid_t pid;
     ino_t inode;
+
+    /* These are shortcuts.c's. */
+    bool has_sent_preface;
+    int bell;               /* or -1 */
+    uint64_t epoch;         /* 0 unless the daemon would tell of its end */
+    struct proof *forecast; /* the last module's, if that is short */
+    struct buffer workdir;  /* as frozen paths were judged from */
 };
 
 struct kcache_client {
@@ -27,6 +34,8 @@ struct kcache_client {
      * own. */
     bool is_guest;
     uint32_t timeout_ms;
+    struct frozen *frozen; /* may be NULL */
+    struct memo *memo;     /* likewise */
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 

@@ -6,6 +6,7 @@
 
 #include "client/lib/deadline.h"
 #include "client/lib/exchange.h"
+#include "client/lib/memo.h"
 #include "client/lib/visible_gpu.h"
 #include "proto/places.h"
 
@@ -78,8 +79,8 @@ static const char *made_absolute(const char *path, struct buffer *storage) {
     return socket_address(buffer_text(storage), &address) ? buffer_text(storage) : path;
 }
 
-kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
-                             kcache_client **client) {
+static kcache_error *find_daemon(const kcache_connect_options *options, enum patience patience,
+                                 kcache_client **client) {
     SCOPED_BUFFER(absolute);
     uint64_t deadline = deadline_in(options->timeout_ms);
     const char *path = options->socket_path && *options->socket_path
@@ -100,13 +101,31 @@ kcache_error *client_connect(const kcache_connect_options *options, enum patienc
     return open_client(NULL, options, patience, deadline, client);
 }
 
+kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
+                             kcache_client **out) {
+    kcache_client *client = NULL;
+    kcache_error *error = find_daemon(options, patience, &client);
+    if (!client)
+        return error;
+    error = frozen_new(options->frozen_folders ? options->frozen_folders
+                                               : environment_value("KCACHE_FROZEN"),
+                       &client->frozen);
+    if (!(options->flags & KCACHE_CONNECT_NO_REPEATS))
+        client->memo = memo_new();
+    if (error)
+        kcache_disconnect(client);
+    else
+        *out = client;
+    return error;
+}
+
 kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **client) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_error *error =
         given ? read_sized_struct(&options, sizeof options, given, "kcache_connect_options") : NULL;
     if (error)
         return error_raise(error);
-    if (!client || (options.flags & ~KCACHE_CONNECT_NO_START))
+    if (!client || (options.flags & ~(KCACHE_CONNECT_NO_START | KCACHE_CONNECT_NO_REPEATS)))
         return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
 
     return error_raise(client_connect(

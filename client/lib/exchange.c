@@ -5,8 +5,7 @@
 #include <stdlib.h>
 
 #include "client/lib/deadline.h"
-#include "client/lib/files.h"
-#include "client/lib/module.h"
+#include "client/lib/shortcuts.h"
 #include "proto/limits.h"
 
 /* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
@@ -15,13 +14,13 @@ enum { MOST_RECONNECTIONS = 5 };
 /* A guest asks a daemon that has been silent this long whether it is there, and waits as long
  * again. */
 enum { GUEST_SILENCE_MS = 4000 };
-#define PING_ID UINT32_MAX
 
 struct exchange {
     struct errand *errands;
     size_t count;
     size_t undone;
     uint64_t deadline;
+    struct shortcuts shortcuts;
 
     struct connection *connection;
     uint32_t first_id;
@@ -40,13 +39,9 @@ void errand_free(struct errand *errand) {
     kcache_error_free(errand->error);
 }
 
-static bool is_done(const struct errand *errand) {
-    return errand->module || errand->text || errand->error;
-}
-
 static void fail_the_rest(struct exchange *exchange, kcache_error *error) {
     for (size_t i = 0; i < exchange->count; i++) {
-        if (!is_done(&exchange->errands[i]))
+        if (!errand_is_done(&exchange->errands[i]))
             exchange->errands[i].error = error_copy(error);
     }
     exchange->undone = 0;
@@ -63,7 +58,7 @@ static int send_more(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     for (; may_send(exchange) && channel->out.size < LIMIT_ANSWER_BYTES; exchange->next_unsent++) {
         const struct errand *errand = &exchange->errands[exchange->next_unsent];
-        if (is_done(errand))
+        if (errand_is_done(errand))
             continue;
         int result = channel_queue_encoded(channel, errand->type,
                                            exchange->first_id + (uint32_t)exchange->next_unsent,
@@ -76,15 +71,15 @@ static int send_more(struct exchange *exchange) {
     return channel_flush(channel);
 }
 
-static int answer_question(struct channel *channel, const struct frame *frame) {
+static int answer_question(struct exchange *exchange, const struct frame *frame) {
     SCOPED_BUFFER(files);
     struct question_message question;
     if (wire_decode(frame->payload, &question_schema, &question) < 0)
         return -EBADMSG;
-    files_answer(&question, &files);
+    files_answer(&exchange->shortcuts.files, &question, &files);
     if (files.failed)
         return -ENOMEM;
-    return channel_queue(channel, MESSAGE_FILES, frame->id, &files_schema,
+    return channel_queue(&exchange->connection->channel, MESSAGE_FILES, frame->id, &files_schema,
                          &(struct files_message){buffer_span(&files)}, -1);
 }
 
@@ -94,14 +89,22 @@ static void set_text(struct errand *errand, struct span text) {
         errand->error = error_no_memory();
 }
 
-static int take_reply(struct errand *errand, const struct frame *frame) {
+static void take_module(struct exchange *exchange, struct errand *errand,
+                        const struct frame *frame) {
+    struct module_message message;
+    errand->error = module_from_frame(frame, &message, &errand->module);
+    if (errand->module && errand->type == MESSAGE_COMPILE)
+        shortcuts_take_module(&exchange->shortcuts, exchange->connection, errand, &message);
+}
+
+static int take_reply(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
     bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
     if (frame->type == MESSAGE_ERROR)
         errand->error = error_from_message(frame->payload);
     else if (frame->type == MESSAGE_MODULE && wants_module)
-        errand->error = module_from_frame(frame, &errand->module);
+        take_module(exchange, errand, frame);
     else if (frame->type == MESSAGE_REPORT &&
              (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)
@@ -109,7 +112,7 @@ static int take_reply(struct errand *errand, const struct frame *frame) {
     else if (frame->type == MESSAGE_IDENTITY && errand->type == MESSAGE_IDENTIFY &&
              wire_decode(frame->payload, &identity_schema, &identity) == 0)
         set_text(errand, identity.gpu_uuid);
-    return is_done(errand) ? 0 : -EBADMSG;
+    return errand_is_done(errand) ? 0 : -EBADMSG;
 }
 
 static int take_remark(struct errand *errand, struct span payload) {
@@ -134,25 +137,29 @@ static int take_lease(struct exchange *exchange, struct errand *errand, const st
     return -ECANCELED;
 }
 
-static int take_frame(struct exchange *exchange, const struct frame *frame) {
-    if (frame->id == PING_ID)
+static int take_frame(struct exchange *exchange, struct frame *frame) {
+    if (frame->id == ASIDE_ID) {
+        shortcuts_take_aside(exchange->connection, frame);
         return 0;
+    }
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
         fail_the_rest(exchange, error_from_message(frame->payload));
         return -ECONNRESET;
     }
     size_t index = frame->id - exchange->first_id;
-    if (index >= exchange->next_unsent || is_done(&exchange->errands[index]))
+    if (index >= exchange->next_unsent || errand_is_done(&exchange->errands[index]))
         return -EBADMSG;
     if (frame->type == MESSAGE_QUESTION)
-        return answer_question(&exchange->connection->channel, frame);
+        return answer_question(exchange, frame);
+    if (frame->type == MESSAGE_SURVEY)
+        return shortcuts_take_survey(&exchange->shortcuts, exchange->connection, frame);
     if (frame->type == MESSAGE_LEASE)
         return take_lease(exchange, &exchange->errands[index], frame);
     if (frame->type == MESSAGE_PROGRESS && exchange->errands[index].take_progress)
         return exchange->errands[index].take_progress(&exchange->errands[index], frame->payload);
     if (frame->type == MESSAGE_REMARK)
         return take_remark(&exchange->errands[index], frame->payload);
-    int result = take_reply(&exchange->errands[index], frame);
+    int result = take_reply(exchange, &exchange->errands[index], frame);
     if (result == 0) {
         exchange->in_flight--;
         exchange->bytes_in_flight -= exchange->errands[index].payload.size;
@@ -171,7 +178,7 @@ static int break_silence(struct exchange *exchange) {
         return -ETIME;
     note_sign_of_life(exchange);
     exchange->has_pinged = true;
-    return channel_queue(&exchange->connection->channel, MESSAGE_IDENTIFY, PING_ID, &empty_schema,
+    return channel_queue(&exchange->connection->channel, MESSAGE_IDENTIFY, ASIDE_ID, &empty_schema,
                          NULL, -1);
 }
 
@@ -209,13 +216,17 @@ static int receive_some(struct exchange *exchange) {
 /* 0 when all are done, or -errno when the connection is of no more use. */
 static int use_connection(struct exchange *exchange) {
     struct connection *connection = exchange->connection;
-    if (exchange->count > UINT32_MAX - connection->next_id)
+    if (exchange->count >= ASIDE_ID - connection->next_id)
         connection->next_id = 1;
     exchange->first_id = connection->next_id;
     connection->next_id += (uint32_t)exchange->count;
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
     note_sign_of_life(exchange);
-    int result = 0;
+    shortcuts_report_hits(exchange->shortcuts.client, connection);
+    int result = exchange->errands->type == MESSAGE_COMPILE
+                     ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
+                                               exchange->count)
+                     : 0;
     while (result == 0 && exchange->undone > 0) {
         result = send_more(exchange);
         if (result == 0 || result == -EPIPE) /* the daemon may have said why it hung up */
@@ -258,8 +269,14 @@ void exchange(kcache_client *client, struct errand *errands, size_t count, uint6
     struct exchange exchange = {
         .errands = errands, .count = count, .deadline = deadline, .is_guest = client->is_guest};
     for (size_t i = 0; i < count; i++)
-        exchange.undone += !is_done(&errands[i]);
-    exchange.connection = client_take(client);
+        exchange.undone += !errand_is_done(&errands[i]);
+    shortcuts_begin(&exchange.shortcuts, client, count);
+    while ((exchange.connection = client_take(client)) &&
+           !shortcuts_suit(&exchange.shortcuts, exchange.connection))
+        connection_free(exchange.connection);
+    if (exchange.connection)
+        exchange.undone -=
+            shortcuts_serve_repeats(&exchange.shortcuts, exchange.connection, errands, count);
 
     for (unsigned reconnections = 0; exchange.undone > 0; reconnections++) {
         size_t undone_before = exchange.undone;
@@ -279,4 +296,5 @@ void exchange(kcache_client *client, struct errand *errands, size_t count, uint6
             fail_the_rest(&exchange, error);
     }
     client_put_back(client, exchange.connection);
+    shortcuts_end(&exchange.shortcuts);
 }

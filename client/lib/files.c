@@ -2,159 +2,137 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "proto/io.h"
 #include "proto/limits.h"
+#include "proto/path.h"
 
-/* File times advance in ticks, so a file changed this recently could change again unnoticed. */
-enum { SETTLING_TIME_S = 2 };
+void files_begin(struct files *files, struct frozen *frozen, bool is_batch) {
+    char workdir[PATH_MAX];
+    *files = (struct files){.frozen = frozen, .is_batch = is_batch};
+    if (frozen && getcwd(workdir, sizeof workdir) && workdir[0] == '/')
+        buffer_append_text(&files->workdir, workdir);
+}
 
-/* No one can set a ctime, so an edit that keeps the size and the mtime still shows. */
-struct stamp {
-    struct {
-        uint32_t device_major, device_minor;
-        uint64_t inode;
-    } identity;
-    uint64_t size;
-    int64_t mtime_s, ctime_s;
-    uint32_t mtime_ns, ctime_ns;
-    uint64_t mount; /* only for a file whose times are whole seconds */
+void files_end(struct files *files) {
+    sightings_free(&files->seen);
+    buffer_free(&files->workdir);
+    buffer_free(&files->name);
+}
+
+bool files_is_frozen(struct files *files, struct span path) {
+    return files->frozen &&
+           frozen_covers(files->frozen, buffer_span(&files->workdir), path, &files->name);
+}
+
+/* Most of a stat goes in walking the path, so a folder that has come up a few times is opened. */
+struct folders {
+    struct folder {
+        struct span path;
+        unsigned uses;
+        int fd;
+    } recent[8];
+    size_t next;
+    int64_t now_s;
 };
 
-/* Linux 6.8's: an id that no other mount has had since the boot. Older headers lack its field too.
- */
-enum { STATX_UNIQUE_MOUNT = 0x4000, MOUNT_ID_OFFSET = 0x90 };
-
-/* A network file system must ask its server, as it would for an open. */
-static int examine(int fd, const char *path, int flags, struct statx *status) {
-    return statx(fd, path, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS | STATX_UNIQUE_MOUNT,
-                 status) < 0
-               ? errno
-               : 0;
-}
-
-static struct stamp stamp_of(const struct statx *status) {
-    return (struct stamp){{status->stx_dev_major, status->stx_dev_minor, status->stx_ino},
-                          status->stx_size,
-                          status->stx_mtime.tv_sec,
-                          status->stx_ctime.tv_sec,
-                          status->stx_mtime.tv_nsec,
-                          status->stx_ctime.tv_nsec,
-                          0};
-}
-
-/* Those whose files cannot change, or do so only with a new ctime. FAT and FUSE promise neither. */
-static bool has_honest_times(const char *path, uint64_t mount) {
-    static const uint32_t honest[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                      OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,  EROFS_SUPER_MAGIC_V1};
-    static _Atomic uint64_t latest_honest_mount;
-    struct statfs system;
-    if (mount == latest_honest_mount)
-        return true;
-    for (size_t i = statfs(path, &system) == 0 ? 0 : COUNT_OF(honest); i < COUNT_OF(honest); i++) {
-        if ((uint32_t)system.f_type == honest[i]) {
-            latest_honest_mount = mount;
-            return true;
-        }
+static void folders_close(struct folders *folders) {
+    for (size_t i = 0; i < COUNT_OF(folders->recent); i++) {
+        if (folders->recent[i].uses > 0)
+            fd_close(&folders->recent[i].fd);
     }
-    return false;
 }
 
-/* Images have whole seconds, often the same in every build, so there a stamp holds only for one
- * mount of one image. /proc has no sizes. */
-static bool make_trustworthy(struct stamp *stamp, const char *path, const struct statx *status,
-                             int64_t now_s) {
-    if (stamp->size == 0 || stamp->ctime_s >= now_s - SETTLING_TIME_S)
-        return false;
-    if (stamp->ctime_ns != 0)
-        return true;
-    memcpy(&stamp->mount, (const char *)status + MOUNT_ID_OFFSET, sizeof stamp->mount);
-    return (status->stx_mask & STATX_UNIQUE_MOUNT) && has_honest_times(path, stamp->mount);
-}
+#define SCOPED_FOLDERS(name) CLEANUP(folders_close) struct folders name = {.now_s = time(NULL)}
 
-static size_t shallowest_absent_directory(struct span path) {
-    SCOPED_BUFFER(prefix);
-    struct statx status;
-    size_t shallowest = 0;
-    buffer_append(&prefix, path);
-    for (size_t end = prefix.size; end-- > 1;) {
-        if (path.data[end] != '/')
-            continue;
-        prefix.size = end;
-        if (examine(AT_FDCWD, buffer_text(&prefix), 0, &status) != ENOENT)
-            break;
-        shallowest = end;
+static int open_folder(struct folders *folders, struct span path) {
+    enum { USES_BEFORE_OPENING = 4 };
+    char name[PATH_MAX];
+    struct folder *folder = folders->recent, *end = folder + COUNT_OF(folders->recent);
+    while (folder < end && !(folder->uses > 0 && span_equal(folder->path, path)))
+        folder++;
+    if (folder == end) {
+        folder = &folders->recent[folders->next++ % COUNT_OF(folders->recent)];
+        if (folder->uses > 0)
+            fd_close(&folder->fd);
+        *folder = (struct folder){.path = path, .fd = -1};
     }
-    return shallowest;
-}
-
-static void describe_failure(struct file_record *file, int error) {
-    *file = (struct file_record){.state = FILE_FAILED, .error_number = (uint64_t)error};
-    if (error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG || error == ELOOP)
-        *file = (struct file_record){.state = FILE_ABSENT};
-    else if (error == EACCES || error == EPERM)
-        *file = (struct file_record){.state = FILE_UNREADABLE};
-    else if (error == EFBIG)
-        *file = (struct file_record){.state = FILE_TOO_LARGE};
-}
-
-/* `status` becomes that of the file that was read, as it was before the read. */
-static int read_regular(const char *path, struct statx *status, struct buffer *contents,
-                        bool *is_unchanged) {
-    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    int error = fd < 0 ? errno : examine(fd, "", AT_EMPTY_PATH, status);
-    if (error != 0 || !S_ISREG(status->stx_mode))
-        return error;
-    if (status->stx_size > LIMIT_HEADER_BYTES)
-        return EFBIG;
-    struct statx after;
-    error = -fd_read_all(fd, LIMIT_HEADER_BYTES, contents);
-    if (error == 0)
-        error = examine(fd, "", AT_EMPTY_PATH, &after);
-    if (error == 0) {
-        struct stamp stamps[] = {stamp_of(status), stamp_of(&after)};
-        *is_unchanged = memcmp(&stamps[0], &stamps[1], sizeof stamps[0]) == 0;
+    if (++folder->uses == USES_BEFORE_OPENING && path.size < sizeof name) {
+        *(char *)mempcpy(name, path.data, path.size) = '\0';
+        folder->fd = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
-    return error;
+    return folder->fd;
 }
 
-static void describe(struct span path, bool wants_contents, int64_t now_s, struct buffer *files) {
-    SCOPED_BUFFER(contents);
-    struct file_record file = {0};
-    struct statx status;
-    struct stamp stamp;
-    bool is_unchanged = true;
-    /* Looking before opening spares a device or a FIFO the side effects of an open. */
-    int error = examine(AT_FDCWD, path.data, 0, &status);
-    if (error == 0 && wants_contents && S_ISREG(status.stx_mode))
-        error = read_regular(path.data, &status, &contents, &is_unchanged);
-
-    if (error != 0) {
-        describe_failure(&file, error);
-        if (error == ENOENT && wants_contents)
-            file.absent_prefix = shallowest_absent_directory(path);
-    } else if (!S_ISREG(status.stx_mode)) {
-        file.state = S_ISDIR(status.stx_mode) ? FILE_DIRECTORY : FILE_UNREADABLE;
-    } else {
-        stamp = stamp_of(&status);
-        file.state = FILE_REGULAR;
-        file.identity = span_of(&stamp.identity, sizeof stamp.identity);
-        file.mtime = (uint64_t)stamp.mtime_s;
-        file.contents = buffer_span(&contents);
-        if (is_unchanged && make_trustworthy(&stamp, path.data, &status, now_s))
-            file.stamp = span_of(&stamp, sizeof stamp);
-    }
-    wire_list_add_message(files, &file_schema, &file);
+static void sight_in_folder(struct folders *folders, struct span path, struct sighting *sighting) {
+    struct span folder = path_directory(path);
+    int fd = folder.size > 1 && folder.size + 1 < path.size ? open_folder(folders, folder) : -1;
+    sight(sighting, fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? path.data + folder.size + 1 : path.data,
+          path.data, folders->now_s);
 }
 
-void files_answer(const struct question_message *question, struct buffer *files) {
-    int64_t now_s = time(NULL);
+/* Reads the file too, unless `contents` is NULL. Returns whether the path is frozen. */
+static bool look(struct files *files, struct folders *folders, struct span path,
+                 struct sighting *sighting, struct buffer *contents) {
+    bool is_frozen = files_is_frozen(files, path);
+    const struct sighting *known =
+        files->is_batch && !is_frozen ? sightings_find(&files->seen, path) : NULL;
+    if (known)
+        *sighting = *known;
+    if ((known ||
+         (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), sighting))) &&
+        !(contents && sighting->state == FILE_REGULAR))
+        return is_frozen;
+    if (contents)
+        sight_and_read(sighting, path.data, folders->now_s, contents);
+    else
+        sight_in_folder(folders, path, sighting);
+    if (is_frozen)
+        frozen_keep(files->frozen, buffer_span(&files->name), sighting);
+    else if (files->is_batch)
+        sightings_keep(&files->seen, path, sighting);
+    return is_frozen;
+}
+
+void files_answer(struct files *files, const struct question_message *question,
+                  struct buffer *records) {
+    SCOPED_FOLDERS(folders);
     wire_for_each (path, question->paths) {
-        describe(path, question->wants_contents, now_s, files);
-        if (files->size > LIMIT_ANSWER_BYTES)
+        SCOPED_BUFFER(contents);
+        struct sighting sighting;
+        look(files, &folders, path, &sighting, question->wants_contents ? &contents : NULL);
+        struct file_record file = {.state = sighting.state};
+        if (sighting.state == FILE_FAILED)
+            file.error_number = (uint64_t)sighting.error;
+        if (sighting.error == ENOENT && question->wants_contents)
+            file.absent_prefix = shallowest_absent_directory(path);
+        if (sighting.state == FILE_REGULAR) {
+            file.identity = span_of(&sighting.stamp.identity, sizeof sighting.stamp.identity);
+            file.mtime = (uint64_t)sighting.stamp.mtime_s;
+            file.stamp = sighting_stamp(&sighting);
+            file.contents = buffer_span(&contents);
+        }
+        wire_list_add_message(records, &file_schema, &file);
+        if (records->size > LIMIT_ANSWER_BYTES)
             break;
     }
+}
+
+void files_survey(struct files *files, struct span paths, struct buffer *stamps,
+                  struct buffer *frozen) {
+    SCOPED_FOLDERS(folders);
+    bool has_frozen = false;
+    buffer_reserve(stamps, 2 * paths.size);
+    wire_for_each (path, paths) {
+        struct sighting sighting;
+        bool is_frozen = look(files, &folders, path, &sighting, NULL);
+        stamps_append(stamps, sighting.state, sighting_stamp(&sighting));
+        if (frozen && files->frozen)
+            buffer_append(frozen, span_of(&(char){(char)is_frozen}, 1));
+        has_frozen |= is_frozen;
+    }
+    if (frozen && !has_frozen)
+        frozen->size = 0;
 }

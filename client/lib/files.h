@@ -1,7 +1,27 @@
-/* Answers the daemon's questions about this process's files, with this process's rights. */
+/* Answers the daemon's questions about files, for one call. */
 #pragma once
 
-#include "proto/messages.h"
+#include "client/lib/frozen.h"
+#include "proto/survey.h"
 
-/* Appends a file_record for the question's first path, and for as many more as fit an answer. */
-void files_answer(const struct question_message *question, struct buffer *files);
+/* A zeroed one looks at every path each time that it is asked. */
+struct files {
+    struct frozen *frozen; /* or NULL */
+    struct buffer workdir; /* if there are frozen folders */
+    bool is_batch;         /* each path is looked at once */
+    struct sightings seen;
+    struct buffer name;
+};
+
+void files_begin(struct files *files, struct frozen *frozen, bool is_batch);
+void files_end(struct files *files);
+
+/* Appends a list of file_record, for as many of the paths as one answer takes. */
+void files_answer(struct files *files, const struct question_message *question,
+                  struct buffer *records);
+
+/* Appends a stamp for each path and, if `frozen` is not NULL and any path is, a byte for each. */
+void files_survey(struct files *files, struct span paths, struct buffer *stamps,
+                  struct buffer *frozen);
+
+bool files_is_frozen(struct files *files, struct span path);

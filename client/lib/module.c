@@ -11,11 +11,16 @@ static kcache_error *malformed(void) {
     return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed module");
 }
 
+static void free_kernels(kcache_module *module) {
+    if (!module->original || module->kernels != module->original->kernels)
+        free(module->kernels);
+}
+
 kcache_error *module_read_kernels(kcache_module *module) {
     struct kernel_record record;
     size_t param_count = 0;
     struct span rest = module->body.kernels;
-    free(module->kernels);
+    free_kernels(module);
     module->kernels = NULL;
     module->kernel_count = 0;
     for (; wire_list_next_message(&rest, &kernel_schema, &record); module->kernel_count++)
@@ -58,21 +63,21 @@ static kcache_error *map_body(kcache_module *module, int fd) {
     return NULL;
 }
 
-kcache_error *module_from_frame(const struct frame *frame, kcache_module **out) {
-    struct module_message message;
-    if (wire_decode(frame->payload, &module_schema, &message) < 0 ||
-        message.id.size != MODULE_ID_BYTES)
+kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
+                                kcache_module **out) {
+    if (wire_decode(frame->payload, &module_schema, message) < 0 ||
+        message->id.size != MODULE_ID_BYTES)
         return malformed();
-    kcache_module *module = malloc(sizeof *module + message.body.size);
+    kcache_module *module = malloc(sizeof *module + message->body.size);
     if (!module)
         return error_no_memory();
     *module = (kcache_module){.references = 1,
                               .explanation = "",
-                              .origin = (kcache_origin)message.origin,
-                              .compile_us = message.compile_us,
-                              .bytes = span_of(module + 1, message.body.size)};
-    memcpy(module + 1, message.body.data, message.body.size);
-    text_write_hex(module->id, message.id);
+                              .origin = (kcache_origin)message->origin,
+                              .compile_us = message->compile_us,
+                              .bytes = span_of(module + 1, message->body.size)};
+    memcpy(module + 1, message->body.data, message->body.size);
+    text_write_hex(module->id, message->id);
 
     kcache_error *error = frame->fd >= 0 ? map_body(module, frame->fd) : NULL;
     if (!error && wire_decode(module->bytes, &module_body_schema, &module->body) < 0)
@@ -86,12 +91,30 @@ kcache_error *module_from_frame(const struct frame *frame, kcache_module **out) 
     return error;
 }
 
+kcache_module *module_twin(kcache_module *original, kcache_origin origin) {
+    kcache_module *twin = malloc(sizeof *twin);
+    if (!twin)
+        return NULL;
+    *twin = (kcache_module){.references = 1,
+                            .origin = origin,
+                            .compile_us = original->compile_us,
+                            .bytes = original->bytes,
+                            .original = module_ref(original),
+                            .body = original->body,
+                            .explanation = "",
+                            .kernels = original->kernels,
+                            .kernel_count = original->kernel_count};
+    memcpy(twin->id, original->id, sizeof twin->id);
+    return twin;
+}
+
 kcache_module *module_ref(const kcache_module *module) {
     kcache_module *shared = (kcache_module *)module;
     atomic_fetch_add(&shared->references, 1);
     return shared;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a twin's original has none
 void kcache_module_free(kcache_module *module) {
     if (!module || atomic_fetch_sub(&module->references, 1) > 1)
         return;
@@ -99,7 +122,8 @@ void kcache_module_free(kcache_module *module) {
         munmap((void *)module->bytes.data, module->bytes.size);
     for (size_t i = 0; i < AMENDED_PARTS; i++)
         buffer_free(&module->amended[i]);
-    free(module->kernels);
+    free_kernels(module);
+    kcache_module_free(module->original);
     free(module);
 }
 

@@ -24,6 +24,7 @@ struct kcache_module {
     uint64_t compile_us;
     struct span bytes; /* after this struct, or a mapping */
     bool is_mapped;
+    kcache_module *original; /* of a twin: it has the bytes */
     struct module_body body; /* points into `bytes`, or into `amended` */
     struct buffer amended[AMENDED_PARTS];
     const char *explanation;
@@ -31,7 +32,11 @@ struct kcache_module {
     size_t kernel_count;
 };
 
-kcache_error *module_from_frame(const struct frame *frame, kcache_module **out);
+kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
+                                kcache_module **out);
+
+/* Shares the bytes of one that has not been amended. NULL without memory. */
+kcache_module *module_twin(kcache_module *original, kcache_origin origin);
 
 /* Makes `kernels` anew from the body. */
 kcache_error *module_read_kernels(kcache_module *module);

@@ -5,8 +5,6 @@
 
 #include "proto/buffer.h"
 
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
 _Noreturn void out_of_memory(void);
 
 /* Zeroed. */

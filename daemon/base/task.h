@@ -7,7 +7,8 @@
 
 #include <uv.h>
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
+#include "proto/list.h"
 
 /* libuv's pool needs a thread for each lane that can be busy at once. */
 #define LANE_THREADS "8"

@@ -23,6 +23,8 @@ struct compilation {
     struct timer *deadline;
     uint64_t started_us; /* moved on by each wait for a client, which is not the compiler's time */
     uint64_t awaiting_since_us;
+    bool uses_pch, makes_pch;
+    struct compile_report report;
 
     struct manifest_draft manifest;
     size_t supplied_bytes;
@@ -75,6 +77,10 @@ struct span compilation_manifest(const struct compilation *compilation) {
 void compilation_change_feeder(struct compilation *compilation, struct file_numbering numbering) {
     file_numbering_free(&compilation->manifest.numbering);
     compilation->manifest.numbering = numbering;
+}
+
+struct compile_report compilation_report(const struct compilation *compilation) {
+    return compilation->report;
 }
 
 static void make_outcome(struct task *task) {
@@ -232,19 +238,32 @@ static void give_job(struct compilation *compilation) {
                       buffer_span(&compilation->options.request->canonical));
 }
 
+static bool is_result(const struct compilation *compilation, const struct frame *frame) {
+    struct module_body body;
+    return compilation->makes_pch
+               ? frame->type == WORKER_PCH
+               : frame->type == WORKER_RESULT &&
+                     wire_decode(frame->payload, &module_body_schema, &body) == 0;
+}
+
 static void on_worker_frame(void *owner, const struct frame *frame) {
     struct compilation *compilation = owner;
     struct probe_message question;
-    struct module_body body;
     struct error_message error;
     bool is_in_turn = compilation->phase == COMPILING;
     if (compilation->phase == AWAITING_WORKER && frame->type == WORKER_CLAIM) {
         give_job(compilation);
     } else if (is_in_turn && frame->type == WORKER_PROBE &&
                wire_decode(frame->payload, &probe_schema, &question) == 0) {
+        compilation->report.header_us = monotonic_us() - compilation->started_us;
         probe(compilation, question.path);
-    } else if (is_in_turn && frame->type == WORKER_RESULT &&
-               wire_decode(frame->payload, &module_body_schema, &body) == 0) {
+    } else if (is_in_turn && frame->type == WORKER_PCH_SPURNED) {
+        compilation->report.has_spurned_pch = true;
+    } else if (is_in_turn && is_result(compilation, frame)) {
+        /* Headers in memory are read without a word. */
+        if (compilation->options.request->job.headers.size > 0 && !compilation->uses_pch)
+            compilation->report.header_us =
+                (monotonic_us() - compilation->started_us + compilation->report.header_us) / 2;
         buffer_append(&compilation->outcome_body, frame->payload);
         end(compilation, ENTRY_MODULE);
     } else if (is_in_turn && frame->type == MESSAGE_ERROR &&
@@ -265,6 +284,9 @@ static void on_worker_exit(void *owner, int status) {
              "the client's own compiler keeps dying; the source may crash NVRTC, or pass the "
              "memory limit of %s",
              buffer_text(&memory));
+    else if (compilation->uses_pch) /* which the next try will not */
+        fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
+             "the compiler keeps dying with precompiled headers; give kcached --pch-memory 0");
     else if (status == WORKER_LOST || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
         fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
              "the compiler keeps being killed; if the machine is out of memory, lower kcached's "
@@ -305,6 +327,17 @@ static void on_deadline(void *owner) {
              compilation->options.timeout_s);
 }
 
+static void take_head_start(struct compilation *compilation, struct head_start *start) {
+    compilation->makes_pch = start->sizes.is_to_be_made;
+    compilation->uses_pch = !compilation->makes_pch;
+    if (compilation->uses_pch)
+        manifest_draft_adopt(&compilation->manifest, start->manifest);
+    compilation_change_feeder(compilation, start->numbering);
+    if (compilation->worker)
+        link_send(worker_link(compilation->worker), WORKER_PCH, 0, &pch_schema, &start->sizes,
+                  start->fd);
+}
+
 struct compilation *compilation_start(struct compilation_options options,
                                       const struct compilation_events *events, void *owner) {
     static const struct worker_events worker_events = {on_worker_frame, on_worker_exit};
@@ -322,6 +355,9 @@ struct compilation *compilation_start(struct compilation_options options,
     compilation->worker = options.request->is_lent
                               ? worker_await(&worker_events, compilation, &socket)
                               : worker_take(options.toolchain->server, &worker_events, compilation);
+    if (options.head_start)
+        take_head_start(compilation, options.head_start);
+    compilation->options.head_start = NULL;
     if (!compilation->worker) {
         fail(compilation, ENTRY_SETBACK, FAILURE_CRASH,
              "the daemon cannot start a compiler; it may be out of file descriptors");

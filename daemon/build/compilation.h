@@ -23,7 +23,18 @@ struct compilation_events {
     void (*ended)(void *owner, struct entry *outcome);
 };
 
+/* A precompiled header to use, or a memfd to make one in. The body of that outcome is a
+ * pch_message. */
+struct head_start {
+    int fd;
+    struct pch_message sizes;
+    struct span manifest; /* which holds for the feeder, as `numbering` has numbered its files */
+    struct file_numbering numbering;
+};
+
 struct compilation_options {
+    struct head_start
+        *head_start; /* or NULL. Only compilation_start reads it, and takes its numbering. */
     struct request *request;
     struct toolchain *toolchain; /* NULL for a lent request */
     struct lane *file_lane;      /* reads the toolkit */
@@ -49,3 +60,10 @@ void compilation_change_feeder(struct compilation *compilation, struct file_numb
 
 /* The manifest so far, valid until the next compilation_supply. */
 struct span compilation_manifest(const struct compilation *compilation);
+
+struct compile_report {
+    uint64_t header_us; /* until it had asked for its last file */
+    bool has_spurned_pch;
+};
+
+struct compile_report compilation_report(const struct compilation *compilation);

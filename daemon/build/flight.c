@@ -12,6 +12,7 @@ enum {
     WATCH_POLL_MS = 250,
     /* A compile that no one waits for may finish within this time, for whoever asks next. */
     RIDERLESS_GRACE_US = 10 * 1000 * 1000,
+    CHOICE_PATIENCE_US = 2 * 1000 * 1000,
 };
 
 static void advance_soon(struct flights *flights) {
@@ -25,6 +26,9 @@ static void enter(struct flight *flight, enum flight_state state) {
 
 static void stop_compiling(struct flight *flight) {
     compilation_free(flight->compilation);
+    pch_choice_end(&flight->choice);
+    pch_unref(flight->pch);
+    flight->pch = NULL;
     if (flight->slot != NO_SLOT)
         turns_leave_slot(&flight->flights->turns, flight->slot_user, flight->slot);
     flight->compilation = NULL;
@@ -62,6 +66,7 @@ static void land(struct flight *flight) {
     for (struct rider *rider; (rider = pop_rider(flight));)
         rider->landed(rider, flight->outcome, flight->outcome && rider == feeder);
     feed_free(&flight->feed);
+    preamble_free(&flight->preamble);
     entry_unref(flight->outcome);
     request_unref(flight->request);
     toolchain_unref(flight->toolchain);
@@ -77,6 +82,18 @@ static void on_committed(void *owner, struct store_result *result) {
     land(flight);
 }
 
+static struct rider *first_rider(const struct flight *flight) {
+    return CONTAINER_OF(flight->riders.next, struct rider, node);
+}
+
+static bool may_have_pch(const struct flight *flight) {
+    return flight->preamble.ends.size > 0;
+}
+
+static struct pch_asker asker_for(struct flight *flight, uid_t user) {
+    return (struct pch_asker){user, &flight->preamble, flight->request, flight->toolchain};
+}
+
 static void on_compiled(void *owner, struct entry *outcome) {
     struct flight *flight = owner;
     struct flights *flights = flight->flights;
@@ -84,6 +101,11 @@ static void on_compiled(void *owner, struct entry *outcome) {
     if (outcome->kind != ENTRY_SETBACK)
         ++*(flight->request->job.link_inputs.size > 0 ? &flights->links : &flights->compiles);
     entry_add_holder(outcome, flight->feed.last_proven_user);
+    if (may_have_pch(flight) && outcome->kind != ENTRY_FAILURE) {
+        struct pch_asker asker = asker_for(flight, flight->feed.last_proven_user);
+        pch_shelf_learn(&flights->shelf, &asker, flight->pch, outcome,
+                        compilation_report(flight->compilation));
+    }
     if (outcome->kind != ENTRY_MODULE) {
         land(flight);
         return;
@@ -108,7 +130,7 @@ static void on_starved(struct feed *feed) {
 /* Whoever had the lease before may be the reason that the compile is being tried again. */
 static void on_worker_needed(void *owner, int socket) {
     struct flight *flight = owner;
-    struct rider *lender = CONTAINER_OF(flight->riders.next, struct rider, node);
+    struct rider *lender = first_rider(flight);
     list_for_each (item, &flight->riders) {
         struct rider *rider = CONTAINER_OF(item, struct rider, node);
         lender = rider->leases < lender->leases ? rider : lender;
@@ -119,21 +141,98 @@ static void on_worker_needed(void *owner, int socket) {
     lender->leased(lender, socket);
 }
 
-static void start_compiling(struct flight *flight) {
-    static const struct compilation_events events = {on_worker_needed, on_file_needed, on_compiled};
+static struct compilation_options options_for(const struct flight *flight) {
     struct flights *flights = flight->flights;
-    struct compilation_options options = {
+    return (struct compilation_options){
         .request = flight->request,
         .toolchain = flight->toolchain,
         .file_lane = flights->options.file_lane,
         .result_lane = &flights->result_lane,
         .timeout_s = flights->options.timeout_s,
         .memory_limit = flights->options.memory_limit,
-        .user = flight->slot_user->user,
+        .user = first_rider(flight)->user,
     };
+}
+
+static void start_compiling(struct flight *flight, struct pch *pch) {
+    static const struct compilation_events events = {on_worker_needed, on_file_needed, on_compiled};
+    struct compilation_options options = options_for(flight);
+    struct head_start start;
+    if (pch) {
+        flight->pch = pch_ref(pch);
+        start = (struct head_start){pch->fd, pch->sizes, pch->outcome->manifest,
+                                    view_take_numbering(first_rider(flight)->view)};
+        options.head_start = &start;
+    }
     enter(flight, FLIGHT_COMPILING);
     flight->compilation = compilation_start(options, &events, flight);
     feed_start(&flight->feed, &flight->riders, flight->compilation, on_starved);
+}
+
+struct pch_slot {
+    struct list node;
+    struct flights *flights;
+    struct contender *user;
+    int slot;
+};
+
+static void leave_pch_slot(struct pch_slot *held) {
+    turns_leave_slot(&held->flights->turns, held->user, held->slot);
+    list_remove(&held->node);
+    free(held);
+}
+
+static void on_pch_made(void *owner, struct pch *pch) {
+    struct flights *flights = ((struct pch_slot *)owner)->flights;
+    leave_pch_slot(owner);
+    pch_shelf_admit(&flights->shelf, pch);
+    advance_soon(flights);
+}
+
+/* The making takes over the flight's slot. If another is free, the flight loses no time by that. */
+static bool make_pch(struct flight *flight, const struct pch_option *option) {
+    struct flights *flights = flight->flights;
+    struct pch_slot *held = must_alloc(sizeof *held);
+    struct pch_asker asker = asker_for(flight, first_rider(flight)->user);
+    struct pch_order order = {.options = options_for(flight),
+                              .contents = flights->options.contents,
+                              .ended = on_pch_made,
+                              .owner = held};
+    if (!pch_shelf_make(&flights->shelf, &asker, option, &order)) {
+        free(held);
+        return false;
+    }
+    *held = (struct pch_slot){.flights = flights, .user = flight->slot_user, .slot = flight->slot};
+    list_append(&flights->pch_slots, &held->node);
+    flight->slot = NO_SLOT;
+    flight->has_had_pch_made = true;
+    enter(flight, FLIGHT_QUEUED);
+    advance_soon(flights);
+    return true;
+}
+
+static void on_pch_chosen(struct pch_choice *choice, const struct pch_option *option) {
+    struct flight *flight = CONTAINER_OF(choice, struct flight, choice);
+    if (!option || !option->precedent || flight->has_had_pch_made || !make_pch(flight, option))
+        start_compiling(flight, option ? option->pch : NULL);
+    pch_choice_end(choice);
+}
+
+/* A client that has kept compiles waiting is not waited for twice. */
+static void use_slot(struct flight *flight) {
+    struct rider *first = first_rider(flight);
+    struct pch_asker asker = asker_for(flight, first->user);
+    if (!may_have_pch(flight) || first->stalls > 0) {
+        start_compiling(flight, NULL);
+        return;
+    }
+    enter(flight, FLIGHT_CHOOSING);
+    pch_choice_start(&flight->choice, &flight->flights->shelf, &asker, first->view, on_pch_chosen);
+}
+
+static bool waits_for_pch(struct flight *flight) {
+    struct pch_asker asker = asker_for(flight, first_rider(flight)->user);
+    return may_have_pch(flight) && pch_shelf_is_worth_waiting(&flight->flights->shelf, &asker);
 }
 
 static void on_rechecked(void *owner, struct store_result *result) {
@@ -158,7 +257,7 @@ static void try_locking(struct flight *flight) {
     struct flights *flights = flight->flights;
     if (!locks_take_request(&flights->locks, flight->key) && !has_waited_too_long(flight))
         return;
-    const struct rider *first = CONTAINER_OF(flight->riders.next, struct rider, node);
+    const struct rider *first = first_rider(flight);
     enter(flight, FLIGHT_RECHECKING);
     flight->store_call = store_find(flights->options.store, first->user, flight->request,
                                     buffer_span(first->tried_ids), on_rechecked, flight);
@@ -177,7 +276,7 @@ static void offer_queued_flights(struct flights *flights) {
         CONTAINER_OF(item, struct contender, node)->next = NULL;
     list_for_each (item, &flights->in_order) {
         struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
-        if (flight->state != FLIGHT_QUEUED)
+        if (flight->state != FLIGHT_QUEUED || waits_for_pch(flight))
             continue;
         list_for_each (node, &flight->riders) {
             struct contender *contender = CONTAINER_OF(node, struct rider, node)->contender;
@@ -201,7 +300,7 @@ static uint64_t fill_slots(struct flights *flights) {
         if (flight->slot == NO_SLOT)
             return claim;
         flight->slot_user = contender;
-        start_compiling(flight);
+        use_slot(flight);
     }
 }
 
@@ -219,6 +318,7 @@ static void yield_newest_compile(struct flights *flights, const struct contender
 }
 
 static void drop_rider(struct flight *flight, struct rider *rider) {
+    bool was_choosing = flight->state == FLIGHT_CHOOSING && rider == first_rider(flight);
     dismount(rider);
     if (list_is_empty(&flight->riders))
         flight->riderless_since_us = monotonic_us();
@@ -226,7 +326,7 @@ static void drop_rider(struct flight *flight, struct rider *rider) {
         feed_forget(&flight->feed, rider);
     else if (flight->state == FLIGHT_COMMITTING && flight->feed.feeder == rider)
         flight->feed.feeder = NULL;
-    else if (flight->state != FLIGHT_COMMITTING && list_is_empty(&flight->riders))
+    else if (was_choosing || (flight->state != FLIGHT_COMMITTING && list_is_empty(&flight->riders)))
         land(flight);
 }
 
@@ -249,6 +349,13 @@ static void watch_over(struct flight *flight) {
     }
 }
 
+static void watch_choice(struct flight *flight) {
+    if (monotonic_us() - flight->state_since_us < CHOICE_PATIENCE_US)
+        return;
+    first_rider(flight)->stalls++;
+    land(flight);
+}
+
 static void advance(void *owner) {
     struct flights *flights = owner;
     locks_refresh(&flights->locks);
@@ -261,14 +368,17 @@ static void advance(void *owner) {
             try_locking(flight);
         else if (flight->state == FLIGHT_COMPILING)
             watch_over(flight);
+        else if (flight->state == FLIGHT_CHOOSING)
+            watch_choice(flight);
     }
     uint64_t claim = fill_slots(flights);
     locks_set_claim(&flights->locks, claim);
     flights->is_slot_wanted = claim != NO_CLAIM;
 
     bool waits_on_others = count_in_state(flights, FLIGHT_LOCKING) > 0 ||
-                           (flights->is_slot_wanted &&
-                            count_in_state(flights, FLIGHT_COMPILING) < flights->options.jobs);
+                           (flights->is_slot_wanted && count_in_state(flights, FLIGHT_COMPILING) +
+                                                               list_count(&flights->pch_slots) <
+                                                           flights->options.jobs);
     if (!list_is_empty(&flights->in_order))
         timer_start(flights->timer, waits_on_others ? LOCK_POLL_MS : WATCH_POLL_MS);
     struct contender *usurper = turns_find_usurper(&flights->turns, claim);
@@ -303,6 +413,8 @@ bool flight_join(struct flights *flights, struct rider *rider, struct request *r
                                   .toolchain = toolchain_ref(toolchain),
                                   .starter = contender,
                                   .slot = NO_SLOT};
+        if (toolchain && toolchain->has_pch && flights->options.pch.max_bytes > 0)
+            preamble_read(&flight->preamble, &request->job);
         enter(flight, FLIGHT_LOCKING);
         list_init(&flight->riders);
         map_insert(&flights->by_key, &flight->by_key, BYTES_OF(flight->key));
@@ -330,6 +442,8 @@ void flights_init(struct flights *flights, struct flights_options options) {
     *flights = (struct flights){.options = options, .timer = timer_new(advance, flights)};
     locks_open(&flights->locks, options.cache_dir, options.jobs);
     turns_init(&flights->turns, &flights->locks);
+    pch_shelf_init(&flights->shelf, options.pch);
+    list_init(&flights->pch_slots);
     lane_init(&flights->result_lane);
     list_init(&flights->in_order);
 }
@@ -337,6 +451,9 @@ void flights_init(struct flights *flights, struct flights_options options) {
 void flights_stop(struct flights *flights) {
     for (struct list *item; (item = list_pop(&flights->in_order));)
         land(CONTAINER_OF(item, struct flight, in_order));
+    pch_shelf_stop(&flights->shelf);
+    for (struct list *item; (item = list_pop(&flights->pch_slots));)
+        leave_pch_slot(CONTAINER_OF(item, struct pch_slot, node));
     map_clear(&flights->by_key, NULL);
     locks_close(&flights->locks);
     timer_free(flights->timer);

@@ -6,6 +6,7 @@
 
 #include "daemon/base/timer.h"
 #include "daemon/build/feed.h"
+#include "daemon/build/pch_choice.h"
 #include "daemon/build/turns.h"
 #include "daemon/cache/memory.h"
 #include "daemon/store/store.h"
@@ -14,6 +15,7 @@ enum flight_state {
     FLIGHT_LOCKING,    /* another daemon has this request */
     FLIGHT_RECHECKING, /* locked; did the last holder leave an entry? */
     FLIGHT_QUEUED,     /* for a compile slot */
+    FLIGHT_CHOOSING,   /* it has one; is there a precompiled header that holds? */
     FLIGHT_COMPILING,
     FLIGHT_COMMITTING, /* the lock is held until other daemons can find the entry */
 };
@@ -34,6 +36,10 @@ struct flight {
     struct store_call *store_call;
     int slot;
     struct contender *slot_user;
+    struct preamble preamble; /* empty if it can have no PCH */
+    struct pch_choice choice;
+    struct pch *pch;
+    bool has_had_pch_made;
     struct compilation *compilation;
     struct feed feed;
     struct entry *outcome;
@@ -42,6 +48,8 @@ struct flight {
 struct flights_options {
     struct store *store;
     struct memory_cache *memory;
+    struct contents *contents;
+    struct pch_settings pch;
     struct lane *file_lane;
     const char *cache_dir;
     unsigned jobs;
@@ -54,6 +62,8 @@ struct flights {
     struct flights_options options;
     struct locks locks;
     struct turns turns;
+    struct pch_shelf shelf;
+    struct list pch_slots; /* those that are held for making PCHs */
     struct lane result_lane;
     struct map by_key;
     struct list in_order; /* oldest first */

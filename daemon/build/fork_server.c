@@ -5,10 +5,11 @@
 #include <sys/socket.h>
 #include <uv.h>
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/base/process.h"
 #include "proto/io.h"
 #include "proto/limits.h"
+#include "proto/list.h"
 
 struct fork_server {
     uv_process_t process;

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/path.h"
 #include "proto/io.h"
 #include "proto/limits.h"
+#include "proto/path.h"
 #include "proto/wire.h"
 
 enum { MOST_FILES = 200000 };

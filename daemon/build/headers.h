@@ -6,9 +6,9 @@
 #pragma once
 
 #include "daemon/base/digest.h"
-#include "daemon/base/map.h"
 #include "daemon/build/watch.h"
 #include "proto/buffer.h"
+#include "proto/map.h"
 
 struct toolkit_file {
     struct map_node node;

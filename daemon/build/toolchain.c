@@ -88,6 +88,7 @@ static void on_server_started(void *owner, const struct ready_message *ready, co
         load->toolchain->nvrtc_version = must_copy(ready->nvrtc_version);
         load->toolchain->build_id = must_copy(ready->build_id);
         buffer_append(&load->toolchain->archs, ready->archs);
+        load->toolchain->has_pch = ready->has_pch;
     } else {
         buffer_append_text(&load->problem, problem);
     }
@@ -141,6 +142,7 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
     struct toolchain *toolchain = keeper->current;
     if (toolchain && (toolchain->is_outdated || !fork_server_is_alive(toolchain->server) ||
                       watch_saw_change(&toolchain->watch))) {
+        keeper->outdated(keeper->owner);
         keeper->current = NULL;
         toolchain_unref(toolchain);
     }
@@ -148,9 +150,11 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
 }
 
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
-                 uint64_t compile_memory) {
+                 uint64_t compile_memory, void (*outdated)(void *), void *owner) {
     *keeper = (struct toolchain_keeper){.chosen_toolkit = chosen_toolkit,
-                                        .compile_memory = compile_memory};
+                                        .compile_memory = compile_memory,
+                                        .outdated = outdated,
+                                        .owner = owner};
     list_init(&keeper->waiters);
     lane_init(&keeper->lane);
 }

@@ -21,6 +21,7 @@ struct toolchain {
     char *build_id;
     struct buffer archs;
     struct key identity[2]; /* of contents, and of the headers' mtimes */
+    bool has_pch;
     bool is_outdated;
 };
 
@@ -37,6 +38,8 @@ struct toolchain_waiter {
 struct toolchain_keeper {
     const char *chosen_toolkit;
     uint64_t compile_memory;
+    void (*outdated)(void *owner); /* while the toolchain that was current still has its watch */
+    void *owner;
     struct toolchain *current;
     struct toolchain_load *load;
     struct list waiters;
@@ -45,7 +48,7 @@ struct toolchain_keeper {
 };
 
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
-                 uint64_t compile_memory);
+                 uint64_t compile_memory, void (*outdated)(void *), void *owner);
 /* There must be no waiters left. */
 void keeper_stop(struct toolchain_keeper *keeper);
 

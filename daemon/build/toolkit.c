@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/path.h"
 #include "daemon/base/process.h"
+#include "proto/path.h"
 #include "proto/places.h"
 
 /* Stands for the folders in which pip installs, beneath a prefix. */

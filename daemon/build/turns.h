@@ -5,8 +5,9 @@
  */
 #pragma once
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/build/locks.h"
+#include "proto/list.h"
 
 /* A user who has compiles here, or waits for some. */
 struct contender {

@@ -1,12 +1,13 @@
 /*
- * The bytes of headers that compiles have lately read, by digest. Only a stamp leads to a digest,
- * and stamps are each user's own, so nobody gets bytes here that they have not sent themselves.
+ * The bytes of headers that compiles have lately read, by digest. Only a user's own stamps and
+ * manifests lead to a digest, so nobody gets bytes here that they have not sent themselves.
  */
 #pragma once
 
+#include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "daemon/base/list.h"
-#include "daemon/base/map.h"
+#include "proto/list.h"
+#include "proto/map.h"
 
 struct contents {
     struct map by_digest;

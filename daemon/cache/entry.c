@@ -40,6 +40,7 @@ struct entry *entry_new(enum entry_kind kind, struct span request, struct span m
     entry->kind = kind;
     entry->request = copy_of(request);
     entry->manifest = copy_of(manifest);
+    entry->manifest_digest = digest_of(manifest);
     entry->body_fd = -1;
     if (kind != ENTRY_MODULE || body.size <= LIMIT_INLINE_MODULE_BYTES || !seal_body(entry, body))
         entry->body = copy_of(body);

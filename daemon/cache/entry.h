@@ -6,9 +6,10 @@
 
 #include <sys/types.h>
 
+#include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "daemon/base/list.h"
-#include "daemon/base/map.h"
+#include "proto/list.h"
+#include "proto/map.h"
 #include "proto/messages.h"
 
 struct entry_id {
@@ -29,6 +30,7 @@ struct entry {
     struct key key;
     struct span request; /* canonical */
     struct span manifest;
+    struct digest manifest_digest;
     struct span body;
     int body_fd; /* a sealed memfd that holds a large module's body, or -1 */
     uint64_t compile_us;

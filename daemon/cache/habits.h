@@ -1,7 +1,7 @@
 /* The paths that one connection's compiles have asked about, and that its next is likely to. */
 #pragma once
 
-#include "daemon/base/map.h"
+#include "proto/map.h"
 #include "proto/wire.h"
 
 /* A zeroed one is empty. */

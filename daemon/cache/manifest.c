@@ -71,6 +71,15 @@ struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct spa
     return item;
 }
 
+void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest) {
+    buffer_append(&draft->items, manifest);
+    for (struct manifest_item item; wire_list_next_message(&manifest, &manifest_item_schema, &item);
+         draft->count++) {
+        if (item.state == FILE_ABSENT)
+            number_for(&draft->absent, item.path);
+    }
+}
+
 bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path) {
     for (size_t end = 1; end <= path.size; end++) {
         if ((end == path.size || path.data[end] == '/') &&

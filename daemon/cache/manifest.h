@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/base/digest.h"
-#include "daemon/base/map.h"
+#include "proto/map.h"
 #include "proto/messages.h"
 
 /* A manifest is a list of these. The store keeps the encoding, so the tags are fixed. */
@@ -27,6 +27,8 @@ struct observation {
     int error_number;
     uint64_t mtime;
     char identity[FILE_IDENTITY_MAX_BYTES];
+    uint8_t stamp_size;
+    char stamp[FILE_STAMP_MAX_BYTES];
     bool has_digest;
     struct digest digest;
 };
@@ -54,6 +56,9 @@ struct manifest_draft {
 void manifest_draft_free(struct manifest_draft *draft);
 struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
                                         const struct observation *seen, bool mtimes_count);
+
+/* Starts an empty draft with a manifest that holds. Give it the numbering of that check too. */
+void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest);
 
 /* Whether the draft already says that `path` is absent, or that a directory above it is. */
 bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path);

@@ -24,13 +24,15 @@ static void shrink_to(struct memory_cache *cache, size_t bytes) {
 
 void memory_clear(struct memory_cache *cache) {
     cache->clearings++;
+    if (cache->cleared)
+        cache->cleared(cache->owner);
     shrink_to(cache, 0);
     map_clear(&cache->by_key, NULL);
     map_clear(&cache->by_id, NULL);
 }
 
 void memory_keep(struct memory_cache *cache, struct entry *entry) {
-    if (list_is_empty(&entry->recency)) {
+    if (!memory_has(entry)) {
         if (cost_of(entry) > cache->max_bytes)
             return;
         struct entry *twin = memory_find_id(cache, &entry->id);
@@ -46,6 +48,11 @@ void memory_keep(struct memory_cache *cache, struct entry *entry) {
     }
     list_remove(&entry->recency);
     list_append(&cache->by_recency, &entry->recency);
+    if (map_find(&cache->by_key, BYTES_OF(entry->key)) !=
+        &entry->by_key) { /* it is tried first next time */
+        map_remove(&cache->by_key, &entry->by_key);
+        map_insert(&cache->by_key, &entry->by_key, BYTES_OF(entry->key));
+    }
 }
 
 void memory_find(const struct memory_cache *cache, struct key key, struct span request,

@@ -9,7 +9,9 @@ struct memory_cache {
     struct list by_recency;
     size_t bytes;
     size_t max_bytes;
-    uint64_t clearings; /* an entry that was fetched before the last must not be kept */
+    uint64_t clearings;           /* an entry that was fetched before the last must not be kept */
+    void (*cleared)(void *owner); /* may be NULL */
+    void *owner;
 };
 
 void memory_init(struct memory_cache *cache, size_t max_bytes);
@@ -21,6 +23,10 @@ void memory_keep(struct memory_cache *cache, struct entry *entry);
 /* Pushes the entries of exactly this request. The key alone proves nothing. */
 void memory_find(const struct memory_cache *cache, struct key key, struct span request,
                  struct entries *found);
+
+static inline bool memory_has(const struct entry *entry) {
+    return !list_is_empty(&entry->recency);
+}
 
 /* Borrowed, or NULL. */
 struct entry *memory_find_id(const struct memory_cache *cache, const struct entry_id *id);

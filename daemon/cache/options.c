@@ -1,7 +1,7 @@
 #include "daemon/cache/options.h"
 
-#include "daemon/base/path.h"
 #include "daemon/cache/option_rules.h"
+#include "proto/path.h"
 #include "proto/text.h"
 
 bool option_refuse(struct span option, const char *reason, struct buffer *problem) {

@@ -4,13 +4,13 @@
 #include <stdio.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/path.h"
 #include "daemon/cache/arch.h"
 #include "daemon/cache/options.h"
 #include "daemon/cache/request_text.h"
 #include "daemon/cache/translate.h"
 #include "proto/advice.h"
 #include "proto/limits.h"
+#include "proto/path.h"
 #include "proto/text.h"
 
 static bool is_within(size_t count, size_t limit, const char *what, struct buffer *problem) {
@@ -182,6 +182,12 @@ static bool needs_own_nvrtc(const struct compile_message *message,
     return !span_equal(message->nvrtc_id, span_of(context->build_id.data, size));
 }
 
+static void set_job(struct request *request, const struct job_message *job) {
+    wire_encode(&request->canonical, &job_schema, job);
+    wire_decode(must_span(&request->canonical), &job_schema, &request->job);
+    request->key = key_of(buffer_span(&request->canonical));
+}
+
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
     const struct compile_message *message = &draft->message;
     const struct option_facts *facts = &draft->facts;
@@ -225,9 +231,15 @@ static struct request *make_canonical(struct draft *draft, const struct request_
         job.workdir = message->workdir;
         job.shell_workdir = message->shell_workdir;
     }
-    wire_encode(&request->canonical, &job_schema, &job);
-    wire_decode(must_span(&request->canonical), &job_schema, &request->job);
-    request->key = key_of(buffer_span(&request->canonical));
+    set_job(request, &job);
+    return request;
+}
+
+struct request *request_derive(const struct request *model, const struct job_message *job) {
+    struct request *request = must_alloc(sizeof *request);
+    *request = (struct request){
+        .references = 1, .mtimes_count = model->mtimes_count, .toolkit_dots = model->toolkit_dots};
+    set_job(request, job);
     return request;
 }
 

@@ -37,6 +37,8 @@ struct request {
 /* On failure returns NULL, with a code and a sentence. */
 struct request *request_new(struct span payload, const struct request_context *context,
                             enum failure *failure, struct buffer *problem);
+/* A request like `model` for a job that was made from its job. */
+struct request *request_derive(const struct request *model, const struct job_message *job);
 /* Whether it could do without a toolkit of the daemon's. */
 bool request_names_nvrtc(struct span payload);
 

@@ -6,9 +6,10 @@
 
 #include <sys/types.h>
 
+#include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "daemon/base/list.h"
-#include "daemon/base/map.h"
+#include "proto/list.h"
+#include "proto/map.h"
 
 struct stamps {
     struct map by_stamp;

@@ -2,6 +2,7 @@
 
 #include "daemon/cache/explain.h"
 #include "proto/limits.h"
+#include "proto/survey.h"
 
 /* Hashing more than this on the loop would hold up hits. */
 enum { HASHED_ON_LOOP_BYTES = 64 << 10 };
@@ -157,6 +158,31 @@ void view_explain_difference(const struct view *view, struct buffer *out) {
         explain_header(&wanted, &found, out);
 }
 
+bool view_list_stamps(const struct view *view, struct span manifest, struct buffer *paths,
+                      struct buffer *stamps) {
+    CLEANUP(file_numbering_free) struct file_numbering numbering = {0};
+    for (struct manifest_item item;
+         wire_list_next_message(&manifest, &manifest_item_schema, &item);) {
+        const struct observation *seen =
+            item.state == FILE_REGULAR ? find_seen(view, item.path) : NULL;
+        if (item.state == FILE_REGULAR) {
+            if (!seen || !seen->has_digest || seen->stamp_size == 0)
+                return false;
+            /* A file that was read twice may have changed in between. */
+            struct manifest_item found =
+                manifest_item_for(item.path, seen, &numbering, view->options.mtimes_count);
+            if (!manifest_items_agree(&found, &item))
+                return false;
+        } else if (item.state != FILE_ABSENT && item.state != FILE_DIRECTORY) {
+            return false; /* only an open tells that a file is unreadable */
+        }
+        wire_list_add(paths, item.path);
+        stamps_append(stamps, (enum file_state)item.state,
+                      seen ? span_of(seen->stamp, seen->stamp_size) : span_text(""));
+    }
+    return true;
+}
+
 struct file_numbering view_take_numbering(struct view *view) {
     struct file_numbering numbering = view->numbering;
     view->numbering = (struct file_numbering){0};
@@ -236,6 +262,10 @@ static struct observation observe(struct view *view, const struct file_record *f
                                .error_number = (int)file->error_number,
                                .mtime = file->mtime};
     memcpy(seen.identity, file->identity.data, file->identity.size);
+    if (file->stamp.size <= sizeof seen.stamp) {
+        seen.stamp_size = (uint8_t)file->stamp.size;
+        memcpy(seen.stamp, file->stamp.data, file->stamp.size);
+    }
     struct stamps *stamps = &view->services->stamps;
     if (seen.state == FILE_REGULAR && digest) {
         seen.has_digest = true;
@@ -272,8 +302,10 @@ static void take_in(struct view *view, struct span files, const struct digest *d
     } else if (activity == VIEW_READING) {
         wire_list_next_message(&files, &file_schema, &file);
         struct observation seen = observe(view, &file, digests);
-        if (seen.has_digest && file.stamp.size > 0)
+        if (seen.has_digest) {
             contents_remember(&view->services->contents, &seen.digest, file.contents);
+            note_seen(view, must_span(&view->wanted), seen);
+        }
         finish_read(view, &seen, file.contents);
     } else {
         wire_for_each (path, buffer_span(&asked)) {

@@ -8,6 +8,7 @@
 
 #include "daemon/base/link.h"
 #include "daemon/base/task.h"
+#include "daemon/cache/checklists.h"
 #include "daemon/cache/contents.h"
 #include "daemon/cache/habits.h"
 #include "daemon/cache/manifest.h"
@@ -22,6 +23,7 @@ typedef void (*view_settled)(void *owner);
 /* What all views share. */
 struct view_services {
     struct stamps stamps;
+    struct checklists checklists;
     struct contents contents;
     struct lane hashing;
 };
@@ -49,6 +51,13 @@ enum verdict view_check(struct view *view, struct span manifest, bool knows_path
 struct key view_difference(const struct view *view);
 /* The same in words, while that check's manifest lasts. */
 void view_explain_difference(const struct view *view, struct buffer *out);
+
+/*
+ * For a manifest that this view has just checked or fed: appends its paths, and the stamps that
+ * stand for what it says. False if some file has no stamp that can be trusted.
+ */
+bool view_list_stamps(const struct view *view, struct span manifest, struct buffer *paths,
+                      struct buffer *stamps);
 
 /* Hands over how the last check numbered this client's files. */
 struct file_numbering view_take_numbering(struct view *view);

@@ -22,9 +22,10 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/map.h"
-#include "daemon/base/path.h"
 #include "daemon/base/source_text.h"
+#include "daemon/compiler/pch_memory.h"
+#include "proto/map.h"
+#include "proto/path.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 
@@ -35,7 +36,13 @@ struct known_file {
     struct probed_message file;
     struct span text;      /* as NVRTC reads it; NULL until it is opened */
     struct buffer cleaned; /* holds that, if it differs from the contents */
+    bool is_listed;        /* in `opened` */
+    bool lacks_contents;   /* an inherited one of the toolkit */
     char bytes[];          /* the path, then the contents */
+};
+
+struct identity {
+    uint64_t device, inode;
 };
 
 static struct {
@@ -45,8 +52,10 @@ static struct {
     const char *workdir;
     struct buffer program_directory; /* absolute */
     const char *first_unreadable;
-    struct buffer opened; /* list of paths */
+    struct buffer asked, opened; /* lists of paths */
     struct buffer problem;
+    struct buffer read_once; /* of struct identity: inherited files that may have #pragma once */
+    bool has_read_once_twice;
 } state;
 
 static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -71,8 +80,10 @@ static void free_known(struct map_node *node) {
 
 void files_end(void) {
     map_clear(&state.known, free_known);
+    buffer_free(&state.asked);
     buffer_free(&state.opened);
     buffer_free(&state.problem);
+    buffer_free(&state.read_once);
     buffer_free(&state.program_directory);
     state.job = NULL;
     state.first_unreadable = NULL;
@@ -128,9 +139,7 @@ static bool is_only_a_label(const char *path) {
     return false;
 }
 
-static struct known_file *ask_source(const char *path) {
-    struct probed_message file;
-    state.source(path, &file);
+static struct known_file *add_known(const char *path, struct probed_message file) {
     size_t path_size = strlen(path) + 1;
     struct known_file *known = must_alloc(sizeof *known + path_size + file.contents.size);
     memcpy(known->bytes, path, path_size);
@@ -143,12 +152,35 @@ static struct known_file *ask_source(const char *path) {
     return known;
 }
 
+static struct known_file *ask_source(const char *path) {
+    struct probed_message file;
+    state.source(path, &file);
+    wire_list_add(&state.asked, span_text(path));
+    return add_known(path, file);
+}
+
+static struct known_file *fetch_contents(struct known_file *hollow) {
+    map_remove(&state.known, &hollow->node);
+    struct known_file *known = ask_source(hollow->bytes);
+    known->is_listed = hollow->is_listed;
+    free_known(&hollow->node);
+    return known;
+}
+
+static void note_opening(const struct known_file *known) {
+    struct identity own = {known->file.device, known->file.inode};
+    for (size_t at = 0; at < state.read_once.size; at += sizeof own)
+        state.has_read_once_twice |= memcmp(state.read_once.data + at, &own, sizeof own) == 0;
+}
+
 static void prepare_text(struct known_file *known) {
     SCOPED_BUFFER(problem);
     known->text = known->file.contents;
     if (known->file.state != FILE_REGULAR)
         return;
-    wire_list_add(&state.opened, known->node.key);
+    if (!known->is_listed)
+        wire_list_add(&state.opened, known->node.key);
+    known->is_listed = true;
     if (!(state.job->flags & COMPILE_RAW) && known->file.device == DEVICE_OF_CLIENT_FILES &&
         !source_text_clean(&known->text, &known->cleaned, known->node.key, &problem) &&
         state.problem.size == 0)
@@ -162,8 +194,12 @@ static const struct known_file *look_up(const char *path, bool is_opening) {
         (struct known_file *)map_find(&state.known, span_text(as_client_sees(path)));
     if (!known && (is_opening || !is_only_a_label(path)))
         known = ask_source(as_client_sees(path));
+    else if (known && known->lacks_contents)
+        known = fetch_contents(known);
     if (known && is_opening && !known->text.data)
         prepare_text(known);
+    if (known && is_opening)
+        note_opening(known);
     pthread_mutex_unlock(&state_lock);
 
     if (known && (known->file.state == FILE_REGULAR || known->file.state == FILE_DIRECTORY))
@@ -172,10 +208,80 @@ static const struct known_file *look_up(const char *path, bool is_opening) {
     return NULL;
 }
 
+struct heirloom {
+    struct span path;
+    struct span file; /* a probed_message; of the toolkit's, without contents */
+    uint64_t was_opened, may_be_read_once;
+};
+
+// clang-format off
+SCHEMA(heirloom, STRICT,
+       FIELD(heirloom, 1, BYTES, path),
+       FIELD(heirloom, 2, BYTES, file),
+       FIELD(heirloom, 3, NUMBER, was_opened),
+       FIELD(heirloom, 4, NUMBER, may_be_read_once));
+// clang-format on
+
+static void bequeath(const struct known_file *known, struct buffer *legacy) {
+    SCOPED_BUFFER(encoded);
+    struct probed_message file = known->file;
+    if (file.device == DEVICE_OF_TOOLKIT)
+        file.contents.size = 0;
+    wire_encode(&encoded, &probed_schema, &file);
+    wire_list_add_message(
+        legacy, &heirloom_schema,
+        &(struct heirloom){known->node.key, buffer_span(&encoded), known->is_listed,
+                           known->is_listed && span_contains(known->text, "once")});
+}
+
+void files_bequeath(struct buffer *legacy) {
+    wire_for_each (path, buffer_span(&state.opened))
+        bequeath((struct known_file *)map_find(&state.known, path), legacy);
+    wire_for_each (path, buffer_span(&state.asked)) {
+        const struct known_file *known = (struct known_file *)map_find(&state.known, path);
+        if (!known->is_listed)
+            bequeath(known, legacy);
+    }
+}
+
+bool files_inherit(struct span legacy) {
+    struct probed_message file;
+    for (struct heirloom heirloom; wire_list_next_message(&legacy, &heirloom_schema, &heirloom);) {
+        if (wire_decode(heirloom.file, &probed_schema, &file) < 0 ||
+            (state.job->workdir.size == 0 && is_only_a_label(heirloom.path.data)))
+            return false;
+        struct known_file *known = add_known(heirloom.path.data, file);
+        known->lacks_contents = file.device == DEVICE_OF_TOOLKIT;
+        if (heirloom.was_opened)
+            prepare_text(known);
+        if (heirloom.may_be_read_once)
+            buffer_append(&state.read_once, span_of(&(struct identity){file.device, file.inode},
+                                                    sizeof(struct identity)));
+    }
+    return true;
+}
+
+void files_disinherit(void) {
+    wire_for_each (path, buffer_span(&state.opened)) {
+        struct known_file *known = (struct known_file *)map_find(&state.known, path);
+        known->is_listed = false;
+        known->text = span_of(NULL, 0);
+        buffer_free(&known->cleaned);
+    }
+    state.opened.size = state.read_once.size = 0;
+}
+
+bool files_has_read_once_twice(void) {
+    return state.has_read_once_twice;
+}
+
 static int virtual_stat(const char *path, struct stat *status) {
     static const struct known_file workdir = {.file = {.state = FILE_DIRECTORY, .inode = 1}};
     if (!state.job)
         return fstatat(AT_FDCWD, path, status, 0);
+    int result = 0;
+    if (pch_memory_stat(path, status, &result))
+        return result;
     const struct known_file *known = is_workdir(path) ? &workdir : look_up(path, false);
     if (!known)
         return -1;
@@ -197,12 +303,15 @@ static FILE *virtual_fopen(const char *path, const char *mode) {
         *(void **)&real_fopen = dlsym(RTLD_NEXT, "fopen");
         return real_fopen(path, mode);
     }
+    FILE *stream = NULL;
+    if (pch_memory_open(path, &stream))
+        return stream;
     if (mode[0] != 'r' || strchr(mode, '+')) {
         errno = EROFS;
         return NULL;
     }
     const struct known_file *known = look_up(path, true);
-    FILE *stream = known ? fmemopen((void *)known->text.data, known->text.size, "r") : NULL;
+    stream = known ? fmemopen((void *)known->text.data, known->text.size, "r") : NULL;
     if (stream) /* NVRTC reads a byte at a time, and each would take a lock */
         __fsetlocking(stream, FSETLOCKING_BYCALLER);
     return stream;

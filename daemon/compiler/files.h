@@ -20,3 +20,15 @@ const char *files_problem(void);
 void files_each_opened(void (*visit)(void *owner, struct span path, struct span contents,
                                      bool is_clients),
                        void *owner);
+
+/* Appends all that has been found out, for the jobs that will use this one's precompiled header. */
+void files_bequeath(struct buffer *legacy);
+/* As if NVRTC had read those files in this job. False if one of them may be this job's own program.
+ */
+bool files_inherit(struct span legacy);
+/* NVRTC is about to read them itself after all. */
+void files_disinherit(void);
+
+/* Whether NVRTC has opened an inherited file that, but for the PCH, #pragma once might have kept it
+ * from. */
+bool files_has_read_once_twice(void);

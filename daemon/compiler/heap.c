@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/compiler/pch_memory.h"
 #include "proto/compiler.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
@@ -56,7 +57,10 @@ INTERPOSED int posix_memalign(void **memory, size_t alignment, size_t size) {
 }
 
 INTERPOSED void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
-    long result = syscall(SYS_mmap, address, size, protection, flags, fd, offset);
+    struct mapping asked = {address, size, protection, flags, fd, offset};
+    pch_memory_adjust(&asked);
+    long result = syscall(SYS_mmap, asked.address, asked.size, asked.protection, asked.flags,
+                          asked.fd, asked.offset);
     if (result == -1 && errno == ENOMEM)
         checked(NULL, size);
     return (void *)result; // NOLINT(performance-no-int-to-ptr): that is what the call returns

@@ -18,6 +18,7 @@
 #include "daemon/base/process.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
+#include "daemon/compiler/pch_memory.h"
 #include "daemon/compiler/prefault.h"
 #include "daemon/compiler/self_test.h"
 #include "daemon/compiler/worker.h"
@@ -201,7 +202,8 @@ int main(int argc, char **argv) {
     }
     jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
     struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
-                                  buffer_span(&info->build_id), buffer_span(&info->archs)};
+                                  buffer_span(&info->build_id), buffer_span(&info->archs),
+                                  info->has_pch && !is_lent && pch_memory_reserve()};
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
         return EXIT_FAILURE;
     return serve();

@@ -32,6 +32,7 @@ static struct {
     int (*AddNameExpression)(program_t, const char *);
     int (*CompileProgram)(program_t, int, const char *const *);
     int (*GetLoweredName)(program_t, const char *, const char **);
+    int (*SetPCHHeapSize)(size_t); /* since CUDA 12.8 */
     size_getter GetProgramLogSize, GetCUBINSize, GetPTXSize, GetLTOIRSize;
     data_getter GetProgramLog, GetCUBIN, GetPTX, GetLTOIR;
 } api;
@@ -97,7 +98,13 @@ struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_built
     buffer_append_text(&info.build_id, "-");
     build_id_append(&info.build_id, builtins);
     list_archs();
+    *(void **)&api.SetPCHHeapSize = dlsym(library, "nvrtcSetPCHHeapSize");
+    info.has_pch = api.SetPCHHeapSize != NULL;
     return &info;
+}
+
+void nvrtc_prepare_pch(void) {
+    api.SetPCHHeapSize(PCH_HEAP_BYTES);
 }
 
 static void push_pointer(struct buffer *array, const char *pointer) {

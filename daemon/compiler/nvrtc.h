@@ -8,12 +8,16 @@ struct nvrtc_info {
     char version[16];
     struct buffer build_id;
     struct buffer archs; /* list of strings */
+    bool has_pch;
 };
 
 /* Loads the library and its built-ins: those beside it, unless chosen. NULL, with a sentence in
  * `problem`, on failure. */
 struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_builtins,
                               struct buffer *problem);
+
+/* Before a compile that makes or uses a precompiled header. */
+void nvrtc_prepare_pch(void);
 
 /* One call of nvrtcCompileProgram, into an empty product. */
 void nvrtc_compile(const struct job_message *job, struct product *output);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/map.h"
 #include "daemon/compiler/symbols.h"
+#include "proto/map.h"
 
 struct declaration {
     struct span name;

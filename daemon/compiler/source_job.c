@@ -8,7 +8,7 @@
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/link.h"
-#include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/pch.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/advice.h"
 
@@ -69,7 +69,7 @@ static void compile_until_settled(struct tries *tries, struct product *product, 
         product_free(product);
         tries->job.options = buffer_span(&tries->options);
         tries->job.name_expressions = buffer_span(&tries->expressions);
-        nvrtc_compile(&tries->job, product);
+        pch_compile(&tries->job, product);
     } while (!is_raw && is_worth_another_try(tries, product));
 
     buffer_append(&product->arch, tries->job.arch);

@@ -6,6 +6,7 @@
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
 #include "daemon/compiler/link.h"
+#include "daemon/compiler/pch.h"
 #include "daemon/compiler/prefault.h"
 #include "daemon/compiler/sandbox.h"
 #include "daemon/compiler/source_job.h"
@@ -36,7 +37,6 @@ static void ask_daemon(const char *path, struct probed_message *file) {
 
 static void do_job(const struct job_message *job) {
     struct product product = {0};
-    files_begin(job, ask_daemon);
     if (job->link_inputs.size > 0)
         link_job_run(job, &product);
     else
@@ -50,6 +50,8 @@ static void do_job(const struct job_message *job) {
                      LIMIT_OUTPUT_BYTES >> 20);
         body.log.size = 0;
     }
+    if (pch_was_spurned())
+        transmit(WORKER_PCH_SPURNED, &empty_schema, NULL);
     if (product.failure == FAILURE_NONE)
         transmit(WORKER_RESULT, &module_body_schema, &body);
     else
@@ -58,7 +60,7 @@ static void do_job(const struct job_message *job) {
 }
 
 void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
-    channel_init(&daemon_channel, socket, LIMIT_REPLY_BYTES, false);
+    channel_init(&daemon_channel, socket, LIMIT_REPLY_BYTES, true);
     if (!jitlink_capture_complaints() || !sandbox_enter(socket, memory_limit))
         _exit(WORKER_EXIT_SANDBOX);
     heap_exit_when_exhausted();
@@ -69,12 +71,25 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
 
     struct buffer encoded = {0};
     struct job_message job;
-    buffer_append(&encoded, receive(WORKER_JOB));
+    struct pch_message pch = {0};
+    struct frame frame;
+    require(channel_receive(&daemon_channel, &frame) == 0);
+    int pch_fd = frame.type == WORKER_PCH && wire_decode(frame.payload, &pch_schema, &pch) == 0
+                     ? frame.fd
+                     : -1;
+    require(pch_fd >= 0 || frame.type == WORKER_JOB);
+    buffer_append(&encoded, pch_fd >= 0 ? receive(WORKER_JOB) : frame.payload);
     require(wire_decode(buffer_span(&encoded), &job_schema, &job) == 0);
-    do_job(&job);
+    files_begin(&job, ask_daemon);
+    if (pch.is_to_be_made) {
+        pch_make(&job, pch_fd, &pch);
+        transmit(WORKER_PCH, &pch_schema, &pch);
+    } else {
+        pch_accept(pch_fd, pch);
+        do_job(&job);
+    }
 
     /* Staying until the daemon hangs up lets it read any earlier exit as a failure. */
-    struct frame frame;
     channel_receive(&daemon_channel, &frame);
     _exit(0);
 }

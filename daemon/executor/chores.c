@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/executor/driver.h"
 #include "daemon/executor/gate.h"
+#include "proto/list.h"
 
 enum { DELAY_US = 5000, GATE_PATIENCE_US = 20 * 1000, RETRY_US = 250 * 1000 };
 

@@ -1,8 +1,9 @@
 /* One module as it is loaded in the context, with all that a launch needs made ready. */
 #pragma once
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/executor/problem.h"
+#include "proto/list.h"
 
 struct kernel {
     const struct instance *instance;

@@ -4,8 +4,9 @@
  */
 #pragma once
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/executor/graph.h"
+#include "proto/list.h"
 
 struct stream {
     struct list node;

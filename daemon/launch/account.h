@@ -3,8 +3,9 @@
 
 #include <sys/types.h>
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "proto/executor.h"
+#include "proto/list.h"
 
 struct account {
     struct list node;

@@ -65,10 +65,14 @@ void call_reply_json(struct call *call, cJSON *report) {
     cJSON_Delete(report);
 }
 
-void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin) {
+void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin,
+                      uint64_t epoch, uint64_t proof) {
 
-    struct module_message module = {
-        .id = BYTES_OF(entry->id), .origin = origin, .compile_us = entry->compile_us};
+    struct module_message module = {.id = BYTES_OF(entry->id),
+                                    .origin = origin,
+                                    .compile_us = entry->compile_us,
+                                    .epoch = epoch,
+                                    .proof = proof};
     if (entry->body_fd < 0)
         module.body = entry->body;
     if (entry->kind == ENTRY_MODULE)

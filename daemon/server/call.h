@@ -13,6 +13,7 @@ struct call {
     size_t charged_bytes;
     uint64_t memory_clearings;          /* when it began to look for entries */
     struct view *view;                  /* if the call asks about files */
+    struct inspection *inspection;      /* likewise */
     void (*destroy)(struct call *call); /* drops all that it waits for, and frees it */
 };
 
@@ -36,7 +37,8 @@ void call_fail(struct call *call, enum failure code, const char *message);
 /* Deletes the report. */
 void call_reply_json(struct call *call, cJSON *report);
 /* With the module or the failure that the entry holds. */
-void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin);
+void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin,
+                      uint64_t epoch, uint64_t proof);
 
 void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);

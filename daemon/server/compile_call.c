@@ -26,6 +26,7 @@ struct compile_call {
     enum source source;
     struct entries candidates;
     struct entry *candidate; /* the one being checked or loaded */
+    struct inspection inspection;
     struct buffer tried_ids;
     struct store_call *store_call;
 
@@ -66,6 +67,7 @@ static void destroy(struct call *call) {
     preparation_cancel(compile->preparation);
     store_cancel(compile->store_call);
     flight_leave(&compile->rider);
+    inspection_free(&compile->inspection);
     view_free(call->view);
     forget_request(compile);
     buffer_free(&compile->payload);
@@ -92,6 +94,16 @@ static void send_remarks(struct compile_call *compile) {
                   &remark, -1);
 }
 
+/* A module that was right when it was asked for may be of a toolchain, or a store, that has gone.
+ */
+static uint64_t grant_repeats(struct compile_call *compile, const struct entry *entry) {
+    const struct server *server = compile->call.server;
+    bool is_current =
+        compile->toolchain && compile->toolchain == server->keeper.current && memory_has(entry);
+    return is_current && compile->inspection.proof.exists ? repeats_grant(compile->call.connection)
+                                                          : 0;
+}
+
 static void serve(struct compile_call *compile, struct entry *entry, enum origin origin) {
     struct server *server = compile->call.server;
     send_remarks(compile);
@@ -103,7 +115,8 @@ static void serve(struct compile_call *compile, struct entry *entry, enum origin
             call_note_use(&compile->call, entry);
         }
     }
-    call_reply_entry(&compile->call, entry, origin);
+    call_reply_entry(&compile->call, entry, origin, grant_repeats(compile, entry),
+                     compile->inspection.proof.exists ? compile->inspection.proof.survey : 0);
 }
 
 static void serve_candidate(struct compile_call *compile) {
@@ -222,9 +235,7 @@ static void try_candidates(void *owner) {
         }
         compile->candidate = entry;
         buffer_append(&compile->tried_ids, BYTES_OF(entry->id));
-        enum verdict verdict =
-            view_check(compile->call.view, entry->manifest,
-                       entry_is_held_by(entry, compile->rider.user), on_checked, compile);
+        enum verdict verdict = inspection_check(&compile->inspection, entry);
         if (verdict == VERDICT_HOLDS)
             accept_candidate(compile);
         if (verdict != VERDICT_DIFFERS)
@@ -256,6 +267,8 @@ static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
     if (outcome && outcome->kind == ENTRY_SETBACK && compile->setbacks++ < MOST_SETBACKS) {
         next_step = start_over;
     } else if (outcome && (fed || outcome->kind == ENTRY_SETBACK)) {
+        if (outcome->kind == ENTRY_MODULE)
+            inspection_conclude(&compile->inspection, outcome);
         serve(compile, outcome, ORIGIN_COMPILED);
         return;
     } else if (outcome) {
@@ -288,6 +301,9 @@ static void on_prepared(void *owner, struct request *request, enum failure failu
             view_new(&call->server->views,
                      (struct view_options){call->connection->link, call->id, call->connection->user,
                                            request->mtimes_count, &call->connection->habits});
+    compile->inspection.view = call->view;
+    compile->inspection.key =
+        (struct checklist_key){.user = compile->rider.user, .mtimes_count = request->mtimes_count};
     look(compile);
 }
 
@@ -348,6 +364,8 @@ void compile_call_start(struct connection *connection, const struct frame *frame
     compile->started_us = monotonic_us();
     call_charge(&compile->call, compile_call_cost(frame));
     buffer_append(&compile->payload, frame->payload);
+    compile->call.inspection = &compile->inspection;
+    inspection_init(&compile->inspection, &connection->inspector, frame->id, on_checked, compile);
     list_init(&compile->waiter.node);
     compile->waiter.loaded = on_toolchain_loaded;
     compile->rider = (struct rider){.user = connection->user,

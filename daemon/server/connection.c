@@ -15,6 +15,8 @@ void connection_free(struct connection *connection) {
         call_end(CONTAINER_OF(item, struct call, node));
     map_clear(&connection->calls_by_id, NULL);
     habits_free(&connection->habits);
+    inspector_free(&connection->inspector);
+    list_remove(&connection->granted);
     list_remove(&connection->node);
     link_free(connection->link);
     parcels_abandon(connection->parcels);
@@ -96,6 +98,18 @@ static void start_call(struct connection *connection, const struct frame *frame)
     }
 }
 
+static void take_preface(struct connection *connection, const struct frame *frame) {
+    struct preface_message preface;
+    if (wire_decode(frame->payload, &preface_schema, &preface) < 0) {
+        on_broken(connection, -EBADMSG);
+        return;
+    }
+    inspector_take_preface(&connection->inspector, &preface);
+    if (preface.wants_bell)
+        repeats_send_bell(connection, frame->id);
+    repeats_count(connection, preface.repeats);
+}
+
 static void on_frame(void *owner, const struct frame *frame) {
     struct connection *connection = owner;
     struct map_node *node =
@@ -105,8 +119,13 @@ static void on_frame(void *owner, const struct frame *frame) {
         /* An answer can come after its call has ended, as when the compiler died meanwhile. */
         if (call && !(call->view && view_take_answer(call->view, frame->payload)))
             on_broken(connection, -EBADMSG);
+    } else if (frame->type == MESSAGE_STAMPS) {
+        if (!call || !call->inspection || !inspection_take_stamps(call->inspection, frame->payload))
+            on_broken(connection, -EBADMSG);
     } else if (call || frame->id == 0) {
         on_broken(connection, -EBADMSG);
+    } else if (frame->type == MESSAGE_PREFACE) {
+        take_preface(connection, frame);
     } else if (connection->calls_by_id.count >= LIMIT_REQUESTS_IN_FLIGHT) {
         send_error(connection, frame->id, FAILURE_LIMIT,
                    "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
@@ -131,6 +150,8 @@ void connection_open(struct server *server, int socket) {
     connection->user = peer.uid;
     connection->link = link_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
     list_init(&connection->calls);
+    list_init(&connection->granted);
+    inspector_init(&connection->inspector, connection->link, &server->views.checklists);
     list_append(&server->connections, &connection->node);
     connection->quota = quota_enter(&server->quotas, server->settings, peer.uid);
     connection->parcels = parcels_new(&server->parcels, connection->quota, socket);

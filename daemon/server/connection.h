@@ -1,6 +1,7 @@
 /* One client's socket. It starts a call for each request, and ends them all when it closes. */
 #pragma once
 
+#include "daemon/cache/inspection.h"
 #include "daemon/server/server.h"
 
 struct connection {
@@ -13,7 +14,10 @@ struct connection {
     struct map calls_by_id;
     struct list calls;
     struct habits habits;
-    struct seat *seat; /* once it has asked for an executor */
+    struct inspector inspector;
+    uint32_t bell_id;    /* 0 unless it has a bell */
+    struct list granted; /* in the list of repeats */
+    struct seat *seat;   /* once it has asked for an executor */
 };
 
 /* Owns `socket`. */

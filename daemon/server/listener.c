@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/path.h"
 #include "proto/io.h"
+#include "proto/path.h"
 #include "proto/places.h"
 
 enum { FIRST_PASSED_FD = 3 };

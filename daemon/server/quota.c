@@ -28,6 +28,7 @@ static struct quota *find_or_add(struct list *quotas, const struct settings *set
     }
     struct quota *quota = must_alloc(sizeof *quota);
     quota->user = user;
+    quota->bell = -1;
     quota->connections.limit = settings->user_connections
                                    ? settings->user_connections
                                    : within_descriptor_limit(user, LIMIT_USER_CONNECTIONS);
@@ -49,6 +50,7 @@ void quota_leave(struct quota *quota) {
     if (--quota->connections.used > 0)
         return;
     assert(quota->bytes.used == 0 && quota->descriptors.used == 0);
+    fd_close(&quota->bell);
     list_remove(&quota->node);
     free(quota);
 }

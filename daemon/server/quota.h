@@ -1,9 +1,10 @@
 /* What each user's connections hold of the daemon, so that one user cannot take it all. */
 #pragma once
 
-#include "daemon/base/list.h"
+#include "daemon/base/alloc.h"
 #include "daemon/base/meter.h"
 #include "daemon/settings.h"
+#include "proto/list.h"
 
 struct quota {
     struct list node;
@@ -13,6 +14,8 @@ struct quota {
     struct meter descriptors; /* sent, and not yet received */
     struct meter chores;
     unsigned most_compiles; /* the flights count them, as those can outlast a connection */
+    int bell;               /* repeats.h explains it; -1 until it is wanted */
+    uint64_t bell_epoch;
     uint64_t last_logged_us;
 };
 

@@ -8,7 +8,7 @@
 #include "daemon/server/connection.h"
 #include "proto/io.h"
 
-enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10 };
+enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_CHECKLIST_BYTES = 32 << 20 };
 
 static void stop_listening(struct server *server) {
     server->state = SERVER_DRAINING;
@@ -103,10 +103,15 @@ static void start_accepting(void *owner) {
 
 static void start_parts(struct server *server) {
     const struct settings *settings = server->settings;
-    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory);
+    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory, repeats_revoke,
+                server);
+    repeats_init(&server->repeats);
     keeper_load(&server->keeper, NULL);
     pool_init(&server->pool, settings, &server->gpu);
     memory_init(&server->memory, settings->memory_cache);
+    server->memory.cleared = repeats_revoke;
+    server->memory.owner = server;
+    checklists_init(&server->views.checklists, MOST_CHECKLIST_BYTES);
     stamps_init(&server->views.stamps);
     contents_init(&server->views.contents);
     lane_init(&server->views.hashing);
@@ -115,16 +120,19 @@ static void start_parts(struct server *server) {
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
     server->store = store_open(settings->cache_dir, bounds, &server->memory);
-    flights_init(&server->flights, (struct flights_options){
-                                       .store = server->store,
-                                       .memory = &server->memory,
-                                       .file_lane = &server->keeper.lane,
-                                       .cache_dir = settings->cache_dir,
-                                       .jobs = settings->jobs,
-                                       .user_compiles = settings->user_compiles,
-                                       .timeout_s = settings->compile_timeout_s,
-                                       .memory_limit = settings->compile_memory,
-                                   });
+    flights_init(&server->flights,
+                 (struct flights_options){
+                     .store = server->store,
+                     .memory = &server->memory,
+                     .contents = &server->views.contents,
+                     .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
+                     .file_lane = &server->keeper.lane,
+                     .cache_dir = settings->cache_dir,
+                     .jobs = settings->jobs,
+                     .user_compiles = settings->user_compiles,
+                     .timeout_s = settings->compile_timeout_s,
+                     .memory_limit = settings->compile_memory,
+                 });
 }
 
 bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
@@ -174,6 +182,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
 void server_free(struct server *server) {
     pool_free(&server->pool);
     memory_clear(&server->memory);
+    checklists_clear(&server->views.checklists);
     stamps_clear(&server->views.stamps);
     contents_clear(&server->views.contents);
     store_free(server->store);

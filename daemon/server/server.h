@@ -8,6 +8,7 @@
 #include "daemon/launch/pool.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/parcels.h"
+#include "daemon/server/repeats.h"
 #include "daemon/server/service.h"
 #include "daemon/server/statistics.h"
 
@@ -22,6 +23,7 @@ struct server {
     struct memory_cache memory;
     struct store *store;
     struct view_services views;
+    struct repeats repeats;
     struct lane preparing;
     struct flights flights;
     struct pool pool;

@@ -29,12 +29,14 @@ static cJSON *describe_latencies(const struct latencies *latencies) {
 void statistics_describe(const struct statistics *statistics, cJSON *status) {
     static const char *const names[OUTCOMES] = {"failed", "compiled", "joined", "memory", "disk"};
     const struct latencies *by = statistics->by_outcome;
-    uint64_t hits = by[ORIGIN_JOINED].count + by[ORIGIN_MEMORY].count + by[ORIGIN_DISK].count;
+    uint64_t memory_hits = by[ORIGIN_MEMORY].count + statistics->repeats;
+    uint64_t hits = by[ORIGIN_JOINED].count + memory_hits + by[ORIGIN_DISK].count;
     uint64_t requests = hits + by[ORIGIN_COMPILED].count + by[OUTCOME_FAILED].count;
     add_count(status, "requests", requests);
     add_count(status, "failures", by[OUTCOME_FAILED].count);
     add_count(status, "hits", hits);
-    add_count(status, "memory_hits", by[ORIGIN_MEMORY].count);
+    add_count(status, "memory_hits", memory_hits);
+    add_count(status, "repeat_hits", statistics->repeats);
     add_count(status, "disk_hits", by[ORIGIN_DISK].count);
     add_count(status, "joined_hits", by[ORIGIN_JOINED].count);
     cJSON_AddNumberToObject(status, "hit_rate", requests ? (double)hits / (double)requests : 0);

@@ -73,6 +73,16 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     add_count(root, "max_memory_bytes", server->memory.max_bytes);
 }
 
+static void add_pchs(cJSON *root, const struct pch_shelf *shelf) {
+    uint64_t bytes = 0;
+    add_count(root, "pch_count", pch_shelf_count(shelf, &bytes));
+    add_count(root, "pch_bytes", bytes);
+    add_count(root, "max_pch_bytes", shelf->settings.max_bytes);
+    add_count(root, "pchs_being_made", shelf->being_made);
+    add_count(root, "pchs_made", shelf->made);
+    add_count(root, "pch_compiles", shelf->compiles);
+}
+
 static cJSON *describe_use(const struct connection *asker, struct share share) {
     const struct quota *quota = asker->quota;
     cJSON *object = cJSON_CreateObject();
@@ -91,8 +101,9 @@ static cJSON *describe_use(const struct connection *asker, struct share share) {
 }
 
 static const char *const state_names[] = {
-    [FLIGHT_LOCKING] = "waiting",     [FLIGHT_RECHECKING] = "queued",  [FLIGHT_QUEUED] = "queued",
-    [FLIGHT_COMPILING] = "compiling", [FLIGHT_COMMITTING] = "storing",
+    [FLIGHT_LOCKING] = "waiting",    [FLIGHT_RECHECKING] = "queued",
+    [FLIGHT_QUEUED] = "queued",      [FLIGHT_COMPILING] = "compiling",
+    [FLIGHT_CHOOSING] = "compiling", [FLIGHT_COMMITTING] = "storing",
 };
 
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
@@ -113,13 +124,15 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     cJSON *running = cJSON_AddArrayToObject(root, "running");
     list_for_each (item, &asker->server->flights.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
-        counts[flight->state == FLIGHT_RECHECKING ? FLIGHT_QUEUED : flight->state]++;
+        counts[flight->state +
+               (flight->state == FLIGHT_RECHECKING ||
+                flight->state == FLIGHT_CHOOSING)]++; /* the next state has the same name */
         if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
             cJSON_AddItemToArray(running, describe_flight(flight, asker));
     }
     cJSON *by_state = cJSON_AddObjectToObject(root, "running_counts");
     for (size_t state = 0; state < COUNT_OF(counts); state++) {
-        if (state != FLIGHT_RECHECKING)
+        if (state != FLIGHT_RECHECKING && state != FLIGHT_CHOOSING)
             add_count(by_state, state_names[state], counts[state]);
     }
 }
@@ -139,6 +152,7 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     add_count(root, "links", server->flights.links);
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
+    add_pchs(root, &server->flights.shelf);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
     add_flights(root, status->call.connection);

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <sodium.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -21,28 +23,52 @@ void generation_advance(const char *directory) {
     free(path);
 }
 
+static uint64_t read_number(const struct generation *generation) {
+    uint64_t number = 0;
+    return pread(generation->fd, &number, sizeof number, 0) == sizeof number ? number : 0;
+}
+
+/* Reading comes last, so that a change that it misses leaves its event. */
+void generation_acknowledge(struct generation *generation, const char *directory) {
+    char events[4096];
+    if (!file_is_at(generation->fd, generation->path)) {
+        fd_close(&generation->fd);
+        generation->fd = open(generation->path, O_RDONLY | O_CLOEXEC);
+        inotify_add_watch(generation->watch, directory, IN_MOVE_SELF);
+        inotify_add_watch(generation->watch, generation->path,
+                          IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF);
+    }
+    while (read(generation->watch, events, sizeof events) > 0) {
+    }
+    generation->number = read_number(generation);
+}
+
 void generation_open(struct generation *generation, const char *directory) {
-    *generation = (struct generation){
-        .path = must_format(GENERATION_PATH, directory), .fd = -1, .path_checked_ms = UINT64_MAX};
+    *generation = (struct generation){.path = must_format(GENERATION_PATH, directory),
+                                      .fd = -1,
+                                      .watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
     if (file_size(generation->path) == 0) /* later the disk may have no block for it */
         generation_advance(directory);
-    generation_has_changed(generation);
+    generation_acknowledge(generation, directory);
 }
 
 void generation_close(struct generation *generation) {
     fd_close(&generation->fd);
+    fd_close(&generation->watch);
     free(generation->path);
 }
 
 bool generation_has_changed(struct generation *generation) {
-    uint64_t now_ms = uv_now(uv_default_loop()), before = generation->number;
-    /* Walking the path costs a hit more than the read does, and no folder goes in a millisecond. */
-    if (now_ms != generation->path_checked_ms && !file_is_at(generation->fd, generation->path)) {
-        fd_close(&generation->fd);
-        generation->fd = open(generation->path, O_RDONLY | O_CLOEXEC);
-    }
+    uint64_t now_ms = uv_now(uv_default_loop());
+    int queued_bytes = 0;
+    bool is_watched = generation->fd >= 0 && ioctl(generation->watch, FIONREAD, &queued_bytes) == 0;
+    if (queued_bytes > 0)
+        return true;
+    /* inotify misses a folder further up being moved, and what another machine does. */
+    if (is_watched && now_ms == generation->path_checked_ms)
+        return false;
     generation->path_checked_ms = now_ms;
-    if (pread(generation->fd, &generation->number, sizeof before, 0) != sizeof before)
-        generation->number = 0;
-    return generation->number != before;
+    return read_number(generation) != generation->number ||
+           (generation->fd >= 0 ? !file_is_at(generation->fd, generation->path)
+                                : access(generation->path, R_OK) == 0);
 }

@@ -11,6 +11,7 @@
 struct generation {
     char *path;
     int fd;
+    int watch; /* inotify: ready from a change until it is acknowledged */
     uint64_t number;
     uint64_t path_checked_ms;
 };
@@ -18,8 +19,9 @@ struct generation {
 void generation_open(struct generation *generation, const char *directory);
 void generation_close(struct generation *generation);
 
-/* Since the last call. A deleted or replaced folder is a change too. For the loop. */
+/* A deleted or replaced folder is a change too. These two are for the loop. */
 bool generation_has_changed(struct generation *generation);
+void generation_acknowledge(struct generation *generation, const char *directory);
 
 /* Safe on any thread. */
 void generation_advance(const char *directory);

@@ -271,9 +271,14 @@ void store_sync_memory(struct store *store) {
     if (!generation_has_changed(&store->generation))
         return;
     memory_clear(store->memory);
+    generation_acknowledge(&store->generation, store->directory);
     /* A deleted store takes its room on the disk until every connection has left it. */
     for (int side = 0; side < STORE_SIDES; side++)
         submit(store, side, call_new(0, NULL, NULL), perform_nothing);
+}
+
+int store_watch_fd(const struct store *store) {
+    return store->generation.watch;
 }
 
 static void perform_tidy(struct store_work *work, struct room *room) {

@@ -46,6 +46,9 @@ const char *store_refusal(const struct store *store);
 /* Empties the memory cache if any daemon has removed entries, or the store has been replaced. */
 void store_sync_memory(struct store *store);
 
+/* Is ready to read from such a change until the next store_sync_memory. May be -1. */
+int store_watch_fd(const struct store *store);
+
 /* Each of these takes `user`'s turn, and calls `done` from the loop unless it is cancelled first.
  */
 struct store_call *store_find(struct store *store, uid_t user, struct request *request,

@@ -55,12 +55,13 @@ static void check_amended(const kcache_module *plain, kcache_module *amended) {
 static bool check_module(struct span input) {
     struct frame frame = {.payload = input, .fd = -1};
     kcache_module *plain = NULL, *amended = NULL;
-    kcache_error *error = module_from_frame(&frame, &plain);
+    kcache_error *error = module_from_frame(&frame, &(struct module_message){0}, &plain);
     hold(error ? error->code == KCACHE_ERROR_PROTOCOL && !plain : plain != NULL);
     kcache_error_free(error);
     if (!plain)
         return false;
-    hold(!module_from_frame(&frame, &amended) && module_is_same(plain, amended));
+    hold(!module_from_frame(&frame, &(struct module_message){0}, &amended) &&
+         module_is_same(plain, amended));
     check_amended(plain, amended);
     check_look_ups(amended);
     kcache_module_free(plain);

@@ -16,6 +16,7 @@
 #include "proto/launch.h"
 #include "proto/manage.h"
 #include "proto/quantity.h"
+#include "proto/survey.h"
 #include "proto/text.h"
 #include "tests/fuzz/target.h"
 
@@ -121,15 +122,16 @@ static void add_frames(struct buffer *list, const struct samples *samples) {
 }
 
 static const struct schema *const schemas[] = {
-    &absentee_schema, &attach_schema,        &attached_schema,    &bounds_schema,
-    &compile_schema,  &device_schema,        &empty_schema,       &error_schema,
-    &exited_schema,   &file_schema,          &files_schema,       &global_schema,
-    &identity_schema, &job_schema,           &kernel_schema,      &lease_schema,
-    &link_schema,     &manifest_item_schema, &load_schema,        &module_body_schema,
-    &module_schema,   &open_schema,          &named_text_schema,  &param_schema,
-    &probe_schema,    &probed_schema,        &question_schema,    &ready_schema,
-    &remark_schema,   &report_schema,        &resource_schema,    &setup_schema,
-    &manage_schema,   &progress_schema,      &entry_record_schema};
+    &absentee_schema, &attach_schema,        &attached_schema,     &bounds_schema,
+    &compile_schema,  &device_schema,        &empty_schema,        &error_schema,
+    &exited_schema,   &file_schema,          &files_schema,        &global_schema,
+    &identity_schema, &job_schema,           &kernel_schema,       &lease_schema,
+    &link_schema,     &manifest_item_schema, &load_schema,         &module_body_schema,
+    &module_schema,   &open_schema,          &named_text_schema,   &param_schema,
+    &probe_schema,    &probed_schema,        &question_schema,     &ready_schema,
+    &remark_schema,   &report_schema,        &resource_schema,     &setup_schema,
+    &manage_schema,   &progress_schema,      &entry_record_schema, &preface_schema,
+    &repeat_schema,   &survey_schema,        &stamps_schema,       &pch_schema};
 
 static void *member_of(struct any_message *message, const struct field *field) {
     hold(field->offset + sizeof(struct span) <= sizeof *message);

@@ -57,7 +57,7 @@ static struct question_message read_question(struct frame frame) {
 void raw_answer(struct channel *channel, struct frame frame) {
     SCOPED_BUFFER(files);
     struct question_message question = read_question(frame);
-    files_answer(&question, &files);
+    files_answer(&(struct files){0}, &question, &files);
     send_files(channel, &files);
 }
 

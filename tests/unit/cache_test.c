@@ -1,9 +1,9 @@
 /* The parts that decide what a hit is, without a compiler. */
-#include "daemon/base/path.h"
 #include "daemon/cache/arch.h"
 #include "daemon/cache/memory.h"
 #include "daemon/cache/request.h"
 #include "daemon/store/records.h"
+#include "proto/path.h"
 #include "tests/support/stores.h"
 
 static void release_entry(void *entry) {

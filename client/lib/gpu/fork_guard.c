@@ -37,10 +37,7 @@ unsigned fork_count(void) {
 }
 
 bool fork_guard_add(int *fd) {
-    if (*fd >= 0 && *fd <= STDERR_FILENO) {
-        CLEANUP(fd_close) int standard = *fd;
-        *fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    }
+    *fd = fd_above_standard(*fd);
     if (*fd < 0)
         return false;
     take_lock();

@@ -11,6 +11,7 @@ struct map_node {
 
 struct map {
     struct map_node **buckets;
+    struct map_node *only_bucket; /* until there are others */
     size_t bucket_count;
     size_t count;
 };

@@ -1,8 +1,8 @@
-#include "daemon/base/map.h"
+#include "proto/map.h"
 
+#include <stdlib.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
-
-#include "daemon/base/alloc.h"
 
 enum { FIRST_BUCKET_COUNT = 16 };
 
@@ -17,7 +17,8 @@ static uint64_t hash_of(struct span key) {
 }
 
 static struct map_node **bucket_of(const struct map *map, uint64_t hash) {
-    return &map->buckets[hash & (map->bucket_count - 1)];
+    return map->buckets ? &map->buckets[hash & (map->bucket_count - 1)]
+                        : (struct map_node **)&map->only_bucket;
 }
 
 static void push(struct map *map, struct map_node *node) {
@@ -26,12 +27,16 @@ static void push(struct map *map, struct map_node *node) {
     *bucket = node;
 }
 
+/* Without memory the chains just get longer. */
 static void grow(struct map *map) {
     struct map old = *map;
-    map->bucket_count = old.bucket_count ? old.bucket_count * 2 : FIRST_BUCKET_COUNT;
-    map->buckets = must_alloc(map->bucket_count * sizeof(void *));
-    for (size_t i = 0; i < old.bucket_count; i++) {
-        for (struct map_node *node = old.buckets[i], *next; node; node = next) {
+    size_t count = old.buckets ? old.bucket_count * 4 : FIRST_BUCKET_COUNT;
+    struct map_node **buckets = calloc(count, sizeof(void *));
+    if (!buckets)
+        return;
+    *map = (struct map){.buckets = buckets, .bucket_count = count, .count = old.count};
+    for (size_t i = 0; i == 0 || i < old.bucket_count; i++) {
+        for (struct map_node *node = *bucket_of(&old, i), *next; node; node = next) {
             next = node->next;
             push(map, node);
         }
@@ -40,7 +45,7 @@ static void grow(struct map *map) {
 }
 
 void map_insert(struct map *map, struct map_node *node, struct span key) {
-    if (map->count++ >= map->bucket_count)
+    if (map->count++ > map->bucket_count + 1)
         grow(map);
     node->key = key;
     node->hash = hash_of(key);
@@ -73,8 +78,8 @@ struct map_node *map_find_next(const struct map_node *node) {
 }
 
 void map_clear(struct map *map, void (*release)(struct map_node *)) {
-    for (size_t i = 0; release && i < map->bucket_count; i++) {
-        for (struct map_node *node = map->buckets[i], *next; node; node = next) {
+    for (size_t i = 0; release && (i == 0 || i < map->bucket_count); i++) {
+        for (struct map_node *node = *bucket_of(map, i), *next; node; node = next) {
             next = node->next;
             release(node);
         }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "daemon/base/alloc.h"
+#include "proto/span.h"
 
 struct list {
     struct list *previous, *next;

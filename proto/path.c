@@ -1,4 +1,4 @@
-#include "daemon/base/path.h"
+#include "proto/path.h"
 
 struct span path_directory(struct span path) {
     const char *slash = memrchr(path.data, '/', path.size);

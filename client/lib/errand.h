@@ -1,0 +1,27 @@
+#pragma once
+
+#include "client/lib/client.h"
+#include "proto/messages.h"
+
+/* One request. When it is done, exactly one of the last three is set. */
+struct errand {
+    enum message_type type;
+    struct buffer payload;
+    struct buffer notes, explanation;
+    /* For a request that names its NVRTC. The socket is borrowed. An error ends the exchange. */
+    kcache_error *(*take_lease)(struct errand *errand, const struct lease_message *lease,
+                                int socket);
+
+    /* For a MANAGE. Returns 0 or -errno. */
+    int (*take_progress)(struct errand *errand, struct span payload);
+
+    kcache_module *module;
+    char *text;
+    kcache_error *error;
+};
+
+void errand_free(struct errand *errand);
+
+static inline bool errand_is_done(const struct errand *errand) {
+    return errand->module || errand->text || errand->error;
+}

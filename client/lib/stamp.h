@@ -1,0 +1,39 @@
+/* What the file system says of one path, in the form in which the daemon is told. */
+#pragma once
+
+#include "proto/messages.h"
+
+/* No one can set a ctime, so an edit that keeps the size and the mtime still shows. */
+struct stamp {
+    struct {
+        uint32_t device_major, device_minor;
+        uint64_t inode;
+    } identity;
+    uint64_t size;
+    int64_t mtime_s, ctime_s;
+    uint32_t mtime_ns, ctime_ns;
+    uint64_t
+        scope; /* where the rest alone proves nothing: the mount, or one client's frozen view */
+};
+
+struct sighting {
+    enum file_state state;
+    int error;          /* that led to any state but a file's or a directory's */
+    struct stamp stamp; /* of a regular file */
+    bool is_trusted;    /* the stamp changes whenever the contents may have */
+};
+
+/* `path` is relative to `folder`, or AT_FDCWD, and `full_path` to the working directory. */
+void sight(struct sighting *sighting, int folder, const char *path, const char *full_path,
+           int64_t now_s);
+
+/* The sighting is of the file that was read, as it was before the read. */
+void sight_and_read(struct sighting *sighting, const char *path, int64_t now_s,
+                    struct buffer *contents);
+
+/* The length of an absent path's shallowest absent directory, or 0. */
+size_t shallowest_absent_directory(struct span path);
+
+static inline struct span sighting_stamp(const struct sighting *sighting) {
+    return span_of(&sighting->stamp, sighting->is_trusted ? sizeof sighting->stamp : 0);
+}

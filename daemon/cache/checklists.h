@@ -1,0 +1,44 @@
+/*
+ * The short way to check a manifest again: its paths, and the stamps that they had when it last
+ * held for this user. Like stamps, these are each user's own word, and mislead no one else.
+ */
+#pragma once
+
+#include "daemon/cache/entry.h"
+
+/* For as many checkouts of the same headers. */
+enum { STAMP_SETS = 4 };
+
+struct checklist_key {
+    struct digest manifest;
+    uid_t user;
+    uint32_t mtimes_count;
+};
+
+struct checklist {
+    struct map_node node;
+    struct list age;
+    struct checklist_key key;
+    struct key stamp_sets[STAMP_SETS]; /* the latest first */
+    struct key paths_key;
+    struct span paths; /* list; after this struct */
+};
+
+struct checklists {
+    struct map by_key;
+    struct list by_age;
+    size_t bytes, max_bytes;
+};
+
+void checklists_init(struct checklists *checklists, size_t max_bytes);
+void checklists_clear(struct checklists *checklists);
+
+/* Valid until the next checklists_remember. */
+const struct checklist *checklists_find(struct checklists *checklists,
+                                        const struct checklist_key *key);
+void checklists_remember(struct checklists *checklists, const struct checklist_key *key,
+                         struct span paths, struct span stamps);
+
+void checklists_forget(struct checklists *checklists, const struct checklist_key *key);
+
+bool checklist_knows(const struct checklist *checklist, struct span stamps);
