@@ -60,10 +60,12 @@ integration = [
     'manage',
     'names',
     'options',
+    'pch',
     'protocol',
     'quota',
     'service',
     'sharing',
+    'shortcuts',
     'soak',
     'sources',
     'startup',
@@ -143,7 +145,20 @@ if not is_address_sanitized
         test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, depends: programs, timeout: 600)
     endforeach
     executable('dropin-bench', ['bench/dropin_bench.c', 'bench/measure.c'], dependencies: support)
-    executable('bench', ['bench/bench.c', 'bench/measure.c', 'support/plain_nvrtc.c'], dependencies: support)
+    executable(
+        'bench',
+        [
+            'bench/bench.c',
+            'bench/hits.c',
+            'bench/load.c',
+            'bench/measure.c',
+            'bench/misses.c',
+            'bench/on_gpu.c',
+            'bench/results.c',
+            'support/plain_nvrtc.c',
+        ],
+        dependencies: [support, libm, dependency('libuv')],
+    )
     executable('scale-bench', ['bench/scale_bench.c', 'bench/measure.c'], dependencies: [support, stores])
     executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

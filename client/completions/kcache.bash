@@ -95,7 +95,8 @@ _kcached() {
     local word flag
     local switches='--detach --find-toolkit --help --version'
     local valued='--socket --socket-group --cache-dir --device --toolkit --jobs --max-size --memory-cache
-        --compile-timeout --compile-memory --drain --idle-exit --user-connections --user-compiles
+        --compile-timeout --compile-memory --pch-memory --pch-threshold
+        --drain --idle-exit --user-connections --user-compiles
         --user-bytes --user-store --keep-warm --executor-idle --max-executors --executor-modules
         --user-gpu-memory --user-pinned-memory --kernel-timeout'
     _kcache_read_words

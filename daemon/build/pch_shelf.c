@@ -33,13 +33,13 @@ static void drop(struct pch *pch) {
     pch_unref(pch);
 }
 
-/* Those of a toolchain that has been replaced would keep its fork server. */
 static void expire(void *owner) {
     struct pch_shelf *shelf = owner;
     for (struct list *item = shelf->pchs.next, *next; item != &shelf->pchs; item = next) {
         next = item->next;
         if (PCH_OF(item)->state != PCH_IS_BEING_MADE &&
-            monotonic_us() - PCH_OF(item)->used_us >= IDLE_MS * 1000ULL)
+            (PCH_OF(item)->toolchain->is_outdated ||
+             monotonic_us() - PCH_OF(item)->used_us >= IDLE_MS * 1000ULL))
             drop(PCH_OF(item));
     }
     if (!list_is_empty(&shelf->pchs))

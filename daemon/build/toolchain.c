@@ -143,6 +143,7 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
     if (toolchain && (toolchain->is_outdated || !fork_server_is_alive(toolchain->server) ||
                       watch_saw_change(&toolchain->watch))) {
         keeper->outdated(keeper->owner);
+        toolchain->is_outdated = true;
         keeper->current = NULL;
         toolchain_unref(toolchain);
     }

@@ -98,7 +98,8 @@ bool pch_memory_stat(const char *path, struct stat *status, int *result) {
 bool pch_memory_open(const char *path, FILE **stream) {
     static const cookie_io_functions_t image_functions = {.write = write_image, .seek = seek_image};
     if (state.is_active && is_scratch(path))
-        *stream = state.scratch = fopencookie(NULL, "w+", (cookie_io_functions_t){.write = write_nothing, .seek = seek_nowhere});
+        *stream = state.scratch = fopencookie(
+            NULL, "w+", (cookie_io_functions_t){.write = write_nothing, .seek = seek_nowhere});
     else if (!state.is_active || strcmp(path, PCH_PATH) != 0)
         return false;
     else if (state.is_to_be_made)
@@ -127,7 +128,8 @@ void pch_memory_adjust(struct mapping *mapping) {
 INTERPOSED int fileno(FILE *stream) {
     if (state.is_active && (stream == state.scratch || stream == state.image))
         return stream == state.scratch ? SCRATCH_FD : state.fd;
-    return fileno_unlocked(stream); }
+    return fileno_unlocked(stream);
+}
 
 INTERPOSED int unlink(const char *path) {
     return state.is_active && is_scratch(path) ? 0 : unlinkat(AT_FDCWD, path, 0);

@@ -53,6 +53,13 @@ parentheses.
 *--drain* _seconds_
 	How long running compiles may go on after SIGTERM (5).
 
+*--pch-memory* _size_
+	Bound on the precompiled headers, which are kept in memory; 0 turns them off.
+	The default is a 16th of RAM, at most 4G.
+
+*--pch-threshold* _milliseconds_
+	Precompile a run of includes that recurs and takes this long. The default is 200.
+
 *--idle-exit* _seconds_
 	Leaves after this long without a request (never).
 

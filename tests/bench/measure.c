@@ -20,12 +20,16 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 double samples_take_median(struct buffer *samples) {
+    return samples_take_quantile(samples, 0.5);
+}
+
+double samples_take_quantile(struct buffer *samples, double share) {
     size_t count = samples->size / sizeof(double);
     require(samples->data);
     qsort(samples->data, count, sizeof(double), compare_doubles);
-    double median = ((double *)samples->data)[count / 2];
+    double value = ((double *)samples->data)[(size_t)((double)count * share)];
     buffer_free(samples);
-    return median;
+    return value;
 }
 
 double resident_mb(pid_t pid) {

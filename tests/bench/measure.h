@@ -10,6 +10,7 @@ double now_us(void);
 void samples_add(struct buffer *samples, double value);
 /* Empties them. */
 double samples_take_median(struct buffer *samples);
+double samples_take_quantile(struct buffer *samples, double share);
 
 double resident_mb(pid_t pid);
 

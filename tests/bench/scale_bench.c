@@ -27,8 +27,10 @@ static kcache_origin ask(kcache_client *client, const char *source) {
 
 static kcache_client *connect_anew(kcache_client *old) {
     kcache_client *client = NULL;
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_disconnect(old);
-    require(kcache_connect(NULL, &client) == KCACHE_OK);
+    options.flags = KCACHE_CONNECT_NO_REPEATS;
+    require(kcache_connect(&options, &client) == KCACHE_OK);
     return client;
 }
 

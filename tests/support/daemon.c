@@ -22,8 +22,7 @@ static kcache_client *try_connecting(const char *socket, uint32_t timeout_ms) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_client *client = NULL;
     options.socket_path = socket;
-    options.flags = (socket ? KCACHE_CONNECT_NO_START : 0) |
-                    (getenv("KCACHE_TEST_REPEATS") ? 0 : KCACHE_CONNECT_NO_REPEATS);
+    options.flags = (socket ? KCACHE_CONNECT_NO_START : 0) | KCACHE_CONNECT_NO_REPEATS;
     options.timeout_ms = timeout_ms ? timeout_ms : CALL_TIMEOUT_MS;
     return kcache_connect(&options, &client) == KCACHE_OK ? at_end(disconnect, client) : NULL;
 }

@@ -21,6 +21,7 @@ struct daemon *daemon_start(const char *name, const char *const *flags);
 void daemon_stop(struct daemon *daemon);
 void daemon_kill(struct daemon *daemon);
 
+/* It asks the daemon every time. */
 kcache_client *client_for(const char *socket, uint32_t timeout_ms);
 
 const cJSON *parse_json(const char *json);

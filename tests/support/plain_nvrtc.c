@@ -7,19 +7,19 @@
 enum { MOST_STRINGS = 64 };
 
 static void *nvrtc;
-static bool has_own_cache;
+static bool turns_cache_off;
 
 /* Calls nvrtcNAME, whose type is taken from the arguments' types in parentheses. */
 #define CALL(name, types, ...) (__extension__(int(*) types) dlsym(nvrtc, "nvrtc" name))(__VA_ARGS__)
 
-void plain_nvrtc_open(const char *library) {
+void plain_nvrtc_open(const char *library, bool uses_own_cache) {
     SCOPED_BUFFER(builtins);
     int major = 0, minor = 0;
     nvrtc = dlopen(library, RTLD_NOW);
     if (!nvrtc)
         errx(1, "%s", dlerror());
     CALL("Version", (int *, int *), &major, &minor);
-    has_own_cache = major * 100 + minor >= 1209;
+    turns_cache_off = !uses_own_cache && major * 100 + minor >= 1209;
     buffer_printf(&builtins, "%.*s/libnvrtc-builtins.so.%d.%d",
                   (int)(strrchr(library, '/') - library), library, major, minor);
     if (!dlopen(buffer_text(&builtins), RTLD_NOW))
@@ -65,7 +65,7 @@ bool plain_nvrtc_compile(const struct job_message *job, struct buffer *body) {
     int option_count = 0, header_count = 0;
     wire_for_each (option, job->options)
         options[option_count++] = option.data;
-    if (has_own_cache)
+    if (turns_cache_off)
         options[option_count++] = "--no-cache";
     struct named_text header;
     for (struct span rest = job->headers;

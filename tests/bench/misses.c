@@ -1,0 +1,121 @@
+/* Misses, beside NVRTC called directly in a warm process, with its own cache off. */
+#include <stdlib.h>
+
+#include "tests/bench/compile_bench.h"
+#include "tests/support/plain_nvrtc.h"
+
+/* Opens the daemon's NVRTC, and returns the options that the daemon would give it. */
+static struct span prepare_raw(const struct daemon *daemon) {
+    struct buffer options = {0};
+    plain_nvrtc_open(
+        json_string(cJSON_GetObjectItem(status_of(daemon->client), "toolkit"), "library"), false);
+    const kcache_module *module =
+        must_compile(daemon->client, request_for(case_text("saxpy.cu"), NULL));
+    for (size_t i = 0; kcache_module_option(module, i); i++)
+        wire_list_add(&options, span_text(kcache_module_option(module, i)));
+    return span_of(at_end(free, options.data), options.size);
+}
+
+static double time_raw(const char *source, struct span options) {
+    SCOPED_BUFFER(body);
+    struct job_message job = {
+        .source = span_text(source), .name = span_text("k.cu"), .options = options};
+    double started = now_us();
+    require(plain_nvrtc_compile(&job, &body));
+    return now_us() - started;
+}
+
+static void compare_misses(const struct daemon *daemon, struct span options, const char *source,
+                           int turns, struct result result) {
+    struct buffer raw = {0}, own = {0};
+    time_raw(source, options);
+    for (int turn = 0; turn < turns; turn++) {
+        /* Another macro each time, so that no PCH applies. */
+        kcache_request request = request_for(text("#define TURN %d\n%s", turn, source), NULL);
+        samples_add(&raw, time_raw(request.source, options));
+        samples_add(&own, time_request(daemon->client, &request, KCACHE_ORIGIN_COMPILED));
+    }
+    result.peer = "NVRTC in a warm process";
+    result.own_us = samples_take_median(&own);
+    result.peer_us = samples_take_median(&raw);
+    results_add(result);
+}
+
+static void measure_batch(const struct daemon *daemon) {
+    enum { KERNELS = 64, TURNS = 7, CORES_FOR_TARGET = 16 };
+    struct buffer serial = {0}, batch = {0};
+    kcache_request requests[KERNELS];
+    const char *saxpy = case_text("saxpy.cu");
+    for (int turn = 0; turn < TURNS; turn++) {
+        double sum_us = 0;
+        for (size_t i = 0; i < KERNELS; i++) {
+            kcache_request request = request_for(unseen_variant(saxpy), NULL);
+            sum_us += time_request(daemon->client, &request, KCACHE_ORIGIN_COMPILED);
+            requests[i] = request_for(unseen_variant(saxpy), NULL);
+        }
+        samples_add(&serial, sum_us);
+        samples_add(&batch, time_batch(daemon->client, requests, KERNELS, KCACHE_ORIGIN_COMPILED));
+    }
+    results_add((struct result){
+        "64 misses of saxpy as one batch", "The same, one after another",
+        samples_take_median(&batch), samples_take_median(&serial),
+        status_count(daemon, "jobs") >= CORES_FOR_TARGET ? TIMES_FASTER : NO_AIM, 12});
+}
+
+void measure_misses(struct daemon *daemon) {
+    struct span options = prepare_raw(daemon);
+    compare_misses(daemon, options, case_text("saxpy.cu"), 61,
+                   (struct result){"Miss, saxpy", .aim = AT_MOST_TIMES, .target = 1.1});
+    compare_misses(daemon, options, case_text("cub_sort.cu"), 5,
+                   (struct result){"Miss, cub_sort, with no PCH", .aim = NO_AIM});
+    measure_batch(daemon);
+}
+
+/* cub_sort.cu, with a kernel of another name and block size. */
+static const char *sort_kernel(const char *original, int number) {
+    const char *name = strstr(original, "void s("), *block = strstr(original, "128");
+    require(name && block > name);
+    name += strlen("void s");
+    return text("%.*s%d%.*s%d%s", (int)(name - original), original, number, (int)(block - name),
+                name, 32 * (1 + number % 8), block + strlen("128"));
+}
+
+/* kcache's run comes first and unbroken, so that no PCH is made during the peer's time. */
+void measure_precompiled_headers(struct daemon *daemon) {
+    enum { KERNELS = 20, TURNS = 3 };
+    struct buffer own_sums = {0}, raw_sums = {0}, own_last = {0}, raw_last = {0};
+    struct span options = prepare_raw(daemon);
+    const char *original = case_text("cub_sort.cu");
+    time_raw(original, options);
+    for (int turn = 0; turn < TURNS; turn++) {
+        struct daemon *fresh = daemon_start("b", WORDS("--cache-dir", text("pch%d", turn)));
+        double own_us = 0, raw_us = 0;
+        for (int i = 0; i < KERNELS; i++) {
+            const char *file = text("sort%d.cu", i);
+            write_text(file, sort_kernel(original, i));
+            double started = now_us();
+            assert_string_equal(
+                json_string(finish_compile(start_compile(fresh->socket, file)), "origin"),
+                "compiled");
+            own_us += now_us() - started;
+            if (i >= KERNELS / 2)
+                samples_add(&own_last, now_us() - started);
+        }
+        daemon_stop(fresh);
+        for (int i = 0; i < KERNELS; i++) {
+            double us = time_raw(sort_kernel(original, i), options);
+            raw_us += us;
+            if (i >= KERNELS / 2)
+                samples_add(&raw_last, us);
+        }
+        samples_add(&own_sums, own_us);
+        samples_add(&raw_sums, raw_us);
+    }
+    const char *peer = "NVRTC in a warm process";
+    results_add((struct result){"20 kernels behind cub_sort's includes, each from a new process",
+                                peer, samples_take_median(&own_sums),
+                                samples_take_median(&raw_sums), TIMES_FASTER, 2.5});
+    results_add((struct result){"One of those, once the PCH exists", peer,
+                                samples_take_median(&own_last), samples_take_median(&raw_last),
+                                TIMES_FASTER, 3});
+}
