@@ -45,6 +45,10 @@ int channel_queue_encoded(struct channel *channel, uint16_t type, uint32_t id, s
 /* Sends what the socket takes now. */
 int channel_flush(struct channel *channel);
 
+static inline bool channel_has_input(const struct channel *channel) {
+    return channel->in.size > channel->in_taken;
+}
+
 static inline size_t channel_unsent(const struct channel *channel) {
     return channel->out.size - channel->out_sent;
 }

@@ -3,7 +3,11 @@
 #include "proto/places.h"
 
 void compiler_environment(char *kept[COMPILER_VARIABLES]) {
-    keep_environment((const char *const[COMPILER_VARIABLES]){"TZ", "LD_LIBRARY_PATH"}, kept);
+    /* Huge pages for malloc. Page faults are a quarter of a large compile in a fresh fork. */
+    static char tunables[] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
+    kept[0] = tunables;
+    keep_environment((const char *const[COMPILER_VARIABLES - 1]){"TZ", "LD_LIBRARY_PATH"},
+                     kept + 1);
 }
 
 // clang-format off

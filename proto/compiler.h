@@ -34,7 +34,7 @@ enum compiler_message_type {
 
 /* Fills in the environment of kcached-compile. Variables such as NVRTC_APPEND_FLAGS would change
  * the output behind the key's back. */
-enum { COMPILER_VARIABLES = 3 };
+enum { COMPILER_VARIABLES = 4 };
 void compiler_environment(char *kept[COMPILER_VARIABLES]);
 
 /* Exit statuses of a worker that cannot send an error. */

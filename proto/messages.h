@@ -132,7 +132,13 @@ struct module_message {
     struct span body; /* a module_body; if absent, the frame's descriptor holds it */
     uint64_t epoch; /* unless 0, the client may use it again until REVOKE, while its proof holds */
     uint64_t proof; /* a SURVEY's number; 0 if it depends on no file that can change */
+    uint64_t is_to_be_kept; /* later modules of this connection may leave out its lists */
+    uint64_t omitted_lists; /* a bit for each shared_list that is as in the kept module */
 };
+
+/* What a body says of a library's headers can be 20 times its kernel, and is the same for the next.
+ */
+enum shared_list { SHARED_HEADERS, SHARED_ABSENTEES, SHARED_LISTS };
 
 /* Whether a kernel can change any variable of a module. */
 enum mutability { MODULE_IS_FIXED = 1, MODULE_IS_MUTABLE = 2 };
@@ -153,6 +159,10 @@ struct module_body {
     struct span absentees;     /* list of absentee_record */
     uint64_t mutability;       /* 0 in what kcache 0.1 stored */
 };
+
+static inline struct span *body_shared_list(struct module_body *body, size_t list) {
+    return list == SHARED_HEADERS ? &body->headers : &body->absentees;
+}
 
 /* From the most telling cause to the least. */
 enum absence {

@@ -81,7 +81,8 @@ static bool is_list(struct span list) {
     return list.size == 0;
 }
 
-static bool set_member(void *message, const struct field *field, uint16_t kind, struct span value) {
+static bool set_member(void *message, const struct field *field, uint16_t kind, struct span value,
+                       bool checks_lists) {
     void *member = (char *)message + field->offset;
     if ((field->type == FIELD_NUMBER) != (kind == KIND_NUMBER))
         return false;
@@ -92,7 +93,7 @@ static bool set_member(void *message, const struct field *field, uint16_t kind, 
         return true;
     }
     *(struct span *)member = value;
-    return field->type == FIELD_BYTES || is_list(value);
+    return field->type == FIELD_BYTES || !checks_lists || is_list(value);
 }
 
 static void clear_members(const struct schema *schema, void *message) {
@@ -105,7 +106,7 @@ static void clear_members(const struct schema *schema, void *message) {
     }
 }
 
-int wire_decode(struct span in, const struct schema *schema, void *message) {
+static int decode(struct span in, const struct schema *schema, void *message, bool checks_lists) {
     clear_members(schema, message);
     uint16_t last_tag = 0;
     size_t next = 0;
@@ -118,13 +119,26 @@ int wire_decode(struct span in, const struct schema *schema, void *message) {
         while (next < schema->field_count && schema->fields[next].tag < header.tag)
             next++;
         if (next < schema->field_count && schema->fields[next].tag == header.tag) {
-            if (!set_member(message, &schema->fields[next], header.kind, value))
+            if (!set_member(message, &schema->fields[next], header.kind, value, checks_lists))
                 return -EBADMSG;
         } else if (schema->mode == SCHEMA_STRICT) {
             return -ENOTSUP;
         }
     }
     return 0;
+}
+
+int wire_decode(struct span in, const struct schema *schema, void *message) {
+    return decode(in, schema, message, true);
+}
+
+int wire_skim(struct span in, const struct schema *schema, void *message) {
+    return decode(in, schema, message, false);
+}
+
+struct span wire_field_of(struct span value) {
+    return span_of(value.data - sizeof(struct field_header),
+                   sizeof(struct field_header) + value.size + padding_after(value.size));
 }
 
 void wire_list_add(struct buffer *list, struct span item) {

@@ -44,6 +44,11 @@ void wire_encode(struct buffer *out, const struct schema *schema, const void *me
 
 /* Sets every field of `message`. Returns 0, -EBADMSG, or -ENOTSUP for a strict schema. */
 int wire_decode(struct span in, const struct schema *schema, void *message);
+/* The same without a look inside the lists. A malformed one ends early for whoever reads it. */
+int wire_skim(struct span in, const struct schema *schema, void *message);
+
+/* All of the field whose decoded bytes these are, which must not be empty. */
+struct span wire_field_of(struct span value);
 
 void wire_list_add(struct buffer *list, struct span item);
 void wire_list_add_message(struct buffer *list, const struct schema *schema, const void *message);

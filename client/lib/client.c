@@ -62,6 +62,7 @@ void connection_free(struct connection *connection) {
     channel_close(&connection->channel);
     fd_close(&connection->bell);
     proof_unref(connection->forecast);
+    kcache_module_free(connection->lender.module);
     buffer_free(&connection->workdir);
     free(connection);
 }

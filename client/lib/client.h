@@ -7,8 +7,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "client/lib/error.h"
-#include "proto/channel.h"
+#include "client/lib/module.h"
 
 enum { POOL_SIZE = 16 };
 
@@ -17,6 +16,7 @@ struct connection {
     uint32_t next_id;
     pid_t pid;
     ino_t inode;
+    struct lender lender;
 
     /* These are shortcuts.c's. */
     bool has_sent_preface;

@@ -89,22 +89,32 @@ static void set_text(struct errand *errand, struct span text) {
         errand->error = error_no_memory();
 }
 
-static void take_module(struct exchange *exchange, struct errand *errand,
-                        const struct frame *frame) {
+static int take_module(struct exchange *exchange, struct errand *errand,
+                       const struct frame *frame) {
     struct module_message message;
-    errand->error = module_from_frame(frame, &message, &errand->module);
-    if (errand->module && errand->type == MESSAGE_COMPILE)
+    kcache_module *module = NULL;
+    kcache_error *error = module_from_frame(frame, &message, &module);
+    int result = module_share_lists(module, &message, &exchange->connection->lender);
+    if (result < 0) {
+        kcache_module_free(module);
+        kcache_error_free(error);
+        return result;
+    }
+    errand->module = module;
+    errand->error = error;
+    if (module && errand->type == MESSAGE_COMPILE)
         shortcuts_take_module(&exchange->shortcuts, exchange->connection, errand, &message);
+    return 0;
 }
 
 static int take_reply(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
     bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
+    if (frame->type == MESSAGE_MODULE && wants_module)
+        return take_module(exchange, errand, frame);
     if (frame->type == MESSAGE_ERROR)
         errand->error = error_from_message(frame->payload);
-    else if (frame->type == MESSAGE_MODULE && wants_module)
-        take_module(exchange, errand, frame);
     else if (frame->type == MESSAGE_REPORT &&
              (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)

@@ -1,5 +1,6 @@
 #include "client/lib/module.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -80,7 +81,7 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
     text_write_hex(module->id, message->id);
 
     kcache_error *error = frame->fd >= 0 ? map_body(module, frame->fd) : NULL;
-    if (!error && wire_decode(module->bytes, &module_body_schema, &module->body) < 0)
+    if (!error && wire_skim(module->bytes, &module_body_schema, &module->body) < 0)
         error = malformed();
     if (!error)
         error = module_read_kernels(module);
@@ -89,6 +90,27 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
     else
         *out = module;
     return error;
+}
+
+int module_share_lists(kcache_module *module, const struct module_message *message,
+                       struct lender *lender) {
+    if (message->omitted_lists && (!lender->module || message->is_to_be_kept))
+        return -EBADMSG;
+    if (!module)
+        return message->is_to_be_kept ? -ENOMEM : 0;
+    for (size_t i = 0; i < SHARED_LISTS; i++) {
+        if (message->is_to_be_kept)
+            lender->lists[i] = *body_shared_list(&module->body, i);
+        else if (message->omitted_lists >> i & 1)
+            *body_shared_list(&module->body, i) = lender->lists[i];
+    }
+    if (message->omitted_lists)
+        module->lender = module_ref(lender->module);
+    if (message->is_to_be_kept) {
+        kcache_module_free(lender->module);
+        lender->module = module_ref(module);
+    }
+    return 0;
 }
 
 kcache_module *module_twin(kcache_module *original, kcache_origin origin) {
@@ -114,7 +136,7 @@ kcache_module *module_ref(const kcache_module *module) {
     return shared;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a twin's original has none
+// NOLINTNEXTLINE(misc-no-recursion): an original is no twin, and a lender has none
 void kcache_module_free(kcache_module *module) {
     if (!module || atomic_fetch_sub(&module->references, 1) > 1)
         return;
@@ -124,6 +146,7 @@ void kcache_module_free(kcache_module *module) {
         buffer_free(&module->amended[i]);
     free_kernels(module);
     kcache_module_free(module->original);
+    kcache_module_free(module->lender);
     free(module);
 }
 

@@ -25,6 +25,7 @@ struct kcache_module {
     struct span bytes; /* after this struct, or a mapping */
     bool is_mapped;
     kcache_module *original; /* of a twin: it has the bytes */
+    kcache_module *lender;   /* has the lists that the bytes lack */
     struct module_body body; /* points into `bytes`, or into `amended` */
     struct buffer amended[AMENDED_PARTS];
     const char *explanation;
@@ -34,6 +35,17 @@ struct kcache_module {
 
 kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
                                 kcache_module **out);
+
+/* The module whose lists the daemon may leave out of later ones. A zeroed one is empty. */
+struct lender {
+    kcache_module *module;
+    struct span lists[SHARED_LISTS]; /* as they came */
+};
+
+/* For every module of a connection, in order, and with NULL for one that could not be made. After
+ * an -errno the two ends no longer agree. */
+int module_share_lists(kcache_module *module, const struct module_message *message,
+                       struct lender *lender);
 
 /* Shares the bytes of one that has not been amended. NULL without memory. */
 kcache_module *module_twin(kcache_module *original, kcache_origin origin);

@@ -13,6 +13,9 @@ enum { BACKLOG_LIMIT = 1 << 20 };
 /* After this many, other links get their turn. */
 enum { FRAMES_PER_TURN = 32 };
 
+/* Gathering more for one write would only keep the peer idle. */
+enum { GATHERED_BYTES = 32 << 10 };
+
 /* So little is never refused: a user at the limit can still be told so, and ask for the status. */
 enum { SMALL_LOAD = 128 << 10 };
 
@@ -27,6 +30,7 @@ struct link {
     struct meter *meter;
     size_t load, extra_load; /* as the meter has them */
     bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
+    bool is_delivering, has_gathered;
     bool is_ended;
 };
 
@@ -110,10 +114,15 @@ static void on_ready(uv_poll_t *poll, int status, int ready) {
         result = channel_flush(&link->channel);
     if (result == 0 && (ready & UV_READABLE) && !link->is_paused && !link->verdict)
         result = channel_fill(&link->channel);
+    link->is_delivering = true;
     if (result == 0)
         result = deliver_frames(link);
+    link->is_delivering = false;
     if (link->is_ended)
         return;
+    if (link->has_gathered && result == 0)
+        result = channel_flush(&link->channel);
+    link->has_gathered = false;
     if (link->verdict)
         result = link->verdict;
     if (result == 0) {
@@ -188,6 +197,17 @@ static void send_queued(struct link *link, int queue_result) {
 void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
                const void *message, int fd) {
     send_queued(link, channel_queue(&link->channel, type, id, schema, message, fd));
+}
+
+void link_gather(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
+                 const void *message) {
+    int result = channel_queue(&link->channel, type, id, schema, message, -1);
+    link->has_gathered =
+        result == 0 && link->is_delivering && channel_unsent(&link->channel) < GATHERED_BYTES;
+    if (link->has_gathered)
+        frames_sent++;
+    else
+        send_queued(link, result);
 }
 
 void link_send_encoded(struct link *link, uint16_t type, uint32_t id, struct span payload) {

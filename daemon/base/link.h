@@ -39,3 +39,6 @@ void links_run_loop(void);
 void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
                const void *message, int fd);
 void link_send_encoded(struct link *link, uint16_t type, uint32_t id, struct span payload);
+/* For one of many replies: it may wait until the frames that were read have been delivered. */
+void link_gather(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
+                 const void *message);

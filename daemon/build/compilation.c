@@ -31,7 +31,7 @@ struct compilation {
     struct buffer wanted_path;
 
     struct task read_task;
-    const struct toolkit_file *toolkit_file;
+    struct toolkit_file *toolkit_file;
     struct buffer toolkit_contents;
     bool is_toolkit_file_intact;
 
@@ -173,14 +173,19 @@ static void read_toolkit_file(struct task *task) {
         headers_read(compilation->toolkit_file, &compilation->toolkit_contents);
 }
 
+static void supply_toolkit_file(struct compilation *compilation, const struct toolkit_file *file,
+                                struct span contents) {
+    uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
+    answer_worker(compilation, (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, file->inode,
+                                                       mtime, contents});
+}
+
 static void on_toolkit_file_read(struct task *task) {
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, read_task);
-    const struct toolkit_file *file = compilation->toolkit_file;
-    uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
+    struct span contents = buffer_span(&compilation->toolkit_contents);
     if (compilation->phase == READING_TOOLKIT && compilation->is_toolkit_file_intact) {
-        answer_worker(compilation,
-                      (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, file->inode, mtime,
-                                              buffer_span(&compilation->toolkit_contents)});
+        supply_toolkit_file(compilation, compilation->toolkit_file, contents);
+        headers_keep(&compilation->options.toolchain->headers, compilation->toolkit_file, contents);
     } else if (compilation->phase == READING_TOOLKIT) {
         compilation->options.toolchain->is_outdated = true;
         fail(compilation, ENTRY_SETBACK, FAILURE_TOOLKIT,
@@ -190,13 +195,15 @@ static void on_toolkit_file_read(struct task *task) {
 }
 
 static void probe_toolkit(struct compilation *compilation, struct span path) {
-    const struct toolkit_file *file = headers_find(&compilation->options.toolchain->headers, path);
+    struct toolkit_file *file = headers_find(&compilation->options.toolchain->headers, path);
     if (!file) {
         answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
     } else if (file->is_directory) {
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
                                                            .device = DEVICE_OF_TOOLKIT,
                                                            .inode = file->inode});
+    } else if (file->kept.data) {
+        supply_toolkit_file(compilation, file, file->kept);
     } else {
         compilation->phase = READING_TOOLKIT;
         compilation->toolkit_file = file;

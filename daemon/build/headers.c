@@ -12,7 +12,7 @@
 #include "proto/path.h"
 #include "proto/wire.h"
 
-enum { MOST_FILES = 200000 };
+enum { MOST_FILES = 200000, MOST_KEPT_BYTES = 32 << 20 };
 
 struct scan {
     struct toolkit_headers *headers;
@@ -136,14 +136,19 @@ bool headers_scan(struct toolkit_headers *headers, struct span include_dirs, str
     return is_whole;
 }
 
-void headers_free(struct toolkit_headers *headers) {
-    map_clear(&headers->by_path, map_node_free);
+static void free_file(struct map_node *node) {
+    free((void *)((struct toolkit_file *)node)->kept.data);
+    free(node);
 }
 
-const struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct span path) {
+void headers_free(struct toolkit_headers *headers) {
+    map_clear(&headers->by_path, free_file);
+}
+
+struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct span path) {
     SCOPED_BUFFER(normal);
     path_append_normal(&normal, path);
-    return (const struct toolkit_file *)map_find(&headers->by_path, must_span(&normal));
+    return (struct toolkit_file *)map_find(&headers->by_path, must_span(&normal));
 }
 
 bool headers_read(const struct toolkit_file *file, struct buffer *contents) {
@@ -151,4 +156,12 @@ bool headers_read(const struct toolkit_file *file, struct buffer *contents) {
         return false;
     struct key key = key_of(buffer_span(contents));
     return span_equal(BYTES_OF(key), BYTES_OF(file->contents_key));
+}
+
+void headers_keep(struct toolkit_headers *headers, struct toolkit_file *file,
+                  struct span contents) {
+    if (file->kept.data || headers->kept_bytes + contents.size > MOST_KEPT_BYTES)
+        return;
+    file->kept = span_of(must_copy(contents), contents.size);
+    headers->kept_bytes += contents.size;
 }

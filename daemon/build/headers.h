@@ -16,6 +16,7 @@ struct toolkit_file {
     uint64_t inode;
     uint64_t mtime;
     struct key contents_key;
+    struct span kept; /* its contents; NULL until a compile has read them */
     char path[];
 };
 
@@ -23,6 +24,7 @@ struct toolkit_headers {
     struct map by_path;
     struct key contents_key; /* of every name and its bytes */
     struct key mtimes_key;
+    size_t kept_bytes;
 };
 
 /* Blocks. `include_dirs` is a list. Each directory is watched before it is read. */
@@ -31,7 +33,9 @@ bool headers_scan(struct toolkit_headers *headers, struct span include_dirs, str
 void headers_free(struct toolkit_headers *headers);
 
 /* NULL if the toolkit has nothing there. */
-const struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct span path);
+struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct span path);
 
 /* Blocks. False if the file is no longer as it was scanned. */
 bool headers_read(const struct toolkit_file *file, struct buffer *contents);
+/* Keeps a copy of what headers_read gave, while there is room. */
+void headers_keep(struct toolkit_headers *headers, struct toolkit_file *file, struct span contents);

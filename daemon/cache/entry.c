@@ -33,6 +33,20 @@ static struct span copy_of(struct span bytes) {
     return span_of(must_copy(bytes), bytes.size);
 }
 
+static void find_shared_fields(struct entry *entry) {
+    enum { LONG_LIST_BYTES = 1024 };
+    struct module_body body;
+    if (wire_skim(entry->body, &module_body_schema, &body) < 0 ||
+        body.headers.size < LONG_LIST_BYTES ||
+        entry->body.size - body.headers.size - body.absentees.size > LIMIT_INLINE_MODULE_BYTES)
+        return;
+    for (size_t i = 0; i < SHARED_LISTS; i++) {
+        struct span list = *body_shared_list(&body, i);
+        if (list.size > 0)
+            entry->shared_fields[i] = (struct shared_field){wire_field_of(list), key_of(list)};
+    }
+}
+
 struct entry *entry_new(enum entry_kind kind, struct span request, struct span manifest,
                         struct span body) {
     struct entry *entry = must_alloc(sizeof *entry);
@@ -44,6 +58,8 @@ struct entry *entry_new(enum entry_kind kind, struct span request, struct span m
     entry->body_fd = -1;
     if (kind != ENTRY_MODULE || body.size <= LIMIT_INLINE_MODULE_BYTES || !seal_body(entry, body))
         entry->body = copy_of(body);
+    if (kind == ENTRY_MODULE)
+        find_shared_fields(entry);
     list_init(&entry->recency);
     return entry;
 }

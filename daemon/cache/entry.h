@@ -33,6 +33,11 @@ struct entry {
     struct digest manifest_digest;
     struct span body;
     int body_fd; /* a sealed memfd that holds a large module's body, or -1 */
+    /* Within the body. All are empty unless they are long and the rest of it would go inline. */
+    struct shared_field {
+        struct span bytes;
+        struct key key;
+    } shared_fields[SHARED_LISTS];
     uint64_t compile_us;
     uint64_t created_us;
     struct buffer holders; /* of uid_t: the users who compiled it or had it as a hit */

@@ -104,6 +104,8 @@ const struct option_rule *option_rule_for(struct span option, struct span *rest)
     if (!is_long && !span_strip(&option, "-"))
         return NULL;
     for (const struct option_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+        if (option.size == 0 || (option.data[0] != '_' && !strchr(rule->names, option.data[0])))
+            continue; /* every hit comes through here */
         for (struct span names = span_text(rule->names); names.size > 0;) {
             *rest = option;
             if (strip_name(rest, span_cut(&names, ' ')) &&

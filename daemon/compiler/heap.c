@@ -22,6 +22,22 @@ void heap_keep_freed_memory(void) {
     mallopt(M_TOP_PAD, HEAP_STEP);
 }
 
+/* The blocks are never freed, and only their headers are ever touched. */
+// NOLINTBEGIN(clang-analyzer-unix.Malloc)
+void heap_retire_free_memory(void) {
+    malloc_trim(0);
+    const char *end = sbrk(0);
+    for (size_t size = HEAP_STEP; size > sizeof(void *); size /= 2) {
+        char *block;
+        do
+            block = malloc(size);
+        while (block && block + size <= end);
+        free(block);
+    }
+    malloc_trim(0);
+}
+// NOLINTEND(clang-analyzer-unix.Malloc)
+
 void heap_exit_when_exhausted(void) {
     exits_when_exhausted = true;
 }
@@ -58,7 +74,9 @@ INTERPOSED int posix_memalign(void **memory, size_t alignment, size_t size) {
 
 INTERPOSED void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
     struct mapping asked = {address, size, protection, flags, fd, offset};
-    pch_memory_adjust(&asked);
+    void *ready = pch_memory_adjust(&asked);
+    if (ready)
+        return ready;
     long result = syscall(SYS_mmap, asked.address, asked.size, asked.protection, asked.flags,
                           asked.fd, asked.offset);
     if (result == -1 && errno == ENOMEM)

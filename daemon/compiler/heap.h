@@ -9,3 +9,6 @@ void heap_keep_freed_memory(void);
  * as an ordinary compile error, or carry on without.
  */
 void heap_exit_when_exhausted(void);
+
+/* Makes forks allocate in new, huge pages, and not in gaps of this heap, which they must copy. */
+void heap_retire_free_memory(void);

@@ -206,5 +206,6 @@ int main(int argc, char **argv) {
                                   info->has_pch && !is_lent && pch_memory_reserve()};
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
         return EXIT_FAILURE;
+    heap_retire_free_memory();
     return serve();
 }

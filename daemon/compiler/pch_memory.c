@@ -13,7 +13,9 @@
 /* No descriptor has this number. What is mapped from it is anonymous memory. */
 enum { SCRATCH_FD = INT32_MAX };
 
-static void *heap;
+static char *heap;
+static size_t heap_used; /* all above is fresh, and zero */
+static bool is_heap_open;
 
 static struct {
     bool is_active, is_to_be_made, has_overflowed;
@@ -109,18 +111,34 @@ bool pch_memory_open(const char *path, FILE **stream) {
     return true;
 }
 
-void pch_memory_adjust(struct mapping *mapping) {
+static bool open_heap(void) {
+    if (!is_heap_open && mprotect(heap, PCH_HEAP_BYTES, PROT_READ | PROT_WRITE) == 0) {
+        madvise(heap, PCH_HEAP_BYTES, MADV_HUGEPAGE);
+        is_heap_open = true;
+    }
+    return is_heap_open;
+}
+
+/* NVRTC maps its heap in thousands of small pieces, which would each take small pages. Giving the
+ * heap back is left to the worker's exit, which nobody waits for. */
+void *pch_memory_adjust(struct mapping *mapping) {
     if (heap && mapping->size == PCH_HEAP_BYTES && mapping->fd < 0 &&
         (!mapping->address || mapping->address == heap))
-        *mapping = (struct mapping){
-            heap, PCH_HEAP_BYTES, PROT_NONE, mapping->flags | MAP_FIXED | MAP_NORESERVE, -1, 0};
-    else if (state.is_active && mapping->fd == SCRATCH_FD)
-        *mapping = (struct mapping){mapping->address,
-                                    mapping->size,
-                                    mapping->protection,
-                                    mapping->flags | MAP_ANONYMOUS,
-                                    -1,
-                                    0};
+        return heap;
+    if (state.is_active && mapping->fd == SCRATCH_FD) {
+        mapping->flags |= MAP_ANONYMOUS;
+        mapping->fd = -1;
+        mapping->offset = 0;
+    }
+    size_t start = (uintptr_t)mapping->address - (uintptr_t)heap;
+    if (!heap || start >= PCH_HEAP_BYTES || mapping->size > PCH_HEAP_BYTES - start)
+        return NULL;
+    bool is_fresh = start >= heap_used && open_heap();
+    heap_used = start + mapping->size > heap_used ? start + mapping->size : heap_used;
+    return is_fresh && (mapping->flags & MAP_ANONYMOUS) &&
+                   mapping->protection == (PROT_READ | PROT_WRITE)
+               ? mapping->address
+               : NULL;
 }
 
 /* The names and parameter lists are libc's. */

@@ -32,4 +32,5 @@ struct mapping {
     off_t offset;
 };
 
-void pch_memory_adjust(struct mapping *mapping);
+/* Returns the address if that memory is there already, and NULL if it is to be mapped. */
+void *pch_memory_adjust(struct mapping *mapping);

@@ -30,6 +30,12 @@ void call_keep_entry(struct call *call, struct entry *entry);
 /* Counts a hit, by which the user holds the entry. */
 void call_note_use(struct call *call, struct entry *entry);
 
+struct delivery {
+    enum origin origin;
+    uint64_t epoch, proof; /* as a module_message has them */
+    bool may_abridge;      /* by the lists that the client has kept */
+};
+
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);
 void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);
@@ -37,8 +43,7 @@ void call_fail(struct call *call, enum failure code, const char *message);
 /* Deletes the report. */
 void call_reply_json(struct call *call, cJSON *report);
 /* With the module or the failure that the entry holds. */
-void call_reply_entry(struct call *call, const struct entry *entry, enum origin origin,
-                      uint64_t epoch, uint64_t proof);
+void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery);
 
 void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);

@@ -115,8 +115,13 @@ static void serve(struct compile_call *compile, struct entry *entry, enum origin
             call_note_use(&compile->call, entry);
         }
     }
-    call_reply_entry(&compile->call, entry, origin, grant_repeats(compile, entry),
-                     compile->inspection.proof.exists ? compile->inspection.proof.survey : 0);
+    struct proof proof = compile->inspection.proof;
+    /* A unit's body comes back whole in the request for its link. */
+    bool may_abridge = compile->call.connection->inspector.takes_surveys &&
+                       !(compile->request->job.flags & COMPILE_UNIT);
+    call_reply_entry(&compile->call, entry,
+                     (struct delivery){origin, grant_repeats(compile, entry),
+                                       proof.exists ? proof.survey : 0, may_abridge});
 }
 
 static void serve_candidate(struct compile_call *compile) {

@@ -15,9 +15,10 @@ struct connection {
     struct list calls;
     struct habits habits;
     struct inspector inspector;
-    uint32_t bell_id;    /* 0 unless it has a bell */
-    struct list granted; /* in the list of repeats */
-    struct seat *seat;   /* once it has asked for an executor */
+    struct key kept_lists[SHARED_LISTS]; /* by the client */
+    uint32_t bell_id;                    /* 0 unless it has a bell */
+    struct list granted;                 /* in the list of repeats */
+    struct seat *seat;                   /* once it has asked for an executor */
 };
 
 /* Owns `socket`. */

@@ -21,7 +21,7 @@ static void serve(struct call *call, struct entry *entry, enum origin origin) {
     call_keep_entry(call, entry);
     if (entry_is_held_by(entry, call->connection->user))
         call_note_use(call, entry);
-    call_reply_entry(call, entry, origin, 0, 0);
+    call_reply_entry(call, entry, (struct delivery){.origin = origin});
 }
 
 static void on_loaded(void *owner, struct store_result *result) {

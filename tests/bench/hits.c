@@ -106,7 +106,7 @@ void measure_header_checks(struct daemon *daemon) {
     for (int i = 1; i < HEADERS; i++) {
         const char *name = text("library/part%d/header%d.h", i / 25, i);
         write_text(paths[i] = text("%s/%s", folder, name),
-                   text("#pragma once\nconstexpr int value%d = %d;\n", i, i));
+                   text("#pragma once\n__device__ inline int value%d() { return %d; }\n", i, i));
         buffer_printf(&all, "#include <%s>\n", name);
     }
     write_text(paths[0] = text("%s/library/all.h", folder), buffer_text(&all));

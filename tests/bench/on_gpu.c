@@ -130,8 +130,7 @@ void measure_on_gpu(struct daemon *daemon) {
                          {"nvrtc-cached", "NVRTC's own cache", .count = 6},
                          {"nvrtc", "NVRTC with no cache", .count = 6}};
     (void)daemon;
-    setenv("KCACHE_TEST_GPU", "1", 1);
-    if (!has_real_gpu()) {
+    if (!probe_finds_gpu()) {
         results_skip("Source to loaded function, beside CuPy, cuda.core and NVRTC's own cache",
                      "there is no GPU");
         return;

@@ -70,9 +70,11 @@ static bool check_module(struct span input) {
 }
 
 static void add_module(struct buffer *list, const struct samples *samples) {
-    wire_list_add_message(
-        list, &module_schema,
-        &(struct module_message){span_text("sixteen id bytes"), ORIGIN_DISK, 1, samples->body});
+    wire_list_add_message(list, &module_schema,
+                          &(struct module_message){.id = span_text("sixteen id bytes"),
+                                                   .origin = ORIGIN_DISK,
+                                                   .compile_us = 1,
+                                                   .body = samples->body});
 }
 
 /* Whatever comes, the caller gets a failure whose sentence is safe to print. */

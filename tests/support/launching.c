@@ -11,10 +11,14 @@ bool is_on_real_gpu(void) {
     return getenv("KCACHE_TEST_GPU") != NULL;
 }
 
+bool probe_finds_gpu(void) {
+    const struct process *probe = run(WORDS(built("kcached-probe")));
+    return probe->status == 0 && probe->out[0] != '\0';
+}
+
 bool has_real_gpu(void) {
     scratch_enter(NULL);
-    const struct process *probe = run(WORDS(built("kcached-probe")));
-    bool has_gpu = probe->status == 0 && probe->out[0] != '\0';
+    bool has_gpu = probe_finds_gpu();
     scratch_leave(NULL);
     return has_gpu;
 }

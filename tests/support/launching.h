@@ -4,7 +4,8 @@
 #include "tests/support/daemon.h"
 
 bool is_on_real_gpu(void);
-/* Outside a test. */
+bool probe_finds_gpu(void);
+/* The same, outside a test. */
 bool has_real_gpu(void);
 
 /* The exit status. */
