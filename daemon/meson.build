@@ -99,6 +99,7 @@ compiler_sources = files(
     'compiler/pch.c',
     'compiler/pch_memory.c',
     'compiler/prefault.c',
+    'compiler/priority.c',
     'compiler/product.c',
     'compiler/sandbox.c',
     'compiler/self_test.c',

@@ -150,12 +150,25 @@ static int keep_fds(struct channel *channel, struct msghdr *message) {
     return channel->in_fds.size > MAX_WAITING_FDS * sizeof(int) ? -EBADMSG : 0;
 }
 
+/* The size of the frame that is being read, less its header; 0 if that is not known or too large.
+ */
+static size_t announced_size(const struct channel *channel) {
+    struct frame_header header = {0};
+    if (channel->in.size - channel->in_taken >= sizeof header)
+        memcpy(&header, channel->in.data + channel->in_taken, sizeof header);
+    return le32toh(header.size) <= channel->payload_limit ? le32toh(header.size) : 0;
+}
+
 int channel_fill(struct channel *channel) {
     drop_front(&channel->in, channel->in_taken);
     channel->in_taken = 0;
 
+    size_t announced = announced_size(channel);
+    size_t missing = announced > channel->in.size ? announced - channel->in.size : 0;
     union fd_control control;
-    struct iovec vector = {.iov_base = buffer_reserve(&channel->in, READ_STEP)};
+    struct iovec vector = {
+        .iov_base = buffer_reserve(
+            &channel->in, READ_STEP + (missing < KEPT_CAPACITY ? missing : KEPT_CAPACITY))};
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
     if (!vector.iov_base)
         return -ENOMEM;
@@ -234,13 +247,8 @@ void channel_trim(struct channel *channel) {
 }
 
 size_t channel_load(const struct channel *channel) {
-    size_t waiting = channel->in.size - channel->in_taken;
-    struct frame_header header = {0};
-    if (waiting >= sizeof header)
-        memcpy(&header, channel->in.data + channel->in_taken, sizeof header);
-    size_t announced = le32toh(header.size);
-    return (announced > waiting && announced <= channel->payload_limit ? announced : waiting) +
-           channel->out.size;
+    size_t waiting = channel->in.size - channel->in_taken, announced = announced_size(channel);
+    return (announced > waiting ? announced : waiting) + channel->out.size;
 }
 
 static int wait_for(const struct channel *channel, short events) {

@@ -81,7 +81,8 @@ static kcache_error *encode(const struct program *program, struct span folder,
                                   .name = buffer_span(&name),
                                   .nvrtc_id = buffer_span(&request->compiler->id),
                                   .worker_revision = span_text(COMPILER_REVISION)};
-    return name.failed ? error_no_memory() : request_encode(&raw, own, &request->errand.payload);
+    return name.failed ? error_no_memory()
+                       : request_encode(&raw, own, &(struct workdir){0}, &request->errand.payload);
 }
 
 static void ask_daemon(struct request *request) {

@@ -46,7 +46,7 @@ static void count_units(struct plan *plan) {
     plan->is_link = plan->request.link_count > 0 || plan->unit_count == 0;
 }
 
-static void prepare_units(const struct plan *plan) {
+static void prepare_units(const struct plan *plan, struct workdir *workdir) {
     struct errand *errand = plan->units;
     for (size_t i = 0; plan->unit_count > 0 && i < input_count(&plan->request); i++) {
         struct link_record input = input_at(&plan->request, i);
@@ -55,12 +55,12 @@ static void prepare_units(const struct plan *plan) {
         struct compile_message own = {
             .source = input.bytes, .name = input.name, .flags = plan->is_link ? COMPILE_UNIT : 0};
         errand->type = MESSAGE_COMPILE;
-        errand->error = request_encode(&plan->request, own, &errand->payload);
+        errand->error = request_encode(&plan->request, own, workdir, &errand->payload);
         errand++;
     }
 }
 
-static kcache_error *prepare_link(const struct plan *plan) {
+static kcache_error *prepare_link(const struct plan *plan, struct workdir *workdir) {
     SCOPED_BUFFER(inputs);
     struct errand *unit = plan->units;
     for (size_t i = 0; i < input_count(&plan->request); i++) {
@@ -79,7 +79,7 @@ static kcache_error *prepare_link(const struct plan *plan) {
     struct compile_message own = {.name = input_at(&plan->request, 0).name,
                                   .link_inputs = buffer_span(&inputs)};
     return inputs.failed ? error_no_memory()
-                         : request_encode(&plan->request, own, &plan->link->payload);
+                         : request_encode(&plan->request, own, workdir, &plan->link->payload);
 }
 
 static void gather_explanation(struct buffer *out, struct span name, const struct errand *errand) {
@@ -128,10 +128,12 @@ static void conclude(const struct plan *plan, kcache_module **module, kcache_err
 static void run_plans(kcache_client *client, struct plan *plans, size_t count,
                       struct errand *errands, size_t unit_count, uint64_t deadline) {
     struct errand *next_unit = errands, *links = errands + unit_count, *next_link = links;
+    struct workdir workdir;
+    workdir.is_known = false;
     for (struct plan *plan = plans; plan < plans + count; plan++) {
         plan->units = next_unit;
         next_unit += plan->unit_count;
-        prepare_units(plan);
+        prepare_units(plan, &workdir);
     }
     exchange(client, errands, unit_count, deadline);
     for (struct plan *plan = plans; plan < plans + count; plan++) {
@@ -139,7 +141,7 @@ static void run_plans(kcache_client *client, struct plan *plans, size_t count,
             continue;
         plan->link = next_link++;
         plan->link->type = MESSAGE_COMPILE;
-        plan->link->error = prepare_link(plan);
+        plan->link->error = prepare_link(plan, &workdir);
     }
     if (next_link > links)
         exchange(client, links, (size_t)(next_link - links), deadline);

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
 #include "proto/places.h"
 
 _Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN,
@@ -64,6 +63,12 @@ static struct span shell_workdir(const char *workdir) {
     return span_text(is_alias ? path : NULL);
 }
 
+static void find_workdir(struct workdir *workdir) {
+    workdir->is_known = true;
+    workdir->path = span_text(getcwd(workdir->storage, sizeof workdir->storage));
+    workdir->shell_path = workdir->path.size ? shell_workdir(workdir->storage) : workdir->path;
+}
+
 static kcache_error *too_large(void) {
     return error_new(KCACHE_ERROR_LIMIT,
                      "the request passes the limit of %d MiB for source, in-memory headers, link "
@@ -72,7 +77,7 @@ static kcache_error *too_large(void) {
 }
 
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct buffer *payload) {
+                             struct workdir *workdir, struct buffer *payload) {
     SCOPED_BUFFER(options);
     SCOPED_BUFFER(headers);
     SCOPED_BUFFER(kernels);
@@ -90,11 +95,11 @@ kcache_error *request_encode(const kcache_request *request, struct compile_messa
     own.name_expressions = list_strings(&kernels, request->kernels, request->kernel_count);
     own.any_names = list_strings(&any_names, request->any_names, request->any_name_count);
 
-    char workdir[LIMIT_PATH_BYTES + 1];
-    if (request->option_count > 0 /* only an option makes it count */ &&
-        getcwd(workdir, sizeof workdir)) {
-        own.workdir = span_text(workdir);
-        own.shell_workdir = shell_workdir(workdir);
+    if (request->option_count > 0) { /* only an option makes it count */
+        if (!workdir->is_known)
+            find_workdir(workdir);
+        own.workdir = workdir->path;
+        own.shell_workdir = workdir->shell_path;
     }
     wire_encode(payload, &compile_schema, &own);
     if (options.failed || headers.failed || kernels.failed || any_names.failed || payload->failed)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/error.h"
+#include "proto/limits.h"
 #include "proto/messages.h"
 
 /* Copies the caller's struct into `request`, and checks all that it points to. */
@@ -9,6 +10,15 @@ kcache_error *request_read(kcache_request *request, const void *given);
 
 struct span request_source(const kcache_request *request);
 
-/* `own` has the message's source or link inputs, its name, and any flags beyond the request's. */
+/* Found when a request first needs it, and then good for its whole batch. Start with `is_known`
+ * false. */
+struct workdir {
+    bool is_known;
+    struct span path, shell_path;
+    char storage[LIMIT_PATH_BYTES + 1];
+};
+
+/* `own` has the message's source or link inputs, its name, and any flags beyond the request's.
+ * Without options, `workdir` may be NULL. */
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct buffer *payload);
+                             struct workdir *workdir, struct buffer *payload);

@@ -20,6 +20,7 @@
 #include "daemon/compiler/jitlink.h"
 #include "daemon/compiler/pch_memory.h"
 #include "daemon/compiler/prefault.h"
+#include "daemon/compiler/priority.h"
 #include "daemon/compiler/self_test.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"
@@ -207,5 +208,7 @@ int main(int argc, char **argv) {
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
         return EXIT_FAILURE;
     heap_retire_free_memory();
+    if (!is_lent)
+        priority_lower();
     return serve();
 }
