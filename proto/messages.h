@@ -29,6 +29,8 @@ enum message_type {
     MESSAGE_SURVEY = 73,   /* survey_message, before a COMPILE's reply */
     MESSAGE_BELL = 74, /* no fields, and a descriptor; with the id of the PREFACE that wanted it */
     MESSAGE_REVOKE = 75, /* no fields; with that id too */
+    MESSAGE_OFFER =
+        76, /* module_message; the reply if its SURVEY finds known stamps, else nothing */
 };
 
 /* The values of kcache_code that a daemon or an executor can send. */

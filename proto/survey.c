@@ -1,5 +1,25 @@
 #include "proto/survey.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+struct stamps_key stamps_key_of(struct span stamps) {
+    XXH128_canonical_t canonical;
+    struct stamps_key key;
+    XXH128_canonicalFromHash(&canonical, XXH3_128bits(stamps.data, stamps.size));
+    memcpy(key.bytes, canonical.digest, sizeof key.bytes);
+    return key;
+}
+
+bool stamps_are_known(struct span stamps, struct span known) {
+    struct stamps_key key = stamps_key_of(stamps);
+    for (; known.size >= sizeof key; known = span_skip(known, sizeof key)) {
+        if (memcmp(known.data, &key, sizeof key) == 0)
+            return true;
+    }
+    return false;
+}
+
 // clang-format off
 SCHEMA(preface, LENIENT,
        FIELD(preface_message, 1, NUMBER, wants_bell),
@@ -17,9 +37,11 @@ SCHEMA(repeat, LENIENT,
 SCHEMA(survey, LENIENT,
        FIELD(survey_message, 1, NUMBER, number),
        FIELD(survey_message, 2, BYTES, paths), /* a list, which its reader walks anyway */
-       FIELD(survey_message, 3, BYTES, stamps));
+       FIELD(survey_message, 3, BYTES, stamps),
+       FIELD(survey_message, 4, BYTES, known));
 
 SCHEMA(stamps, LENIENT,
-       FIELD(stamps_message, 1, BYTES, stamps),
-       FIELD(stamps_message, 2, BYTES, frozen));
+       FIELD(stamps_message, 1, NUMBER, are_known),
+       FIELD(stamps_message, 2, BYTES, stamps),
+       FIELD(stamps_message, 3, BYTES, frozen));
 // clang-format on

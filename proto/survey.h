@@ -31,12 +31,22 @@ struct survey_message {
     uint64_t number; /* by which the module names its proof */
     struct span paths;
     struct span stamps;
+    struct span known; /* with a question: a run of stamps_key, any of which is a proof */
 };
+
+struct stamps_key {
+    unsigned char bytes[16]; /* XXH3-128, big-endian */
+};
+
+struct stamps_key stamps_key_of(struct span stamps);
+bool stamps_are_known(struct span stamps, struct span known);
 
 /* The proof of a module for which the PREFACE's paths and stamps were enough. */
 #define PROOF_IN_PREFACE UINT64_MAX
 
 struct stamps_message {
+    uint64_t are_known;
+    /* These two only if the stamps are known, and some path is frozen. */
     struct span stamps;
     struct span frozen; /* a byte for each path: 1 if it need not be asked about again */
 };

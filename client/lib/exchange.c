@@ -95,7 +95,8 @@ static int take_module(struct exchange *exchange, struct errand *errand,
     kcache_module *module = NULL;
     kcache_error *error = module_from_frame(frame, &message, &module);
     int result = module_share_lists(module, &message, &exchange->connection->lender);
-    if (result < 0) {
+    if (result < 0 ||
+        (frame->type == MESSAGE_OFFER && !shortcuts_accept_offer(&exchange->shortcuts, &message))) {
         kcache_module_free(module);
         kcache_error_free(error);
         return result;
@@ -111,7 +112,7 @@ static int take_reply(struct exchange *exchange, struct errand *errand, const st
     struct report_message report;
     struct identity_message identity;
     bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
-    if (frame->type == MESSAGE_MODULE && wants_module)
+    if ((frame->type == MESSAGE_MODULE || frame->type == MESSAGE_OFFER) && wants_module)
         return take_module(exchange, errand, frame);
     if (frame->type == MESSAGE_ERROR)
         errand->error = error_from_message(frame->payload);
@@ -170,7 +171,7 @@ static int take_frame(struct exchange *exchange, struct frame *frame) {
     if (frame->type == MESSAGE_REMARK)
         return take_remark(&exchange->errands[index], frame->payload);
     int result = take_reply(exchange, &exchange->errands[index], frame);
-    if (result == 0) {
+    if (result == 0 && errand_is_done(&exchange->errands[index])) {
         exchange->in_flight--;
         exchange->bytes_in_flight -= exchange->errands[index].payload.size;
         exchange->undone--;

@@ -9,6 +9,7 @@ enum { MOST_FORECAST_PATHS = 16 };
 struct numbered_proof {
     uint64_t number;
     struct proof *proof;
+    bool is_known; /* so its offers are replies */
 };
 
 void shortcuts_begin(struct shortcuts *shortcuts, kcache_client *client, size_t errand_count) {
@@ -27,22 +28,27 @@ void shortcuts_end(struct shortcuts *shortcuts) {
     files_end(&shortcuts->files);
 }
 
-static void keep_proof(struct shortcuts *shortcuts, uint64_t number, struct span paths,
-                       struct span stamps) {
-    if (buffer_reserve(&shortcuts->proofs, sizeof(struct numbered_proof)))
-        buffer_append(
-            &shortcuts->proofs,
-            span_of(&(struct numbered_proof){number, proof_new(&shortcuts->files, paths, stamps)},
-                    sizeof(struct numbered_proof)));
+static bool keep_proof(struct shortcuts *shortcuts, const struct survey_message *survey,
+                       bool is_known) {
+    if (!buffer_reserve(&shortcuts->proofs, sizeof(struct numbered_proof)))
+        return false;
+    struct numbered_proof kept = {
+        survey->number, proof_new(&shortcuts->files, survey->paths, survey->stamps), is_known};
+    buffer_append(&shortcuts->proofs, span_of(&kept, sizeof kept));
+    return true;
 }
 
-static struct proof *find_proof(const struct shortcuts *shortcuts, uint64_t number) {
+static struct numbered_proof find_proof(const struct shortcuts *shortcuts, uint64_t number) {
     const struct numbered_proof *all = (const struct numbered_proof *)shortcuts->proofs.data;
     for (size_t i = shortcuts->proofs.size / sizeof *all; i-- > 0;) {
         if (all[i].number == number)
-            return all[i].proof;
+            return all[i];
     }
-    return NULL;
+    return (struct numbered_proof){0};
+}
+
+bool shortcuts_accept_offer(const struct shortcuts *shortcuts, const struct module_message *offer) {
+    return find_proof(shortcuts, offer->proof).is_known;
 }
 
 bool shortcuts_suit(const struct shortcuts *shortcuts, const struct connection *connection) {
@@ -120,7 +126,11 @@ int shortcuts_queue_preface(struct shortcuts *shortcuts, struct connection *conn
         files_survey(&shortcuts->files, connection->forecast->paths, &stamps, NULL);
         preface.paths = connection->forecast->paths;
         preface.stamps = buffer_span(&stamps);
-        keep_proof(shortcuts, PROOF_IN_PREFACE, preface.paths, preface.stamps);
+        keep_proof(shortcuts,
+                   &(struct survey_message){.number = PROOF_IN_PREFACE,
+                                            .paths = preface.paths,
+                                            .stamps = preface.stamps},
+                   false);
     }
     return stamps.failed || connection->workdir.failed
                ? -ENOMEM
@@ -142,19 +152,23 @@ int shortcuts_take_survey(struct shortcuts *shortcuts, struct connection *connec
     struct survey_message survey;
     if (wire_decode(frame->payload, &survey_schema, &survey) < 0)
         return -EBADMSG;
-    int result = 0;
-    if (survey.stamps.size == 0) {
-        files_survey(&shortcuts->files, survey.paths, &stamps, &frozen);
-        survey.stamps = buffer_span(&stamps);
-        result =
-            stamps.failed || frozen.failed
-                ? -ENOMEM
-                : channel_queue(&connection->channel, MESSAGE_STAMPS, frame->id, &stamps_schema,
-                                &(struct stamps_message){survey.stamps, buffer_span(&frozen)}, -1);
-        if (result == 0) /* the daemon works while the proof is copied */
-            channel_flush(&connection->channel);
+    if (survey.stamps.size > 0) {
+        keep_proof(shortcuts, &survey, false);
+        return 0;
     }
-    keep_proof(shortcuts, survey.number, survey.paths, survey.stamps);
+    files_survey(&shortcuts->files, survey.paths, &stamps, &frozen);
+    survey.stamps = buffer_span(&stamps);
+    struct stamps_message answer = {.are_known = stamps_are_known(survey.stamps, survey.known)};
+    if (answer.are_known && frozen.size > 0) {
+        answer.stamps = survey.stamps;
+        answer.frozen = buffer_span(&frozen);
+    }
+    if (stamps.failed || frozen.failed || !keep_proof(shortcuts, &survey, answer.are_known))
+        return -ENOMEM;
+    int result =
+        channel_queue(&connection->channel, MESSAGE_STAMPS, frame->id, &stamps_schema, &answer, -1);
+    if (result == 0) /* the call may end with an offer that has come already */
+        channel_flush(&connection->channel);
     return result;
 }
 
@@ -168,7 +182,7 @@ static bool has_few_paths(const struct proof *proof) {
 void shortcuts_take_module(struct shortcuts *shortcuts, struct connection *connection,
                            struct errand *errand, const struct module_message *message) {
     struct memo *memo = shortcuts->client->memo;
-    struct proof *proof = message->proof ? find_proof(shortcuts, message->proof) : NULL;
+    struct proof *proof = find_proof(shortcuts, message->proof).proof;
     proof_unref(connection->forecast);
     connection->forecast = proof && has_few_paths(proof) ? proof_ref(proof) : NULL;
     if (message->epoch == 0 || !memo || connection->bell < 0 || (message->proof && !proof) ||

@@ -41,3 +41,5 @@ void shortcuts_take_module(struct shortcuts *shortcuts, struct connection *conne
 
 /* Tells the daemon of the hits that it has not seen, without waiting. */
 void shortcuts_report_hits(kcache_client *client, struct connection *connection);
+/* Whether an OFFER is the reply to its request. */
+bool shortcuts_accept_offer(const struct shortcuts *shortcuts, const struct module_message *offer);

@@ -34,30 +34,21 @@ void checklists_forget(struct checklists *checklists, const struct checklist_key
         forget(checklists, found);
 }
 
-bool checklist_knows(const struct checklist *checklist, struct span stamps) {
-    struct key key = key_of(stamps);
-    for (size_t i = 0; i < STAMP_SETS; i++) {
-        if (span_equal(BYTES_OF(key), BYTES_OF(checklist->stamp_sets[i])))
-            return true;
-    }
-    return false;
-}
-
 void checklists_remember(struct checklists *checklists, const struct checklist_key *key,
                          struct span paths, struct span stamps) {
     struct checklist *earlier = (struct checklist *)checklists_find(checklists, key);
     bool has_same_paths = earlier && span_equal(earlier->paths, paths);
-    if ((has_same_paths && checklist_knows(earlier, stamps)) ||
+    if ((has_same_paths && stamps_are_known(stamps, checklist_known(earlier))) ||
         paths.size > checklists->max_bytes / 4)
         return;
     struct checklist *checklist = must_alloc(sizeof *checklist + paths.size);
     checklist->key = *key;
     checklist->paths = span_of(memcpy(checklist + 1, paths.data, paths.size), paths.size);
     checklist->paths_key = key_of(paths);
-    checklist->stamp_sets[0] = key_of(stamps);
+    checklist->stamp_sets[0] = stamps_key_of(stamps);
     if (has_same_paths)
         memcpy(checklist->stamp_sets + 1, earlier->stamp_sets,
-               (STAMP_SETS - 1) * sizeof(struct key));
+               (STAMP_SETS - 1) * sizeof(struct stamps_key));
     if (earlier)
         forget(checklists, earlier);
     map_insert(&checklists->by_key, &checklist->node, span_of(&checklist->key, sizeof *key));

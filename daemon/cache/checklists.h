@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/cache/entry.h"
+#include "proto/survey.h"
 
 /* For as many checkouts of the same headers. */
 enum { STAMP_SETS = 4 };
@@ -19,7 +20,7 @@ struct checklist {
     struct map_node node;
     struct list age;
     struct checklist_key key;
-    struct key stamp_sets[STAMP_SETS]; /* the latest first */
+    struct stamps_key stamp_sets[STAMP_SETS]; /* the latest first */
     struct key paths_key;
     struct span paths; /* list; after this struct */
 };
@@ -41,4 +42,6 @@ void checklists_remember(struct checklists *checklists, const struct checklist_k
 
 void checklists_forget(struct checklists *checklists, const struct checklist_key *key);
 
-bool checklist_knows(const struct checklist *checklist, struct span stamps);
+static inline struct span checklist_known(const struct checklist *checklist) {
+    return span_of(checklist->stamp_sets, sizeof checklist->stamp_sets);
+}

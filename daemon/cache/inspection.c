@@ -16,6 +16,7 @@ struct finding {
     struct checklist_key key;
     enum verdict verdict;
     struct proof proof;
+    uint64_t open_survey;
     struct list waiters;
 };
 
@@ -81,11 +82,11 @@ void inspection_free(struct inspection *inspection) {
     batch_release(inspection->inspector, &inspection->batch);
 }
 
-static void send_survey(struct inspection *inspection, struct span paths, struct span stamps) {
+static void send_survey(struct inspection *inspection, struct survey_message survey) {
     struct inspector *inspector = inspection->inspector;
-    inspection->proof = (struct proof){true, ++inspector->last_survey};
-    link_send(inspector->link, MESSAGE_SURVEY, inspection->request_id, &survey_schema,
-              &(struct survey_message){inspection->proof.survey, paths, stamps}, -1);
+    survey.number = ++inspector->last_survey;
+    inspection->proof = (struct proof){true, survey.number};
+    link_send(inspector->link, MESSAGE_SURVEY, inspection->request_id, &survey_schema, &survey, -1);
 }
 
 /* The view has just seen all of the manifest. */
@@ -100,7 +101,8 @@ static void learn_from_view(struct inspection *inspection) {
     checklists_forget(&inspector->thawed, &inspection->key);
     checklists_remember(inspector->checklists, &inspection->key, must_span(&paths),
                         must_span(&stamps));
-    send_survey(inspection, buffer_span(&paths), buffer_span(&stamps));
+    send_survey(inspection, (struct survey_message){.paths = buffer_span(&paths),
+                                                    .stamps = buffer_span(&stamps)});
 }
 
 void inspection_conclude(struct inspection *inspection, const struct entry *entry) {
@@ -171,13 +173,17 @@ static enum verdict check_alone(struct inspection *inspection) {
     }
     if (batch && span_equal(checklist->paths, buffer_span(&batch->paths))) {
         inspection->proof = (struct proof){true, PROOF_IN_PREFACE};
-        return checklist_knows(checklist, buffer_span(&batch->stamps))
+        return stamps_are_known(buffer_span(&batch->stamps), checklist_known(checklist))
                    ? share(inspection, VERDICT_HOLDS)
                    : check_by_view(inspection);
     }
     inspection->is_surveying = true;
     inspection->surveyed_paths_key = checklist->paths_key;
-    send_survey(inspection, checklist->paths, span_text(""));
+    send_survey(inspection, (struct survey_message){.paths = checklist->paths,
+                                                    .known = checklist_known(checklist)});
+    inspection->open_survey = inspection->proof.survey;
+    if (inspection->finding)
+        inspection->finding->open_survey = inspection->open_survey;
     return VERDICT_PENDING;
 }
 // NOLINTEND(misc-no-recursion)
@@ -187,12 +193,15 @@ enum verdict inspection_check(struct inspection *inspection, const struct entry 
     inspection->entry = entry;
     inspection->key.manifest = entry->manifest_digest;
     inspection->proof = (struct proof){.exists = true};
+    inspection->open_survey = 0;
     if (entry->manifest.size == 0)
         return VERDICT_HOLDS;
     struct span key = span_of(&inspection->key, sizeof inspection->key);
     struct finding *finding = batch ? (struct finding *)map_find(&batch->findings, key) : NULL;
-    if (finding && finding->verdict == VERDICT_PENDING)
+    if (finding && finding->verdict == VERDICT_PENDING) {
         list_append(&finding->waiters, &inspection->waiting);
+        inspection->open_survey = finding->open_survey;
+    }
     if (finding && finding->verdict != VERDICT_DIFFERS) {
         inspection->proof = finding->proof;
         return finding->verdict;
@@ -231,14 +240,14 @@ bool inspection_take_stamps(struct inspection *inspection, struct span payload) 
     if (!inspection->is_surveying || wire_decode(payload, &stamps_schema, &answer) < 0)
         return false;
     inspection->is_surveying = false;
+    if (inspection->finding)
+        inspection->finding->open_survey = 0;
     /* It may have been forgotten, or thawed, since the question. */
-    const struct checklist *checklist = find_checklist(inspection);
-    bool holds =
-        checklist &&
-        span_equal(BYTES_OF(checklist->paths_key), BYTES_OF(inspection->surveyed_paths_key)) &&
-        checklist_knows(checklist, answer.stamps);
-    if (holds && answer.frozen.size > 0)
+    const struct checklist *checklist = answer.frozen.size > 0 ? find_checklist(inspection) : NULL;
+    if (checklist && answer.are_known &&
+        span_equal(BYTES_OF(checklist->paths_key), BYTES_OF(inspection->surveyed_paths_key)))
         thaw(inspection, checklist->paths, answer);
-    report(inspection, holds ? share(inspection, VERDICT_HOLDS) : check_by_view(inspection));
+    report(inspection,
+           answer.are_known ? share(inspection, VERDICT_HOLDS) : check_by_view(inspection));
     return true;
 }

@@ -2,8 +2,8 @@
  * Whether an entry's manifest holds for a client, by the cheapest way that is sure:
  *
  * 1. another request of the same batch has shown it, or is about to;
- * 2. the stamps of its paths, less those that the client has called frozen, are as when it last
- * held, and have come with the request or come in answer to one question;
+ * 2. the stamps of its paths, less the frozen ones, are as when it last held. They have come with
+ *    the request, or the client says so in answer to one question;
  * 3. the view compares it file by file. Only that way finds that it differs.
  */
 #pragma once
@@ -44,6 +44,7 @@ struct inspection {
     const struct entry *entry;
     struct checklist_key key;
     bool is_surveying, has_missed;
+    uint64_t open_survey; /* that a pending verdict waited for at first, or 0 */
     struct key surveyed_paths_key;
     struct finding *finding; /* that it works out for its batch */
     struct list waiting;     /* for another's finding */

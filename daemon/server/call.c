@@ -100,7 +100,7 @@ static void abridge(struct connection *connection, const struct entry *entry,
     module->omitted_lists = omitted;
 }
 
-static void send_module(struct call *call, const struct entry *entry, struct delivery delivery) {
+void call_send_module(struct call *call, const struct entry *entry, struct delivery delivery) {
     SCOPED_BUFFER(abridged);
     struct connection *connection = call->connection;
     struct module_message module = {.id = BYTES_OF(entry->id),
@@ -111,18 +111,19 @@ static void send_module(struct call *call, const struct entry *entry, struct del
                                     .proof = delivery.proof};
     if (delivery.may_abridge && entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
         abridge(connection, entry, &module, &abridged);
+    uint16_t type = delivery.is_offer ? MESSAGE_OFFER : MESSAGE_MODULE;
     int fd = module.omitted_lists ? -1 : entry->body_fd;
     bool has_company =
         connection->calls_by_id.count > 1 || channel_has_input(link_channel(connection->link));
     if (fd < 0 && has_company)
-        link_gather(connection->link, MESSAGE_MODULE, call->id, &module_schema, &module);
+        link_gather(connection->link, type, call->id, &module_schema, &module);
     else
-        connection_send(connection, MESSAGE_MODULE, call->id, &module_schema, &module, fd);
+        connection_send(connection, type, call->id, &module_schema, &module, fd);
 }
 
 void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery) {
     if (entry->kind == ENTRY_MODULE)
-        send_module(call, entry, delivery);
+        call_send_module(call, entry, delivery);
     else
         link_send_encoded(call->connection->link, MESSAGE_ERROR, call->id, entry->body);
     call_end(call);

@@ -34,7 +34,10 @@ struct delivery {
     enum origin origin;
     uint64_t epoch, proof; /* as a module_message has them */
     bool may_abridge;      /* by the lists that the client has kept */
+    bool is_offer;
 };
+
+void call_send_module(struct call *call, const struct entry *entry, struct delivery delivery);
 
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);

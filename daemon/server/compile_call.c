@@ -27,6 +27,7 @@ struct compile_call {
     struct entries candidates;
     struct entry *candidate; /* the one being checked or loaded */
     struct inspection inspection;
+    uint64_t offered_survey; /* the client takes the candidate if this proves it */
     struct buffer tried_ids;
     struct store_call *store_call;
 
@@ -94,41 +95,65 @@ static void send_remarks(struct compile_call *compile) {
                   &remark, -1);
 }
 
-/* A module that was right when it was asked for may be of a toolchain, or a store, that has gone.
- */
-static uint64_t grant_repeats(struct compile_call *compile, const struct entry *entry) {
-    const struct server *server = compile->call.server;
-    bool is_current =
-        compile->toolchain && compile->toolchain == server->keeper.current && memory_has(entry);
-    return is_current && compile->inspection.proof.exists ? repeats_grant(compile->call.connection)
-                                                          : 0;
+static struct delivery delivery_of(struct compile_call *compile, const struct entry *entry,
+                                   enum origin origin, struct proof proof) {
+    struct connection *connection = compile->call.connection;
+    /* A module that was right when it was asked for may be of a toolchain or store that has gone.
+     */
+    bool may_repeat = proof.exists && compile->toolchain &&
+                      compile->toolchain == connection->server->keeper.current && memory_has(entry);
+    return (struct delivery){.origin = origin,
+                             .epoch = may_repeat ? repeats_grant(connection) : 0,
+                             .proof = proof.exists ? proof.survey : 0,
+                             /* A unit's body comes back whole, in the request for its link. */
+                             .may_abridge = connection->inspector.takes_surveys &&
+                                            !(compile->request->job.flags & COMPILE_UNIT)};
+}
+
+static void note_outcome(struct compile_call *compile, struct entry *entry, enum origin origin) {
+    count(compile, entry->kind == ENTRY_MODULE ? origin : OUTCOME_FAILED);
+    if (entry->kind != ENTRY_MODULE)
+        return;
+    call_keep_entry(&compile->call, entry);
+    if (origin != ORIGIN_COMPILED) {
+        compile->call.server->statistics.saved_us += entry->compile_us;
+        call_note_use(&compile->call, entry);
+    }
 }
 
 static void serve(struct compile_call *compile, struct entry *entry, enum origin origin) {
-    struct server *server = compile->call.server;
     send_remarks(compile);
-    count(compile, entry->kind == ENTRY_MODULE ? origin : OUTCOME_FAILED);
-    if (entry->kind == ENTRY_MODULE) {
-        call_keep_entry(&compile->call, entry);
-        if (origin != ORIGIN_COMPILED) {
-            server->statistics.saved_us += entry->compile_us;
-            call_note_use(&compile->call, entry);
-        }
-    }
-    struct proof proof = compile->inspection.proof;
-    /* A unit's body comes back whole in the request for its link. */
-    bool may_abridge = compile->call.connection->inspector.takes_surveys &&
-                       !(compile->request->job.flags & COMPILE_UNIT);
+    note_outcome(compile, entry, origin);
     call_reply_entry(&compile->call, entry,
-                     (struct delivery){origin, grant_repeats(compile, entry),
-                                       proof.exists ? proof.survey : 0, may_abridge});
+                     delivery_of(compile, entry, origin, compile->inspection.proof));
+}
+
+static enum origin candidate_origin(const struct compile_call *compile) {
+    return compile->has_ridden             ? ORIGIN_JOINED
+           : compile->source == FROM_STORE ? ORIGIN_DISK
+                                           : ORIGIN_MEMORY;
 }
 
 static void serve_candidate(struct compile_call *compile) {
-    enum origin origin = compile->has_ridden             ? ORIGIN_JOINED
-                         : compile->source == FROM_STORE ? ORIGIN_DISK
-                                                         : ORIGIN_MEMORY;
-    serve(compile, compile->candidate, origin);
+    if (compile->offered_survey == 0 ||
+        compile->offered_survey != compile->inspection.proof.survey) {
+        serve(compile, compile->candidate, candidate_origin(compile));
+        return;
+    }
+    note_outcome(compile, compile->candidate, candidate_origin(compile));
+    call_end(&compile->call);
+}
+
+/* The module travels while the client looks at its files. */
+static void offer_candidate(struct compile_call *compile) {
+    if (compile->inspection.open_survey == 0 || compile->candidate->kind != ENTRY_MODULE)
+        return;
+    compile->offered_survey = compile->inspection.open_survey;
+    struct delivery delivery = delivery_of(compile, compile->candidate, candidate_origin(compile),
+                                           (struct proof){true, compile->offered_survey});
+    delivery.is_offer = true;
+    send_remarks(compile);
+    call_send_module(&compile->call, compile->candidate, delivery);
 }
 
 static void on_loaded(void *owner, struct store_result *result) {
@@ -166,6 +191,7 @@ static void reject_candidate(struct compile_call *compile) {
     }
     entry_unref(entry);
     compile->candidate = NULL;
+    compile->offered_survey = 0;
 }
 
 static void on_checked(void *owner, enum verdict verdict) {
@@ -243,6 +269,8 @@ static void try_candidates(void *owner) {
         enum verdict verdict = inspection_check(&compile->inspection, entry);
         if (verdict == VERDICT_HOLDS)
             accept_candidate(compile);
+        else if (verdict == VERDICT_PENDING)
+            offer_candidate(compile);
         if (verdict != VERDICT_DIFFERS)
             return;
         reject_candidate(compile);

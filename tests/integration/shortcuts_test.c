@@ -112,7 +112,7 @@ static struct daemon *start_with_kernels(void) {
         assert_in_range(cost.sends, 0, most_sends);                                                \
     } while (0)
 
-TEST(a_hit_looks_at_each_file_once_in_two_round_trips_and_a_batch_too) {
+TEST(a_hit_looks_at_each_file_once_and_a_batch_too) {
     struct daemon *daemon = start_with_kernels();
     must_compile(daemon->client, numbered(1));
     assert_cost(must_compile(connect_with(NULL, NULL), numbered(1)), 0, 1);
@@ -311,11 +311,71 @@ TEST(one_users_stamps_prove_nothing_for_another) {
                          0);
         raw_ask(channel, kernel(0).source, kernel(0).options);
         assert_int_equal(raw_receive(channel).type, *user == 0 ? MESSAGE_SURVEY : MESSAGE_QUESTION);
-        /* Stamps that are wrong lead to the long way, and those out of turn to a hang-up. */
+        if (*user == 0)
+            assert_int_equal(raw_receive(channel).type, MESSAGE_OFFER);
+        /* Unknown stamps lead to the long way, and a claim out of turn to a hang-up. */
         assert_int_equal(channel_send(channel, MESSAGE_STAMPS, RAW_REQUEST_ID, &stamps_schema,
-                                      &(struct stamps_message){span_text("x"), span_text("\1")}),
+                                      &(struct stamps_message){.are_known = *user != 0}),
                          0);
         assert_int_equal(raw_receive(channel).type, *user == 0 ? MESSAGE_QUESTION : MESSAGE_ERROR);
+    }
+}
+
+TEST(an_offer_counts_as_a_hit_only_if_it_is_taken) {
+    struct daemon *daemon = start_with_kernels();
+    assert_batch_has(daemon->client, 7000);
+    assert_int_equal(status_count(daemon, "hits"), KERNELS);
+    point("include", 1);
+    assert_batch_has(daemon->client, 7001);
+    assert_int_equal(status_count(daemon, "hits"), KERNELS);
+    assert_int_equal(status_count(daemon, "requests"), 3 * KERNELS);
+}
+
+static const char *lists_of(const kcache_module *module) {
+    const kcache_kernel *found = NULL;
+    const char *all = "";
+    for (size_t i = 0; kcache_module_header(module, i); i++)
+        all = text("%s%s\n", all, kcache_module_header(module, i));
+    for (const char *const *name = WORDS("in_header", "own"); *name; name++) {
+        assert_int_equal(kcache_module_find_kernel(module, *name, &found), KCACHE_ERROR_NOT_FOUND);
+        all = text("%s%s\n", all, kcache_last_error()->message);
+    }
+    return all;
+}
+
+TEST(lists_that_a_reply_leaves_out_are_whole_and_outlive_their_client) {
+    static const char *const sources[] = {
+        "__global__ void a() {}", "__global__ void b() {}",
+        "__device__ void own() {}\n__global__ void c() {}",
+        "#include <stdint.h>\n__global__ void d() {}",
+        "__device__ int large[30000] = {1};\n__global__ void e() {}"};
+    enum { SOURCES = COUNT_OF(sources), DRAWS = 60 };
+    struct daemon *daemon = daemon_start("a", NULL);
+    kcache_request requests[SOURCES];
+    const char *wanted[SOURCES], *const *include = WORDS(text("-I%s/v0", shared));
+    write_text("helpers.h", "__device__ void in_header() {}\n");
+    for (size_t i = 0; i < SOURCES; i++) {
+        requests[i] =
+            request_for(text("#include <all.h>\n#include \"helpers.h\"\n%s", sources[i]), include);
+        wanted[i] = lists_of(must_compile(client_for(daemon->socket, 0), requests[i]));
+    }
+    assert_contains(wanted[0], "h27.h");
+    assert_contains(wanted[0], "helpers.h:1");
+    assert_string_not_equal(wanted[0], wanted[2]);
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    kcache_client *client = NULL;
+    kcache_module *modules[DRAWS];
+    size_t drawn[DRAWS];
+    uint64_t seed = 3;
+    options.flags = KCACHE_CONNECT_NO_REPEATS;
+    assert_ok(kcache_connect(&options, &client));
+    for (size_t i = 0; i < DRAWS; i++)
+        assert_ok(kcache_compile(client, &requests[drawn[i] = random_below(&seed, SOURCES)],
+                                 &modules[i]));
+    kcache_disconnect(client);
+    for (size_t i = 0; i < DRAWS; i++) {
+        assert_string_equal(lists_of(modules[i]), wanted[drawn[i]]);
+        kcache_module_free(modules[i]);
     }
 }
 
@@ -341,7 +401,7 @@ TEST(a_forked_child_and_its_parent_both_go_on) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(a_hit_looks_at_each_file_once_in_two_round_trips_and_a_batch_too),
+        SCRATCH_TEST(a_hit_looks_at_each_file_once_and_a_batch_too),
         SCRATCH_TEST(a_frozen_folder_is_looked_at_once_and_a_hit_is_then_one_round_trip),
         SCRATCH_TEST(a_frozen_file_that_has_no_stamp_is_read_once_by_each_client),
         SCRATCH_TEST(a_relative_path_is_frozen_only_from_where_it_leads_into_the_folder),
@@ -350,6 +410,8 @@ int main(void) {
         SCRATCH_TEST(a_repeat_sees_a_removal_by_any_daemon),
         SCRATCH_TEST(no_order_of_changes_and_requests_gives_a_stale_module),
         SCRATCH_TEST(one_users_stamps_prove_nothing_for_another),
+        SCRATCH_TEST(an_offer_counts_as_a_hit_only_if_it_is_taken),
+        SCRATCH_TEST(lists_that_a_reply_leaves_out_are_whole_and_outlive_their_client),
         SCRATCH_TEST(a_forked_child_and_its_parent_both_go_on),
     };
     return cmocka_run_group_tests(tests, write_shared_headers, remove_shared_headers);
