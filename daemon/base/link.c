@@ -6,6 +6,7 @@
 
 #include "daemon/base/alloc.h"
 #include "proto/io.h"
+#include "proto/list.h"
 
 /* A peer with this much unread is not listened to until it catches up. */
 enum { BACKLOG_LIMIT = 1 << 20 };
@@ -30,12 +31,14 @@ struct link {
     struct meter *meter;
     size_t load, extra_load; /* as the meter has them */
     bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
+    struct list in_round;
     bool is_delivering, has_gathered;
     bool is_ended;
 };
 
 /* Of all links together. */
-static uint64_t frames_sent, frames_received;
+static uint64_t frames_sent, frames_received, readings = 1;
+static struct list this_round = {&this_round, &this_round}; /* read, and yet to deliver */
 
 static void on_ready(uv_poll_t *poll, int status, int ready);
 
@@ -107,13 +110,7 @@ static int deliver_frames(struct link *link) {
     return link->error;
 }
 
-static void on_ready(uv_poll_t *poll, int status, int ready) {
-    struct link *link = CONTAINER_OF(poll, struct link, poll);
-    int result = status < 0 ? -ECONNRESET : link->error;
-    if (result == 0 && (ready & UV_WRITABLE))
-        result = channel_flush(&link->channel);
-    if (result == 0 && (ready & UV_READABLE) && !link->is_paused && !link->verdict)
-        result = channel_fill(&link->channel);
+static void conclude_turn(struct link *link, int result) {
     link->is_delivering = true;
     if (result == 0)
         result = deliver_frames(link);
@@ -132,8 +129,36 @@ static void on_ready(uv_poll_t *poll, int status, int ready) {
         return;
     }
     link->is_ended = true;
-    uv_poll_stop(poll);
+    uv_poll_stop(&link->poll);
     link->events->broken(link->owner, result);
+}
+
+/* Clients are all read before any is served, so that one look for changes does for them all. */
+static void on_ready(uv_poll_t *poll, int status, int ready) {
+    struct link *link = CONTAINER_OF(poll, struct link, poll);
+    int result = status < 0 ? -ECONNRESET : link->error;
+    if (result == 0 && (ready & UV_WRITABLE))
+        result = channel_flush(&link->channel);
+    if (result == 0 && (ready & UV_READABLE) && !link->is_paused && !link->verdict) {
+        readings++;
+        result = channel_fill(&link->channel);
+    }
+    if (result != 0 || !link->meter)
+        conclude_turn(link, result);
+    else if (list_is_empty(&link->in_round))
+        list_append(&this_round, &link->in_round);
+}
+
+bool links_were_read_since(uint64_t *mark) {
+    bool were_read = *mark != readings;
+    *mark = readings;
+    return were_read;
+}
+
+static void run_round(uv_run_mode mode) {
+    uv_run(uv_default_loop(), mode);
+    for (struct list *item; (item = list_pop(&this_round));)
+        conclude_turn(CONTAINER_OF(item, struct link, in_round), 0);
 }
 
 struct link *link_new(int socket, size_t payload_limit, const struct link_events *events,
@@ -142,6 +167,7 @@ struct link *link_new(int socket, size_t payload_limit, const struct link_events
     channel_init(&link->channel, socket, payload_limit, false);
     link->events = events;
     link->owner = owner;
+    list_init(&link->in_round);
     if (uv_poll_init(uv_default_loop(), &link->poll, socket) < 0)
         out_of_memory();
     watch(link);
@@ -160,6 +186,7 @@ void link_free(struct link *link) {
     link->is_ended = true;
     set_load(link, &link->load, 0);
     link->meter = NULL;
+    list_remove(&link->in_round);
     uv_close((uv_handle_t *)&link->poll, on_closed);
 }
 
@@ -168,7 +195,7 @@ static void poll_for_next_frame(struct spinner *spinner) {
     if (end == 0)
         return;
     while (frames_received == received && monotonic_us() < end)
-        uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+        run_round(UV_RUN_NOWAIT);
     spinner_end(spinner, frames_received != received);
 }
 
@@ -180,7 +207,7 @@ void links_run_loop(void) {
         if (has_sent)
             poll_for_next_frame(&spinner);
         else
-            uv_run(uv_default_loop(), UV_RUN_ONCE);
+            run_round(UV_RUN_ONCE);
     }
 }
 

@@ -35,6 +35,10 @@ const struct channel *link_channel(const struct link *link);
  */
 void links_run_loop(void);
 
+/* False if every frame so far had arrived when this was last asked with `mark`, which starts as 0.
+ * What was checked just after that is then new enough for them all. */
+bool links_were_read_since(uint64_t *mark);
+
 /* Queues a frame and sends what it can. A failure shows later, as `broken`. */
 void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
                const void *message, int fd);

@@ -23,6 +23,7 @@ struct toolchain {
     struct key identity[2]; /* of contents, and of the headers' mtimes */
     bool has_pch;
     bool is_outdated;
+    uint64_t look_mark; /* for links_were_read_since */
 };
 
 struct toolchain *toolchain_ref(struct toolchain *toolchain);

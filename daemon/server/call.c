@@ -23,7 +23,8 @@ void call_charge(struct call *call, size_t bytes) {
 }
 
 void call_begin_lookup(struct call *call) {
-    store_sync_memory(call->server->store);
+    if (links_were_read_since(&call->server->store_mark))
+        store_sync_memory(call->server->store);
     call->memory_clearings = call->server->memory.clearings;
 }
 

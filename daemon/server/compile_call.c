@@ -373,7 +373,9 @@ static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *pro
 
 static void prepare(struct compile_call *compile) {
     struct toolchain_keeper *keeper = &compile->call.server->keeper;
-    struct toolchain *toolchain = keeper_current(keeper);
+    struct toolchain *toolchain = keeper->current;
+    if (toolchain && (links_were_read_since(&toolchain->look_mark) || compile->has_ridden))
+        toolchain = keeper_current(keeper);
     if (toolchain)
         prepare_with(compile, toolchain);
     else

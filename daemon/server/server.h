@@ -28,6 +28,7 @@ struct server {
     struct flights flights;
     struct pool pool;
 
+    uint64_t store_mark; /* for links_were_read_since */
     struct list connections;
     struct list quotas;
     struct parcel_office parcels;

@@ -1,5 +1,7 @@
 /* Misses, beside NVRTC called directly in a warm process, with its own cache off. */
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/bench/compile_bench.h"
 #include "tests/support/plain_nvrtc.h"
@@ -41,9 +43,46 @@ static void compare_misses(const struct daemon *daemon, struct span options, con
     results_add(result);
 }
 
-static void measure_batch(const struct daemon *daemon) {
+struct raw_share {
+    struct span options;
+    const char *source;
+    long count;
+    double start_us;
+};
+
+/* Prints when it was done. Its first compile takes the fork's page faults. */
+static int compile_share(const void *argument) {
+    const struct raw_share *share = argument;
+    time_raw(share->source, share->options);
+    while (now_us() < share->start_us)
+        usleep(200);
+    for (long i = 0; i < share->count; i++)
+        time_raw(share->source, share->options);
+    return dprintf(STDOUT_FILENO, "%f", now_us()) < 0;
+}
+
+/* What the machine's cores can do at best. */
+static double time_raw_side_by_side(struct span options, long kernels, long cores) {
+    enum { WARMING_US = 400 * 1000 };
+    struct process **processes = at_end(free, calloc((size_t)cores, sizeof(void *)));
+    struct raw_share share = {options, case_text("saxpy.cu"), 0, now_us() + WARMING_US};
+    double end_us = 0;
+    require(processes);
+    for (long i = 0; i < cores; i++) {
+        share.count = (kernels + i) / cores;
+        processes[i] = process_fork(compile_share, &share);
+    }
+    for (long i = 0; i < cores; i++) {
+        double us = strtod(expect(process_wait(processes[i]), 0), NULL);
+        end_us = us > end_us ? us : end_us;
+    }
+    return end_us - share.start_us;
+}
+
+static void measure_batch(const struct daemon *daemon, struct span options) {
     enum { KERNELS = 64, TURNS = 7, CORES_FOR_TARGET = 16 };
-    struct buffer serial = {0}, batch = {0};
+    struct buffer serial = {0}, batch = {0}, raw = {0};
+    long cores = status_count(daemon, "jobs");
     kcache_request requests[KERNELS];
     const char *saxpy = case_text("saxpy.cu");
     for (int turn = 0; turn < TURNS; turn++) {
@@ -55,11 +94,15 @@ static void measure_batch(const struct daemon *daemon) {
         }
         samples_add(&serial, sum_us);
         samples_add(&batch, time_batch(daemon->client, requests, KERNELS, KCACHE_ORIGIN_COMPILED));
+        samples_add(&raw, time_raw_side_by_side(options, KERNELS, cores));
     }
-    results_add((struct result){
-        "64 misses of saxpy as one batch", "The same, one after another",
-        samples_take_median(&batch), samples_take_median(&serial),
-        status_count(daemon, "jobs") >= CORES_FOR_TARGET ? TIMES_FASTER : NO_AIM, 12});
+    const char *name = "64 misses of saxpy as one batch";
+    double batch_us = samples_take_median(&batch);
+    results_add((struct result){name, "The same, one after another", batch_us,
+                                samples_take_median(&serial),
+                                cores >= CORES_FOR_TARGET ? TIMES_FASTER : NO_AIM, 12});
+    results_add((struct result){name, "NVRTC in a warm process on each core", batch_us,
+                                samples_take_median(&raw), NO_AIM, 0});
 }
 
 void measure_misses(struct daemon *daemon) {
@@ -68,7 +111,7 @@ void measure_misses(struct daemon *daemon) {
                    (struct result){"Miss, saxpy", .aim = AT_MOST_TIMES, .target = 1.1});
     compare_misses(daemon, options, case_text("cub_sort.cu"), 5,
                    (struct result){"Miss, cub_sort, with no PCH", .aim = NO_AIM});
-    measure_batch(daemon);
+    measure_batch(daemon, options);
 }
 
 /* cub_sort.cu, with a kernel of another name and block size. */

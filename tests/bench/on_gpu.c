@@ -49,17 +49,17 @@ static void print_kcache_times(const char *source, int count, uint32_t flags) {
     }
 }
 
-/* Loading the library is left out of its time. */
 static void print_nvrtc_times(const char *source, int count, const char *library, const char *arch,
                               bool uses_cache) {
     SCOPED_BUFFER(options);
     wire_list_add(&options, span_text(text("-arch=%s", arch)));
-    plain_nvrtc_open(library, uses_cache);
     for (int i = 0; i < count; i++) {
         SCOPED_BUFFER(encoded);
         struct module_body body;
         void *module = NULL, *function = NULL;
         double started = now_us();
+        if (i == 0)
+            plain_nvrtc_open(library, uses_cache);
         require(plain_nvrtc_compile(&(struct job_message){.source = span_text(source),
                                                           .name = span_text("k.cu"),
                                                           .options = buffer_span(&options)},
