@@ -52,6 +52,8 @@ daemon_sources = files(
     'server/call.c',
     'server/compile_call.c',
     'server/connection.c',
+    'server/delivery.c',
+    'server/express.c',
     'server/json.c',
     'server/listener.c',
     'server/manage_call.c',

@@ -150,6 +150,13 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
     return keeper->current;
 }
 
+struct toolchain *keeper_current_for_requests(struct toolchain_keeper *keeper) {
+    struct toolchain *toolchain = keeper->current;
+    return toolchain && !links_were_read_since(&toolchain->look_mark) && !toolchain->is_outdated
+               ? toolchain
+               : keeper_current(keeper);
+}
+
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
                  uint64_t compile_memory, void (*outdated)(void *), void *owner) {
     *keeper = (struct toolchain_keeper){.chosen_toolkit = chosen_toolkit,

@@ -56,6 +56,9 @@ void keeper_stop(struct toolchain_keeper *keeper);
 /* The toolchain, borrowed, if it is up to date. */
 struct toolchain *keeper_current(struct toolchain_keeper *keeper);
 
+/* The same, for requests that have been read: it looks once for all that came together. */
+struct toolchain *keeper_current_for_requests(struct toolchain_keeper *keeper);
+
 /* Starts a load unless one is under way. `waiter`, if not NULL, is called from the loop after it.
  */
 void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter);

@@ -60,25 +60,36 @@ void inspector_take_preface(struct inspector *inspector, const struct preface_me
     batch_charge(inspector, batch, preface->paths.size + preface->stamps.size);
 }
 
-void inspection_init(struct inspection *inspection, struct inspector *inspector,
-                     uint32_t request_id, view_checked done, void *owner) {
-    *inspection = (struct inspection){
-        .inspector = inspector, .request_id = request_id, .done = done, .owner = owner};
-    list_init(&inspection->waiting);
+/* The batch that a request which has just arrived is of, with a reference; or NULL. */
+static struct batch *join_batch(struct inspector *inspector, uint32_t request_id) {
     struct batch *batch = inspector->batch;
-    if (batch && request_id >= batch->first_id && request_id <= batch->last_id) {
+    bool is_member = batch && request_id >= batch->first_id && request_id <= batch->last_id;
+    if (is_member) {
         batch->references++;
         batch->first_id = request_id + 1ULL; /* an id that is used again is a later request's */
-        inspection->batch = batch;
     }
-    if (batch && (!inspection->batch || request_id == batch->last_id))
+    if (!is_member || request_id == batch->last_id)
         batch_release(inspector, &inspector->batch);
+    return is_member ? batch : NULL;
+}
+
+void inspector_pass_over(struct inspector *inspector, uint32_t request_id) {
+    batch_release(inspector, &(struct batch *){join_batch(inspector, request_id)});
+}
+
+void inspection_init(struct inspection *inspection, struct inspector *inspector,
+                     uint32_t request_id, view_checked done, void *owner) {
+    *inspection = (struct inspection){.inspector = inspector,
+                                      .batch = join_batch(inspector, request_id),
+                                      .request_id = request_id,
+                                      .done = done,
+                                      .owner = owner};
+    list_init(&inspection->waiting);
 }
 
 /* Those that wait for one that has no verdict are of its connection, and end with it. */
 void inspection_free(struct inspection *inspection) {
     list_remove(&inspection->waiting);
-
     batch_release(inspection->inspector, &inspection->batch);
 }
 

@@ -25,6 +25,8 @@ void inspector_init(struct inspector *inspector, struct link *link, struct check
 /* After its inspections. */
 void inspector_free(struct inspector *inspector);
 void inspector_take_preface(struct inspector *inspector, const struct preface_message *preface);
+/* For a request that needs no inspection. */
+void inspector_pass_over(struct inspector *inspector, uint32_t request_id);
 
 /* With this, the client can see by itself whether the entry still holds. */
 struct proof {

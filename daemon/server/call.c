@@ -1,7 +1,5 @@
 #include "daemon/server/call.h"
 
-#include "proto/limits.h"
-
 /* About what any open call takes. */
 enum { CALL_BYTES = 1024 };
 
@@ -23,19 +21,13 @@ void call_charge(struct call *call, size_t bytes) {
 }
 
 void call_begin_lookup(struct call *call) {
-    if (links_were_read_since(&call->server->store_mark))
-        store_sync_memory(call->server->store);
+    store_sync_memory_for_requests(call->server->store);
     call->memory_clearings = call->server->memory.clearings;
 }
 
 void call_keep_entry(struct call *call, struct entry *entry) {
     if (call->memory_clearings == call->server->memory.clearings)
         memory_keep(&call->server->memory, entry);
-}
-
-void call_note_use(struct call *call, struct entry *entry) {
-    store_add_holder(call->server->store, entry, call->connection->user);
-    store_note_use(call->server->store, entry, call->connection->user, 1);
 }
 
 void call_end(struct call *call) {
@@ -68,63 +60,9 @@ void call_reply_json(struct call *call, cJSON *report) {
     cJSON_Delete(report);
 }
 
-static bool client_has_list(const struct connection *connection, const struct entry *entry,
-                            size_t list) {
-    const struct shared_field *field = &entry->shared_fields[list];
-    return field->bytes.size > 0 &&
-           span_equal(BYTES_OF(connection->kept_lists[list]), BYTES_OF(field->key));
-}
-
-static void abridge(struct connection *connection, const struct entry *entry,
-                    struct module_message *module, struct buffer *storage) {
-    struct span rest = entry->body;
-    size_t size = rest.size;
-    uint64_t omitted = 0;
-    for (size_t i = 0; i < SHARED_LISTS; i++) {
-        omitted |= (uint64_t)client_has_list(connection, entry, i) << i;
-        size -= omitted >> i ? entry->shared_fields[i].bytes.size : 0;
-    }
-    module->is_to_be_kept = !(omitted & 1 << SHARED_HEADERS) || size > LIMIT_INLINE_MODULE_BYTES;
-    for (size_t i = 0; i < SHARED_LISTS; i++) {
-        struct span field = entry->shared_fields[i].bytes;
-        if (module->is_to_be_kept) {
-            connection->kept_lists[i] = entry->shared_fields[i].key;
-        } else if (omitted >> i & 1) {
-            buffer_append(storage, span_of(rest.data, (size_t)(field.data - rest.data)));
-            rest = span_skip(rest, (size_t)(field.data - rest.data) + field.size);
-        }
-    }
-    if (module->is_to_be_kept)
-        return;
-    buffer_append(storage, rest);
-    module->body = must_span(storage);
-    module->omitted_lists = omitted;
-}
-
-void call_send_module(struct call *call, const struct entry *entry, struct delivery delivery) {
-    SCOPED_BUFFER(abridged);
-    struct connection *connection = call->connection;
-    struct module_message module = {.id = BYTES_OF(entry->id),
-                                    .origin = delivery.origin,
-                                    .compile_us = entry->compile_us,
-                                    .body = entry->body_fd < 0 ? entry->body : span_text(""),
-                                    .epoch = delivery.epoch,
-                                    .proof = delivery.proof};
-    if (delivery.may_abridge && entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
-        abridge(connection, entry, &module, &abridged);
-    uint16_t type = delivery.is_offer ? MESSAGE_OFFER : MESSAGE_MODULE;
-    int fd = module.omitted_lists ? -1 : entry->body_fd;
-    bool has_company =
-        connection->calls_by_id.count > 1 || channel_has_input(link_channel(connection->link));
-    if (fd < 0 && has_company)
-        link_gather(connection->link, type, call->id, &module_schema, &module);
-    else
-        connection_send(connection, type, call->id, &module_schema, &module, fd);
-}
-
 void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery) {
     if (entry->kind == ENTRY_MODULE)
-        call_send_module(call, entry, delivery);
+        deliver_module(call->connection, call->id, entry, delivery);
     else
         link_send_encoded(call->connection->link, MESSAGE_ERROR, call->id, entry->body);
     call_end(call);

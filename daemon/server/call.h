@@ -1,7 +1,7 @@
 /* A request between its arrival and its reply. Each kind embeds this. */
 #pragma once
 
-#include "daemon/server/connection.h"
+#include "daemon/server/delivery.h"
 
 struct call {
     struct map_node by_id;
@@ -27,17 +27,6 @@ void call_charge(struct call *call, size_t bytes);
  * it may have been removed meanwhile. */
 void call_begin_lookup(struct call *call);
 void call_keep_entry(struct call *call, struct entry *entry);
-/* Counts a hit, by which the user holds the entry. */
-void call_note_use(struct call *call, struct entry *entry);
-
-struct delivery {
-    enum origin origin;
-    uint64_t epoch, proof; /* as a module_message has them */
-    bool may_abridge;      /* by the lists that the client has kept */
-    bool is_offer;
-};
-
-void call_send_module(struct call *call, const struct entry *entry, struct delivery delivery);
 
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);

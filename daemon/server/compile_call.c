@@ -95,13 +95,16 @@ static void send_remarks(struct compile_call *compile) {
                   &remark, -1);
 }
 
+/* A module that was right when it was asked for may be of a toolchain or a store that has gone. */
+static bool is_current(const struct compile_call *compile, const struct entry *entry) {
+    return compile->toolchain && compile->toolchain == compile->call.server->keeper.current &&
+           memory_has(entry);
+}
+
 static struct delivery delivery_of(struct compile_call *compile, const struct entry *entry,
                                    enum origin origin, struct proof proof) {
     struct connection *connection = compile->call.connection;
-    /* A module that was right when it was asked for may be of a toolchain or store that has gone.
-     */
-    bool may_repeat = proof.exists && compile->toolchain &&
-                      compile->toolchain == connection->server->keeper.current && memory_has(entry);
+    bool may_repeat = proof.exists && is_current(compile, entry);
     return (struct delivery){.origin = origin,
                              .epoch = may_repeat ? repeats_grant(connection) : 0,
                              .proof = proof.exists ? proof.survey : 0,
@@ -115,9 +118,12 @@ static void note_outcome(struct compile_call *compile, struct entry *entry, enum
     if (entry->kind != ENTRY_MODULE)
         return;
     call_keep_entry(&compile->call, entry);
+    if (is_current(compile, entry))
+        express_learn(compile->call.server, buffer_span(&compile->payload), compile->request,
+                      entry);
     if (origin != ORIGIN_COMPILED) {
         compile->call.server->statistics.saved_us += entry->compile_us;
-        call_note_use(&compile->call, entry);
+        store_note_hit(compile->call.server->store, entry, compile->rider.user);
     }
 }
 
@@ -153,7 +159,7 @@ static void offer_candidate(struct compile_call *compile) {
                                            (struct proof){true, compile->offered_survey});
     delivery.is_offer = true;
     send_remarks(compile);
-    call_send_module(&compile->call, compile->candidate, delivery);
+    deliver_module(compile->call.connection, compile->call.id, compile->candidate, delivery);
 }
 
 static void on_loaded(void *owner, struct store_result *result) {
@@ -373,9 +379,7 @@ static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *pro
 
 static void prepare(struct compile_call *compile) {
     struct toolchain_keeper *keeper = &compile->call.server->keeper;
-    struct toolchain *toolchain = keeper->current;
-    if (toolchain && (links_were_read_since(&toolchain->look_mark) || compile->has_ridden))
-        toolchain = keeper_current(keeper);
+    struct toolchain *toolchain = keeper_current_for_requests(keeper);
     if (toolchain)
         prepare_with(compile, toolchain);
     else

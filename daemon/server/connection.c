@@ -73,7 +73,8 @@ static void on_broken(void *owner, int error) {
 static void start_call(struct connection *connection, const struct frame *frame) {
     switch (frame->type) {
     case MESSAGE_COMPILE:
-        compile_call_start(connection, frame);
+        if (!express_serve(connection, frame))
+            compile_call_start(connection, frame);
         break;
     case MESSAGE_OPEN:
         open_call_start(connection, frame);

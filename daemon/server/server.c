@@ -106,6 +106,7 @@ static void start_parts(struct server *server) {
     keeper_init(&server->keeper, settings->toolkit, settings->compile_memory, repeats_revoke,
                 server);
     repeats_init(&server->repeats);
+    express_init(&server->express);
     keeper_load(&server->keeper, NULL);
     pool_init(&server->pool, settings, &server->gpu);
     memory_init(&server->memory, settings->memory_cache);
@@ -182,6 +183,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
 void server_free(struct server *server) {
     pool_free(&server->pool);
     memory_clear(&server->memory);
+    express_clear(&server->express);
     checklists_clear(&server->views.checklists);
     stamps_clear(&server->views.stamps);
     contents_clear(&server->views.contents);

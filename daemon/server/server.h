@@ -6,6 +6,7 @@
 
 #include "daemon/build/flight.h"
 #include "daemon/launch/pool.h"
+#include "daemon/server/express.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/parcels.h"
 #include "daemon/server/repeats.h"
@@ -24,11 +25,11 @@ struct server {
     struct store *store;
     struct view_services views;
     struct repeats repeats;
+    struct express express;
     struct lane preparing;
     struct flights flights;
     struct pool pool;
 
-    uint64_t store_mark; /* for links_were_read_since */
     struct list connections;
     struct list quotas;
     struct parcel_office parcels;

@@ -1,6 +1,7 @@
 #include "daemon/store/store.h"
 
 #include "daemon/base/file_system.h"
+#include "daemon/base/link.h"
 #include "daemon/base/log.h"
 #include "daemon/cache/explain.h"
 #include "daemon/store/records.h"
@@ -233,7 +234,7 @@ struct store_call *store_put(struct store *store, uid_t user, struct entry *entr
     return submit(store, STORE_WRITER, call, perform_put);
 }
 
-void store_add_holder(struct store *store, struct entry *entry, uid_t user) {
+static void add_holder(struct store *store, struct entry *entry, uid_t user) {
     if (!entry_add_holder(entry, user))
         return;
     struct store_call *call = call_new(user, NULL, NULL);
@@ -262,6 +263,11 @@ void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64
         store_save_hits(store, user);
 }
 
+void store_note_hit(struct store *store, struct entry *entry, uid_t user) {
+    add_holder(store, entry, user);
+    store_note_use(store, entry, user, 1);
+}
+
 static void perform_nothing(struct store_work *work, struct room *room) {
     (void)work;
     (void)room;
@@ -275,6 +281,11 @@ void store_sync_memory(struct store *store) {
     /* A deleted store takes its room on the disk until every connection has left it. */
     for (int side = 0; side < STORE_SIDES; side++)
         submit(store, side, call_new(0, NULL, NULL), perform_nothing);
+}
+
+void store_sync_memory_for_requests(struct store *store) {
+    if (links_were_read_since(&store->look_mark))
+        store_sync_memory(store);
 }
 
 int store_watch_fd(const struct store *store) {

@@ -45,6 +45,8 @@ const char *store_refusal(const struct store *store);
 
 /* Empties the memory cache if any daemon has removed entries, or the store has been replaced. */
 void store_sync_memory(struct store *store);
+/* The same, for requests that have been read: it looks once for all that came together. */
+void store_sync_memory_for_requests(struct store *store);
 
 /* Is ready to read from such a change until the next store_sync_memory. May be -1. */
 int store_watch_fd(const struct store *store);
@@ -65,7 +67,7 @@ struct store_call *store_put(struct store *store, uid_t user, struct entry *entr
 /* Suppresses the callback; a write still happens. Takes NULL. */
 void store_cancel(struct store_call *call);
 
-/* These two reach the disk in the background. */
-void store_add_holder(struct store *store, struct entry *entry, uid_t user);
+/* These two reach the disk in the background. By a hit the user comes to hold the entry. */
+void store_note_hit(struct store *store, struct entry *entry, uid_t user);
 /* If the store has lost the entry, or the user's reference to it, it gets them again. */
 void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64_t hits);

@@ -14,6 +14,7 @@ struct store {
     struct store_bounds bounds;
     struct memory_cache *memory;
     struct generation generation;
+    uint64_t look_mark; /* for links_were_read_since */
     atomic_bool is_stopping;
     struct {
         struct lane lane;

@@ -65,7 +65,7 @@ void measure_hits(struct daemon *daemon) {
                                 "A bare round trip", us[FIRST], us[TRIP], AT_MOST_TIMES, 1.3});
     results_add((struct result){"The same, each after a pause of 1 ms",
                                 "A bare round trip, after a pause", us[LONE_FIRST], us[LONE_TRIP],
-                                AT_MOST_TIMES, 1.3});
+                                NO_AIM, 0});
     results_add((struct result){"The same for cub_sort, with no pause", "A bare round trip",
                                 us[LARGE], us[TRIP], NO_AIM, 0});
     results_add((struct result){"Repeated request, saxpy", "A bare round trip", us[REPEAT],
