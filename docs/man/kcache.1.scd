@@ -186,6 +186,10 @@ daemon's owner see other users' entries.
 	The program to start as a per-user daemon, and the idle seconds after
 	which it leaves (600).
 
+*KCACHE_FROZEN*
+	Folders, with colons between them, in which nothing changes while a
+	process runs. Each header there is checked once.
+
 *KCACHE_QUIET*
 	Silences the warnings of programs under *run*.
 

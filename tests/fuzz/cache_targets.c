@@ -3,7 +3,7 @@
 #include "daemon/base/source_text.h"
 #include "daemon/cache/explain.h"
 #include "daemon/cache/option_rules.h"
-#include "daemon/cache/request.h"
+#include "daemon/cache/preamble.h"
 #include "daemon/cache/request_text.h"
 #include "daemon/cache/view.h"
 #include "proto/advice.h"
@@ -395,6 +395,30 @@ static void add_answers(struct buffer *list, const struct samples *samples) {
     }
 }
 
+static struct job_message job_of(struct span source) {
+    struct job_message job;
+    wire_decode(span_text(""), &job_schema, &job);
+    job.source = source;
+    job.name = span_text("k.cu");
+    return job;
+}
+
+/* What makes a PCH must itself start with just that preamble, and be served by it. */
+static bool check_preamble(struct span input) {
+    CLEANUP(preamble_free) struct preamble preamble = {0}, again = {0};
+    struct request asked = {.job = job_of(input)};
+    if (!preamble_read(&preamble, &asked.job))
+        return false;
+    size_t length = preamble_common_start(&preamble, buffer_span(&preamble.text));
+    hold(length > 0 && length <= preamble.text.size && preamble.text.data[length - 1] == '\n');
+    struct request *maker = preamble_request(&preamble, length, &asked);
+    hold(preamble_is_served_by(&preamble, &asked.job, &maker->job));
+    hold(preamble_read(&again, &maker->job) &&
+         preamble_common_start(&again, buffer_span(&preamble.text)) == length);
+    request_unref(maker);
+    return true;
+}
+
 const struct fuzz_target cache_targets[] = {
     {"sources", check_source, TEXT_SEEDS(code, "int plain;\n"), add_utf16},
     {"paths", check_path, TEXT_SEEDS("/cuda/./include//../../a/b.h", "../a/..", "/b.h"), NULL},
@@ -410,6 +434,10 @@ const struct fuzz_target cache_targets[] = {
     {"any_names", check_any_names,
      TEXT_SEEDS("mine other\n#include <mine>\nint mine = other(\"mine\"); // mine_too, other\n",
                 "k1 k12\n/* k12 calls k1 */ void k12() { k1(); }"),
+     NULL},
+    {"preambles", check_preamble,
+     TEXT_SEEDS("// c\n#define A \\\n 1\n/* b\n*/ #include <a.h> // d\n#include \"b.h\"\nint x;",
+                "\n#if A > 1\n#include <a.h>\n#elif B\n#endif\n#include NAME\n#line 3\n"),
      NULL},
     {"answers", check_answers, NULL, add_answers},
     {0},
