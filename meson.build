@@ -46,7 +46,9 @@ libm = cc.find_library('m')
 xxhash = dependency('libxxhash')
 # proto/ compiles its few uses in, so that libkcache needs libc alone.
 add_project_arguments('-I' + xxhash.get_variable(pkgconfig: 'includedir'), language: 'c')
+hiredis = dependency('hiredis', required: get_option('remote'), include_type: 'system')
 daemon_dependencies = [
+    hiredis,
     libc_parts,
     cjson,
     xxhash,
@@ -182,7 +184,7 @@ kcache = executable(
     'kcache',
     cli_sources,
     include_directories: public,
-    dependencies: [libc_parts, cjson, libm],
+    dependencies: [libc_parts, cjson, libm, xxhash],
     link_with: library_parts,
     install: true,
 )

@@ -35,6 +35,8 @@ library_sources = files(
 )
 
 cli_sources = files(
+    'cli/archs.c',
+    'cli/bundle.c',
     'cli/compile.c',
     'cli/compile_arguments.c',
     'cli/daemons.c',
@@ -45,6 +47,8 @@ cli_sources = files(
     'cli/element.c',
     'cli/entry_list.c',
     'cli/env.c',
+    'cli/export.c',
+    'cli/import.c',
     'cli/inputs.c',
     'cli/inspect.c',
     'cli/kernel_args.c',
@@ -67,6 +71,8 @@ cli_sources = files(
     'cli/table.c',
     'cli/terminal.c',
     'cli/type_check.c',
+    'cli/warm.c',
+    'cli/warm_plan.c',
 )
 
 dropin_sources = files(

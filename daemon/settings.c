@@ -5,12 +5,14 @@
 #include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
-
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
 #include "daemon/build/locks.h"
+#include "daemon/remote/redis.h"
+#include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/places.h"
 #include "proto/quantity.h"
@@ -45,6 +47,17 @@ static const char usage[] =
     "  --user-bytes SIZE          requests and replies in flight (a 16th of RAM, at least 2G)\n"
     "  --user-store SIZE          stored entries (half of --max-size, once the store is full)\n"
     "\n"
+    "For a fleet that shares its compiles through Redis or Valkey:\n"
+    "  --remote URL               redis://HOST[:PORT][/DATABASE] or unix:///PATH\n"
+    "  --remote-credentials FILE  a password, or a user and a password on two lines\n"
+    "  --remote-key FILE          the fleet's key, to authenticate and encrypt entries\n"
+    "  --remote-prefix TEXT       the start of every key on the server (kcache)\n"
+    "  --remote-expiry AGE|never  entries that nobody fetches for this long expire (30d)\n"
+    "  --remote-timeout MS        the most that the server may delay a miss (500)\n"
+    "  --remote-read-only         fetch, and write nothing\n"
+    "  --remote-lent              also share what a client's own NVRTC compiled, with that uid "
+    "alone\n"
+    "\n"
     "For launches:\n"
     "  --keep-warm USER           keep an executor running for this user; may be repeated\n"
     "  --executor-idle SECONDS    other executors leave after this long without a client (300)\n"
@@ -60,7 +73,8 @@ static const char usage[] =
     "\n"
     "Examples:\n"
     "  kcached --device none --socket /tmp/build.sock --cache-dir ./kernels\n"
-    "  kcached --device 1 --max-size 20G --user-store 5G --keep-warm trainer\n";
+    "  kcached --device 1 --max-size 20G --user-store 5G --keep-warm trainer\n"
+    "  kcached --remote redis://cache.example.com --remote-key /etc/kcache/fleet.key\n";
 
 enum flag {
     FLAG_SOCKET = 256,
@@ -90,8 +104,15 @@ enum flag {
     FLAG_KERNEL_TIMEOUT,
     FLAG_DETACH,
     FLAG_FIND_TOOLKIT,
-    FLAG_REMOTE,
     FLAG_VERSION,
+    FLAG_REMOTE,
+    FLAG_REMOTE_CREDENTIALS,
+    FLAG_REMOTE_KEY,
+    FLAG_REMOTE_PREFIX,
+    FLAG_REMOTE_EXPIRY,
+    FLAG_REMOTE_TIMEOUT,
+    FLAG_REMOTE_READ_ONLY,
+    FLAG_REMOTE_LENT,
     FLAG_HELP = 'h',
 };
 
@@ -124,6 +145,13 @@ static const struct option flags[] = {
     {"detach", no_argument, NULL, FLAG_DETACH},
     {"find-toolkit", no_argument, NULL, FLAG_FIND_TOOLKIT},
     {"remote", required_argument, NULL, FLAG_REMOTE},
+    {"remote-credentials", required_argument, NULL, FLAG_REMOTE_CREDENTIALS},
+    {"remote-key", required_argument, NULL, FLAG_REMOTE_KEY},
+    {"remote-prefix", required_argument, NULL, FLAG_REMOTE_PREFIX},
+    {"remote-expiry", required_argument, NULL, FLAG_REMOTE_EXPIRY},
+    {"remote-timeout", required_argument, NULL, FLAG_REMOTE_TIMEOUT},
+    {"remote-read-only", no_argument, NULL, FLAG_REMOTE_READ_ONLY},
+    {"remote-lent", no_argument, NULL, FLAG_REMOTE_LENT},
     {"version", no_argument, NULL, FLAG_VERSION},
     {"help", no_argument, NULL, FLAG_HELP},
     {0},
@@ -185,6 +213,60 @@ static gid_t group_from(const char *flag, const char *text) {
     if (!named && !parse_count(text, ANY_GROUP - 1, &number))
         REFUSE("--%s takes a group's name or number, and there is no group \"%s\"", flag, text);
     return named ? named->gr_gid : (gid_t)number;
+}
+
+static void read_secret(struct remote_config *remote, const char *flag, const char *path,
+                        const char *(*parse)(struct span, struct remote_config *)) {
+    enum { MOST_BYTES = 64 << 10 };
+    SCOPED_BUFFER(contents);
+    struct stat status;
+    int result = file_read(path, MOST_BYTES, &contents);
+    if (result < 0)
+        REFUSE("cannot read --%s %s: %s; name a small file that kcached's user may read", flag,
+               path, strerror(-result));
+    const char *flaw = parse(buffer_span(&contents), remote);
+    if (flaw)
+        REFUSE("--%s %s %s", flag, path, flaw);
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        (status.st_mode & (S_IRWXG | S_IRWXO)))
+        log_line(LOG_WARNING, "other users may have access to --%s %s; chmod 600 it", flag, path);
+}
+
+static uint64_t expiry_from(const char *flag, const char *text) {
+    uint64_t microseconds = 0;
+    if (strcmp(text, "never") != 0 &&
+        (!parse_duration(text, &microseconds) || microseconds < 1000 * 1000ULL))
+        REFUSE("--%s takes never, or a time from 1s with its unit, such as 12h or 30d, not \"%s\"",
+               flag, text);
+    return microseconds / 1000 / 1000;
+}
+
+static void apply_to_remote(struct remote_config *remote, enum flag flag, const char *name,
+                            const char *value) {
+    enum { LONGEST_PREFIX = 200, MOST_TIMEOUT_MS = 60 * 1000 };
+    const char *flaw =
+        flag == FLAG_REMOTE ? remote_address_parse(span_text(value), &remote->address) : NULL;
+    if (!redis_is_built_in)
+        REFUSE("this kcached was built without hiredis; install libhiredis-dev and build it again, "
+               "or leave out --%s",
+               name);
+    if (flaw)
+        REFUSE("--%s %s", name, flaw);
+    if (flag == FLAG_REMOTE_PREFIX && (strlen(value) > LONGEST_PREFIX || strpbrk(value, "{}")))
+        REFUSE("--%s takes up to %d bytes, with no braces", name, LONGEST_PREFIX);
+    if (flag == FLAG_REMOTE)
+        remote->url = value;
+    else if (flag == FLAG_REMOTE_CREDENTIALS || flag == FLAG_REMOTE_KEY)
+        read_secret(remote, name, value,
+                    flag == FLAG_REMOTE_KEY ? remote_key_parse : remote_credentials_parse);
+    else if (flag == FLAG_REMOTE_PREFIX)
+        remote->prefix = value;
+    else if (flag == FLAG_REMOTE_EXPIRY)
+        remote->expiry_s = expiry_from(name, value);
+    else if (flag == FLAG_REMOTE_TIMEOUT)
+        remote->timeout_ms = count_from(name, value, MOST_TIMEOUT_MS);
+    else
+        *(flag == FLAG_REMOTE_LENT ? &remote->shares_lent : &remote->is_read_only) = true;
 }
 
 static void apply(struct settings *settings, enum flag flag, const char *name, const char *value) {
@@ -270,14 +352,14 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
     case FLAG_FIND_TOOLKIT:
         settings->only_finds_toolkit = true;
         break;
-    case FLAG_REMOTE:
-        REFUSE("this release has no remote tier; leave out --remote");
     case FLAG_VERSION:
         puts("kcached " KCACHE_RELEASE);
         exit(EXIT_SUCCESS);
     case FLAG_HELP:
         fputs(usage, stdout);
         exit(EXIT_SUCCESS);
+    default:
+        apply_to_remote(&settings->remote, flag, name, value);
     }
 }
 
@@ -299,23 +381,26 @@ static char *default_cache_dir(void) {
 
 void settings_read(struct settings *settings, int argc, char **argv) {
     uint64_t ram_share = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 16;
-    *settings = (struct settings){.jobs = usable_cores(),
-                                  .max_size = 5ULL << 30,
-                                  .memory_cache = 256 << 20,
-                                  .compile_timeout_s = 300,
-                                  .compile_memory = 8ULL << 30,
-                                  .socket_group = ANY_GROUP,
-                                  .drain_s = 5,
-                                  .user_compiles = LIMIT_USER_COMPILES,
-                                  .user_bytes = ram_share > 2ULL << 30 ? ram_share : 2ULL << 30,
-                                  .pch_memory = ram_share < 4ULL << 30 ? ram_share : 4ULL << 30,
-                                  .pch_threshold_ms = 200,
-                                  .user_store = SIZE_NOT_SET,
-                                  .max_executors = 16,
-                                  .executor_idle_s = 300,
-                                  .executor_modules = 256 << 20,
-                                  .user_gpu_memory = SIZE_NOT_SET,
-                                  .user_pinned_memory = SIZE_NOT_SET};
+    *settings = (struct settings){
+        .jobs = usable_cores(),
+        .max_size = 5ULL << 30,
+        .memory_cache = 256 << 20,
+        .compile_timeout_s = 300,
+        .compile_memory = 8ULL << 30,
+        .socket_group = ANY_GROUP,
+        .drain_s = 5,
+        .user_compiles = LIMIT_USER_COMPILES,
+        .user_bytes = ram_share > 2ULL << 30 ? ram_share : 2ULL << 30,
+        .pch_memory = ram_share < 4ULL << 30 ? ram_share : 4ULL << 30,
+        .pch_threshold_ms = 200,
+        .user_store = SIZE_NOT_SET,
+        .max_executors = 16,
+        .executor_idle_s = 300,
+        .executor_modules = 256 << 20,
+        .user_gpu_memory = SIZE_NOT_SET,
+        .user_pinned_memory = SIZE_NOT_SET,
+        .remote = {.prefix = "kcache", .expiry_s = 30ULL * 24 * 3600, .timeout_ms = 500}};
+    const char *remote_flag = NULL;
     opterr = 0;
     for (int flag, index = 0; (flag = getopt_long(argc, argv, "+:h", flags, &index)) != -1;) {
         if (flag == ':')
@@ -323,7 +408,10 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         if (flag == '?')
             REFUSE("%s is not an option; see kcached --help", argv[optind - 1]);
         apply(settings, (enum flag)flag, flags[index].name, optarg);
+        remote_flag = flag > FLAG_REMOTE ? flags[index].name : remote_flag;
     }
+    if (remote_flag && !settings->remote.url)
+        REFUSE("--%s needs --remote", remote_flag);
     if (optind < argc)
         REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
     if (!settings->socket_path && environment_value("KCACHE_SOCKET"))
@@ -337,4 +425,5 @@ void settings_free(struct settings *settings) {
     free(settings->cache_dir);
     free(settings->toolkit);
     buffer_free(&settings->warm_users);
+    remote_config_free(&settings->remote);
 }

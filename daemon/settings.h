@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "proto/buffer.h"
+#include "daemon/remote/config.h"
 
 struct settings {
     char *socket_path;
@@ -30,6 +30,7 @@ struct settings {
     uint64_t executor_modules;
     uint64_t user_gpu_memory, user_pinned_memory; /* or SIZE_NOT_SET */
     unsigned kernel_timeout_s;                    /* 0: none */
+    struct remote_config remote;
     bool detaches;
     bool only_finds_toolkit;
 };

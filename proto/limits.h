@@ -30,10 +30,15 @@ enum {
     LIMIT_USER_CONNECTIONS = 8192,
     LIMIT_USER_COMPILES = 4096,
     LIMIT_USER_UNREAD_DESCRIPTORS = 16384,
-    LIMIT_USER_CHORES = 64, /* requests to list, remove, pin or verify */
+    LIMIT_USER_CHORES = 64, /* requests to list, remove, pin, verify, export or import */
 
     LIMIT_CHOSEN_IDS = 65536,
     LIMIT_GLOB_BYTES = 255,
+    LIMIT_CHOSEN_ARCHS = 64,
+    LIMIT_IMPORTED_ENTRIES = 64, /* in one request */
+    /* One entry, compressed. */
+    LIMIT_BUNDLED_BYTES = 60 << 20,
+    LIMIT_REMOTE_BYTES = 16 << 20,
 
     LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
     LIMIT_GPU_CLIENTS = 1024, /* of one user */

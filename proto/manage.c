@@ -10,12 +10,20 @@ SCHEMA(manage, STRICT,
        FIELD(manage_message, 6, NUMBER, unused_us),
        FIELD(manage_message, 7, NUMBER, size),
        FIELD(manage_message, 8, NUMBER, order),
-       FIELD(manage_message, 9, NUMBER, limit));
+       FIELD(manage_message, 9, NUMBER, limit),
+       FIELD(manage_message, 10, LIST, archs),
+       FIELD(manage_message, 11, NUMBER, used_within_us));
+
+SCHEMA(import, STRICT,
+       FIELD(import_message, 1, NUMBER, flags),
+       FIELD(import_message, 2, NUMBER, user),
+       FIELD(import_message, 3, LIST, entries));
 
 SCHEMA(progress, LENIENT,
        FIELD(progress_message, 1, NUMBER, done),
        FIELD(progress_message, 2, NUMBER, total),
-       FIELD(progress_message, 3, LIST, entries));
+       FIELD(progress_message, 3, LIST, entries),
+       FIELD(progress_message, 4, LIST, exported));
 
 SCHEMA(entry_record, LENIENT,
        FIELD(entry_record, 1, BYTES, id),

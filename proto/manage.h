@@ -10,7 +10,8 @@ enum manage_action {
     MANAGE_PIN,
     MANAGE_UNPIN,
     MANAGE_VERIFY,
-    MANAGE_LAST = MANAGE_VERIFY
+    MANAGE_EXPORT,
+    MANAGE_LAST = MANAGE_EXPORT
 };
 
 /* Each puts the largest, or the latest, first. Names ascend. */
@@ -42,14 +43,17 @@ struct manage_message {
     uint64_t unused_us;
     uint64_t size;
     uint64_t order;
-    uint64_t limit; /* 0: none */
+    uint64_t limit;    /* 0: none */
+    struct span archs; /* list; for an export, and then only these */
+    uint64_t used_within_us;
 };
 
 /* The first has `done` 0. */
 struct progress_message {
     uint64_t done;
     uint64_t total;
-    struct span entries; /* list of entry_record: those listed, or found damaged */
+    struct span entries;  /* list of entry_record: those listed, or found damaged */
+    struct span exported; /* list of packed entries, which only a daemon reads */
 };
 
 struct entry_record {
@@ -67,4 +71,16 @@ struct entry_record {
     struct span users; /* a run of little-endian uint32_t; only the asker, unless that sees all */
 };
 
-extern const struct schema manage_schema, progress_schema, entry_record_schema;
+enum import_flag {
+    IMPORT_FOR_USER = 1, /* the entries become that user's alone */
+    IMPORT_DRY_RUN = 2,
+    IMPORT_KNOWN_FLAGS = 3,
+};
+
+struct import_message {
+    uint64_t flags;
+    uint64_t user;
+    struct span entries; /* list, as they were exported */
+};
+
+extern const struct schema manage_schema, progress_schema, entry_record_schema, import_schema;

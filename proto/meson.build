@@ -16,6 +16,7 @@ proto_sources = files(
     'quantity.c',
     'ranges.c',
     'ring.c',
+    'source_text.c',
     'survey.c',
     'text.c',
     'wire.c',

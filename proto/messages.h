@@ -15,6 +15,7 @@ enum message_type {
     MESSAGE_MANAGE = 7,   /* manage_message, of manage.h; REPORT or ERROR */
     MESSAGE_PREFACE = 8,  /* preface_message, of survey.h */
     MESSAGE_STAMPS = 9,   /* stamps_message, the answer to a SURVEY that has none */
+    MESSAGE_IMPORT = 10,  /* import_message, of manage.h; REPORT or ERROR */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,   /* module_message */
@@ -54,6 +55,7 @@ enum origin {
     ORIGIN_JOINED = 2,
     ORIGIN_MEMORY = 3,
     ORIGIN_DISK = 4,
+    ORIGIN_REMOTE = 5,
 };
 
 enum { MODULE_ID_BYTES = 16 };
@@ -160,6 +162,7 @@ struct module_body {
     struct span headers;       /* list of paths */
     struct span absentees;     /* list of absentee_record */
     uint64_t mutability;       /* 0 in what kcache 0.1 stored */
+    uint64_t names_a_folder;   /* a client's header has the full path of an include folder in it */
 };
 
 static inline struct span *body_shared_list(struct module_body *body, size_t list) {

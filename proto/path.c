@@ -29,3 +29,9 @@ bool path_is_within(struct span path, struct span directory) {
     return path.size == directory.size || path.data[directory.size] == '/' ||
            directory.data[directory.size - 1] == '/';
 }
+
+struct span path_without_dots(struct span path) {
+    while (span_starts_with(path, span_text("/./")))
+        path = span_skip(path, strlen("/."));
+    return path;
+}

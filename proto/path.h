@@ -11,3 +11,6 @@ void path_append_normal(struct buffer *out, struct span path);
 
 /* Whether `path` is spelled as `directory` or as something in it. */
 bool path_is_within(struct span path, struct span directory);
+
+/* "/a" of "/././a". */
+struct span path_without_dots(struct span path);

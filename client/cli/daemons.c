@@ -107,3 +107,10 @@ void daemon_reports_free(struct daemon_reports *reports) {
         report_free(&reports->items[i]);
     free(reports->items);
 }
+
+cJSON *fetch_status(kcache_client *client) {
+    char *json = NULL;
+    cJSON *status = kcache_status(client, &json) ? NULL : cJSON_Parse(json);
+    free(json);
+    return status;
+}

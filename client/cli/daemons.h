@@ -29,3 +29,6 @@ void daemon_reports_free(struct daemon_reports *reports);
 
 /* Adds the path of each GPU service's socket to the list. */
 void list_service_sockets(struct buffer *paths);
+
+/* NULL if the daemon does not answer. */
+cJSON *fetch_status(kcache_client *client);

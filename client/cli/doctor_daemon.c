@@ -126,6 +126,30 @@ static void check_disk(struct examination *examination, const cJSON *status) {
              size_at(status, "max_bytes").text);
 }
 
+/* The trial compile has just asked the remote, so the status is fetched again. */
+static void check_remote(struct examination *examination, kcache_client *client) {
+    cJSON *status = fetch_status(client);
+    const cJSON *remote = cJSON_GetObjectItem(status, "remote");
+    const char *url = text_at(remote, "url", NULL),
+               *problem = text_at(status, "remote_problem", NULL);
+    bool is_down = span_is(span_text(text_at(remote, "state", "")), "down");
+    if (problem)
+        find(examination, "remote", is_down ? FAULTY : DOUBTFUL, "%s", problem);
+    if (url && !cJSON_IsTrue(cJSON_GetObjectItem(remote, "has_key")))
+        find(examination, "remote", DOUBTFUL,
+             "whoever can reach %s can read sources, and change the code that runs here; give "
+             "every kcached the same --remote-key",
+             url);
+    if (number_at(remote, "rejected") > 0)
+        find(examination, "remote", DOUBTFUL,
+             "%s from %s altered or damaged; find out who else writes under its prefix",
+             count_at(remote, "rejected", "value came", "values came").text, url);
+    if (url && !is_down)
+        find(examination, "remote", HEALTHY, "%s answers: %s", url,
+             remote_counts_phrase(remote).text);
+    cJSON_Delete(status);
+}
+
 void check_daemon(struct examination *examination) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_client *client = NULL;
@@ -142,6 +166,7 @@ void check_daemon(struct examination *examination) {
         check_versions(examination, status);
         check_compiler(examination, client, status);
         check_disk(examination, status);
+        check_remote(examination, client);
         cJSON_Delete(status);
     }
     free(json);

@@ -6,20 +6,24 @@
 #include "proto/messages.h"
 #include "proto/text.h"
 
-int inputs_read(struct inputs *inputs, const char *const *paths, size_t count, bool as_json) {
+kcache_error *inputs_load(struct inputs *inputs, const char *const *paths, size_t count) {
     *inputs = (struct inputs){calloc(count, sizeof *inputs->files),
                               calloc(count, sizeof *inputs->contents), 0};
     if (!inputs->files || !inputs->contents)
         abort();
-    int status = KEEP_GOING;
-    for (; status == KEEP_GOING && inputs->count < count; inputs->count++) {
+    kcache_error *error = NULL;
+    for (; !error && inputs->count < count; inputs->count++) {
         const char *path = paths[inputs->count];
         struct buffer *contents = &inputs->contents[inputs->count];
-        status = read_input(path, as_json, contents);
+        error = load_input(path, contents);
         inputs->files[inputs->count] = (kcache_link_input){
             strcmp(path, "-") == 0 ? "stdin.cu" : path, buffer_text(contents), contents->size};
     }
-    return status;
+    return error;
+}
+
+int inputs_read(struct inputs *inputs, const char *const *paths, size_t count, bool as_json) {
+    return report_if_error(inputs_load(inputs, paths, count), as_json);
 }
 
 void inputs_free(struct inputs *inputs) {

@@ -9,7 +9,9 @@ struct inputs {
     size_t count;
 };
 
-/* KEEP_GOING, or the exit status after a report. Free them in either case. */
+/* Free them in either case. */
+kcache_error *inputs_load(struct inputs *inputs, const char *const *paths, size_t count);
+/* The same: KEEP_GOING, or the exit status after a report. */
 int inputs_read(struct inputs *inputs, const char *const *paths, size_t count, bool as_json);
 void inputs_free(struct inputs *inputs);
 

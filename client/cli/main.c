@@ -23,6 +23,10 @@ static const char usage[] =
     "  unpin ID         let them be evicted again\n"
     "  verify           read every entry, and drop those that are damaged\n"
     "\n"
+    "  warm LIST|FILE   compile many kernels for several archs, with no GPU\n"
+    "  export FILE      write entries to a bundle, for an image or another machine\n"
+    "  import FILE      store the entries of a bundle\n"
+    "\n"
     "Examples:\n"
     "  kcache run --summary -- python train.py\n"
     "  kcache compile blur.cu --kernel 'blur<float, 3>' -o blur.cubin\n"
@@ -42,7 +46,8 @@ static int dispatch(int argc, char **argv) {
         {"launch", command_launch},   {"run", command_run},       {"status", command_status},
         {"doctor", command_doctor},   {"list", command_manage},   {"rm", command_manage},
         {"prune", command_manage},    {"clear", command_manage},  {"pin", command_manage},
-        {"unpin", command_manage},    {"verify", command_manage},
+        {"unpin", command_manage},    {"verify", command_manage}, {"warm", command_warm},
+        {"export", command_export},   {"import", command_import},
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (span_is(command, commands[i].name))

@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 
+#include "client/cli/archs.h"
 #include "client/cli/output.h"
 #include "proto/messages.h"
 #include "proto/users.h"
@@ -14,10 +15,14 @@ static const struct flag {
     {'l', "limit", "N", "only the first N"},
     {'o', "older-than", "AGE", "those not used for this long: 90s, 30m, 12h, 7d, 2w"},
     {'t', "to-size", "SIZE", "the least valuable, until this much is left: 500M, 2G"},
+    {'w', "used-within", "AGE", "only those used in this last while: 30m, 12h, 7d"},
+    {'a', "arch", "ARCH", "only those for this arch; may be repeated"},
     {'p', "pinned", "", "pinned ones too"},
     {'n', "name", "GLOB", "only those whose program or first kernel has such a name"},
     {'u', "user", "USER", "only this user's; for root and the daemon's owner"},
     {'d', "dry-run", "", "list what would go, and remove nothing"},
+    {'U', "user", "USER", "make them this user's alone; for root and the daemon's owner"},
+    {'D', "dry-run", "", "check the bundle and count, and store nothing"},
     {'j', "json", "", "print the result as JSON"},
 };
 
@@ -26,33 +31,44 @@ static const struct command {
     enum manage_action action;
     enum { NO_IDS, MAY_HAVE_IDS, NEEDS_IDS_OR_NAME } ids;
     const char *letters, *summary, *example;
+    bool takes_file;
 } commands[] = {
     {"list", MANAGE_LIST, MAY_HAVE_IDS, "slnuj", "Lists the stored entries.",
-     "--sort saved --limit 10"},
+     "--sort saved --limit 10", false},
     {"rm", MANAGE_REMOVE, NEEDS_IDS_OR_NAME, "nudj", "Removes entries, pinned or not.",
-     "--name 'experiments/*'"},
+     "--name 'experiments/*'", false},
     {"prune", MANAGE_REMOVE, NO_IDS, "otnudj",
-     "Removes entries by age, or down to a size. Pinned ones stay.", "--older-than 30d"},
+     "Removes entries by age, or down to a size. Pinned ones stay.", "--older-than 30d", false},
     {"clear", MANAGE_REMOVE, NO_IDS, "pudj", "Removes all entries that are not pinned.",
-     "--dry-run"},
+     "--dry-run", false},
     {"pin", MANAGE_PIN, NEEDS_IDS_OR_NAME, "nuj",
-     "Keeps entries from being evicted, pruned or cleared.", "--name 'attention*'"},
+     "Keeps entries from being evicted, pruned or cleared.", "--name 'attention*'", false},
     {"unpin", MANAGE_UNPIN, NEEDS_IDS_OR_NAME, "nuj", "Lets pinned entries be evicted again.",
-     "--name '*'"},
+     "--name '*'", false},
     {"verify", MANAGE_VERIFY, NO_IDS, "uj",
      "Reads every entry, and drops those that are damaged; the exit status is then 1. For root "
      "and\nthe daemon's owner it checks the database file too.",
-     "--json"},
+     "--json", false},
+    {"export", MANAGE_EXPORT, MAY_HAVE_IDS, "slwanuj",
+     "Writes entries to a bundle ('-' for standard output), for kcache import on another machine.",
+     "kernels.kcb --arch sm_90 --used-within 7d", true},
+    {"import", 0, NO_IDS, "UDj",
+     "Stores the entries of a bundle ('-' for standard input). A damaged one changes nothing.\n"
+     "They serve you alone, unless you are root or the daemon's owner.",
+     "kernels.kcb", true},
 };
 
 static int print_help(const struct command *command) {
-    printf("Usage: kcache %s%s [OPTION]...\n%s\nOnly your own count, unless you are root or the "
-           "daemon's owner.%s\n\n",
-           command->name, command->ids == NO_IDS ? "" : " [ID]...", command->summary,
-           command->ids == NO_IDS ? "" : " An ID's start will do.");
+    printf("Usage: kcache %s%s%s [OPTION]...\n%s\n", command->name,
+           command->takes_file ? " FILE" : "", command->ids == NO_IDS ? "" : " [ID]...",
+           command->summary);
+    if (command->action)
+        printf("Only your own count, unless you are root or the daemon's owner.%s\n",
+               command->ids == NO_IDS ? "" : " An ID's start will do.");
+    putchar('\n');
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
         if (strchr(command->letters, flag->letter))
-            printf("  --%s %-*s  %s\n", flag->name, 13 - (int)strlen(flag->name), flag->value,
+            printf("  --%s %-*s  %s\n", flag->name, 15 - (int)strlen(flag->name), flag->value,
                    flag->help);
     }
     printf("\nExample:\n  kcache %s %s\n", command->name, command->example);
@@ -70,7 +86,14 @@ static bool parse_order(const char *text, uint64_t *order) {
     return false;
 }
 
-/* NULL, or what the value should have been. */
+/* These two return NULL, or what the value should have been. */
+static const char *read_age(const char *value, uint64_t *microseconds) {
+    if (!parse_duration(value, microseconds))
+        return "a time with its unit, such as 30m, 12h or 7d";
+    *microseconds += *microseconds == 0; /* which would stand for none */
+    return NULL;
+}
+
 static const char *apply(struct manage_arguments *arguments, int letter, const char *value) {
     struct manage_message *order = &arguments->order;
     uid_t user = 0;
@@ -81,10 +104,12 @@ static const char *apply(struct manage_arguments *arguments, int letter, const c
     case 'l':
         return parse_count(value, INT64_MAX, &order->limit) ? NULL : "a whole number from 1";
     case 'o':
-        if (!parse_duration(value, &order->unused_us))
-            return "a time with its unit, such as 30m, 12h or 7d";
-        order->unused_us += order->unused_us == 0;
-        return NULL;
+    case 'w':
+        return read_age(value, letter == 'o' ? &order->unused_us : &order->used_within_us);
+    case 'a':
+        archs_add(&arguments->archs, value);
+        order->archs = buffer_span(&arguments->archs);
+        return order->archs.size > 0 ? NULL : "an arch such as sm_90";
     case 't':
         order->flags |= MANAGE_DOWN_TO_SIZE;
         return parse_size(value, &order->size) ? NULL : "a size such as 512M or 5G";
@@ -92,6 +117,7 @@ static const char *apply(struct manage_arguments *arguments, int letter, const c
         order->name = span_text(value);
         return *value ? NULL : "a pattern such as 'blur*'";
     case 'u':
+    case 'U':
         if (!parse_user(value, &user))
             return "the name or number of a user";
         order->flags |= MANAGE_ONE_USER;
@@ -101,7 +127,7 @@ static const char *apply(struct manage_arguments *arguments, int letter, const c
         order->flags &= ~(uint64_t)MANAGE_SPARE_PINNED;
         return NULL;
     default:
-        *(letter == 'd' ? &arguments->is_dry_run : &arguments->as_json) = true;
+        *(letter == 'j' ? &arguments->as_json : &arguments->is_dry_run) = true;
         return NULL;
     }
 }
@@ -146,7 +172,7 @@ static int read_ids(struct manage_arguments *arguments, const struct command *co
         wire_list_add(&arguments->ids, id);
     }
     arguments->order.ids = buffer_span(&arguments->ids);
-    return arguments->ids.failed
+    return arguments->ids.failed || arguments->archs.failed
                ? report_failure(KCACHE_ERROR_MEMORY, arguments->as_json, "out of memory")
                : KEEP_GOING;
 }
@@ -161,12 +187,16 @@ int manage_arguments_read(struct manage_arguments *arguments, int argc, char **a
         .command = command->name,
         .order = {.action = command->action, .flags = spares_pinned ? MANAGE_SPARE_PINNED : 0}};
     int status = read_flags(arguments, command, argc, argv);
+    if (status == KEEP_GOING && command->takes_file && !(arguments->file = argv[optind++]))
+        return report_usage(command->name, "give the bundle's FILE");
     if (status == KEEP_GOING)
         status = read_ids(arguments, command, argv + optind);
     if (status != KEEP_GOING)
         return status;
-    if (order->ids.size > 0 && (order->name.size > 0 || order->limit > 0 || order->order > 0))
-        return report_usage(command->name, "IDs cannot be combined with --name, --sort or --limit");
+    if (order->ids.size > 0 &&
+        (order->name.size > 0 || order->limit > 0 || order->order > 0 || order->used_within_us > 0))
+        return report_usage(command->name,
+                            "IDs cannot be combined with --name, --sort, --limit or an age");
     if (command->ids == NEEDS_IDS_OR_NAME && order->ids.size + order->name.size == 0)
         return report_usage(command->name, "give the entries' IDs, or --name");
     if (strchr(command->letters, 'o') &&
@@ -177,4 +207,5 @@ int manage_arguments_read(struct manage_arguments *arguments, int argc, char **a
 
 void manage_arguments_free(struct manage_arguments *arguments) {
     buffer_free(&arguments->ids);
+    buffer_free(&arguments->archs);
 }

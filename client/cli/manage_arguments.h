@@ -1,12 +1,13 @@
-/* The command lines of list, rm, prune, clear, pin, unpin and verify. */
+/* The command lines of list, rm, prune, clear, pin, unpin, verify, export and import. */
 #pragma once
 
 #include "proto/manage.h"
 
 struct manage_arguments {
     const char *command;
-    struct manage_message order; /* its ids point into `ids` */
-    struct buffer ids;
+    struct manage_message order; /* its lists point into these */
+    struct buffer ids, archs;
+    const char *file; /* a bundle */
     bool is_dry_run, as_json;
 };
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/lib/error.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/text.h"
@@ -116,15 +117,20 @@ int report_usage(const char *command, const char *format, ...) {
     return EXIT_USAGE;
 }
 
-int read_input(const char *path, bool as_json, struct buffer *contents) {
+kcache_error *load_input(const char *path, struct buffer *contents) {
     int result = strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, contents)
                                         : file_read(path, LIMIT_REQUEST_BYTES, contents);
     if (result == -EFBIG)
-        return report_failure(KCACHE_ERROR_LIMIT, as_json,
-                              "%s passes the limit of %d MiB for a request", path,
-                              LIMIT_REQUEST_BYTES >> 20);
-    if (result < 0)
-        return report_failure(KCACHE_ERROR_FILE, as_json, "cannot read %s: %s", path,
-                              strerror(-result));
-    return KEEP_GOING;
+        return error_new(KCACHE_ERROR_LIMIT, "%s passes the limit of %d MiB for a request", path,
+                         LIMIT_REQUEST_BYTES >> 20);
+    return result < 0 ? error_new(KCACHE_ERROR_FILE, "cannot read %s: %s", path, strerror(-result))
+                      : NULL;
+}
+
+int report_if_error(kcache_error *error, bool as_json) {
+    return error_raise(error) ? report_error(kcache_last_error(), as_json) : KEEP_GOING;
+}
+
+int read_input(const char *path, bool as_json, struct buffer *contents) {
+    return report_if_error(load_input(path, contents), as_json);
 }

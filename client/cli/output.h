@@ -34,7 +34,12 @@ int report_error(const kcache_error *error, bool as_json);
 int report_failure(kcache_code code, bool as_json, const char *format, ...) PRINTF_LIKE(3);
 int report_usage(const char *command, const char *format, ...) PRINTF_LIKE(2);
 
-/* Reads a file, or standard input for "-". KEEP_GOING, or the exit status after a report. */
+/* Takes the error. KEEP_GOING if it is NULL. */
+int report_if_error(kcache_error *error, bool as_json);
+
+/* Reads a file, or standard input for "-". */
+kcache_error *load_input(const char *path, struct buffer *contents);
+/* The same: KEEP_GOING, or the exit status after a report. */
 int read_input(const char *path, bool as_json, struct buffer *contents);
 
 int command_inspect(int argc, char **argv);
@@ -45,3 +50,6 @@ int command_manage(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_import(int argc, char **argv);
+int command_warm(int argc, char **argv);

@@ -54,3 +54,14 @@ double number_at(const cJSON *object, const char *name) {
     const cJSON *item = cJSON_GetObjectItem(object, name);
     return cJSON_IsNumber(item) ? item->valuedouble : 0;
 }
+
+struct phrase remote_counts_phrase(const cJSON *remote) {
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text,
+             "%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting, %.0f not "
+             "taken; errors: %.0f",
+             number_at(remote, "hits"), number_at(remote, "misses"), number_at(remote, "rejected"),
+             number_at(remote, "uploads"), number_at(remote, "pending_uploads"),
+             number_at(remote, "failed_uploads"), number_at(remote, "errors"));
+    return phrase;
+}

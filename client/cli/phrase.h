@@ -5,7 +5,7 @@
 
 /* Text that lasts until the end of the expression that made it. */
 struct phrase {
-    char text[48];
+    char text[160];
 };
 
 struct phrase duration_phrase(double seconds);
@@ -13,6 +13,8 @@ struct phrase size_phrase(double bytes);
 struct phrase count_phrase(double count, const char *one, const char *many);
 /* The name, or else the number. */
 struct phrase user_phrase(double user);
+/* Of a status's `remote`. */
+struct phrase remote_counts_phrase(const cJSON *remote);
 
 /* A field that is missing, as from an older daemon, gives `otherwise` or 0. */
 const char *text_at(const cJSON *object, const char *name, const char *otherwise);

@@ -38,38 +38,45 @@ int check_destination(const char *path) {
     return access(path, W_OK) == 0 || access(folder_of(path, &folder), W_OK) == 0 ? 0 : -errno;
 }
 
-static int write_and_close(int fd, struct span bytes) {
-    if (fd < 0)
-        return -errno;
-    int result = fd_write_all(fd, bytes);
-    return close(fd) < 0 && result == 0 ? -errno : result;
-}
-
 static mode_t new_file_mode(void) {
     mode_t mask = umask(0);
     umask(mask);
     return 0666 & ~mask;
 }
 
-int save_file(const char *path, struct span bytes) {
-    SCOPED_BUFFER(temporary);
+int save_begin(struct saving *saving, const char *path) {
     struct stat old;
-    char target[PATH_MAX];
     bool exists = stat(path, &old) == 0;
-    if (exists && S_ISREG(old.st_mode) && realpath(path, target))
-        path = target; /* a link stays a link */
-    buffer_printf(&temporary, "%s.XXXXXX", path);
+    *saving = (struct saving){.path = path};
+    if (exists && S_ISREG(old.st_mode) && realpath(path, saving->target))
+        saving->path = saving->target; /* a link stays a link */
+    buffer_printf(&saving->temporary, "%s.XXXXXX", saving->path);
     /* A device or a FIFO must stay what it is, and a folder may refuse new files. */
-    int fd = (exists && !S_ISREG(old.st_mode)) || temporary.failed
-                 ? -1
-                 : mkstemp((char *)buffer_text(&temporary));
-    if (fd < 0)
-        return write_and_close(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666), bytes);
-    fchmod(fd, exists ? old.st_mode & 0777 : new_file_mode());
-    int result = write_and_close(fd, bytes);
-    if (result == 0 && rename(temporary.data, path) < 0)
+    saving->fd = (exists && !S_ISREG(old.st_mode)) || saving->temporary.failed
+                     ? -1
+                     : mkstemp((char *)buffer_text(&saving->temporary));
+    if (saving->fd >= 0) {
+        fchmod(saving->fd, exists ? old.st_mode & 0777 : new_file_mode());
+        return 0;
+    }
+    buffer_free(&saving->temporary);
+    saving->fd = open(saving->path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    return saving->fd < 0 ? -errno : 0;
+}
+
+int save_end(struct saving *saving, int result) {
+    if (saving->fd >= 0 && close(saving->fd) < 0 && result == 0)
         result = -errno;
-    if (result < 0)
-        unlink(temporary.data);
+    if (saving->temporary.data && result == 0 && rename(saving->temporary.data, saving->path) < 0)
+        result = -errno;
+    if (saving->temporary.data && result < 0)
+        unlink(saving->temporary.data);
+    buffer_free(&saving->temporary);
     return result;
+}
+
+int save_file(const char *path, struct span bytes) {
+    struct saving saving;
+    int result = save_begin(&saving, path);
+    return save_end(&saving, result < 0 ? result : fd_write_all(saving.fd, bytes));
 }

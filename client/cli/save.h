@@ -1,9 +1,23 @@
 #pragma once
 
-#include "proto/span.h"
+#include <limits.h>
+
+#include "proto/buffer.h"
 
 /* Replaces a file all at once, so that a failed write leaves the old one. 0 or -errno. */
 int save_file(const char *path, struct span bytes);
+
+/* The same in steps. Write to `fd` in between, and end it in any case: with an -errno to give up.
+ */
+struct saving {
+    int fd;
+    const char *path;
+    char target[PATH_MAX];
+    struct buffer temporary;
+};
+
+int save_begin(struct saving *saving, const char *path);
+int save_end(struct saving *saving, int result);
 
 bool is_same_file(const char *a, const char *b);
 

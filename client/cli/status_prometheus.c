@@ -27,6 +27,12 @@ static const struct metric {
      "Hits that clients have served by themselves, and reported."},
     {"pch_bytes", "pch_bytes", "Memory of the precompiled headers."},
     {"pch_compiles_total", "pch_compiles", "Compiles that used a precompiled header."},
+    {"remote_hits_total", "remote.hits", "Entries fetched from the remote, and used."},
+    {"remote_misses_total", "remote.misses", "Compiles for which the remote had nothing."},
+    {"remote_rejected_total", "remote.rejected", "Values from the remote that were not authentic."},
+    {"remote_errors_total", "remote.errors", "Failures to talk to the remote."},
+    {"remote_uploads_total", "remote.uploads", "Entries uploaded."},
+    {"remote_failed_uploads_total", "remote.failed_uploads", "Entries that could not be uploaded."},
     {"executors", "executor_count", "Running executors."},
     {"launches_total", "launches", "Kernels launched by executors."},
     {"faults_total", "faults", "Executors lost to a fault, a deadline or a kill."},
@@ -78,9 +84,9 @@ static void print_identities(const struct daemon_reports *reports) {
 }
 
 static void print_states(const struct daemon_reports *reports) {
-    static const char *const parts[] = {"store", "toolkit"}, *const states[] = {"waiting", "queued",
-                                                                                "compiling",
-                                                                                "storing"};
+    static const char *const parts[] = {"store", "toolkit", "remote"}, *const states[] = {
+                                                                           "waiting", "queued",
+                                                                           "compiling", "storing"};
     char labels[64], field[32];
     print_header("problem", "gauge", "Whether this part is out of order; kcache doctor says why.");
     for_each_report (report, reports) {
@@ -124,8 +130,12 @@ void print_status_prometheus(const struct daemon_reports *reports) {
         print_header(metric->name, strstr(metric->name, "_total") ? "counter" : "gauge",
                      metric->help);
         for_each_report (report, reports) {
-            if (cJSON_IsNumber(cJSON_GetObjectItem(report->status, metric->field)))
-                print_sample(metric->name, report, "", number_at(report->status, metric->field));
+            struct span field = span_text(metric->field);
+            const cJSON *object = span_strip(&field, "remote.")
+                                      ? cJSON_GetObjectItem(report->status, "remote")
+                                      : report->status;
+            if (cJSON_IsNumber(cJSON_GetObjectItem(object, field.data)))
+                print_sample(metric->name, report, "", number_at(object, field.data));
         }
     }
     print_states(reports);

@@ -41,11 +41,14 @@ static void print_setup(const cJSON *status) {
 }
 
 static void print_use(const cJSON *status) {
-    print_row("Hit rate", "%.1f%% of %s (%.0f memory, %.0f disk, %.0f joined)",
+    char remote[48] = "";
+    if (cJSON_IsObject(cJSON_GetObjectItem(status, "remote")))
+        snprintf(remote, sizeof remote, ", %.0f remote", number_at(status, "remote_hits"));
+    print_row("Hit rate", "%.1f%% of %s (%.0f memory, %.0f disk, %.0f joined%s)",
               number_at(status, "hit_rate") * 100,
               count_at(status, "requests", "request", "requests").text,
               number_at(status, "memory_hits"), number_at(status, "disk_hits"),
-              number_at(status, "joined_hits"));
+              number_at(status, "joined_hits"), remote);
     print_row("Compiles", "%.0f run, and %s; %s failed", number_at(status, "compiles"),
               count_at(status, "links", "link", "links").text,
               count_at(status, "failures", "request", "requests").text);
@@ -74,6 +77,18 @@ static void print_store(const cJSON *status) {
         print_row("Headers", "%.0f precompiled, %s; used by %s", number_at(status, "pch_count"),
                   size_at(status, "pch_bytes").text,
                   count_at(status, "pch_compiles", "compile", "compiles").text);
+}
+
+static void print_remote(const cJSON *status) {
+    const cJSON *remote = cJSON_GetObjectItem(status, "remote");
+    if (!cJSON_IsObject(remote))
+        return;
+    print_row("Remote", "%s is %s%s%s", text_at(remote, "url", "?"), text_at(remote, "state", "?"),
+              cJSON_IsTrue(cJSON_GetObjectItem(remote, "read_only")) ? ", read-only" : "",
+              cJSON_IsTrue(cJSON_GetObjectItem(remote, "has_key")) ? "" : ", with no fleet key");
+    print_row("", "%s", remote_counts_phrase(remote).text);
+    if (text_at(status, "remote_problem", NULL))
+        print_row("Warning", "%s", text_at(status, "remote_problem", NULL));
 }
 
 /* A long queue is counted in full, but not listed. */
@@ -133,7 +148,8 @@ static void print_executors(const cJSON *status) {
 static const char *problem_of(const struct daemon_report *report) {
     return report->error ? report->error->message
                          : text_at(report->status, "toolkit_problem",
-                                   text_at(report->status, "store_problem", NULL));
+                                   text_at(report->status, "store_problem",
+                                           text_at(report->status, "remote_problem", NULL)));
 }
 
 PRINTF_LIKE(3)
@@ -178,6 +194,7 @@ void print_status_text(const struct daemon_reports *reports) {
         print_setup(status);
         print_use(status);
         print_store(status);
+        print_remote(status);
         print_running(status);
         print_executors(status);
     }

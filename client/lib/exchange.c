@@ -117,7 +117,8 @@ static int take_reply(struct exchange *exchange, struct errand *errand, const st
     if (frame->type == MESSAGE_ERROR)
         errand->error = error_from_message(frame->payload);
     else if (frame->type == MESSAGE_REPORT &&
-             (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE) &&
+             (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE ||
+              errand->type == MESSAGE_IMPORT) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)
         set_text(errand, report.json);
     else if (frame->type == MESSAGE_IDENTITY && errand->type == MESSAGE_IDENTIFY &&

@@ -11,7 +11,7 @@
 #include "proto/list.h"
 
 /* libuv's pool needs a thread for each lane that can be busy at once. */
-#define LANE_THREADS "8"
+#define LANE_THREADS "9"
 
 struct task {
     uid_t user;                    /* whose turn it takes; set it before submitting */

@@ -86,14 +86,10 @@ struct compile_report compilation_report(const struct compilation *compilation) 
 static void make_outcome(struct task *task) {
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
     const struct request *request = compilation->options.request;
-    struct entry *entry =
-        entry_new(compilation->outcome_kind, buffer_span(&request->canonical),
-                  compilation_manifest(compilation), must_span(&compilation->outcome_body));
-    entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
-    entry->key = request->key;
-    entry->compile_us = monotonic_us() - compilation->started_us;
-    entry->created_us = clock_us(CLOCK_REALTIME);
-    compilation->outcome = entry;
+    compilation->outcome = entry_new_identified(
+        compilation->outcome_kind, buffer_span(&request->canonical),
+        compilation_manifest(compilation), must_span(&compilation->outcome_body));
+    compilation->outcome->compile_us = monotonic_us() - compilation->started_us;
 }
 
 static void deliver_outcome(struct task *task) {

@@ -57,14 +57,17 @@ static void land(struct flight *flight) {
     map_remove(&flights->by_key, &flight->by_key);
     list_remove(&flight->in_order);
     store_cancel(flight->store_call);
+    visit_end(&flight->visit);
     stop_compiling(flight);
     locks_leave_request(&flights->locks, flight->key);
     flight->starter->flights--;
     contender_settle(flight->starter);
     advance_soon(flights);
 
-    for (struct rider *rider; (rider = pop_rider(flight));)
+    for (struct rider *rider; (rider = pop_rider(flight));) {
+        rider->was_fetched_for = flight->is_fetched;
         rider->landed(rider, flight->outcome, flight->outcome && rider == feeder);
+    }
     feed_free(&flight->feed);
     preamble_free(&flight->preamble);
     entry_unref(flight->outcome);
@@ -94,29 +97,34 @@ static struct pch_asker asker_for(struct flight *flight, uid_t user) {
     return (struct pch_asker){user, &flight->preamble, flight->request, flight->toolchain};
 }
 
+/* Nobody gets it before the commit, so that what was reported survives a crash. */
+static void commit(struct flight *flight) {
+    struct flights *flights = flight->flights;
+    uid_t holder = flight->feed.last_proven_user;
+    enter(flight, FLIGHT_COMMITTING);
+    stop_compiling(flight);
+    entry_add_holder(flight->outcome, holder);
+    flight->store_call =
+        store_put(flights->options.store, holder, flight->outcome, on_committed, flight);
+    advance_soon(flights);
+}
+
 static void on_compiled(void *owner, struct entry *outcome) {
     struct flight *flight = owner;
     struct flights *flights = flight->flights;
     flight->outcome = outcome;
     if (outcome->kind != ENTRY_SETBACK)
         ++*(flight->request->job.link_inputs.size > 0 ? &flights->links : &flights->compiles);
-    entry_add_holder(outcome, flight->feed.last_proven_user);
+    visit_share(&flight->visit, outcome);
     if (may_have_pch(flight) && outcome->kind != ENTRY_FAILURE) {
         struct pch_asker asker = asker_for(flight, flight->feed.last_proven_user);
         pch_shelf_learn(&flights->shelf, &asker, flight->pch, outcome,
                         compilation_report(flight->compilation));
     }
-    if (outcome->kind != ENTRY_MODULE) {
+    if (outcome->kind == ENTRY_MODULE)
+        commit(flight);
+    else
         land(flight);
-        return;
-    }
-    /* Nobody gets it before the commit, so that what was reported survives a crash. */
-    enter(flight, FLIGHT_COMMITTING);
-    stop_compiling(flight);
-
-    flight->store_call = store_put(flights->options.store, flight->feed.last_proven_user, outcome,
-                                   on_committed, flight);
-    advance_soon(flights);
 }
 
 static void on_file_needed(void *owner, struct span path) {
@@ -220,6 +228,10 @@ static void on_pch_chosen(struct pch_choice *choice, const struct pch_option *op
 
 /* A client that has kept compiles waiting is not waited for twice. */
 static void use_slot(struct flight *flight) {
+    if (visit_claim(&flight->visit)) {
+        enter(flight, FLIGHT_CLAIMING);
+        return;
+    }
     struct rider *first = first_rider(flight);
     struct pch_asker asker = asker_for(flight, first->user);
     if (!may_have_pch(flight) || first->stalls > 0) {
@@ -235,22 +247,60 @@ static bool waits_for_pch(struct flight *flight) {
     return may_have_pch(flight) && pch_shelf_is_worth_waiting(&flight->flights->shelf, &asker);
 }
 
-static void on_rechecked(void *owner, struct store_result *result) {
-    struct flight *flight = owner;
-    flight->store_call = NULL;
-    if (result->entries.pointers.size > 0) {
-        land(flight);
-        return;
-    }
+static void queue(struct flight *flight) {
     enter(flight, FLIGHT_QUEUED);
     advance_soon(flight->flights);
 }
 
-/* A daemon that is stopped keeps its locks. No working one holds them this long for one compile. */
-static bool has_waited_too_long(const struct flight *flight) {
+static void on_fetched(struct visit *visit, struct entry *entry) {
+    struct flight *flight = CONTAINER_OF(visit, struct flight, visit);
+    struct rider *prover = first_rider(flight);
+    visit_end(visit);
+    flight->outcome = entry;
+    flight->is_fetched = true;
+    flight->feed =
+        (struct feed){.feeder = prover, .is_proven = true, .last_proven_user = prover->user};
+    commit(flight);
+}
+
+static void on_visit_cleared(struct visit *visit) {
+    struct flight *flight = CONTAINER_OF(visit, struct flight, visit);
+    if (flight->state == FLIGHT_CLAIMING)
+        use_slot(flight);
+    else
+        queue(flight);
+}
+
+static void on_visit_blocked(struct visit *visit) {
+    struct flight *flight = CONTAINER_OF(visit, struct flight, visit);
+    stop_compiling(flight);
+    enter(flight, FLIGHT_VISITING);
+    advance_soon(flight->flights);
+}
+
+/* No daemon that works takes this long for one compile. */
+static uint64_t patience_us(const struct flights *flights) {
     enum { MARGIN_S = 5 };
-    uint64_t patience_s = (uint64_t)flight->flights->options.timeout_s + MARGIN_S;
-    return monotonic_us() - flight->state_since_us > patience_s * 1000 * 1000;
+    return ((uint64_t)flights->options.timeout_s + MARGIN_S) * 1000 * 1000;
+}
+
+static void on_rechecked(void *owner, struct store_result *result) {
+    static const struct visit_events events = {on_fetched, on_visit_cleared, on_visit_blocked};
+    struct flight *flight = owner;
+    struct flights *flights = flight->flights;
+    flight->store_call = NULL;
+    if (result->entries.pointers.size > 0)
+        land(flight);
+    else if (visit_start(&flight->visit, flights->options.remote, flight->request, &flight->riders,
+                         patience_us(flights), &events))
+        enter(flight, FLIGHT_VISITING);
+    else
+        queue(flight);
+}
+
+/* A daemon that is stopped keeps its locks. */
+static bool has_waited_too_long(const struct flight *flight) {
+    return monotonic_us() - flight->state_since_us > patience_us(flight->flights);
 }
 
 static void try_locking(struct flight *flight) {
@@ -318,7 +368,8 @@ static void yield_newest_compile(struct flights *flights, const struct contender
 }
 
 static void drop_rider(struct flight *flight, struct rider *rider) {
-    bool was_choosing = flight->state == FLIGHT_CHOOSING && rider == first_rider(flight);
+    bool was_checking = (flight->state == FLIGHT_CHOOSING || flight->visit.candidate) &&
+                        rider == first_rider(flight);
     dismount(rider);
     if (list_is_empty(&flight->riders))
         flight->riderless_since_us = monotonic_us();
@@ -326,7 +377,7 @@ static void drop_rider(struct flight *flight, struct rider *rider) {
         feed_forget(&flight->feed, rider);
     else if (flight->state == FLIGHT_COMMITTING && flight->feed.feeder == rider)
         flight->feed.feeder = NULL;
-    else if (was_choosing || (flight->state != FLIGHT_COMMITTING && list_is_empty(&flight->riders)))
+    else if (was_checking || (flight->state != FLIGHT_COMMITTING && list_is_empty(&flight->riders)))
         land(flight);
 }
 
@@ -336,6 +387,8 @@ static void watch_over(struct flight *flight) {
     struct rider *stalled = feed_stalled_rider(&flight->feed);
     if (!stalled && !list_is_empty(&flight->riders))
         return;
+    if (stalled)
+        visit_step_aside(&flight->visit);
     bool is_awaited = locks_request_is_awaited(locks, flight->key);
     bool is_slot_wanted = flight->flights->is_slot_wanted || locks_slot_is_wanted(locks);
     if (stalled && (is_awaited || is_slot_wanted || list_count(&flight->riders) > 1)) {
@@ -349,8 +402,10 @@ static void watch_over(struct flight *flight) {
     }
 }
 
-static void watch_choice(struct flight *flight) {
-    if (monotonic_us() - flight->state_since_us < CHOICE_PATIENCE_US)
+static void watch_check(struct flight *flight) {
+    if (flight->state == FLIGHT_CHOOSING
+            ? monotonic_us() - flight->state_since_us < CHOICE_PATIENCE_US
+            : !visit_is_stalled(&flight->visit))
         return;
     first_rider(flight)->stalls++;
     land(flight);
@@ -368,8 +423,8 @@ static void advance(void *owner) {
             try_locking(flight);
         else if (flight->state == FLIGHT_COMPILING)
             watch_over(flight);
-        else if (flight->state == FLIGHT_CHOOSING)
-            watch_choice(flight);
+        else
+            watch_check(flight);
     }
     uint64_t claim = fill_slots(flights);
     locks_set_claim(&flights->locks, claim);

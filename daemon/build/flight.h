@@ -8,14 +8,17 @@
 #include "daemon/build/feed.h"
 #include "daemon/build/pch_choice.h"
 #include "daemon/build/turns.h"
+#include "daemon/build/visit.h"
 #include "daemon/cache/memory.h"
 #include "daemon/store/store.h"
 
 enum flight_state {
     FLIGHT_LOCKING,    /* another daemon has this request */
     FLIGHT_RECHECKING, /* locked; did the last holder leave an entry? */
+    FLIGHT_VISITING,   /* has the remote one, or is another host compiling it? */
     FLIGHT_QUEUED,     /* for a compile slot */
-    FLIGHT_CHOOSING,   /* it has one; is there a precompiled header that holds? */
+    FLIGHT_CLAIMING,   /* it has one, and asks for the fleet's lease */
+    FLIGHT_CHOOSING,   /* is there a precompiled header that holds? */
     FLIGHT_COMPILING,
     FLIGHT_COMMITTING, /* the lock is held until other daemons can find the entry */
 };
@@ -34,6 +37,8 @@ struct flight {
     uint64_t riderless_since_us;
 
     struct store_call *store_call;
+    struct visit visit;
+    bool is_fetched;
     int slot;
     struct contender *slot_user;
     struct preamble preamble; /* empty if it can have no PCH */
@@ -47,6 +52,7 @@ struct flight {
 
 struct flights_options {
     struct store *store;
+    struct remote *remote; /* or NULL */
     struct memory_cache *memory;
     struct contents *contents;
     struct pch_settings pch;

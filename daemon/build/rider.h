@@ -12,6 +12,7 @@ struct rider {
     struct contender *contender;    /* while it is riding */
     const struct buffer *tried_ids; /* the entries that it has checked */
     unsigned stalls, leases;
+    bool was_fetched_for; /* the outcome that it `fed` came from the remote */
 
     /*
      * The ride is over, and the view may be in the middle of something. If `outcome` is NULL, look

@@ -157,6 +157,13 @@ struct toolchain *keeper_current_for_requests(struct toolchain_keeper *keeper) {
                : keeper_current(keeper);
 }
 
+void keeper_await(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter) {
+    if (keeper_current(keeper))
+        waiter->loaded(waiter, NULL);
+    else
+        keeper_load(keeper, waiter);
+}
+
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
                  uint64_t compile_memory, void (*outdated)(void *), void *owner) {
     *keeper = (struct toolchain_keeper){.chosen_toolkit = chosen_toolkit,

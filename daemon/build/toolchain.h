@@ -59,6 +59,9 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper);
 /* The same, for requests that have been read: it looks once for all that came together. */
 struct toolchain *keeper_current_for_requests(struct toolchain_keeper *keeper);
 
+/* Calls `waiter` at once if there is a current toolchain, and otherwise after a load. */
+void keeper_await(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter);
+
 /* Starts a load unless one is under way. `waiter`, if not NULL, is called from the loop after it.
  */
 void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter);

@@ -6,11 +6,22 @@
 #include "proto/io.h"
 #include "proto/limits.h"
 
-struct entry_id entry_id_of(struct digest request_digest, struct span manifest) {
+/* Its tag follows those of a manifest_item, so a daemon that lacks it finds that nothing holds. */
+struct ownership {
+    uint64_t user_plus_one;
+};
+
+SCHEMA(ownership, STRICT, FIELD(ownership, 6, NUMBER, user_plus_one));
+
+struct entry_id entry_id_of(struct digest request_digest, struct span stored_manifest) {
     struct entry_id id;
-    struct digest digest = digest_extend(request_digest, manifest);
+    struct digest digest = digest_extend(request_digest, stored_manifest);
     memcpy(id.bytes, digest.bytes, sizeof id.bytes);
     return id;
+}
+
+void entry_append_owner(struct buffer *stored_manifest, uid_t owner) {
+    wire_list_add_message(stored_manifest, &ownership_schema, &(struct ownership){owner + 1ULL});
 }
 
 /* Every client maps the same pages, so the seals must keep each from changing them. */
@@ -47,20 +58,33 @@ static void find_shared_fields(struct entry *entry) {
     }
 }
 
-struct entry *entry_new(enum entry_kind kind, struct span request, struct span manifest,
+struct entry *entry_new(enum entry_kind kind, struct span request, struct span stored_manifest,
                         struct span body) {
     struct entry *entry = must_alloc(sizeof *entry);
+    struct ownership ownership;
     entry->references = 1;
     entry->kind = kind;
     entry->request = copy_of(request);
-    entry->manifest = copy_of(manifest);
-    entry->manifest_digest = digest_of(manifest);
+    entry->manifest = entry->stored_manifest = copy_of(stored_manifest);
+    entry->owner = wire_list_next_message(&entry->manifest, &ownership_schema, &ownership)
+                       ? (uid_t)(ownership.user_plus_one - 1)
+                       : NO_OWNER;
+    entry->manifest_digest = digest_of(entry->manifest);
     entry->body_fd = -1;
     if (kind != ENTRY_MODULE || body.size <= LIMIT_INLINE_MODULE_BYTES || !seal_body(entry, body))
         entry->body = copy_of(body);
     if (kind == ENTRY_MODULE)
         find_shared_fields(entry);
     list_init(&entry->recency);
+    return entry;
+}
+
+struct entry *entry_new_identified(enum entry_kind kind, struct span request,
+                                   struct span stored_manifest, struct span body) {
+    struct entry *entry = entry_new(kind, request, stored_manifest, body);
+    entry->id = entry_id_of(digest_of(request), stored_manifest);
+    entry->key = key_of(request);
+    entry->created_us = clock_us(CLOCK_REALTIME);
     return entry;
 }
 
@@ -78,7 +102,7 @@ void entry_unref(struct entry *entry) {
         free((void *)entry->body.data);
     fd_close(&entry->body_fd);
     free((void *)entry->request.data);
-    free((void *)entry->manifest.data);
+    free((void *)entry->stored_manifest.data);
     buffer_free(&entry->holders);
     free(entry);
 }

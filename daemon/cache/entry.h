@@ -23,12 +23,16 @@ enum entry_kind {
     ENTRY_SETBACK, /* a failure that has nothing to do with the request, and is worth a retry */
 };
 
+#define NO_OWNER ((uid_t)-1)
+
 struct entry {
     unsigned references;
     enum entry_kind kind;
     struct entry_id id;
     struct key key;
-    struct span request; /* canonical */
+    struct span request;         /* canonical */
+    struct span stored_manifest; /* an item that names the owner, if there is one, and `manifest` */
+    uid_t owner;                 /* the one user whom it may serve, or NO_OWNER */
     struct span manifest;
     struct digest manifest_digest;
     struct span body;
@@ -46,11 +50,17 @@ struct entry {
     struct list recency;
 };
 
-struct entry_id entry_id_of(struct digest request_digest, struct span manifest);
+struct entry_id entry_id_of(struct digest request_digest, struct span stored_manifest);
+
+/* What a stored manifest starts with, to make its entry this user's alone. */
+void entry_append_owner(struct buffer *stored_manifest, uid_t owner);
 
 /* Copies the bytes. The caller fills in the id, key and times. Safe on any thread. */
-struct entry *entry_new(enum entry_kind kind, struct span request, struct span manifest,
+struct entry *entry_new(enum entry_kind kind, struct span request, struct span stored_manifest,
                         struct span body);
+/* The same for a new outcome, with its id, its key, and the present time. */
+struct entry *entry_new_identified(enum entry_kind kind, struct span request,
+                                   struct span stored_manifest, struct span body);
 struct entry *entry_ref(struct entry *entry);
 void entry_unref(struct entry *entry);
 

@@ -49,9 +49,8 @@ static enum failure read_message(struct span payload, struct compile_message *me
 static size_t count_toolkit_dots(struct span named_dirs, struct span toolkit_dirs) {
     size_t needed = 0;
     wire_for_each (named, named_dirs) {
-        size_t dots = 0;
-        for (; span_starts_with(named, span_text("/./")); dots++)
-            span_strip(&named, "/.");
+        size_t dots = (named.size - path_without_dots(named).size) / strlen("/.");
+        named = path_without_dots(named);
         wire_for_each (toolkit, toolkit_dirs) {
             if (dots >= needed &&
                 (path_is_within(named, toolkit) || path_is_within(toolkit, named)))
@@ -182,6 +181,15 @@ static bool needs_own_nvrtc(const struct compile_message *message,
     return !span_equal(message->nvrtc_id, span_of(context->build_id.data, size));
 }
 
+bool lent_toolchain_read(struct span toolchain, uid_t *user, struct span *rest) {
+    char *end = NULL;
+    if (!span_strip(&toolchain, LENT_TOOLCHAIN_PREFIX))
+        return false;
+    *user = (uid_t)strtoul(toolchain.data, &end, 10);
+    *rest = span_skip(toolchain, (size_t)(end - toolchain.data));
+    return true;
+}
+
 static void set_job(struct request *request, const struct job_message *job) {
     wire_encode(&request->canonical, &job_schema, job);
     wire_decode(must_span(&request->canonical), &job_schema, &request->job);
@@ -206,6 +214,7 @@ static struct request *make_canonical(struct draft *draft, const struct request_
     if (!is_raw(draft) && message->link_inputs.size == 0) {
         wire_for_each (directory, context->include_dirs)
             add_option(&options, "-I", request->toolkit_dots, directory);
+        request->place_count = wire_list_count(context->include_dirs);
     }
 
     struct job_message job = {

@@ -20,6 +20,9 @@ struct request_context {
 /* Starts the toolchain of a lent request. It is longer than the identity of any of the daemon's. */
 #define LENT_TOOLCHAIN_PREFIX "a compiler that was brought by user "
 
+/* Whether a job's toolchain is such, and if so whose, and what follows the user. */
+bool lent_toolchain_read(struct span toolchain, uid_t *user, struct span *rest);
+
 struct request {
     unsigned references;
     struct buffer canonical; /* an encoded job_message */
@@ -32,6 +35,7 @@ struct request {
     /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of
      * theirs like one in a directory that the request names. */
     size_t toolkit_dots;
+    size_t place_count; /* as relocation.h has it */
 };
 
 /* On failure returns NULL, with a code and a sentence. */

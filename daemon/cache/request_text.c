@@ -4,7 +4,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
-#include "daemon/base/source_text.h"
+#include "proto/source_text.h"
 #include "proto/text.h"
 
 void request_text_free(struct request_text *storage) {

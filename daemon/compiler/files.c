@@ -22,10 +22,10 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/source_text.h"
 #include "daemon/compiler/pch_memory.h"
 #include "proto/map.h"
 #include "proto/path.h"
+#include "proto/source_text.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 

@@ -3,8 +3,8 @@
 #include <ar.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/source_text.h"
 #include "proto/advice.h"
+#include "proto/source_text.h"
 
 static unsigned long arch_number(struct span arch) {
     span_cut(&arch, '_');

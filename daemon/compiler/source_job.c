@@ -11,6 +11,7 @@
 #include "daemon/compiler/pch.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/advice.h"
+#include "proto/path.h"
 
 enum { CURE_RDC };
 
@@ -95,6 +96,17 @@ static void take_in_raw_header(void *owner, struct span path, struct span conten
     take_in_header(owner, path, contents, is_clients && span_contains(contents, "__global__ void"));
 }
 
+/* It may include by that path, which leads elsewhere on a host whose toolkit is not there. */
+static void look_for_folders(void *owner, struct span path, struct span contents, bool is_clients) {
+    struct product *product = owner;
+    (void)path;
+    wire_for_each (option, is_clients ? buffer_span(&product->options) : span_text("")) {
+        if (span_starts_with(option, span_text("-I/")))
+            product->names_a_folder |=
+                span_contains(contents, path_without_dots(span_skip(option, 2)).data);
+    }
+}
+
 static void describe_sources(const struct job_message *job, struct product *product) {
     struct named_text header;
     declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
@@ -102,6 +114,8 @@ static void describe_sources(const struct job_message *job, struct product *prod
          wire_list_next_message(&rest, &named_text_schema, &header);)
         take_in_header(product, header.name, header.text, true);
     files_each_opened(job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header, product);
+    if (!(job->flags & COMPILE_RAW))
+        files_each_opened(look_for_folders, product);
 }
 
 /*

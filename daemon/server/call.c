@@ -30,6 +30,17 @@ void call_keep_entry(struct call *call, struct entry *entry) {
         memory_keep(&call->server->memory, entry);
 }
 
+struct toolchain_copy call_copy_toolchain(const struct call *call) {
+    const struct toolchain *current = call->server->keeper.current;
+    struct toolchain_copy toolchain = {0};
+    if (current) {
+        struct request_context context = toolchain_context(current, 0);
+        buffer_append(&toolchain.identity, context.timed_toolchain);
+        buffer_append(&toolchain.folders, context.include_dirs);
+    }
+    return toolchain;
+}
+
 void call_end(struct call *call) {
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);

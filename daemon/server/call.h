@@ -28,6 +28,13 @@ void call_charge(struct call *call, size_t bytes);
 void call_begin_lookup(struct call *call);
 void call_keep_entry(struct call *call, struct entry *entry);
 
+/* Of the current toolchain, if there is one. */
+struct toolchain_copy call_copy_toolchain(const struct call *call);
+
+#define UNKNOWN_FEATURE                                                                            \
+    "the request is malformed, or uses a feature that this daemon (" KCACHE_RELEASE                \
+    ") lacks; upgrade or restart kcached"
+
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);
 void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);
@@ -41,6 +48,7 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
 void compile_call_start(struct connection *connection, const struct frame *frame);
 /* The bytes that such a call holds from its start. */
 size_t compile_call_cost(const struct frame *frame);
+void import_call_start(struct connection *connection, const struct frame *frame);
 void manage_call_start(struct connection *connection, const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);

@@ -270,8 +270,12 @@ static void try_candidates(void *owner) {
             entry_unref(entry);
             continue;
         }
-        compile->candidate = entry;
         buffer_append(&compile->tried_ids, BYTES_OF(entry->id));
+        if (entry->owner != NO_OWNER && entry->owner != compile->rider.user) {
+            entry_unref(entry);
+            continue;
+        }
+        compile->candidate = entry;
         enum verdict verdict = inspection_check(&compile->inspection, entry);
         if (verdict == VERDICT_HOLDS)
             accept_candidate(compile);
@@ -308,7 +312,7 @@ static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
     } else if (outcome && (fed || outcome->kind == ENTRY_SETBACK)) {
         if (outcome->kind == ENTRY_MODULE)
             inspection_conclude(&compile->inspection, outcome);
-        serve(compile, outcome, ORIGIN_COMPILED);
+        serve(compile, outcome, rider->was_fetched_for ? ORIGIN_REMOTE : ORIGIN_COMPILED);
         return;
     } else if (outcome) {
         compile->source = FROM_FLIGHT;

@@ -36,6 +36,13 @@ bool connection_is_privileged(const struct connection *connection) {
     return user_is_privileged(connection->user);
 }
 
+bool connection_may_name(const struct connection *connection, uid_t user, struct buffer *problem) {
+    bool may = user == connection->user || connection_is_privileged(connection);
+    if (!may)
+        buffer_append_text(problem, "only root and the daemon's owner may name another user");
+    return may;
+}
+
 PRINTF_LIKE(4)
 static void send_error(struct connection *connection, uint32_t id, enum failure code,
                        const char *format, ...) {
@@ -84,6 +91,9 @@ static void start_call(struct connection *connection, const struct frame *frame)
         break;
     case MESSAGE_MANAGE:
         manage_call_start(connection, frame);
+        break;
+    case MESSAGE_IMPORT:
+        import_call_start(connection, frame);
         break;
     case MESSAGE_ATTACH:
         attach_call_start(connection, frame);

@@ -31,3 +31,5 @@ void connection_send(struct connection *connection, uint16_t type, uint32_t id,
 
 /* Root and the daemon's owner see every user's entries and compiles. */
 bool connection_is_privileged(const struct connection *connection);
+/* Whether it may act for that user. If not, `problem` says why. */
+bool connection_may_name(const struct connection *connection, uid_t user, struct buffer *problem);

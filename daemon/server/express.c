@@ -33,8 +33,8 @@ void express_clear(struct express *express) {
 void express_learn(struct server *server, struct span payload, const struct request *request,
                    const struct entry *entry) {
     struct express *express = &server->express;
-    if (entry->manifest.size > 0 || payload.size > LARGEST_PAYLOAD || request->notes.size > 0 ||
-        (request->job.flags & COMPILE_UNIT))
+    if (entry->stored_manifest.size > 0 || payload.size > LARGEST_PAYLOAD ||
+        request->notes.size > 0 || (request->job.flags & COMPILE_UNIT))
         return;
     struct route *route = (struct route *)map_find(&express->by_payload, payload);
     if (route)

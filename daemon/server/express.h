@@ -1,7 +1,7 @@
 /*
  * The commonest hit, with no call: a request that comes again byte for byte, and whose entry is in
- * memory and depends on no file. A route lasts as long as the epoch of repeats.h, which ends with
- * the toolchain and with any removal.
+ * memory and depends on no file and no user. A route lasts as long as the epoch of repeats.h, which
+ * ends with the toolchain and with any removal.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* A request to list, remove, pin or verify entries. It goes no faster than its client reads. */
+/* A request to list, remove, pin, verify or export entries. It goes no faster than its client
+ * reads. */
 #include "daemon/server/call.h"
 #include "daemon/server/json.h"
 #include "daemon/store/chore.h"
@@ -9,6 +10,9 @@ enum { STEP_PAUSE_MS = 2, READER_PAUSE_MS = 20 };
 
 struct manage_call {
     struct call call;
+    struct buffer payload;
+    int64_t user;
+    struct toolchain_waiter waiter;
     struct chore *chore;
     struct timer *pause;
 };
@@ -16,6 +20,8 @@ struct manage_call {
 static void destroy(struct call *call) {
     struct manage_call *manage = CONTAINER_OF(call, struct manage_call, call);
     call->connection->quota->chores.used--;
+    list_remove(&manage->waiter.node);
+    buffer_free(&manage->payload);
     chore_free(manage->chore);
     timer_free(manage->pause);
     free(manage);
@@ -51,6 +57,8 @@ static void on_ended(void *owner, const struct chore_result *result) {
     add_count(report, "bytes", result->bytes);
     add_count(report, "spared", result->spared);
     add_count(report, "damaged", result->damaged);
+    add_count(report, "too_large", result->too_large);
+    add_count(report, "withheld", result->withheld);
     cJSON_AddBoolToObject(report, "file_checked", result->has_checked_file);
     add_text(report, "file_problem", result->found_ruin ? result->problem : NULL);
     call_reply_json(&manage->call, report);
@@ -61,19 +69,18 @@ static enum failure check(const struct connection *connection, struct span paylo
     if (wire_decode(payload, &manage_schema, order) < 0 || order->action < MANAGE_LIST ||
         order->action > MANAGE_LAST || (order->flags & ~(uint64_t)MANAGE_KNOWN_FLAGS) ||
         order->order >= ENTRY_ORDERS || order->user >= (uid_t)-1 || order->unused_us > INT64_MAX ||
-        order->limit > INT64_MAX) {
-        buffer_append_text(
-            problem, "the request is malformed, or uses a feature that this daemon (" KCACHE_RELEASE
-                     ") lacks; upgrade or restart kcached");
+        order->limit > INT64_MAX || order->used_within_us > INT64_MAX ||
+        (order->archs.size > 0 && order->action != MANAGE_EXPORT)) {
+        buffer_append_text(problem, UNKNOWN_FEATURE);
         return FAILURE_PROTOCOL;
     }
-    if ((order->flags & MANAGE_ONE_USER) && order->user != connection->user &&
-        !connection_is_privileged(connection)) {
-        buffer_append_text(problem, "only root and the daemon's owner may name another user");
+    if ((order->flags & MANAGE_ONE_USER) &&
+        !connection_may_name(connection, (uid_t)order->user, problem))
         return FAILURE_INVALID;
-    }
     if (wire_list_count(order->ids) > LIMIT_CHOSEN_IDS)
         buffer_printf(problem, "the request passes the limit of %d ids", LIMIT_CHOSEN_IDS);
+    else if (wire_list_count(order->archs) > LIMIT_CHOSEN_ARCHS)
+        buffer_printf(problem, "the request passes the limit of %d archs", LIMIT_CHOSEN_ARCHS);
     else if (order->name.size > LIMIT_GLOB_BYTES)
         buffer_printf(problem, "the name passes the limit of %d bytes for a pattern",
                       LIMIT_GLOB_BYTES);
@@ -82,23 +89,38 @@ static enum failure check(const struct connection *connection, struct span paylo
     return problem->size > 0 ? FAILURE_LIMIT : FAILURE_NONE;
 }
 
-void manage_call_start(struct connection *connection, const struct frame *frame) {
+static void start_chore(struct toolchain_waiter *waiter, const char *toolkit_problem) {
     static const struct chore_events events = {on_stepped, on_ended};
+    struct manage_call *manage = CONTAINER_OF(waiter, struct manage_call, waiter);
+    struct call *call = &manage->call;
+    (void)toolkit_problem;
+    manage->chore =
+        chore_start(call->server->store, must_span(&manage->payload), call->connection->user,
+                    manage->user, call_copy_toolchain(call), &events, manage);
+    buffer_free(&manage->payload);
+}
+
+void manage_call_start(struct connection *connection, const struct frame *frame) {
     SCOPED_BUFFER(problem);
     struct manage_call *manage = must_alloc(sizeof *manage);
     struct manage_message order;
     call_begin(&manage->call, connection, frame->id, destroy);
     connection->quota->chores.used++;
+    list_init(&manage->waiter.node);
     enum failure failure = check(connection, frame->payload, &order, &problem);
     if (failure) {
         call_fail(&manage->call, failure, buffer_text(&problem));
         return;
     }
-    int64_t user = order.flags & MANAGE_ONE_USER          ? (int64_t)order.user
+    manage->user = order.flags & MANAGE_ONE_USER          ? (int64_t)order.user
                    : connection_is_privileged(connection) ? EVERY_USER
                                                           : connection->user;
     call_charge(&manage->call, frame->payload.size);
     manage->pause = timer_new(resume, manage);
-    manage->chore = chore_start(connection->server->store, frame->payload, connection->user, user,
-                                &events, manage);
+    manage->waiter.loaded = start_chore;
+    buffer_append(&manage->payload, frame->payload);
+    if (order.action == MANAGE_EXPORT) /* which tells the toolkit's places from other options */
+        keeper_await(&connection->server->keeper, &manage->waiter);
+    else
+        start_chore(&manage->waiter, NULL);
 }

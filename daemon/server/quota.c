@@ -75,10 +75,8 @@ void quota_refuse(struct quota *quota, enum excess excess, struct buffer *senten
                       quota->most_compiles);
         break;
     case EXCESS_CHORES:
-        buffer_printf(
-            sentence,
-            "%d requests to list, remove, pin or verify; ask again when some have finished",
-            LIMIT_USER_CHORES);
+        buffer_printf(sentence, "%d requests to manage entries; ask again when some have finished",
+                      LIMIT_USER_CHORES);
         break;
     case EXCESS_DESCRIPTORS:
         buffer_printf(sentence,

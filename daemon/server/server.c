@@ -32,6 +32,7 @@ static void stop(struct server *server) {
     parcel_office_stop(&server->parcels);
     pool_stop(&server->pool);
     flights_stop(&server->flights);
+    remote_stop(server->remote);
     keeper_stop(&server->keeper);
     store_stop(server->store);
 }
@@ -41,7 +42,7 @@ static bool is_drained(const struct server *server) {
         if (channel_unsent(link_channel(CONTAINER_OF(item, struct connection, node)->link)) > 0)
             return false;
     }
-    return server->awaited_calls == 0;
+    return server->awaited_calls == 0 && !remote_is_busy(server->remote);
 }
 
 /* Connected clients are served meanwhile. What is open at the end, they ask of the next daemon. */
@@ -74,7 +75,7 @@ static void check_idle(void *owner) {
     uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
     uint64_t idle_ms = uv_now(uv_default_loop()) - server->last_call_ms;
     if (server->open_calls > 0 || !list_is_empty(&server->flights.in_order) ||
-        pool_has_clients(&server->pool))
+        pool_has_clients(&server->pool) || (server->remote && server->remote->uploads.is_at_work))
         idle_ms = 0;
     if (idle_ms >= limit_ms)
         stop(server);
@@ -121,9 +122,11 @@ static void start_parts(struct server *server) {
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
     server->store = store_open(settings->cache_dir, bounds, &server->memory);
+    server->remote = remote_open(&settings->remote);
     flights_init(&server->flights,
                  (struct flights_options){
                      .store = server->store,
+                     .remote = server->remote,
                      .memory = &server->memory,
                      .contents = &server->views.contents,
                      .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
@@ -187,5 +190,6 @@ void server_free(struct server *server) {
     checklists_clear(&server->views.checklists);
     stamps_clear(&server->views.stamps);
     contents_clear(&server->views.contents);
+    remote_free(server->remote);
     store_free(server->store);
 }

@@ -1,6 +1,7 @@
 /*
  * The running daemon. A request goes from connection.c to compile_call.c, open_call.c,
- * attach_call.c, manage_call.c or status_call.c, and ends in one of call.c's replies.
+ * attach_call.c, manage_call.c, import_call.c or status_call.c, and ends in one of call.c's
+ * replies.
  */
 #pragma once
 
@@ -23,6 +24,7 @@ struct server {
     struct toolchain_keeper keeper;
     struct memory_cache memory;
     struct store *store;
+    struct remote *remote; /* or NULL */
     struct view_services views;
     struct repeats repeats;
     struct express express;

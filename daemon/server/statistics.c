@@ -27,10 +27,12 @@ static cJSON *describe_latencies(const struct latencies *latencies) {
 }
 
 void statistics_describe(const struct statistics *statistics, cJSON *status) {
-    static const char *const names[OUTCOMES] = {"failed", "compiled", "joined", "memory", "disk"};
+    static const char *const names[OUTCOMES] = {"failed", "compiled", "joined",
+                                                "memory", "disk",     "remote"};
     const struct latencies *by = statistics->by_outcome;
     uint64_t memory_hits = by[ORIGIN_MEMORY].count + statistics->repeats;
-    uint64_t hits = by[ORIGIN_JOINED].count + memory_hits + by[ORIGIN_DISK].count;
+    uint64_t hits =
+        by[ORIGIN_JOINED].count + memory_hits + by[ORIGIN_DISK].count + by[ORIGIN_REMOTE].count;
     uint64_t requests = hits + by[ORIGIN_COMPILED].count + by[OUTCOME_FAILED].count;
     add_count(status, "requests", requests);
     add_count(status, "failures", by[OUTCOME_FAILED].count);
@@ -38,6 +40,7 @@ void statistics_describe(const struct statistics *statistics, cJSON *status) {
     add_count(status, "memory_hits", memory_hits);
     add_count(status, "repeat_hits", statistics->repeats);
     add_count(status, "disk_hits", by[ORIGIN_DISK].count);
+    add_count(status, "remote_hits", by[ORIGIN_REMOTE].count);
     add_count(status, "joined_hits", by[ORIGIN_JOINED].count);
     cJSON_AddNumberToObject(status, "hit_rate", requests ? (double)hits / (double)requests : 0);
     add_seconds(status, "saved_seconds", statistics->saved_us);

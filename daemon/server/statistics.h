@@ -5,7 +5,7 @@
 #include "proto/messages.h"
 
 /* In place of an origin. */
-enum { OUTCOME_FAILED = 0, OUTCOMES = ORIGIN_DISK + 1 };
+enum { OUTCOME_FAILED = 0, OUTCOMES = ORIGIN_REMOTE + 1 };
 
 enum { LATENCY_BUCKETS = 16 };
 

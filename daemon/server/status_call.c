@@ -100,10 +100,44 @@ static cJSON *describe_use(const struct connection *asker, struct share share) {
     return object;
 }
 
-static const char *const state_names[] = {
-    [FLIGHT_LOCKING] = "waiting",    [FLIGHT_RECHECKING] = "queued",
-    [FLIGHT_QUEUED] = "queued",      [FLIGHT_COMPILING] = "compiling",
-    [FLIGHT_CHOOSING] = "compiling", [FLIGHT_COMMITTING] = "storing",
+static void add_remote(cJSON *root, const struct remote *remote) {
+    static const char *const states[] = {
+        [REMOTE_CONNECTING] = "connecting", [REMOTE_UP] = "up", [REMOTE_DOWN] = "down"};
+    add_text(root, "remote_problem",
+             !remote           ? NULL
+             : remote->problem ? remote->problem
+                               : remote->write_problem);
+    if (!remote) {
+        cJSON_AddNullToObject(root, "remote");
+        return;
+    }
+    const struct remote_counts *counts = &remote->counts;
+    cJSON *object = cJSON_AddObjectToObject(root, "remote");
+    add_text(object, "url", remote->config->url);
+    add_text(object, "state", states[remote->state]);
+    add_text(object, "prefix", remote->config->prefix);
+    cJSON_AddBoolToObject(object, "read_only", remote->config->is_read_only);
+    cJSON_AddBoolToObject(object, "has_key", remote->config->has_key);
+    add_count(object, "hits", counts->hits);
+    add_count(object, "misses", counts->misses);
+    add_count(object, "rejected", counts->rejected);
+    add_count(object, "waits", counts->waits);
+    add_count(object, "errors", counts->errors);
+    add_count(object, "timeouts", counts->timeouts);
+    add_count(object, "uploads", counts->uploads);
+    add_count(object, "failed_uploads", counts->failed_uploads);
+    add_count(object, "pending_uploads", remote->uploads.count);
+    add_count(object, "leases", list_count(&remote->queries.leases));
+    add_count(object, "fetched_bytes", counts->fetched_bytes);
+    add_count(object, "uploaded_bytes", counts->uploaded_bytes);
+}
+
+enum shown_state { WAITING, QUEUED, COMPILING, STORING, SHOWN_STATES };
+static const char *const state_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
+static const enum shown_state shown_states[] = {
+    [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED,  [FLIGHT_VISITING] = WAITING,
+    [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,    [FLIGHT_CHOOSING] = COMPILING,
+    [FLIGHT_COMPILING] = COMPILING, [FLIGHT_COMMITTING] = STORING,
 };
 
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
@@ -111,7 +145,7 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
     cJSON *object = cJSON_CreateObject();
     add_text(object, "name", is_visible ? flight->request->job.name.data : NULL);
     add_text(object, "arch", flight->request->job.arch.data);
-    add_text(object, "state", state_names[flight->state]);
+    add_text(object, "state", state_names[shown_states[flight->state]]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
     add_count(object, "askers", list_count(&flight->riders));
     return object;
@@ -124,17 +158,13 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     cJSON *running = cJSON_AddArrayToObject(root, "running");
     list_for_each (item, &asker->server->flights.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
-        counts[flight->state +
-               (flight->state == FLIGHT_RECHECKING ||
-                flight->state == FLIGHT_CHOOSING)]++; /* the next state has the same name */
+        counts[shown_states[flight->state]]++;
         if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
             cJSON_AddItemToArray(running, describe_flight(flight, asker));
     }
     cJSON *by_state = cJSON_AddObjectToObject(root, "running_counts");
-    for (size_t state = 0; state < COUNT_OF(counts); state++) {
-        if (state != FLIGHT_RECHECKING && state != FLIGHT_CHOOSING)
-            add_count(by_state, state_names[state], counts[state]);
-    }
+    for (size_t state = 0; state < COUNT_OF(counts); state++)
+        add_count(by_state, state_names[state], counts[state]);
 }
 
 static cJSON *describe(const struct status_call *status, const struct store_totals *totals) {
@@ -152,6 +182,7 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     add_count(root, "links", server->flights.links);
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
+    add_remote(root, server->remote);
     add_pchs(root, &server->flights.shelf);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
@@ -179,8 +210,5 @@ void status_call_start(struct connection *connection, const struct frame *frame)
     call_begin(&status->call, connection, frame->id, destroy);
     list_init(&status->waiter.node);
     status->waiter.loaded = on_toolchain_known;
-    if (keeper_current(&connection->server->keeper))
-        on_toolchain_known(&status->waiter, NULL);
-    else
-        keeper_load(&connection->server->keeper, &status->waiter);
+    keeper_await(&connection->server->keeper, &status->waiter);
 }

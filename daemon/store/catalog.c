@@ -57,6 +57,7 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
     "SELECT id, size FROM entries NOT INDEXED WHERE " IS_HELD " AND (?3 = 0 OR used_us < ?2 - ?3)" \
     " AND (length(?4) = 0 OR " MATCHES("name") " OR " MATCHES(                                     \
         "kernel") ")"                                                                              \
+                  " AND (?7 = 0 OR used_us >= ?2 - ?7)"                                            \
                   " AND NOT (?5 AND " IS_PINNED ") ORDER BY " order ", serial DESC LIMIT ?6"
     /* An entry that took twice as long for each of its bytes may lie unused for twice as long. */
     static const char *const queries[ENTRY_ORDERS] = {
@@ -73,7 +74,8 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
                            SQL_NUMBER(filter->unused_us),
                            SQL_BLOB(filter->name.data ? filter->name : span_text("")),
                            SQL_NUMBER(filter->flags & MANAGE_SPARE_PINNED),
-                           SQL_NUMBER(filter->limit ? filter->limit : UINT64_MAX)),
+                           SQL_NUMBER(filter->limit ? filter->limit : UINT64_MAX),
+                           SQL_NUMBER(filter->used_within_us)),
                 chosen);
 }
 

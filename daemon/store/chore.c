@@ -12,7 +12,17 @@
 
 enum { STEP_US = 20 * 1000, STEP_BYTES = 256 << 10 };
 
-enum stage { CATCHING_UP, CHOOSING, READING, CHANGING, SHRINKING, CHECKING_FILE, MENDING, DONE };
+enum stage {
+    CATCHING_UP,
+    CHOOSING,
+    READING,
+    EXPORTING,
+    CHANGING,
+    SHRINKING,
+    CHECKING_FILE,
+    MENDING,
+    DONE
+};
 
 struct chore {
     struct store_work work;
@@ -24,11 +34,12 @@ struct chore {
     struct buffer payload;
     struct manage_message order; /* points into `payload` */
     int64_t user;
+    struct toolchain_copy toolchain;
 
     enum stage stage;
     struct buffer chosen;
     size_t next;
-    struct buffer records; /* of this step */
+    struct buffer records, exported; /* of this step */
     struct buffer damaged_ids;
     struct chore_result result;
 };
@@ -110,7 +121,9 @@ static void choose(struct chore *chore, struct room *room) {
         choose_by_ids(chore, room->database);
     else
         choose_by_filter(chore, room->database);
-    chore->stage = action == MANAGE_LIST || action == MANAGE_VERIFY ? READING : CHANGING;
+    chore->stage = action == MANAGE_LIST || action == MANAGE_VERIFY ? READING
+                   : action == MANAGE_EXPORT                        ? EXPORTING
+                                                                    : CHANGING;
 }
 
 static void read_some(struct chore *chore, struct room *room) {
@@ -128,6 +141,24 @@ static void read_some(struct chore *chore, struct room *room) {
         count_done(chore, one);
     }
     chore->stage = !verifies ? DONE : chore->user == EVERY_USER ? CHECKING_FILE : MENDING;
+}
+
+static void export_some(struct chore *chore, struct room *room) {
+    uid_t user = chore->user == EVERY_USER ? chore->work.task.user : (uid_t)chore->user;
+    uint64_t end_us = monotonic_us() + STEP_US;
+    for (const struct chosen *one; (one = next_chosen(chore)); chore->next++) {
+        if (monotonic_us() > end_us || chore->exported.size > STEP_BYTES)
+            return;
+        enum export_result result =
+            transfer_export(room->database, &one->id, user, chore->order.archs, &chore->toolchain,
+                            &chore->exported);
+        if (result == EXPORT_DONE)
+            count_done(chore, one);
+        chore->result.damaged += result == EXPORT_DAMAGED;
+        chore->result.too_large += result == EXPORT_TOO_LARGE;
+        chore->result.withheld += result == EXPORT_WITHHELD;
+    }
+    chore->stage = DONE;
 }
 
 /* Pinned entries are room that nobody else can have. */
@@ -220,7 +251,7 @@ static const struct {
     [CATCHING_UP] = {STORE_WRITER, catch_up}, [CHOOSING] = {STORE_SURVEYOR, choose},
     [READING] = {STORE_SURVEYOR, read_some},  [CHANGING] = {STORE_WRITER, change_some},
     [SHRINKING] = {STORE_WRITER, shrink},     [CHECKING_FILE] = {STORE_SURVEYOR, check_file},
-    [MENDING] = {STORE_WRITER, mend},
+    [MENDING] = {STORE_WRITER, mend},         [EXPORTING] = {STORE_SURVEYOR, export_some},
 };
 
 static int is_abandoned(void *chore) {
@@ -242,7 +273,9 @@ static void release(struct chore *chore) {
     buffer_free(&chore->payload);
     buffer_free(&chore->chosen);
     buffer_free(&chore->records);
+    buffer_free(&chore->exported);
     buffer_free(&chore->damaged_ids);
+    toolchain_copy_free(&chore->toolchain);
     free(chore);
 }
 
@@ -275,7 +308,8 @@ static void on_stepped(struct task *task) {
     else
         chore->events->stepped(chore->owner,
                                &(struct progress_message){chore->next, chosen_count(&chore->chosen),
-                                                          must_span(&chore->records)});
+                                                          must_span(&chore->records),
+                                                          must_span(&chore->exported)});
 }
 
 void chore_continue(struct chore *chore) {
@@ -285,16 +319,19 @@ void chore_continue(struct chore *chore) {
     }
     chore->is_at_work = true;
     buffer_free(&chore->records);
+    buffer_free(&chore->exported);
     store_submit(chore->work.store, stages[chore->stage].side, &chore->work, perform, on_stepped);
 }
 
 struct chore *chore_start(struct store *store, struct span payload, uid_t asker, int64_t user,
-                          const struct chore_events *events, void *owner) {
+                          struct toolchain_copy toolchain, const struct chore_events *events,
+                          void *owner) {
     struct chore *chore = must_alloc(sizeof *chore);
     chore->work = (struct store_work){.task.user = asker, .store = store};
     chore->events = events;
     chore->owner = owner;
     chore->user = user;
+    chore->toolchain = toolchain;
     buffer_append(&chore->payload, payload);
     wire_decode(must_span(&chore->payload), &manage_schema, &chore->order);
     store_save_hits(store, asker);

@@ -1,6 +1,7 @@
 /*
- * Listing, removing, pinning or verifying entries. It chooses them once, then works in short steps,
- * so that it holds no lock for long, and its owner can report progress or give up in between.
+ * Listing, removing, pinning, verifying or exporting entries. It chooses them once, then works in
+ * short steps, so that it holds no lock for long, and its owner can report progress or give up in
+ * between.
  */
 #pragma once
 
@@ -14,6 +15,7 @@ struct chore_result {
     uint64_t entries, bytes; /* that it was done to */
     uint64_t spared;         /* pinned ones that were not removed */
     uint64_t damaged;
+    uint64_t too_large, withheld; /* and so not exported */
     bool has_checked_file, found_ruin;
 };
 
@@ -24,9 +26,11 @@ struct chore_events {
     void (*ended)(void *owner, const struct chore_result *result);
 };
 
-/* `payload` is a valid manage_message, and `user` whose entries it is about, or EVERY_USER. */
+/* `payload` is a valid manage_message, and `user` whose entries it is about, or EVERY_USER. It
+ * takes `toolchain`, which only an export needs. */
 struct chore *chore_start(struct store *store, struct span payload, uid_t asker, int64_t user,
-                          const struct chore_events *events, void *owner);
+                          struct toolchain_copy toolchain, const struct chore_events *events,
+                          void *owner);
 void chore_continue(struct chore *chore);
 
 /* The step under way still ends. Takes NULL. */

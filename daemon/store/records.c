@@ -1,33 +1,15 @@
 #include "daemon/store/records.h"
 
-#include <zstd.h>
-
+#include "daemon/base/compression.h"
 #include "proto/compiler.h"
 #include "proto/limits.h"
 
-enum { COMPRESSION_LEVEL = 3, LONGEST_LABEL = 200 };
+enum { LONGEST_LABEL = 200 };
 
 void parts_free(struct parts *parts) {
     buffer_free(&parts->manifest);
     buffer_free(&parts->request);
     buffer_free(&parts->body);
-}
-
-static bool compress(struct span plain, struct buffer *packed) {
-    size_t bound = ZSTD_compressBound(plain.size);
-    char *out = buffer_reserve(packed, bound);
-    size_t size = out ? ZSTD_compress(out, bound, plain.data, plain.size, COMPRESSION_LEVEL) : 0;
-    packed->size = ZSTD_isError(size) ? 0 : size;
-    return packed->size > 0;
-}
-
-static bool decompress(struct span packed, struct buffer *plain) {
-    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    char *out = size <= LIMIT_REPLY_BYTES ? buffer_reserve(plain, size) : NULL;
-    if (!out || ZSTD_decompress(out, size, packed.data, packed.size) != size)
-        return false;
-    plain->size = size;
-    return true;
 }
 
 /* With the id in it, a row that turns up under another id fails too. */
@@ -65,8 +47,8 @@ static bool unpack(const struct rows *row, const struct entry_id *id, struct par
                 body = rows_blob(row, BODY);
     struct key checksum = checksum_of(id, manifest, request, body);
     return span_equal(rows_blob(row, CHECKSUM), BYTES_OF(checksum)) &&
-           decompress(manifest, &plain->manifest) && decompress(request, &plain->request) &&
-           decompress(body, &plain->body);
+           decompress_bytes(manifest, &plain->manifest) &&
+           decompress_bytes(request, &plain->request) && decompress_bytes(body, &plain->body);
 }
 
 struct entry *records_load(struct database *database, const struct entry_id *id,
@@ -126,7 +108,7 @@ void records_check_absence(struct database *database, const struct entry_id *id)
 static struct entry *read_candidate(const struct rows *row, const struct entry_id *id,
                                     struct digest request_digest, struct buffer *damaged_ids) {
     SCOPED_BUFFER(manifest);
-    bool is_intact = decompress(rows_blob(row, MANIFEST), &manifest);
+    bool is_intact = decompress_bytes(rows_blob(row, MANIFEST), &manifest);
     struct entry_id expected = entry_id_of(request_digest, buffer_span(&manifest));
     if (!is_intact || !span_equal(BYTES_OF(expected), BYTES_OF(*id))) {
         buffer_append(damaged_ids, BYTES_OF(*id));
@@ -173,7 +155,7 @@ void records_list_requests(struct database *database, uid_t user, struct span na
             database_query(database, queries[i], SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(name)));
         while (requests->size < LIMIT_REQUEST_BYTES && rows_next(&rows)) {
             SCOPED_BUFFER(request);
-            if (decompress(rows_blob(&rows, 0), &request))
+            if (decompress_bytes(rows_blob(&rows, 0), &request))
                 wire_list_add(requests, buffer_span(&request));
         }
     }
@@ -191,8 +173,9 @@ struct label label_of(struct span body) {
 }
 
 bool parts_compress(struct parts *packed, const struct entry *entry) {
-    return compress(entry->manifest, &packed->manifest) &&
-           compress(entry->request, &packed->request) && compress(entry->body, &packed->body);
+    return compress_bytes(entry->stored_manifest, &packed->manifest) &&
+           compress_bytes(entry->request, &packed->request) &&
+           compress_bytes(entry->body, &packed->body);
 }
 
 uint64_t records_size(const struct entry *entry, const struct parts *packed) {

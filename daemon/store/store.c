@@ -31,6 +31,7 @@ struct store_call {
     struct buffer ids, uses;
     uint64_t unwritten_bytes;
     bool proves_writing;
+    struct import_order import;
 
     struct store_result result;
     struct buffer damaged_ids;
@@ -78,6 +79,8 @@ static void call_free(struct store_call *call) {
     buffer_free(&call->uses);
     buffer_free(&call->ids);
     buffer_free(&call->damaged_ids);
+    free((void *)call->import.entries.data);
+    toolchain_copy_free(&call->import.toolchain);
     store_work_free(&call->work);
     free(call);
 }
@@ -115,6 +118,7 @@ static void finish_call(struct task *task) {
         drop->ids = buffer_take(&call->damaged_ids);
         submit(store, STORE_WRITER, drop, perform_write_off);
     }
+    call->result.problem = buffer_span(&work->problem);
     if (call->done)
         call->done(call->owner, &call->result);
     call_free(call);
@@ -198,6 +202,19 @@ struct store_call *store_count(struct store *store, uid_t user, store_done done,
 
 static void perform_put(struct store_work *work, struct room *room) {
     write_entry(room, CALL_OF(work)->entry, work->task.user);
+}
+
+static void perform_import(struct store_work *work, struct room *room) {
+    struct store_call *call = CALL_OF(work);
+    transfer_import(room, &call->import, &call->result.imported);
+}
+
+struct store_call *store_import(struct store *store, uid_t user, struct import_order order,
+                                store_done done, void *owner) {
+    struct store_call *call = call_new(user, done, owner);
+    call->import = order;
+    call->import.entries.data = must_copy(order.entries);
+    return submit(store, STORE_WRITER, call, perform_import);
 }
 
 static void perform_note_uses(struct store_work *work, struct room *room) {

@@ -6,7 +6,7 @@
 
 #include "daemon/cache/memory.h"
 #include "daemon/cache/request.h"
-#include "daemon/store/room.h"
+#include "daemon/store/transfer.h"
 
 struct store;
 struct store_call;
@@ -22,6 +22,8 @@ struct store_result {
     struct entries entries; /* pop what you want; the rest is released */
     struct store_totals totals;
     struct buffer explanation;
+    struct import_counts imported;
+    struct span problem; /* why it failed, if it did */
 };
 
 typedef void (*store_done)(void *owner, struct store_result *result);
@@ -63,6 +65,9 @@ struct store_call *store_explain(struct store *store, uid_t user, struct request
 struct store_call *store_count(struct store *store, uid_t user, store_done done, void *owner);
 struct store_call *store_put(struct store *store, uid_t user, struct entry *entry, store_done done,
                              void *owner);
+/* Takes the order's toolchain, and copies its entries. */
+struct store_call *store_import(struct store *store, uid_t user, struct import_order order,
+                                store_done done, void *owner);
 
 /* Suppresses the callback; a write still happens. Takes NULL. */
 void store_cancel(struct store_call *call);

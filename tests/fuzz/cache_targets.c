@@ -1,6 +1,5 @@
 /* Fuzz targets for what the daemon reads of a client: its request, and its files. */
 #include "daemon/base/lexer.h"
-#include "daemon/base/source_text.h"
 #include "daemon/cache/explain.h"
 #include "daemon/cache/option_rules.h"
 #include "daemon/cache/preamble.h"
@@ -9,6 +8,7 @@
 #include "proto/advice.h"
 #include "proto/limits.h"
 #include "proto/path.h"
+#include "proto/source_text.h"
 #include "tests/fuzz/target.h"
 
 static const char code[] = "\xef\xbb\xbf#include \"mine.h\" // mine_too\r\n"

@@ -1,6 +1,5 @@
-#include "daemon/base/source_text.h"
+#include "proto/source_text.h"
 
-#include "daemon/base/alloc.h"
 #include "proto/text.h"
 
 enum encoding { BYTES, UTF16_LITTLE, UTF16_BIG, UTF32 };
@@ -87,7 +86,7 @@ bool source_text_clean(struct span *text, struct buffer *storage, struct span na
     }
     if (encoding != BYTES) {
         decode_utf16(*text, encoding == UTF16_BIG, storage);
-        *text = must_span(storage);
+        *text = buffer_span(storage);
     }
     while (span_strip(text, mark)) {
     }
@@ -97,9 +96,12 @@ bool source_text_clean(struct span *text, struct buffer *storage, struct span na
     if (memchr(text->data, '\r', text->size)) {
         struct buffer unix_text = {0};
         append_with_line_feeds(&unix_text, *text);
+        unix_text.failed |= storage->failed;
         buffer_free(storage);
         *storage = unix_text;
-        *text = must_span(storage);
+        *text = buffer_span(storage);
     }
-    return source_text_is_whole(*text, name, problem);
+    if (storage->failed)
+        buffer_append_text(problem, "there is no memory to decode the text");
+    return !storage->failed && source_text_is_whole(*text, name, problem);
 }

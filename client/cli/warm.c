@@ -1,0 +1,168 @@
+/* kcache warm. Each thread asks for one compile after another, so that progress shows as each ends.
+ */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/cli/daemons.h"
+#include "client/cli/inputs.h"
+#include "client/cli/phrase.h"
+#include "client/cli/terminal.h"
+#include "client/cli/warm_plan.h"
+#include "client/lib/error.h"
+#include "proto/io.h"
+#include "proto/messages.h"
+
+enum { MOST_THREADS = 256, LOOK_US = 10 * 1000 };
+
+struct outcome {
+    kcache_error *error;
+    kcache_origin origin;
+    char id[2 * MODULE_ID_BYTES + 1], arch[32];
+};
+
+struct warming {
+    const struct warm_job *jobs;
+    struct outcome *outcomes;
+    size_t count;
+    kcache_client *client;
+    atomic_size_t next, done;
+    atomic_bool has_lost_daemon;
+};
+
+static kcache_error *do_job(kcache_client *client, const struct warm_job *job,
+                            struct outcome *outcome) {
+    const struct compile_arguments *arguments = &job->line->arguments;
+    kcache_request request = arguments->request;
+    kcache_module *module = NULL;
+    CLEANUP(inputs_free) struct inputs inputs = {0};
+    kcache_error *error = inputs_load(&inputs, arguments->files, arguments->file_count);
+    if (error)
+        return error;
+    inputs_fill_request(&inputs, &request);
+    request.arch = job->arch;
+    if (kcache_compile(client, &request, &module))
+        return error_copy(kcache_last_error());
+    outcome->origin = kcache_module_origin(module);
+    snprintf(outcome->id, sizeof outcome->id, "%s", kcache_module_id(module));
+    snprintf(outcome->arch, sizeof outcome->arch, "%s", kcache_module_arch(module));
+    kcache_module_free(module);
+    return NULL;
+}
+
+static void *work(void *argument) {
+    struct warming *warming = argument;
+    for (size_t i; (i = warming->next++) < warming->count; warming->done++) {
+        struct outcome *outcome = &warming->outcomes[i];
+        outcome->error = warming->has_lost_daemon
+                             ? error_new(KCACHE_ERROR_NO_DAEMON, "not tried, as the daemon is gone")
+                             : do_job(warming->client, &warming->jobs[i], outcome);
+        if (outcome->error && outcome->error->code == KCACHE_ERROR_NO_DAEMON)
+            warming->has_lost_daemon = true;
+    }
+    return NULL;
+}
+
+/* Twice as many threads as slots, so that none idles between two compiles. */
+static void run_jobs(struct warming *warming) {
+    pthread_t threads[MOST_THREADS];
+    struct progress_bar bar = {0};
+    cJSON *status = fetch_status(warming->client);
+    size_t wanted = 2 * (size_t)number_at(status, "jobs"), started = 0;
+    cJSON_Delete(status);
+    while (started < wanted && started < warming->count && started < MOST_THREADS &&
+           pthread_create(&threads[started], NULL, work, warming) == 0)
+        started++;
+    if (started == 0)
+        work(warming);
+    for (; warming->done < warming->count; usleep(LOOK_US))
+        progress_show(&bar, "Compiling", warming->done, warming->count);
+    progress_erase(&bar);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
+
+static cJSON *describe(const struct warm_job *job, const struct outcome *outcome) {
+    cJSON *object = outcome->error ? json_of_error(outcome->error) : cJSON_CreateObject();
+    json_add_text(object, "name", span_text(job->line->arguments.files[0]));
+    json_add_text(object, "arch", span_text(outcome->error ? job->arch : outcome->arch));
+    if (!outcome->error) {
+        cJSON_AddStringToObject(object, "id", outcome->id);
+        cJSON_AddStringToObject(object, "origin", kcache_origin_name(outcome->origin));
+    }
+    return object;
+}
+
+/* The same error for the next arch is not worth its log again. */
+static void print_failure(const struct warm_job *job, const kcache_error *error,
+                          const kcache_error *last) {
+    if (!last || strcmp(last->log, error->log) != 0)
+        print_log(span_of(error->log, error->log_size));
+    print_text(stderr, "kcache: %s%s%s%s%s: %s\n", span_text(job->line->place).data,
+               job->line->place ? ": " : "", job->line->arguments.files[0],
+               job->arch ? " for " : "", span_text(job->arch).data, error->message);
+}
+
+static int report(const struct warming *warming, bool as_json, double seconds) {
+    cJSON *result = cJSON_CreateObject(),
+          *status = warming->has_lost_daemon ? NULL : fetch_status(warming->client);
+    cJSON *list = cJSON_AddArrayToObject(result, "list");
+    const char *problem = text_at(status, "store_problem", NULL);
+    const kcache_error *last = NULL;
+    double compiled = 0, failed = 0, count = (double)warming->count;
+    for (size_t i = 0; i < warming->count; i++) {
+        const struct outcome *outcome = &warming->outcomes[i];
+        compiled += outcome->origin == KCACHE_ORIGIN_COMPILED;
+        failed += outcome->error != NULL;
+        if (as_json)
+            cJSON_AddItemToArray(list, describe(&warming->jobs[i], outcome));
+        else if (outcome->error)
+            print_failure(&warming->jobs[i], outcome->error, last);
+        last = outcome->error ? outcome->error : last;
+    }
+    cJSON_AddNumberToObject(result, "compiled", compiled);
+    cJSON_AddNumberToObject(result, "cached", count - compiled - failed);
+    cJSON_AddNumberToObject(result, "failed", failed);
+    cJSON_AddNumberToObject(result, "seconds", seconds);
+    cJSON_AddItemToObject(result, "store_problem",
+                          problem ? json_text(span_text(problem)) : cJSON_CreateNull());
+    if (as_json) {
+        json_print(result);
+    } else {
+        cJSON_Delete(result);
+        printf("Warmed %s in %s: %.0f compiled, %.0f cached already, %.0f failed.\n",
+               count_phrase(count - failed, "module", "modules").text,
+               duration_phrase(seconds).text, compiled, count - compiled - failed, failed);
+        if (problem)
+            print_text(stderr, "kcache: %s\n", problem);
+    }
+    int exit_status = warming->has_lost_daemon ? EXIT_NO_DAEMON
+                      : failed > 0 || problem  ? EXIT_FAILED
+                                               : EXIT_DONE;
+    cJSON_Delete(status);
+    return exit_status;
+}
+
+int command_warm(int argc, char **argv) {
+    CLEANUP(warm_plan_free) struct warm_plan plan = {0};
+    int status = warm_plan_read(&plan, argc, argv);
+    if (status != KEEP_GOING)
+        return status;
+    uint64_t started_us = monotonic_us();
+    struct warming warming = {.jobs = (const struct warm_job *)plan.jobs.data,
+                              .count = plan.jobs.size / sizeof(struct warm_job)};
+    if (kcache_connect(NULL, &warming.client))
+        return report_error(kcache_last_error(), plan.as_json);
+    warming.outcomes = calloc(warming.count, sizeof *warming.outcomes);
+    if (warming.outcomes)
+        run_jobs(&warming);
+    status = warming.outcomes
+                 ? report(&warming, plan.as_json, (double)(monotonic_us() - started_us) / 1e6)
+                 : report_failure(KCACHE_ERROR_MEMORY, plan.as_json, "out of memory");
+    for (size_t i = 0; warming.outcomes && i < warming.count; i++)
+        kcache_error_free(warming.outcomes[i].error);
+    free(warming.outcomes);
+    kcache_disconnect(warming.client);
+    return status;
+}

@@ -1,0 +1,209 @@
+#include "client/cli/warm_plan.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "client/cli/archs.h"
+#include "proto/source_text.h"
+
+static const char usage[] =
+    "Usage: kcache warm LIST|FILE... [OPTION]... [-- NVRTC-OPTION...]\n"
+    "Compiles many kernels side by side, each for every arch. It needs no GPU.\n"
+    "A FILE has a source's ending, such as .cu. Any other is a LIST ('-' for standard input),\n"
+    "each line of which has the arguments of one 'kcache compile'; # starts a comment.\n"
+    "\n"
+    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (the daemon's GPU). A line's own comes "
+    "first.\n"
+    "  --kernel NAME  for each: a kernel that must be there, or a template's instance to make\n"
+    "  --json         print the result as JSON\n"
+    "\n"
+    "The first two may be repeated. Examples:\n"
+    "  kcache warm kernels/*.cu --arch sm_80,sm_90 -- -Iinclude\n"
+    "  kcache warm kernels.txt --arch sm_90 && kcache export kernels.kcb\n";
+
+enum { MOST_JOBS = 1 << 20 };
+
+bool split_words(struct span line, struct buffer *words) {
+    while ((line = span_trim(line, " \t")).size > 0 && line.data[0] != '#') {
+        SCOPED_BUFFER(word);
+        char quote = '\0';
+        for (; line.size > 0 && (quote || !strchr(" \t", line.data[0]));
+             line = span_skip(line, 1)) {
+            char byte = line.data[0];
+            if (quote ? byte == quote : byte == '\'' || byte == '"') {
+                quote = (char)(quote ? '\0' : byte);
+                continue;
+            }
+            if (byte == '\\' && quote != '\'' && line.size > 1 &&
+                strchr(quote ? "\"\\" : " \t'\"\\#<>", line.data[1]))
+                line = span_skip(line, 1);
+            buffer_append(&word, span_of(line.data, 1));
+        }
+        if (quote)
+            return false;
+        words->failed |= word.failed;
+        wire_list_add(words, buffer_span(&word));
+    }
+    return true;
+}
+
+static void *checked(void *memory) {
+    if (!memory)
+        exit(report_failure(KCACHE_ERROR_MEMORY, false, "out of memory"));
+    return memory;
+}
+
+/* The command's own flags and options come first, as they would in a build's rule. */
+static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
+    struct span parts[] = {buffer_span(&plan->shared_flags), buffer_span(&line->words),
+                           buffer_span(&plan->shared_options)},
+                word;
+    size_t room =
+        3 + wire_list_count(parts[0]) + wire_list_count(parts[1]) + wire_list_count(parts[2]);
+    char **next = line->argv = checked(line->words.failed ? NULL : calloc(room, sizeof(char *)));
+    *next++ = "compile";
+    while (wire_list_next(&parts[0], &word))
+        *next++ = (char *)word.data;
+    while (wire_list_next(&parts[1], &word) && !span_is(word, "--"))
+        *next++ = (char *)word.data;
+    *next++ = "--";
+    while (wire_list_next(&parts[2], &word) || wire_list_next(&parts[1], &word))
+        *next++ = (char *)word.data;
+    return (int)(next - line->argv);
+}
+
+static int add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
+    struct warm_job job = {line, line->arguments.request.arch};
+    struct span archs = job.arch ? span_text("") : buffer_span(&plan->archs), arch;
+    if (archs.size == 0)
+        buffer_append(&plan->jobs, span_of(&job, sizeof job));
+    while (wire_list_next(&archs, &arch))
+        buffer_append(&plan->jobs, span_of(&(struct warm_job){line, arch.data}, sizeof job));
+    checked(plan->jobs.failed ? NULL : plan);
+    return plan->jobs.size / sizeof job <= MOST_JOBS
+               ? KEEP_GOING
+               : report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
+                                "that passes the limit of %d compiles", MOST_JOBS);
+}
+
+static bool reads_standard_input(const struct compile_arguments *arguments) {
+    for (size_t i = 0; i < arguments->file_count; i++) {
+        if (strcmp(arguments->files[i], "-") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Takes `words` and `place`. */
+static int add_line(struct warm_plan *plan, struct buffer *words, char *place) {
+    struct kernel_line *line = checked(calloc(1, sizeof *line));
+    *line = (struct kernel_line){place, buffer_take(words), NULL, {.request = KCACHE_REQUEST_INIT}};
+    buffer_append(&plan->lines, span_of(&line, sizeof(void *)));
+    int argc = list_argv(plan, line);
+    optind = 0;
+    int status = compile_arguments_read(&line->arguments, argc, line->argv);
+    if (status != KEEP_GOING)
+        return report_usage("warm", "%s cannot be used", place ? place : "a FILE");
+    if (line->arguments.output_path || reads_standard_input(&line->arguments))
+        return report_usage(
+            "warm", "%s has -o or '-', and warm only fills the cache from files; drop that", place);
+    return add_jobs(plan, line);
+}
+
+static int add_list(struct warm_plan *plan, const char *path) {
+    SCOPED_BUFFER(contents);
+    SCOPED_BUFFER(cleaned);
+    SCOPED_BUFFER(problem);
+    int status = read_input(path, plan->as_json, &contents);
+    struct span text = buffer_span(&contents);
+    if (status == KEEP_GOING && !source_text_clean(&text, &cleaned, span_text(path), &problem))
+        return report_usage("warm",
+                            "%s is taken for a list, and is not text; save it as UTF-8, or end a "
+                            "source's name in .cu",
+                            path);
+    for (size_t number = 1; status == KEEP_GOING && text.size > 0; number++) {
+        SCOPED_BUFFER(words);
+        SCOPED_BUFFER(place);
+        buffer_printf(&place, "%s:%zu", path, number);
+        if (!split_words(span_cut(&text, '\n'), &words))
+            return report_usage("warm", "%s has a quote that is not closed", buffer_text(&place));
+        if (words.size > 0)
+            status = add_line(plan, &words, checked(strdup(buffer_text(&place))));
+    }
+    return status;
+}
+
+static bool is_source(const char *path) {
+    static const char *const endings[] = {".cu",  ".cuh", ".c",   ".cc", ".cpp",
+                                          ".cxx", ".h",   ".hpp", ".ptx"};
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++) {
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int read_flags(struct warm_plan *plan, int argc, char **argv, struct buffer *paths) {
+    static const struct option flags[] = {{"arch", required_argument, NULL, 'A'},
+                                          {"kernel", required_argument, NULL, 'K'},
+                                          {"json", no_argument, NULL, 'J'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    opterr = 0;
+    for (int flag, word = 1; (flag = getopt_long(argc, argv, "-:h", flags, NULL)) != -1;
+         word = optind) {
+        if (flag == 'h')
+            return print_usage(usage);
+        if (flag == ':' || flag == '?')
+            return report_usage("warm", "%s %s", argv[word],
+                                flag == ':' ? "needs a value"
+                                            : "is not an option; NVRTC's own go after --");
+        plan->as_json |= flag == 'J';
+        if (flag == 'A')
+            archs_add(&plan->archs, optarg);
+        if (flag == 'K')
+            wire_list_add(&plan->shared_flags, span_text("--kernel"));
+        if (flag == 'K' || flag == 1)
+            wire_list_add(flag == 1 ? paths : &plan->shared_flags, span_text(optarg));
+    }
+    for (char **option = argv + optind; *option; option++)
+        wire_list_add(&plan->shared_options, span_text(*option));
+    checked(paths->failed || plan->archs.failed || plan->shared_flags.failed ||
+                    plan->shared_options.failed
+                ? NULL
+                : plan);
+    return paths->size > 0 ? KEEP_GOING
+                           : report_usage("warm", "give the sources, or a LIST of them");
+}
+
+int warm_plan_read(struct warm_plan *plan, int argc, char **argv) {
+    SCOPED_BUFFER(paths);
+    int status = read_flags(plan, argc, argv, &paths);
+    for (struct span rest = buffer_span(&paths), path;
+         status == KEEP_GOING && wire_list_next(&rest, &path);) {
+        SCOPED_BUFFER(words);
+        wire_list_add(&words, path);
+        status = is_source(path.data) ? add_line(plan, &words, NULL) : add_list(plan, path.data);
+    }
+    return status == KEEP_GOING && plan->jobs.size == 0
+               ? report_usage("warm", "the lists name no source")
+               : status;
+}
+
+void warm_plan_free(struct warm_plan *plan) {
+    for (size_t i = 0; i < plan->lines.size / sizeof(void *); i++) {
+        struct kernel_line *line = ((struct kernel_line **)plan->lines.data)[i];
+        compile_arguments_free(&line->arguments);
+        buffer_free(&line->words);
+        free(line->argv);
+        free(line->place);
+        free(line);
+    }
+    buffer_free(&plan->archs);
+    buffer_free(&plan->shared_flags);
+    buffer_free(&plan->shared_options);
+    buffer_free(&plan->lines);
+    buffer_free(&plan->jobs);
+}

@@ -1,0 +1,9 @@
+/* Bytes as one zstd frame. Each fills an empty buffer. */
+#pragma once
+
+#include "proto/buffer.h"
+
+bool compress_bytes(struct span plain, struct buffer *packed);
+
+/* False if the frame is damaged, or holds more than a reply can. */
+bool decompress_bytes(struct span packed, struct buffer *plain);

@@ -1,0 +1,33 @@
+/* Which server the remote tier is on, and how it is used. It never changes, so threads share it. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "daemon/base/digest.h"
+#include "proto/buffer.h"
+
+struct remote_address {
+    char host[256]; /* empty for a Unix socket */
+    int port;
+    char path[sizeof((struct sockaddr_un){0}).sun_path];
+    unsigned database;
+};
+
+struct remote_config {
+    const char *url; /* NULL: there is no remote */
+    struct remote_address address;
+    struct buffer user, password;
+    bool has_key;
+    struct digest key; /* zeros without one */
+    const char *prefix;
+    uint64_t expiry_s; /* 0: never */
+    unsigned timeout_ms;
+    bool is_read_only, shares_lent;
+};
+
+void remote_config_free(struct remote_config *config);
+
+/* Each returns NULL, or what is wrong and its cure. None repeats what could be a secret. */
+const char *remote_address_parse(struct span url, struct remote_address *address);
+const char *remote_credentials_parse(struct span text, struct remote_config *config);
+const char *remote_key_parse(struct span text, struct remote_config *config);

@@ -1,0 +1,185 @@
+#include "daemon/remote/redis.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <hiredis.h>
+#include <poll.h>
+
+#include "daemon/base/alloc.h"
+#include "proto/io.h"
+
+const bool redis_is_built_in = true;
+
+enum { MOST_WORDS = 8, STOP_LOOK_MS = 50 };
+
+enum outcome { DONE, BROKEN, TIMED_OUT, REFUSED };
+
+static redisReply **replies_of(const struct redis *redis) {
+    return (redisReply **)redis->replies.data;
+}
+
+static void forget_replies(struct redis *redis) {
+    for (size_t i = 0; i < redis->replies.size / sizeof(void *); i++)
+        freeReplyObject(replies_of(redis)[i]);
+    redis->replies.size = 0;
+}
+
+static void hang_up(struct redis *redis) {
+    redisFree(redis->context);
+    redis->context = NULL;
+}
+
+void redis_close(struct redis *redis) {
+    hang_up(redis);
+    forget_replies(redis);
+    buffer_free(&redis->replies);
+    buffer_free(&redis->commands);
+    buffer_free(&redis->problem);
+    redis->command_count = 0;
+}
+
+static void format_command(struct buffer *out, const struct span *words, size_t count) {
+    const char *texts[MOST_WORDS];
+    size_t sizes[MOST_WORDS];
+    char *command = NULL;
+    for (size_t i = 0; i < count; i++) {
+        texts[i] = words[i].data;
+        sizes[i] = words[i].size;
+    }
+    long long size = redisFormatCommandArgv(&command, (int)count, texts, sizes);
+    if (size < 0)
+        out_of_memory();
+    buffer_append(out, span_of(command, (size_t)size));
+    redisFreeCommand(command);
+}
+
+size_t redis_add(struct redis *redis, const struct span *words, size_t count) {
+    format_command(&redis->commands, words, count);
+    return redis->command_count++;
+}
+
+static enum outcome await(struct redis *redis, bool has_sent_all, uint64_t deadline_us) {
+    struct pollfd watch = {redis->context->fd, (short)(POLLIN | (has_sent_all ? 0 : POLLOUT)), 0};
+    for (uint64_t now_us; !*redis->is_stopping && (now_us = monotonic_us()) < deadline_us;) {
+        uint64_t left_ms = (deadline_us - now_us) / 1000 + 1;
+        if (poll(&watch, 1, left_ms < STOP_LOOK_MS ? (int)left_ms : STOP_LOOK_MS) > 0)
+            return watch.revents == POLLOUT || redisBufferRead(redis->context) == REDIS_OK ? DONE
+                                                                                           : BROKEN;
+    }
+    return TIMED_OUT;
+}
+
+static enum outcome converse(struct redis *redis, struct span commands, size_t count,
+                             uint64_t deadline_us) {
+    enum outcome outcome = DONE;
+    int has_sent_all = 0;
+    forget_replies(redis);
+    if (redisAppendFormattedCommand(redis->context, commands.data, commands.size) != REDIS_OK)
+        return BROKEN;
+    while (outcome == DONE && redis->replies.size < count * sizeof(void *)) {
+        void *reply = NULL;
+        if (redisGetReplyFromReader(redis->context, &reply) != REDIS_OK ||
+            (!reply && !has_sent_all &&
+             redisBufferWrite(redis->context, &has_sent_all) != REDIS_OK))
+            return BROKEN;
+        if (reply)
+            buffer_append(&redis->replies, span_of(&reply, sizeof reply));
+        else
+            outcome = await(redis, has_sent_all, deadline_us);
+        must_span(&redis->replies);
+    }
+    return outcome;
+}
+
+static enum outcome greet(struct redis *redis, uint64_t deadline_us) {
+    SCOPED_BUFFER(commands);
+    SCOPED_BUFFER(database);
+    const struct remote_config *config = redis->config;
+    struct span login[] = {span_text("AUTH"), buffer_span(&config->user),
+                           buffer_span(&config->password)};
+    size_t count = (config->password.size > 0) + (config->address.database > 0);
+    if (config->user.size == 0)
+        login[1] = login[2];
+    if (config->password.size > 0)
+        format_command(&commands, login, config->user.size > 0 ? 3 : 2);
+    buffer_printf(&database, "%u", config->address.database);
+    if (config->address.database > 0)
+        format_command(&commands, (struct span[]){span_text("SELECT"), must_span(&database)}, 2);
+    enum outcome outcome = converse(redis, must_span(&commands), count, deadline_us);
+    for (size_t i = 0; outcome == DONE && i < count; i++) {
+        if (redis_reply(redis, i).kind == REPLY_ERROR) {
+            reply_explain(redis_reply(redis, i), &redis->problem);
+            return REFUSED;
+        }
+    }
+    return outcome;
+}
+
+static enum outcome dial(struct redis *redis, unsigned timeout_ms, uint64_t deadline_us) {
+    const struct remote_address *address = &redis->config->address;
+    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
+    redisContext *context = redis->context =
+        address->host[0] ? redisConnectWithTimeout(address->host, address->port, timeout)
+                         : redisConnectUnixWithTimeout(address->path, timeout);
+    if (!context)
+        out_of_memory();
+    if (context->err) {
+        buffer_printf(&redis->problem,
+                      "cannot be reached (%s); start the server, correct --remote, or under "
+                      "systemd let the unit reach it, as docs/remote.md shows",
+                      context->errstr);
+        return REFUSED;
+    }
+    /* Only a blocking connect tries every address of a name. The rest has one deadline for all. */
+    fcntl(context->fd, F_SETFD, FD_CLOEXEC);
+    fcntl(context->fd, F_SETFL, O_NONBLOCK);
+    context->flags &= ~REDIS_BLOCK;
+    return greet(redis, deadline_us);
+}
+
+bool redis_run(struct redis *redis, unsigned timeout_ms) {
+    uint64_t deadline_us = monotonic_us() + timeout_ms * 1000ULL;
+    struct span commands = must_span(&redis->commands);
+    redis->problem.size = 0;
+    enum outcome outcome =
+        redis->context ? converse(redis, commands, redis->command_count, deadline_us) : BROKEN;
+    if (outcome == BROKEN) { /* the server may have closed an idle connection, or been restarted */
+        hang_up(redis);
+        outcome = dial(redis, timeout_ms, deadline_us);
+        if (outcome == DONE)
+            outcome = converse(redis, commands, redis->command_count, deadline_us);
+    }
+    if (outcome == BROKEN)
+        buffer_printf(
+            &redis->problem,
+            "broke off (%s); check that --remote names a Redis or Valkey server without TLS",
+            redis->context->errstr);
+    if (outcome == TIMED_OUT)
+        buffer_printf(&redis->problem,
+                      "did not answer in %u ms; see whether it is stopped or overloaded, or raise "
+                      "--remote-timeout",
+                      timeout_ms);
+    if (outcome != DONE)
+        hang_up(redis);
+    buffer_free(&redis->commands);
+    redis->command_count = 0;
+    return outcome == DONE;
+}
+
+static struct reply view_of(const redisReply *reply) {
+    struct span text = span_of(reply->str ? reply->str : "", reply->str ? reply->len : 0);
+    if (reply->type == REDIS_REPLY_ARRAY)
+        return (struct reply){REPLY_LIST, text, reply->elements, reply->element};
+    return (struct reply){.kind = reply->type == REDIS_REPLY_ERROR ? REPLY_ERROR
+                                  : reply->type == REDIS_REPLY_NIL ? REPLY_NOTHING
+                                                                   : REPLY_TEXT,
+                          .text = text};
+}
+
+struct reply redis_reply(const struct redis *redis, size_t index) {
+    return view_of(replies_of(redis)[index]);
+}
+
+struct reply reply_item(struct reply list, size_t index) {
+    return view_of(((redisReply *const *)list.items)[index]);
+}

@@ -1,0 +1,54 @@
+/* One connection to the server, for one thread at a time. Only redis.c knows of hiredis. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "daemon/remote/config.h"
+
+/* False in a build without hiredis, where nothing below works. */
+extern const bool redis_is_built_in;
+
+/* A zeroed one with the first two set is ready. */
+struct redis {
+    const struct remote_config *config;
+    const atomic_bool *is_stopping; /* ends a wait early */
+    struct redisContext *context;
+    struct buffer commands;
+    size_t command_count;
+    struct buffer replies; /* of pointers */
+    struct buffer problem;
+};
+
+/* Hangs up, and leaves it ready. */
+void redis_close(struct redis *redis);
+
+/* Adds a command for the next run, and returns the index of its reply. */
+size_t redis_add(struct redis *redis, const struct span *words, size_t count);
+#define REDIS_ADD(redis, ...)                                                                      \
+    redis_add(redis, (const struct span[]){__VA_ARGS__},                                           \
+              COUNT_OF(((const struct span[]){__VA_ARGS__})))
+
+/*
+ * Connects if need be, sends the commands together, and reads their replies, which last until the
+ * next run. Blocks for `timeout_ms` at most, once the host's name is resolved. False, with a
+ * `problem` that names its cure, if that fails.
+ */
+bool redis_run(struct redis *redis, unsigned timeout_ms);
+
+struct reply {
+    enum { REPLY_NOTHING, REPLY_TEXT, REPLY_LIST, REPLY_ERROR } kind;
+    struct span text;
+    size_t count;
+    const void *items;
+};
+
+struct reply redis_reply(const struct redis *redis, size_t index);
+struct reply reply_item(struct reply list, size_t index);
+
+/* The key holds something that kcache did not put there. */
+static inline bool reply_has_wrong_type(struct reply reply) {
+    return reply.kind == REPLY_ERROR && span_starts_with(reply.text, span_text("WRONGTYPE "));
+}
+
+/* Appends the server's error, and its cure. */
+void reply_explain(struct reply error, struct buffer *sentence);

@@ -1,0 +1,25 @@
+/* The server's errors, each with its cure. */
+#include "daemon/remote/redis.h"
+
+void reply_explain(struct reply error, struct buffer *sentence) {
+    enum { LONGEST_QUOTE = 120 };
+    static const struct {
+        const char *mark, *cure;
+    } cures[] = {
+        {"OOM ", "raise its maxmemory, or set maxmemory-policy to volatile-lru"},
+        {"READONLY ", "name the primary, or give kcached --remote-read-only"},
+        {"NOAUTH ", "give kcached --remote-credentials"},
+        {"WRONGPASS ", "correct the file of --remote-credentials, and restart kcached"},
+        {"ERR AUTH ", "leave out --remote-credentials"},
+        {"NOPERM ", "grant its user what docs/remote.md lists, or give kcached --remote-read-only"},
+        {"MOVED ", "kcached follows no cluster's redirections, so name a proxy or a single server"},
+        {"LOADING ", "wait until it has started"},
+        {"ERR DB ", "correct the database's number in --remote"},
+    };
+    const char *cure = "see the server's log";
+    for (size_t i = 0; i < COUNT_OF(cures); i++)
+        cure = span_starts_with(error.text, span_text(cures[i].mark)) ? cures[i].cure : cure;
+    struct span quote = span_cut(&error.text, ';');
+    quote.size = quote.size < LONGEST_QUOTE ? quote.size : LONGEST_QUOTE;
+    buffer_printf(sentence, "says \"%.*s\"; %s", SPAN_FORMAT(quote), cure);
+}

@@ -1,0 +1,21 @@
+/* New entries on their way to the server, one at a time. They wait while it is down. */
+#pragma once
+
+#include "daemon/remote/queries.h"
+
+struct uploads {
+    struct remote *remote;
+    struct redis redis;
+    struct lane lane;
+    struct list waiting;
+    bool is_at_work;
+    size_t count, bytes; /* with the one under way */
+};
+
+void uploads_init(struct uploads *uploads, struct remote *remote);
+void uploads_stop(struct uploads *uploads);
+
+/* Takes `lease`, which may be NULL, and releases it once the entry is there. */
+void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
+                 struct lease *lease);
+void uploads_resume(struct uploads *uploads);
