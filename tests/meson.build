@@ -27,8 +27,10 @@ support = declare_dependency(
                 'support/manage.c',
                 'support/raw_client.c',
                 'support/raw_tenant.c',
+                'support/redis.c',
                 'support/reference.c',
                 'support/scratch.c',
+                'support/toolkits.c',
             ],
             c_args: '-DTEST_CASES_DIR="@0@"'.format(meson.current_source_dir() / 'cases'),
             include_directories: test_includes,
@@ -49,6 +51,7 @@ stores = declare_dependency(
 programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver]
 
 integration = [
+    'bundles',
     'cli',
     'compile',
     'disk',
@@ -74,6 +77,9 @@ integration = [
     'toolkit',
     'users',
 ]
+if hiredis.found()
+    integration += ['fleet', 'outages']
+endif
 foreach name : integration
     program = executable(
         name + '-test',

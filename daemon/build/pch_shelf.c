@@ -33,7 +33,7 @@ static void drop(struct pch *pch) {
     pch_unref(pch);
 }
 
-static void expire(void *owner) {
+void pch_shelf_expire(void *owner) {
     struct pch_shelf *shelf = owner;
     for (struct list *item = shelf->pchs.next, *next; item != &shelf->pchs; item = next) {
         next = item->next;
@@ -47,7 +47,7 @@ static void expire(void *owner) {
 }
 
 void pch_shelf_init(struct pch_shelf *shelf, struct pch_settings settings) {
-    *shelf = (struct pch_shelf){.settings = settings, .expiry = timer_new(expire, shelf)};
+    *shelf = (struct pch_shelf){.settings = settings, .expiry = timer_new(pch_shelf_expire, shelf)};
     list_init(&shelf->pchs);
     list_init(&shelf->precedents);
 }
@@ -194,7 +194,7 @@ void pch_shelf_admit(struct pch_shelf *shelf, struct pch *pch) {
     mark_used(shelf, pch);
     for (struct pch *surplus; (surplus = find_surplus(shelf, user));)
         drop(surplus);
-    expire(shelf);
+    pch_shelf_expire(shelf);
 }
 
 static void remember(struct pch_shelf *shelf, const struct pch_asker *asker, struct span manifest,

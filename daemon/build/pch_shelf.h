@@ -76,3 +76,6 @@ void pch_shelf_learn(struct pch_shelf *shelf, const struct pch_asker *asker, str
 
 /* Of those that are ready. */
 size_t pch_shelf_count(const struct pch_shelf *shelf, uint64_t *bytes);
+
+/* Drops those that are idle, or of a toolchain that is outdated. `owner` is the shelf. */
+void pch_shelf_expire(void *owner);

@@ -142,8 +142,9 @@ struct toolchain *keeper_current(struct toolchain_keeper *keeper) {
     struct toolchain *toolchain = keeper->current;
     if (toolchain && (toolchain->is_outdated || !fork_server_is_alive(toolchain->server) ||
                       watch_saw_change(&toolchain->watch))) {
-        keeper->outdated(keeper->owner);
         toolchain->is_outdated = true;
+        keeper->outdated(keeper->owner);
+        watch_close(&toolchain->watch); /* which would ring every bell for as long as it lives */
         keeper->current = NULL;
         toolchain_unref(toolchain);
     }

@@ -104,13 +104,24 @@ static void list_setting(const struct job_message *job, struct span parts[SETTIN
     memcpy(parts, all, sizeof all);
 }
 
+/* Debug information and LTO-IR have names that count lines and types, the maker's own among them.
+ */
+static bool rules_out_pch(struct span option) {
+    if (option.data[0] != '-' || strchr("ID", option.data[1]))
+        return false;
+    option = span_trim(option, " \t");
+    return span_is(option, "-G") || span_contains(option, "device-debug") ||
+           span_contains(option, "lto") || span_contains(option, "dlink-time") ||
+           span_contains(option, "pch");
+}
+
 bool preamble_read(struct preamble *preamble, const struct job_message *job) {
     struct span parts[SETTING_PARTS];
     if (job->link_inputs.size > 0 || span_contains(job->options, "__BASE_") ||
         span_contains(job->headers, "__BASE_"))
         return false;
     wire_for_each (option, job->options) {
-        if (option.data[0] == '-' && !strchr("ID", option.data[1]) && span_contains(option, "pch"))
+        if (rules_out_pch(option))
             return false;
         if (preamble->ends.size == 0 && (span_contains(option, "-pre-include") ||
                                          span_starts_with(option, span_text("-include"))))

@@ -62,6 +62,23 @@ static void note_use_of_base_file(void *owner, struct span path, struct span con
     *(bool *)owner |= span_contains(contents, "__BASE_");
 }
 
+/* However __BASE_FILE__ was spelled, each expansion leaves one more copy of the name in the image.
+ */
+static bool has_expanded_name(struct span image) {
+    enum { COPIES_OF_EVERY_IMAGE = 3 };
+    int copies = 0;
+    while (span_skip_past(&image, PCH_PROGRAM_MARK))
+        copies++;
+    return copies > COPIES_OF_EVERY_IMAGE;
+}
+
+/* A warning would quote the maker's line, which lacks what stood before the #. */
+static bool warns_of_preamble(const struct job_message *job, struct span log) {
+    SCOPED_BUFFER(place);
+    buffer_printf(&place, "%s(", job->name.data);
+    return mentions_maker(log) || span_contains(log, buffer_text(&place));
+}
+
 void pch_make(const struct job_message *job, int fd, struct pch_message *sizes) {
     CLEANUP(product_free) struct product product = {0};
     SCOPED_BUFFER(files);
@@ -79,7 +96,8 @@ void pch_make(const struct job_message *job, int fd, struct pch_message *sizes) 
     files_each_opened(note_use_of_base_file, &depends_on_name);
     if (product.failure == FAILURE_NONE && !files_problem() && !depends_on_name && image_size > 0 &&
         split_log(buffer_span(&product.log), job, "creating", &notes.log, &(struct span){0}) &&
-        !mentions_maker(notes.log)) {
+        !warns_of_preamble(job, notes.log) && image_size <= room &&
+        !has_expanded_name(span_of(bytes, image_size))) {
         files_bequeath(&files);
         notes.files = buffer_span(&files);
         wire_encode(&encoded, &pch_notes_schema, &notes);

@@ -102,9 +102,15 @@ static void start_accepting(void *owner) {
     uv_poll_start(&server->acceptor, UV_READABLE, on_acceptable);
 }
 
+static void on_toolchain_outdated(void *owner) {
+    struct server *server = owner;
+    repeats_revoke(server);
+    pch_shelf_expire(&server->flights.shelf);
+}
+
 static void start_parts(struct server *server) {
     const struct settings *settings = server->settings;
-    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory, repeats_revoke,
+    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory, on_toolchain_outdated,
                 server);
     repeats_init(&server->repeats);
     express_init(&server->express);

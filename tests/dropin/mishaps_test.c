@@ -108,32 +108,10 @@ TEST(many_programs_with_their_own_nvrtc_compile_once) {
     assert_int_equal(status_count(daemon, "compiles"), 1);
 }
 
-static struct frame ask_with_nvrtc(struct channel *channel, const char *id) {
-    struct compile_message message = {.source = span_text("__global__ void k() {}"),
-                                      .flags = COMPILE_RAW,
-                                      .nvrtc_id = span_text(id)};
-    assert_int_equal(
-        channel_send(channel, MESSAGE_COMPILE, RAW_REQUEST_ID, &compile_schema, &message), 0);
-    return raw_receive(channel);
-}
-
-/* Plays a worker that claims any output at all. */
-static void upload(struct frame lease, const char *ptx) {
-    CLEANUP(channel_close) struct channel worker;
-    assert_int_equal(lease.type, MESSAGE_LEASE);
-    channel_init(&worker, lease.fd, LIMIT_REQUEST_BYTES, false);
-    assert_int_equal(channel_send(&worker, WORKER_CLAIM, 0, &empty_schema, NULL), 0);
-    assert_int_equal(raw_receive(&worker).type, WORKER_JOB);
-    assert_int_equal(channel_send(&worker, WORKER_RESULT, 0, &module_body_schema,
-                                  &(struct module_body){.ptx = span_text(ptx)}),
-                     0);
-    assert_int_not_equal(channel_receive(&worker, &lease), 0);
-}
-
 TEST(a_lease_passes_on_when_its_holder_leaves) {
     struct daemon *daemon = daemon_start("a", NULL);
     struct channel *holder = raw_connect(daemon), *heir = raw_connect(daemon);
-    struct frame lease = ask_with_nvrtc(holder, "1-2");
+    struct frame lease = raw_ask_with_nvrtc(holder, "1-2");
     assert_int_equal(lease.type, MESSAGE_LEASE);
     struct compile_message same = {.source = span_text("__global__ void k() {}"),
                                    .flags = COMPILE_RAW,
@@ -142,7 +120,7 @@ TEST(a_lease_passes_on_when_its_holder_leaves) {
                      0);
     WAIT_UNTIL(askers_in_state(daemon, "compiling") == 2);
     fd_close(&lease.fd); /* its worker dies, and it stays in line */
-    upload(raw_receive(heir), "the heir's");
+    raw_upload(raw_receive(heir), "the heir's");
     assert_true(span_contains(raw_receive(heir).payload, "the heir's"));
     assert_true(span_contains(raw_receive(holder).payload, "the heir's"));
 }
@@ -155,9 +133,9 @@ TEST(what_a_client_uploads_is_its_users_alone) {
         const char *own = text("of user %u", round % 2);
         require(seteuid(0) == 0 && seteuid(61001 + round % 2) == 0);
         struct channel *channel = raw_connect(daemon);
-        struct frame reply = ask_with_nvrtc(channel, "1-2");
+        struct frame reply = raw_ask_with_nvrtc(channel, "1-2");
         if (round < 2) {
-            upload(reply, own);
+            raw_upload(reply, own);
             reply = raw_receive(channel);
         }
         assert_int_equal(reply.type, MESSAGE_MODULE);

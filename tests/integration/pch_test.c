@@ -8,6 +8,7 @@
 
 #define USE_F "__global__ void k(int *p) { *p = f(); }\n"
 #define F(body) "inline __device__ int f() { " body " }\n"
+#define NOT_INLINED "template <class T> __device__ __noinline__ int q(T) { return clock(); }\n"
 
 struct pair {
     struct daemon *eager, *plain;
@@ -92,13 +93,17 @@ static const struct scenario {
      "struct A;\n#undef N\n#include \"h.h\"\n" F("return N;") USE_F, true, NULL, NULL},
     {F("return 1;"), "", USE_F, true, "--pre-include=h.h", NULL},
     {F("return 1;"), "#include \"h.h\"\n", USE_F, true, "-lineinfo", NULL},
-    {F("return 1;"), "#include \"h.h\"\n", USE_F, true, "-G", NULL},
-    {F("return 1;"), "#include \"h.h\"\n", "extern \"C\" " USE_F, true, "-dlto", NULL},
     /* NVRTC itself gets these wrong with a PCH. */
     {"#pragma once\n#undef N\n#define N 2\n", "#include \"h.h\"\n",
      "struct A;\n#undef N\n#define N 3\n#include \"link.h\"\n" F("return N;") USE_F, false, NULL,
      NULL},
     {F("return sizeof __BASE_FILE__;"), "#include \"h.h\"\n", USE_F, false, NULL, NULL},
+    {"#define CAT(a, b) a##b\n" F("return sizeof CAT(__BAS, E_FILE__);"), "#include \"h.h\"\n",
+     USE_F, false, NULL, NULL},
+    {NOT_INLINED, "#include \"h.h\"\n", F("return q([] {});") USE_F, false, "-G", NULL},
+    {NOT_INLINED, "#include \"h.h\"\n", F("return q([] {});") "extern \"C\" " USE_F, false, "-dlto",
+     NULL},
+    {F("return 1;"), "  /* x */ #warning top\n#include \"h.h\"\n", USE_F, false, "-lineinfo", NULL},
     {"#define HERE __LINE__\n",
      "#include \"h.h\"\n#if HERE == 2\n#define N 2\n#else\n#define N 3\n#endif\n#include "
      "<cuda_fp16.h>\n",

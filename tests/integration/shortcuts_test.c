@@ -10,6 +10,7 @@
 #include "proto/survey.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
+#include "tests/support/toolkits.h"
 
 enum { HEADERS = 30, KERNELS = 5, VERSIONS = 3 };
 
@@ -216,22 +217,20 @@ static int wake_later(const void *pid) {
 }
 
 TEST(a_repeat_sees_a_changed_toolkit_before_the_daemon_does) {
-    struct daemon *daemon = daemon_start("a", NULL);
-    const char *library =
-        json_string(cJSON_GetObjectItem(status_of(daemon->client), "toolkit"), "library");
-    daemon_stop(daemon);
-    write_text("cuda/include/mark.h", "#define MARK 7000\n");
-    expect(run(WORDS("sh", "-c", "mkdir cuda/lib64 && ln -s \"${0%/*}\"/libnvrtc*.so.* cuda/lib64",
-                     library)),
-           0);
-    daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7000);
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda", "--pch-threshold", "0"));
     kcache_client *client = connect_with(NULL, NULL);
+    /* A precompiled header must not keep the old toolchain, and with it the bell, alive. */
+    for (int i = 0; i < 2; i++)
+        must_compile(client, request_for(text("#include <mark.h>\nint const n = %d;", i), NULL));
+    WAIT_UNTIL(status_count(daemon, "pchs_being_made") == 0);
     kcache_request request =
         request_for("#include <mark.h>\n__global__ void k(int *p) { *p = MARK; }", NULL);
     assert_value(must_compile(client, request), 7000);
     for (int mark = 7001; mark <= 7003; mark++) {
+        long repeats = json_number(status_of(client), "repeat_hits");
         assert_origin(must_compile(client, request), "memory");
-        WAIT_UNTIL(json_number(status_of(client), "repeat_hits") > 0);
+        assert_int_equal(json_number(status_of(client), "repeat_hits"), repeats + 1);
         if (mark == 7001)
             kill(daemon->process->pid, SIGSTOP);
         else if (mark == 7003)

@@ -4,23 +4,9 @@
 #include <unistd.h>
 
 #include "tests/support/reference.h"
+#include "tests/support/toolkits.h"
 
 static const char source[] = "#include <mark.h>\n__global__ void k(int *p) { *p = MARK; }\n";
-
-static const char *real_library(void) {
-    struct daemon *daemon = daemon_start("finder", NULL);
-    const cJSON *toolkit = cJSON_GetObjectItem(status_of(daemon->client), "toolkit");
-    daemon_stop(daemon);
-    return json_string(toolkit, "library");
-}
-
-/* A toolkit with the real NVRTC, and one header. */
-static void make_toolkit(const char *library, const char *lib_dir, const char *include_dir,
-                         int mark) {
-    write_text(text("%s/mark.h", include_dir), text("#define MARK %d\n", mark));
-    const char *script = "mkdir -p \"$2\" && ln -s \"${1%/*}\"/libnvrtc*.so.* \"$2\"";
-    assert_int_equal(run(WORDS("sh", "-c", script, "sh", library, lib_dir))->status, 0);
-}
 
 static void assert_mark(const struct daemon *daemon, const char *mark, const char *origin) {
     const kcache_module *module = compile_like_nvrtc(daemon, request_for(source, NULL));

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-enum { MOST_WORDS = 32, CALL_TIMEOUT_MS = 300 * 1000 };
+enum { MOST_WORDS = 48, CALL_TIMEOUT_MS = 300 * 1000 };
 
 static void disconnect(void *client) {
     kcache_disconnect(client);

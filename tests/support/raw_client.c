@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "client/lib/files.h"
+#include "proto/compiler.h"
 #include "proto/limits.h"
 #include "proto/places.h"
 
@@ -79,4 +80,25 @@ struct transcript raw_finish(struct channel *channel) {
     }
     transcript.paths = text("%s", buffer_text(&paths));
     return transcript;
+}
+
+struct frame raw_ask_with_nvrtc(struct channel *channel, const char *id) {
+    struct compile_message message = {.source = span_text("__global__ void k() {}"),
+                                      .flags = COMPILE_RAW,
+                                      .nvrtc_id = span_text(id)};
+    assert_int_equal(
+        channel_send(channel, MESSAGE_COMPILE, RAW_REQUEST_ID, &compile_schema, &message), 0);
+    return raw_receive(channel);
+}
+
+void raw_upload(struct frame lease, const char *ptx) {
+    CLEANUP(channel_close) struct channel worker;
+    assert_int_equal(lease.type, MESSAGE_LEASE);
+    channel_init(&worker, lease.fd, LIMIT_REQUEST_BYTES, false);
+    assert_int_equal(channel_send(&worker, WORKER_CLAIM, 0, &empty_schema, NULL), 0);
+    assert_int_equal(raw_receive(&worker).type, WORKER_JOB);
+    assert_int_equal(channel_send(&worker, WORKER_RESULT, 0, &module_body_schema,
+                                  &(struct module_body){.ptx = span_text(ptx)}),
+                     0);
+    assert_int_not_equal(channel_receive(&worker, &lease), 0);
 }

@@ -26,3 +26,8 @@ struct transcript {
 
 /* Answers every question until the reply comes. */
 struct transcript raw_finish(struct channel *channel);
+
+/* Asks for a raw compile by that NVRTC, and returns the first frame: a lease, or the reply. */
+struct frame raw_ask_with_nvrtc(struct channel *channel, const char *id);
+/* Plays a worker that claims any output at all. */
+void raw_upload(struct frame lease, const char *ptx);

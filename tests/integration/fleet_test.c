@@ -1,0 +1,302 @@
+/* Hosts with stores of their own share entries through a real redis-server, and only right ones. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/support/manage.h"
+#include "tests/support/raw_client.h"
+#include "tests/support/redis.h"
+#include "tests/support/reference.h"
+#include "tests/support/toolkits.h"
+
+static const char source[] = "#include \"h.h\"\n__global__ void k(int *p) { *p = VALUE; }\n";
+
+static void assert_gets(const struct daemon *host, kcache_request request, int value,
+                        const char *origin) {
+    const kcache_module *module = must_compile(host->client, request);
+    assert_contains(output_of(module, KCACHE_OUTPUT_PTX).data, text(" %d;", value));
+    assert_origin(module, origin);
+    WAIT_UNTIL(remote_count(host, "pending_uploads") == 0);
+}
+
+static const char *only_key(void) {
+    WAIT_UNTIL(strcmp(REDIS("DBSIZE"), "1\n") == 0);
+    return text("%.*s", SPAN_FORMAT(span_trim(span_text(REDIS("KEYS", "*")), "\n")));
+}
+
+TEST(eight_daemons_and_sixty_four_clients_make_one_compile) {
+    enum { HOSTS = 8, CLIENTS = 64 };
+    struct server *server = redis_start(NULL);
+    struct daemon *hosts[HOSTS];
+    struct process *clients[CLIENTS];
+    write_text("k.cu", text("#include \"local.h\"\n%s", case_text("cub_sort.cu")));
+    write_text("local.h", "\n");
+    for (int i = 0; i < HOSTS; i++)
+        hosts[i] = host_start(text("h%d", i), server, NULL);
+    for (int i = 0; i < CLIENTS; i++)
+        clients[i] = start_compile(hosts[i % HOSTS]->socket, "k.cu");
+    const char *id = NULL;
+    for (int i = 0; i < CLIENTS; i++) {
+        const char *own = json_string(finish_compile(clients[i]), "id");
+        assert_string_equal(own, id = id ? id : own);
+    }
+    long compiles = 0, remote_hits = 0, hits = 0;
+    for (int i = 0; i < HOSTS; i++) {
+        compiles += status_count(hosts[i], "compiles");
+        remote_hits += status_count(hosts[i], "remote_hits");
+        hits += status_count(hosts[i], "hits");
+        assert_int_equal(status_count(hosts[i], "entries"), 1);
+    }
+    assert_int_equal(compiles, 1);
+    assert_int_equal(remote_hits, HOSTS - 1);
+    assert_int_equal(hits, CLIENTS - 1);
+    assert_string_equal(REDIS("LLEN", only_key()), "1\n");
+}
+
+TEST(a_remote_entry_is_served_only_where_its_headers_hold) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
+    kcache_request request = request_for(source, WORDS("-Iinclude"));
+    write_text("include/h.h", "#define VALUE 7001\n");
+    assert_gets(a, request, 7001, "compiled");
+    write_text("include/h.h", "#define VALUE 7002\n");
+    assert_gets(b, request, 7002, "compiled");
+    assert_int_equal(status_count(b, "entries"), 1);
+    assert_gets(a, request, 7002, "remote");
+    assert_gets(a, request, 7002, "memory");
+    write_text("include/h.h", "#define VALUE 7001\n");
+    write_text("h.h", "#define VALUE 7003\n");
+    assert_gets(b, request, 7003, "compiled");
+    assert_int_equal(unlink("h.h"), 0);
+    assert_gets(b, request, 7001, "remote");
+    assert_int_equal(remote_count(b, "hits"), 1);
+    assert_int_equal(remote_count(b, "misses"), 2);
+    redis_kill(server);
+    daemon_stop(b);
+    assert_gets(host_start("b", server, NULL), request, 7001, "disk");
+}
+
+TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never) {
+    struct server *server = redis_start(NULL);
+    const char *library = real_library();
+    for (const char *const *root = WORDS("one", "other/place", "unequal"); *root; root++) {
+        make_toolkit(library, text("%s/lib64", *root), text("%s/include", *root),
+                     **root == 'u' ? 7002 : 7001);
+        write_text(text("%s/include/checks.h", *root),
+                   "inline __device__ void check(int *p) { assert(p); }\n");
+    }
+    struct daemon *a = host_start("a", server, WORDS("--toolkit", "one")),
+                  *b = host_start("b", server, WORDS("--toolkit", "other/place")),
+                  *c = host_start("c", server, WORDS("--toolkit", "unequal"));
+    write_text("h.h", text("#include \"%s\"\n", scratch_path("one/include/mark.h")));
+    const struct {
+        const char *start, *option, *origin;
+    } cases[] = {
+        {"#include <mark.h>\n#include <checks.h>\n#define check(p)", NULL, "remote"},
+        {"#include <mark.h>\nstatic __device__ int v;\n#define check(p) v++", "-rdc=true",
+         "remote"},
+        /* These have the toolkit's path in their output, or depend on it. */
+        {"#include <mark.h>\n#include <checks.h>", NULL, "compiled"},
+        {"#include <mark.h>\n#include <checks.h>", "-arch=compute_90", "compiled"},
+        {"#include \"h.h\"\n#define check(p)", NULL, "compiled"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        kcache_request request = request_for(
+            text("%s\n__global__ void k(int *p) { check(p); *p = MARK; }", cases[i].start),
+            WORDS(cases[i].option));
+        request.arch = i == 3 ? NULL : request.arch;
+        compile_and_upload(a, request);
+        const kcache_module *module = compile_like_nvrtc(b, request);
+        assert_origin(module, cases[i].origin);
+        if (i == 0) {
+            assert_string_equal(kcache_module_header(module, 0),
+                                scratch_path("other/place/include/mark.h"));
+            assert_string_equal(kcache_module_option(module, 1),
+                                text("-I%s", scratch_path("other/place/include")));
+            assert_gets(c, request, 7002, "compiled");
+        }
+    }
+    assert_int_equal(remote_count(b, "rejected"), 0);
+}
+
+TEST(an_altered_value_is_a_counted_miss_and_the_server_sees_no_code) {
+    static const char *const scripts[] = {
+        "local v = redis.call('LINDEX', KEYS[1], 0) redis.call('LSET', KEYS[1], 0, v:sub(1, 99) .. "
+        "string.char((v:byte(100) + 1) % 256) .. v:sub(101))",
+        "redis.call('LSET', KEYS[1], 0, redis.call('LINDEX', KEYS[1], 0):sub(1, 30))",
+        "redis.call('LSET', KEYS[1], 0, redis.call('LINDEX', 'genuine', 0))",
+        "redis.call('SET', KEYS[1], 'no list')",
+    };
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
+    compile_and_upload(a, numbered(9999));
+    assert_lacks(REDIS("--no-raw", "LINDEX", only_key(), "0"), "(\\xb5/\\xfd"); /* zstd's mark */
+    REDIS("RENAME", only_key(), "genuine");
+    for (int i = 0; i < (int)COUNT_OF(scripts); i++) {
+        compile_and_upload(a, numbered(7000 + i));
+        WAIT_UNTIL(occurrences(REDIS("KEYS", "kcache*"), "kcache") == 1);
+        const char *key =
+            text("%.*s", SPAN_FORMAT(span_trim(span_text(REDIS("KEYS", "kcache*")), "\n")));
+        assert_lacks(REDIS("EVAL", scripts[i], "1", key), "ERR");
+        assert_gets(b, numbered(7000 + i), 7000 + i, "compiled");
+        assert_int_equal(remote_count(b, "rejected"), i + 1);
+        expect(KCACHE("clear"), 0);
+        assert_gets(a, numbered(7000 + i), 7000 + i, "remote"); /* which b has mended */
+        WAIT_UNTIL(occurrences(REDIS("KEYS", "kcache*"), "kcache") == 1);
+        REDIS("DEL", key);
+    }
+    assert_true(remote_is(b, "up"));
+    assert_contains(KCACHE("doctor")->out, "altered or damaged");
+}
+
+TEST(another_key_or_prefix_shares_nothing_and_entries_expire) {
+    struct server *server = redis_start(NULL);
+    compile_and_upload(
+        host_start("a", server,
+                   WORDS("--remote-prefix", "team %s \"one\"", "--remote-expiry", "2h")),
+        numbered(7000));
+    const char *key = only_key();
+    assert_true(span_starts_with(span_text(key), span_text("team %s \"one\":1:{")));
+    assert_in_range(strtol(REDIS("TTL", key), NULL, 10), 7000, 7200);
+    write_text("saved.key", "\xef\xbb\xbfthe key of this test's fleet \r\n\r\n");
+    assert_gets(
+        host_start("b", server,
+                   WORDS("--remote-prefix", "team %s \"one\"", "--remote-key", "saved.key")),
+        numbered(7000), 7000, "remote");
+    assert_true(strtol(REDIS("TTL", key), NULL, 10) > 7200); /* as b's expiry is the default */
+    assert_gets(host_start("c", server, NULL), numbered(7000), 7000, "compiled");
+    write_text("other.key", "the key of another fleet");
+    assert_gets(
+        host_start("d", server,
+                   WORDS("--remote-prefix", "team %s \"one\"", "--remote-key", "other.key")),
+        numbered(7000), 7000, "compiled");
+}
+
+TEST(a_read_only_host_fetches_and_writes_nothing) {
+    struct server *server = redis_start(NULL);
+    compile_and_upload(host_start("a", server, NULL), numbered(7000));
+    only_key();
+    REDIS("CONFIG", "RESETSTAT");
+    struct daemon *reader = host_start(
+        "b", server,
+        WORDS("--remote-read-only", "--remote", text("unix://%s", scratch_path("redis.sock"))));
+    assert_gets(reader, numbered(7000), 7000, "remote");
+    assert_gets(reader, numbered(7001), 7001, "compiled");
+    const char *commands = REDIS("INFO", "commandstats");
+    assert_contains(commands, "cmdstat_lrange");
+    for (const char *const *write =
+             WORDS("cmdstat_set", "cmdstat_lpush", "cmdstat_expire", "cmdstat_eval");
+         *write; write++)
+        assert_lacks(commands, *write);
+}
+
+TEST(credentials_come_from_a_file_and_are_never_shown) {
+    /* With just what docs/remote.md lists. */
+    struct server *server =
+        redis_start(WORDS("--requirepass", "open sesame", "--user", "fleet", "on", ">s3cret:x",
+                          "~kcache:*", "+get", "+lrange", "+select", "+set", "+del", "+lpush",
+                          "+ltrim", "+expire", "+multi", "+exec", "+eval"));
+    const char *url = text("%s/3", server->url);
+    write_text("wrong", "s3cret:y\n");
+    write_text("password", "open sesame\r\n");
+    write_text("both", "\xef\xbb\xbf"
+                       "fleet\r\ns3cret:x");
+    assert_contains(remote_problem(host_start("none", server, NULL)),
+                    "give kcached --remote-credentials");
+    struct daemon *wrong = host_start("wrong", server, WORDS("--remote-credentials", "wrong"));
+    assert_contains(remote_problem(wrong), "correct the file of --remote-credentials");
+    assert_origin(must_compile(wrong->client, numbered(7000)), "compiled");
+    struct daemon *a =
+        host_start("a", server, WORDS("--remote-credentials", "both", "--remote", url));
+    compile_and_upload(a, numbered(7000));
+    assert_gets(host_start("b", server, WORDS("--remote-credentials", "password", "--remote", url)),
+                numbered(7000), 7000, "remote");
+    assert_string_equal(remote_problem(a), "");
+    assert_lacks(text("%s%s%s", KCACHE("status", "--json")->out,
+                      read_bytes(a->process->err_path).data,
+                      read_bytes(wrong->process->err_path).data),
+                 "s3cret");
+}
+
+TEST(wrong_flags_are_refused_with_their_cure) {
+    write_text("short.key", "secret\n");
+    write_text("three", "a\nb\nc\n");
+    const struct {
+        const char *flag, *value, *part;
+    } cases[] = {
+        {"--remote", "localhost:6379", "redis://HOST"},
+        {"--remote", "redis://localhost:65536", "redis://HOST"},
+        {"--remote", "redis://:6379", "redis://HOST"},
+        {"--remote", "rediss://localhost", "TLS"},
+        {"--remote", "redis://me:secret@localhost", "--remote-credentials"},
+        {"--remote-key", "short.key", "fewer than 16 bytes"},
+        {"--remote-key", "absent", "cannot read --remote-key absent"},
+        {"--remote-credentials", "three", "on two"},
+        {"--remote-expiry", "30", "with its unit"},
+        {"--remote-prefix", "{a}", "no braces"},
+        {"--remote-timeout", "100", "needs --remote"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *complaint =
+            expect(run(WORDS(built("kcached"), cases[i].flag, cases[i].value)), 2);
+        assert_contains(complaint, cases[i].part);
+        assert_lacks(complaint, "secret");
+    }
+}
+
+/* Returns the PTX that the daemon had, or NULL if this user had to compile, and claimed `own`. */
+static const char *ask_lent(const struct daemon *host, uid_t user, const char *own) {
+    become(user);
+    struct channel *channel = raw_connect(host);
+    become(0);
+    struct frame reply = raw_ask_with_nvrtc(channel, "1-2");
+    if (reply.type == MESSAGE_MODULE)
+        return span_contains(reply.payload, "first") ? "first" : "another";
+    raw_upload(reply, own);
+    assert_int_equal(raw_receive(channel).type, MESSAGE_MODULE);
+    WAIT_UNTIL(remote_count(host, "pending_uploads") == 0);
+    return NULL;
+}
+
+TEST(what_a_client_compiled_goes_out_only_if_allowed_and_back_to_its_user) {
+    struct server *server = redis_start(NULL);
+    assert_null(ask_lent(host_start("a", server, NULL), 61001, "kept at home"));
+    assert_string_equal(REDIS("DBSIZE"), "0\n");
+    assert_null(ask_lent(host_start("b", server, WORDS("--remote-lent")), 61001, "first"));
+    struct daemon *c = host_start("c", server, WORDS("--remote-lent"));
+    assert_null(ask_lent(c, 61002, "second"));
+    assert_string_equal(ask_lent(c, 61001, "none"), "first");
+    assert_null(ask_lent(host_start("d", server, NULL), 61001, "not asked for"));
+}
+
+TEST(a_user_without_the_header_gains_nothing_of_a_remote_entry) {
+    struct server *server = redis_start(NULL);
+    write_text("h.h", "#include \"private_name.h\"\n");
+    write_text("private_name.h", "#define VALUE 7001\n");
+    const char *id = kcache_module_id(
+        compile_and_upload(host_start("a", server, NULL), request_for(source, NULL)));
+    struct daemon *b = host_start("b", server, NULL);
+    write_text("h.h", "#define VALUE 7002\n");
+    become(61001);
+    struct channel *channel = raw_connect(b);
+    kcache_client *client = client_for(b->socket, 0);
+    kcache_module *module = NULL;
+    raw_ask(channel, source, NULL);
+    assert_lacks(raw_finish(channel).paths, "private_name");
+    assert_int_equal(kcache_open(client, id, &module), KCACHE_ERROR_NOT_FOUND);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(eight_daemons_and_sixty_four_clients_make_one_compile),
+        SCRATCH_TEST(a_remote_entry_is_served_only_where_its_headers_hold),
+        SCRATCH_TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never),
+        SCRATCH_TEST(an_altered_value_is_a_counted_miss_and_the_server_sees_no_code),
+        SCRATCH_TEST(another_key_or_prefix_shares_nothing_and_entries_expire),
+        SCRATCH_TEST(a_read_only_host_fetches_and_writes_nothing),
+        SCRATCH_TEST(credentials_come_from_a_file_and_are_never_shown),
+        SCRATCH_TEST(wrong_flags_are_refused_with_their_cure),
+        SCRATCH_TEST(what_a_client_compiled_goes_out_only_if_allowed_and_back_to_its_user),
+        SCRATCH_TEST(a_user_without_the_header_gains_nothing_of_a_remote_entry),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,201 @@
+/* What a fleet does when its server, or the host that holds a lease, fails midway. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "tests/support/manage.h"
+#include "tests/support/raw_client.h"
+#include "tests/support/redis.h"
+
+static const char source[] = "#include \"h.h\"\n__global__ void k() {}\n";
+
+static void write_source(void) {
+    write_text("h.h", "\n");
+    write_text("k.cu", source);
+}
+
+static struct process *start_waiting(const struct daemon *host) {
+    long waits = remote_count(host, "waits");
+    struct process *client = start_compile(host->socket, "k.cu");
+    WAIT_UNTIL(remote_count(host, "waits") > waits);
+    return client;
+}
+
+static const char *origin_of(struct process *client) {
+    return json_string(finish_compile(client), "origin");
+}
+
+/* The fork server leads a process group, and is the daemon's only child. */
+static void signal_compilers(const struct daemon *host, int signal_number) {
+    pid_t pid = host->process->pid;
+    long fork_server =
+        strtol(read_bytes(text("/proc/%d/task/%d/children", pid, pid)).data, NULL, 10);
+    require(fork_server > 0 && kill(-(pid_t)fork_server, signal_number) == 0);
+}
+
+/* The compile takes until its workers get SIGCONT. */
+static struct process *hold_lease(const struct daemon *host) {
+    write_source();
+    signal_compilers(host, SIGSTOP);
+    struct process *client = start_compile(host->socket, "k.cu");
+    WAIT_UNTIL(remote_count(host, "leases") == 1);
+    return client;
+}
+
+TEST(a_lease_is_renewed_and_passes_to_one_host_when_its_holder_is_killed) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL),
+                  *c = host_start("c", server, NULL);
+    hold_lease(a);
+    struct process *waiters[] = {start_waiting(b), start_waiting(c)};
+    const char *lease =
+        text("%.*s", SPAN_FORMAT(span_trim(span_text(REDIS("KEYS", "*:lease")), "\n")));
+    REDIS("PEXPIRE", lease, "600000");
+    WAIT_UNTIL(strtol(REDIS("PTTL", lease), NULL, 10) <= 5000);
+    assert_string_equal(REDIS("EXISTS", lease), "1\n");
+    assert_int_equal(askers_in_state(b, "waiting") + askers_in_state(c, "waiting"), 2);
+    kill(a->process->pid, SIGSTOP); /* so that it cannot let go of the lease */
+    signal_compilers(a, SIGKILL);
+    daemon_kill(a);
+    const char *origins = text("%s %s", origin_of(waiters[0]), origin_of(waiters[1]));
+    assert_contains(origins, "compiled");
+    assert_contains(origins, "remote");
+}
+
+TEST(a_holder_whose_client_stalls_or_whose_compile_fails_keeps_nobody_waiting) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL),
+                  *c = host_start("c", server, NULL);
+    struct channel *stalled = raw_connect(a);
+    write_source();
+    raw_ask(stalled, source, NULL);
+    struct frame question = raw_receive(stalled);
+    assert_string_equal(origin_of(start_compile(b->socket, "k.cu")), "compiled");
+    raw_answer(stalled, question);
+    assert_int_equal(raw_finish(stalled).reply.type, MESSAGE_MODULE);
+
+    write_text("k.cu", "not CUDA");
+    expect(process_wait(start_compile(a->socket, "k.cu")), 1);
+    WAIT_UNTIL(strstr(
+        REDIS("EVAL", "return redis.call('GET', redis.call('KEYS', '*:lease')[1] or '')", "0"),
+        "waived"));
+    assert_contains(expect(process_wait(start_compile(c->socket, "k.cu")), 1),
+                    "\"code\":\"compile\"");
+    assert_int_equal(remote_count(c, "waits"), 0);
+}
+
+TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
+    struct process *holder = hold_lease(a), *waiter = start_waiting(b);
+    redis_kill(server);
+    assert_string_equal(origin_of(waiter), "compiled");
+    signal_compilers(a, SIGCONT);
+    assert_string_equal(origin_of(holder), "compiled");
+    WAIT_UNTIL(remote_is(a, "down"));
+    assert_origin(must_compile(a->client, numbered(1)), "compiled");
+    assert_contains(expect(KCACHE("status"), 0), "is down");
+    assert_contains(expect(KCACHE("status", "--prometheus"), 0), "part=\"remote\"} 1");
+    assert_contains(expect(KCACHE("doctor"), 1), "Cure: start the server");
+
+    redis_restart(server);
+    WAIT_UNTIL(remote_is(a, "up") && remote_is(b, "up") && remote_count(a, "uploads") == 2);
+    assert_origin(must_compile(b->client, numbered(1)), "remote");
+    assert_string_equal(remote_problem(a), "");
+    assert_contains(KCACHE("doctor")->out, "2 uploaded");
+}
+
+TEST(a_server_that_is_restarted_midway_gets_its_lease_back) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
+    struct process *holder = hold_lease(a);
+    redis_kill(server);
+    redis_restart(server);
+    WAIT_UNTIL(strstr(REDIS("KEYS", "*"), ":lease") && remote_is(b, "up"));
+    struct process *waiter = start_waiting(b);
+    signal_compilers(a, SIGCONT);
+    assert_string_equal(origin_of(holder), "compiled");
+    assert_string_equal(origin_of(waiter), "remote");
+}
+
+TEST(a_stopped_server_holds_up_no_hit_and_no_exit) {
+    struct server *server = redis_start(NULL);
+    struct daemon *host =
+        host_start("a", server, WORDS("--remote-timeout", "60000", "--drain", "0"));
+    compile_and_upload(host, numbered(1));
+    kill(server->process->pid, SIGSTOP);
+    write_source();
+    start_compile(host->socket, "k.cu");
+    WAIT_UNTIL(askers_in_state(host, "waiting") == 1);
+    assert_origin(must_compile(host->client, numbered(1)), "memory");
+    assert_int_equal(askers_in_state(host, "waiting"), 1);
+    assert_int_equal(remote_count(host, "errors"), 0);
+    daemon_stop(host);
+    assert_lacks(host->process->err, "did not answer");
+}
+
+TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself) {
+    struct server *server = redis_start(NULL);
+    struct daemon *host = host_start("a", server, WORDS("--remote-timeout", "300"));
+    WAIT_UNTIL(remote_is(host, "up"));
+    kill(server->process->pid, SIGSTOP);
+    assert_origin(must_compile(host->client, numbered(1)), "compiled");
+    WAIT_UNTIL(remote_is(host, "down"));
+    assert_contains(remote_problem(host), "did not answer in");
+    long misses = remote_count(host, "misses");
+    for (int i = 2; i <= 4; i++)
+        assert_origin(must_compile(host->client, numbered(i)), "compiled");
+    assert_int_equal(remote_count(host, "misses"), misses); /* as it was not asked */
+    assert_in_range(remote_count(host, "timeouts"), 0, 1);
+    kill(server->process->pid, SIGCONT);
+    WAIT_UNTIL(remote_count(host, "uploads") == 4);
+    assert_origin(must_compile(host_start("b", server, NULL)->client, numbered(3)), "remote");
+}
+
+TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
+    compile_and_upload(a, numbered(1));
+    REDIS("CONFIG", "SET", "maxmemory", "1");
+    compile_and_upload(a, numbered(2));
+    assert_int_equal(remote_count(a, "failed_uploads"), 1);
+    assert_contains(remote_problem(a), "raise its maxmemory");
+    assert_origin(must_compile(b->client, numbered(1)), "remote");
+    assert_origin(must_compile(b->client, numbered(2)), "compiled");
+    REDIS("CONFIG", "SET", "maxmemory", "0");
+    compile_and_upload(a, numbered(3));
+    assert_string_equal(remote_problem(a), "");
+    assert_int_equal(remote_count(a, "errors"), 0);
+}
+
+TEST(a_daemon_that_is_told_to_stop_uploads_first) {
+    enum { KERNELS = 40 };
+    struct server *server = redis_start(NULL);
+    kcache_request requests[KERNELS];
+    for (int i = 0; i < KERNELS; i++)
+        requests[i] = numbered(i);
+    for (const char *const *origin = WORDS("compiled", "remote"); *origin; origin++) {
+        struct daemon *host = host_start(*origin, server, NULL);
+        kcache_module *modules[KERNELS];
+        assert_ok(kcache_compile_many(host->client, requests, KERNELS, modules, NULL));
+        daemon_stop(host);
+        for (int i = 0; i < KERNELS; i++) {
+            assert_origin(modules[i], *origin);
+            kcache_module_free(modules[i]);
+        }
+        assert_string_equal(REDIS("DBSIZE"), text("%d\n", KERNELS));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_lease_is_renewed_and_passes_to_one_host_when_its_holder_is_killed),
+        SCRATCH_TEST(a_holder_whose_client_stalls_or_whose_compile_fails_keeps_nobody_waiting),
+        SCRATCH_TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later),
+        SCRATCH_TEST(a_server_that_is_restarted_midway_gets_its_lease_back),
+        SCRATCH_TEST(a_stopped_server_holds_up_no_hit_and_no_exit),
+        SCRATCH_TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself),
+        SCRATCH_TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added),
+        SCRATCH_TEST(a_daemon_that_is_told_to_stop_uploads_first),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
