@@ -160,6 +160,7 @@ if not is_address_sanitized
             'bench/measure.c',
             'bench/misses.c',
             'bench/on_gpu.c',
+            'bench/remote.c',
             'bench/results.c',
             'support/plain_nvrtc.c',
         ],

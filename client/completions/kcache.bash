@@ -59,6 +59,9 @@ _kcache() {
         [unpin]='--name --user --json'
         [verify]='--user --json'
         [doctor]='--json'
+        [warm]='--arch --kernel --json'
+        [export]='--sort --limit --used-within --arch --name --user --json'
+        [import]='--user --dry-run --json'
     )
     _kcache_read_words
     if ((COMP_CWORD == 1)); then
@@ -77,11 +80,11 @@ _kcache() {
     --user) _kcache_offer -u ;;
     --link | --output | -o) _kcache_offer_paths -f ;;
     --kernel | --any-name | --grid | --block | --cluster | --shared | --deadline) ;;
-    --limit | --name | --older-than | --to-size) ;;
+    --limit | --name | --older-than | --to-size | --used-within) ;;
     *)
         case $command:$word in
         *:-*) _kcache_offer -W "${flags[$command]} --help" ;;
-        compile:* | inspect:* | launch:*) _kcache_offer_paths -f ;;
+        compile:* | inspect:* | launch:* | warm:* | export:* | import:*) _kcache_offer_paths -f ;;
         list:* | rm:* | pin:* | unpin:*) _kcache_offer_ids ;;
         run:*) _kcache_offer -W '--' ;;
         *) _kcache_offer -W "${flags[$command]} --help" ;;
@@ -93,15 +96,16 @@ _kcache() {
 
 _kcached() {
     local word flag
-    local switches='--detach --find-toolkit --help --version'
+    local switches='--remote-read-only --remote-lent --detach --find-toolkit --help --version'
     local valued='--socket --socket-group --cache-dir --device --toolkit --jobs --max-size --memory-cache
         --compile-timeout --compile-memory --pch-memory --pch-threshold
         --drain --idle-exit --user-connections --user-compiles
         --user-bytes --user-store --keep-warm --executor-idle --max-executors --executor-modules
-        --user-gpu-memory --user-pinned-memory --kernel-timeout'
+        --user-gpu-memory --user-pinned-memory --kernel-timeout
+        --remote --remote-credentials --remote-key --remote-prefix --remote-expiry --remote-timeout'
     _kcache_read_words
     case $flag in
-    --socket) _kcache_offer_paths -f ;;
+    --socket | --remote-credentials | --remote-key) _kcache_offer_paths -f ;;
     --cache-dir | --toolkit) _kcache_offer_paths -d ;;
     --device) _kcache_offer -W none ;;
     --keep-warm) _kcache_offer -u ;;

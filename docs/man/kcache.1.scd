@@ -159,16 +159,37 @@ Undoes *pin*.
 Checks the stored entries and drops the damaged ones. Exits with 1 if there
 were any.
 
+## warm
+
+*kcache warm* _list_|_file_... [*--arch* _arch_]... [*--kernel* _name_]... [*--json*] [-- _nvrtc-option_...]
+
+Compiles each source for every _arch_, side by side, with no GPU. A _file_ has a
+source's ending, such as .cu. Each line of a _list_ has the arguments of one
+*kcache compile*. Exits with 1 if any failed.
+
+## export
+
+*kcache export* _file_ [_id_]... [*--name* _glob_] [*--arch* _arch_]... [*--used-within* _age_] [*--sort* _key_] [*--limit* _n_] [*--user* _user_] [*--json*]
+
+Writes entries to a bundle, or to standard output for -.
+
+## import
+
+*kcache import* _file_ [*--user* _user_] [*--dry-run*] [*--json*]
+
+Stores the entries of a bundle. A damaged one changes nothing. They serve only
+you, or that _user_; but those of root and the daemon's owner serve everyone.
+
 ## doctor
 
 *kcache doctor* [*--json*]
 
-Checks the driver, the toolkit, versions, the socket's rights, the sandbox and
-the disk, and gives a cure for each fault. Exits with 1 if there is one.
+Checks the driver, the toolkit, versions, the socket's rights, the sandbox, the
+disk and the remote, and gives a cure for each fault. Exits with 1 if there is one.
 
 # CHOOSING ENTRIES
 
-For *list*, *rm*, *pin* and *unpin*, a unique prefix of an _id_ of four digits
+For *list*, *rm*, *pin*, *unpin* and *export*, a unique prefix of an _id_ of four digits
 or more is enough. *--name* matches the name of the program or of its first
 kernel, and *--user* keeps to one user's entries.
 *--dry-run* says what would be removed, and removes nothing. Only root and the

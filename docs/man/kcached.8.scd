@@ -87,6 +87,33 @@ parentheses.
 	Memory for launches (half the GPU's, a quarter of RAM; more for root and
 	the daemon's owner).
 
+## The remote tier
+
+*--remote* _url_
+	Shares compiles through the Redis or Valkey server at
+	redis://_host_[:_port_][/_database_] or unix://_path_. The systemd unit
+	must be allowed a network for the first; see docs/remote.md.
+
+*--remote-credentials* _file_
+	Has a password, or a user and a password on two lines.
+
+*--remote-key* _file_
+	The fleet's key, of 16 bytes or more, by which entries are authenticated
+	and encrypted.
+
+*--remote-prefix* _text_, *--remote-expiry* _age_|never
+	The start of every key, and how long an entry that nobody fetches lasts
+	(kcache, 30d).
+
+*--remote-timeout* _milliseconds_
+	The most that the server may delay a miss (500).
+
+*--remote-read-only*
+	Fetches, and writes nothing.
+
+*--remote-lent*
+	Also shares what a client compiled with its own NVRTC, with that uid alone.
+
 ## Launches
 
 *--keep-warm* _user_

@@ -75,8 +75,9 @@ int main(int argc, char **argv) {
         const char *name;
         void (*measure)(struct daemon *);
     } parts[] = {
-        {"hits", measure_hits}, {"gpu", measure_on_gpu},    {"headers", measure_header_checks},
-        {"load", measure_load}, {"misses", measure_misses}, {"pch", measure_precompiled_headers}};
+        {"hits", measure_hits},    {"gpu", measure_on_gpu},    {"headers", measure_header_checks},
+        {"load", measure_load},    {"misses", measure_misses}, {"pch", measure_precompiled_headers},
+        {"remote", measure_remote}};
     if (argc > 1 && strcmp(argv[1], "--fresh") == 0)
         return be_fresh_process(argv + 2);
     bool draws = argc > 1 && strstr(argv[1], ".svg");

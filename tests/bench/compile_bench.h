@@ -12,6 +12,7 @@ void measure_header_checks(struct daemon *daemon);
 void measure_load(struct daemon *daemon);
 void measure_misses(struct daemon *daemon);
 void measure_precompiled_headers(struct daemon *daemon);
+void measure_remote(struct daemon *daemon);
 void measure_on_gpu(struct daemon *daemon);
 
 /* What measure_on_gpu runs this program again for. */
@@ -24,6 +25,11 @@ kcache_client *connect_to(const struct daemon *daemon, uint32_t flags, const cha
 double time_request(kcache_client *client, const kcache_request *request, kcache_origin origin);
 double time_batch(kcache_client *client, const kcache_request *requests, size_t count,
                   kcache_origin origin);
+
+/* Opens the daemon's NVRTC in this process, and returns the options that the daemon would give it.
+ */
+struct span prepare_raw(const struct daemon *daemon);
+double time_raw(const char *source, struct span options);
 
 /* The source with a comment that no other has had. */
 const char *unseen_variant(const char *source);

@@ -6,8 +6,7 @@
 #include "tests/bench/compile_bench.h"
 #include "tests/support/plain_nvrtc.h"
 
-/* Opens the daemon's NVRTC, and returns the options that the daemon would give it. */
-static struct span prepare_raw(const struct daemon *daemon) {
+struct span prepare_raw(const struct daemon *daemon) {
     struct buffer options = {0};
     plain_nvrtc_open(
         json_string(cJSON_GetObjectItem(status_of(daemon->client), "toolkit"), "library"), false);
@@ -18,7 +17,7 @@ static struct span prepare_raw(const struct daemon *daemon) {
     return span_of(at_end(free, options.data), options.size);
 }
 
-static double time_raw(const char *source, struct span options) {
+double time_raw(const char *source, struct span options) {
     SCOPED_BUFFER(body);
     struct job_message job = {
         .source = span_text(source), .name = span_text("k.cu"), .options = options};

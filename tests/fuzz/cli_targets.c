@@ -186,7 +186,8 @@ static bool check_compile_line(struct span input) {
 /* The first line chooses the command. Only clear may remove entries that nothing has singled out.
  */
 static bool check_manage_line(struct span input) {
-    static const char *const names[] = {"list", "rm", "prune", "clear", "pin", "unpin", "verify"};
+    static const char *const names[] = {"list",  "rm",     "prune",  "clear", "pin",
+                                        "unpin", "verify", "export", "import"};
     CLEANUP(command_free) struct command command = {0};
     CLEANUP(manage_arguments_free) struct manage_arguments arguments = {0};
     struct span first = span_cut(&input, '\n');
@@ -209,7 +210,8 @@ static bool check_manage_line(struct span input) {
 const struct fuzz_target cli_targets[] = {
     {"manage_lines", check_manage_line,
      TEXT_SEEDS("\n--sort=hits\n--limit\n3\n--name\na*\n--user=0", "1\nabcd12\n--dry-run",
-                "12\n--older-than\n1.5d\n--json", "12\n--to-size=2G", "123\n--pinned"),
+                "12\n--older-than\n1.5d\n--json", "12\n--to-size=2G", "123\n--pinned",
+                "1234567\nf\n--arch=8.0,sm90a\n--used-within\n7d", "12345678\n-\n--user=0"),
      NULL},
     {"elements", check_element,
      TEXT_SEEDS("bool=True", "i8=-128", "u16=0xffff", "i64=-9223372036854775808",

@@ -15,6 +15,7 @@ fuzz_targets = static_library(
     'cli_targets.c',
     'compiler_targets.c',
     'executor_targets.c',
+    'fleet_targets.c',
     'library_targets.c',
     'proto_targets.c',
     'target.c',

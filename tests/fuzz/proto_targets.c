@@ -131,7 +131,8 @@ static const struct schema *const schemas[] = {
     &probe_schema,    &probed_schema,        &question_schema,     &ready_schema,
     &remark_schema,   &report_schema,        &resource_schema,     &setup_schema,
     &manage_schema,   &progress_schema,      &entry_record_schema, &preface_schema,
-    &repeat_schema,   &survey_schema,        &stamps_schema,       &pch_schema};
+    &repeat_schema,   &survey_schema,        &stamps_schema,       &pch_schema,
+    &import_schema};
 
 static void *member_of(struct any_message *message, const struct field *field) {
     hold(field->offset + sizeof(struct span) <= sizeof *message);

@@ -1,0 +1,137 @@
+/* Fuzz targets for what comes from other machines, and for the remote's settings. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/cli/bundle.h"
+#include "client/cli/warm_plan.h"
+#include "daemon/base/compression.h"
+#include "daemon/cache/manifest.h"
+#include "daemon/cache/portable.h"
+#include "daemon/remote/config.h"
+#include "proto/io.h"
+#include "tests/fuzz/target.h"
+
+static void hold_settled(const struct portable *portable, const struct entry *entry,
+                         struct span places) {
+    struct job_message job;
+    struct module_body body;
+    hold(entry->owner == 7 && span_equal(entry->manifest, portable->message.manifest));
+    hold(wire_decode(entry->request, &job_schema, &job) == 0 &&
+         span_equal(job.source, portable->job.source));
+    hold(job.options.size >= places.size &&
+         span_equal(span_skip(job.options, job.options.size - places.size), places));
+    hold(wire_decode(entry->body, &module_body_schema, &body) == 0);
+}
+
+/* The input is not compressed yet, as mutations would not get past that. */
+static bool check_portable(struct span input) {
+    SCOPED_BUFFER(packed);
+    SCOPED_BUFFER(elsewhere);
+    CLEANUP(portable_free) struct portable portable;
+    hold(compress_bytes(input, &packed));
+    if (!portable_unpack(buffer_span(&packed), &portable))
+        return false;
+    struct entry *same = portable_settle(&portable, portable.places, 7);
+    hold(same && span_equal(same->body, portable.message.body));
+    hold_settled(&portable, same, portable.places);
+    for (size_t i = 0; i < portable.message.place_count; i++)
+        wire_list_add(&elsewhere, span_text("-I/./elsewhere"));
+    struct entry *moved = portable_settle(&portable, buffer_span(&elsewhere), 7);
+    if (moved)
+        hold_settled(&portable, moved, buffer_span(&elsewhere));
+    entry_unref(same);
+    entry_unref(moved);
+    return true;
+}
+
+static void add_portable(struct buffer *list, const struct samples *samples) {
+    SCOPED_BUFFER(options);
+    SCOPED_BUFFER(headers);
+    SCOPED_BUFFER(request);
+    SCOPED_BUFFER(manifest);
+    SCOPED_BUFFER(body);
+    (void)samples;
+    list_add_lines(&options, span_text("-DA\n-I/cuda\n-I/cuda/cccl"));
+    list_add_lines(&headers, span_text("a.h\n/cuda/cccl/b.h"));
+    wire_encode(
+        &request, &job_schema,
+        &(struct job_message){.source = span_text("int x;"), .options = buffer_span(&options)});
+    wire_list_add_message(&manifest, &manifest_item_schema,
+                          &(struct manifest_item){.path = span_text("a.h"), .state = FILE_ABSENT});
+    wire_encode(&body, &module_body_schema,
+                &(struct module_body){.ptx = span_text("47, 99"),
+                                      .options = buffer_span(&options),
+                                      .headers = buffer_span(&headers)});
+    wire_list_add_message(list, &portable_schema,
+                          &(struct portable_message){buffer_span(&request), buffer_span(&manifest),
+                                                     buffer_span(&body), 1, 2, 0});
+}
+
+/* The input is what a bundle holds, so its checksum is right. */
+static bool check_bundle(struct span input) {
+    SCOPED_BUFFER(file);
+    struct bundle bundle;
+    CLEANUP(fd_close) int fd = memfd_create("bundle", 0);
+    CLEANUP(bundle_writer_free) struct bundle_writer writer = {.fd = fd};
+    hold(bundle_read(input, &bundle) || lies_within(bundle.entries, input));
+    hold(bundle_add(&writer, input) == 0 && bundle_finish(&writer) == 0);
+    hold(lseek(fd, 0, SEEK_SET) == 0 && fd_read_all(fd, 2 * (size_t)MOST_INPUT_BYTES, &file) == 0);
+    if (bundle_read(buffer_span(&file), &bundle))
+        return false;
+    hold(span_equal(bundle.entries, input) && bundle.count == wire_list_count(input));
+    file.data[file.size / 2] ^= 1;
+    hold(bundle_read(buffer_span(&file), &bundle));
+    return true;
+}
+
+static void add_bundle(struct buffer *list, const struct samples *samples) {
+    SCOPED_BUFFER(entries);
+    (void)samples;
+    list_add_lines(&entries, span_text("the first entry, of some length\nand the second"));
+    wire_list_add(list, buffer_span(&entries));
+}
+
+/* Words that are quoted again give the same words. */
+static bool check_words(struct span input) {
+    SCOPED_BUFFER(words);
+    SCOPED_BUFFER(quoted);
+    SCOPED_BUFFER(again);
+    if (span_has_nul(input) || !split_words(input, &words))
+        return false;
+    wire_for_each (word, buffer_span(&words)) {
+        buffer_append_text(&quoted, " \"");
+        for (size_t i = 0; i < word.size; i++)
+            buffer_printf(&quoted, strchr("\"\\", word.data[i]) ? "\\%c" : "%c", word.data[i]);
+        buffer_append_text(&quoted, "\"");
+    }
+    hold(split_words(buffer_span(&quoted), &again) &&
+         span_equal(buffer_span(&again), buffer_span(&words)));
+    return true;
+}
+
+static bool check_remote_settings(struct span input) {
+    CLEANUP(remote_config_free) struct remote_config config = {0};
+    const struct remote_address *address = &config.address;
+    hold((remote_key_parse(input, &config) == NULL) == config.has_key);
+    if (!remote_credentials_parse(input, &config))
+        hold(config.password.size > 0 && !strchr(buffer_text(&config.password), '\n'));
+    if (remote_address_parse(input, &config.address))
+        return false;
+    hold(address->host[0] ? address->port > 0 && address->port <= UINT16_MAX &&
+                                !span_contains(input, "@") && span_contains(input, address->host)
+                          : address->path[0] == '/' && span_contains(input, address->path));
+    return true;
+}
+
+const struct fuzz_target fleet_targets[] = {
+    {"portable_entries", check_portable, NULL, add_portable},
+    {"bundles", check_bundle, NULL, add_bundle},
+    {"warm_lines", check_words,
+     TEXT_SEEDS("a\\ b.cu --kernel 't<float, 3>' -- -DX=\"a \\\"b\" # note"), NULL},
+    {"remote_settings", check_remote_settings,
+     TEXT_SEEDS("redis://cache.example.com:6380/2", "valkey://[::1]:1",
+                "unix:///run/redis.sock\r\n"),
+     NULL},
+    {0},
+};
