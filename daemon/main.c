@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/priority.h"
 #include "daemon/base/process.h"
 #include "daemon/server/server.h"
 #include "proto/io.h"
 
-enum { RETURNED_BLOCK_BYTES = 256 << 10 };
+/* Above the replies that can wait for one client, which would otherwise fault in page by page. */
+enum { RETURNED_BLOCK_BYTES = 3 << 19 };
 
 static void prepare_process(void) {
     sigset_t none;
@@ -36,6 +38,7 @@ static void prepare_process(void) {
     }
     /* Left to adapt, malloc would keep each thread's largest buffers for good. */
     mallopt(M_MMAP_THRESHOLD, RETURNED_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, RETURNED_BLOCK_BYTES);
     setenv("UV_THREADPOOL_SIZE", LANE_THREADS, 1);
     if (sodium_init() < 0)
         exit(EXIT_FAILURE);
@@ -93,6 +96,7 @@ static bool serve(const struct settings *settings, struct listener *listener,
     bool has_started = server_start(&server, settings, listener, problem);
     if (has_started && settings->detaches && chdir("/") < 0)
         log_line(LOG_WARNING, "cannot leave the working directory");
+    priority_wake_promptly();
     links_run_loop();
     server_free(&server);
     reap_orphans();

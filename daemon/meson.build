@@ -2,6 +2,7 @@
 base_sources = files(
     'base/alloc.c',
     'base/lexer.c',
+    'base/priority.c',
     'base/process.c',
 )
 
@@ -113,7 +114,6 @@ compiler_sources = files(
     'compiler/pch.c',
     'compiler/pch_memory.c',
     'compiler/prefault.c',
-    'compiler/priority.c',
     'compiler/product.c',
     'compiler/sandbox.c',
     'compiler/self_test.c',

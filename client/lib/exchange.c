@@ -15,6 +15,8 @@ enum { MOST_RECONNECTIONS = 5 };
  * again. */
 enum { GUEST_SILENCE_MS = 4000 };
 
+enum { BATCH_READ_BYTES = 64 << 10 };
+
 struct exchange {
     struct errand *errands;
     size_t count;
@@ -233,6 +235,8 @@ static int use_connection(struct exchange *exchange) {
     exchange->first_id = connection->next_id;
     connection->next_id += (uint32_t)exchange->count;
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
+    if (exchange->undone > 1) /* so that many replies take one read */
+        buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
     note_sign_of_life(exchange);
     shortcuts_report_hits(exchange->shortcuts.client, connection);
     int result = exchange->errands->type == MESSAGE_COMPILE

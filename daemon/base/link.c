@@ -32,7 +32,8 @@ struct link {
     size_t load, extra_load; /* as the meter has them */
     bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
     struct list in_round;
-    bool is_delivering, has_gathered;
+    size_t gathered_bytes; /* since the last write */
+    bool is_delivering;
     bool is_ended;
 };
 
@@ -117,9 +118,9 @@ static void conclude_turn(struct link *link, int result) {
     link->is_delivering = false;
     if (link->is_ended)
         return;
-    if (link->has_gathered && result == 0)
+    if (link->gathered_bytes > 0 && result == 0)
         result = channel_flush(&link->channel);
-    link->has_gathered = false;
+    link->gathered_bytes = 0;
     if (link->verdict)
         result = link->verdict;
     if (result == 0) {
@@ -216,6 +217,7 @@ static void send_queued(struct link *link, int queue_result) {
         link->error = queue_result < 0 ? queue_result : channel_flush(&link->channel);
     if (link->error) /* makes the socket ready, so that the loop reports it */
         shutdown(link->channel.socket, SHUT_RDWR);
+    link->gathered_bytes = 0;
     frames_sent++;
     weigh_buffers(link);
     watch(link);
@@ -228,10 +230,10 @@ void link_send(struct link *link, uint16_t type, uint32_t id, const struct schem
 
 void link_gather(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
                  const void *message) {
+    size_t before = link->channel.out.size;
     int result = channel_queue(&link->channel, type, id, schema, message, -1);
-    link->has_gathered =
-        result == 0 && link->is_delivering && channel_unsent(&link->channel) < GATHERED_BYTES;
-    if (link->has_gathered)
+    link->gathered_bytes += link->channel.out.size - before;
+    if (result == 0 && link->is_delivering && link->gathered_bytes < GATHERED_BYTES)
         frames_sent++;
     else
         send_queued(link, result);

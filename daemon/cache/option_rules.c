@@ -1,5 +1,7 @@
 #include "daemon/cache/option_rules.h"
 
+#include <limits.h>
+
 #define ALREADY_SO "NVRTC does that without being asked"
 
 // clang-format off
@@ -99,13 +101,28 @@ static bool strip_name(struct span *text, struct span name) {
     return true;
 }
 
+/* Every hit with an option comes through here, and the commonest rules stand last. */
+static const struct option_rule *first_rule_with(unsigned char initial) {
+    static const struct option_rule *_Atomic firsts[UCHAR_MAX + 1];
+    const struct option_rule *rule = firsts[initial];
+    if (rule)
+        return rule;
+    for (rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+        for (struct span names = span_text(rule->names); names.size > 0;) {
+            if ((unsigned char)span_cut(&names, ' ').data[0] == (initial == '_' ? '-' : initial))
+                return firsts[initial] = rule;
+        }
+    }
+    return rule;
+}
+
 const struct option_rule *option_rule_for(struct span option, struct span *rest) {
     bool is_long = span_strip(&option, "--");
     if (!is_long && !span_strip(&option, "-"))
         return NULL;
-    for (const struct option_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
-        if (option.size == 0 || (option.data[0] != '_' && !strchr(rule->names, option.data[0])))
-            continue; /* every hit comes through here */
+    for (const struct option_rule *rule =
+             first_rule_with(option.size ? (unsigned char)option.data[0] : 0);
+         rule < rules + COUNT_OF(rules); rule++) {
         for (struct span names = span_text(rule->names); names.size > 0;) {
             *rest = option;
             if (strip_name(rest, span_cut(&names, ' ')) &&

@@ -15,12 +15,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/base/priority.h"
 #include "daemon/base/process.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
 #include "daemon/compiler/pch_memory.h"
 #include "daemon/compiler/prefault.h"
-#include "daemon/compiler/priority.h"
 #include "daemon/compiler/self_test.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"

@@ -1,4 +1,4 @@
-#include "daemon/compiler/priority.h"
+#include "daemon/base/priority.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,7 +11,9 @@
 enum { NICENESS = 5, MOST_NICENESS = 19 };
 
 /* Since Linux 6.12, a process that wakes up preempts one that has a longer time slice. */
-enum { SLICE_NS = 8 * 1000 * 1000 };
+enum { LONG_SLICE_NS = 8 * 1000 * 1000, SHORT_SLICE_NS = 100 * 1000 };
+
+enum { RESET_ON_FORK = 1 };
 
 struct scheduling {
     uint32_t size, policy;
@@ -26,11 +28,20 @@ void priority_lower(void) {
     if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0) {
         own.niceness =
             own.niceness + NICENESS < MOST_NICENESS ? own.niceness + NICENESS : MOST_NICENESS;
-        own.slice_ns = SLICE_NS;
+        own.slice_ns = LONG_SLICE_NS;
         syscall(SYS_sched_setattr, 0, &own, 0);
     }
     /* Where sessions are scheduled as groups, a process's niceness counts only within its own. */
     CLEANUP(fd_close) int group = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
     if (group >= 0)
         dprintf(group, "%d", NICENESS);
+}
+
+void priority_wake_promptly(void) {
+    struct scheduling own = {0};
+    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) < 0)
+        return;
+    own.flags |= RESET_ON_FORK;
+    own.slice_ns = SHORT_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &own, 0);
 }
