@@ -3,13 +3,13 @@
 #include <getopt.h>
 #include <grp.h>
 #include <pwd.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
+#include "daemon/base/process.h"
 #include "daemon/build/locks.h"
 #include "daemon/remote/redis.h"
 #include "proto/io.h"
@@ -363,12 +363,6 @@ static void apply(struct settings *settings, enum flag flag, const char *name, c
     }
 }
 
-static unsigned usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores)
-                                                           : CPU_SETSIZE;
-}
-
 static char *default_cache_dir(void) {
     const char *base = environment_value("XDG_CACHE_HOME"), *home = environment_value("HOME");
     if (base && base[0] == '/')
@@ -376,7 +370,8 @@ static char *default_cache_dir(void) {
     const struct passwd *user = home ? NULL : getpwuid(geteuid());
     if (!home && !user) /* the store then fails to open, status says so, and memory serves */
         return must_format("/dev/null/no-home-folder/set-XDG_CACHE_HOME");
-    return must_format("%s/.cache/kcache", home ? home : user->pw_dir);
+    home = home ? home : user->pw_dir;
+    return must_format("%s/.cache/kcache", strcmp(home, "/") == 0 ? "" : home);
 }
 
 void settings_read(struct settings *settings, int argc, char **argv) {

@@ -70,12 +70,16 @@ int bundle_finish(struct bundle_writer *writer) {
     return put(writer, span_of(&trailer.checksum, sizeof trailer.checksum));
 }
 
+bool bundle_starts(struct span bytes) {
+    return span_starts_with(bytes, span_text(MAGIC));
+}
+
 const char *bundle_read(struct span file, struct bundle *bundle) {
     static const char damaged[] = "is damaged or cut short; copy it again, as a binary file";
     struct header header;
     struct trailer trailer;
     XXH128_canonical_t checksum;
-    if (!span_starts_with(file, span_text(MAGIC)))
+    if (!bundle_starts(file))
         return "is not a kcache bundle; give a file that kcache export wrote, unpacked if it was "
                "packed since";
     if (file.size < sizeof header + sizeof trailer)

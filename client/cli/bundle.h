@@ -25,5 +25,7 @@ struct bundle {
     uint64_t count;
 };
 
+bool bundle_starts(struct span bytes);
+
 /* Checks all of it. Returns NULL, or what is wrong with it and the cure, to follow its name. */
 const char *bundle_read(struct span file, struct bundle *bundle);

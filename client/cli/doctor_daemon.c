@@ -144,6 +144,12 @@ static void check_remote(struct examination *examination, kcache_client *client)
         find(examination, "remote", DOUBTFUL,
              "%s from %s altered or damaged; find out who else writes under its prefix",
              count_at(remote, "rejected", "value came", "values came").text, url);
+    if (!is_down && number_at(remote, "timeouts") * 10 >
+                        number_at(remote, "hits") + number_at(remote, "misses"))
+        find(examination, "remote", DOUBTFUL,
+             "%s is too slow for over a tenth of the lookups; use a nearer server, or raise "
+             "kcached's --remote-timeout",
+             url);
     if (url && !is_down)
         find(examination, "remote", HEALTHY, "%s answers: %s", url,
              remote_counts_phrase(remote).text);

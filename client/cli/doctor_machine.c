@@ -12,6 +12,7 @@
 #include "client/cli/doctor.h"
 #include "client/cli/phrase.h"
 #include "proto/io.h"
+#include "proto/path.h"
 #include "proto/places.h"
 #include "proto/probe.h"
 #include "proto/wire.h"
@@ -115,6 +116,15 @@ static void check_socket(struct examination *examination, const char *path) {
         find(examination, "socket", HEALTHY, "%s", path);
 }
 
+/* Its sockets go when it has failed too often, and their folder stays. */
+static bool has_service_without_socket(void) {
+    SCOPED_BUFFER(pattern);
+    if (!service_socket_pattern(0, &pattern))
+        return false;
+    pattern.size = path_directory(buffer_span(&pattern)).size;
+    return access(buffer_text(&pattern), F_OK) == 0;
+}
+
 static void check_own_socket(struct examination *examination) {
     SCOPED_BUFFER(path);
     int result = user_socket_path(&path, true);
@@ -122,6 +132,12 @@ static void check_own_socket(struct examination *examination) {
         find(examination, "socket", FAULTY, "cannot use %s: %s%s", buffer_text(&path),
              user_socket_problem(result),
              result == -EPERM ? "" : "; set XDG_RUNTIME_DIR to a folder of this user's");
+    else if (has_service_without_socket())
+        find(examination, "socket", DOUBTFUL,
+             "the system's service has failed or was stopped, so this user has a daemon of their "
+             "own; see "
+             "journalctl -u 'kcached*', then run systemctl reset-failed 'kcached*' and restart "
+             "kcached.target");
     else
         find(examination, "socket", HEALTHY,
              "there is no service, so this user has a daemon of their own at %s",

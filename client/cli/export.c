@@ -1,6 +1,8 @@
 /* kcache export: the daemon packs the entries, and this process writes the file, with its own
  * rights. */
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/cli/bundle.h"
@@ -70,10 +72,10 @@ static int print_result(const struct manage_arguments *arguments, const struct e
     if (!arguments->as_json)
         print_omissions(report);
     if (export->writer.count == 0) {
-        status = report_failure(KCACHE_ERROR_NOT_FOUND, arguments->as_json,
-                                "there is nothing to export from %s, so nothing was written; see "
-                                "kcache list",
-                                text_at(report, "cache_dir", "?"));
+        status = report_failure(
+            KCACHE_ERROR_NOT_FOUND, arguments->as_json,
+            "no entry of yours in %s matches, so nothing was written; see kcache list",
+            text_at(report, "cache_dir", "?"));
     } else if (arguments->as_json) {
         cJSON *result = cJSON_CreateObject();
         json_add_text(result, "file", span_text(arguments->file));
@@ -92,6 +94,17 @@ static int print_result(const struct manage_arguments *arguments, const struct e
     return status;
 }
 
+/* A slip of the Tab key must not destroy the list that stands beside the bundle. */
+static bool is_another_kind_of_file(const char *path) {
+    char start[16];
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY);
+    ssize_t count = fd < 0 ? 0 : read(fd, start, sizeof start);
+    return count > 0 && !bundle_starts(span_of(start, (size_t)count));
+}
+
 int command_export(int argc, char **argv) {
     CLEANUP(manage_arguments_free) struct manage_arguments arguments;
     int status = manage_arguments_read(&arguments, argc, argv);
@@ -101,6 +114,14 @@ int command_export(int argc, char **argv) {
     if (to_stdout && (arguments.as_json || isatty(STDOUT_FILENO)))
         return report_usage("export",
                             "a bundle cannot share standard output with a terminal or --json");
+    if (strlen(arguments.file) >= 4 && !arguments.file[strspn(arguments.file, "0123456789abcdef")])
+        return report_usage("export",
+                            "%s looks like an ID; give the bundle's FILE first, or write ./%s",
+                            arguments.file, arguments.file);
+    if (!to_stdout && is_another_kind_of_file(arguments.file))
+        return report_usage("export",
+                            "%s exists, and is no bundle; choose another name, or remove it",
+                            arguments.file);
 
     struct saving saving = {.fd = -1};
     int result = to_stdout ? 0 : save_begin(&saving, arguments.file);

@@ -162,7 +162,8 @@ static int read_ids(struct manage_arguments *arguments, const struct command *co
     for (; *words; words++) {
         struct span id = span_trim(span_text(*words), " \t\r\n");
         if (command->ids == NO_IDS)
-            return report_usage(command->name, "\"%s\" is not an option", *words);
+            return report_usage(command->name, "\"%s\" is not an option%s", *words,
+                                command->takes_file ? "; give one bundle at a time" : "");
         if (strspn(id.data, "0123456789abcdefABCDEF") != id.size || id.size < FEWEST_DIGITS ||
             id.size > MOST_DIGITS)
             return report_usage(

@@ -59,9 +59,10 @@ struct phrase remote_counts_phrase(const cJSON *remote) {
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text,
              "%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting, %.0f not "
-             "taken; errors: %.0f",
+             "taken; errors: %.0f, time-outs: %.0f",
              number_at(remote, "hits"), number_at(remote, "misses"), number_at(remote, "rejected"),
              number_at(remote, "uploads"), number_at(remote, "pending_uploads"),
-             number_at(remote, "failed_uploads"), number_at(remote, "errors"));
+             number_at(remote, "failed_uploads"), number_at(remote, "errors"),
+             number_at(remote, "timeouts"));
     return phrase;
 }

@@ -10,9 +10,10 @@
 #include "client/cli/phrase.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warm_plan.h"
-#include "client/lib/error.h"
+#include "client/lib/deadline.h"
+#include "client/lib/exchange.h"
 #include "proto/io.h"
-#include "proto/messages.h"
+#include "proto/manage.h"
 
 enum { MOST_THREADS = 256, LOOK_US = 10 * 1000 };
 
@@ -104,11 +105,40 @@ static void print_failure(const struct warm_job *job, const kcache_error *error,
                job->arch ? " for " : "", span_text(job->arch).data, error->message);
 }
 
+static int ignore_progress(struct errand *errand, struct span payload) {
+    (void)errand;
+    (void)payload;
+    return 0;
+}
+
+/* A store that is too small evicts the first for the last. */
+static bool is_all_stored(const struct warming *warming) {
+    enum { IDS_AT_ONCE = 4096 };
+    for (size_t next = 0; next < warming->count;) {
+        SCOPED_BUFFER(ids);
+        CLEANUP(errand_free)
+        struct errand errand = {.type = MESSAGE_MANAGE, .take_progress = ignore_progress};
+        for (size_t count = 0; count < IDS_AT_ONCE && next < warming->count; count++, next++) {
+            if (!warming->outcomes[next].error)
+                wire_list_add(&ids, span_text(warming->outcomes[next].id));
+        }
+        wire_encode(&errand.payload, &manage_schema,
+                    &(struct manage_message){.action = MANAGE_LIST, .ids = buffer_span(&ids)});
+        if (ids.size > 0)
+            exchange(warming->client, &errand, 1, NO_DEADLINE);
+        if (errand.error && errand.error->code == KCACHE_ERROR_NOT_FOUND)
+            return false;
+    }
+    return true;
+}
+
 static int report(const struct warming *warming, bool as_json, double seconds) {
     cJSON *result = cJSON_CreateObject(),
           *status = warming->has_lost_daemon ? NULL : fetch_status(warming->client);
     cJSON *list = cJSON_AddArrayToObject(result, "list");
     const char *problem = text_at(status, "store_problem", NULL);
+    if (status && !problem && !is_all_stored(warming))
+        problem = "the store has not kept them all; raise kcached's --max-size or --user-store";
     const kcache_error *last = NULL;
     double compiled = 0, failed = 0, count = (double)warming->count;
     for (size_t i = 0; i < warming->count; i++) {

@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "client/cli/archs.h"
 #include "proto/source_text.h"
@@ -11,10 +12,10 @@ static const char usage[] =
     "Usage: kcache warm LIST|FILE... [OPTION]... [-- NVRTC-OPTION...]\n"
     "Compiles many kernels side by side, each for every arch. It needs no GPU.\n"
     "A FILE has a source's ending, such as .cu. Any other is a LIST ('-' for standard input),\n"
-    "each line of which has the arguments of one 'kcache compile'; # starts a comment.\n"
+    "each line of which has the arguments of one 'kcache compile'; # starts a comment,\n"
+    "and nothing is expanded.\n"
     "\n"
-    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (the daemon's GPU). A line's own comes "
-    "first.\n"
+    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (the daemon's GPU). A line's replace these.\n"
     "  --kernel NAME  for each: a kernel that must be there, or a template's instance to make\n"
     "  --json         print the result as JSON\n"
     "\n"
@@ -65,8 +66,13 @@ static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
     *next++ = "compile";
     while (wire_list_next(&parts[0], &word))
         *next++ = (char *)word.data;
-    while (wire_list_next(&parts[1], &word) && !span_is(word, "--"))
-        *next++ = (char *)word.data;
+    while (wire_list_next(&parts[1], &word) && !span_is(word, "--")) {
+        if (span_strip(&word, "--arch=") ||
+            (span_is(word, "--arch") && wire_list_next(&parts[1], &word)))
+            archs_add(&line->archs, word.data);
+        else
+            *next++ = (char *)word.data;
+    }
     *next++ = "--";
     while (wire_list_next(&parts[2], &word) || wire_list_next(&parts[1], &word))
         *next++ = (char *)word.data;
@@ -75,12 +81,12 @@ static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
 
 static int add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
     struct warm_job job = {line, line->arguments.request.arch};
-    struct span archs = job.arch ? span_text("") : buffer_span(&plan->archs), arch;
+    struct span archs = buffer_span(line->archs.size > 0 ? &line->archs : &plan->archs), arch;
     if (archs.size == 0)
         buffer_append(&plan->jobs, span_of(&job, sizeof job));
     while (wire_list_next(&archs, &arch))
         buffer_append(&plan->jobs, span_of(&(struct warm_job){line, arch.data}, sizeof job));
-    checked(plan->jobs.failed ? NULL : plan);
+    checked(plan->jobs.failed || line->archs.failed ? NULL : plan);
     return plan->jobs.size / sizeof job <= MOST_JOBS
                ? KEEP_GOING
                : report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
@@ -98,13 +104,17 @@ static bool reads_standard_input(const struct compile_arguments *arguments) {
 /* Takes `words` and `place`. */
 static int add_line(struct warm_plan *plan, struct buffer *words, char *place) {
     struct kernel_line *line = checked(calloc(1, sizeof *line));
-    *line = (struct kernel_line){place, buffer_take(words), NULL, {.request = KCACHE_REQUEST_INIT}};
+    *line = (struct kernel_line){
+        .place = place, .words = buffer_take(words), .arguments.request = KCACHE_REQUEST_INIT};
     buffer_append(&plan->lines, span_of(&line, sizeof(void *)));
     int argc = list_argv(plan, line);
     optind = 0;
     int status = compile_arguments_read(&line->arguments, argc, line->argv);
     if (status != KEEP_GOING)
-        return report_usage("warm", "%s cannot be used", place ? place : "a FILE");
+        return report_usage("warm",
+                            "%s is taken for a line of a list, which has just the arguments of one "
+                            "kcache compile; a source's name must end in .cu",
+                            place ? place : "a FILE");
     if (line->arguments.output_path || reads_standard_input(&line->arguments))
         return report_usage(
             "warm", "%s has -o or '-', and warm only fills the cache from files; drop that", place);
@@ -115,6 +125,9 @@ static int add_list(struct warm_plan *plan, const char *path) {
     SCOPED_BUFFER(contents);
     SCOPED_BUFFER(cleaned);
     SCOPED_BUFFER(problem);
+    struct stat kind;
+    if (stat(path, &kind) == 0 && S_ISDIR(kind.st_mode))
+        return report_usage("warm", "%s is a folder; name its sources, as in %s/*.cu", path, path);
     int status = read_input(path, plan->as_json, &contents);
     struct span text = buffer_span(&contents);
     if (status == KEEP_GOING && !source_text_clean(&text, &cleaned, span_text(path), &problem))
@@ -197,6 +210,7 @@ void warm_plan_free(struct warm_plan *plan) {
         struct kernel_line *line = ((struct kernel_line **)plan->lines.data)[i];
         compile_arguments_free(&line->arguments);
         buffer_free(&line->words);
+        buffer_free(&line->archs);
         free(line->argv);
         free(line->place);
         free(line);

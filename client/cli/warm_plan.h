@@ -7,8 +7,9 @@
 struct kernel_line {
     char *place;         /* "LIST:LINE", or NULL */
     struct buffer words; /* list */
+    struct buffer archs; /* likewise; its own */
     char **argv;
-    struct compile_arguments arguments; /* points into those two */
+    struct compile_arguments arguments; /* points into `words` */
 };
 
 struct warm_job {

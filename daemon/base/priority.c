@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "proto/io.h"
 
-/* On a host that other work keeps busy, a compile still gets a quarter of a core. */
-enum { NICENESS = 5, MOST_NICENESS = 19 };
+enum { NICENESS = 10 };
 
 /* Since Linux 6.12, a process that wakes up preempts one that has a longer time slice. */
 enum { LONG_SLICE_NS = 8 * 1000 * 1000, SHORT_SLICE_NS = 100 * 1000 };
@@ -23,25 +23,32 @@ struct scheduling {
     uint64_t slice_ns, deadline, period;
 };
 
-void priority_lower(void) {
-    struct scheduling own = {0};
-    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0) {
-        own.niceness =
-            own.niceness + NICENESS < MOST_NICENESS ? own.niceness + NICENESS : MOST_NICENESS;
-        own.slice_ns = LONG_SLICE_NS;
-        syscall(SYS_sched_setattr, 0, &own, 0);
-    }
-    /* Where sessions are scheduled as groups, a process's niceness counts only within its own. */
-    CLEANUP(fd_close) int group = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
-    if (group >= 0)
-        dprintf(group, "%d", NICENESS);
-}
-
-void priority_wake_promptly(void) {
+static void set_slice(uint64_t slice_ns, uint64_t flags) {
     struct scheduling own = {0};
     if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) < 0)
         return;
-    own.flags |= RESET_ON_FORK;
-    own.slice_ns = SHORT_SLICE_NS;
+    own.flags |= flags;
+    own.slice_ns = slice_ns;
     syscall(SYS_sched_setattr, 0, &own, 0);
+}
+
+void priority_wake_promptly(void) {
+    set_slice(SHORT_SLICE_NS, RESET_ON_FORK);
+}
+
+void priority_let_others_wake(void) {
+    set_slice(LONG_SLICE_NS, 0);
+}
+
+void priority_lower_worker(pid_t worker) {
+    setpriority(PRIO_PROCESS, (id_t)worker, getpriority(PRIO_PROCESS, 0) + NICENESS);
+}
+
+/* Where sessions are scheduled as groups, a process's niceness counts only within its own. */
+void priority_lower_session(bool is_lowered) {
+    static bool was_lowered;
+    CLEANUP(fd_close)
+    int group = is_lowered == was_lowered ? -1 : open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
+    if (group >= 0 && dprintf(group, "%d", is_lowered ? NICENESS : 0) > 0)
+        was_lowered = is_lowered;
 }

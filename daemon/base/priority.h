@@ -1,8 +1,14 @@
 /* Lets a hit have a core at once, even while every core compiles. */
 #pragma once
 
-/* For the compiler, which must lead a session. */
-void priority_lower(void);
+#include <stdbool.h>
+#include <sys/types.h>
 
-/* For the daemon's loop. Its threads and children do not inherit it. */
+/* For the daemon's loop, and then its threads and children do not inherit it. */
 void priority_wake_promptly(void);
+/* For the fork server, whose workers do. */
+void priority_let_others_wake(void);
+
+/* A lower share of the cores. One worker's cannot be raised again; that of this session can. */
+void priority_lower_worker(pid_t worker);
+void priority_lower_session(bool is_lowered);

@@ -7,6 +7,8 @@
 /* Root, and the user that this process runs as. */
 bool user_is_privileged(uid_t user);
 
+unsigned usable_cores(void);
+
 /* Closes every descriptor from `first` up. */
 void close_fds_from(int first);
 

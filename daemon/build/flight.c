@@ -228,7 +228,7 @@ static void on_pch_chosen(struct pch_choice *choice, const struct pch_option *op
 
 /* A client that has kept compiles waiting is not waited for twice. */
 static void use_slot(struct flight *flight) {
-    if (visit_claim(&flight->visit)) {
+    if (visit_claim(&flight->visit, flight->flights->options.jobs)) {
         enter(flight, FLIGHT_CLAIMING);
         return;
     }

@@ -24,6 +24,7 @@ static struct rider *first_rider(const struct visit *visit) {
 static void ask(struct visit *visit, enum query_kind kind) {
     visit->asked = kind;
     visit->asked_us = monotonic_us();
+    visit->fetched_bytes = visit->remote->counts.fetched_bytes;
     visit->query = query_start(&visit->remote->queries, kind, visit->request,
                                visit->has_name ? &visit->answer.name : NULL, on_answer, visit);
     timer_start(visit->timer, visit->budget_us / 1000);
@@ -31,6 +32,7 @@ static void ask(struct visit *visit, enum query_kind kind) {
 
 static void ask_afresh(struct visit *visit, enum query_kind kind) {
     visit->budget_us = visit->remote->config->timeout_ms * 1000ULL;
+    visit->claiming_us = visit->remote->claiming_us;
     ask(visit, kind);
 }
 
@@ -52,10 +54,16 @@ static void wait_a_while(struct visit *visit) {
 
 static void on_timer(void *owner) {
     struct visit *visit = owner;
-    if (visit->query) {
+    struct remote *remote = visit->remote;
+    if (visit->query &&
+        (remote->queries.is_opening || remote->counts.fetched_bytes != visit->fetched_bytes)) {
+        /* Entries are coming in, each of which spares a compile that this one would wait for. */
+        visit->fetched_bytes = remote->counts.fetched_bytes;
+        timer_start(visit->timer, remote->config->timeout_ms);
+    } else if (visit->query) {
         query_cancel(visit->query);
         visit->query = NULL;
-        visit->remote->counts.timeouts++;
+        remote_note_timeout(remote);
         go_ahead(visit);
     } else if (monotonic_us() - visit->waiting_since_us > visit->patience_us) {
         go_ahead(visit);
@@ -128,6 +136,7 @@ static void on_answer(void *owner, struct remote_answer *answer) {
     struct visit *visit = owner;
     uint64_t spent_us = monotonic_us() - visit->asked_us;
     visit->budget_us -= spent_us < visit->budget_us ? spent_us : visit->budget_us;
+    visit->remote->claiming_us += visit->asked == QUERY_CLAIM ? spent_us : 0;
     visit->query = NULL;
     timer_stop(visit->timer);
     if (answer->has_failed) {
@@ -160,12 +169,21 @@ bool visit_start(struct visit *visit, struct remote *remote, struct request *req
     return true;
 }
 
-bool visit_claim(struct visit *visit) {
-    if (visit->is_open && visit->remote->state == REMOTE_DOWN)
+/* The claims of the flights before it have delayed it too. With little time left it does without.
+ */
+bool visit_claim(struct visit *visit, unsigned slot_count) {
+    if (!visit->is_open)
+        return false;
+    const struct remote *remote = visit->remote;
+    uint64_t delay_us = (remote->claiming_us - visit->claiming_us) / slot_count;
+    if (remote->state == REMOTE_DOWN ||
+        delay_us + remote->config->timeout_ms * 1000ULL / 4 > visit->budget_us) {
         settle(visit);
-    if (visit->is_open)
-        ask(visit, QUERY_CLAIM);
-    return visit->is_open;
+        return false;
+    }
+    visit->budget_us -= delay_us;
+    ask(visit, QUERY_CLAIM);
+    return true;
 }
 
 bool visit_is_stalled(const struct visit *visit) {
@@ -185,7 +203,8 @@ void visit_share(struct visit *visit, struct entry *outcome) {
     struct lease *lease = visit->answer.lease;
     visit->answer.lease = NULL;
     if (visit->remote && !visit->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
-        uploads_add(&visit->remote->uploads, outcome, visit->request->place_count, lease);
+        uploads_add(&visit->remote->uploads, outcome, visit->request->place_count, lease,
+                    visit->rejected > 0);
     else
         lease_release(lease, outcome->kind == ENTRY_FAILURE);
 }

@@ -31,8 +31,9 @@ struct visit {
 
     struct query *query;
     enum query_kind asked;
-    uint64_t asked_us, budget_us; /* what is left of the time-out */
-    struct remote_answer answer;  /* the latest */
+    uint64_t asked_us, budget_us;        /* what is left of the time-out */
+    uint64_t fetched_bytes, claiming_us; /* the remote's, when it asked */
+    struct remote_answer answer;         /* the latest */
     bool has_name;
     uint64_t rejected;
 
@@ -49,7 +50,7 @@ bool visit_start(struct visit *visit, struct remote *remote, struct request *req
                  const struct visit_events *events);
 
 /* False if the flight may compile at once. */
-bool visit_claim(struct visit *visit);
+bool visit_claim(struct visit *visit, unsigned slot_count);
 
 /* Whether the first rider has left a check unanswered for too long. */
 bool visit_is_stalled(const struct visit *visit);

@@ -1,6 +1,7 @@
 #include "daemon/cache/relocation.h"
 
 #include "daemon/base/alloc.h"
+#include "daemon/cache/manifest.h"
 #include "proto/path.h"
 
 /* With the dots that tell it from a folder of the client's. */
@@ -62,6 +63,17 @@ static bool is_in_ptx(struct span ptx, struct span folder) {
     return span_contains(ptx, folder.data) || span_contains(ptx, buffer_text(&numbers));
 }
 
+/* A header there can reach into the folder by a relative path. */
+static bool has_header_above(struct span manifest, struct span folder) {
+    for (struct manifest_item item;
+         wire_list_next_message(&manifest, &manifest_item_schema, &item);) {
+        struct span directory = path_directory(item.path);
+        if (item.state == FILE_REGULAR && directory.size > 0 && path_is_within(folder, directory))
+            return true;
+    }
+    return false;
+}
+
 /* `job` lacks its places. LTO-IR is packed, and could hold anything. */
 static bool can_move(const struct job_message *job, struct span manifest,
                      const struct module_body *body, struct span from, struct span to) {
@@ -69,15 +81,16 @@ static bool can_move(const struct job_message *job, struct span manifest,
                                   job->workdir, job->shell_workdir, manifest};
     const struct span outputs[] = {body->cubin, body->image, body->log, body->absentees};
     struct span new;
-    if (body->ltoir.size > 0 || body->names_a_folder)
+    if (body->ltoir.size > 0 || body->may_name_folder)
         return false;
     wire_for_each (old, from) {
         if (!wire_list_next(&to, &new))
             return false;
-        if (!span_equal(old, new) && (is_in_any(inputs, COUNT_OF(inputs), folder_of(old).data) ||
-                                      is_in_any(inputs, COUNT_OF(inputs), folder_of(new).data) ||
-                                      is_in_any(outputs, COUNT_OF(outputs), folder_of(old).data) ||
-                                      is_in_ptx(body->ptx, folder_of(old))))
+        if (!span_equal(old, new) &&
+            (is_in_any(inputs, COUNT_OF(inputs), folder_of(old).data) ||
+             is_in_any(inputs, COUNT_OF(inputs), folder_of(new).data) ||
+             is_in_any(outputs, COUNT_OF(outputs), folder_of(old).data) ||
+             is_in_ptx(body->ptx, folder_of(old)) || has_header_above(manifest, folder_of(old))))
             return false;
     }
     return to.size == 0;

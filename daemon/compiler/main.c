@@ -100,7 +100,19 @@ static pid_t hand_to_spare(int socket) {
     return pid;
 }
 
+/* The daemon asks for a new spare as it gives the last one a job, so all that there are have one.
+ * A few compiles keep their full share, as other work on the host could starve them. */
+static void make_way_for_hits(void) {
+    size_t count = children.size / sizeof(struct child);
+    bool is_crowded = count > usable_cores() / 2 && count > 1;
+    priority_lower_session(is_crowded);
+    for (size_t i = 0; is_crowded && i < count; i++)
+        priority_lower_worker(((const struct child *)children.data)[i].pid);
+}
+
 static void spawn_worker(uint32_t id, int socket) {
+    if (!is_lent)
+        make_way_for_hits();
     struct child child = {is_lent ? hand_to_spare(socket) : fork_worker(socket), id};
     if (child.pid < 0)
         report_exit(id, W_EXITCODE(WORKER_EXIT_BROKEN, 0));
@@ -209,6 +221,6 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     heap_retire_free_memory();
     if (!is_lent)
-        priority_lower();
+        priority_let_others_wake();
     return serve();
 }

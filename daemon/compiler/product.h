@@ -12,7 +12,7 @@ struct product {
     struct buffer options, lowered_names, headers, absentees;
     struct symbols symbols;
     bool is_stateless;
-    bool names_a_folder;
+    bool may_name_folder;
 };
 
 void product_free(struct product *product);

@@ -6,7 +6,9 @@
 #include "daemon/remote/seal.h"
 #include "proto/text.h"
 
-enum { MOST_PER_ROUND = 32, RENEWAL_MS = 1000 };
+/* A round's size follows the bytes that the last one brought. */
+enum { SMALLEST_ROUND = 16, LARGEST_ROUND = 128, ROUND_BYTES = 4 << 20 };
+enum { RENEWAL_MS = 1000 };
 #define LEASE_MS "5000"
 #define WAIVED "waived"
 
@@ -143,8 +145,10 @@ static void run_round(struct task *task) {
     list_for_each (item, &queries->in_round)
         add_commands(&queries->redis, QUERY_OF(item));
     bool works = redis_run(&queries->redis, queries->redis.config->timeout_ms);
+    queries->is_opening = works;
     list_for_each (item, &queries->in_round)
         works = works && read_replies(&queries->redis, QUERY_OF(item));
+    queries->is_opening = false;
     queries->has_round_failed = !works;
 }
 
@@ -190,15 +194,32 @@ static void conclude(struct queries *queries, struct query *query, bool has_fail
 static void finish_round(struct task *task) {
     struct queries *queries = CONTAINER_OF(task, struct queries, task);
     struct remote *remote = queries->remote;
-    bool has_failed = queries->has_round_failed || remote->is_stopping;
-    if (!has_failed)
-        remote_note_success(remote);
-    else if (!remote->is_stopping)
-        remote_note_failure(remote, buffer_span(&queries->redis.problem));
+    bool has_failed = queries->has_round_failed || remote->is_stopping, has_probed = false;
+    uint64_t count = 0, bytes = 1;
+    list_for_each (item, &queries->in_round) {
+        count++;
+        bytes += QUERY_OF(item)->fetched_bytes;
+        has_probed |= QUERY_OF(item)->kind == QUERY_PROBE;
+    }
+    uint64_t fitting = has_failed ? 0 : ROUND_BYTES * count / bytes;
+    queries->round_size = fitting < SMALLEST_ROUND  ? SMALLEST_ROUND
+                          : fitting < LARGEST_ROUND ? fitting
+                                                    : LARGEST_ROUND;
+    /* A late answer does not end a pause. */
+    if (!remote->is_stopping && (has_probed || remote->state != REMOTE_DOWN)) {
+        if (has_failed)
+            remote_note_failure(remote, buffer_span(&queries->redis.problem));
+        else
+            remote_note_success(remote);
+    }
     for (struct list *item; (item = list_pop(&queries->in_round));)
         conclude(queries, QUERY_OF(item), has_failed);
     if (!remote->is_stopping)
         timer_start(queries->timer, 0);
+}
+
+static struct list *take_next(struct queries *queries) {
+    return list_pop(list_is_empty(&queries->urgent) ? &queries->waiting : &queries->urgent);
 }
 
 static void start_round(void *owner) {
@@ -206,7 +227,7 @@ static void start_round(void *owner) {
     size_t count = 0;
     if (!list_is_empty(&queries->in_round))
         return;
-    for (struct list *item; count < MOST_PER_ROUND && (item = list_pop(&queries->waiting));) {
+    for (struct list *item; count < queries->round_size && (item = take_next(queries));) {
         struct query *query = QUERY_OF(item);
         query->is_in_round = true;
         if (queries->remote->state == REMOTE_DOWN && query->kind != QUERY_PROBE) {
@@ -223,7 +244,8 @@ static void start_round(void *owner) {
 static struct query *enqueue(struct queries *queries, enum query_kind kind) {
     struct query *query = must_alloc(sizeof *query);
     query->kind = kind;
-    list_append(&queries->waiting, &query->node);
+    list_append(kind == QUERY_LOOK || kind == QUERY_PEEK ? &queries->waiting : &queries->urgent,
+                &query->node);
     timer_start(queries->timer, 0);
     return query;
 }
@@ -278,7 +300,8 @@ void lease_release(struct lease *lease, bool waives) {
 }
 
 bool queries_are_busy(const struct queries *queries) {
-    return !list_is_empty(&queries->waiting) || !list_is_empty(&queries->in_round);
+    return !list_is_empty(&queries->urgent) || !list_is_empty(&queries->waiting) ||
+           !list_is_empty(&queries->in_round);
 }
 
 void queries_init(struct queries *queries, struct remote *remote) {
@@ -288,13 +311,15 @@ void queries_init(struct queries *queries, struct remote *remote) {
                          .timer = timer_new(start_round, queries),
                          .renewal_timer = timer_new(renew_leases, queries)};
     lane_init(&queries->lane);
+    queries->round_size = SMALLEST_ROUND;
+    list_init(&queries->urgent);
     list_init(&queries->waiting);
     list_init(&queries->in_round);
     list_init(&queries->leases);
 }
 
 void queries_stop(struct queries *queries) {
-    for (struct list *item; (item = list_pop(&queries->waiting));)
+    for (struct list *item; (item = take_next(queries));)
         query_free(QUERY_OF(item));
     timer_free(queries->timer);
     timer_free(queries->renewal_timer);

@@ -22,8 +22,10 @@ struct queries {
     struct redis redis;
     struct lane lane;
     struct task task;
-    struct list waiting, in_round;
+    struct list urgent, waiting, in_round; /* a slot or a lease depends on the first */
+    size_t round_size;
     bool has_round_failed;
+    atomic_bool is_opening; /* the server has answered, and the rest is this host's own work */
     struct list leases;
     struct timer *timer, *renewal_timer;
 };

@@ -10,7 +10,7 @@
 
 const bool redis_is_built_in = true;
 
-enum { MOST_WORDS = 8, STOP_LOOK_MS = 50 };
+enum { MOST_WORDS = 9, STOP_LOOK_MS = 50 };
 
 enum outcome { DONE, BROKEN, TIMED_OUT, REFUSED };
 
@@ -155,10 +155,7 @@ bool redis_run(struct redis *redis, unsigned timeout_ms) {
             "broke off (%s); check that --remote names a Redis or Valkey server without TLS",
             redis->context->errstr);
     if (outcome == TIMED_OUT)
-        buffer_printf(&redis->problem,
-                      "did not answer in %u ms; see whether it is stopped or overloaded, or raise "
-                      "--remote-timeout",
-                      timeout_ms);
+        buffer_printf(&redis->problem, TIMEOUT_FORMAT, timeout_ms);
     if (outcome != DONE)
         hang_up(redis);
     buffer_free(&redis->commands);

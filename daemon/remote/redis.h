@@ -35,6 +35,9 @@ size_t redis_add(struct redis *redis, const struct span *words, size_t count);
  */
 bool redis_run(struct redis *redis, unsigned timeout_ms);
 
+#define TIMEOUT_FORMAT                                                                             \
+    "did not answer in %u ms; see whether it is stopped or overloaded, or raise --remote-timeout"
+
 struct reply {
     enum { REPLY_NOTHING, REPLY_TEXT, REPLY_LIST, REPLY_ERROR } kind;
     struct span text;

@@ -18,7 +18,7 @@ void reply_explain(struct reply error, struct buffer *sentence) {
     };
     const char *cure = "see the server's log";
     for (size_t i = 0; i < COUNT_OF(cures); i++)
-        cure = span_starts_with(error.text, span_text(cures[i].mark)) ? cures[i].cure : cure;
+        cure = span_contains(error.text, cures[i].mark) ? cures[i].cure : cure;
     struct span quote = span_cut(&error.text, ';');
     quote.size = quote.size < LONGEST_QUOTE ? quote.size : LONGEST_QUOTE;
     buffer_printf(sentence, "says \"%.*s\"; %s", SPAN_FORMAT(quote), cure);

@@ -50,6 +50,14 @@ void remote_note_failure(struct remote *remote, struct span sentence) {
     timer_start(remote->probe_timer, pause_ms / 2 + randombytes_uniform(pause_ms / 2));
 }
 
+void remote_note_timeout(struct remote *remote) {
+    SCOPED_BUFFER(sentence);
+    remote->counts.timeouts++;
+    buffer_printf(&sentence, TIMEOUT_FORMAT, remote->config->timeout_ms);
+    if (remote->state != REMOTE_DOWN)
+        remote_note_failure(remote, must_span(&sentence));
+}
+
 void remote_note_write(struct remote *remote, struct span sentence) {
     if (sentence.size > 0) {
         set_problem(remote, &remote->write_problem, "takes no writes, and ", sentence);

@@ -28,6 +28,7 @@ struct remote {
     unsigned recent_failures;
     uint64_t failed_us;
     struct timer *probe_timer;
+    uint64_t claiming_us; /* for which compile slots have stood idle, in all */
     struct queries queries;
     struct uploads uploads;
     struct remote_counts counts;
@@ -47,5 +48,6 @@ bool remote_takes(const struct remote *remote, const struct request *request);
 /* For the two threads' owners. A sentence starts with a verb, whose subject is the server. */
 void remote_note_success(struct remote *remote);
 void remote_note_failure(struct remote *remote, struct span sentence);
+void remote_note_timeout(struct remote *remote);
 /* With an empty one if the write worked. */
 void remote_note_write(struct remote *remote, struct span sentence);

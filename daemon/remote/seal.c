@@ -12,10 +12,11 @@
 
 enum {
     NONCE_BYTES = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES,
-    OVERHEAD_BYTES = NONCE_BYTES + crypto_aead_xchacha20poly1305_ietf_ABYTES,
+    START_BYTES = VALUE_TAG_BYTES + NONCE_BYTES,
+    OVERHEAD_BYTES = START_BYTES + crypto_aead_xchacha20poly1305_ietf_ABYTES,
 };
 
-enum purpose { FOR_NAMES = 1, FOR_VALUES };
+enum purpose { FOR_NAMES = 1, FOR_VALUES, FOR_TAGS };
 
 static struct digest subkey(const struct remote_config *config, enum purpose purpose) {
     struct digest key;
@@ -45,6 +46,14 @@ void seal_key(const struct remote_config *config, const struct digest *name, enu
     must_span(key);
 }
 
+/* An id covers the request, with its places, and the manifest. */
+static void write_tag(const struct remote_config *config, const struct entry *entry,
+                      unsigned char *tag) {
+    struct digest key = subkey(config, FOR_TAGS);
+    crypto_generichash(tag, VALUE_TAG_BYTES, entry->id.bytes, sizeof entry->id.bytes, key.bytes,
+                       sizeof key.bytes);
+}
+
 bool seal_entry(const struct remote_config *config, const struct digest *name,
                 const struct entry *entry, size_t place_count, struct buffer *value) {
     SCOPED_BUFFER(packed);
@@ -54,10 +63,11 @@ bool seal_entry(const struct remote_config *config, const struct digest *name,
                              : NULL;
     if (!out)
         return false;
-    randombytes_buf(out, NONCE_BYTES);
+    write_tag(config, entry, out);
+    randombytes_buf(out + VALUE_TAG_BYTES, NONCE_BYTES);
     crypto_aead_xchacha20poly1305_ietf_encrypt(
-        out + NONCE_BYTES, NULL, (const unsigned char *)packed.data, packed.size, name->bytes,
-        sizeof name->bytes, NULL, out, key.bytes);
+        out + START_BYTES, NULL, (const unsigned char *)packed.data, packed.size, name->bytes,
+        sizeof name->bytes, NULL, out + VALUE_TAG_BYTES, key.bytes);
     value->size += packed.size + OVERHEAD_BYTES;
     return true;
 }
@@ -74,8 +84,8 @@ bool seal_open(const struct remote_config *config, const struct digest *name, st
                     : NULL;
     if (!out ||
         crypto_aead_xchacha20poly1305_ietf_decrypt(
-            (unsigned char *)out, NULL, NULL, in + NONCE_BYTES, value.size - NONCE_BYTES,
-            name->bytes, sizeof name->bytes, in, key.bytes) != 0 ||
+            (unsigned char *)out, NULL, NULL, in + START_BYTES, value.size - START_BYTES,
+            name->bytes, sizeof name->bytes, in + VALUE_TAG_BYTES, key.bytes) != 0 ||
         !portable_unpack(span_of(out, size), &portable))
         return false;
     *entry = portable_settle(&portable, places, NO_OWNER);

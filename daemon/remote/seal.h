@@ -18,6 +18,9 @@ enum key_kind { KEY_OF_ENTRIES, KEY_OF_LEASE };
 void seal_key(const struct remote_config *config, const struct digest *name, enum key_kind kind,
               struct buffer *key);
 
+/* Values of the same entry start alike, whichever host compiled it. */
+enum { VALUE_TAG_BYTES = 16 };
+
 /* False if it would be too large. */
 bool seal_entry(const struct remote_config *config, const struct digest *name,
                 const struct entry *entry, size_t place_count, struct buffer *value);

@@ -16,6 +16,7 @@ struct upload {
     struct entry *entry;
     size_t place_count;
     struct lease *lease;
+    bool replaces_all;
     unsigned tries;
 
     enum { UPLOADED, TOO_LARGE, REFUSED, CUT_OFF } outcome;
@@ -27,27 +28,31 @@ static size_t cost_of(const struct entry *entry) {
     return entry->request.size + entry->manifest.size + entry->body.size;
 }
 
-/* Returns the first error, if there is one. `redis->problem` tells if there was no answer. */
-static struct reply push(struct redis *redis, struct span key, struct span value, bool replaces) {
+/* Its arguments: the value, its tag, the last index to keep, the expiry, and whether to drop the
+ * rest. */
+static const char push_script[] =
+    "if ARGV[5] ~= '' then redis.call('DEL', KEYS[1]) end "
+    "local pushed = redis.pcall('LPUSH', KEYS[1], ARGV[1]) "
+    "if type(pushed) == 'table' then "
+    "  if not string.find(pushed.err, 'WRONGTYPE', 1, true) then return pushed end "
+    "  redis.call('DEL', KEYS[1]) redis.call('LPUSH', KEYS[1], ARGV[1]) end "
+    "for _, older in ipairs(redis.call('LRANGE', KEYS[1], 1, -1)) do "
+    "  if string.sub(older, 1, #ARGV[2]) == ARGV[2] then redis.call('LREM', KEYS[1], -1, older) "
+    "end end "
+    "redis.call('LTRIM', KEYS[1], 0, ARGV[3]) "
+    "if ARGV[4] ~= '0' then redis.call('EXPIRE', KEYS[1], ARGV[4]) end "
+    "return 1";
+
+/* False if there was no answer. */
+static bool push(struct redis *redis, struct span key, struct span value, bool replaces_all) {
     SCOPED_BUFFER(last);
     SCOPED_BUFFER(expiry);
-    const struct remote_config *config = redis->config;
     buffer_printf(&last, "%d", MOST_REMOTE_ENTRIES - 1);
-    buffer_printf(&expiry, "%" PRIu64, config->expiry_s);
-    REDIS_ADD(redis, span_text("MULTI"));
-    if (replaces)
-        REDIS_ADD(redis, span_text("DEL"), key);
-    REDIS_ADD(redis, span_text("LPUSH"), key, value);
-    REDIS_ADD(redis, span_text("LTRIM"), key, span_text("0"), must_span(&last));
-    if (config->expiry_s > 0)
-        REDIS_ADD(redis, span_text("EXPIRE"), key, must_span(&expiry));
-    size_t end = REDIS_ADD(redis, span_text("EXEC"));
-    struct reply reply = {0};
-    if (!redis_run(redis, config->timeout_ms * PATIENCE_FACTOR))
-        return reply;
-    for (size_t i = 0; i <= end && reply.kind != REPLY_ERROR; i++)
-        reply = redis_reply(redis, i);
-    return reply.count > 0 ? reply_item(reply, 0) : reply;
+    buffer_printf(&expiry, "%" PRIu64, redis->config->expiry_s);
+    REDIS_ADD(redis, span_text("EVAL"), span_text(push_script), span_text("1"), key, value,
+              span_of(value.data, VALUE_TAG_BYTES), must_span(&last), must_span(&expiry),
+              span_text(replaces_all ? "1" : ""));
+    return redis_run(redis, redis->config->timeout_ms * PATIENCE_FACTOR);
 }
 
 static void send_upload(struct task *task) {
@@ -62,14 +67,12 @@ static void send_upload(struct task *task) {
     if (!seal_entry(redis->config, &name, upload->entry, upload->place_count, &value))
         return;
     seal_key(redis->config, &name, KEY_OF_ENTRIES, &key);
-    struct reply reply = push(redis, buffer_span(&key), buffer_span(&value), false);
-    if (reply_has_wrong_type(reply))
-        reply = push(redis, buffer_span(&key), buffer_span(&value), true);
-    if (reply.kind == REPLY_ERROR)
-        reply_explain(reply, &upload->refusal);
-    upload->outcome = redis->problem.size > 0     ? CUT_OFF
-                      : reply.kind == REPLY_ERROR ? REFUSED
-                                                  : UPLOADED;
+    upload->outcome = CUT_OFF;
+    if (!push(redis, buffer_span(&key), buffer_span(&value), upload->replaces_all))
+        return;
+    upload->outcome = redis_reply(redis, 0).kind == REPLY_ERROR ? REFUSED : UPLOADED;
+    if (upload->outcome == REFUSED)
+        reply_explain(redis_reply(redis, 0), &upload->refusal);
     upload->sent_bytes = value.size;
 }
 
@@ -115,10 +118,13 @@ void uploads_resume(struct uploads *uploads) {
 }
 
 void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
-                 struct lease *lease) {
+                 struct lease *lease, bool replaces_all) {
     struct upload *upload = must_alloc(sizeof *upload);
-    *upload = (struct upload){
-        .uploads = uploads, .entry = entry_ref(entry), .place_count = place_count, .lease = lease};
+    *upload = (struct upload){.uploads = uploads,
+                              .entry = entry_ref(entry),
+                              .place_count = place_count,
+                              .lease = lease,
+                              .replaces_all = replaces_all};
     uploads->count++;
     uploads->bytes += cost_of(entry);
     if (uploads->count > MOST_WAITING || uploads->bytes > MOST_WAITING_BYTES) {

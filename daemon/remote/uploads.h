@@ -15,7 +15,8 @@ struct uploads {
 void uploads_init(struct uploads *uploads, struct remote *remote);
 void uploads_stop(struct uploads *uploads);
 
-/* Takes `lease`, which may be NULL, and releases it once the entry is there. */
+/* Takes `lease`, which may be NULL, and releases it once the entry is there. With `replaces_all`,
+ * the request's other values go. */
 void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
-                 struct lease *lease);
+                 struct lease *lease, bool replaces_all);
 void uploads_resume(struct uploads *uploads);

@@ -31,12 +31,12 @@ static bool note_file_failure(struct database *database, int code) {
                              "folder's files, or lower --max-size",
                              error == EDQUOT ? " quota" : "");
     if (error == EROFS)
-        return database_fail(
-            database, "the disk is read-only; mount it for writing, or choose another --cache-dir");
+        return database_fail(database, "the disk is read-only; mount it for writing, or choose "
+                                       "another --cache-dir or XDG_CACHE_HOME");
     if (error == EACCES)
         return database_fail(database,
                              "user %u may not write to it; give the folder and its files to that "
-                             "user, or choose another --cache-dir",
+                             "user, or choose another --cache-dir or XDG_CACHE_HOME",
                              geteuid());
     return database_fail(database, "%s (%s)", sqlite3_errmsg(database->handle), strerror(error));
 }

@@ -46,6 +46,22 @@ enum export_result transfer_export(struct database *database, const struct entry
     return EXPORT_DONE;
 }
 
+/* A link's request has its units in it, and they the places where they were compiled. */
+static bool has_units_from_elsewhere(const struct job_message *job, struct span folders) {
+    struct span inputs = job->link_inputs;
+    for (struct link_record input; wire_list_next_message(&inputs, &link_schema, &input);) {
+        struct module_body unit;
+        if (!input.is_unit || (job->flags & COMPILE_RAW) ||
+            wire_skim(input.bytes, &module_body_schema, &unit) < 0)
+            continue;
+        wire_for_each (folder, folders) {
+            if (!span_contains(unit.options, folder.data))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* What cannot move to this toolkit is kept as it is, for a daemon that has the other. */
 static struct entry *settle(struct portable *portable, const struct import_order *order,
                             bool *is_foreign) {
@@ -65,7 +81,7 @@ static struct entry *settle(struct portable *portable, const struct import_order
     if (has_toolchain(&portable->job, &order->toolchain) &&
         (portable->places.size == 0 || portable->message.place_count == wire_list_count(folders)))
         entry = portable_settle(portable, must_span(&places), owner);
-    *is_foreign = !entry;
+    *is_foreign = !entry || has_units_from_elsewhere(&portable->job, folders);
     return entry ? entry : portable_settle(portable, portable->places, owner);
 }
 

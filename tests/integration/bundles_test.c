@@ -75,11 +75,15 @@ TEST(filters_choose_what_is_exported_and_nothing_leaves_the_old_file) {
         json_number(KCACHE_JSON("export", "f", "--sort", "hits", "--limit", "2"), "entries"), 2);
     assert_int_equal(json_number(KCACHE_JSON("export", "f", "--arch", "8.0,sm_75"), "entries"), 1);
     struct span kept = read_bytes("f");
-    assert_contains(expect(KCACHE("export", "f", "--used-within", "0s"), 1), "nothing to export");
+    assert_contains(expect(KCACHE("export", "f", "--used-within", "0s"), 1), "no entry of yours");
     assert_contains(expect(KCACHE("export", "f", "abcd"), 1), "no entry");
     assert_contains(expect(KCACHE("export", "absent/f"), 1), "cannot write absent/f");
     assert_contains(expect(KCACHE("export", "/dev/full"), 1), "No space left");
     assert_contains(expect(KCACHE("export"), 2), "FILE");
+    assert_contains(expect(KCACHE("export", id), 2), "looks like an ID");
+    write_text("list", "k.cu\n");
+    assert_contains(expect(KCACHE("export", "list"), 2), "is no bundle");
+    assert_span_is(read_bytes("list"), "k.cu\n");
     assert_true(span_equal(read_bytes("f"), kept));
     assert_string_equal(shell("echo f*", 0), "f\n");
     move_to_empty_store(daemon, NULL);
@@ -219,9 +223,10 @@ TEST(cub_moves_with_the_real_toolkit_to_another_path) {
                 "linked"),
         0);
     must_compile(daemon->client, request);
+    expect(COMPILE(case_path("extern_call.cu"), "--link", case_path("extern_def.cu")), 0);
     expect(KCACHE("export", "f"), 0);
     daemon = move_to_empty_store(daemon, WORDS("--toolkit", "linked"));
-    expect(KCACHE("import", "f"), 0);
+    assert_int_equal(json_number(KCACHE_JSON("import", "f"), "foreign"), 1); /* the link */
     const kcache_module *module = compile_like_nvrtc(daemon, request);
     assert_origin(module, "disk");
     assert_contains(kcache_module_header(module, 0), "linked/");
@@ -244,24 +249,26 @@ static void write_kernels(void) {
 TEST(warm_compiles_each_for_every_arch_as_a_later_compile_asks_for_it) {
     struct daemon *daemon = daemon_start("a", NULL);
     write_kernels();
-    write_text("kernels.txt", "\xef\xbb\xbf# The model's\r\n\r\n"
-                              "\"my kernels/t.cu\" --kernel 't<float, 3>'  # a note\r\n"
-                              "\tmy\\ kernels/t.cu --kernel=t<int,4> --arch sm_75 -- -DX=\"a b\"");
+    write_text("kernels.txt",
+               "\xef\xbb\xbf# The model's\r\n\r\n"
+               "\"my kernels/t.cu\" --kernel 't<float, 3>'  # a note\r\n"
+               "\tmy\\ kernels/t.cu --kernel=t<int,4> --arch sm_75 --arch=8.6,75 -- -DX=\"a b\"");
     const cJSON *result =
         parse_json(expect(KCACHE("warm", "a.cu", "kernels.txt", "--arch", "sm_80,90",
                                  "--arch=sm_90", "--json", "--", "-DN=1"),
                           0));
-    assert_int_equal(json_number(result, "compiled"), 5);
-    assert_string_equal(names_in(result),
-                        "a.cu a.cu my kernels/t.cu my kernels/t.cu my kernels/t.cu ");
+    assert_int_equal(json_number(result, "compiled"), 6);
+    assert_string_equal(
+        names_in(result),
+        "a.cu a.cu my kernels/t.cu my kernels/t.cu my kernels/t.cu my kernels/t.cu ");
     expect(COMPILE("a.cu", "--", "-DN=1"), 0);
     expect(COMPILE("my kernels/t.cu", "--kernel", "t<float, 3>", "--", "-DN=1"), 0);
     expect(KCACHE("compile", "my kernels/t.cu", "--kernel", "t<int,4>", "--arch", "sm_75", "--",
                   "-DN=1", "-DX=a b"),
            0);
     assert_contains(shell("\"$0\" warm - --arch sm_80 -- -DN=1 <kernels.txt", 0),
-                    "0 compiled, 2 cached already");
-    assert_int_equal(status_count(daemon, "compiles"), 5);
+                    "0 compiled, 3 cached already");
+    assert_int_equal(status_count(daemon, "compiles"), 6);
 }
 
 TEST(warm_goes_on_after_a_failure_and_names_its_line) {
@@ -280,6 +287,17 @@ TEST(warm_goes_on_after_a_failure_and_names_its_line) {
         assert_contains(expect(KCACHE("warm", "list", "--arch", "sm_90"), 2), "list:2 ");
     }
     assert_int_equal(status_count(daemon, "entries"), 1);
+}
+
+TEST(warm_fails_if_the_store_has_not_kept_all) {
+    daemon_start("a", WORDS("--max-size", "1M"));
+    SCOPED_BUFFER(numbers);
+    uint64_t seed = 5;
+    for (int i = 0; i < 12000; i++)
+        buffer_printf(&numbers, "%u,", random_below(&seed, UINT32_MAX));
+    write_text("k.cu", text("__device__ unsigned noise[] = {%s};", buffer_text(&numbers)));
+    assert_contains(expect(KCACHE("warm", "k.cu", "--arch", "75,80,86,89,90"), 1),
+                    "has not kept them all");
 }
 
 TEST(warm_fills_every_slot_and_shows_its_progress_on_a_terminal) {
@@ -306,6 +324,7 @@ int main(void) {
         SCRATCH_TEST(the_bundle_of_release_0_3_opens_whole),
         SCRATCH_TEST(warm_compiles_each_for_every_arch_as_a_later_compile_asks_for_it),
         SCRATCH_TEST(warm_goes_on_after_a_failure_and_names_its_line),
+        SCRATCH_TEST(warm_fails_if_the_store_has_not_kept_all),
         SCRATCH_TEST(warm_fills_every_slot_and_shows_its_progress_on_a_terminal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -88,6 +88,7 @@ TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never) {
                   *b = host_start("b", server, WORDS("--toolkit", "other/place")),
                   *c = host_start("c", server, WORDS("--toolkit", "unequal"));
     write_text("h.h", text("#include \"%s\"\n", scratch_path("one/include/mark.h")));
+    write_text("above.h", "#include \"one/include/mark.h\"\n");
     const struct {
         const char *start, *option, *origin;
     } cases[] = {
@@ -98,6 +99,9 @@ TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never) {
         {"#include <mark.h>\n#include <checks.h>", NULL, "compiled"},
         {"#include <mark.h>\n#include <checks.h>", "-arch=compute_90", "compiled"},
         {"#include \"h.h\"\n#define check(p)", NULL, "compiled"},
+        {"#define Q(x) #x\n#define S(x) Q(x)\n# include S(ROOT/include/mark.h)\n#define check(p)",
+         text("-DROOT=%s", scratch_path("one")), "compiled"},
+        {text("#include \"%s\"\n#define check(p)", scratch_path("above.h")), NULL, "compiled"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         kcache_request request = request_for(
@@ -142,9 +146,11 @@ TEST(an_altered_value_is_a_counted_miss_and_the_server_sees_no_code) {
         expect(KCACHE("clear"), 0);
         assert_gets(a, numbered(7000 + i), 7000 + i, "remote"); /* which b has mended */
         WAIT_UNTIL(occurrences(REDIS("KEYS", "kcache*"), "kcache") == 1);
+        assert_string_equal(REDIS("LLEN", key), "1\n");
         REDIS("DEL", key);
     }
     assert_true(remote_is(b, "up"));
+    setenv("KCACHE_SOCKET", b->socket, 1);
     assert_contains(KCACHE("doctor")->out, "altered or damaged");
 }
 
@@ -191,10 +197,9 @@ TEST(a_read_only_host_fetches_and_writes_nothing) {
 
 TEST(credentials_come_from_a_file_and_are_never_shown) {
     /* With just what docs/remote.md lists. */
-    struct server *server =
-        redis_start(WORDS("--requirepass", "open sesame", "--user", "fleet", "on", ">s3cret:x",
-                          "~kcache:*", "+get", "+lrange", "+select", "+set", "+del", "+lpush",
-                          "+ltrim", "+expire", "+multi", "+exec", "+eval"));
+    struct server *server = redis_start(WORDS(
+        "--requirepass", "open sesame", "--user", "fleet", "on", ">s3cret:x", "~kcache:*", "+get",
+        "+lrange", "+select", "+set", "+del", "+lpush", "+ltrim", "+expire", "+lrem", "+eval"));
     const char *url = text("%s/3", server->url);
     write_text("wrong", "s3cret:y\n");
     write_text("password", "open sesame\r\n");

@@ -1,7 +1,11 @@
 /* What a fleet does when its server, or the host that holds a lease, fails midway. */
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include "proto/places.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
 #include "tests/support/redis.h"
@@ -101,6 +105,13 @@ TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later) {
     WAIT_UNTIL(remote_is(a, "up") && remote_is(b, "up") && remote_count(a, "uploads") == 2);
     assert_origin(must_compile(b->client, numbered(1)), "remote");
     assert_string_equal(remote_problem(a), "");
+    /* Both hosts compiled k.cu, and it is there once. */
+    WAIT_UNTIL(remote_count(b, "uploads") == 1);
+    assert_string_equal(REDIS("EVAL",
+                              "local n = 0 for _, key in ipairs(redis.call('KEYS', '*}')) do n = n "
+                              "+ redis.call('LLEN', key) end return n",
+                              "0"),
+                        "2\n");
     assert_contains(KCACHE("doctor")->out, "2 uploaded");
 }
 
@@ -151,6 +162,63 @@ TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself) {
     assert_origin(must_compile(host_start("b", server, NULL)->client, numbered(3)), "remote");
 }
 
+/* Passes each connection on to the server, and each reply back a while late. */
+static int relay_slowly(const void *listener) {
+    enum { LATENCY_US = 150 * 1000 };
+    struct sockaddr_un address;
+    int ends[2];
+    while ((ends[0] = accept(*(const int *)listener, NULL, NULL)) >= 0 && fork() != 0)
+        close(ends[0]);
+    ends[1] = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (!socket_address("redis.sock", &address) ||
+        connect(ends[1], (struct sockaddr *)&address, sizeof address) < 0)
+        return 1;
+    for (struct pollfd watches[] = {{ends[0], POLLIN, 0}, {ends[1], POLLIN, 0}};
+         poll(watches, 2, -1) > 0;) {
+        static char bytes[1 << 20];
+        int from = !watches[0].revents;
+        usleep(from ? LATENCY_US : 0);
+        ssize_t count = read(ends[from], bytes, sizeof bytes);
+        if (count <= 0 || fd_write_all(ends[!from], span_of(bytes, (size_t)count)) < 0)
+            break;
+    }
+    return 0;
+}
+
+static struct daemon *start_distant_host(const char *name, const struct server *server) {
+    struct sockaddr_un address;
+    CLEANUP(fd_close) int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    require(socket_address(scratch_path(name), &address) && listener >= 0 &&
+            bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+            listen(listener, 8) == 0);
+    process_fork(relay_slowly, &listener);
+    return host_start(name, server,
+                      WORDS("--remote", text("unix://%s", address.sun_path), "--remote-timeout",
+                            "2000", "--jobs", "1", "--drain", "0"));
+}
+
+static void compile_numbers(const struct daemon *host, int count, const char *origin) {
+    kcache_request *requests = at_end(free, calloc((size_t)count, sizeof *requests));
+    kcache_module **modules = at_end(free, calloc((size_t)count, sizeof(void *)));
+    require(requests && modules);
+    for (int i = 0; i < count; i++)
+        requests[i] = numbered(i);
+    assert_ok(kcache_compile_many(host->client, requests, (size_t)count, modules, NULL));
+    for (int i = 0; i < count; i++) {
+        assert_origin(modules[i], origin);
+        kcache_module_free(modules[i]);
+    }
+}
+
+TEST(a_batch_does_not_pay_a_distant_servers_latency_for_each_kernel) {
+    enum { KERNELS = 40 };
+    struct server *server = redis_start(NULL);
+    compile_numbers(start_distant_host("a", server), KERNELS, "compiled");
+    struct span stats = span_text(REDIS("INFO", "commandstats"));
+    require(span_skip_past(&stats, "cmdstat_set:calls="));
+    assert_in_range(strtol(stats.data, NULL, 10), 1, KERNELS / 2);
+}
+
 TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added) {
     struct server *server = redis_start(NULL);
     struct daemon *a = host_start("a", server, NULL), *b = host_start("b", server, NULL);
@@ -170,18 +238,10 @@ TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added) {
 TEST(a_daemon_that_is_told_to_stop_uploads_first) {
     enum { KERNELS = 40 };
     struct server *server = redis_start(NULL);
-    kcache_request requests[KERNELS];
-    for (int i = 0; i < KERNELS; i++)
-        requests[i] = numbered(i);
     for (const char *const *origin = WORDS("compiled", "remote"); *origin; origin++) {
         struct daemon *host = host_start(*origin, server, NULL);
-        kcache_module *modules[KERNELS];
-        assert_ok(kcache_compile_many(host->client, requests, KERNELS, modules, NULL));
+        compile_numbers(host, KERNELS, *origin);
         daemon_stop(host);
-        for (int i = 0; i < KERNELS; i++) {
-            assert_origin(modules[i], *origin);
-            kcache_module_free(modules[i]);
-        }
         assert_string_equal(REDIS("DBSIZE"), text("%d\n", KERNELS));
     }
 }
@@ -194,6 +254,7 @@ int main(void) {
         SCRATCH_TEST(a_server_that_is_restarted_midway_gets_its_lease_back),
         SCRATCH_TEST(a_stopped_server_holds_up_no_hit_and_no_exit),
         SCRATCH_TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself),
+        SCRATCH_TEST(a_batch_does_not_pay_a_distant_servers_latency_for_each_kernel),
         SCRATCH_TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added),
         SCRATCH_TEST(a_daemon_that_is_told_to_stop_uploads_first),
     };

@@ -118,6 +118,15 @@ TEST(the_doctor_finds_nothing_wrong_with_a_sound_machine) {
     assert_int_equal(status_count(daemon, "entries"), 0);
 }
 
+TEST(the_doctor_notices_a_service_that_has_lost_its_sockets) {
+    unsetenv("KCACHE_SOCKET");
+    setenv("KCACHE_DAEMON", "/absent", 1);
+    assert_contains(finding(KCACHE("doctor", "--json"), "socket"), "ok: there is no service");
+    assert_int_equal(mkdir("system", 0755), 0);
+    assert_contains(finding(KCACHE("doctor", "--json"), "socket"),
+                    "warning: the system's service has failed");
+}
+
 TEST(the_doctor_names_the_cure_for_the_driver) {
     use_fake_driver();
     daemon_start("a", WORDS("--max-size", "100000T"));
@@ -177,6 +186,7 @@ int main(void) {
         SCRATCH_TEST(watch_outlasts_the_daemon),
         SCRATCH_TEST(colour_is_for_a_terminal_without_no_color),
         SCRATCH_TEST(the_doctor_finds_nothing_wrong_with_a_sound_machine),
+        SCRATCH_TEST(the_doctor_notices_a_service_that_has_lost_its_sockets),
         SCRATCH_TEST(the_doctor_names_the_cure_for_the_driver),
         SCRATCH_TEST(the_doctor_names_the_cure_for_the_toolkit_and_the_socket),
         SCRATCH_TEST(the_doctor_names_the_cure_for_the_sandbox),
