@@ -80,18 +80,16 @@ integration = [
 if hiredis.found()
     integration += ['fleet', 'outages']
 endif
-foreach name : integration
-    program = executable(
-        name + '-test',
-        'integration' / name + '_test.c',
-        dependencies: [support, stores, seccomp],
-    )
-    test(name, program, suite: 'integration', depends: programs, timeout: 600)
-endforeach
 
-foreach name : ['mishaps', 'run', 'sameness']
-    program = executable(name + '-test', 'dropin' / name + '_test.c', dependencies: support)
-    test(name, program, suite: 'dropin', depends: programs, timeout: 600)
+# Nearly all of their time is NVRTC's, which no sanitizer sees. They start first, as they end last.
+heavy = ['limits', 'sameness', 'sources']
+foreach suite, names : {'integration': integration, 'dropin': ['mishaps', 'run', 'sameness']}
+    foreach name : names
+        if not (is_address_sanitized and name in heavy)
+            program = executable(name + '-test', suite / name + '_test.c', dependencies: [support, stores, seccomp])
+            test(name, program, suite: suite, depends: programs, timeout: 600, priority: name in heavy ? 1 : 0)
+        endif
+    endforeach
 endforeach
 
 # These run on the fake driver, and again on a real GPU if there is one.
@@ -100,7 +98,7 @@ foreach name : ['command', 'executors', 'faults', 'kernels', 'memory', 'neighbou
     program = executable(name + '-test', 'launch' / name + '_test.c', dependencies: support)
     test(name, program, suite: 'launch', depends: programs, timeout: 600)
     if not is_address_sanitized
-        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, depends: programs, timeout: 600)
+        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, priority: -1, depends: programs, timeout: 600)
     endif
 endforeach
 
@@ -136,6 +134,7 @@ if not is_address_sanitized
             args: [meson.project_build_root(), meson.project_source_root()],
             suite: 'integration',
             depends: [programs, libkcache_static, libkcache],
+            priority: 1,
             timeout: 600,
         )
     endforeach
@@ -148,7 +147,7 @@ if not is_address_sanitized
     )
     foreach name : ['executor', 'frameworks']
         program = executable(name + '-test', 'gpu' / name + '_test.c', dependencies: support)
-        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, depends: programs, timeout: 600)
+        test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, priority: -1, depends: programs, timeout: 600)
     endforeach
     executable('dropin-bench', ['bench/dropin_bench.c', 'bench/measure.c'], dependencies: support)
     executable(

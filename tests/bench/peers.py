@@ -1,4 +1,4 @@
-"""peers.py cupy|core SOURCE COUNT: prints the microseconds of each way from saxpy's source to its function."""
+"""peers.py cupy|core SOURCE COUNT: prints the microseconds of each fetch of saxpy's function."""
 
 import sys
 import time
@@ -24,7 +24,8 @@ else:
     options = ProgramOptions(arch=f"sm_{device.arch}")
 
     def fetch():
-        return Program(source, code_type="c++", options=options).compile("cubin", cache=cache).get_kernel("saxpy")
+        program = Program(source, code_type="c++", options=options)
+        return program.compile("cubin", cache=cache).get_kernel("saxpy")
 
 
 times = []
