@@ -26,6 +26,7 @@ static int deliver(const struct compile_arguments *arguments, const kcache_modul
         return report_failure(KCACHE_ERROR_INVALID, arguments->as_json,
                               "there is no %s to emit: %s", output_names[arguments->output],
                               why_no_output(arguments, module));
+    output = output.data ? output : span_text("");
     bool to_stdout = span_is(span_text(arguments->output_path), "-");
     if (to_stdout && isatty(STDOUT_FILENO) && span_has_nul(output))
         return report_usage("compile", "a terminal cannot show binary output; use -o FILE");

@@ -25,23 +25,31 @@ static const char usage[] =
 
 enum { MOST_JOBS = 1 << 20 };
 
+static bool is_escape(struct span rest, char quote) {
+    const char *escapable = quote ? "\"\\" : " \t'\"\\#<>";
+    return rest.data[0] == '\\' && quote != '\'' && rest.size > 1 &&
+           strchr(escapable, rest.data[1]);
+}
+
+static bool take_word(struct span *line, struct buffer *word) {
+    char quote = '\0';
+    for (; line->size > 0 && (quote || !strchr(" \t", line->data[0]));
+         *line = span_skip(*line, 1)) {
+        char byte = line->data[0];
+        if (quote ? byte == quote : byte == '\'' || byte == '"') {
+            quote = (char)(quote ? '\0' : byte);
+        } else {
+            *line = span_skip(*line, is_escape(*line, quote));
+            buffer_append(word, span_of(line->data, 1));
+        }
+    }
+    return !quote;
+}
+
 bool split_words(struct span line, struct buffer *words) {
     while ((line = span_trim(line, " \t")).size > 0 && line.data[0] != '#') {
         SCOPED_BUFFER(word);
-        char quote = '\0';
-        for (; line.size > 0 && (quote || !strchr(" \t", line.data[0]));
-             line = span_skip(line, 1)) {
-            char byte = line.data[0];
-            if (quote ? byte == quote : byte == '\'' || byte == '"') {
-                quote = (char)(quote ? '\0' : byte);
-                continue;
-            }
-            if (byte == '\\' && quote != '\'' && line.size > 1 &&
-                strchr(quote ? "\"\\" : " \t'\"\\#<>", line.data[1]))
-                line = span_skip(line, 1);
-            buffer_append(&word, span_of(line.data, 1));
-        }
-        if (quote)
+        if (!take_word(&line, &word))
             return false;
         words->failed |= word.failed;
         wire_list_add(words, buffer_span(&word));

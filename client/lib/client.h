@@ -47,7 +47,7 @@ kcache_client *client_new(const char *socket_path, bool may_start, uint32_t time
 
 /* kcache_connect, with options that have been checked. */
 kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
-                             kcache_client **client);
+                             kcache_client **out);
 
 /* An idle connection of this process, or NULL. */
 struct connection *client_take(kcache_client *client);

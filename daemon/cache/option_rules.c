@@ -109,8 +109,10 @@ static const struct option_rule *first_rule_with(unsigned char initial) {
         return rule;
     for (rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         for (struct span names = span_text(rule->names); names.size > 0;) {
-            if ((unsigned char)span_cut(&names, ' ').data[0] == (initial == '_' ? '-' : initial))
-                return firsts[initial] = rule;
+            if ((unsigned char)span_cut(&names, ' ').data[0] == (initial == '_' ? '-' : initial)) {
+                firsts[initial] = rule;
+                return rule;
+            }
         }
     }
     return rule;

@@ -23,7 +23,6 @@ void heap_keep_freed_memory(void) {
 }
 
 /* The blocks are never freed, and only their headers are ever touched. */
-// NOLINTBEGIN(clang-analyzer-unix.Malloc)
 void heap_retire_free_memory(void) {
     malloc_trim(0);
     const char *end = sbrk(0);
@@ -36,7 +35,6 @@ void heap_retire_free_memory(void) {
     }
     malloc_trim(0);
 }
-// NOLINTEND(clang-analyzer-unix.Malloc)
 
 void heap_exit_when_exhausted(void) {
     exits_when_exhausted = true;

@@ -35,7 +35,7 @@ const char *remote_address_parse(struct span url, struct remote_address *address
     if (span_strip(&url, "rediss://") || span_strip(&url, "valkeys://"))
         return "asks for TLS, which kcached lacks; use --remote-key, or a local TLS tunnel";
     if (!span_strip(&url, "redis://") && !span_strip(&url, "valkey://") &&
-        !(span_strip(&url, "redis+") ? span_strip(&url, "unix://") : span_strip(&url, "unix://")))
+        !span_strip(&url, "unix://") && !span_strip(&url, "redis+unix://"))
         return forms;
     if (span_starts_with(url, span_text("/")))
         return copy_text(address->path, sizeof address->path, url)

@@ -107,11 +107,9 @@ TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later) {
     assert_string_equal(remote_problem(a), "");
     /* Both hosts compiled k.cu, and it is there once. */
     WAIT_UNTIL(remote_count(b, "uploads") == 1);
-    assert_string_equal(REDIS("EVAL",
-                              "local n = 0 for _, key in ipairs(redis.call('KEYS', '*}')) do n = n "
-                              "+ redis.call('LLEN', key) end return n",
-                              "0"),
-                        "2\n");
+    const char *count = "local n = 0 for _, key in ipairs(redis.call('KEYS', '*}')) do "
+                        "n = n + redis.call('LLEN', key) end return n";
+    assert_string_equal(REDIS("EVAL", count, "0"), "2\n");
     assert_contains(KCACHE("doctor")->out, "2 uploaded");
 }
 
