@@ -56,8 +56,8 @@ static void on_timer(void *owner) {
     struct visit *visit = owner;
     struct remote *remote = visit->remote;
     if (visit->query &&
-        (remote->queries.is_opening || remote->counts.fetched_bytes != visit->fetched_bytes)) {
-        /* Entries are coming in, each of which spares a compile that this one would wait for. */
+        (remote->queries.is_at_own_work || remote->counts.fetched_bytes != visit->fetched_bytes)) {
+        /* An entry that comes in spares a compile that this one would have waited for. */
         visit->fetched_bytes = remote->counts.fetched_bytes;
         timer_start(visit->timer, remote->config->timeout_ms);
     } else if (visit->query) {

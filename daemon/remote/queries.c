@@ -142,13 +142,15 @@ static bool read_replies(struct redis *redis, struct query *query) {
 
 static void run_round(struct task *task) {
     struct queries *queries = CONTAINER_OF(task, struct queries, task);
+    queries->is_at_own_work = true;
     list_for_each (item, &queries->in_round)
         add_commands(&queries->redis, QUERY_OF(item));
+    queries->is_at_own_work = false;
     bool works = redis_run(&queries->redis, queries->redis.config->timeout_ms);
-    queries->is_opening = works;
+    queries->is_at_own_work = works;
     list_for_each (item, &queries->in_round)
         works = works && read_replies(&queries->redis, QUERY_OF(item));
-    queries->is_opening = false;
+    queries->is_at_own_work = false;
     queries->has_round_failed = !works;
 }
 

@@ -25,7 +25,7 @@ struct queries {
     struct list urgent, waiting, in_round; /* a slot or a lease depends on the first */
     size_t round_size;
     bool has_round_failed;
-    atomic_bool is_opening; /* the server has answered, and the rest is this host's own work */
+    atomic_bool is_at_own_work; /* hashing or decrypting, for which the server is not to blame */
     struct list leases;
     struct timer *timer, *renewal_timer;
 };
