@@ -83,11 +83,14 @@ endif
 
 # Nearly all of their time is NVRTC's, which no sanitizer sees. They start first, as they end last.
 heavy = ['limits', 'sameness', 'sources']
+# ./run test runs these under the sanitizers alone.
+once = ['bundles', 'compile', 'link', 'manage', 'names', 'options', 'sharing']
 foreach suite, names : {'integration': integration, 'dropin': ['mishaps', 'run', 'sameness']}
     foreach name : names
         if not (is_address_sanitized and name in heavy)
             program = executable(name + '-test', suite / name + '_test.c', dependencies: [support, stores, seccomp])
-            test(name, program, suite: suite, depends: programs, timeout: 600, priority: name in heavy ? 1 : 0)
+            suites = not is_address_sanitized and name in once ? [suite, 'once'] : [suite]
+            test(name, program, suite: suites, depends: programs, timeout: 600, priority: name in heavy ? 1 : 0)
         endif
     endforeach
 endforeach

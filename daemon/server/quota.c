@@ -75,7 +75,8 @@ void quota_refuse(struct quota *quota, enum excess excess, struct buffer *senten
                       quota->most_compiles);
         break;
     case EXCESS_CHORES:
-        buffer_printf(sentence, "%d requests to manage entries; ask again when some have finished",
+        buffer_printf(sentence,
+                      "%d requests to list, remove, pin, verify, export or import; ask again later",
                       LIMIT_USER_CHORES);
         break;
     case EXCESS_DESCRIPTORS:

@@ -302,7 +302,7 @@ TEST(warm_fails_if_the_store_has_not_kept_all) {
 
 TEST(warm_fills_every_slot_and_shows_its_progress_on_a_terminal) {
     struct daemon *daemon = daemon_start("a", WORDS("--jobs", "3"));
-    write_text("k.cu", "#include <cuda/std/tuple>\n#include <cuda_bf16.h>\n__global__ void k() {}");
+    write_text("k.cu", "#include <cuda/std/tuple>\n__global__ void k() {}");
     setenv("TERM", "xterm", 1);
     struct process *process =
         process_start(WORDS(built("kcache"), "warm", "k.cu", "--arch", "80,86,89"));
