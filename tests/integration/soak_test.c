@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/manage.h"
@@ -59,6 +61,23 @@ static int keep_asking(const void *argument) {
 static void kill_client(struct process *client) {
     kill(client->pid, SIGKILL);
     expect(process_wait(client), 128 + SIGKILL);
+}
+
+static size_t served_count(void) {
+    struct stat status;
+    require(stat("served", &status) == 0);
+    return (size_t)status.st_size / ID_LINE_BYTES;
+}
+
+/* A client ends by itself only if it was served something wrong. */
+static bool has_served_more(size_t count, struct process *const clients[CLIENTS]) {
+    for (int i = 0; i < CLIENTS; i++) {
+        siginfo_t ended = {0};
+        waitid(P_PID, (id_t)clients[i]->pid, &ended, WEXITED | WNOHANG | WNOWAIT);
+        if (ended.si_pid != 0)
+            kill_client(clients[i]);
+    }
+    return served_count() > count;
 }
 
 /* 0 if it has none just now. */
@@ -125,6 +144,10 @@ TEST(kills_at_random_moments_lose_nothing_and_serve_nothing_wrong) {
                                                               seed + (uint64_t)i * 2,
                                                               1 + (int)round * 4, 1 + i / DAEMONS});
         }
+        /* Work goes on after every kill. So a slow machine takes longer, and tests no less. */
+        size_t served = served_count();
+        WAIT_UNTIL(has_served_more(served, clients));
+        WAIT_UNTIL(status_count(daemons[0], "entries") > (long)round / 2);
         usleep(random_below(&seed, LONGEST_PAUSE_US));
         uint32_t kind = random_below(&seed, COUNT_OF(kills)), which = random_below(&seed, CLIENTS);
         if (kind == 0) {
@@ -151,8 +174,8 @@ TEST(kills_at_random_moments_lose_nothing_and_serve_nothing_wrong) {
     size_t entries = assert_none_is_lost(daemon_start("a", NULL));
     printf("%u daemons, %u compilers and %u clients killed; %zu requests served, %zu entries, none "
            "lost\n",
-           kills[0], kills[1], kills[2], read_bytes("served").size / ID_LINE_BYTES, entries);
-    assert_true(entries > rounds / 4);
+           kills[0], kills[1], kills[2], served_count(), entries);
+    assert_true(entries >= rounds / 2);
 }
 
 int main(void) {
