@@ -86,6 +86,7 @@ int main(int argc, char **argv) {
                             ? argv[1]
                             : text("%s/%s", (char *)at_end(free, getcwd(NULL, 0)), argv[1]);
     setvbuf(stdout, NULL, _IOLBF, 0);
+    use_default_pchs(true);
     scratch_enter(NULL);
     struct daemon *daemon = daemon_start("a", NULL);
     const char *caption = text(

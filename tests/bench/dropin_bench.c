@@ -113,6 +113,7 @@ int main(int argc, char **argv) {
     setenv("OMP_NUM_THREADS", "1",
            1); /* as torchrun does; else NumPy starts a spinning thread a core */
     bool has_gpu = has_real_gpu();
+    use_default_pchs(true);
     scratch_enter(NULL);
     if (has_gpu && run(WORDS("python3", "-c", "import cupy"))->status == 0)
         compare();

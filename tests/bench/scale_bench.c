@@ -172,6 +172,7 @@ int main(void) {
     files.rlim_cur = files.rlim_max;
     require(setrlimit(RLIMIT_NOFILE, &files) == 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
+    use_default_pchs(true);
     scratch_enter(NULL);
     measure_endurance();
     measure_growth();

@@ -231,7 +231,7 @@ TEST(a_clients_later_compiles_ask_once_for_what_is_unchanged_and_see_what_is_not
     write_text("late/a.h", "#define A 1000\n");
     write_text("late/b.h", "#define B 11\n");
     struct channel *client = raw_connect(daemon_start("a", NULL));
-    sleep(4);
+    let_files_settle();
     for (int round = 0; round < 5; round++) {
         static const char *const sums[] = {"1011;", "1011;", "1022;", "2022;", "2033;"};
         if (round == 2)

@@ -171,8 +171,10 @@ TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen) {
 }
 
 TEST(heavy_includes_get_one_by_default_across_processes_and_light_ones_do_not) {
+    use_default_pchs(true);
     struct pair pair = {daemon_start("a", NULL),
                         daemon_start("b", WORDS("--pch-memory", "0", "--cache-dir", "plain"))};
+    use_default_pchs(false);
     struct daemon *picky = daemon_start("c", WORDS("--pch-threshold", "100000"));
     write_text("h.h", F("return 1;"));
     warm_up(picky, request_for("#include \"h.h\"\n" USE_F, NULL));

@@ -61,11 +61,20 @@ static bool has_answered(struct daemon *daemon) {
     return daemon->client != NULL;
 }
 
+static bool has_default_pchs;
+
+void use_default_pchs(bool is_wanted) {
+    has_default_pchs = is_wanted;
+}
+
 struct daemon *daemon_start(const char *name, const char *const *flags) {
     const char *socket = scratch_path(text("%s.sock", name));
     const char *argv[MOST_WORDS] = {built("kcached"),      "--socket", socket, "--cache-dir",
                                     scratch_path("cache"), "--device", "none"};
-    for (size_t count = 7; flags && *flags; flags++)
+    size_t count = 7;
+    if (!has_default_pchs)
+        argv[count++] = "--pch-threshold=100000";
+    for (; flags && *flags; flags++)
         argv[count++] = *flags;
     struct daemon *daemon = calloc(1, sizeof *daemon);
     require(daemon);

@@ -21,6 +21,10 @@ struct daemon *daemon_start(const char *name, const char *const *flags);
 void daemon_stop(struct daemon *daemon);
 void daemon_kill(struct daemon *daemon);
 
+/* By default a slow compile earns a PCH, so what a test sees would depend on the machine's load.
+ * Daemons therefore make none, unless their flags say so or this was called. */
+void use_default_pchs(bool is_wanted);
+
 /* It asks the daemon every time. */
 kcache_client *client_for(const char *socket, uint32_t timeout_ms);
 
