@@ -14,6 +14,7 @@ daemon_sources = files(
     'base/log.c',
     'base/task.c',
     'base/timer.c',
+    'base/watch_anchor.c',
     'build/compilation.c',
     'build/feed.c',
     'build/flight.c',

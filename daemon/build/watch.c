@@ -8,6 +8,7 @@
 
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
+#include "daemon/base/watch_anchor.h"
 #include "proto/io.h"
 
 enum { UNWATCHED_LIFETIME_US = 60 * 1000 * 1000, MOST_LINKS = 40 };
@@ -15,10 +16,12 @@ enum { UNWATCHED_LIFETIME_US = 60 * 1000 * 1000, MOST_LINKS = 40 };
 void watch_open(struct watch *watch) {
     *watch =
         (struct watch){.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .started_us = monotonic_us()};
+    watch->anchor = watch_anchor(watch->fd);
 }
 
 void watch_close(struct watch *watch) {
     fd_close(&watch->fd);
+    fd_close(&watch->anchor);
 }
 
 static void add(struct watch *watch, const char *path, uint32_t events) {

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 struct watch {
-    int fd;
+    int fd, anchor;
     bool is_partial; /* not every change gives an event, so age counts as one */
     uint64_t started_us;
 };

@@ -47,7 +47,7 @@ uint64_t repeats_grant(struct connection *connection) {
     struct server *server = connection->server;
     struct quota *quota = connection->quota;
     const struct watch *watch = &server->keeper.current->watch;
-    if (connection->bell_id == 0 || watch->is_partial)
+    if (connection->bell_id == 0 || watch->is_partial || watch->anchor < 0)
         return 0;
     if (quota->bell_epoch != server->repeats.epoch &&
         !(rings_for(quota->bell, watch->fd) &&

@@ -6,7 +6,7 @@
  * descriptors. Its user's bell is an epoll descriptor over the daemon's inotify watches: it is
  * ready from the moment of a change, and gives no way to read the event away. Its socket is ready
  * once the daemon has noticed, as that sends REVOKE before it silences the bell, and also when the
- * daemon dies.
+ * daemon dies, which its watches outlast (daemon/base/watch_anchor.h).
  */
 #pragma once
 

@@ -9,6 +9,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
+#include "daemon/base/watch_anchor.h"
 #include "proto/io.h"
 
 #define GENERATION_PATH "%s/generation"
@@ -47,6 +48,7 @@ void generation_open(struct generation *generation, const char *directory) {
     *generation = (struct generation){.path = must_format(GENERATION_PATH, directory),
                                       .fd = -1,
                                       .watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    generation->anchor = watch_anchor(generation->watch);
     if (file_size(generation->path) == 0) /* later the disk may have no block for it */
         generation_advance(directory);
     generation_acknowledge(generation, directory);
@@ -55,6 +57,7 @@ void generation_open(struct generation *generation, const char *directory) {
 void generation_close(struct generation *generation) {
     fd_close(&generation->fd);
     fd_close(&generation->watch);
+    fd_close(&generation->anchor);
     free(generation->path);
 }
 

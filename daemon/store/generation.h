@@ -12,6 +12,7 @@ struct generation {
     char *path;
     int fd;
     int watch; /* inotify: ready from a change until it is acknowledged */
+    int anchor;
     uint64_t number;
     uint64_t path_checked_ms;
 };

@@ -306,7 +306,7 @@ void store_sync_memory_for_requests(struct store *store) {
 }
 
 int store_watch_fd(const struct store *store) {
-    return store->generation.watch;
+    return store->generation.anchor < 0 ? -1 : store->generation.watch;
 }
 
 static void perform_tidy(struct store_work *work, struct room *room) {

@@ -1,10 +1,12 @@
 /* How few looks at files and round trips a hit takes, and that no shortcut misses a change. */
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/survey.h"
@@ -246,6 +248,37 @@ TEST(a_repeat_sees_a_changed_toolkit_before_the_daemon_does) {
     }
 }
 
+/* The kernel takes a while to close all that a killed daemon had open. */
+TEST(a_bell_rings_until_its_dying_daemon_has_hung_up) {
+    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7000);
+    for (const char *const *path = WORDS("cuda/include/mark.h", "cache/generation"); *path;
+         path++) {
+        struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
+        /* It closes them by number, so the socket is to get that of a watch which has gone. */
+        assert_int_equal(rename("cuda", "away"), 0);
+        must_fail(daemon->client, numbered(1), KCACHE_ERROR_TOOLKIT);
+        struct channel *channel = raw_connect(daemon);
+        assert_int_equal(channel_send(channel, MESSAGE_PREFACE, 1, &preface_schema,
+                                      &(struct preface_message){.wants_bell = true}),
+                         0);
+        CLEANUP(fd_close) int bell = raw_receive(channel).fd;
+        assert_int_equal(rename("away", "cuda"), 0);
+        raw_ask(channel, "__global__ void k() {}", NULL);
+        assert_int_equal(raw_receive(channel).type, MESSAGE_MODULE);
+        status_of(daemon->client);
+        kill(daemon->process->pid, SIGSTOP);
+        require(waitpid(daemon->process->pid, NULL, WUNTRACED) > 0);
+        struct pollfd watches[] = {{bell, POLLIN, 0}, {channel->socket, POLLIN, 0}};
+        assert_int_equal(poll(watches, 2, 0), 0);
+        write_text(*path, "changed\n");
+        kill(daemon->process->pid, SIGKILL);
+        while (watches[1].revents == 0 && poll(watches, 2, 0) > 0) {
+        }
+        process_wait(daemon->process);
+        assert_int_not_equal(watches[1].revents, 0);
+    }
+}
+
 TEST(a_repeat_sees_a_removal_by_any_daemon) {
     daemon_start("a", NULL);
     kcache_client *client = connect_with(daemon_start("b", NULL)->socket, NULL);
@@ -406,6 +439,7 @@ int main(void) {
         SCRATCH_TEST(a_relative_path_is_frozen_only_from_where_it_leads_into_the_folder),
         SCRATCH_TEST(a_repeat_needs_no_daemon_and_is_counted),
         SCRATCH_TEST(a_repeat_sees_a_changed_toolkit_before_the_daemon_does),
+        SCRATCH_TEST(a_bell_rings_until_its_dying_daemon_has_hung_up),
         SCRATCH_TEST(a_repeat_sees_a_removal_by_any_daemon),
         SCRATCH_TEST(no_order_of_changes_and_requests_gives_a_stale_module),
         SCRATCH_TEST(one_users_stamps_prove_nothing_for_another),
