@@ -120,6 +120,7 @@ compiler_sources = files(
     'compiler/self_test.c',
     'compiler/source_job.c',
     'compiler/wanted_names.c',
+    'compiler/whereabouts.c',
     'compiler/worker.c',
 )
 

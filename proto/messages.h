@@ -162,7 +162,7 @@ struct module_body {
     struct span headers;       /* list of paths */
     struct span absentees;     /* list of absentee_record */
     uint64_t mutability;       /* 0 in what kcache 0.1 stored */
-    uint64_t may_name_folder; /* the client's text could include by an include folder's full path */
+    uint64_t is_movable; /* the toolkit's path has reached it in no way that it does not show */
 };
 
 static inline struct span *body_shared_list(struct module_body *body, size_t list) {

@@ -81,7 +81,7 @@ static bool can_move(const struct job_message *job, struct span manifest,
                                   job->workdir, job->shell_workdir, manifest};
     const struct span outputs[] = {body->cubin, body->image, body->log, body->absentees};
     struct span new;
-    if (body->ltoir.size > 0 || body->may_name_folder)
+    if (body->ltoir.size > 0 || !body->is_movable)
         return false;
     wire_for_each (old, from) {
         if (!wire_list_next(&to, &new))

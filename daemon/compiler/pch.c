@@ -5,6 +5,7 @@
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/nvrtc.h"
 #include "daemon/compiler/pch_memory.h"
+#include "daemon/compiler/whereabouts.h"
 #include "proto/text.h"
 
 /* Instances made early would warn in another order, or not at all. */
@@ -13,18 +14,20 @@
 struct notes {
     struct span log;   /* up to where the PCH ends */
     struct span files; /* as files_bequeath gives them */
+    uint64_t is_tied_to_toolkit_path;
 };
 
 // clang-format off
 SCHEMA(pch_notes, STRICT,
        FIELD(notes, 1, BYTES, log),
-       FIELD(notes, 2, BYTES, files));
+       FIELD(notes, 2, BYTES, files),
+       FIELD(notes, 3, NUMBER, is_tied_to_toolkit_path));
 // clang-format on
 
 static struct {
     int fd;
     struct pch_message sizes;
-    bool was_spurned;
+    bool was_spurned, is_tied_to_toolkit_path;
 } accepted = {.fd = -1};
 
 static void compile_with(const struct job_message *job, const char *option,
@@ -100,6 +103,7 @@ void pch_make(const struct job_message *job, int fd, struct pch_message *sizes) 
         !has_expanded_name(span_of(bytes, image_size))) {
         files_bequeath(&files);
         notes.files = buffer_span(&files);
+        notes.is_tied_to_toolkit_path = whereabouts_may_be_computed_with(job);
         wire_encode(&encoded, &pch_notes_schema, &notes);
         if (image_size + encoded.size <= room) {
             memcpy(bytes + image_size, buffer_span(&encoded).data, encoded.size);
@@ -159,6 +163,7 @@ static bool try_pch(const struct job_message *job, int fd, struct product *produ
     if (is_right) {
         CLEANUP(buffer_free) struct buffer own = buffer_take(&product->log);
         join_logs(notes.log, after, &product->log);
+        accepted.is_tied_to_toolkit_path = notes.is_tied_to_toolkit_path;
     }
     munmap((void *)bytes, accepted.sizes.size);
     return is_right;
@@ -179,4 +184,8 @@ void pch_compile(const struct job_message *job, struct product *product) {
 
 bool pch_was_spurned(void) {
     return accepted.was_spurned;
+}
+
+bool pch_is_tied_to_toolkit_path(void) {
+    return accepted.is_tied_to_toolkit_path;
 }

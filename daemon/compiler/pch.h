@@ -22,3 +22,6 @@ void pch_compile(const struct job_message *job, struct product *product);
 
 /* Whether that had to be done again without. */
 bool pch_was_spurned(void);
+
+/* What whereabouts_may_be_computed_with said of the PCH that was used, if one was. */
+bool pch_is_tied_to_toolkit_path(void);

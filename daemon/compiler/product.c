@@ -11,7 +11,7 @@ void product_free(struct product *product) {
         buffer_free(buffers[i]);
     symbols_free(&product->symbols);
     product->failure = FAILURE_NONE;
-    product->is_stateless = product->may_name_folder = false;
+    product->is_stateless = product->is_movable = false;
 }
 
 struct module_body product_body(struct product *product) {
@@ -31,7 +31,7 @@ struct module_body product_body(struct product *product) {
         .globals = buffer_span(&product->symbols.globals),
         .undefined = buffer_span(&product->symbols.undefined),
         .mutability = product->is_stateless ? MODULE_IS_FIXED : MODULE_IS_MUTABLE,
-        .may_name_folder = product->may_name_folder,
+        .is_movable = product->is_movable,
     };
 }
 

@@ -12,7 +12,7 @@ struct product {
     struct buffer options, lowered_names, headers, absentees;
     struct symbols symbols;
     bool is_stateless;
-    bool may_name_folder;
+    bool is_movable;
 };
 
 void product_free(struct product *product);

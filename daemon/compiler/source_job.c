@@ -10,8 +10,8 @@
 #include "daemon/compiler/link.h"
 #include "daemon/compiler/pch.h"
 #include "daemon/compiler/wanted_names.h"
+#include "daemon/compiler/whereabouts.h"
 #include "proto/advice.h"
-#include "proto/path.h"
 
 enum { CURE_RDC };
 
@@ -96,36 +96,6 @@ static void take_in_raw_header(void *owner, struct span path, struct span conten
     take_in_header(owner, path, contents, is_clients && span_contains(contents, "__global__ void"));
 }
 
-static bool has_include_by_macro(struct span text) {
-    for (struct span rest = text; span_skip_past(&rest, "include");) {
-        struct span before = span_trim(
-            span_of(text.data, (size_t)(rest.data - text.data) - strlen("include")), " \t");
-        char last = (char)(before.size > 0 ? before.data[before.size - 1] : ' ');
-        span_strip(&rest, "_next");
-        struct span argument = span_trim(rest, " \t");
-        bool takes_name = last == '#' || (last == '_' && span_strip(&argument, "("));
-        argument = span_trim(argument, " \t");
-        if (takes_name && argument.size > 0 && !strchr("<\"", argument.data[0]))
-            return true;
-    }
-    return false;
-}
-
-/* Such a path leads elsewhere on a host whose toolkit is not there. */
-static void look_for_full_paths(void *owner, struct span path, struct span contents,
-                                bool is_clients) {
-    struct product *product = owner;
-    (void)path;
-    if (!is_clients)
-        return;
-    product->may_name_folder |= has_include_by_macro(contents);
-    wire_for_each (option, buffer_span(&product->options)) {
-        if (span_starts_with(option, span_text("-I/")))
-            product->may_name_folder |=
-                span_contains(contents, path_without_dots(span_skip(option, strlen("-I"))).data);
-    }
-}
-
 static void describe_sources(const struct job_message *job, struct product *product) {
     struct named_text header;
     declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
@@ -133,11 +103,8 @@ static void describe_sources(const struct job_message *job, struct product *prod
          wire_list_next_message(&rest, &named_text_schema, &header);)
         take_in_header(product, header.name, header.text, true);
     files_each_opened(job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header, product);
-    if (job->flags & COMPILE_RAW)
-        return;
-    product->may_name_folder =
-        has_include_by_macro(job->source) || has_include_by_macro(job->headers);
-    files_each_opened(look_for_full_paths, product);
+    product->is_movable = !(job->flags & COMPILE_RAW) && !pch_is_tied_to_toolkit_path() &&
+                          !whereabouts_may_be_named(job) && !whereabouts_may_be_computed_with(job);
 }
 
 /*

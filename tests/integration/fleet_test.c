@@ -122,6 +122,49 @@ TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never) {
     assert_int_equal(remote_count(b, "rejected"), 0);
 }
 
+static struct daemon *host_with_toolkit(const char *name, const struct server *server,
+                                        const char *library) {
+    const char *root = text("%s/%s", name, *name == 'a' ? "cuda" : "cuda-elsewhere");
+    make_toolkit(library, text("%s/lib64", root), text("%s/include", root), 7001);
+    write_text(text("%s/include/added.h", root), "enum { N = sizeof(__FILE__) };\n");
+    write_text(text("%s/include/cuda/hook.h", root), "enum { N = HOOK };\n");
+    write_text(text("%s/include/cuda/caller.h", root), "enum { N = length() };\n");
+    write_text(text("%s/include/cuda/check.h", root), "#define CHECK() fail(__FILE__)\n");
+    return host_start(name, server, WORDS("--toolkit", root, "--pch-threshold", "0"));
+}
+
+TEST(code_that_was_computed_from_a_toolkits_path_stays_at_that_path) {
+    struct server *server = redis_start(NULL);
+    const char *library = real_library();
+    struct daemon *a = host_with_toolkit("a", server, library),
+                  *b = host_with_toolkit("b", server, library);
+    write_text("own.h", "#define HOOK \\\r\n LENGTH\r\n#define LENGTH sizeof(__FILE__)\r\n");
+    const struct {
+        const char *start, *option, *origin;
+    } cases[] = {
+        {"#include <cuda/check.h>\n#define N sizeof(__FILE__)", NULL, "remote"},
+        {"#define UNUSED __FILE__\n#define HOOK 1\n#include <cuda/hook.h>", NULL, "remote"},
+        {"#include <added.h>", NULL, "compiled"},
+        {"#include \"own.h\"\n#include <cuda/hook.h>", NULL, "compiled"},
+        {"#include <cuda/hook.h>", "-DHOOK=sizeof(__FILE__)", "compiled"},
+        {"__device__ constexpr int length(const char *s = __builtin_FILE()) { return *s ? 1 + "
+         "length(s + 1) : 0; }\n#include <cuda/caller.h>",
+         NULL, "compiled"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (int n = 0; n < 3; n++) { /* the third has a PCH */
+            kcache_request request =
+                request_for(text("%s\n__global__ void k(int *p) { p[%d] = N; }", cases[i].start, n),
+                            WORDS(cases[i].option));
+            compile_and_upload(a, request);
+            WAIT_UNTIL(status_count(a, "pchs_being_made") == 0);
+            if (n != 1)
+                assert_origin(compile_like_nvrtc(b, request), cases[i].origin);
+        }
+    }
+    assert_true(status_count(a, "pch_compiles") >= 4);
+}
+
 TEST(an_altered_value_is_a_counted_miss_and_the_server_sees_no_code) {
     static const char *const scripts[] = {
         "local v = redis.call('LINDEX', KEYS[1], 0) redis.call('LSET', KEYS[1], 0, v:sub(1, 99) .. "
@@ -295,6 +338,7 @@ int main(void) {
         SCRATCH_TEST(eight_daemons_and_sixty_four_clients_make_one_compile),
         SCRATCH_TEST(a_remote_entry_is_served_only_where_its_headers_hold),
         SCRATCH_TEST(equal_toolkits_share_from_other_folders_and_unequal_ones_never),
+        SCRATCH_TEST(code_that_was_computed_from_a_toolkits_path_stays_at_that_path),
         SCRATCH_TEST(an_altered_value_is_a_counted_miss_and_the_server_sees_no_code),
         SCRATCH_TEST(another_key_or_prefix_shares_nothing_and_entries_expire),
         SCRATCH_TEST(a_read_only_host_fetches_and_writes_nothing),
