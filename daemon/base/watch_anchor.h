@@ -1,10 +1,10 @@
 /*
  * Keeps an inotify descriptor alive for longer than every socket of a process that is killed.
  *
- * Clients trust a watch for as long as their socket is open. The kernel closes a dead process's
- * descriptors one by one, and takes some 20 ms over each watch, during which that is deaf and the
- * sockets may still be open. An anchor is a socket with the watch unread in its queue, and what
- * such a socket holds is let go only after all that the process held itself.
+ * Clients trust a watch for as long as their socket is open. A watch goes deaf with its last
+ * reference, and the kernel may close a dead process's sockets some 20 ms after that. It closes in
+ * rounds: first what the process held, then what lay unread in those sockets, and so on. So an
+ * anchor is a socket that holds one that holds the watch, which is let go of in the second round.
  */
 #pragma once
 

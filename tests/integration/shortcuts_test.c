@@ -271,6 +271,7 @@ TEST(a_bell_rings_until_its_dying_daemon_has_hung_up) {
         struct pollfd watches[] = {{bell, POLLIN, 0}, {channel->socket, POLLIN, 0}};
         assert_int_equal(poll(watches, 2, 0), 0);
         write_text(*path, "changed\n");
+        assert_int_equal(poll(watches, 2, 0), 1);
         kill(daemon->process->pid, SIGKILL);
         while (watches[1].revents == 0 && poll(watches, 2, 0) > 0) {
         }
