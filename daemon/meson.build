@@ -55,7 +55,7 @@ daemon_sources = files(
     'launch/seat.c',
     'remote/config.c',
     'remote/queries.c',
-    hiredis.found() ? 'remote/redis.c' : 'remote/without_hiredis.c',
+    hiredis.found() ? ['remote/dialing.c', 'remote/redis.c'] : 'remote/without_hiredis.c',
     'remote/refusals.c',
     'remote/remote.c',
     'remote/seal.c',

@@ -15,6 +15,13 @@ nvrtc_user = executable(
     override_options: ['b_sanitize=none'],
 )
 
+slow_lookup = shared_library(
+    'slow-lookup',
+    'support/slow_lookup.c',
+    dependencies: libc_parts,
+    override_options: ['b_sanitize=none'],
+)
+
 test_includes = [root, public]
 support = declare_dependency(
     link_with: [
@@ -48,7 +55,7 @@ stores = declare_dependency(
     ],
     dependencies: daemon_dependencies,
 )
-programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver]
+programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver, slow_lookup]
 
 integration = [
     'bundles',

@@ -1,11 +1,11 @@
 #include "daemon/remote/redis.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <hiredis.h>
 #include <poll.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/remote/dialing.h"
 #include "proto/io.h"
 
 const bool redis_is_built_in = true;
@@ -29,7 +29,13 @@ static void hang_up(struct redis *redis) {
     redis->context = NULL;
 }
 
+static void stop_dialing(struct redis *redis) {
+    dialing_free(redis->dialing);
+    redis->dialing = NULL;
+}
+
 void redis_close(struct redis *redis) {
+    stop_dialing(redis);
     hang_up(redis);
     forget_replies(redis);
     buffer_free(&redis->replies);
@@ -58,11 +64,19 @@ size_t redis_add(struct redis *redis, const struct span *words, size_t count) {
     return redis->command_count++;
 }
 
+/* 0 once it is to wait no more. */
+static int next_wait_ms(const struct redis *redis, uint64_t deadline_us) {
+    uint64_t now_us = monotonic_us();
+    if (*redis->is_stopping || now_us >= deadline_us)
+        return 0;
+    uint64_t left_ms = (deadline_us - now_us) / 1000 + 1;
+    return left_ms < STOP_LOOK_MS ? (int)left_ms : STOP_LOOK_MS;
+}
+
 static enum outcome await(struct redis *redis, bool has_sent_all, uint64_t deadline_us) {
     struct pollfd watch = {redis->context->fd, (short)(POLLIN | (has_sent_all ? 0 : POLLOUT)), 0};
-    for (uint64_t now_us; !*redis->is_stopping && (now_us = monotonic_us()) < deadline_us;) {
-        uint64_t left_ms = (deadline_us - now_us) / 1000 + 1;
-        if (poll(&watch, 1, left_ms < STOP_LOOK_MS ? (int)left_ms : STOP_LOOK_MS) > 0)
+    for (int wait_ms; (wait_ms = next_wait_ms(redis, deadline_us)) > 0;) {
+        if (poll(&watch, 1, wait_ms) > 0)
             return watch.revents == POLLOUT || redisBufferRead(redis->context) == REDIS_OK ? DONE
                                                                                            : BROKEN;
     }
@@ -115,26 +129,25 @@ static enum outcome greet(struct redis *redis, uint64_t deadline_us) {
     return outcome;
 }
 
+static enum outcome fail_to_reach(struct redis *redis, const char *reason) {
+    buffer_printf(&redis->problem,
+                  "cannot be reached (%s); start the server, correct --remote, or under "
+                  "systemd let the unit reach it, as docs/remote.md shows",
+                  reason);
+    return REFUSED;
+}
+
+/* One that takes too long goes on, for a later run to find. So a slow name server is no bar. */
 static enum outcome dial(struct redis *redis, unsigned timeout_ms, uint64_t deadline_us) {
-    const struct remote_address *address = &redis->config->address;
-    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
-    redisContext *context = redis->context =
-        address->host[0] ? redisConnectWithTimeout(address->host, address->port, timeout)
-                         : redisConnectUnixWithTimeout(address->path, timeout);
-    if (!context)
-        out_of_memory();
-    if (context->err) {
-        buffer_printf(&redis->problem,
-                      "cannot be reached (%s); start the server, correct --remote, or under "
-                      "systemd let the unit reach it, as docs/remote.md shows",
-                      context->errstr);
-        return REFUSED;
-    }
-    /* Only a blocking connect tries every address of a name. The rest has one deadline for all. */
-    fcntl(context->fd, F_SETFD, FD_CLOEXEC);
-    fcntl(context->fd, F_SETFL, O_NONBLOCK);
-    context->flags &= ~REDIS_BLOCK;
-    return greet(redis, deadline_us);
+    if (!redis->dialing && !(redis->dialing = dialing_start(&redis->config->address, timeout_ms)))
+        return fail_to_reach(redis, strerror(errno));
+    for (int wait_ms; !redis->context && (wait_ms = next_wait_ms(redis, deadline_us)) > 0;)
+        redis->context = dialing_take(redis->dialing, (unsigned)wait_ms);
+    if (!redis->context)
+        return fail_to_reach(redis, "no connection within --remote-timeout");
+    stop_dialing(redis);
+    return redis->context->err ? fail_to_reach(redis, redis->context->errstr)
+                               : greet(redis, deadline_us);
 }
 
 bool redis_run(struct redis *redis, unsigned timeout_ms) {

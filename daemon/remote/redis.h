@@ -1,4 +1,5 @@
-/* One connection to the server, for one thread at a time. Only redis.c knows of hiredis. */
+/* One connection to the server, for one thread at a time. Only redis.c and dialing.c know of
+ * hiredis. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,6 +13,7 @@ extern const bool redis_is_built_in;
 struct redis {
     const struct remote_config *config;
     const atomic_bool *is_stopping; /* ends a wait early */
+    struct dialing *dialing;
     struct redisContext *context;
     struct buffer commands;
     size_t command_count;
@@ -30,7 +32,7 @@ size_t redis_add(struct redis *redis, const struct span *words, size_t count);
 
 /*
  * Connects if need be, sends the commands together, and reads their replies, which last until the
- * next run. Blocks for `timeout_ms` at most, once the host's name is resolved. False, with a
+ * next run. Blocks for `timeout_ms` at most. False, with a
  * `problem` that names its cure, if that fails.
  */
 bool redis_run(struct redis *redis, unsigned timeout_ms);

@@ -142,6 +142,29 @@ TEST(a_stopped_server_holds_up_no_hit_and_no_exit) {
     assert_lacks(host->process->err, "did not answer");
 }
 
+static struct daemon *start_behind_name_server(const struct server *server) {
+    setenv("LD_PRELOAD", built("tests/libslow-lookup.so"), 1);
+    setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
+    struct daemon *host = host_start("a", server, WORDS("--remote-timeout", "300"));
+    unsetenv("LD_PRELOAD");
+    return host;
+}
+
+TEST(a_name_lookup_that_hangs_holds_up_no_miss_and_no_exit) {
+    struct daemon *host = start_behind_name_server(redis_start(NULL));
+    assert_contains(remote_problem(host), "no connection within --remote-timeout");
+    assert_origin(must_compile(host->client, numbered(1)), "compiled");
+    kill(host->process->pid, SIGTERM);
+    WAIT_UNTIL(strstr(read_bytes(text("/proc/%d/stat", host->process->pid)).data, ") Z "));
+}
+
+TEST(a_name_lookup_that_outlasts_the_time_out_still_leads_to_a_connection) {
+    struct daemon *host = start_behind_name_server(redis_start(NULL));
+    assert_true(remote_is(host, "down"));
+    write_text("name-server-answers", "");
+    WAIT_UNTIL(remote_is(host, "up"));
+}
+
 TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself) {
     struct server *server = redis_start(NULL);
     struct daemon *host = host_start("a", server, WORDS("--remote-timeout", "300"));
@@ -251,6 +274,8 @@ int main(void) {
         SCRATCH_TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later),
         SCRATCH_TEST(a_server_that_is_restarted_midway_gets_its_lease_back),
         SCRATCH_TEST(a_stopped_server_holds_up_no_hit_and_no_exit),
+        SCRATCH_TEST(a_name_lookup_that_hangs_holds_up_no_miss_and_no_exit),
+        SCRATCH_TEST(a_name_lookup_that_outlasts_the_time_out_still_leads_to_a_connection),
         SCRATCH_TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself),
         SCRATCH_TEST(a_batch_does_not_pay_a_distant_servers_latency_for_each_kernel),
         SCRATCH_TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added),
