@@ -60,6 +60,7 @@ cli_sources = files(
     'cli/manage_arguments.c',
     'cli/module_report.c',
     'cli/npy.c',
+    'cli/order.c',
     'cli/output.c',
     'cli/phrase.c',
     'cli/run.c',

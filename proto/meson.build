@@ -5,6 +5,7 @@ proto_sources = files(
     'executor.c',
     'input_kind.c',
     'io.c',
+    'key.c',
     'launch.c',
     'manage.c',
     'map.c',

@@ -1,18 +1,7 @@
 #include "proto/survey.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-struct stamps_key stamps_key_of(struct span stamps) {
-    XXH128_canonical_t canonical;
-    struct stamps_key key;
-    XXH128_canonicalFromHash(&canonical, XXH3_128bits(stamps.data, stamps.size));
-    memcpy(key.bytes, canonical.digest, sizeof key.bytes);
-    return key;
-}
-
 bool stamps_are_known(struct span stamps, struct span known) {
-    struct stamps_key key = stamps_key_of(stamps);
+    struct key key = key_of(stamps);
     for (; known.size >= sizeof key; known = span_skip(known, sizeof key)) {
         if (memcmp(known.data, &key, sizeof key) == 0)
             return true;

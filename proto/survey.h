@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proto/key.h"
 #include "proto/messages.h"
 
 /* Concerns the requests that follow it. It has no reply. */
@@ -31,14 +32,9 @@ struct survey_message {
     uint64_t number; /* by which the module names its proof */
     struct span paths;
     struct span stamps;
-    struct span known; /* with a question: a run of stamps_key, any of which is a proof */
+    struct span known; /* with a question: the keys of stamps, any of which is a proof */
 };
 
-struct stamps_key {
-    unsigned char bytes[16]; /* XXH3-128, big-endian */
-};
-
-struct stamps_key stamps_key_of(struct span stamps);
 bool stamps_are_known(struct span stamps, struct span known);
 
 /* The proof of a module for which the PREFACE's paths and stamps were enough. */

@@ -7,12 +7,11 @@
 
 #include "client/cli/bundle.h"
 #include "client/cli/manage_arguments.h"
+#include "client/cli/order.h"
 #include "client/cli/output.h"
 #include "client/cli/phrase.h"
 #include "client/cli/save.h"
 #include "client/cli/terminal.h"
-#include "client/lib/deadline.h"
-#include "client/lib/exchange.h"
 #include "proto/limits.h"
 
 struct export {
@@ -37,19 +36,6 @@ static int take_progress(struct errand *errand, struct span payload) {
                                               : bundle_add(&export->writer, progress.exported);
     progress_show(&export->bar, "Exporting", progress.done, progress.total);
     return export->write_result < 0 ? -EBADMSG : 0; /* which is not tried again */
-}
-
-static void ask_daemon(struct export *export, const struct manage_message *order) {
-    kcache_client *client = NULL;
-    wire_encode(&export->errand.payload, &manage_schema, order);
-    if (export->errand.payload.failed)
-        export->errand.error = error_no_memory();
-    else if (kcache_connect(NULL, &client))
-        export->errand.error = error_copy(kcache_last_error());
-    else
-        exchange(client, &export->errand, 1, NO_DEADLINE);
-    kcache_disconnect(client);
-    progress_erase(&export->bar);
 }
 
 static void print_omissions(const cJSON *report) {
@@ -126,11 +112,12 @@ int command_export(int argc, char **argv) {
     struct saving saving = {.fd = -1};
     int result = to_stdout ? 0 : save_begin(&saving, arguments.file);
     CLEANUP(export_free)
-    struct export export = {.errand = {.type = MESSAGE_MANAGE, .take_progress = take_progress},
+    struct export export = {.errand = {.take_progress = take_progress},
                             .writer.fd = to_stdout ? STDOUT_FILENO : saving.fd,
                             .write_result = result};
     if (result == 0)
-        ask_daemon(&export, &arguments.order);
+        order_carry_out(&export.errand, &arguments.order);
+    progress_erase(&export.bar);
     bool is_wanted = export.errand.text && export.writer.count > 0;
     result = save_end(&saving, is_wanted ? bundle_finish(&export.writer) : -ECANCELED);
     result = is_wanted ? result : export.write_result;

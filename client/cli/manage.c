@@ -3,11 +3,10 @@
 
 #include "client/cli/entry_list.h"
 #include "client/cli/manage_arguments.h"
+#include "client/cli/order.h"
 #include "client/cli/output.h"
 #include "client/cli/phrase.h"
 #include "client/cli/terminal.h"
-#include "client/lib/deadline.h"
-#include "client/lib/exchange.h"
 
 static const struct {
     const char *doing, *done;
@@ -100,20 +99,11 @@ int command_manage(int argc, char **argv) {
     int status = manage_arguments_read(&arguments, argc, argv);
     if (status != KEEP_GOING)
         return status;
-    kcache_client *client = NULL;
-    if (kcache_connect(NULL, &client))
-        return report_error(kcache_last_error(), arguments.as_json);
-
     struct manage_message order = arguments.order;
     order.action = arguments.is_dry_run ? MANAGE_LIST : order.action;
     CLEANUP(request_free)
-    struct request request = {.errand = {.type = MESSAGE_MANAGE, .take_progress = take_progress},
-                              .action = order.action};
-    wire_encode(&request.errand.payload, &manage_schema, &order);
-    if (request.errand.payload.failed) /* half of it could choose more entries than all of it */
-        request.errand.error = error_no_memory();
-    exchange(client, &request.errand, 1, NO_DEADLINE);
-    kcache_disconnect(client);
+    struct request request = {.errand = {.take_progress = take_progress}, .action = order.action};
+    order_carry_out(&request.errand, &order);
     progress_erase(&request.bar);
     return request.errand.error ? report_error(request.errand.error, arguments.as_json)
                                 : print_result(&arguments, &request);

@@ -1,20 +1,6 @@
 #include "daemon/base/digest.h"
 
 #include <sodium.h>
-#include <xxhash.h>
-
-struct key key_of(struct span bytes) {
-    XXH128_canonical_t canonical;
-    struct key key;
-    XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data, bytes.size));
-    memcpy(key.bytes, canonical.digest, sizeof key.bytes);
-    return key;
-}
-
-struct key key_extend(struct key key, struct span bytes) {
-    struct key pair[] = {key, key_of(bytes)};
-    return key_of(span_of(pair, sizeof pair));
-}
 
 struct digest digest_of(struct span bytes) {
     struct digest digest;

@@ -1,54 +1,13 @@
 /*
  * One compile for all who ask for the same thing at the same time, in this daemon or in another on
- * the same cache folder. flight.c follows a flight from the first rider to the commit.
+ * the same cache folder. flights.c decides whose turn it is, and flight.c takes each one's steps.
  */
 #pragma once
 
-#include "daemon/base/timer.h"
-#include "daemon/build/feed.h"
-#include "daemon/build/pch_choice.h"
-#include "daemon/build/turns.h"
-#include "daemon/build/visit.h"
+#include "daemon/build/flight.h"
+#include "daemon/build/pch_slots.h"
 #include "daemon/cache/memory.h"
 #include "daemon/store/store.h"
-
-enum flight_state {
-    FLIGHT_LOCKING,    /* another daemon has this request */
-    FLIGHT_RECHECKING, /* locked; did the last holder leave an entry? */
-    FLIGHT_VISITING,   /* has the remote one, or is another host compiling it? */
-    FLIGHT_QUEUED,     /* for a compile slot */
-    FLIGHT_CLAIMING,   /* it has one, and asks for the fleet's lease */
-    FLIGHT_CHOOSING,   /* is there a precompiled header that holds? */
-    FLIGHT_COMPILING,
-    FLIGHT_COMMITTING, /* the lock is held until other daemons can find the entry */
-};
-
-struct flight {
-    struct flights *flights;
-    struct map_node by_key;
-    struct list in_order;
-    struct key key;
-    enum flight_state state;
-    uint64_t state_since_us;
-    struct request *request;
-    struct toolchain *toolchain;
-    struct contender *starter;
-    struct list riders;
-    uint64_t riderless_since_us;
-
-    struct store_call *store_call;
-    struct visit visit;
-    bool is_fetched;
-    int slot;
-    struct contender *slot_user;
-    struct preamble preamble; /* empty if it can have no PCH */
-    struct pch_choice choice;
-    struct pch *pch;
-    bool has_had_pch_made;
-    struct compilation *compilation;
-    struct feed feed;
-    struct entry *outcome;
-};
 
 struct flights_options {
     struct store *store;
@@ -69,7 +28,7 @@ struct flights {
     struct locks locks;
     struct turns turns;
     struct pch_shelf shelf;
-    struct list pch_slots; /* those that are held for making PCHs */
+    struct pch_slots pch_slots;
     struct lane result_lane;
     struct map by_key;
     struct list in_order; /* oldest first */
@@ -94,3 +53,7 @@ size_t flights_started_by(const struct flights *flights, uid_t user);
 
 /* Harmless for one that is not riding. */
 void flight_leave(struct rider *rider);
+
+static inline void flights_advance_soon(struct flights *flights) {
+    timer_start(flights->timer, 0);
+}

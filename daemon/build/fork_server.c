@@ -7,6 +7,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/process.h"
+#include "daemon/base/spawn.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/list.h"
@@ -179,8 +180,8 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal_nu
     close_when_done(server);
 }
 
-static int spawn_process(struct fork_server *server, char *program, const struct toolkit *toolkit,
-                         uint64_t memory_limit, int control_end) {
+static bool spawn_compiler(struct fork_server *server, char *program, const struct toolkit *toolkit,
+                           uint64_t memory_limit, int control_end, struct buffer *problem) {
     char limit[32], *environment[COMPILER_VARIABLES];
     snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
     compiler_environment(environment);
@@ -189,16 +190,13 @@ static int spawn_process(struct fork_server *server, char *program, const struct
         [COMPILER_CONTROL_FD] = {.flags = UV_INHERIT_FD, .data.fd = control_end}};
     uv_process_options_t options = {
         .exit_cb = on_process_exit,
-        .file = program,
         .args = (char *[]){program, limit, toolkit->library, toolkit->linker,
                            toolkit->device_runtime, NULL},
         .env = environment,
-        .cwd = "/",
-        .flags = UV_PROCESS_DETACHED, /* Ctrl-C is for the daemon, which then ends it */
         .stdio_count = COUNT_OF(stdio),
         .stdio = stdio,
     };
-    return uv_spawn(uv_default_loop(), &server->process, &options);
+    return spawn_helper(&server->process, options, problem);
 }
 
 struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t memory_limit,
@@ -217,10 +215,9 @@ struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t me
     list_init(&server->workers);
 
     char *program = helper_path("kcached-compile");
-    int result = spawn_process(server, program, toolkit, memory_limit, ends[1]);
+    bool has_started = spawn_compiler(server, program, toolkit, memory_limit, ends[1], problem);
     fd_close(&ends[1]);
-    if (result < 0) {
-        buffer_printf(problem, "cannot run %s: %s; reinstall kcache", program, uv_strerror(result));
+    if (!has_started) {
         server->has_exited = true;
         fork_server_free(server);
         server = NULL;

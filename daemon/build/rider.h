@@ -23,3 +23,8 @@ struct rider {
     /* Its client is to start a worker on this socket, which is borrowed. */
     void (*leased)(struct rider *rider, int socket);
 };
+
+/* Of a list that is not empty. */
+static inline struct rider *first_rider(const struct list *riders) {
+    return CONTAINER_OF(riders->next, struct rider, node);
+}

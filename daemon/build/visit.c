@@ -17,10 +17,6 @@ enum {
 
 static void on_answer(void *owner, struct remote_answer *answer);
 
-static struct rider *first_rider(const struct visit *visit) {
-    return CONTAINER_OF(visit->riders->next, struct rider, node);
-}
-
 static void ask(struct visit *visit, enum query_kind kind) {
     visit->asked = kind;
     visit->asked_us = monotonic_us();
@@ -97,7 +93,7 @@ static void accept_candidate(struct visit *visit) {
 }
 
 static void try_candidates(struct visit *visit) {
-    const struct rider *rider = first_rider(visit);
+    const struct rider *rider = first_rider(visit->riders);
     bool knows_paths = visit->request->is_lent || user_is_privileged(rider->user);
     for (entry_unref(visit->candidate); (visit->candidate = entries_pop(&visit->answer.entries));
          entry_unref(visit->candidate)) {
@@ -189,7 +185,7 @@ bool visit_claim(struct visit *visit, unsigned slot_count) {
 bool visit_is_stalled(const struct visit *visit) {
     if (!visit->candidate)
         return false;
-    unsigned stalls = first_rider(visit)->stalls;
+    unsigned stalls = first_rider(visit->riders)->stalls;
     return monotonic_us() - visit->checking_since_us >
            (uint64_t)CHECK_PATIENCE_US << (stalls < MOST_DOUBLINGS ? stalls : MOST_DOUBLINGS);
 }

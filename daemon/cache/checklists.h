@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/base/lru.h"
 #include "daemon/cache/entry.h"
 #include "proto/survey.h"
 
@@ -17,18 +18,13 @@ struct checklist_key {
 };
 
 struct checklist {
-    struct map_node node;
-    struct list age;
-    struct checklist_key key;
-    struct stamps_key stamp_sets[STAMP_SETS]; /* the latest first */
+    struct key stamp_sets[STAMP_SETS]; /* the latest first */
     struct key paths_key;
-    struct span paths; /* list; after this struct */
+    size_t paths_size; /* they follow this struct */
 };
 
 struct checklists {
-    struct map by_key;
-    struct list by_age;
-    size_t bytes, max_bytes;
+    struct lru by_key;
 };
 
 void checklists_init(struct checklists *checklists, size_t max_bytes);
@@ -44,4 +40,9 @@ void checklists_forget(struct checklists *checklists, const struct checklist_key
 
 static inline struct span checklist_known(const struct checklist *checklist) {
     return span_of(checklist->stamp_sets, sizeof checklist->stamp_sets);
+}
+
+/* A list. */
+static inline struct span checklist_paths(const struct checklist *checklist) {
+    return span_of(checklist + 1, checklist->paths_size);
 }

@@ -6,13 +6,10 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "proto/list.h"
-#include "proto/map.h"
+#include "daemon/base/lru.h"
 
 struct contents {
-    struct map by_digest;
-    struct list recency;
-    size_t bytes;
+    struct lru by_digest;
 };
 
 void contents_init(struct contents *contents);

@@ -178,11 +178,11 @@ static enum verdict check_alone(struct inspection *inspection) {
                                                                         : NULL;
     if (!checklist)
         return check_by_view(inspection);
-    if (checklist->paths.size == 0) {
+    if (checklist->paths_size == 0) {
         inspection->proof = (struct proof){.exists = true};
         return share(inspection, VERDICT_HOLDS);
     }
-    if (batch && span_equal(checklist->paths, buffer_span(&batch->paths))) {
+    if (batch && span_equal(checklist_paths(checklist), buffer_span(&batch->paths))) {
         inspection->proof = (struct proof){true, PROOF_IN_PREFACE};
         return stamps_are_known(buffer_span(&batch->stamps), checklist_known(checklist))
                    ? share(inspection, VERDICT_HOLDS)
@@ -190,7 +190,7 @@ static enum verdict check_alone(struct inspection *inspection) {
     }
     inspection->is_surveying = true;
     inspection->surveyed_paths_key = checklist->paths_key;
-    send_survey(inspection, (struct survey_message){.paths = checklist->paths,
+    send_survey(inspection, (struct survey_message){.paths = checklist_paths(checklist),
                                                     .known = checklist_known(checklist)});
     inspection->open_survey = inspection->proof.survey;
     if (inspection->finding)
@@ -257,7 +257,7 @@ bool inspection_take_stamps(struct inspection *inspection, struct span payload) 
     const struct checklist *checklist = answer.frozen.size > 0 ? find_checklist(inspection) : NULL;
     if (checklist && answer.are_known &&
         span_equal(BYTES_OF(checklist->paths_key), BYTES_OF(inspection->surveyed_paths_key)))
-        thaw(inspection, checklist->paths, answer);
+        thaw(inspection, checklist_paths(checklist), answer);
     report(inspection,
            answer.are_known ? share(inspection, VERDICT_HOLDS) : check_by_view(inspection));
     return true;

@@ -6,67 +6,41 @@ enum { MOST_STAMPS = 100000 };
 
 struct stamp_key {
     uid_t user;
+    uint32_t size;
     char stamp[FILE_STAMP_MAX_BYTES];
 };
 
-struct known_stamp {
-    struct map_node node;
-    struct list age;
-    struct stamp_key key;
-    struct digest digest;
-};
-
 void stamps_init(struct stamps *stamps) {
-    stamps->by_stamp = (struct map){0};
-    list_init(&stamps->by_age);
+    lru_init(&stamps->digests,
+             MOST_STAMPS * lru_cost(sizeof(struct stamp_key), sizeof(struct digest)));
 }
 
 void stamps_clear(struct stamps *stamps) {
-    map_clear(&stamps->by_stamp, map_node_free);
-    list_init(&stamps->by_age);
+    lru_clear(&stamps->digests);
 }
 
-static bool is_usable(struct span stamp) {
-    return stamp.size > 0 && stamp.size <= FILE_STAMP_MAX_BYTES;
-}
-
-static struct span make_key(struct stamp_key *key, uid_t user, struct span stamp) {
+static bool make_key(struct stamp_key *key, uid_t user, struct span stamp) {
+    if (stamp.size == 0 || stamp.size > sizeof key->stamp)
+        return false;
+    memset(key, 0, sizeof *key);
     key->user = user;
+    key->size = (uint32_t)stamp.size;
     memcpy(key->stamp, stamp.data, stamp.size);
-    return span_of(key, offsetof(struct stamp_key, stamp) + stamp.size);
-}
-
-static struct known_stamp *touch(struct stamps *stamps, uid_t user, struct span stamp) {
-    struct stamp_key key;
-    struct known_stamp *known =
-        (struct known_stamp *)map_find(&stamps->by_stamp, make_key(&key, user, stamp));
-    if (known) {
-        list_remove(&known->age);
-        list_append(&stamps->by_age, &known->age);
-    }
-    return known;
+    return true;
 }
 
 void stamps_remember(struct stamps *stamps, uid_t user, struct span stamp, struct digest digest) {
-    if (!is_usable(stamp))
-        return;
-    struct known_stamp *known = touch(stamps, user, stamp);
-    if (!known) {
-        if (stamps->by_stamp.count < MOST_STAMPS) {
-            known = must_alloc(sizeof *known);
-        } else {
-            known = CONTAINER_OF(list_pop(&stamps->by_age), struct known_stamp, age);
-            map_remove(&stamps->by_stamp, &known->node);
-        }
-        map_insert(&stamps->by_stamp, &known->node, make_key(&known->key, user, stamp));
-        list_append(&stamps->by_age, &known->age);
-    }
-    known->digest = digest;
+    struct stamp_key key;
+    if (make_key(&key, user, stamp))
+        lru_put(&stamps->digests, span_of(&key, sizeof key), BYTES_OF(digest));
 }
 
 bool stamps_find(struct stamps *stamps, uid_t user, struct span stamp, struct digest *digest) {
-    const struct known_stamp *known = is_usable(stamp) ? touch(stamps, user, stamp) : NULL;
+    struct stamp_key key;
+    const char *known = make_key(&key, user, stamp)
+                            ? lru_find(&stamps->digests, span_of(&key, sizeof key)).data
+                            : NULL;
     if (known)
-        *digest = known->digest;
+        memcpy(digest, known, sizeof *digest);
     return known != NULL;
 }

@@ -8,12 +8,10 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "proto/list.h"
-#include "proto/map.h"
+#include "daemon/base/lru.h"
 
 struct stamps {
-    struct map by_stamp;
-    struct list by_age;
+    struct lru digests;
 };
 
 void stamps_init(struct stamps *stamps);

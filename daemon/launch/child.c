@@ -8,6 +8,7 @@
 #include "daemon/base/alloc.h"
 #include "daemon/base/link.h"
 #include "daemon/base/process.h"
+#include "daemon/base/spawn.h"
 #include "daemon/base/timer.h"
 #include "proto/places.h"
 
@@ -137,7 +138,8 @@ static void on_orders_broken(void *owner, int error) {
     child_retire(owner);
 }
 
-static int spawn_process(struct child *child, char *program, int orders_end, int reports_end) {
+static bool spawn_executor(struct child *child, char *program, int orders_end, int reports_end,
+                           struct buffer *problem) {
     /* The GPUs must be numbered as the probe saw them. All else is none of a kernel's business. */
     static const char *const kept[] = {"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES",
                                        "CUDA_DEVICE_ORDER", NULL};
@@ -148,15 +150,12 @@ static int spawn_process(struct child *child, char *program, int orders_end, int
         [EXECUTOR_REPORTS_FD] = {.flags = UV_INHERIT_FD, .data.fd = reports_end}};
     uv_process_options_t options = {
         .exit_cb = on_exit_of_process,
-        .file = program,
         .args = (char *[]){program, NULL},
         .env = environment,
-        .cwd = "/",
-        .flags = UV_PROCESS_DETACHED, /* Ctrl-C is for the daemon, which then ends it */
         .stdio_count = COUNT_OF(stdio),
         .stdio = stdio,
     };
-    return uv_spawn(uv_default_loop(), &child->process, &options);
+    return spawn_helper(&child->process, options, problem);
 }
 
 struct child *child_start(const struct setup_message *setup, int ledger_fd,
@@ -178,11 +177,10 @@ struct child *child_start(const struct setup_message *setup, int ledger_fd,
                             .events = events,
                             .owner = owner};
     char *program = helper_path("kcached-exec");
-    int result = spawn_process(child, program, orders[1], reports[1]);
+    bool has_started = spawn_executor(child, program, orders[1], reports[1], problem);
     fd_close(&orders[1]);
     fd_close(&reports[1]);
-    if (result < 0) {
-        buffer_printf(problem, "cannot run %s: %s; reinstall kcache", program, uv_strerror(result));
+    if (!has_started) {
         child_free(child);
         child = NULL;
     } else {

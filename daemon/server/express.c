@@ -6,54 +6,32 @@
 enum { MOST_BYTES = 4 << 20, LARGEST_PAYLOAD = 64 << 10 };
 
 struct route {
-    struct map_node node;
-    struct list age;
     uint64_t epoch;
     struct entry_id id;
-    char payload[];
 };
 
-static void forget(struct express *express, struct route *route) {
-    express->bytes -= sizeof *route + route->node.key.size;
-    map_remove(&express->by_payload, &route->node);
-    list_remove(&route->age);
-    free(route);
-}
-
 void express_init(struct express *express) {
-    *express = (struct express){0};
-    list_init(&express->by_age);
+    lru_init(&express->routes, MOST_BYTES);
 }
 
 void express_clear(struct express *express) {
-    map_clear(&express->by_payload, map_node_free);
-    express_init(express);
+    lru_clear(&express->routes);
 }
 
 void express_learn(struct server *server, struct span payload, const struct request *request,
                    const struct entry *entry) {
-    struct express *express = &server->express;
     if (entry->stored_manifest.size > 0 || payload.size > LARGEST_PAYLOAD ||
         request->notes.size > 0 || (request->job.flags & COMPILE_UNIT))
         return;
-    struct route *route = (struct route *)map_find(&express->by_payload, payload);
-    if (route)
-        forget(express, route);
-    route = must_alloc(sizeof *route + payload.size);
-    route->epoch = server->repeats.epoch;
-    route->id = entry->id;
-    map_insert(&express->by_payload, &route->node,
-               span_of(memcpy(route->payload, payload.data, payload.size), payload.size));
-    list_append(&express->by_age, &route->age);
-    express->bytes += sizeof *route + payload.size;
-    while (express->bytes > MOST_BYTES)
-        forget(express, CONTAINER_OF(list_pop(&express->by_age), struct route, age));
+    struct route route = {server->repeats.epoch, entry->id};
+    lru_put(&server->express.routes, payload, span_of(&route, sizeof route));
 }
 
 static struct entry *find_entry(struct server *server, struct span payload) {
-    const struct route *route = payload.size <= LARGEST_PAYLOAD
-                                    ? (struct route *)map_find(&server->express.by_payload, payload)
-                                    : NULL;
+    const struct route *route =
+        payload.size <= LARGEST_PAYLOAD
+            ? (const struct route *)lru_find(&server->express.routes, payload).data
+            : NULL;
     if (!route || !keeper_current_for_requests(&server->keeper))
         return NULL;
     store_sync_memory_for_requests(server->store);

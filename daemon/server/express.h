@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/base/lru.h"
 #include "daemon/cache/entry.h"
 #include "daemon/cache/request.h"
 #include "proto/channel.h"
@@ -13,9 +14,7 @@ struct connection;
 struct server;
 
 struct express {
-    struct map by_payload;
-    struct list by_age;
-    size_t bytes;
+    struct lru routes; /* by payload */
 };
 
 void express_init(struct express *express);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/build/flight.h"
+#include "daemon/build/flights.h"
 #include "daemon/launch/pool.h"
 #include "daemon/server/express.h"
 #include "daemon/server/listener.h"

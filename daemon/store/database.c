@@ -36,7 +36,7 @@ static bool note_file_failure(struct database *database, int code) {
     if (error == EACCES)
         return database_fail(database,
                              "user %u may not write to it; give the folder and its files to that "
-                             "user, or choose another --cache-dir or XDG_CACHE_HOME",
+                             "user, or " ADVICE_CACHE_DIR,
                              geteuid());
     return database_fail(database, "%s (%s)", sqlite3_errmsg(database->handle), strerror(error));
 }

@@ -5,6 +5,8 @@
 
 #include "proto/buffer.h"
 
+#define ADVICE_CACHE_DIR "choose another --cache-dir or XDG_CACHE_HOME"
+
 enum { MOST_STATEMENTS = 64, BUSY_TIMEOUT_MS = 5000 };
 
 struct database {

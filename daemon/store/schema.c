@@ -56,7 +56,7 @@ int64_t schema_format(struct database *database) {
     if (format > STORE_FORMAT)
         database_fail(database,
                       "it has format %lld, from a newer kcache, and is left untouched; upgrade "
-                      "kcache or choose another --cache-dir or XDG_CACHE_HOME",
+                      "kcache or " ADVICE_CACHE_DIR,
                       (long long)format);
     return format;
 }

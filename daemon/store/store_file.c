@@ -196,10 +196,8 @@ bool store_file_refresh(struct store_file *file) {
     disconnect(file, false);
     buffer_free(&file->handicap);
     if (result < 0)
-        buffer_printf(
-            &file->handicap,
-            "its folder cannot be made (%s); choose another --cache-dir or XDG_CACHE_HOME",
-            strerror(-result));
+        buffer_printf(&file->handicap, "its folder cannot be made (%s); " ADVICE_CACHE_DIR,
+                      strerror(-result));
     else
         connect_somehow(file);
     file->tried_us = monotonic_us();

@@ -1,4 +1,5 @@
 /* The parts that decide what a hit is, without a compiler. */
+#include "daemon/base/lru.h"
 #include "daemon/cache/arch.h"
 #include "daemon/cache/memory.h"
 #include "daemon/cache/request.h"
@@ -81,6 +82,36 @@ TEST(a_map_agrees_with_an_array) {
     map_clear(&map, NULL);
 }
 
+TEST(an_lru_keeps_exactly_the_latest_that_fit) {
+    enum { KEYS = 12, ROOM = 5 };
+    CLEANUP(lru_clear) struct lru lru;
+    uint32_t values[KEYS] = {0}, used_at[KEYS] = {0}; /* 0: it is not there */
+    uint64_t seed = 3;
+    lru_init(&lru, ROOM * lru_cost(sizeof(uint32_t), sizeof(uint32_t)));
+    for (uint32_t step = 1; step < 5000; step++) {
+        uint32_t key = random_below(&seed, KEYS), deed = random_below(&seed, 8), count = 0,
+                 oldest = key;
+        struct span found = lru_find(&lru, span_of(&key, sizeof key));
+        assert_int_equal(found.data ? *(const uint32_t *)found.data : 0, values[key]);
+        if (deed == 0) {
+            lru_forget(&lru, span_of(&key, sizeof key));
+        } else if (deed == 1) {
+            static const char too_large[1024];
+            lru_put(&lru, span_of(&key, sizeof key), span_of(too_large, sizeof too_large));
+        } else if (deed < 6) {
+            lru_put(&lru, span_of(&key, sizeof key), span_of(&step, sizeof step));
+        }
+        values[key] = deed < 2 ? 0 : deed < 6 ? step : values[key];
+        used_at[key] = step;
+        for (uint32_t i = 0; i < KEYS; i++) {
+            count += values[i] != 0;
+            oldest = values[i] && used_at[i] < used_at[oldest] ? i : oldest;
+        }
+        if (count > ROOM)
+            values[oldest] = 0;
+    }
+}
+
 TEST(paths_are_normalized_as_text) {
     const char *const *pairs = WORDS("/a/./b//c/", "/a/b/c", "/a/b/../../../..", "/", "/a/../b",
                                      "/b", "/a/..b/...", "/a/..b/...");
@@ -140,6 +171,7 @@ int main(void) {
         SCRATCH_TEST(a_key_collision_serves_no_wrong_entry),
         SCRATCH_TEST(storing_an_entry_again_keeps_its_holders),
         SCRATCH_TEST(a_map_agrees_with_an_array),
+        SCRATCH_TEST(an_lru_keeps_exactly_the_latest_that_fit),
         SCRATCH_TEST(paths_are_normalized_as_text),
         SCRATCH_TEST(a_gpu_newer_than_nvrtc_gets_ptx),
         SCRATCH_TEST(no_folder_that_a_request_names_is_read_by_the_daemon),

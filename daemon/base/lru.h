@@ -1,0 +1,25 @@
+/* Copies of values by their keys, within a bound in bytes. The least recently used leave first. */
+#pragma once
+
+#include "proto/list.h"
+#include "proto/map.h"
+
+struct lru {
+    struct map by_key;
+    struct list by_recency;
+    size_t bytes, max_bytes;
+};
+
+void lru_init(struct lru *lru, size_t max_bytes);
+void lru_clear(struct lru *lru);
+
+/* What a key and its value count against the bound. */
+size_t lru_cost(size_t key_size, size_t value_size);
+
+/* Counts as a use. The value is aligned for any type, and lasts until the next put or forget. Its
+ * data is NULL if there is none. */
+struct span lru_find(struct lru *lru, struct span key);
+
+/* Replaces the key's value. One that alone passes the bound is not kept. */
+void lru_put(struct lru *lru, struct span key, struct span value);
+void lru_forget(struct lru *lru, struct span key);
