@@ -29,6 +29,33 @@ static bool continues(struct token token) {
     return token.kind == TOKEN_COMMENT && text.data[text.size - 1] == '\\';
 }
 
+/* The compiler warns of these, or ends them elsewhere than the lexer does. */
+static bool is_odd_comment(struct span text) {
+    struct span inside = span_skip(text, strlen("/*"));
+    for (struct span rest = inside; span_skip_past(&rest, "??");) {
+        struct span next = span_trim(rest, "?");
+        if (next.size > 0 && strchr("=/'()!<>-", next.data[0]))
+            return true;
+    }
+    return span_has_nul(inside) || span_contains(inside, "\xff") ||
+           (text.data[1] == '*' && (span_contains(inside, "/*") || span_contains(inside, "*\\\n") ||
+                                    span_contains(inside, "*\\\r")));
+}
+
+/* A compile with a PCH skips them unread, and the PCH was made without them. */
+static bool has_odd_comment_before_code(struct span source) {
+    bool is_in_directive = false;
+    for (struct token token; (token = lexer_next(&source)).kind != TOKEN_END;) {
+        if (token.kind == TOKEN_COMMENT && is_odd_comment(token.text))
+            return true;
+        if (span_is(token.text, "#") || span_is(token.text, "\n"))
+            is_in_directive = token.text.data[0] == '#';
+        else if (!is_blank(token) && !is_in_directive)
+            break;
+    }
+    return false;
+}
+
 static bool next_directive(struct span *rest, size_t *line, struct directive *directive) {
     struct token token;
     while (is_blank(token = lexer_next(rest)) && !continues(token))
@@ -60,10 +87,10 @@ static void read_directives(struct preamble *preamble, struct span source, bool 
     struct directive directive;
     size_t line = 0, lines_written = 0, depth = 0;
     bool has_new_include = false;
-    source.size = source.size < MOST_BYTES ? source.size : MOST_BYTES;
     while (next_directive(&source, &line, &directive) && !depends_on_program(&directive)) {
-        /* A condition can reach __LINE__ through any macro. */
-        bool is_evaluated = span_is(directive.name, "if") || span_is(directive.name, "elif");
+        /* A condition or a pragma can reach __LINE__ through any macro. */
+        bool is_evaluated = span_is(directive.name, "if") || span_is(directive.name, "elif") ||
+                            span_is(directive.name, "pragma");
         for (; (keeps_lines || is_evaluated) && lines_written < directive.line; lines_written++)
             buffer_append_text(&preamble->text, "\n");
         buffer_append(&preamble->text, directive.text);
@@ -117,8 +144,10 @@ static bool rules_out_pch(struct span option) {
 
 bool preamble_read(struct preamble *preamble, const struct job_message *job) {
     struct span parts[SETTING_PARTS];
-    if (job->link_inputs.size > 0 || span_contains(job->options, "__BASE_") ||
-        span_contains(job->headers, "__BASE_"))
+    struct span start =
+        span_of(job->source.data, job->source.size < MOST_BYTES ? job->source.size : MOST_BYTES);
+    if (job->link_inputs.size > 0 || has_odd_comment_before_code(start) ||
+        span_contains(job->options, "__BASE_") || span_contains(job->headers, "__BASE_"))
         return false;
     wire_for_each (option, job->options) {
         if (rules_out_pch(option))
@@ -127,7 +156,7 @@ bool preamble_read(struct preamble *preamble, const struct job_message *job) {
                                          span_starts_with(option, span_text("-include"))))
             buffer_append(&preamble->ends, span_of(&(size_t){0}, sizeof(size_t)));
     }
-    read_directives(preamble, job->source, needs_own_name(job));
+    read_directives(preamble, start, needs_own_name(job));
     must_span(&preamble->text);
     if (must_span(&preamble->ends).size == 0) {
         preamble_free(preamble);

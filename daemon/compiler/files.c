@@ -41,8 +41,9 @@ struct known_file {
     char bytes[];          /* the path, then the contents */
 };
 
-struct identity {
+struct inherited_file {
     uint64_t device, inode;
+    const struct known_file *harmless; /* the same path again, if its text has no #pragma once */
 };
 
 static struct {
@@ -54,7 +55,7 @@ static struct {
     const char *first_unreadable;
     struct buffer asked, opened; /* lists of paths */
     struct buffer problem;
-    struct buffer read_once; /* of struct identity: inherited files that may have #pragma once */
+    struct buffer read_once; /* of inherited_file: those that may have #pragma once */
     bool has_read_once_twice;
 } state;
 
@@ -168,9 +169,10 @@ static struct known_file *fetch_contents(struct known_file *hollow) {
 }
 
 static void note_opening(const struct known_file *known) {
-    struct identity own = {known->file.device, known->file.inode};
-    for (size_t at = 0; at < state.read_once.size; at += sizeof own)
-        state.has_read_once_twice |= memcmp(state.read_once.data + at, &own, sizeof own) == 0;
+    const struct inherited_file *all = (const struct inherited_file *)state.read_once.data;
+    for (size_t i = 0; i < state.read_once.size / sizeof *all; i++)
+        state.has_read_once_twice |= all[i].device == known->file.device &&
+                                     all[i].inode == known->file.inode && all[i].harmless != known;
 }
 
 static void prepare_text(struct known_file *known) {
@@ -254,9 +256,11 @@ bool files_inherit(struct span legacy) {
         known->lacks_contents = file.device == DEVICE_OF_TOOLKIT;
         if (heirloom.was_opened)
             prepare_text(known);
-        if (heirloom.may_be_read_once)
-            buffer_append(&state.read_once, span_of(&(struct identity){file.device, file.inode},
-                                                    sizeof(struct identity)));
+        /* A macro can hide the pragma, and NVRTC then heeds it only under the same path. */
+        struct inherited_file inherited = {file.device, file.inode,
+                                           heirloom.may_be_read_once ? NULL : known};
+        if (heirloom.may_be_read_once || (heirloom.was_opened && !known->lacks_contents))
+            buffer_append(&state.read_once, span_of(&inherited, sizeof inherited));
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/settings.h"
 #include "tests/support/manage.h"
 #include "tests/support/reference.h"
 
@@ -65,9 +66,12 @@ static void warm_up(const struct daemon *daemon, kcache_request request) {
     WAIT_UNTIL(status_count(daemon, "pchs_being_made") == 0);
 }
 
+/* The request can have a shorter PCH made, and wait for it if slots are few. */
+enum { EITHER = 2 };
+
 static const struct scenario {
     const char *header, *preamble, *rest;
-    bool serves;
+    int serves;                          /* true, false or EITHER */
     const char *option, *other_preamble; /* of the source that comes after the PCH */
 } scenarios[] = {
     {F("return 1;"), "#include \"h.h\"\n", USE_F, true, NULL,
@@ -97,6 +101,17 @@ static const struct scenario {
     {"#pragma once\n#undef N\n#define N 2\n", "#include \"h.h\"\n",
      "struct A;\n#undef N\n#define N 3\n#include \"link.h\"\n" F("return N;") USE_F, false, NULL,
      NULL},
+    {"ONCE\n#undef N\n#define N 2\n", "#define ONCE _Pragma(\"once\")\n#include \"h.h\"\n",
+     "struct A;\n#undef N\n#define N 3\n#include \"link.h\"\n" F("return N;") USE_F, false, NULL,
+     NULL},
+    {"struct S { char a; double b; };\n", "\n\n\n#pragma pack(__LINE__)\n#include \"h.h\"\n",
+     F("return sizeof(S);") USE_F, true, NULL, NULL},
+    {F("return 1;"), "#include \"h.h\"\n", USE_F, false, NULL,
+     "/* src/*.in */\n#include \"h.h\"\n"},
+    {F("return 1;"), "#include \"h.h\"\n", USE_F, false, NULL, "// what?\?!\n#include \"h.h\"\n"},
+    {F("return 1;"), "", USE_F, false, "--pre-include=h.h", "/* src/*.in */\n"},
+    {F("return N;"), "#define N 2\n#include \"h.h\"\n", USE_F, false, NULL,
+     "/* *\\\n/\n#define N 1\n/* */\n#define N 2\n#include \"h.h\"\n"},
     {F("return sizeof __BASE_FILE__;"), "#include \"h.h\"\n", USE_F, false, NULL, NULL},
     {"#define CAT(a, b) a##b\n" F("return sizeof CAT(__BAS, E_FILE__);"), "#include \"h.h\"\n",
      USE_F, false, NULL, NULL},
@@ -107,7 +122,7 @@ static const struct scenario {
     {"#define HERE __LINE__\n",
      "#include \"h.h\"\n#if HERE == 2\n#define N 2\n#else\n#define N 3\n#endif\n#include "
      "<cuda_fp16.h>\n",
-     F("return N;") USE_F, false, NULL,
+     F("return N;") USE_F, EITHER, NULL,
      "\n#include \"h.h\"\n#if HERE == 2\n#define N 2\n#else\n#define N 3\n#endif\n#include "
      "<cuda_fp16.h>\n"},
     {F("return 1;"), "#define N 1\n#include \"h.h\"\n", "#define N 2\n" USE_F, false, NULL, NULL},
@@ -136,7 +151,7 @@ TEST(a_result_is_that_of_a_plain_compile) {
             options);
         bool has_workdir = scenario->option && strchr("lGd", scenario->option[1]);
         request.name = has_workdir ? request.name : "another name.cu";
-        if (compile_alike(pair, request) != scenario->serves)
+        if (compile_alike(pair, request) != scenario->serves && scenario->serves != EITHER)
             fail_msg("scenario %zu: a PCH should%s have served", i, scenario->serves ? "" : " not");
         WAIT_UNTIL(status_count(pair.eager, "pchs_being_made") == 0);
     }
@@ -170,11 +185,14 @@ TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen) {
     assert_int_equal(status_count(pair.eager, "pchs_made"), 3);
 }
 
-TEST(heavy_includes_get_one_by_default_across_processes_and_light_ones_do_not) {
+TEST(heavy_includes_get_one_by_default_across_processes_and_those_under_the_threshold_none) {
     use_default_pchs(true);
     struct pair pair = {daemon_start("a", NULL),
                         daemon_start("b", WORDS("--pch-memory", "0", "--cache-dir", "plain"))};
     use_default_pchs(false);
+    CLEANUP(settings_free) struct settings defaults;
+    settings_read(&defaults, 1, (char *[]){"kcached", NULL});
+    assert_int_equal(defaults.pch_threshold_ms, 200);
     struct daemon *picky = daemon_start("c", WORDS("--pch-threshold", "100000"));
     write_text("h.h", F("return 1;"));
     warm_up(picky, request_for("#include \"h.h\"\n" USE_F, NULL));
@@ -290,7 +308,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_result_is_that_of_a_plain_compile),
         SCRATCH_TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen),
-        SCRATCH_TEST(heavy_includes_get_one_by_default_across_processes_and_light_ones_do_not),
+        SCRATCH_TEST(
+            heavy_includes_get_one_by_default_across_processes_and_those_under_the_threshold_none),
         SCRATCH_TEST(a_header_that_changes_with_every_compile_gets_none),
         SCRATCH_TEST(sources_share_the_start_that_they_have_in_common),
         SCRATCH_TEST(headers_in_memory_count_by_their_bytes),
