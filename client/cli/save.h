@@ -14,6 +14,7 @@ struct saving {
     const char *path;
     char target[PATH_MAX];
     struct buffer temporary;
+    bool is_in_memory; /* until the end, as its folder takes no new file */
 };
 
 int save_begin(struct saving *saving, const char *path);
