@@ -74,6 +74,7 @@ cli_sources = files(
     'cli/type_check.c',
     'cli/warm.c',
     'cli/warm_plan.c',
+    'cli/warm_uploads.c',
 )
 
 dropin_sources = files(

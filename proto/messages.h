@@ -67,7 +67,8 @@ enum compile_flag {
     COMPILE_UNIT = 4,
     /* The one link input is only read, and becomes the module as it is. */
     COMPILE_IMPORT = 8,
-    COMPILE_KNOWN_FLAGS = 15,
+    COMPILE_UPLOAD = 16,
+    COMPILE_KNOWN_FLAGS = 31,
 };
 
 /* What stands for the any-name with a given index, in the compile and in its module. */

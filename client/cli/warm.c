@@ -10,12 +10,13 @@
 #include "client/cli/phrase.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warm_plan.h"
+#include "client/cli/warm_uploads.h"
 #include "client/lib/deadline.h"
 #include "client/lib/exchange.h"
 #include "proto/io.h"
 #include "proto/manage.h"
 
-enum { MOST_THREADS = 256, LOOK_US = 10 * 1000 };
+enum { MOST_THREADS = 256, LOOK_US = 10 * 1000, MOST_WAITING_UPLOADS = 32 };
 
 struct outcome {
     kcache_error *error;
@@ -28,11 +29,12 @@ struct warming {
     struct outcome *outcomes;
     size_t count;
     kcache_client *client;
+    cJSON *first_status; /* or NULL */
     atomic_size_t next, done;
     atomic_bool has_lost_daemon;
 };
 
-static kcache_error *do_job(kcache_client *client, const struct warm_job *job,
+static kcache_error *do_job(const struct warming *warming, const struct warm_job *job,
                             struct outcome *outcome) {
     const struct compile_arguments *arguments = &job->line->arguments;
     kcache_request request = arguments->request;
@@ -43,7 +45,12 @@ static kcache_error *do_job(kcache_client *client, const struct warm_job *job,
         return error;
     inputs_fill_request(&inputs, &request);
     request.arch = job->arch;
-    if (kcache_compile(client, &request, &module))
+    if (uploads_are_possible(warming->first_status)) {
+        request.flags |= KCACHE_REQUEST_UPLOAD;
+        /* Hits come faster than the daemon can send them. */
+        uploads_await(warming->client, MOST_WAITING_UPLOADS);
+    }
+    if (kcache_compile(warming->client, &request, &module))
         return error_copy(kcache_last_error());
     outcome->origin = kcache_module_origin(module);
     snprintf(outcome->id, sizeof outcome->id, "%s", kcache_module_id(module));
@@ -58,20 +65,31 @@ static void *work(void *argument) {
         struct outcome *outcome = &warming->outcomes[i];
         outcome->error = warming->has_lost_daemon
                              ? error_new(KCACHE_ERROR_NO_DAEMON, "not tried, as the daemon is gone")
-                             : do_job(warming->client, &warming->jobs[i], outcome);
+                             : do_job(warming, &warming->jobs[i], outcome);
         if (outcome->error && outcome->error->code == KCACHE_ERROR_NO_DAEMON)
             warming->has_lost_daemon = true;
     }
     return NULL;
 }
 
-/* Twice as many threads as slots, so that none idles between two compiles. */
+/* Twice as many as slots, so that none idles between two compiles, but within the user's limit. */
+static size_t threads_wanted(const struct warming *warming) {
+    size_t wanted = 2 * (size_t)number_at(warming->first_status, "jobs"), most_files = 1;
+    size_t limit =
+        (size_t)number_at(cJSON_GetObjectItem(warming->first_status, "own_use"), "max_compiles");
+    for (size_t i = 0; i < warming->count; i++) {
+        size_t files = warming->jobs[i].line->arguments.file_count;
+        most_files = files > most_files ? files : most_files;
+    }
+    if (limit > 0 && wanted * most_files > limit)
+        wanted = limit > most_files ? limit / most_files : 1;
+    return wanted;
+}
+
 static void run_jobs(struct warming *warming) {
     pthread_t threads[MOST_THREADS];
     struct progress_bar bar = {0};
-    cJSON *status = fetch_status(warming->client);
-    size_t wanted = 2 * (size_t)number_at(status, "jobs"), started = 0;
-    cJSON_Delete(status);
+    size_t wanted = threads_wanted(warming), started = 0;
     while (started < wanted && started < warming->count && started < MOST_THREADS &&
            pthread_create(&threads[started], NULL, work, warming) == 0)
         started++;
@@ -82,6 +100,8 @@ static void run_jobs(struct warming *warming) {
     progress_erase(&bar);
     while (started > 0)
         pthread_join(threads[--started], NULL);
+    if (uploads_are_possible(warming->first_status) && !warming->has_lost_daemon)
+        uploads_await(warming->client, 0);
 }
 
 static cJSON *describe(const struct warm_job *job, const struct outcome *outcome) {
@@ -157,6 +177,10 @@ static int report(const struct warming *warming, bool as_json, double seconds) {
     cJSON_AddNumberToObject(result, "seconds", seconds);
     cJSON_AddItemToObject(result, "store_problem",
                           problem ? json_text(span_text(problem)) : cJSON_CreateNull());
+    const char *remote_problem = uploads_problem(warming->first_status, status);
+    cJSON_AddItemToObject(result, "remote_problem",
+                          remote_problem ? json_text(span_text(remote_problem))
+                                         : cJSON_CreateNull());
     if (as_json) {
         json_print(result);
     } else {
@@ -166,6 +190,8 @@ static int report(const struct warming *warming, bool as_json, double seconds) {
                duration_phrase(seconds).text, compiled, count - compiled - failed, failed);
         if (problem)
             print_text(stderr, "kcache: %s\n", problem);
+        if (remote_problem)
+            print_text(stderr, "kcache: not all are uploaded: %s\n", remote_problem);
     }
     int exit_status = warming->has_lost_daemon ? EXIT_NO_DAEMON
                       : failed > 0 || problem  ? EXIT_FAILED
@@ -184,6 +210,7 @@ int command_warm(int argc, char **argv) {
                               .count = plan.jobs.size / sizeof(struct warm_job)};
     if (kcache_connect(NULL, &warming.client))
         return report_error(kcache_last_error(), plan.as_json);
+    warming.first_status = fetch_status(warming.client);
     warming.outcomes = calloc(warming.count, sizeof *warming.outcomes);
     if (warming.outcomes)
         run_jobs(&warming);
@@ -193,6 +220,7 @@ int command_warm(int argc, char **argv) {
     for (size_t i = 0; warming.outcomes && i < warming.count; i++)
         kcache_error_free(warming.outcomes[i].error);
     free(warming.outcomes);
+    cJSON_Delete(warming.first_status);
     kcache_disconnect(warming.client);
     return status;
 }

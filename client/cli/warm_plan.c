@@ -1,5 +1,6 @@
 #include "client/cli/warm_plan.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -25,35 +26,44 @@ static const char usage[] =
 
 enum { MOST_JOBS = 1 << 20 };
 
+/* Before a letter or a digit it stays, so that a path from Windows is named as it was written. */
 static bool is_escape(struct span rest, char quote) {
-    const char *escapable = quote ? "\"\\" : " \t'\"\\#<>";
     return rest.data[0] == '\\' && quote != '\'' && rest.size > 1 &&
-           strchr(escapable, rest.data[1]);
+           (quote ? strchr("\"\\$`", rest.data[1]) != NULL : !isalnum((unsigned char)rest.data[1]));
 }
 
-static bool take_word(struct span *line, struct buffer *word) {
+static bool skip_continuation(struct span *text) {
+    return span_strip(text, "\\\n") || span_strip(text, "\\\r\n");
+}
+
+static bool take_word(struct span *text, struct buffer *word) {
     char quote = '\0';
-    for (; line->size > 0 && (quote || !strchr(" \t", line->data[0]));
-         *line = span_skip(*line, 1)) {
-        char byte = line->data[0];
+    while (text->size > 0 && text->data[0] != '\n' && (quote || !strchr(" \t", text->data[0]))) {
+        char byte = text->data[0];
+        if (quote != '\'' && skip_continuation(text))
+            continue;
         if (quote ? byte == quote : byte == '\'' || byte == '"') {
             quote = (char)(quote ? '\0' : byte);
         } else {
-            *line = span_skip(*line, is_escape(*line, quote));
-            buffer_append(word, span_of(line->data, 1));
+            *text = span_skip(*text, is_escape(*text, quote));
+            buffer_append(word, span_of(text->data, 1));
         }
+        *text = span_skip(*text, 1);
     }
     return !quote;
 }
 
-bool split_words(struct span line, struct buffer *words) {
-    while ((line = span_trim(line, " \t")).size > 0 && line.data[0] != '#') {
+bool take_line_of_words(struct span *text, struct buffer *words) {
+    while (text->size > 0 && !strchr("#\n", text->data[0])) {
         SCOPED_BUFFER(word);
-        if (!take_word(&line, &word))
+        if (span_strip(text, " ") || span_strip(text, "\t") || skip_continuation(text))
+            continue;
+        if (!take_word(text, &word))
             return false;
         words->failed |= word.failed;
         wire_list_add(words, buffer_span(&word));
     }
+    span_cut(text, '\n');
     return true;
 }
 
@@ -63,7 +73,8 @@ static void *checked(void *memory) {
     return memory;
 }
 
-/* The command's own flags and options come first, as they would in a build's rule. */
+/* The command's own flags and options come first, as they would in a build's rule. -1 if an
+ * --arch has no value. */
 static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
     struct span parts[] = {buffer_span(&plan->shared_flags), buffer_span(&line->words),
                            buffer_span(&plan->shared_options)},
@@ -75,11 +86,13 @@ static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
     while (wire_list_next(&parts[0], &word))
         *next++ = (char *)word.data;
     while (wire_list_next(&parts[1], &word) && !span_is(word, "--")) {
-        if (span_strip(&word, "--arch=") ||
-            (span_is(word, "--arch") && wire_list_next(&parts[1], &word)))
+        if (!span_strip(&word, "--arch=") && !span_is(word, "--arch"))
+            *next++ = (char *)word.data;
+        else if (!span_is(word, "--arch") ||
+                 (wire_list_next(&parts[1], &word) && !span_is(word, "--")))
             archs_add(&line->archs, word.data);
         else
-            *next++ = (char *)word.data;
+            return -1;
     }
     *next++ = "--";
     while (wire_list_next(&parts[2], &word) || wire_list_next(&parts[1], &word))
@@ -116,6 +129,8 @@ static int add_line(struct warm_plan *plan, struct buffer *words, char *place) {
         .place = place, .words = buffer_take(words), .arguments.request = KCACHE_REQUEST_INIT};
     buffer_append(&plan->lines, span_of(&line, sizeof(void *)));
     int argc = list_argv(plan, line);
+    if (argc < 0)
+        return report_usage("warm", "%s has an --arch with no value", place);
     optind = 0;
     int status = compile_arguments_read(&line->arguments, argc, line->argv);
     if (status != KEEP_GOING)
@@ -143,12 +158,15 @@ static int add_list(struct warm_plan *plan, const char *path) {
                             "%s is taken for a list, and is not text; save it as UTF-8, or end a "
                             "source's name in .cu",
                             path);
-    for (size_t number = 1; status == KEEP_GOING && text.size > 0; number++) {
+    for (size_t number = 1; status == KEEP_GOING && text.size > 0;) {
         SCOPED_BUFFER(words);
         SCOPED_BUFFER(place);
         buffer_printf(&place, "%s:%zu", path, number);
-        if (!split_words(span_cut(&text, '\n'), &words))
+        const char *start = text.data;
+        if (!take_line_of_words(&text, &words))
             return report_usage("warm", "%s has a quote that is not closed", buffer_text(&place));
+        for (; start < text.data; start++)
+            number += *start == '\n';
         if (words.size > 0)
             status = add_line(plan, &words, checked(strdup(buffer_text(&place))));
     }

@@ -28,5 +28,6 @@ struct warm_plan {
 int warm_plan_read(struct warm_plan *plan, int argc, char **argv);
 void warm_plan_free(struct warm_plan *plan);
 
-/* Adds a line's words to a list, as a shell would find them. False if a quote is left open. */
-bool split_words(struct span line, struct buffer *words);
+/* Takes a line off `text`, with those that continue it, and adds its words to a list as a shell
+ * would find them. False if a quote is left open. */
+bool take_line_of_words(struct span *text, struct buffer *words);

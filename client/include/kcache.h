@@ -127,6 +127,8 @@ typedef struct kcache_link_input {
 #define KCACHE_REQUEST_RAW 1U
 /* On a miss, have kcache_module_explanation say why. */
 #define KCACHE_REQUEST_EXPLAIN 2U
+/* Have the daemon send a hit to its remote too, which may have lost it. Since 0.3. */
+#define KCACHE_REQUEST_UPLOAD 16U
 
 typedef struct kcache_request {
     size_t size;

@@ -5,7 +5,8 @@
 
 #include "proto/places.h"
 
-_Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN,
+_Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN &&
+                   KCACHE_REQUEST_UPLOAD == COMPILE_UPLOAD,
                "flags cross the socket as they are");
 
 static bool has_null(const char *const *strings, size_t count) {
@@ -22,7 +23,8 @@ kcache_error *request_read(kcache_request *request, const void *given) {
         return error;
     if (!request->source && request->link_count == 0)
         return error_new(KCACHE_ERROR_INVALID, "the request has no source");
-    if (request->flags & ~(uint64_t)(KCACHE_REQUEST_RAW | KCACHE_REQUEST_EXPLAIN))
+    if (request->flags &
+        ~(uint64_t)(KCACHE_REQUEST_RAW | KCACHE_REQUEST_EXPLAIN | KCACHE_REQUEST_UPLOAD))
         return error_new(KCACHE_ERROR_INVALID, "the request has a flag that libkcache %s lacks",
                          KCACHE_RELEASE);
     if (request->link_count >= LIMIT_LINK_INPUTS)

@@ -203,6 +203,7 @@ static struct request *make_canonical(struct draft *draft, const struct request_
     request->references = 1;
     request->mtimes_count = facts->embeds_mtimes;
     request->wants_explanation = message->flags & COMPILE_EXPLAIN;
+    request->wants_upload = message->flags & COMPILE_UPLOAD;
     request->notes = buffer_take(&draft->notes);
     request->toolkit_dots =
         count_toolkit_dots(must_span(&facts->directories), context->include_dirs);
@@ -225,7 +226,7 @@ static struct request *make_canonical(struct draft *draft, const struct request_
         .options = must_span(&options),
         .headers = message->headers,
         .name_expressions = message->name_expressions,
-        .flags = message->flags & ~(uint64_t)COMPILE_EXPLAIN,
+        .flags = message->flags & ~(uint64_t)(COMPILE_EXPLAIN | COMPILE_UPLOAD),
         .link_inputs = message->link_inputs,
     };
     SCOPED_BUFFER(lender);

@@ -29,7 +29,7 @@ struct request {
     struct job_message job;  /* points into `canonical` */
     struct key key;
     bool mtimes_count;
-    bool wants_explanation;
+    bool wants_explanation, wants_upload;
     bool is_lent; /* a client compiles it, with its own NVRTC; the key then has the user in it */
     struct buffer notes; /* for the log of this request alone */
     /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of

@@ -58,10 +58,16 @@ bool whereabouts_may_be_named(const struct job_message *job) {
     return search.is_found;
 }
 
-/* As a default argument, each gives the file of whoever calls. */
+/* As a default argument, each of the first three gives the file of whoever calls. The others are
+ * what NVIDIA's asserts pass their file to, and may have been replaced. */
 static bool asks_for_callers_file(struct span text) {
-    return span_contains(text, "__builtin_FILE") || span_contains(text, "_BUILTIN_FILE") ||
-           span_contains(text, "source_location");
+    static const char *const words[] = {"__builtin_FILE", "_BUILTIN_FILE", "source_location",
+                                        "__assertfail", "__assert_fail"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (span_contains(text, words[i]))
+            return true;
+    }
+    return false;
 }
 
 static bool mentions_macro(const struct search *search, size_t first, struct span text) {

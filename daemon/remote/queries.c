@@ -82,8 +82,12 @@ static void add_commands(struct redis *redis, struct query *query) {
         REDIS_ADD(redis, span_text("LRANGE"), entries, span_text("0"), must_span(&number));
     number.size = 0;
     buffer_printf(&number, "%" PRIu64, config->expiry_s);
-    if (query->kind == QUERY_LOOK && config->expiry_s > 0 && !config->is_read_only)
+    if (query->kind != QUERY_LOOK || config->is_read_only)
+        return;
+    if (config->expiry_s > 0)
         REDIS_ADD(redis, span_text("EXPIRE"), entries, must_span(&number));
+    else
+        REDIS_ADD(redis, span_text("PERSIST"), entries);
 }
 
 /* False, with the connection's problem set, if the server will not even be read. */

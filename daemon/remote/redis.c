@@ -122,7 +122,9 @@ static enum outcome greet(struct redis *redis, uint64_t deadline_us) {
     enum outcome outcome = converse(redis, must_span(&commands), count, deadline_us);
     for (size_t i = 0; outcome == DONE && i < count; i++) {
         if (redis_reply(redis, i).kind == REPLY_ERROR) {
-            reply_explain(redis_reply(redis, i), &redis->problem);
+            bool is_login = i == 0 && config->password.size > 0;
+            (is_login ? reply_explain_discreetly : reply_explain)(redis_reply(redis, i),
+                                                                  &redis->problem);
             return REFUSED;
         }
     }

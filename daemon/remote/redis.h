@@ -57,3 +57,5 @@ static inline bool reply_has_wrong_type(struct reply reply) {
 
 /* Appends the server's error, and its cure. */
 void reply_explain(struct reply error, struct buffer *sentence);
+/* The same with its first word alone, as a server may repeat a command's arguments. */
+void reply_explain_discreetly(struct reply error, struct buffer *sentence);

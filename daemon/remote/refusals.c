@@ -1,7 +1,7 @@
 /* The server's errors, each with its cure. */
 #include "daemon/remote/redis.h"
 
-void reply_explain(struct reply error, struct buffer *sentence) {
+static void explain(struct reply error, struct span quote, struct buffer *sentence) {
     enum { LONGEST_QUOTE = 120 };
     static const struct {
         const char *mark, *cure;
@@ -11,6 +11,8 @@ void reply_explain(struct reply error, struct buffer *sentence) {
         {"NOAUTH ", "give kcached --remote-credentials"},
         {"WRONGPASS ", "correct the file of --remote-credentials, and restart kcached"},
         {"ERR AUTH ", "leave out --remote-credentials"},
+        {"unknown command",
+         "enable the commands that docs/remote.md lists, and AUTH for a password"},
         {"NOPERM ", "grant its user what docs/remote.md lists, or give kcached --remote-read-only"},
         {"MOVED ", "kcached follows no cluster's redirections, so name a proxy or a single server"},
         {"LOADING ", "wait until it has started"},
@@ -19,7 +21,16 @@ void reply_explain(struct reply error, struct buffer *sentence) {
     const char *cure = "see the server's log";
     for (size_t i = 0; i < COUNT_OF(cures); i++)
         cure = span_contains(error.text, cures[i].mark) ? cures[i].cure : cure;
-    struct span quote = span_cut(&error.text, ';');
     quote.size = quote.size < LONGEST_QUOTE ? quote.size : LONGEST_QUOTE;
     buffer_printf(sentence, "says \"%.*s\"; %s", SPAN_FORMAT(quote), cure);
+}
+
+void reply_explain(struct reply error, struct buffer *sentence) {
+    struct span rest = error.text;
+    explain(error, span_cut(&rest, ';'), sentence);
+}
+
+void reply_explain_discreetly(struct reply error, struct buffer *sentence) {
+    struct span rest = error.text;
+    explain(error, span_cut(&rest, ' '), sentence);
 }

@@ -71,9 +71,22 @@ bool remote_takes(const struct remote *remote, const struct request *request) {
     return remote && (!request->is_lent || remote->config->shares_lent);
 }
 
+void remote_upload_again(struct remote *remote, const struct request *request,
+                         struct entry *entry) {
+    if (remote && !remote->config->is_read_only && entry->owner == NO_OWNER)
+        uploads_add(&remote->uploads, entry, request->place_count, NULL, false);
+}
+
+void remote_hurry(struct remote *remote) {
+    if (remote && remote->state == REMOTE_DOWN && remote->uploads.count > 0)
+        probe(remote);
+}
+
 bool remote_is_busy(const struct remote *remote) {
-    return remote && remote->state != REMOTE_DOWN &&
-           (remote->uploads.count > 0 || queries_are_busy(&remote->queries));
+    if (!remote)
+        return false;
+    bool has_uploads = remote->uploads.count > 0, is_asking = queries_are_busy(&remote->queries);
+    return remote->state == REMOTE_DOWN ? has_uploads && is_asking : has_uploads || is_asking;
 }
 
 struct remote *remote_open(const struct remote_config *config) {
@@ -93,6 +106,9 @@ void remote_stop(struct remote *remote) {
         return;
     remote->is_stopping = true;
     timer_free(remote->probe_timer);
+    if (remote->uploads.count > 0)
+        log_line(LOG_WARNING, "entries that were not uploaded: %zu; kcache warm sends them again",
+                 remote->uploads.count);
     uploads_stop(&remote->uploads);
     queries_stop(&remote->queries);
 }

@@ -34,16 +34,20 @@ struct remote {
     struct remote_counts counts;
 };
 
-/* NULL if none is configured, and the next three take that. */
+/* NULL if none is configured, and the next six take that. */
 struct remote *remote_open(const struct remote_config *config);
 /* Run the loop to its end between these two. */
 void remote_stop(struct remote *remote);
 void remote_free(struct remote *remote);
+/* The daemon is about to stop, so uploads must not wait out a back-off. */
+void remote_hurry(struct remote *remote);
 /* Whether an upload or a release would be lost by stopping now. */
 bool remote_is_busy(const struct remote *remote);
 
-/* Whether this request's entries may go through it. Takes NULL. */
+/* Whether this request's entries may go through it. */
 bool remote_takes(const struct remote *remote, const struct request *request);
+/* For a local hit. One that is a user's alone stays here. */
+void remote_upload_again(struct remote *remote, const struct request *request, struct entry *entry);
 
 /* For the two threads' owners. A sentence starts with a verb, whose subject is the server. */
 void remote_note_success(struct remote *remote);

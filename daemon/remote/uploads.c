@@ -40,8 +40,8 @@ static const char push_script[] =
     "  if string.sub(older, 1, #ARGV[2]) == ARGV[2] then redis.call('LREM', KEYS[1], -1, older) "
     "end end "
     "redis.call('LTRIM', KEYS[1], 0, ARGV[3]) "
-    "if ARGV[4] ~= '0' then redis.call('EXPIRE', KEYS[1], ARGV[4]) end "
-    "return 1";
+    "if ARGV[4] ~= '0' then redis.call('EXPIRE', KEYS[1], ARGV[4]) "
+    "else redis.pcall('PERSIST', KEYS[1]) end return 1";
 
 /* False if there was no answer. */
 static bool push(struct redis *redis, struct span key, struct span value, bool replaces_all) {

@@ -121,6 +121,8 @@ static void note_outcome(struct compile_call *compile, struct entry *entry, enum
     if (is_current(compile, entry))
         express_learn(compile->call.server, buffer_span(&compile->payload), compile->request,
                       entry);
+    if (compile->request->wants_upload && (origin == ORIGIN_MEMORY || origin == ORIGIN_DISK))
+        remote_upload_again(compile->call.server->remote, compile->request, entry);
     if (origin != ORIGIN_COMPILED) {
         compile->call.server->statistics.saved_us += entry->compile_us;
         store_note_hit(compile->call.server->store, entry, compile->rider.user);

@@ -21,7 +21,7 @@ void express_clear(struct express *express) {
 void express_learn(struct server *server, struct span payload, const struct request *request,
                    const struct entry *entry) {
     if (entry->stored_manifest.size > 0 || payload.size > LARGEST_PAYLOAD ||
-        request->notes.size > 0 || (request->job.flags & COMPILE_UNIT))
+        request->notes.size > 0 || request->wants_upload || (request->job.flags & COMPILE_UNIT))
         return;
     struct route route = {server->repeats.epoch, entry->id};
     lru_put(&server->express.routes, payload, span_of(&route, sizeof route));

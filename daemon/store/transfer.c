@@ -62,6 +62,13 @@ static bool has_units_from_elsewhere(const struct job_message *job, struct span 
     return false;
 }
 
+/* Its exporter's toolkit had moved since, so nothing says which of its options are places. */
+static bool has_untold_places_elsewhere(const struct portable *portable, struct span folders) {
+    const struct job_message *job = &portable->job;
+    return portable->places.size == 0 && !(job->flags & COMPILE_RAW) &&
+           job->link_inputs.size == 0 && places_matching(job->options, folders).size == 0;
+}
+
 /* What cannot move to this toolkit is kept as it is, for a daemon that has the other. */
 static struct entry *settle(struct portable *portable, const struct import_order *order,
                             bool *is_foreign) {
@@ -81,7 +88,8 @@ static struct entry *settle(struct portable *portable, const struct import_order
     if (has_toolchain(&portable->job, &order->toolchain) &&
         (portable->places.size == 0 || portable->message.place_count == wire_list_count(folders)))
         entry = portable_settle(portable, must_span(&places), owner);
-    *is_foreign = !entry || has_units_from_elsewhere(&portable->job, folders);
+    *is_foreign = !entry || has_units_from_elsewhere(&portable->job, folders) ||
+                  has_untold_places_elsewhere(portable, folders);
     return entry ? entry : portable_settle(portable, portable->places, owner);
 }
 

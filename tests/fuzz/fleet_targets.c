@@ -97,7 +97,7 @@ static bool check_words(struct span input) {
     SCOPED_BUFFER(words);
     SCOPED_BUFFER(quoted);
     SCOPED_BUFFER(again);
-    if (span_has_nul(input) || !split_words(input, &words))
+    if (span_has_nul(input) || !take_line_of_words(&input, &words))
         return false;
     wire_for_each (word, buffer_span(&words)) {
         buffer_append_text(&quoted, " \"");
@@ -105,8 +105,8 @@ static bool check_words(struct span input) {
             buffer_printf(&quoted, strchr("\"\\", word.data[i]) ? "\\%c" : "%c", word.data[i]);
         buffer_append_text(&quoted, "\"");
     }
-    hold(split_words(buffer_span(&quoted), &again) &&
-         span_equal(buffer_span(&again), buffer_span(&words)));
+    struct span line = buffer_span(&quoted);
+    hold(take_line_of_words(&line, &again) && span_equal(buffer_span(&again), buffer_span(&words)));
     return true;
 }
 

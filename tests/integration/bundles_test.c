@@ -1,4 +1,5 @@
 /* kcache export, import and warm. */
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -85,7 +86,7 @@ TEST(filters_choose_what_is_exported_and_nothing_leaves_the_old_file) {
     assert_contains(expect(KCACHE("export", "list"), 2), "is no bundle");
     assert_span_is(read_bytes("list"), "k.cu\n");
     assert_true(span_equal(read_bytes("f"), kept));
-    assert_string_equal(shell("echo f*", 0), "f\n");
+    assert_lacks(shell("ls -A", 0), ".kcache-");
     move_to_empty_store(daemon, NULL);
     expect(KCACHE("import", "f"), 0);
     assert_string_equal(names_in(KCACHE_JSON("list")), "3.cu ");
@@ -96,6 +97,26 @@ static void assert_changes_nothing(const struct daemon *daemon, struct span byte
     write_bytes("bad.kcb", bytes);
     assert_contains(expect(KCACHE("import", "bad.kcb"), 1), part);
     assert_int_equal(status_count(daemon, "entries"), 0);
+}
+
+TEST(a_bundle_that_cannot_have_a_new_one_beside_it_is_replaced_only_by_a_whole_one) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, numbered(1));
+    must_compile(daemon->client, numbered(2));
+    assert_int_equal(mkdir("closed", 0755), 0);
+    /* Root needs no right to write to a folder. */
+    const char *prefix = getuid() == 0 ? "setpriv --bounding-set -dac_override" : "";
+    for (const char *const *path = WORDS(text("%0255d", 0), "closed/f"); *path; path++) {
+        const char *export = text("%s \"$0\" export ./%s", prefix, *path);
+        expect(KCACHE("export", text("./%s", *path)), 0);
+        struct span kept = read_bytes(*path);
+        assert_int_equal(chmod("closed", **path == 'c' ? 0555 : 0755), 0);
+        assert_contains(shell(text("%s --name none", export), 1), "nothing was written");
+        assert_true(span_equal(read_bytes(*path), kept));
+        shell(text("%s --name 1.cu", export), 0);
+        assert_int_equal(json_number(KCACHE_JSON("import", *path), "entries"), 1);
+    }
+    assert_int_equal(chmod("closed", 0755), 0);
 }
 
 TEST(a_damaged_bundle_changes_nothing) {
@@ -205,6 +226,10 @@ TEST(a_bundle_moves_to_an_equal_toolkit_and_says_so_if_it_is_another) {
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "one"));
     must_compile(daemon->client, request);
     expect(KCACHE("export", "f"), 0);
+    daemon_stop(daemon);
+    daemon = daemon_start("a", WORDS("--toolkit", "two"));
+    expect(KCACHE("export", "moved"), 0);
+    assert_int_equal(json_number(KCACHE_JSON("import", "moved", "--dry-run"), "foreign"), 1);
     daemon = move_to_empty_store(daemon, WORDS("--toolkit", "two"));
     assert_string_equal(KCACHE("import", "f")->err, "");
     assert_origin(compile_like_nvrtc(daemon, request), "disk");
@@ -249,10 +274,11 @@ static void write_kernels(void) {
 TEST(warm_compiles_each_for_every_arch_as_a_later_compile_asks_for_it) {
     struct daemon *daemon = daemon_start("a", NULL);
     write_kernels();
-    write_text("kernels.txt",
-               "\xef\xbb\xbf# The model's\r\n\r\n"
-               "\"my kernels/t.cu\" --kernel 't<float, 3>'  # a note\r\n"
-               "\tmy\\ kernels/t.cu --kernel=t<int,4> --arch sm_75 --arch=8.6,75 -- -DX=\"a b\"");
+    write_text(
+        "kernels.txt",
+        "\xef\xbb\xbf# The model's\r\n\r\n"
+        "\"my kernels/t.cu\" \\\r\n --kernel 't<float, 3>'  # a note \\\r\n"
+        "\tmy\\ kernels/t.cu --kernel=t\\<int\\,4\\> --arch sm_75 --arch=8.6,75 -- -DX=\"a b\"");
     const cJSON *result =
         parse_json(expect(KCACHE("warm", "a.cu", "kernels.txt", "--arch", "sm_80,90",
                                  "--arch=sm_90", "--json", "--", "-DN=1"),
@@ -280,11 +306,11 @@ TEST(warm_goes_on_after_a_failure_and_names_its_line) {
     assert_contains(process->err, "list:2: absent.cu for sm_90: cannot read");
     assert_contains(process->out, "1 compiled, 0 cached already, 2 failed");
     assert_contains(expect(KCACHE("warm", "a.cu"), 1), "--arch");
-    for (const char *const *line =
-             WORDS("a.cu --bogus", "a.cu 'open", "a.cu -o x", "a.cu b.cu", "-");
+    for (const char *const *line = WORDS("a.cu --bogus", "a.cu 'open", "a.cu -o x", "a.cu b.cu",
+                                         "-", "a.cu --arch", "a.cu --arch -- -DN=1");
          *line; line++) {
-        write_text("list", text("a.cu -- -DN=3\n%s\n", *line));
-        assert_contains(expect(KCACHE("warm", "list", "--arch", "sm_90"), 2), "list:2 ");
+        write_text("list", text("a.cu \\\n-- -DN=3\n%s\n", *line));
+        assert_contains(expect(KCACHE("warm", "list", "--arch", "sm_90"), 2), "list:3 ");
     }
     assert_int_equal(status_count(daemon, "entries"), 1);
 }
@@ -300,22 +326,49 @@ TEST(warm_fails_if_the_store_has_not_kept_all) {
                     "has not kept them all");
 }
 
+/* Lets the compiles go on once three are under way, and have been for long enough to earn a bar. */
+static int release_compilers_later(const void *daemon) {
+    kcache_client *client = NULL;
+    for (bool are_all_busy = false; !are_all_busy; nap()) {
+        char *status = NULL;
+        if ((!client && kcache_connect(NULL, &client)) || kcache_status(client, &status))
+            return 1;
+        are_all_busy = occurrences(status, "\"state\":\"compiling\"") == 3;
+        free(status);
+    }
+    usleep(400 * 1000);
+    signal_compilers(daemon, SIGCONT);
+    return 0;
+}
+
 TEST(warm_fills_every_slot_and_shows_its_progress_on_a_terminal) {
     struct daemon *daemon = daemon_start("a", WORDS("--jobs", "3"));
-    write_text("k.cu", "#include <cuda/std/tuple>\n__global__ void k() {}");
+    write_text("k.cu", "__global__ void k() {}");
     setenv("TERM", "xterm", 1);
+    signal_compilers(daemon, SIGSTOP);
     struct process *process =
         process_start(WORDS(built("kcache"), "warm", "k.cu", "--arch", "80,86,89"));
     WAIT_UNTIL(askers_in_state(daemon, "compiling") == 3);
+    signal_compilers(daemon, SIGCONT);
     assert_string_equal(process_wait(process)->err, "");
-    assert_contains(run_on_terminal(WORDS(built("kcache"), "warm", "k.cu", "--arch", "75,90")),
-                    "Compiling [");
+    signal_compilers(daemon, SIGSTOP);
+    process_fork(release_compilers_later, daemon);
+    assert_contains(
+        run_on_terminal(WORDS(built("kcache"), "warm", "k.cu", "--arch", "80,86,89", "--", "-DN")),
+        "Compiling [");
+}
+
+TEST(warm_stays_within_the_users_limit_on_compiles) {
+    daemon_start("a", WORDS("--jobs", "2", "--user-compiles", "1"));
+    write_text("k.cu", "__global__ void k() {}");
+    expect(KCACHE("warm", "k.cu", "--arch", "75,80,86,89"), 0);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(after_an_import_into_an_empty_store_every_request_is_a_hit),
         SCRATCH_TEST(filters_choose_what_is_exported_and_nothing_leaves_the_old_file),
+        SCRATCH_TEST(a_bundle_that_cannot_have_a_new_one_beside_it_is_replaced_only_by_a_whole_one),
         SCRATCH_TEST(a_damaged_bundle_changes_nothing),
         SCRATCH_TEST(what_a_user_imports_is_that_users_alone_even_through_another_export),
         SCRATCH_TEST(what_a_clients_own_nvrtc_made_goes_to_the_user_who_imports_it),
@@ -325,6 +378,7 @@ int main(void) {
         SCRATCH_TEST(warm_compiles_each_for_every_arch_as_a_later_compile_asks_for_it),
         SCRATCH_TEST(warm_goes_on_after_a_failure_and_names_its_line),
         SCRATCH_TEST(warm_fails_if_the_store_has_not_kept_all),
+        SCRATCH_TEST(warm_stays_within_the_users_limit_on_compiles),
         SCRATCH_TEST(warm_fills_every_slot_and_shows_its_progress_on_a_terminal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* Hosts with stores of their own share entries through a real redis-server, and only right ones. */
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/support/manage.h"
@@ -129,6 +130,7 @@ static struct daemon *host_with_toolkit(const char *name, const struct server *s
     write_text(text("%s/include/added.h", root), "enum { N = sizeof(__FILE__) };\n");
     write_text(text("%s/include/cuda/hook.h", root), "enum { N = HOOK };\n");
     write_text(text("%s/include/cuda/caller.h", root), "enum { N = length() };\n");
+    write_text(text("%s/include/cuda/asserts.h", root), "enum { N = __assertfail(__FILE__) };\n");
     write_text(text("%s/include/cuda/check.h", root), "#define CHECK() fail(__FILE__)\n");
     return host_start(name, server, WORDS("--toolkit", root, "--pch-threshold", "0"));
 }
@@ -146,6 +148,7 @@ TEST(code_that_was_computed_from_a_toolkits_path_stays_at_that_path) {
         {"#define UNUSED __FILE__\n#define HOOK 1\n#include <cuda/hook.h>", NULL, "remote"},
         {"#include <added.h>", NULL, "compiled"},
         {"#include \"own.h\"\n#include <cuda/hook.h>", NULL, "compiled"},
+        {"#define __assertfail(file) sizeof(file)\n#include <cuda/asserts.h>", NULL, "compiled"},
         {"#include <cuda/hook.h>", "-DHOOK=sizeof(__FILE__)", "compiled"},
         {"__device__ constexpr int length(const char *s = __builtin_FILE()) { return *s ? 1 + "
          "length(s + 1) : 0; }\n#include <cuda/caller.h>",
@@ -212,6 +215,10 @@ TEST(another_key_or_prefix_shares_nothing_and_entries_expire) {
                    WORDS("--remote-prefix", "team %s \"one\"", "--remote-key", "saved.key")),
         numbered(7000), 7000, "remote");
     assert_true(strtol(REDIS("TTL", key), NULL, 10) > 7200); /* as b's expiry is the default */
+    assert_gets(host_start("e", server,
+                           WORDS("--remote-prefix", "team %s \"one\"", "--remote-expiry", "never")),
+                numbered(7000), 7000, "remote");
+    assert_string_equal(REDIS("TTL", key), "-1\n");
     assert_gets(host_start("c", server, NULL), numbered(7000), 7000, "compiled");
     write_text("other.key", "the key of another fleet");
     assert_gets(
@@ -263,6 +270,28 @@ TEST(credentials_come_from_a_file_and_are_never_shown) {
                       read_bytes(a->process->err_path).data,
                       read_bytes(wrong->process->err_path).data),
                  "s3cret");
+}
+
+TEST(a_server_that_repeats_the_password_does_not_get_it_shown) {
+    struct server *server = redis_start(WORDS("--rename-command", "AUTH", ""));
+    write_text("login", "secret\n");
+    assert_int_equal(chmod("login", 0600), 0);
+    struct daemon *host = host_start("a", server, WORDS("--remote-credentials", "login"));
+    assert_contains(remote_problem(host), "AUTH");
+    assert_lacks(remote_problem(host), "secret");
+    daemon_stop(host);
+    assert_lacks(host->process->err, "secret");
+}
+
+TEST(hosts_without_a_key_share_with_each_other_alone) {
+    struct server *server = redis_start(NULL);
+    for (int i = 0; i < 2; i++) {
+        struct daemon *host = daemon_start("a", WORDS("--cache-dir", text("store%d", i), "--remote",
+                                                      server->url, "--remote-timeout", "20000"));
+        assert_gets(host, numbered(7000), 7000, i == 0 ? "compiled" : "remote");
+        daemon_stop(host);
+    }
+    assert_gets(host_start("b", server, NULL), numbered(7000), 7000, "compiled");
 }
 
 TEST(wrong_flags_are_refused_with_their_cure) {
@@ -343,6 +372,8 @@ int main(void) {
         SCRATCH_TEST(another_key_or_prefix_shares_nothing_and_entries_expire),
         SCRATCH_TEST(a_read_only_host_fetches_and_writes_nothing),
         SCRATCH_TEST(credentials_come_from_a_file_and_are_never_shown),
+        SCRATCH_TEST(a_server_that_repeats_the_password_does_not_get_it_shown),
+        SCRATCH_TEST(hosts_without_a_key_share_with_each_other_alone),
         SCRATCH_TEST(wrong_flags_are_refused_with_their_cure),
         SCRATCH_TEST(what_a_client_compiled_goes_out_only_if_allowed_and_back_to_its_user),
         SCRATCH_TEST(a_user_without_the_header_gains_nothing_of_a_remote_entry),

@@ -28,14 +28,6 @@ static const char *origin_of(struct process *client) {
     return json_string(finish_compile(client), "origin");
 }
 
-/* The fork server leads a process group, and is the daemon's only child. */
-static void signal_compilers(const struct daemon *host, int signal_number) {
-    pid_t pid = host->process->pid;
-    long fork_server =
-        strtol(read_bytes(text("/proc/%d/task/%d/children", pid, pid)).data, NULL, 10);
-    require(fork_server > 0 && kill(-(pid_t)fork_server, signal_number) == 0);
-}
-
 /* The compile takes until its workers get SIGCONT. */
 static struct process *hold_lease(const struct daemon *host) {
     write_source();
@@ -77,14 +69,22 @@ TEST(a_holder_whose_client_stalls_or_whose_compile_fails_keeps_nobody_waiting) {
     raw_answer(stalled, question);
     assert_int_equal(raw_finish(stalled).reply.type, MESSAGE_MODULE);
 
+    /* If the others took turns, one would wait for the lease of one that cannot compile. */
     write_text("k.cu", "not CUDA");
-    expect(process_wait(start_compile(a->socket, "k.cu")), 1);
-    WAIT_UNTIL(strstr(
-        REDIS("EVAL", "return redis.call('GET', redis.call('KEYS', '*:lease')[1] or '')", "0"),
-        "waived"));
-    assert_contains(expect(process_wait(start_compile(c->socket, "k.cu")), 1),
-                    "\"code\":\"compile\"");
-    assert_int_equal(remote_count(c, "waits"), 0);
+    struct daemon *hosts[] = {a, b, c};
+    struct process *clients[COUNT_OF(hosts)];
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        WAIT_UNTIL(remote_count(hosts[i], "leases") == 0);
+        signal_compilers(hosts[i], SIGSTOP);
+        clients[i] = i == 0 ? start_compile(a->socket, "k.cu") : start_waiting(hosts[i]);
+        WAIT_UNTIL(remote_count(a, "leases") == 1);
+    }
+    signal_compilers(a, SIGCONT);
+    WAIT_UNTIL(askers_in_state(b, "compiling") == 1 && askers_in_state(c, "compiling") == 1);
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        signal_compilers(hosts[i], SIGCONT);
+        assert_contains(expect(process_wait(clients[i]), 1), "\"code\":\"compile\"");
+    }
 }
 
 TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later) {
@@ -111,6 +111,49 @@ TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later) {
                         "n = n + redis.call('LLEN', key) end return n";
     assert_string_equal(REDIS("EVAL", count, "0"), "2\n");
     assert_contains(KCACHE("doctor")->out, "2 uploaded");
+}
+
+TEST(warm_refills_a_server_that_has_lost_everything) {
+    struct server *server = redis_start(NULL);
+    struct daemon *a = host_start("a", server, NULL);
+    write_source();
+    write_text("plain.cu", "__global__ void k() {}");
+    for (int round = 0; round < 3; round++) {
+        REDIS("FLUSHALL");
+        const cJSON *result = KCACHE_JSON("warm", "k.cu", "plain.cu", "--arch", "sm_90");
+        assert_int_equal(json_number(result, "compiled"), round == 0 ? 2 : 0);
+        assert_true(cJSON_IsNull(cJSON_GetObjectItem(result, "remote_problem")));
+        assert_int_equal(occurrences(REDIS("KEYS", "*}"), "kcache"), 2);
+    }
+    assert_string_equal(origin_of(start_compile(a->socket, "k.cu")), "memory");
+    assert_int_equal(remote_count(a, "uploads") + remote_count(a, "pending_uploads"), 6);
+    assert_string_equal(origin_of(start_compile(host_start("b", server, NULL)->socket, "k.cu")),
+                        "remote");
+
+    expect(KCACHE("export", "f"), 0);
+    expect(KCACHE("clear"), 0);
+    expect(KCACHE("import", "f", "--user", text("%d", getuid())), 0);
+    assert_int_equal(json_number(KCACHE_JSON("warm", "k.cu", "--arch", "sm_90"), "cached"), 1);
+    assert_int_equal(remote_count(a, "uploads"), 6); /* as that entry is one user's alone */
+
+    REDIS("CONFIG", "SET", "maxmemory", "1");
+    const struct process *refused = KCACHE("warm", "k.cu", "--arch", "sm_80");
+    expect(refused, 0);
+    assert_contains(refused->err, "raise its maxmemory");
+}
+
+TEST(a_daemon_that_stops_during_a_back_off_tries_its_uploads_and_tells_of_the_rest) {
+    struct server *server = redis_start(NULL);
+    redis_kill(server);
+    struct daemon *hosts[] = {host_start("a", server, NULL), host_start("b", server, NULL)};
+    for (int i = 0; i < 2; i++)
+        must_compile(hosts[i]->client, numbered(i));
+    WAIT_UNTIL(remote_count(hosts[1], "errors") >= 4); /* the next probe is 2 s or more away */
+    daemon_stop(hosts[0]);
+    assert_contains(hosts[0]->process->err, "not uploaded: 1");
+    redis_restart(server);
+    daemon_stop(hosts[1]);
+    assert_int_equal(occurrences(REDIS("KEYS", "*}"), "kcache"), 1);
 }
 
 TEST(a_server_that_is_restarted_midway_gets_its_lease_back) {
@@ -231,13 +274,19 @@ static void compile_numbers(const struct daemon *host, int count, const char *or
     }
 }
 
+static long calls_of(const char *commandstats, const char *command) {
+    struct span stats = span_text(commandstats);
+    require(span_skip_past(&stats, text("cmdstat_%s:calls=", command)));
+    return strtol(stats.data, NULL, 10);
+}
+
 TEST(a_batch_does_not_pay_a_distant_servers_latency_for_each_kernel) {
     enum { KERNELS = 40 };
     struct server *server = redis_start(NULL);
     compile_numbers(start_distant_host("a", server), KERNELS, "compiled");
-    struct span stats = span_text(REDIS("INFO", "commandstats"));
-    require(span_skip_past(&stats, "cmdstat_set:calls="));
-    assert_in_range(strtol(stats.data, NULL, 10), 1, KERNELS / 2);
+    const char *stats = REDIS("INFO", "commandstats");
+    /* Each look, each upload and each claim reads the list once. */
+    assert_in_range(calls_of(stats, "lrange") - calls_of(stats, "lpush") - KERNELS, 1, KERNELS / 2);
 }
 
 TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added) {
@@ -272,6 +321,8 @@ int main(void) {
         SCRATCH_TEST(a_lease_is_renewed_and_passes_to_one_host_when_its_holder_is_killed),
         SCRATCH_TEST(a_holder_whose_client_stalls_or_whose_compile_fails_keeps_nobody_waiting),
         SCRATCH_TEST(a_server_that_is_killed_midway_fails_no_compile_and_gets_them_all_later),
+        SCRATCH_TEST(warm_refills_a_server_that_has_lost_everything),
+        SCRATCH_TEST(a_daemon_that_stops_during_a_back_off_tries_its_uploads_and_tells_of_the_rest),
         SCRATCH_TEST(a_server_that_is_restarted_midway_gets_its_lease_back),
         SCRATCH_TEST(a_stopped_server_holds_up_no_hit_and_no_exit),
         SCRATCH_TEST(a_name_lookup_that_hangs_holds_up_no_miss_and_no_exit),

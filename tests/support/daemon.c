@@ -47,6 +47,14 @@ void daemon_kill(struct daemon *daemon) {
     process_wait(daemon->process);
 }
 
+/* The fork server leads a process group, and is the daemon's only child. */
+void signal_compilers(const struct daemon *daemon, int signal_number) {
+    pid_t pid = daemon->process->pid;
+    long fork_server =
+        strtol(read_bytes(text("/proc/%d/task/%d/children", pid, pid)).data, NULL, 10);
+    require(fork_server > 0 && kill(-(pid_t)fork_server, signal_number) == 0);
+}
+
 static void stop_at_end(void *daemon) {
     daemon_stop(daemon);
     free(daemon);

@@ -20,6 +20,8 @@ struct daemon {
 struct daemon *daemon_start(const char *name, const char *const *flags);
 void daemon_stop(struct daemon *daemon);
 void daemon_kill(struct daemon *daemon);
+/* SIGSTOP makes every compile take until SIGCONT. */
+void signal_compilers(const struct daemon *daemon, int signal_number);
 
 /* By default a slow compile earns a PCH, so what a test sees would depend on the machine's load.
  * Daemons therefore make none, unless their flags say so or this was called. */
