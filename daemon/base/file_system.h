@@ -10,6 +10,9 @@ const char *network_file_system_of(const char *path);
 /* Whether `path` still leads to the file that `fd` has open. */
 bool file_is_at(int fd, const char *path);
 
+/* Whether a user other than root and this process's could replace the folder's files. */
+bool folder_is_open_to_others(const char *path);
+
 /* 0 if there is no such file. */
 uint64_t file_size(const char *path);
 

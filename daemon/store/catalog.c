@@ -35,6 +35,15 @@ int64_t catalog_largest_holder(struct database *database, uint64_t bytes) {
     return rows_next(&row) ? rows_number(&row, 0) : EVERY_USER;
 }
 
+uint64_t catalog_expendable_bytes(struct database *database, int64_t user, uint64_t unused_us) {
+    return (uint64_t)database_number(
+        database,
+        "SELECT sum(size) FROM entries WHERE NOT EXISTS (SELECT 1 FROM pins WHERE serial = "
+        "entries.serial) AND (used_us < ?2 OR NOT EXISTS (SELECT 1 FROM holders WHERE serial = "
+        "entries.serial AND uid != ?1))",
+        SQL_VALUES(SQL_NUMBER(user), SQL_NUMBER(clock_us(CLOCK_REALTIME) - unused_us)));
+}
+
 static size_t take_chosen(struct database *database, const char *sql,
                           const struct sql_value *values, struct buffer *chosen) {
     SCOPED_ROWS(rows) = database_query(database, sql, values);

@@ -20,6 +20,10 @@ struct share catalog_share(struct database *database, int64_t user);
  * Otherwise EVERY_USER. */
 int64_t catalog_largest_holder(struct database *database, uint64_t bytes);
 
+/* Of the entries without a pin that this user alone holds, or that have lain unused for that long.
+ */
+uint64_t catalog_expendable_bytes(struct database *database, int64_t user, uint64_t unused_us);
+
 struct chosen {
     struct entry_id id;
     uint64_t size;

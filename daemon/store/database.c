@@ -28,17 +28,24 @@ static bool note_file_failure(struct database *database, int code) {
     if (error == ENOSPC || error == EDQUOT)
         return database_fail(database,
                              "the disk%s is full; free some space, if need be by deleting that "
-                             "folder's files, or lower --max-size",
+                             "folder's files",
                              error == EDQUOT ? " quota" : "");
     if (error == EROFS)
-        return database_fail(database, "the disk is read-only; mount it for writing, or choose "
-                                       "another --cache-dir or XDG_CACHE_HOME");
+        return database_fail(database,
+                             "the disk is read-only; mount it for writing, or " ADVICE_CACHE_DIR);
     if (error == EACCES)
         return database_fail(database,
                              "user %u may not write to it; give the folder and its files to that "
                              "user, or " ADVICE_CACHE_DIR,
                              geteuid());
-    return database_fail(database, "%s (%s)", sqlite3_errmsg(database->handle), strerror(error));
+    if (code == SQLITE_CANTOPEN)
+        return database_fail(
+            database,
+            "store.db cannot be opened (%s); it must be a file in a folder, so move "
+            "what is in its way, or " ADVICE_CACHE_DIR,
+            strerror(error));
+    return database_fail(database, "%s (%s); check the disk, or " ADVICE_CACHE_DIR,
+                         sqlite3_errmsg(database->handle), strerror(error));
 }
 
 static bool note_failure(struct database *database) {

@@ -20,6 +20,7 @@ enum {
     /* The WAL's index, and a block each for `generation` and the folder. */
     SMALL_FILES_BYTES = 40 << 10,
     CHECKPOINT_PATIENCE_MS = 1000,
+    OBSTRUCTED_PATIENCE_MS = 5,
 };
 
 #define LONG_UNUSED_US (30ULL * 24 * 3600 * 1000 * 1000)
@@ -37,12 +38,29 @@ static uint64_t with_overhead(uint64_t bytes) {
     return bytes + bytes / 64;
 }
 
+static bool is_bound_by_disk(const struct room *room) {
+    return room->disk_bytes >= LEAST_STORE_BYTES && room->disk_bytes < room->bounds.max_bytes;
+}
+
+static uint64_t max_bytes(const struct room *room) {
+    return is_bound_by_disk(room) ? room->disk_bytes : room->bounds.max_bytes;
+}
+
+static const char *cure_for_lack(const struct room *room) {
+    return is_bound_by_disk(room) ? "free some space on its disk" : "raise --max-size";
+}
+
+void room_measure_disk(struct room *room) {
+    uint64_t free_bytes = free_bytes_at(room->database->directory);
+    room->disk_bytes = free_bytes == UINT64_MAX ? 0 : free_bytes + store_file_bytes(room->file);
+}
+
 static uint64_t usable_bytes(const struct room *room) {
-    return most(room->bounds.max_bytes, LEAST_STORE_BYTES) - SMALL_FILES_BYTES;
+    return most(max_bytes(room), LEAST_STORE_BYTES) - SMALL_FILES_BYTES;
 }
 
 static uint64_t wal_reserve(const struct room *room) {
-    return least(most(room->bounds.max_bytes / 16, ENTRY_WAL_BYTES), 32 << 20);
+    return least(most(max_bytes(room) / 16, ENTRY_WAL_BYTES), 32 << 20);
 }
 
 /* No transaction writes more than the whole database. */
@@ -75,9 +93,21 @@ static bool wal_has_room(struct room *room, uint64_t growth, uint64_t written) {
                usable_bytes(room);
 }
 
+/* Writes queue behind each other, so their waits for one stuck program would add up. */
+static int patience_ms(const struct room *room, int usual_ms) {
+    return room->file->is_obstructed ? OBSTRUCTED_PATIENCE_MS : usual_ms;
+}
+
+static bool take_lock(struct room *room) {
+    sqlite3_busy_timeout(room->database->handle, patience_ms(room, BUSY_TIMEOUT_MS));
+    bool has_lock = database_begin(room->database);
+    sqlite3_busy_timeout(room->database->handle, BUSY_TIMEOUT_MS);
+    return has_lock;
+}
+
 /* Waits for readers, but not for long: it keeps other daemons from writing meanwhile. */
 static bool empty_wal(struct room *room) {
-    sqlite3_busy_timeout(room->database->handle, CHECKPOINT_PATIENCE_MS / 10);
+    sqlite3_busy_timeout(room->database->handle, patience_ms(room, CHECKPOINT_PATIENCE_MS / 10));
     bool is_busy = database_number(room->database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
     sqlite3_busy_timeout(room->database->handle, BUSY_TIMEOUT_MS);
     if (is_busy) /* at once, if another daemon is at it */
@@ -85,12 +115,12 @@ static bool empty_wal(struct room *room) {
     return room->database->problem.size == 0;
 }
 
-static bool begin(struct room *room, uint64_t growth, uint64_t written) {
+static bool begin_with_room_in_wal(struct room *room, uint64_t growth, uint64_t written) {
     struct database *database = room->database;
     if (room->file->handicap.size > 0)
         return database_fail(database, "%s", buffer_text(&room->file->handicap));
     for (uint64_t give_up_us = 0;;) {
-        if (!database_begin(database) || schema_format(database) != STORE_FORMAT)
+        if (!take_lock(room) || schema_format(database) != STORE_FORMAT)
             return database_end(database, false);
         if (wal_has_room(room, growth, written))
             return true;
@@ -100,8 +130,14 @@ static bool begin(struct room *room, uint64_t growth, uint64_t written) {
                                            "program that has store.db open");
         if (!empty_wal(room))
             return false;
-        give_up_us = give_up_us ? give_up_us : monotonic_us() + CHECKPOINT_PATIENCE_MS * 1000;
+        if (give_up_us == 0)
+            give_up_us = monotonic_us() + patience_ms(room, CHECKPOINT_PATIENCE_MS) * 1000ULL;
     }
+}
+
+static bool begin(struct room *room, uint64_t growth, uint64_t written) {
+    room->file->is_obstructed = !begin_with_room_in_wal(room, growth, written);
+    return !room->file->is_obstructed;
 }
 
 bool room_begin(struct room *room, size_t entries) {
@@ -170,25 +206,36 @@ static bool refuse(struct room *room, uint64_t size, const char *reason) {
                          buffer_text(&amount), reason);
 }
 
+static bool is_large(const struct room *room, struct newcomer newcomer) {
+    return newcomer.holder != EVERY_USER && !user_is_privileged((uid_t)newcomer.holder) &&
+           newcomer.size > max_bytes(room) / 8;
+}
+
+static bool refuse_large(struct room *room, struct newcomer newcomer) {
+    SCOPED_BUFFER(reason);
+    buffer_printf(&reason, "would push out other users' entries; %s", cure_for_lack(room));
+    return refuse(room, newcomer.size, buffer_text(&reason));
+}
+
 /* A user who holds over half of a full store, or brings a large entry, makes room alone, but for
  * what nobody uses any more. */
 static bool evict_fairly(struct room *room, struct newcomer newcomer, uint64_t wanted_bytes) {
-    bool is_large = newcomer.holder != EVERY_USER && !user_is_privileged((uid_t)newcomer.holder) &&
-                    newcomer.size > room->bounds.max_bytes / 8;
-    int64_t user =
-        is_large ? newcomer.holder
-                 : catalog_largest_holder(room->database,
-                                          catalog_share(room->database, EVERY_USER).bytes / 2);
+    int64_t user = is_large(room, newcomer)
+                       ? newcomer.holder
+                       : catalog_largest_holder(
+                             room->database, catalog_share(room->database, EVERY_USER).bytes / 2);
     if (user != EVERY_USER && (evict_some(room, EVERY_USER, LONG_UNUSED_US, wanted_bytes) ||
                                evict_some(room, user, 0, wanted_bytes)))
         return true;
-    if (is_large)
-        return refuse(room, newcomer.size, "would push out other users' entries; raise --max-size");
+    if (is_large(room, newcomer))
+        return refuse_large(room, newcomer);
     if (room->database->problem.size == 0 && evict_some(room, EVERY_USER, 0, wanted_bytes))
         return true;
     return !*room->is_stopping &&
-           database_fail(room->database, "it is full, and nothing can be evicted; unpin entries, "
-                                         "raise --max-size, or run kcache verify");
+           database_fail(room->database,
+                         "it is full, and nothing can be evicted; unpin entries, "
+                         "%s, or run kcache verify",
+                         cure_for_lack(room));
 }
 
 static bool fits(struct room *room, uint64_t growth) {
@@ -198,6 +245,9 @@ static bool fits(struct room *room, uint64_t growth) {
 
 static bool make_room(struct room *room, struct newcomer newcomer) {
     uint64_t bound = database_bound(room, newcomer.growth), needed;
+    if (is_large(room, newcomer) && (needed = measure(room).live + newcomer.growth) > bound &&
+        catalog_expendable_bytes(room->database, newcomer.holder, LONG_UNUSED_US) < needed - bound)
+        return refuse_large(room, newcomer); /* before its user has lost anything for it */
     while ((needed = measure(room).live + newcomer.growth) > bound &&
            evict_fairly(room, newcomer, (needed - bound) / 2)) {
     }
@@ -229,7 +279,8 @@ static bool begin_growing(struct room *room, struct newcomer newcomer) {
             return true;
         database_end(room->database, false);
     }
-    return database_fail(room->database, "other daemons keep taking the room; raise --max-size");
+    return database_fail(room->database, "other daemons keep taking the room; %s",
+                         cure_for_lack(room));
 }
 
 bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
@@ -238,7 +289,10 @@ bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
     if (room->bounds.max_bytes < LEAST_STORE_BYTES)
         return database_fail(room->database, "it may not grow; raise --max-size to 256K or more");
     if (EMPTY_DATABASE_BYTES + growth > database_bound(room, growth))
-        return refuse(room, size, "is too large for --max-size; raise that to three times as much");
+        return refuse(room, size,
+                      is_bound_by_disk(room)
+                          ? "is too large for the disk; free three times as much"
+                          : "is too large for --max-size; raise that to three times as much");
     return make_room_in_share(room, holder, size) &&
            begin_growing(room, (struct newcomer){holder, size, growth});
 }
@@ -258,6 +312,7 @@ void room_tidy(struct room *room) {
     uint64_t bound = room->bounds.user_bytes;
     if (room->bounds.max_bytes < LEAST_STORE_BYTES || room->file->handicap.size > 0)
         return;
+    room->disk_bytes = 0; /* a program that fills the disk must not drain the store */
     for (int64_t user;
          bound != NO_USER_BOUND &&
          (user = catalog_largest_holder(room->database, bound)) != EVERY_USER &&

@@ -29,7 +29,12 @@ struct room {
     struct store_bounds bounds;
     const atomic_bool *is_stopping; /* ends long work early */
     bool has_refused;               /* the problem is one entry's, and not the store's */
+    uint64_t disk_bytes;            /* the most that the files could take; 0 if that is not known */
 };
+
+/* From now on a disk that is smaller than --max-size bounds the store, which would otherwise fill
+ * it so that not even a removal could be written. */
+void room_measure_disk(struct room *room);
 
 /* The most entries that one transaction may change. */
 size_t room_step(const struct room *room);

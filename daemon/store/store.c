@@ -184,6 +184,7 @@ static void perform_count(struct store_work *work, struct room *room) {
     totals->free_bytes = free_bytes_at(work->store->directory);
     totals->ruins = store_file_ruins(room->file, &totals->ruined_bytes);
     totals->network_file_system = network_file_system_of(work->store->directory);
+    totals->is_open_to_others = folder_is_open_to_others(work->store->directory);
 }
 
 static void perform_retry_and_count(struct store_work *work, struct room *room) {
@@ -332,6 +333,8 @@ struct store *store_open(const char *directory, struct store_bounds bounds,
     generation_open(&store->generation, directory);
     if (network_file_system_of(directory))
         log_line(LOG_WARNING, NETWORK_STORE_WARNING, network_file_system_of(directory));
+    if (folder_is_open_to_others(directory))
+        log_line(LOG_WARNING, OPEN_STORE_WARNING);
     submit(store, STORE_WRITER, call_new(0, NULL, NULL), perform_tidy);
     return store;
 }

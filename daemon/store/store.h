@@ -16,6 +16,7 @@ struct store_totals {
     uint64_t disk_bytes, free_bytes;
     uint64_t ruins, ruined_bytes;
     const char *network_file_system; /* or NULL */
+    bool is_open_to_others;
 };
 
 struct store_result {
@@ -31,6 +32,11 @@ typedef void (*store_done)(void *owner, struct store_result *result);
 #define NETWORK_STORE_WARNING                                                                      \
     "the cache folder is on %s, where SQLite's locks may not hold and the store can be ruined; "   \
     "choose a local disk with --cache-dir"
+
+#define OPEN_STORE_WARNING                                                                         \
+    "other users can write to the cache folder, and so change the code that it serves; give it "   \
+    "to "                                                                                          \
+    "the daemon's user, with mode 700"
 
 /* Blocks while it opens the file. */
 struct store *store_open(const char *directory, struct store_bounds bounds,

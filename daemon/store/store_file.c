@@ -33,17 +33,27 @@ void store_file_init(struct store_file *file, const char *directory, bool may_cr
                                 .wal_path = must_format("%s/store.db-wal", directory),
                                 .index_path = must_format("%s/store.db-shm", directory),
                                 .pinned_file = -1,
-                                .pinned_wal = -1};
+                                .pinned_wal = -1,
+                                .pinned_index = -1};
 }
 
 static void disconnect(struct store_file *file, bool tidies) {
     database_close(&file->database, tidies);
     fd_close(&file->pinned_file);
     fd_close(&file->pinned_wal);
+    fd_close(&file->pinned_index);
+}
+
+/* The connections that still have them no longer agree with any new one. */
+static bool has_lost_wal_or_index(const struct store_file *file) {
+    return file->handicap.size == 0 && file->pinned_wal >= 0 && file->pinned_index >= 0 &&
+           !(file_is_at(file->pinned_wal, file->wal_path) &&
+             file_is_at(file->pinned_index, file->index_path));
 }
 
 void store_file_free(struct store_file *file) {
     disconnect(file, file->database.handle && file_is_at(file->pinned_file, file->path) &&
+                         !has_lost_wal_or_index(file) &&
                          schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
     buffer_free(&file->handicap);
@@ -124,6 +134,7 @@ static void remove_orphaned_wal(const struct store_file *file) {
 static void pin(struct store_file *file) {
     file->pinned_file = open(file->path, O_PATH | O_CLOEXEC);
     file->pinned_wal = open(file->wal_path, O_PATH | O_CLOEXEC);
+    file->pinned_index = open(file->index_path, O_PATH | O_CLOEXEC);
 }
 
 static bool connect_for_writing(struct store_file *file) {
@@ -184,7 +195,7 @@ bool store_file_refresh(struct store_file *file) {
          has_moved = is_open && !file_is_at(file->pinned_file, file->path);
     bool is_retry_due =
         file->handicap.size > 0 ? monotonic_us() - file->tried_us > RETRY_PAUSE_US : !is_open;
-    if (!has_moved && !is_retry_due)
+    if (!has_moved && !is_retry_due && !has_lost_wal_or_index(file))
         return is_open;
 
     int result = directory_create(file->database.directory);
@@ -193,7 +204,12 @@ bool store_file_refresh(struct store_file *file) {
         remove_orphaned_wal(file);
         generation_advance(file->database.directory);
     }
+    bool is_broken = has_lost_wal_or_index(file) && file_is_at(file->pinned_file, file->path);
     disconnect(file, false);
+    if (is_broken) {
+        database_fail(&file->database, "its -wal or -shm file was deleted");
+        set_aside(file);
+    }
     buffer_free(&file->handicap);
     if (result < 0)
         buffer_printf(&file->handicap, "its folder cannot be made (%s); " ADVICE_CACHE_DIR,

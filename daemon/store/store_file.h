@@ -10,9 +10,11 @@ struct store_file {
     struct database database;
     bool may_create;
     char *path, *wal_path, *index_path;
-    int pinned_file, pinned_wal; /* tell whether the paths still lead to what the connection has */
-    struct buffer handicap;      /* why it is closed, or open only for reading */
+    /* These tell whether the paths still lead to what the connection has. */
+    int pinned_file, pinned_wal, pinned_index;
+    struct buffer handicap; /* why it is closed, or open only for reading */
     uint64_t tried_us;
+    bool is_obstructed; /* the last write could not begin */
 };
 
 void store_file_init(struct store_file *file, const char *directory, bool may_create);

@@ -3,8 +3,10 @@
 static void perform_once(struct store_work *work) {
     struct store *store = work->store;
     struct store_file *file = &store->sides[work->side].file;
-    struct room room = {file, &file->database, store->bounds, &store->is_stopping, false};
+    struct room room = {file, &file->database, store->bounds, &store->is_stopping, false, 0};
     bool is_open = store_file_refresh(file);
+    if (is_open && work->side == STORE_WRITER)
+        room_measure_disk(&room);
     if (is_open)
         work->perform(work, &room);
     work->found_ruin = is_open && store_file_recover(file);

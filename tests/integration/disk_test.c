@@ -62,6 +62,61 @@ TEST(a_disk_that_fills_stops_only_the_storing) {
     assert_int_equal(json_number(KCACHE_JSON("verify"), "entries"), 2);
 }
 
+TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared) {
+    mount_small_disk();
+    struct room *room = room_open(5ULL << 30, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 100; number++) {
+        room_measure_disk(room);
+        must_write(room, geteuid(), number, 60 << 10, 1);
+    }
+    room_close(room);
+    struct daemon *daemon = daemon_start("a", WORDS("--memory-cache", "0"));
+    for (int i = 0; i < 4; i++) {
+        SCOPED_BUFFER(numbers);
+        for (uint64_t seed = (uint64_t)i + 1; numbers.size < 50000;)
+            buffer_printf(&numbers, "%u,", random_below(&seed, UINT32_MAX));
+        kcache_request request =
+            request_for(text("__device__ unsigned noise[] = {%s};", buffer_text(&numbers)), NULL);
+        must_compile(daemon->client, request);
+        assert_origin(must_compile(daemon->client, request), "disk");
+    }
+    assert_in_range(status_count(daemon, "entries"), 15, 32);
+    expect(KCACHE("clear"), 0);
+}
+
+/* Were each to wait for the lock in its turn, the client's time-out would come first. */
+TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked) {
+    enum { COMPILES = 24 };
+    struct daemon *daemon = daemon_start("a", NULL);
+    kcache_request requests[COMPILES];
+    kcache_module *modules[COMPILES];
+    for (int i = 0; i < COMPILES; i++)
+        requests[i] = numbered(i);
+    sqlite3 *other = sql_open();
+    sql_run(other, "BEGIN IMMEDIATE");
+    assert_ok(kcache_compile_many(client_for(daemon->socket, (COMPILES - 1) * BUSY_TIMEOUT_MS),
+                                  requests, COMPILES, modules, NULL));
+    for (int i = 0; i < COMPILES; i++)
+        kcache_module_free(modules[i]);
+    assert_contains(expect(KCACHE("doctor"), 1), "Cure: end that");
+    sql_run(other, "ROLLBACK");
+    assert_true(stores_again(daemon));
+}
+
+TEST(a_cache_folder_that_is_unsafe_or_no_folder_is_named_with_its_cure) {
+    assert_true(mkdir("cache", 0) == 0 && chmod("cache", 0777) == 0);
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(expect(KCACHE("doctor"), 0), "Cure: give it to the daemon's user");
+    assert_contains(read_bytes(daemon->process->err_path).data, "other users can write");
+    assert_int_equal(chmod("cache", 0755), 0);
+    assert_lacks(expect(KCACHE("status"), 0), "Warning");
+    write_text("file", "");
+    write_text("blocked/store.db/x", "");
+    for (const char *const *folder = WORDS("file", "blocked"); *folder; folder++)
+        assert_contains(store_problem_of(daemon_start(*folder, WORDS("--cache-dir", *folder))),
+                        "choose another --cache-dir");
+}
+
 TEST(a_disk_that_is_full_at_the_start_is_read_and_then_taken_up) {
     mount_small_disk();
     struct daemon *daemon = daemon_start("a", NULL);
@@ -150,6 +205,21 @@ TEST(the_store_may_be_deleted_under_its_daemons) {
     assert_origin(must_compile(daemons[0]->client, numbered(number)), "compiled");
 }
 
+TEST(a_store_without_its_wal_or_index_is_set_aside_once) {
+    struct daemon *const daemons[] = {daemon_start("a", NULL), daemon_start("b", NULL)};
+    int ruins = 0;
+    for (const char *const *part = WORDS("cache/store.db-wal", "cache/store.db-shm"); *part;
+         part++) {
+        must_compile(daemons[0]->client, numbered(100 + ruins));
+        KCACHE("list"); /* no hit is left to be written */
+        run(WORDS("env", text("KCACHE_SOCKET=%s", daemons[1]->socket), built("kcache"), "list"));
+        assert_int_equal(unlink(*part), 0);
+        assert_int_equal(status_count(daemons[0], "ruined_stores"), ++ruins);
+        assert_they_start_afresh_and_share(daemons, ruins);
+        assert_int_equal(status_count(daemons[1], "ruined_stores"), ruins);
+    }
+}
+
 TEST(a_store_that_is_ruined_under_its_daemons_is_set_aside_once) {
     struct daemon *const daemons[] = {daemon_start("a", NULL), daemon_start("b", NULL)};
     assert_they_start_afresh_and_share(daemons, 1);
@@ -202,6 +272,10 @@ TEST(a_max_size_too_small_for_a_store_makes_none) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_disk_that_fills_stops_only_the_storing),
+        SCRATCH_TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared),
+        SCRATCH_TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked),
+        SCRATCH_TEST(a_cache_folder_that_is_unsafe_or_no_folder_is_named_with_its_cure),
+        SCRATCH_TEST(a_store_without_its_wal_or_index_is_set_aside_once),
         SCRATCH_TEST(a_disk_that_is_full_at_the_start_is_read_and_then_taken_up),
         SCRATCH_TEST(a_read_only_store_serves_hits_whatever_its_format),
         SCRATCH_TEST(what_a_killed_daemon_left_in_the_wal_is_read_from_a_read_only_disk),

@@ -32,7 +32,8 @@ struct room *room_open(uint64_t max_bytes, uint64_t user_bytes) {
                                  &opened->file.database,
                                  {max_bytes, user_bytes},
                                  &opened->is_stopping,
-                                 false};
+                                 false,
+                                 0};
     at_end(release_room, opened);
     store_file_refresh(&opened->file);
     return &opened->room;

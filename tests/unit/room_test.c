@@ -223,12 +223,24 @@ TEST(a_large_entry_is_not_paid_for_by_other_users) {
     struct room *room = room_open(2 << 20, NO_USER_BOUND);
     for (uint64_t number = 0; number < 50; number++)
         must_write(room, ALICE, number, 20 << 10, MS);
+    for (uint64_t number = 60; number < 64; number++)
+        must_write(room, BOB, number, 1000, MS);
     struct entry *large = made_up_entry(50, 800 << 10, MS);
     write_entry(room, large, BOB);
     entry_unref(large);
     assert_contains(buffer_text(&room->database->problem), "would push out other users' entries");
     assert_true(room->has_refused);
     assert_int_equal(catalog_share(room->database, ALICE).entries, 50);
+    assert_int_equal(catalog_share(room->database, BOB).entries, 4);
+}
+
+TEST(a_large_entry_is_paid_for_by_its_own_user) {
+    struct room *room = room_open(2 << 20, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 70; number++)
+        must_write(room, number < 20 ? ALICE : BOB, number, 20 << 10, MS);
+    must_write(room, BOB, 70, 400 << 10, MS);
+    assert_int_equal(catalog_share(room->database, ALICE).entries, 20);
+    assert_in_range(catalog_share(room->database, BOB).entries, 2, 49);
 }
 
 TEST(eviction_takes_no_more_than_it_needs) {
@@ -364,6 +376,7 @@ int main(void) {
         SCRATCH_TEST(one_users_variants_of_a_request_do_not_push_out_anothers),
         SCRATCH_TEST(an_entry_that_cannot_fit_evicts_nothing),
         SCRATCH_TEST(a_large_entry_is_not_paid_for_by_other_users),
+        SCRATCH_TEST(a_large_entry_is_paid_for_by_its_own_user),
         SCRATCH_TEST(eviction_takes_no_more_than_it_needs),
         SCRATCH_TEST(a_long_name_is_charged_to_its_holder),
         SCRATCH_TEST(pins_outlast_a_lowered_bound_but_unused_pages_do_not),
