@@ -397,11 +397,12 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         .remote = {.prefix = "kcache", .expiry_s = 30ULL * 24 * 3600, .timeout_ms = 500}};
     const char *remote_flag = NULL;
     opterr = 0;
-    for (int flag, index = 0; (flag = getopt_long(argc, argv, "+:h", flags, &index)) != -1;) {
+    for (int flag, index = 0, word = 1;
+         (flag = getopt_long(argc, argv, "+:h", flags, &index)) != -1; word = optind) {
         if (flag == ':')
-            REFUSE("%s needs a value; see kcached --help", argv[optind - 1]);
+            REFUSE("%s needs a value; see kcached --help", argv[word]);
         if (flag == '?')
-            REFUSE("%s is not an option; see kcached --help", argv[optind - 1]);
+            REFUSE("%s is not an option; see kcached --help", argv[word]);
         apply(settings, (enum flag)flag, flags[index].name, optarg);
         remote_flag = flag > FLAG_REMOTE ? flags[index].name : remote_flag;
     }

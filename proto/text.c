@@ -22,8 +22,11 @@ static size_t decode_utf8(struct span text, uint32_t *code_point) {
     return length;
 }
 
+/* With those that turn the text after them around. */
 static bool is_control(uint32_t code_point) {
-    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
+    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
+           (code_point >= 0x202a && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
 void text_append_json(struct buffer *out, struct span text) {

@@ -142,11 +142,14 @@ static int read_flags(struct manage_arguments *arguments, const struct command *
                                       NULL, flag->letter};
     }
     opterr = 0;
-    for (int letter, index = 0; (letter = getopt_long(argc, argv, ":h", options, &index)) != -1;) {
+    for (int letter, index = 0, start = 1;
+         (letter = getopt_long(argc, argv, ":h", options, &index)) != -1; start = optind) {
+        /* getopt stays at a word like -xy. */
+        const char *word = argv[optind - (optind > start && argv[optind - 1][0] == '-')];
         if (letter == 'h')
             return print_help(command);
         if (letter == '?' || letter == ':')
-            return report_usage(command->name, "%s %s", argv[optind - 1],
+            return report_usage(command->name, "%s %s", word,
                                 letter == ':' ? "needs a value" : "is not an option");
         const char *wanted = apply(arguments, letter, optarg ? optarg : "");
         if (wanted)

@@ -54,7 +54,7 @@ static int show(enum format format, const char *preamble) {
     if (reports.count > 0)
         printers[format](&reports);
     fflush(stdout);
-    if (!error || (format == AS_PROMETHEUS && reports.count > 1))
+    if (!error || (format == AS_PROMETHEUS && reports.count > 0)) /* kcache_up tells */
         return EXIT_DONE;
     return format == AS_JSON && reports.count > 0 ? exit_status_of(error)
                                                   : report_error(error, format == AS_JSON);
@@ -82,11 +82,12 @@ int command_status(int argc, char **argv) {
     enum format format = AS_TEXT;
     const char *period = NULL;
     opterr = 0;
-    for (int flag; (flag = getopt_long(argc, argv, "+h", flags, NULL)) != -1;) {
+    for (int flag, word = 1; (flag = getopt_long(argc, argv, "+h", flags, NULL)) != -1;
+         word = optind) {
         if (flag == 'h')
             return print_usage(usage);
         if (flag == '?')
-            return report_usage("status", "%s is not an option", argv[optind - 1]);
+            return report_usage("status", "%s is not an option", argv[word]);
         if (flag == 'w')
             period = optarg                                    ? optarg
                      : optind < argc && argv[optind][0] != '-' ? argv[optind++]

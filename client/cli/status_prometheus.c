@@ -63,6 +63,8 @@ static void print_identities(const struct daemon_reports *reports) {
     print_header("up", "gauge", "Whether the daemon answers.");
     for_each_report (report, reports)
         print_sample("up", report, "", report->status != NULL);
+    if (reports->count == 1 && span_text(reports->items->socket).size == 0)
+        puts("kcache_up{socket=\"\"} 0");
     print_header("info", "gauge", "The daemon's release, GPU and compiler.");
     for_each_report (report, reports) {
         if (!report->status)

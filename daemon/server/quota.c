@@ -55,6 +55,16 @@ void quota_leave(struct quota *quota) {
     free(quota);
 }
 
+/* The times outlive the quotas, which go with a user's last connection. Users may share one. */
+static bool is_worth_logging(uid_t user) {
+    static uint64_t quiet_until_us[1021];
+    uint64_t *own = &quiet_until_us[user % COUNT_OF(quiet_until_us)];
+    if (monotonic_us() < *own)
+        return false;
+    *own = monotonic_us() + LOG_PAUSE_US;
+    return true;
+}
+
 void quota_refuse(struct quota *quota, enum excess excess, struct buffer *sentence) {
     buffer_printf(sentence, "user %u is at the limit of ", quota->user);
     switch (excess) {
@@ -85,8 +95,6 @@ void quota_refuse(struct quota *quota, enum excess excess, struct buffer *senten
                       quota->descriptors.limit);
         break;
     }
-    if (quota->last_logged_us == 0 || monotonic_us() - quota->last_logged_us > LOG_PAUSE_US) {
-        quota->last_logged_us = monotonic_us();
+    if (is_worth_logging(quota->user))
         log_line(LOG_WARNING, "%s", buffer_text(sentence));
-    }
 }

@@ -16,7 +16,6 @@ struct quota {
     unsigned most_compiles; /* the flights count them, as those can outlast a connection */
     int bell;               /* repeats.h explains it; -1 until it is wanted */
     uint64_t bell_epoch;
-    uint64_t last_logged_us;
 };
 
 /* Counts one more connection, even past the limit. */

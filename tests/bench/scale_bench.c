@@ -14,7 +14,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/stores.h"
 
-enum { CLIENTS = 1000, REQUESTS = 1000 * 1000, LOOKS = 10, KERNELS = 8, SOURCE_BYTES = 512 };
+enum { CLIENTS = 1000, LOOKS = 10, KERNELS = 8, SOURCE_BYTES = 512 };
 
 static kcache_origin ask(kcache_client *client, const char *source) {
     kcache_request request = request_for(source, NULL);
@@ -58,7 +58,7 @@ static void make_one_request(kcache_client **client, const char *const *sources,
     free(status);
 }
 
-static void measure_endurance(void) {
+static void measure_endurance(int requests) {
     static kcache_client *clients[CLIENTS];
     const char *sources[KERNELS] = {
         case_text("header_gain.cu"),
@@ -76,15 +76,15 @@ static void measure_endurance(void) {
     printf("\n%d connected clients\n  %9s %12s %12s\n", CLIENTS, "requests", "resident MB",
            "descriptors");
     for (int look = 0; look < LOOKS; look++) {
-        for (int i = 0; i < REQUESTS / LOOKS; i++)
+        for (int i = 0; i < requests / LOOKS; i++)
             make_one_request(&clients[random_below(&seed, CLIENTS)], sources, &seed);
         WAIT_UNTIL(status_count(daemon, "clients") == CLIENTS + 1);
         megabytes[look] = resident_mb(daemon->process->pid);
         descriptors[look] = open_fd_count(daemon->process->pid);
-        printf("  %9d %12.1f %12zu\n", (look + 1) * (REQUESTS / LOOKS), megabytes[look],
+        printf("  %9d %12.1f %12zu\n", (look + 1) * (requests / LOOKS), megabytes[look],
                descriptors[look]);
     }
-    print_target("memory at the end, to that after 200,000", megabytes[LOOKS - 1] / megabytes[1],
+    print_target("memory at the end, to that after a fifth", megabytes[LOOKS - 1] / megabytes[1],
                  AT_MOST, 1.05, "x");
     print_target("descriptors, likewise", (double)descriptors[LOOKS - 1] / (double)descriptors[1],
                  AT_MOST, 1.005, "x");
@@ -166,7 +166,8 @@ static void measure_growth(void) {
     print_target("disk hit, likewise", hit_us[1] / hit_us[0], AT_MOST, 1.5, "x");
 }
 
-int main(void) {
+/* The one argument is how many millions of requests to make. */
+int main(int argc, char **argv) {
     struct rlimit files;
     require(getrlimit(RLIMIT_NOFILE, &files) == 0);
     files.rlim_cur = files.rlim_max;
@@ -174,7 +175,9 @@ int main(void) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     use_default_pchs(true);
     scratch_enter(NULL);
-    measure_endurance();
+    long millions = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
+    require(millions >= 1 && millions <= 2000);
+    measure_endurance((int)millions * 1000 * 1000);
     measure_growth();
     return scratch_leave(NULL);
 }

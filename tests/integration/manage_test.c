@@ -152,12 +152,19 @@ TEST(clear_gives_the_disk_back_and_shows_progress_on_a_terminal) {
     assert_int_equal(occurrences(listing->out, "sm_90"), 600);
     assert_string_equal(listing->err, "");
 
-    /* The trigger makes the work long enough for a bar. */
+    /* The trigger makes the work long enough for a bar, however fast the machine is. */
     sqlite3 *writer = sql_open();
-    sql_run(writer,
-            "CREATE TABLE slow (n); CREATE TRIGGER delay AFTER DELETE ON entries WHEN OLD.serial % "
-            "100 = 0 BEGIN"
-            " SELECT count(*) FROM entries a, entries b, (SELECT 1 FROM entries LIMIT 40); END");
+    const char *delay = "SELECT count(*) FROM slow a, slow b, slow c";
+    sql_run(writer, "CREATE TABLE slow (n); INSERT INTO slow VALUES (0), (0)");
+    for (uint64_t took_us = 0; took_us < 80 * 1000;) {
+        sql_run(writer, "INSERT INTO slow SELECT n FROM slow LIMIT 16");
+        uint64_t started_us = clock_us(CLOCK_THREAD_CPUTIME_ID);
+        sql_number(writer, delay);
+        took_us = clock_us(CLOCK_THREAD_CPUTIME_ID) - started_us;
+    }
+    sql_run(writer, text("CREATE TRIGGER delay AFTER DELETE ON entries WHEN OLD.serial %% 50 = 0 "
+                         "BEGIN %s; END",
+                         delay));
     setenv("TERM", "xterm", 1);
     const char *shown = run_on_terminal(WORDS(built("kcache"), "clear"));
     assert_contains(shown, "Removing [");

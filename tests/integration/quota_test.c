@@ -54,6 +54,21 @@ TEST(connections_are_limited) {
     assert_int_equal(occurrences(read_bytes(daemon->process->err_path).data, "at the limit"), 1);
 }
 
+TEST(a_user_who_comes_and_goes_does_not_flood_the_log) {
+    struct daemon *daemon = daemon_start("a", WORDS("--user-bytes", "1M"));
+    kcache_request request = request_for(text("%700000s", ""), NULL);
+    for (int i = 0; i < 3; i++) {
+        kcache_client *client = NULL;
+        become(GREEDY);
+        assert_ok(kcache_connect(NULL, &client));
+        must_fail(client, request, KCACHE_ERROR_LIMIT);
+        kcache_disconnect(client);
+        become(0);
+        WAIT_UNTIL(status_count(daemon, "clients") == 1);
+    }
+    assert_int_equal(occurrences(read_bytes(daemon->process->err_path).data, "at the limit"), 1);
+}
+
 /* Its compile waits at the header's question, which is how a test sees that it has a slot. */
 static struct channel *ask_gated(const struct daemon *daemon, uid_t user) {
     static int number;
@@ -213,6 +228,7 @@ TEST(a_stopped_daemons_claim_holds_nobody_up) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(connections_are_limited),
+        SCRATCH_TEST(a_user_who_comes_and_goes_does_not_flood_the_log),
         SCRATCH_TEST(queued_compiles_are_limited_but_hits_are_not),
         SCRATCH_TEST(bytes_in_flight_are_limited_from_a_frames_header),
         SCRATCH_TEST(a_client_whose_unread_replies_pass_the_limit_is_hung_up_on),

@@ -46,6 +46,20 @@ static double sample(const char *metrics, const char *name, const char *labels) 
     return strtod(strstr(metrics, start) + strlen(start), NULL);
 }
 
+TEST(prometheus_hears_of_a_daemon_that_is_not_there) {
+    assert_contains(expect(KCACHE("status", "--prometheus"), 0), "a.sock\"} 0\n");
+    unsetenv("KCACHE_SOCKET");
+    assert_contains(expect(KCACHE("status", "--prometheus"), 0), "\nkcache_up{socket=");
+}
+
+TEST(a_run_of_unknown_letters_is_named) {
+    assert_contains(expect(KCACHE("status", "--json", "-xy"), 2), "-xy is not an option");
+    assert_contains(expect(KCACHE("list", "abcd", "-xy"), 2), "-xy is not an option");
+    assert_contains(expect(KCACHE("list", "--json", "-xy"), 2), "-xy is not an option");
+    assert_contains(expect(KCACHE("list", "abcd", "-x"), 2), "-x is not an option");
+    assert_contains(expect(run(WORDS(built("kcached"), "-xy")), 2), "-xy ");
+}
+
 TEST(prometheus_gets_counts_and_latency_histograms) {
     struct daemon *daemon = daemon_start("a \"\n", NULL);
     setenv("KCACHE_SOCKET", daemon->socket, 1);
@@ -182,6 +196,8 @@ TEST(the_doctor_names_the_cure_for_the_sandbox) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(status_shows_every_gpus_daemon),
+        SCRATCH_TEST(prometheus_hears_of_a_daemon_that_is_not_there),
+        SCRATCH_TEST(a_run_of_unknown_letters_is_named),
         SCRATCH_TEST(prometheus_gets_counts_and_latency_histograms),
         SCRATCH_TEST(watch_outlasts_the_daemon),
         SCRATCH_TEST(colour_is_for_a_terminal_without_no_color),

@@ -123,6 +123,9 @@ TEST(text_is_escaped_for_where_it_goes) {
         "a\"\\\n\t\0\x1b\x7f é\xc2\x9b\xff\xed\xa0\x80\xc0\xaf\xf0\x9f\x98\x80\xe2\x82";
     struct span text = span_of(hostile, sizeof hostile - 1);
     struct buffer out[3] = {0};
+    SCOPED_BUFFER(turned);
+    text_append_line(&turned, span_of((const char[]){'a', '\xe2', '\x80', '\xae'}, 4));
+    assert_string_equal(buffer_text(&turned), "a\\xe2\\x80\\xae");
     text_append_json(&out[0], text);
     text_append_line(&out[1], text);
     text_append_lines(&out[2], text);
