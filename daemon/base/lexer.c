@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-static bool is_word_byte(char byte) {
+bool is_word_byte(char byte) {
     return isalnum((unsigned char)byte) || byte == '_' || byte == '$' ||
            (unsigned char)byte >= 0x80;
 }

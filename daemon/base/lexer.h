@@ -14,4 +14,5 @@ struct token {
  * its own, unless a backslash stands before it. */
 struct token lexer_next(struct span *rest);
 
+bool is_word_byte(char byte);
 bool is_identifier(struct span text);

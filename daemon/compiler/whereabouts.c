@@ -70,9 +70,20 @@ static bool asks_for_callers_file(struct span text) {
     return false;
 }
 
+static bool has_word(struct span text, struct span word) {
+    const char *end = text.data + text.size;
+    for (const char *at = text.data; (at = memmem(at, (size_t)(end - at), word.data, word.size));
+         at++) {
+        if ((at == text.data || !is_word_byte(at[-1])) &&
+            (at + word.size == end || !is_word_byte(at[word.size])))
+            return true;
+    }
+    return false;
+}
+
 static bool mentions_macro(const struct search *search, size_t first, struct span text) {
     for (size_t i = first; i < search->macro_count; i++) {
-        if (memmem(text.data, text.size, search->macros[i].data, search->macros[i].size))
+        if (has_word(text, search->macros[i]))
             return true;
     }
     return false;
@@ -149,8 +160,8 @@ bool whereabouts_may_be_computed_with(const struct job_message *job) {
         known = search.macro_count;
         read_clients_texts(&search, collect_macros);
     }
-    search.is_found |=
-        mentions_macro(&search, 0, job->options) || asks_for_callers_file(job->options);
+    wire_for_each (option, job->options)
+        search.is_found |= mentions_macro(&search, 0, option) || asks_for_callers_file(option);
     files_each_opened(look_for_expansions, &search);
     return search.is_found;
 }

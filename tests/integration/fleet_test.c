@@ -144,7 +144,7 @@ TEST(code_that_was_computed_from_a_toolkits_path_stays_at_that_path) {
     const struct {
         const char *start, *option, *origin;
     } cases[] = {
-        {"#include <cuda/check.h>\n#define N sizeof(__FILE__)", NULL, "remote"},
+        {"#include <cuda/check.h>\n#define N sizeof(__FILE__)", "-DONE=NONE", "remote"},
         {"#define UNUSED __FILE__\n#define HOOK 1\n#include <cuda/hook.h>", NULL, "remote"},
         {"#include <added.h>", NULL, "compiled"},
         {"#include \"own.h\"\n#include <cuda/hook.h>", NULL, "compiled"},
