@@ -91,7 +91,20 @@ endif
 # Nearly all of their time is NVRTC's, which no sanitizer sees. They start first, as they end last.
 heavy = ['limits', 'sameness', 'sources']
 # ./run test runs these under the sanitizers alone.
-once = ['bundles', 'compile', 'link', 'manage', 'names', 'options', 'sharing']
+once = [
+    'bundles',
+    'compile',
+    'disk',
+    'fleet',
+    'headers',
+    'link',
+    'manage',
+    'names',
+    'options',
+    'outages',
+    'pch',
+    'sharing',
+]
 foreach suite, names : {'integration': integration, 'dropin': ['mishaps', 'run', 'sameness']}
     foreach name : names
         if not (is_address_sanitized and name in heavy)
