@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "client/lib/gpu/queue.h"
 #include "tests/support/launching.h"
 #include "tests/support/raw_tenant.h"
 
@@ -150,6 +151,8 @@ TEST(a_killed_executor_is_an_error_only_for_who_lost_something) {
     struct rig *busy = rig_open(daemon->client, 0), *idle = rig_open(daemon->client, 0);
     struct belongings of_busy = acquire(busy), of_idle = acquire(idle);
     hold_start(busy, module);
+    /* A queue whose thread is still awake takes the next command unasked, and so loses that. */
+    WAIT_UNTIL(idle->queue->memory->executor_sleeps);
     kill_executor(daemon);
     assert_fails(kcache_queue_sync(busy->queue, 0), KCACHE_ERROR_FAULT,
                  "killed or has crashed; in flight: hold");
