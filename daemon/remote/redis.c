@@ -152,6 +152,18 @@ static enum outcome dial(struct redis *redis, unsigned timeout_ms, uint64_t dead
                                : greet(redis, deadline_us);
 }
 
+/* How an earlier run's attempt has ended says nothing of the server now. */
+static enum outcome dial_anew_if_need_be(struct redis *redis, unsigned timeout_ms,
+                                         uint64_t deadline_us) {
+    bool is_inherited = redis->dialing != NULL;
+    enum outcome outcome = dial(redis, timeout_ms, deadline_us);
+    if (outcome == DONE || !is_inherited || redis->dialing)
+        return outcome;
+    hang_up(redis);
+    redis->problem.size = 0;
+    return dial(redis, timeout_ms, deadline_us);
+}
+
 bool redis_run(struct redis *redis, unsigned timeout_ms) {
     uint64_t deadline_us = monotonic_us() + timeout_ms * 1000ULL;
     struct span commands = must_span(&redis->commands);
@@ -160,7 +172,7 @@ bool redis_run(struct redis *redis, unsigned timeout_ms) {
         redis->context ? converse(redis, commands, redis->command_count, deadline_us) : BROKEN;
     if (outcome == BROKEN) { /* the server may have closed an idle connection, or been restarted */
         hang_up(redis);
-        outcome = dial(redis, timeout_ms, deadline_us);
+        outcome = dial_anew_if_need_be(redis, timeout_ms, deadline_us);
         if (outcome == DONE)
             outcome = converse(redis, commands, redis->command_count, deadline_us);
     }

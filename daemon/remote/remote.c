@@ -73,7 +73,7 @@ bool remote_takes(const struct remote *remote, const struct request *request) {
 
 void remote_upload_again(struct remote *remote, const struct request *request,
                          struct entry *entry) {
-    if (remote && !remote->config->is_read_only && entry->owner == NO_OWNER)
+    if (remote_takes(remote, request) && !remote->config->is_read_only && entry->owner == NO_OWNER)
         uploads_add(&remote->uploads, entry, request->place_count, NULL, false);
 }
 

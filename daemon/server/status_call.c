@@ -52,13 +52,13 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     SCOPED_BUFFER(warning);
     if (totals->network_file_system)
         buffer_printf(&warning, NETWORK_STORE_WARNING, totals->network_file_system);
-    else if (totals->is_open_to_others)
-        buffer_append_text(&warning, OPEN_STORE_WARNING);
     else if (store_refusal(server->store))
         buffer_append_text(&warning, store_refusal(server->store));
     else if (totals->disk_bytes > server->settings->max_size)
         buffer_append_text(&warning, "the store is larger than --max-size allows; prune or unpin "
                                      "entries, and give all of its daemons the same bound");
+    else if (totals->is_open_to_others)
+        buffer_append_text(&warning, OPEN_STORE_WARNING);
     add_text(root, "cache_dir", server->settings->cache_dir);
     add_count(root, "entries", totals->all.entries);
     add_count(root, "bytes", totals->all.bytes);

@@ -21,6 +21,7 @@ enum {
     SMALL_FILES_BYTES = 40 << 10,
     CHECKPOINT_PATIENCE_MS = 1000,
     OBSTRUCTED_PATIENCE_MS = 5,
+    OBSTRUCTION_MEMORY_US = 1000 * 1000,
 };
 
 #define LONG_UNUSED_US (30ULL * 24 * 3600 * 1000 * 1000)
@@ -50,28 +51,29 @@ static const char *cure_for_lack(const struct room *room) {
     return is_bound_by_disk(room) ? "free some space on its disk" : "raise --max-size";
 }
 
-void room_measure_disk(struct room *room) {
-    uint64_t free_bytes = free_bytes_at(room->database->directory);
-    room->disk_bytes = free_bytes == UINT64_MAX ? 0 : free_bytes + store_file_bytes(room->file);
+static uint64_t usable_bytes(uint64_t max) {
+    return most(max, LEAST_STORE_BYTES) - SMALL_FILES_BYTES;
 }
 
-static uint64_t usable_bytes(const struct room *room) {
-    return most(max_bytes(room), LEAST_STORE_BYTES) - SMALL_FILES_BYTES;
-}
-
-static uint64_t wal_reserve(const struct room *room) {
-    return least(most(max_bytes(room) / 16, ENTRY_WAL_BYTES), 32 << 20);
+static uint64_t wal_reserve(uint64_t max) {
+    return least(most(max / 16, ENTRY_WAL_BYTES), 32 << 20);
 }
 
 /* No transaction writes more than the whole database. */
-static uint64_t database_bound(const struct room *room, uint64_t growth) {
-    uint64_t usable = usable_bytes(room);
-    uint64_t wal = with_overhead(most(wal_reserve(room), growth + ENTRY_WAL_BYTES));
+static uint64_t database_part(uint64_t max, uint64_t growth) {
+    uint64_t usable = usable_bytes(max);
+    uint64_t wal = with_overhead(most(wal_reserve(max), growth + ENTRY_WAL_BYTES));
     return usable - least(wal, with_overhead(usable / 2));
 }
 
+/* The disk only stops growth. A program that fills it would take all that was given back. */
+static uint64_t database_bound(const struct room *room, uint64_t growth) {
+    return least(database_part(room->bounds.max_bytes, growth),
+                 most(database_part(max_bytes(room), growth), room->owned_bytes));
+}
+
 size_t room_step(const struct room *room) {
-    return most(wal_reserve(room) / 2 / ENTRY_WAL_BYTES, 1);
+    return most(wal_reserve(max_bytes(room)) / 2 / ENTRY_WAL_BYTES, 1);
 }
 
 struct extent {
@@ -84,18 +86,24 @@ static struct extent measure(struct room *room) {
     return (struct extent){pages * PAGE_BYTES, (pages - least(unused, pages)) * PAGE_BYTES};
 }
 
+void room_measure_disk(struct room *room) {
+    uint64_t free_bytes = free_bytes_at(room->database->directory);
+    room->disk_bytes = free_bytes == UINT64_MAX ? 0 : free_bytes + store_file_bytes(room->file);
+    room->owned_bytes = is_bound_by_disk(room) ? measure(room).pages : 0;
+}
+
 static bool wal_has_room(struct room *room, uint64_t growth, uint64_t written) {
     struct extent extent = measure(room);
     uint64_t wal = file_size(room->file->wal_path),
              after = most(extent.pages, extent.live + growth);
     return wal == 0 ||
            most(after, file_size(room->file->path)) + with_overhead(wal + least(written, after)) <=
-               usable_bytes(room);
+               usable_bytes(max_bytes(room));
 }
 
 /* Writes queue behind each other, so their waits for one stuck program would add up. */
 static int patience_ms(const struct room *room, int usual_ms) {
-    return room->file->is_obstructed ? OBSTRUCTED_PATIENCE_MS : usual_ms;
+    return monotonic_us() < room->file->obstructed_until_us ? OBSTRUCTED_PATIENCE_MS : usual_ms;
 }
 
 static bool take_lock(struct room *room) {
@@ -136,8 +144,9 @@ static bool begin_with_room_in_wal(struct room *room, uint64_t growth, uint64_t 
 }
 
 static bool begin(struct room *room, uint64_t growth, uint64_t written) {
-    room->file->is_obstructed = !begin_with_room_in_wal(room, growth, written);
-    return !room->file->is_obstructed;
+    bool has_begun = begin_with_room_in_wal(room, growth, written);
+    room->file->obstructed_until_us = has_begun ? 0 : monotonic_us() + OBSTRUCTION_MEMORY_US;
+    return has_begun;
 }
 
 bool room_begin(struct room *room, size_t entries) {
@@ -158,7 +167,7 @@ bool room_release(struct room *room, int64_t user, const struct buffer *chosen) 
 
 bool room_shrink(struct room *room) {
     char script[64];
-    uint64_t pages = most(wal_reserve(room) / 2 / MOVE_WAL_BYTES, 1);
+    uint64_t pages = most(wal_reserve(max_bytes(room)) / 2 / MOVE_WAL_BYTES, 1);
     struct extent before = measure(room);
     snprintf(script, sizeof script, "PRAGMA incremental_vacuum(%u)", (unsigned)pages);
     if (before.pages > before.live && !*room->is_stopping &&
@@ -312,7 +321,6 @@ void room_tidy(struct room *room) {
     uint64_t bound = room->bounds.user_bytes;
     if (room->bounds.max_bytes < LEAST_STORE_BYTES || room->file->handicap.size > 0)
         return;
-    room->disk_bytes = 0; /* a program that fills the disk must not drain the store */
     for (int64_t user;
          bound != NO_USER_BOUND &&
          (user = catalog_largest_holder(room->database, bound)) != EVERY_USER &&

@@ -30,6 +30,7 @@ struct room {
     const atomic_bool *is_stopping; /* ends long work early */
     bool has_refused;               /* the problem is one entry's, and not the store's */
     uint64_t disk_bytes;            /* the most that the files could take; 0 if that is not known */
+    uint64_t owned_bytes;           /* of the database then, if the disk is the bound */
 };
 
 /* From now on a disk that is smaller than --max-size bounds the store, which would otherwise fill

@@ -52,9 +52,12 @@ static bool has_lost_wal_or_index(const struct store_file *file) {
 }
 
 void store_file_free(struct store_file *file) {
+    /* A WAL that was deleted can still be played in, unless another has taken its place. */
+    bool is_outdated =
+        has_lost_wal_or_index(file) &&
+        (!file_is_at(file->pinned_index, file->index_path) || access(file->wal_path, F_OK) == 0);
     disconnect(file, file->database.handle && file_is_at(file->pinned_file, file->path) &&
-                         !has_lost_wal_or_index(file) &&
-                         schema_format(&file->database) == STORE_FORMAT);
+                         !is_outdated && schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
     buffer_free(&file->handicap);
     free(file->path);

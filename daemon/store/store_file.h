@@ -14,7 +14,7 @@ struct store_file {
     int pinned_file, pinned_wal, pinned_index;
     struct buffer handicap; /* why it is closed, or open only for reading */
     uint64_t tried_us;
-    bool is_obstructed; /* the last write could not begin */
+    uint64_t obstructed_until_us; /* a little after a write could not begin */
 };
 
 void store_file_init(struct store_file *file, const char *directory, bool may_create);

@@ -3,7 +3,10 @@
 static void perform_once(struct store_work *work) {
     struct store *store = work->store;
     struct store_file *file = &store->sides[work->side].file;
-    struct room room = {file, &file->database, store->bounds, &store->is_stopping, false, 0};
+    struct room room = {.file = file,
+                        .database = &file->database,
+                        .bounds = store->bounds,
+                        .is_stopping = &store->is_stopping};
     bool is_open = store_file_refresh(file);
     if (is_open && work->side == STORE_WRITER)
         room_measure_disk(&room);

@@ -84,6 +84,32 @@ TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared) {
     expect(KCACHE("clear"), 0);
 }
 
+TEST(a_program_that_keeps_the_disk_nearly_full_does_not_drain_the_store) {
+    mount_small_disk();
+    assert_int_equal(mount(NULL, "cache", NULL, MS_REMOUNT, "size=8m"), 0);
+    struct room *room = room_open(5ULL << 30, NO_USER_BOUND);
+    for (uint64_t number = 0; number < 12; number++)
+        must_write(room, geteuid(), number, 60 << 10, 1);
+    room_close(room);
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (int i = 0; i < 12; i++) {
+        unlink("cache/filler");
+        fill_disk();
+        assert_int_equal(truncate("cache/filler", (off_t)file_size("cache/filler") - (150 << 10)),
+                         0);
+        must_compile(daemon->client, numbered(i));
+    }
+    assert_in_range(status_count(daemon, "bytes"), 9 * 60 << 10, 13 * 60 << 10);
+}
+
+TEST(a_wal_that_was_deleted_is_still_played_in_at_the_exit) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, numbered(1));
+    assert_int_equal(unlink("cache/store.db-wal"), 0);
+    daemon_stop(daemon);
+    assert_origin(must_compile(daemon_start("a", NULL)->client, numbered(1)), "disk");
+}
+
 /* Were each to wait for the lock in its turn, the client's time-out would come first. */
 TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked) {
     enum { COMPILES = 24 };
@@ -92,6 +118,7 @@ TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked) {
     kcache_module *modules[COMPILES];
     for (int i = 0; i < COMPILES; i++)
         requests[i] = numbered(i);
+    must_compile(daemon->client, numbered(COMPILES));
     sqlite3 *other = sql_open();
     sql_run(other, "BEGIN IMMEDIATE");
     assert_ok(kcache_compile_many(client_for(daemon->socket, (COMPILES - 1) * BUSY_TIMEOUT_MS),
@@ -99,7 +126,13 @@ TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked) {
     for (int i = 0; i < COMPILES; i++)
         kcache_module_free(modules[i]);
     assert_contains(expect(KCACHE("doctor"), 1), "Cure: end that");
+
+    /* Later, a short wait is worth it again. */
+    sleep(2);
+    struct process *clearing = process_start(WORDS(built("kcache"), "clear"));
+    usleep(300 * 1000);
     sql_run(other, "ROLLBACK");
+    expect(process_wait(clearing), 0);
     assert_true(stores_again(daemon));
 }
 
@@ -273,6 +306,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_disk_that_fills_stops_only_the_storing),
         SCRATCH_TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared),
+        SCRATCH_TEST(a_program_that_keeps_the_disk_nearly_full_does_not_drain_the_store),
+        SCRATCH_TEST(a_wal_that_was_deleted_is_still_played_in_at_the_exit),
         SCRATCH_TEST(writes_do_not_each_wait_for_a_program_that_keeps_the_store_locked),
         SCRATCH_TEST(a_cache_folder_that_is_unsafe_or_no_folder_is_named_with_its_cure),
         SCRATCH_TEST(a_store_without_its_wal_or_index_is_set_aside_once),

@@ -1,6 +1,7 @@
 /* What a fleet does when its server, or the host that holds a lease, fails midway. */
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -208,6 +209,20 @@ TEST(a_name_lookup_that_outlasts_the_time_out_still_leads_to_a_connection) {
     WAIT_UNTIL(remote_is(host, "up"));
 }
 
+TEST(a_name_lookup_that_failed_long_ago_costs_no_upload) {
+    write_text("name-server-answers", "");
+    struct daemon *host = start_behind_name_server(redis_start(NULL));
+    WAIT_UNTIL(remote_is(host, "up"));
+    /* Uploads have a connection of their own, which is yet to be made. */
+    assert_int_equal(rename("name-server-answers", "name-server-fails"), 0);
+    long errors = remote_count(host, "errors");
+    must_compile(host->client, numbered(1));
+    WAIT_UNTIL(remote_count(host, "errors") > errors);
+    write_text("name-server-answers", "");
+    WAIT_UNTIL(remote_count(host, "pending_uploads") == 0);
+    assert_int_equal(remote_count(host, "uploads"), 1);
+}
+
 TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself) {
     struct server *server = redis_start(NULL);
     struct daemon *host = host_start("a", server, WORDS("--remote-timeout", "300"));
@@ -327,6 +342,7 @@ int main(void) {
         SCRATCH_TEST(a_stopped_server_holds_up_no_hit_and_no_exit),
         SCRATCH_TEST(a_name_lookup_that_hangs_holds_up_no_miss_and_no_exit),
         SCRATCH_TEST(a_name_lookup_that_outlasts_the_time_out_still_leads_to_a_connection),
+        SCRATCH_TEST(a_name_lookup_that_failed_long_ago_costs_no_upload),
         SCRATCH_TEST(a_stopped_server_costs_one_time_out_and_is_used_again_by_itself),
         SCRATCH_TEST(a_batch_does_not_pay_a_distant_servers_latency_for_each_kernel),
         SCRATCH_TEST(a_full_server_is_still_read_and_status_says_why_nothing_is_added),

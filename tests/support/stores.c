@@ -28,12 +28,10 @@ struct room *room_open(uint64_t max_bytes, uint64_t user_bytes) {
     struct opened *opened = must_alloc(sizeof *opened);
     require(sodium_init() >= 0);
     store_file_init(&opened->file, scratch_path("cache"), true);
-    opened->room = (struct room){&opened->file,
-                                 &opened->file.database,
-                                 {max_bytes, user_bytes},
-                                 &opened->is_stopping,
-                                 false,
-                                 0};
+    opened->room = (struct room){.file = &opened->file,
+                                 .database = &opened->file.database,
+                                 .bounds = {max_bytes, user_bytes},
+                                 .is_stopping = &opened->is_stopping};
     at_end(release_room, opened);
     store_file_refresh(&opened->file);
     return &opened->room;
