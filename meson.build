@@ -151,7 +151,6 @@ libkcache_static = custom_target(
     install_dir: libdir,
 )
 # These two go into programs that lack ASan's runtime, and the second has no libc at all.
-dropin_script = meson.current_source_dir() / 'client/dropin/dropin.map'
 dropin = shared_module(
     'kcache-dropin',
     dropin_sources + library_sources + proto_sources + build_id_sources,
@@ -165,7 +164,7 @@ dropin = shared_module(
 )
 audit = shared_module(
     'kcache-audit',
-    ['client/dropin/audit.c', 'client/dropin/static_tls.c'],
+    audit_sources,
     c_args: ['-ffreestanding', '-fno-stack-protector'],
     link_args: ['-nostdlib', '-Wl,-z,defs'],
     override_options: ['b_sanitize=none', 'b_coverage=false'],

@@ -77,14 +77,4 @@ cli_sources = files(
     'cli/warm_uploads.c',
 )
 
-dropin_sources = files(
-    'dropin/calls.c',
-    'dropin/compiler.c',
-    'dropin/folder.c',
-    'dropin/lender.c',
-    'dropin/locks.c',
-    'dropin/program.c',
-    'dropin/report.c',
-    'dropin/serve.c',
-    'dropin/thunks.c',
-)
+subdir('dropin')

@@ -71,6 +71,10 @@ enum {
     JOB_LINKS_ITSELF = 1 << 16 /* -dlink */
 };
 
+static inline bool job_is_link(const struct job_message *job) {
+    return job->link_inputs.size > 0 || (job->flags & COMPILE_CLIENTS_LINK);
+}
+
 /* A precompiled header: NVRTC's image, and then the worker's notes. */
 struct pch_message {
     uint64_t is_to_be_made; /* `size` is then the room that there is */

@@ -69,7 +69,8 @@ SCHEMA(module_body, LENIENT,
        FIELD(module_body, 12, LIST, headers),
        FIELD(module_body, 13, LIST, absentees),
        FIELD(module_body, 14, NUMBER, mutability),
-       FIELD(module_body, 15, NUMBER, is_movable));
+       FIELD(module_body, 15, NUMBER, is_movable),
+       FIELD(module_body, 16, BYTES, tile_ir));
 
 SCHEMA(absentee, LENIENT,
        FIELD(absentee_record, 1, BYTES, name),

@@ -68,7 +68,9 @@ enum compile_flag {
     /* The one link input is only read, and becomes the module as it is. */
     COMPILE_IMPORT = 8,
     COMPILE_UPLOAD = 16,
-    COMPILE_KNOWN_FLAGS = 31,
+    /* The source describes a step of a link, which the client performs with its own nvJitLink. */
+    COMPILE_CLIENTS_LINK = 32,
+    COMPILE_KNOWN_FLAGS = 63,
 };
 
 /* What stands for the any-name with a given index, in the compile and in its module. */
@@ -164,6 +166,7 @@ struct module_body {
     struct span absentees;     /* list of absentee_record */
     uint64_t mutability;       /* 0 in what kcache 0.1 stored */
     uint64_t is_movable; /* the toolkit's path has reached it in no way that it does not show */
+    struct span tile_ir;
 };
 
 static inline struct span *body_shared_list(struct module_body *body, size_t list) {

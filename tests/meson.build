@@ -147,6 +147,9 @@ foreach name, extras : units
 endforeach
 
 subdir('fuzz')
+subdir('jitlink')
+subdir('loader')
+subdir('releases')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized

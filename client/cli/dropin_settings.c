@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/dropin/hooks.h"
+#include "client/dropin/variables.h"
 #include "proto/places.h"
 
 static void add(struct dropin_settings *settings, const char *name, const char *folder,
@@ -25,7 +25,6 @@ int dropin_settings_find(struct dropin_settings *settings, bool turns_off_own_ca
     const char *found = realpath(path.data, folder) ? folder : path.data;
     buffer_append_text(&settings->folder, found);
     add(settings, "LD_PRELOAD", found, DROPIN_LIBRARY);
-    add(settings, "LD_AUDIT", found, AUDIT_LIBRARY);
     for (size_t i = 0; i < settings->count; i++) {
         if (access(buffer_text(&settings->items[i].value), R_OK) != 0)
             return report_failure(KCACHE_ERROR_FILE, false, "%s is missing; reinstall kcache",

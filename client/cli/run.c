@@ -7,7 +7,7 @@
 
 #include "client/cli/dropin_settings.h"
 #include "client/cli/supervise.h"
-#include "client/dropin/hooks.h"
+#include "client/dropin/variables.h"
 #include "client/lib/client.h"
 #include "proto/io.h"
 #include "proto/places.h"
@@ -50,13 +50,15 @@ static struct tally print_summary(int fd) {
     struct tally sum = {0};
     for (struct tally one; read(fd, &one, sizeof one) == sizeof one;)
         sum = (struct tally){sum.compiles + one.compiles, sum.hits + one.hits,
-                             sum.bypassed + one.bypassed, sum.saved_us + one.saved_us};
+                             sum.saved_us + one.saved_us, sum.bypassed + one.bypassed,
+                             sum.bypassed_us + one.bypassed_us};
     SCOPED_BUFFER(line);
     buffer_printf(&line, "kcache: %" PRIu64 " compile%s, %" PRIu64 " hit%s, %.2f s saved",
                   sum.compiles, sum.compiles == 1 ? "" : "s", sum.hits, sum.hits == 1 ? "" : "s",
                   (double)sum.saved_us / 1e6);
     if (sum.bypassed > 0)
-        buffer_printf(&line, "; %" PRIu64 " left to NVRTC itself", sum.bypassed);
+        buffer_printf(&line, "; %" PRIu64 " left to NVRTC itself (%.2f s)", sum.bypassed,
+                      (double)sum.bypassed_us / 1e6);
     fprintf(stderr, "%s\n", buffer_text(&line));
     return sum;
 }

@@ -1,41 +1,44 @@
 /*
- * How calls to NVRTC reach the drop-in.
+ * How calls to NVRTC and nvJitLink reach the drop-in.
  *
- * libkcache-dropin.so is preloaded, so it shares the program's libc, but it exports no name of
- * NVRTC's: a program that looks for NVRTC finds the real one or none. libkcache-audit.so is told by
- * the loader of each library that it maps. In a libnvrtc it points the symbols at the drop-in's
- * thunks, before anything is bound to them. So linked calls, function pointers and dlsym all lead
- * there, which the loader's la_symbind would not ensure: it misses a function whose address is
- * taken.
+ * A hook is one exported function of such a library, whose callers are sent to the drop-in first.
+ * An interposer is the drop-in's code for one kind of library: it says which functions it wants
+ * hooked, and answers the calls that it can. loader/ installs the hooks and knows nothing of CUDA.
  */
 #pragma once
 
-#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
 
-#define DROPIN_LIBRARY "libkcache-dropin.so"
-#define AUDIT_LIBRARY "libkcache-audit.so"
-
-/* A thunk's name ends in two hex digits, the index of its hook. */
-#define THUNK_PREFIX "kcache_dropin_thunk_"
-#define HOOKS_SYMBOL "kcache_dropin_hooks"
-
-/* Enough to load NVRTC ten times over. Any after that is left as it is. */
-enum { MOST_HOOKS = 256 };
+/* No function that an interposer answers has more arguments, and all are integers or pointers. */
+enum { HOOK_ARGUMENTS = 6 };
 
 struct hook {
     const char *name;
-    ElfW(Addr) real;
-    struct link_map *library;
-    unsigned first; /* of the hooks of that library, which follow one another */
+    void *real;
+    struct hooked_library *library;
 };
 
-/* The audit library fills these in, perhaps before the drop-in is relocated. */
-extern struct hook kcache_dropin_hooks[MOST_HOOKS];
-
-/* What `kcache run` and the drop-in share, through the environment. */
-#define TALLY_VARIABLE "KCACHE_TALLY" /* a file, to which each compile adds a struct tally */
-#define QUIET_VARIABLE "KCACHE_QUIET"
-
-struct tally {
-    uint64_t compiles, hits, bypassed, saved_us;
+/* One load of one library. It is never freed, but `path` and its hooks are only valid while the
+ * library stays loaded. */
+struct hooked_library {
+    const struct interposer *interposer;
+    const char *path; /* as the loader has it, which may be relative to an earlier directory */
+    const struct hook *hooks;
+    size_t hook_count;
+    bool is_complete;    /* no caller can reach a hooked function but through its hook */
+    void *_Atomic state; /* for the interposer; NULL at first */
 };
+
+struct interposer {
+    const char *library_prefix; /* of the library's soname or file name */
+    bool (*wants)(const char *symbol);
+    /*
+     * Called for each call of a hooked function, with the caller's first integer arguments. True,
+     * with `*result` set, if it has answered. Otherwise the real function is then entered with the
+     * registers, the stack and errno as the caller left them.
+     */
+    bool (*answer)(const struct hook *hook, void *const args[HOOK_ARGUMENTS], int *result);
+};
+
+extern const struct interposer nvrtc_interposer, jitlink_interposer;

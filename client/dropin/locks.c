@@ -3,7 +3,8 @@
 #include <pthread.h>
 
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
-static pthread_mutex_t locks[LOCKS] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t locks[LOCKS] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                                       PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-enum lock { LOCK_LENDERS, LOCK_PROGRAMS, LOCKS };
+enum lock { LOCK_LENDERS, LOCK_PROGRAMS, LOCK_LINKERS, LOCKS };
 
 void lock_take(enum lock lock);
 void lock_release(enum lock lock);

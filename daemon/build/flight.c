@@ -91,7 +91,7 @@ static void on_compiled(void *owner, struct entry *outcome) {
     struct flights *flights = flight->flights;
     flight->outcome = outcome;
     if (outcome->kind != ENTRY_SETBACK)
-        ++*(flight->request->job.link_inputs.size > 0 ? &flights->links : &flights->compiles);
+        ++*(job_is_link(&flight->request->job) ? &flights->links : &flights->compiles);
     visit_share(&flight->visit, outcome);
     if (may_have_pch(flight) && outcome->kind != ENTRY_FAILURE) {
         struct pch_asker asker = asker_for(flight, flight->feed.last_proven_user);

@@ -36,7 +36,7 @@ static enum failure read_message(struct span payload, struct compile_message *me
         !is_within(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
         return FAILURE_LIMIT;
     if (message->nvrtc_id.size > 0 &&
-        ((message->flags & ~(uint64_t)COMPILE_EXPLAIN) != COMPILE_RAW ||
+        ((message->flags & ~(uint64_t)(COMPILE_EXPLAIN | COMPILE_CLIENTS_LINK)) != COMPILE_RAW ||
          message->link_inputs.size > 0)) {
         buffer_append_text(problem, "only a raw request with a source can name its NVRTC");
         return FAILURE_PROTOCOL;

@@ -3,10 +3,10 @@
 #include "daemon/base/alloc.h"
 
 void product_free(struct product *product) {
-    struct buffer *buffers[] = {&product->problem, &product->arch,     &product->log,
-                                &product->cubin,   &product->ptx,      &product->ltoir,
-                                &product->image,   &product->options,  &product->lowered_names,
-                                &product->headers, &product->absentees};
+    struct buffer *buffers[] = {&product->problem, &product->arch,      &product->log,
+                                &product->cubin,   &product->ptx,       &product->ltoir,
+                                &product->image,   &product->options,   &product->lowered_names,
+                                &product->headers, &product->absentees, &product->tile_ir};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     symbols_free(&product->symbols);
@@ -21,6 +21,7 @@ struct module_body product_body(struct product *product) {
         .cubin = buffer_span(&product->cubin),
         .ptx = buffer_span(&product->ptx),
         .ltoir = buffer_span(&product->ltoir),
+        .tile_ir = buffer_span(&product->tile_ir),
         .image = buffer_span(&product->image),
         .log = buffer_span(&product->log),
         .options = buffer_span(&product->options),

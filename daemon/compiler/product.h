@@ -8,7 +8,7 @@ struct product {
     struct buffer problem; /* a sentence, if there is a failure */
 
     /* As in module_body. */
-    struct buffer arch, log, cubin, ptx, ltoir, image;
+    struct buffer arch, log, cubin, ptx, ltoir, tile_ir, image;
     struct buffer options, lowered_names, headers, absentees;
     struct symbols symbols;
     bool is_stateless;

@@ -122,7 +122,7 @@ TEST(the_environment_keeps_what_it_had_and_gains_nothing_twice) {
     const char *variables = expect(run(WORDS("sh", "-c", script)), 0);
     assert_contains(variables,
                     text("LD_PRELOAD=%s:libm.so.6:libc.so.6\n", built("libkcache-dropin.so")));
-    assert_contains(variables, text("LD_AUDIT=%s\n", built("libkcache-audit.so")));
+    assert_lacks(variables, "libkcache-audit.so");
     assert_contains(variables, "ASAN_OPTIONS=detect_leaks=0 verify_asan_link_order=0\n");
     assert_lacks(variables, "CUPY_CACHE_IN_MEMORY");
     variables = expect(run(under(false, WORDS("env"))), 0);
@@ -152,7 +152,7 @@ TEST(the_settings_for_a_unit_and_a_container_name_the_socket) {
                                 daemon->socket));
     setenv("KCACHE_SOCKET", "/run/100%\"\n.sock", 1);
     const char *lines = expect(run(WORDS(built("kcache"), "env", "--format=systemd")), 0);
-    assert_contains(lines, text("Environment=\"LD_AUDIT=%s\"\n", built("libkcache-audit.so")));
+    assert_contains(lines, text("Environment=\"LD_PRELOAD=%s\"\n", built("libkcache-dropin.so")));
     assert_contains(lines, "Environment=\"KCACHE_SOCKET=/run/100%%\\x22\\x0a.sock\"\n");
     expect(run(WORDS(built("kcache"), "env", "--format", "docker")), 3);
     assert_contains(expect(run(WORDS(built("kcache"), "env", "--format")), 2), "--format takes");

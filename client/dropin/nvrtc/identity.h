@@ -11,5 +11,5 @@ struct compiler {
     struct connection *lender; /* lender.c's */
 };
 
-/* `library` is its first hook. It lasts as long as the process. NULL without memory. */
-struct compiler *compiler_of(const struct hook *library);
+/* It lasts as long as the process. NULL without memory. */
+struct compiler *compiler_of(struct hooked_library *library);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/dropin/compiler.h"
+#include "client/dropin/nvrtc/identity.h"
 #include "client/lib/client.h"
 #include "proto/messages.h"
 

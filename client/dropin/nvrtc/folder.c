@@ -1,4 +1,4 @@
-#include "client/dropin/folder.h"
+#include "client/dropin/nvrtc/folder.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "client/dropin/lender.h"
+#include "client/dropin/nvrtc/local_worker.h"
 
 #include <dlfcn.h>
 #include <errno.h>

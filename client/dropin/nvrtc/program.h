@@ -13,15 +13,15 @@ enum program_state {
 struct program {
     struct program *next;
     void *handle;
-    const struct hook *library; /* its first hook */
+    struct hooked_library *library;
     enum program_state state;
 
     struct buffer texts;   /* of char *: the source, then the name */
     struct buffer headers; /* of char *, in pairs that are laid out as kcache_header */
     struct buffer expressions, options;
 
-    ElfW(Addr) compile_hook; /* while the real library has yet to compile what was served */
-    kcache_module *module;   /* kept to the end, as lowered names point into it */
+    void *compile_hook;    /* while the real library has yet to compile what was served */
+    kcache_module *module; /* kept to the end, as lowered names point into it */
     struct buffer log;
 };
 

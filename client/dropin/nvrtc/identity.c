@@ -1,7 +1,8 @@
-#include "client/dropin/compiler.h"
+#include "client/dropin/nvrtc/identity.h"
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -78,14 +79,14 @@ static void compiler_free(struct compiler *compiler) {
     free(compiler);
 }
 
-struct compiler *compiler_of(const struct hook *library) {
-    static _Atomic(struct compiler *) known[MOST_HOOKS];
-    struct compiler *compiler = known[library->first], *first = NULL;
+struct compiler *compiler_of(struct hooked_library *library) {
+    struct compiler *compiler = library->state;
+    void *first = NULL;
     if (compiler || !(compiler = calloc(1, sizeof *compiler)))
         return compiler;
     forks_hold();
-    void *handle = dlopen(library->library->l_name, RTLD_LAZY | RTLD_NOLOAD);
-    identify(compiler, handle, library->library->l_name);
+    void *handle = dlopen(library->path, RTLD_LAZY | RTLD_NOLOAD);
+    identify(compiler, handle, library->path);
     if (handle)
         dlclose(handle);
     forks_allow();
@@ -93,7 +94,7 @@ struct compiler *compiler_of(const struct hook *library) {
     buffer_text(&compiler->problem);
     buffer_text(&compiler->path);
     buffer_text(&compiler->builtins_path);
-    if (atomic_compare_exchange_strong(&known[library->first], &first, compiler))
+    if (atomic_compare_exchange_strong(&library->state, &first, compiler))
         return compiler;
     compiler_free(compiler);
     return first;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/dropin/program.h"
+#include "client/dropin/nvrtc/program.h"
 
 #define FIXED_FOLDER "/kcache-absent-folder"
 

@@ -1,11 +1,15 @@
-#include "client/dropin/calls.h"
-
+/*
+ * NVRTC's functions, as the drop-in answers them.
+ *
+ * Every program is a real one, made by the real library; only its compile is skipped. Whatever the
+ * drop-in does not know how to answer, it leaves to that library, after making up for the compile.
+ * So errors, odd uses and newer functions are exactly NVRTC's.
+ */
+#include "client/dropin/nvrtc/serve.h"
 #include "client/dropin/report.h"
-#include "client/dropin/serve.h"
 
 enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID = 10 };
 
-// NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as integers
 static int create(const struct hook *hook, void *const *args) {
     int (*real)(void **, const char *, const char *, int, const char *const *,
                 const char *const *) = (void *)hook->real;
@@ -31,7 +35,6 @@ static void make_up_for_compile(struct program *program) {
         compile(program->handle, (int)strings_count(&program->options),
                 strings_of(&program->options));
 }
-// NOLINTEND(performance-no-int-to-ptr)
 
 static bool compile(const struct hook *hook, struct program *program, void *const *args) {
     int count = (int)(intptr_t)args[1];
@@ -75,6 +78,7 @@ static enum reading read_result(const struct program *program, struct span name,
         {"nvrtcGetCUBIN", body->cubin, false},
         {"nvrtcGetPTX", body->ptx, true},
         {"nvrtcGetLTOIR", body->ltoir, false},
+        {"nvrtcGetTileIR", body->tile_ir, false},
         {"nvrtcGetProgramLog", buffer_span(&program->log), true},
     };
     if (span_is(name, "nvrtcGetLoweredName") && args[1] && args[2]) {
@@ -96,7 +100,7 @@ static enum reading read_result(const struct program *program, struct span name,
     return READ_UNKNOWN;
 }
 
-bool calls_answer(const struct hook *hook, void *const *args, int *result) {
+static bool answer(const struct hook *hook, void *const *args, int *result) {
     struct span name = span_text(hook->name);
     if (span_is(name, "nvrtcCreateProgram")) {
         *result = create(hook, args);
@@ -130,3 +134,13 @@ bool calls_answer(const struct hook *hook, void *const *args, int *result) {
         program->state = PROGRAM_REAL;
     return false;
 }
+
+/* The functions that are left out take no program, and so cannot depend on a compile. */
+static bool wants(const char *symbol) {
+    struct span name = span_text(symbol);
+    return (span_strip(&name, "nvrtc") || span_strip(&name, "__nvrtc")) &&
+           !span_is(name, "Version") && !span_is(name, "GetErrorString") &&
+           !span_is(name, "GetNumSupportedArchs") && !span_is(name, "GetSupportedArchs");
+}
+
+const struct interposer nvrtc_interposer = {"libnvrtc", wants, answer};

@@ -1,4 +1,4 @@
-#include "client/dropin/program.h"
+#include "client/dropin/nvrtc/program.h"
 
 #include <stdlib.h>
 
@@ -29,7 +29,7 @@ void program_add(void *handle, const struct hook *hook, const char *source, cons
     if (!program)
         return;
     program->handle = handle;
-    program->library = &kcache_dropin_hooks[hook->first];
+    program->library = hook->library;
     program_add_string(program, &program->texts, source);
     program_add_string(program, &program->texts, name ? name : "");
     for (int i = 0; i < header_count; i++) {
@@ -45,8 +45,7 @@ void program_add(void *handle, const struct hook *hook, const char *source, cons
 struct program *program_find(const void *handle, const struct hook *hook) {
     lock_take(LOCK_PROGRAMS);
     struct program *program = *bucket_of(handle);
-    while (program &&
-           (program->handle != handle || program->library != &kcache_dropin_hooks[hook->first]))
+    while (program && (program->handle != handle || program->library != hook->library))
         program = program->next;
     lock_release(LOCK_PROGRAMS);
     return program;

@@ -1,0 +1,42 @@
+#include "client/dropin/daemon_client.h"
+
+#include "client/lib/client.h"
+#include "client/lib/deadline.h"
+#include "client/lib/exchange.h"
+
+enum { CONNECT_TIMEOUT_MS = 10 * 1000, SLOW_FAILURE_US = 500 * 1000, REST_US = 60 * 1000 * 1000 };
+
+static _Atomic(kcache_client *) shared_client;
+static _Atomic uint64_t resting_until_us;
+
+static kcache_error *connect_once(void) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    kcache_client *client = NULL, *first = NULL;
+    if (shared_client)
+        return NULL;
+    options.timeout_ms = CONNECT_TIMEOUT_MS;
+    /* Repeats need a descriptor to stay open, and the program may close it. */
+    options.flags = KCACHE_CONNECT_NO_REPEATS;
+    kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
+    if (error)
+        return error;
+    client->is_guest = true;
+    if (!atomic_compare_exchange_strong(&shared_client, &first, client))
+        kcache_disconnect(client);
+    return NULL;
+}
+
+bool daemon_is_worth_asking(void) {
+    return monotonic_us() >= resting_until_us;
+}
+
+void daemon_ask(struct errand *errand) {
+    uint64_t started_us = monotonic_us();
+    errand->error = connect_once();
+    if (!errand->error)
+        exchange(shared_client, errand, 1, NO_DEADLINE);
+    kcache_code code = errand->error ? errand->error->code : KCACHE_OK;
+    if ((code == KCACHE_ERROR_NO_DAEMON || code == KCACHE_ERROR_TIMEOUT) &&
+        monotonic_us() - started_us > SLOW_FAILURE_US)
+        resting_until_us = monotonic_us() + REST_US;
+}

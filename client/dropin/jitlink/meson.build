@@ -1,0 +1,1 @@
+dropin_jitlink_sources = files('calls.c')
