@@ -10,6 +10,9 @@
 /* Part of every key. Raise it when kcached-compile would give another result for the same job. */
 #define COMPILER_REVISION "1"
 
+/* The id of a lent worker that makes a PCH. Nobody kills it, and it may outlive the program. */
+enum { BACKGROUND_WORKER = 0 };
+
 /* The fork server's control socket. */
 enum { COMPILER_CONTROL_FD = 3 };
 
@@ -20,7 +23,8 @@ enum compiler_message_type {
     SERVER_KILL,        /* no fields */
     SERVER_EXITED,      /* exited_message */
 
-    /* On a worker's socket. A worker ends its one job with RESULT or MESSAGE_ERROR. */
+    /* On a worker's socket. A worker ends its one job with RESULT or MESSAGE_ERROR. The id of that
+     * frame is the processor time that the job took, in microseconds, or 0 if that is not known. */
     WORKER_JOB,    /* job_message */
     WORKER_PROBE,  /* probe_message */
     WORKER_FILE,   /* probed_message */

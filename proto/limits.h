@@ -9,9 +9,9 @@ enum {
     LIMIT_ANY_NAMES = 64,
     LIMIT_PATH_BYTES = 4095,
 
-    /* Files that one compile asks of its client. */
+    /* Files that one compile asks of its client. The total includes headers that come in pieces. */
     LIMIT_HEADER_BYTES = 32 << 20,
-    LIMIT_HEADERS_TOTAL_BYTES = 512 << 20,
+    LIMIT_HEADERS_TOTAL_BYTES = 1 << 30,
     LIMIT_MANIFEST_PATHS = 65536,
 
     /* All outputs of one compile together, the log included. */

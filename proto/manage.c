@@ -37,5 +37,6 @@ SCHEMA(entry_record, LENIENT,
        FIELD(entry_record, 9, NUMBER, created_us),
        FIELD(entry_record, 10, NUMBER, used_us),
        FIELD(entry_record, 11, NUMBER, is_pinned),
-       FIELD(entry_record, 12, BYTES, users));
+       FIELD(entry_record, 12, BYTES, users),
+       FIELD(entry_record, 13, NUMBER, is_error));
 // clang-format on

@@ -30,7 +30,8 @@ enum manage_flag {
     MANAGE_ONE_USER = 1, /* `user` counts. Otherwise: the asker, or for root and the owner, all. */
     MANAGE_SPARE_PINNED = 2,
     MANAGE_DOWN_TO_SIZE = 4, /* only as many as leave `size` bytes, the least valuable first */
-    MANAGE_KNOWN_FLAGS = 7,
+    MANAGE_ERRORS_ONLY = 8,  /* stored compile errors, and no modules */
+    MANAGE_KNOWN_FLAGS = 15,
 };
 
 /* Chooses entries by their ids or, without any, by all of the rest. */
@@ -69,6 +70,7 @@ struct entry_record {
     uint64_t used_us;
     uint64_t is_pinned;
     struct span users; /* a run of little-endian uint32_t; only the asker, unless that sees all */
+    uint64_t is_error; /* it holds a compile error, and no module */
 };
 
 enum import_flag {

@@ -19,7 +19,8 @@ SCHEMA(compile, STRICT,
        FIELD(compile_message, 13, BYTES, worker_revision));
 
 SCHEMA(lease, LENIENT,
-       FIELD(lease_message, 1, NUMBER, memory_limit));
+       FIELD(lease_message, 1, NUMBER, memory_limit),
+       FIELD(lease_message, 2, NUMBER, is_for_pch));
 
 SCHEMA(link, STRICT,
        FIELD(link_record, 1, BYTES, name),
@@ -100,7 +101,11 @@ SCHEMA(global, LENIENT,
 SCHEMA(error, LENIENT,
        FIELD(error_message, 1, NUMBER, code),
        FIELD(error_message, 2, BYTES, message),
-       FIELD(error_message, 3, BYTES, log));
+       FIELD(error_message, 3, BYTES, log),
+       FIELD(error_message, 4, NUMBER, is_repeatable),
+       FIELD(error_message, 5, NUMBER, nvrtc_result),
+       FIELD(error_message, 6, NUMBER, origin),
+       FIELD(error_message, 7, NUMBER, compile_us));
 
 SCHEMA(report, LENIENT,
        FIELD(report_message, 1, BYTES, json));

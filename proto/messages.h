@@ -48,6 +48,8 @@ enum failure {
     FAILURE_DRIVER = 12,
     FAILURE_LINK = 13,
     FAILURE_FAULT = 14,
+    /* Only for COMPILE_ROOTED, and no kcache_code: ask again with the real paths. */
+    FAILURE_NEEDS_EXACT_PATHS = 1000,
 };
 
 enum origin {
@@ -70,7 +72,12 @@ enum compile_flag {
     COMPILE_UPLOAD = 16,
     /* The source describes a step of a link, which the client performs with its own nvJitLink. */
     COMPILE_CLIENTS_LINK = 32,
-    COMPILE_KNOWN_FLAGS = 63,
+    /* These two are explained in virtual_paths.h. The name or an option has a path beneath a root:
+     */
+    COMPILE_ROOTED = 64,
+    /* The text of each in-memory header is the names of its pieces: */
+    COMPILE_IN_PIECES = 128,
+    COMPILE_KNOWN_FLAGS = 255,
 };
 
 /* What stands for the any-name with a given index, in the compile and in its module. */
@@ -98,6 +105,7 @@ struct compile_message {
 
 struct lease_message {
     uint64_t memory_limit;
+    uint64_t is_for_pch; /* that worker runs beside the request's own, and may end later */
 };
 
 struct link_record {
@@ -215,6 +223,12 @@ struct error_message {
     uint64_t code;
     struct span message;
     struct span log;
+    uint64_t
+        is_repeatable;     /* the same request and headers always fail so, and the cache keeps it */
+    uint64_t nvrtc_result; /* what nvrtcCompileProgram returned, if that is what failed */
+    /* The daemon adds these two to a repeatable error, as a module_message has them. */
+    uint64_t origin;
+    uint64_t compile_us;
 };
 
 struct report_message {

@@ -16,7 +16,8 @@ struct preface_message {
     /* What those are likely to be asked, and the answer. */
     struct span paths; /* list */
     struct span stamps;
-    struct span repeats; /* list of repeat_record */
+    struct span repeats;     /* list of repeat_record */
+    uint64_t lends_for_pchs; /* it lets a worker outlast the request whose LEASE says so */
 };
 
 /* Hits that the client has served by itself. */

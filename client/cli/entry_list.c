@@ -64,7 +64,10 @@ static void add_row(struct table *table, struct entry_record entry, bool shows_u
                       span_text(next_user(&entry.users, &user) ? user_phrase(user).text : ""),
                       holders);
     table_add(table, entry.arch.size ? entry.arch : span_text("-"));
-    add_with_rest(table, entry.kernel, entry.kernel_count);
+    if (entry.is_error)
+        table_add_text(table, "(compile error)");
+    else
+        add_with_rest(table, entry.kernel, entry.kernel_count);
     table_add(table, entry.name);
 }
 
@@ -106,10 +109,11 @@ void print_entry_json(struct span entries) {
         buffer_printf(&row,
                       ",\"kernel_count\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"hits\":%" PRIu64
                       ",\"compile_seconds\":%.6f,\"saved_seconds\":%.6f,\"created\":%.6f,\"used\":%"
-                      ".6f,\"pinned\":%s,\"users\":[",
+                      ".6f,\"pinned\":%s,\"error\":%s,\"users\":[",
                       entry.kernel_count, entry.size, entry.hits, (double)entry.compile_us / 1e6,
                       saved_seconds(&entry), (double)entry.created_us / 1e6,
-                      (double)entry.used_us / 1e6, entry.is_pinned ? "true" : "false");
+                      (double)entry.used_us / 1e6, entry.is_pinned ? "true" : "false",
+                      entry.is_error ? "true" : "false");
         for (uint32_t user; next_user(&entry.users, &user);)
             buffer_printf(&row, "%" PRIu32 "%s", user, entry.users.size >= sizeof user ? "," : "");
         printf("%s]}", buffer_text(&row));

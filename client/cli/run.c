@@ -12,12 +12,15 @@
 #include "proto/io.h"
 #include "proto/places.h"
 
+#define EXACT_PATHS_FLAG "--exact-paths"
+
 static const char usage[] =
     "Usage: kcache run [OPTION]... -- COMMAND...\n"
-    "Runs COMMAND, with the NVRTC compiles of it and its children going through the daemon.\n"
+    "Runs COMMAND, with its and its children's NVRTC and nvJitLink calls going through the cache.\n"
     "\n"
     "  --summary             end with a line of compiles, hits and time saved, on standard error\n"
     "  " OWN_CACHES_FLAG "  turn off CuPy's and PyTorch's own caches, which miss edits to headers\n"
+    "  " EXACT_PATHS_FLAG "         compile under the real names of temporary and package folders\n"
     "\n"
     "The exit status is COMMAND's. Example:\n"
     "  kcache run --summary -- torchrun --nproc-per-node 8 train.py\n";
@@ -102,6 +105,8 @@ int command_run(int argc, char **argv) {
             wants_summary = true;
         else if (span_is(word, OWN_CACHES_FLAG))
             turns_off_own_caches = true;
+        else if (span_is(word, EXACT_PATHS_FLAG))
+            setenv(EXACT_PATHS_VARIABLE, "1", 1);
         else
             return report_usage("run", "%s is not an option; the command's own go after --",
                                 word.data);

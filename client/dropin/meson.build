@@ -5,11 +5,12 @@ dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
     'daemon_client.c',
     'locks.c',
     'nvrtc/calls.c',
-    'nvrtc/folder.c',
     'nvrtc/identity.c',
     'nvrtc/local_worker.c',
     'nvrtc/program.c',
+    'nvrtc/rooted.c',
     'nvrtc/serve.c',
+    'nvrtc/uncached.c',
     'nvrtc/variables.c',
     'report.c',
 )

@@ -15,6 +15,7 @@
 
 struct plan {
     kcache_request request;
+    uint64_t features; /* COMPILE_IN_PIECES, unless the daemon has refused that */
     bool is_link;
     struct errand *units; /* one for each input that is a source */
     size_t unit_count;
@@ -52,10 +53,11 @@ static void prepare_units(const struct plan *plan, struct workdir *workdir) {
         struct link_record input = input_at(&plan->request, i);
         if (!is_source(&plan->request, input))
             continue;
-        struct compile_message own = {
-            .source = input.bytes, .name = input.name, .flags = plan->is_link ? COMPILE_UNIT : 0};
+        struct compile_message own = {.source = input.bytes,
+                                      .name = input.name,
+                                      .flags = plan->features | (plan->is_link ? COMPILE_UNIT : 0)};
         errand->type = MESSAGE_COMPILE;
-        errand->error = request_encode(&plan->request, own, workdir, &errand->payload);
+        errand->error = request_encode(&plan->request, own, workdir, errand);
         errand++;
     }
 }
@@ -79,7 +81,7 @@ static kcache_error *prepare_link(const struct plan *plan, struct workdir *workd
     struct compile_message own = {.name = input_at(&plan->request, 0).name,
                                   .link_inputs = buffer_span(&inputs)};
     return inputs.failed ? error_no_memory()
-                         : request_encode(&plan->request, own, workdir, &plan->link->payload);
+                         : request_encode(&plan->request, own, workdir, plan->link);
 }
 
 static void gather_explanation(struct buffer *out, struct span name, const struct errand *errand) {
@@ -148,10 +150,12 @@ static void run_plans(kcache_client *client, struct plan *plans, size_t count,
 }
 
 static void run_rounds(kcache_client *client, const char *requests, size_t stride, size_t count,
-                       uint64_t deadline, kcache_module **modules, kcache_error **errors) {
+                       uint64_t features, uint64_t deadline, kcache_module **modules,
+                       kcache_error **errors) {
     struct plan *plans = calloc(count, sizeof *plans);
     size_t unit_count = 0, link_count = 0;
     for (size_t i = 0; plans && i < count; i++) {
+        plans[i].features = features;
         errors[i] = request_read(&plans[i].request, requests ? requests + i * stride : NULL);
         if (!errors[i])
             count_units(&plans[i]);
@@ -174,21 +178,22 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
 }
 
 /* Renaming cannot follow a name into a header on disk or through ##, so what fails is tried as it
- * is. */
+ * is. And a daemon of release 0.3 takes in-memory headers only inside the request. */
 void batch_run(kcache_client *client, const char *requests, size_t stride, size_t count,
                kcache_module **modules, kcache_error **errors) {
     uint64_t deadline = deadline_in(client->timeout_ms);
-    run_rounds(client, requests, stride, count, deadline, modules, errors);
+    run_rounds(client, requests, stride, count, COMPILE_IN_PIECES, deadline, modules, errors);
     for (size_t i = 0; i < count; i++) {
         kcache_code code = errors[i] ? errors[i]->code : KCACHE_OK;
         kcache_request request = KCACHE_REQUEST_INIT;
         if (code == KCACHE_ERROR_COMPILE || code == KCACHE_ERROR_NOT_FOUND ||
-            code == KCACHE_ERROR_LINK)
+            code == KCACHE_ERROR_LINK || code == KCACHE_ERROR_PROTOCOL)
             kcache_error_free(request_read(&request, requests + i * stride));
-        if (request.any_name_count == 0)
+        if ((code == KCACHE_ERROR_PROTOCOL ? request.header_count : request.any_name_count) == 0)
             continue;
-        request.any_name_count = 0;
+        if (code != KCACHE_ERROR_PROTOCOL)
+            request.any_name_count = 0;
         kcache_error_free(errors[i]);
-        run_rounds(client, (const char *)&request, 0, 1, deadline, &modules[i], &errors[i]);
+        run_rounds(client, (const char *)&request, 0, 1, 0, deadline, &modules[i], &errors[i]);
     }
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/lib/pieces.h"
 #include "proto/places.h"
 
 _Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN &&
@@ -65,7 +66,7 @@ static struct span shell_workdir(const char *workdir) {
     return span_text(is_alias ? path : NULL);
 }
 
-static void find_workdir(struct workdir *workdir) {
+void workdir_find(struct workdir *workdir) {
     workdir->is_known = true;
     workdir->path = span_text(getcwd(workdir->storage, sizeof workdir->storage));
     workdir->shell_path = workdir->path.size ? shell_workdir(workdir->storage) : workdir->path;
@@ -73,33 +74,67 @@ static void find_workdir(struct workdir *workdir) {
 
 static kcache_error *too_large(void) {
     return error_new(KCACHE_ERROR_LIMIT,
-                     "the request passes the limit of %d MiB for source, in-memory headers, link "
-                     "inputs and options together",
+                     "the request passes the limit of %d MiB for source, link inputs and options "
+                     "together; with any-names, in-memory headers count too",
                      LIMIT_REQUEST_BYTES >> 20);
 }
 
+/* Renaming any-names changes a header's text, which the daemon does before it makes the key. */
+static bool is_worth_pieces(const kcache_request *request, size_t bytes) {
+    enum { MOST_INLINE_BYTES = 256 << 10 };
+    return bytes > MOST_INLINE_BYTES && request->any_name_count == 0;
+}
+
+static kcache_error *list_headers(const kcache_request *request, struct compile_message *own,
+                                  struct buffer *list, struct buffer *pieces) {
+    SCOPED_BUFFER(names);
+    size_t count = own->link_inputs.size == 0 ? request->header_count : 0, bytes = 0;
+    for (size_t i = 0; i < count && bytes <= LIMIT_HEADERS_TOTAL_BYTES; i++)
+        bytes += strlen(request->headers[i].text);
+    if (bytes > LIMIT_HEADERS_TOTAL_BYTES)
+        return error_new(KCACHE_ERROR_LIMIT,
+                         "the in-memory headers pass the limit of %d MiB in all",
+                         LIMIT_HEADERS_TOTAL_BYTES >> 20);
+    if (!is_worth_pieces(request, bytes))
+        own->flags &= ~(uint64_t)COMPILE_IN_PIECES;
+    if (!(own->flags & COMPILE_IN_PIECES) && bytes > LIMIT_REQUEST_BYTES)
+        return too_large();
+    for (size_t i = 0; i < count; i++) {
+        struct named_text header = {span_text(request->headers[i].name),
+                                    span_text(request->headers[i].text)};
+        if (own->flags & COMPILE_IN_PIECES) {
+            names.size = 0;
+            pieces_cut(header.text, pieces, &names);
+            header.text = buffer_span(&names);
+        }
+        wire_list_add_message(list, &named_text_schema, &header);
+    }
+    return names.failed || pieces->failed ? error_no_memory() : NULL;
+}
+
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct workdir *workdir, struct buffer *payload) {
+                             struct workdir *workdir, struct errand *errand) {
     SCOPED_BUFFER(options);
     SCOPED_BUFFER(headers);
     SCOPED_BUFFER(kernels);
     SCOPED_BUFFER(any_names);
-    if (own.source.size > LIMIT_REQUEST_BYTES)
-        return too_large();
-    for (size_t i = 0; own.link_inputs.size == 0 && i < request->header_count; i++)
-        wire_list_add_message(&headers, &named_text_schema,
-                              &(struct named_text){span_text(request->headers[i].name),
-                                                   span_text(request->headers[i].text)});
+    struct buffer *payload = &errand->payload;
+    kcache_error *error = own.source.size > LIMIT_REQUEST_BYTES
+                              ? too_large()
+                              : list_headers(request, &own, &headers, &errand->pieces);
+    if (error)
+        return error;
     own.flags |= request->flags;
     own.arch = span_text(request->arch);
     own.headers = buffer_span(&headers);
-    own.options = list_strings(&options, request->options, request->option_count);
+    if (own.options.size == 0)
+        own.options = list_strings(&options, request->options, request->option_count);
     own.name_expressions = list_strings(&kernels, request->kernels, request->kernel_count);
     own.any_names = list_strings(&any_names, request->any_names, request->any_name_count);
 
-    if (request->option_count > 0) { /* only an option makes it count */
+    if (own.options.size > 0) { /* only an option makes it count */
         if (!workdir->is_known)
-            find_workdir(workdir);
+            workdir_find(workdir);
         own.workdir = workdir->path;
         own.shell_workdir = workdir->shell_path;
     }

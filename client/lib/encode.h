@@ -1,6 +1,7 @@
 /* Turns a caller's request into the daemon's message. */
 #pragma once
 
+#include "client/lib/errand.h"
 #include "client/lib/error.h"
 #include "proto/limits.h"
 #include "proto/messages.h"
@@ -18,7 +19,13 @@ struct workdir {
     char storage[LIMIT_PATH_BYTES + 1];
 };
 
-/* `own` has the message's source or link inputs, its name, and any flags beyond the request's.
- * Without options, `workdir` may be NULL. */
+void workdir_find(struct workdir *workdir);
+
+/*
+ * Fills in the errand's payload and pieces. `own` has the message's source or link inputs, its
+ * name, any flags beyond the request's, and perhaps options in place of the request's.
+ * COMPILE_IN_PIECES there only allows pieces, which small headers do without. Without options,
+ * `workdir` may be NULL.
+ */
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct workdir *workdir, struct buffer *payload);
+                             struct workdir *workdir, struct errand *errand);

@@ -7,7 +7,12 @@
 struct errand {
     enum message_type type;
     struct buffer payload;
+    struct buffer pieces;      /* of struct piece: the in-memory headers that the payload names */
+    const struct roots *roots; /* of its paths, or NULL. Such a request must be exchanged alone. */
     struct buffer notes, explanation;
+    struct {
+        uint64_t nvrtc_result, origin, compile_us;
+    } compile_error; /* as in the error_message, if that is repeatable */
     /* For a request that names its NVRTC. The socket is borrowed. An error ends the exchange. */
     kcache_error *(*take_lease)(struct errand *errand, const struct lease_message *lease,
                                 int socket);

@@ -34,6 +34,7 @@ struct exchange {
 
 void errand_free(struct errand *errand) {
     buffer_free(&errand->payload);
+    buffer_free(&errand->pieces);
     buffer_free(&errand->notes);
     buffer_free(&errand->explanation);
     kcache_module_free(errand->module);
@@ -110,6 +111,17 @@ static int take_module(struct exchange *exchange, struct errand *errand,
     return 0;
 }
 
+static void take_error(struct errand *errand, struct span payload) {
+    struct error_message message;
+    errand->error = error_from_message(payload);
+    if (wire_decode(payload, &error_schema, &message) < 0 || !message.is_repeatable ||
+        errand->error->code != message.code)
+        return;
+    errand->compile_error.nvrtc_result = message.nvrtc_result;
+    errand->compile_error.origin = message.origin;
+    errand->compile_error.compile_us = message.compile_us;
+}
+
 static int take_reply(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
@@ -117,7 +129,7 @@ static int take_reply(struct exchange *exchange, struct errand *errand, const st
     if ((frame->type == MESSAGE_MODULE || frame->type == MESSAGE_OFFER) && wants_module)
         return take_module(exchange, errand, frame);
     if (frame->type == MESSAGE_ERROR)
-        errand->error = error_from_message(frame->payload);
+        take_error(errand, frame->payload);
     else if (frame->type == MESSAGE_REPORT &&
              (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE ||
               errand->type == MESSAGE_IMPORT) &&
@@ -287,6 +299,9 @@ void exchange(kcache_client *client, struct errand *errands, size_t count, uint6
     for (size_t i = 0; i < count; i++)
         exchange.undone += !errand_is_done(&errands[i]);
     shortcuts_begin(&exchange.shortcuts, client, count);
+    for (size_t i = 0; i < count; i++)
+        pieces_index(&errands[i].pieces, &exchange.shortcuts.files.pieces);
+    exchange.shortcuts.files.roots = count == 1 ? errands->roots : NULL;
     while ((exchange.connection = client_take(client)) &&
            !shortcuts_suit(&exchange.shortcuts, exchange.connection))
         connection_free(exchange.connection);

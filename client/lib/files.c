@@ -17,6 +17,7 @@ void files_begin(struct files *files, struct frozen *frozen, bool is_batch) {
 }
 
 void files_end(struct files *files) {
+    map_clear(&files->pieces, NULL);
     sightings_free(&files->seen);
     buffer_free(&files->workdir);
     buffer_free(&files->name);
@@ -76,6 +77,8 @@ static void sight_in_folder(struct folders *folders, struct span path, struct si
 /* Reads the file too, unless `contents` is NULL. Returns whether the path is frozen. */
 static bool look(struct files *files, struct folders *folders, struct span path,
                  struct sighting *sighting, struct buffer *contents) {
+    if (pieces_sight(&files->pieces, path, sighting, contents))
+        return false;
     bool is_frozen = files_is_frozen(files, path);
     const struct sighting *known =
         files->is_batch && !is_frozen ? sightings_find(&files->seen, path) : NULL;
@@ -96,21 +99,54 @@ static bool look(struct files *files, struct folders *folders, struct span path,
     return is_frozen;
 }
 
+/* The list with real folders in place of roots. If `storage` fails, the list is empty. */
+static struct span real_paths(const struct files *files, struct span paths,
+                              struct buffer *storage) {
+    SCOPED_BUFFER(real);
+    if (!files->roots || files->roots->count == 0)
+        return paths;
+    wire_for_each (path, paths) {
+        struct span rest = path;
+        const struct span *root = roots_find(files->roots, path, &rest);
+        real.size = 0;
+        buffer_append(&real, root ? *root : span_text(""));
+        buffer_append(&real, rest);
+        wire_list_add(storage, buffer_span(&real));
+    }
+    storage->failed |= real.failed;
+    return storage->failed ? span_text("") : buffer_span(storage);
+}
+
+/* As the daemon spells the path, in which a root is one folder. */
+static size_t absent_prefix_of(const struct files *files, struct span path, struct span real) {
+    struct span rest = path;
+    const struct span *root = files->roots ? roots_find(files->roots, path, &rest) : NULL;
+    size_t length = shallowest_absent_directory(real);
+    if (!root || length == 0)
+        return length;
+    return path.size - rest.size + (length > root->size ? length - root->size : 0);
+}
+
 void files_answer(struct files *files, const struct question_message *question,
                   struct buffer *records) {
+    SCOPED_BUFFER(storage);
     SCOPED_FOLDERS(folders);
-    wire_for_each (path, question->paths) {
+    struct span asked = question->paths, path;
+    wire_for_each (real, real_paths(files, asked, &storage)) {
         SCOPED_BUFFER(contents);
         struct sighting sighting;
-        look(files, &folders, path, &sighting, question->wants_contents ? &contents : NULL);
+        wire_list_next(&asked, &path);
+        look(files, &folders, real, &sighting, question->wants_contents ? &contents : NULL);
+        records->failed |= contents.failed;
         struct file_record file = {.state = sighting.state};
         if (sighting.state == FILE_FAILED)
             file.error_number = (uint64_t)sighting.error;
         if (sighting.error == ENOENT && question->wants_contents)
-            file.absent_prefix = shallowest_absent_directory(path);
+            file.absent_prefix = absent_prefix_of(files, path, real);
         if (sighting.state == FILE_REGULAR) {
             file.identity = span_of(&sighting.stamp.identity, sizeof sighting.stamp.identity);
-            file.mtime = (uint64_t)sighting.stamp.mtime_s;
+            /* Line tables hold file times, which differ between two copies of a root. */
+            file.mtime = span_equal(path, real) ? (uint64_t)sighting.stamp.mtime_s : 0;
             file.stamp = sighting_stamp(&sighting);
             file.contents = buffer_span(&contents);
         }
@@ -118,21 +154,27 @@ void files_answer(struct files *files, const struct question_message *question,
         if (records->size > LIMIT_ANSWER_BYTES)
             break;
     }
+    records->failed |= storage.failed;
 }
 
 void files_survey(struct files *files, struct span paths, struct buffer *stamps,
                   struct buffer *frozen) {
+    SCOPED_BUFFER(storage);
     SCOPED_FOLDERS(folders);
+    struct span path;
     bool has_frozen = false;
     buffer_reserve(stamps, 2 * paths.size);
-    wire_for_each (path, paths) {
+    wire_for_each (real, real_paths(files, paths, &storage)) {
         struct sighting sighting;
-        bool is_frozen = look(files, &folders, path, &sighting, NULL);
+        wire_list_next(&paths, &path);
+        /* The daemon must ask about a root's paths again, as the next request's root may differ. */
+        bool is_frozen = look(files, &folders, real, &sighting, NULL) && span_equal(path, real);
         stamps_append(stamps, sighting.state, sighting_stamp(&sighting));
         if (frozen && files->frozen)
             buffer_append(frozen, span_of(&(char){(char)is_frozen}, 1));
         has_frozen |= is_frozen;
     }
+    stamps->failed |= storage.failed;
     if (frozen && !has_frozen)
         frozen->size = 0;
 }

@@ -2,13 +2,17 @@
 #pragma once
 
 #include "client/lib/frozen.h"
+#include "client/lib/pieces.h"
+#include "client/lib/roots.h"
 #include "proto/survey.h"
 
 /* A zeroed one looks at every path each time that it is asked. */
 struct files {
-    struct frozen *frozen; /* or NULL */
-    struct buffer workdir; /* if there are frozen folders */
-    bool is_batch;         /* each path is looked at once */
+    struct frozen *frozen;     /* or NULL */
+    struct buffer workdir;     /* if there are frozen folders */
+    bool is_batch;             /* each path is looked at once */
+    const struct roots *roots; /* or NULL */
+    struct map pieces;         /* of struct piece */
     struct sightings seen;
     struct buffer name;
 };

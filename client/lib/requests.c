@@ -78,7 +78,7 @@ kcache_code kcache_import(kcache_client *client, const kcache_link_input *image,
     struct compile_message own = {
         .name = input.name, .link_inputs = buffer_span(&inputs), .flags = COMPILE_IMPORT};
     errand.error = inputs.failed ? error_no_memory()
-                                 : request_encode(&(kcache_request){0}, own, NULL, &errand.payload);
+                                 : request_encode(&(kcache_request){0}, own, NULL, &errand);
     return fetch_module(client, &errand, module);
 }
 

@@ -115,7 +115,8 @@ int shortcuts_queue_preface(struct shortcuts *shortcuts, struct connection *conn
     struct preface_message preface = {.wants_bell =
                                           !connection->has_sent_preface && shortcuts->client->memo,
                                       .first_id = first_id,
-                                      .last_id = first_id + count - 1};
+                                      .last_id = first_id + count - 1,
+                                      .lends_for_pchs = shortcuts->client->is_guest};
     forget_proofs(shortcuts);
     if (connection->has_sent_preface && count == 1 && !connection->forecast)
         return 0;

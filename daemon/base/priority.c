@@ -8,8 +8,6 @@
 
 #include "proto/io.h"
 
-enum { NICENESS = 10 };
-
 /* Since Linux 6.12, a process that wakes up preempts one that has a longer time slice. */
 enum { LONG_SLICE_NS = 8 * 1000 * 1000, SHORT_SLICE_NS = 100 * 1000 };
 
@@ -38,17 +36,4 @@ void priority_wake_promptly(void) {
 
 void priority_let_others_wake(void) {
     set_slice(LONG_SLICE_NS, 0);
-}
-
-void priority_lower_worker(pid_t worker) {
-    setpriority(PRIO_PROCESS, (id_t)worker, getpriority(PRIO_PROCESS, 0) + NICENESS);
-}
-
-/* Where sessions are scheduled as groups, a process's niceness counts only within its own. */
-void priority_lower_session(bool is_lowered) {
-    static bool was_lowered;
-    CLEANUP(fd_close)
-    int group = is_lowered == was_lowered ? -1 : open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
-    if (group >= 0 && dprintf(group, "%d", is_lowered ? NICENESS : 0) > 0)
-        was_lowered = is_lowered;
 }

@@ -8,7 +8,3 @@
 void priority_wake_promptly(void);
 /* For the fork server, whose workers do. */
 void priority_let_others_wake(void);
-
-/* A lower share of the cores. One worker's cannot be raised again; that of this session can. */
-void priority_lower_worker(pid_t worker);
-void priority_lower_session(bool is_lowered);

@@ -23,6 +23,7 @@ struct compilation {
     struct timer *deadline;
     uint64_t started_us; /* moved on by each wait for a client, which is not the compiler's time */
     uint64_t awaiting_since_us;
+    uint64_t cost_us; /* set when it ends */
     bool uses_pch, makes_pch;
     struct compile_report report;
 
@@ -84,12 +85,16 @@ struct compile_report compilation_report(const struct compilation *compilation) 
 }
 
 static void make_outcome(struct task *task) {
+    SCOPED_BUFFER(manifest);
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
     const struct request *request = compilation->options.request;
-    compilation->outcome = entry_new_identified(
-        compilation->outcome_kind, buffer_span(&request->canonical),
-        compilation_manifest(compilation), must_span(&compilation->outcome_body));
-    compilation->outcome->compile_us = monotonic_us() - compilation->started_us;
+    if (compilation->outcome_kind == ENTRY_COMPILE_ERROR)
+        entry_append_error_mark(&manifest);
+    buffer_append(&manifest, compilation_manifest(compilation));
+    compilation->outcome =
+        entry_new_identified(compilation->outcome_kind, buffer_span(&request->canonical),
+                             must_span(&manifest), must_span(&compilation->outcome_body));
+    compilation->outcome->compile_us = compilation->cost_us;
 }
 
 static void deliver_outcome(struct task *task) {
@@ -241,6 +246,16 @@ static void give_job(struct compilation *compilation) {
                       buffer_span(&compilation->options.request->canonical));
 }
 
+/* On a busy machine the elapsed time is mostly waiting for a core, which says nothing of the
+ * source. With several threads, though, the processor time is more than anyone waited. */
+static void end_with_frame(struct compilation *compilation, enum entry_kind kind,
+                           const struct frame *frame) {
+    uint64_t elapsed_us = monotonic_us() - compilation->started_us;
+    compilation->cost_us = frame->id > 0 && frame->id < elapsed_us ? frame->id : elapsed_us;
+    buffer_append(&compilation->outcome_body, frame->payload);
+    end(compilation, kind);
+}
+
 static bool is_result(const struct compilation *compilation, const struct frame *frame) {
     struct module_body body;
     return compilation->makes_pch
@@ -267,12 +282,11 @@ static void on_worker_frame(void *owner, const struct frame *frame) {
         if (compilation->options.request->job.headers.size > 0 && !compilation->uses_pch)
             compilation->report.header_us =
                 (monotonic_us() - compilation->started_us + compilation->report.header_us) / 2;
-        buffer_append(&compilation->outcome_body, frame->payload);
-        end(compilation, ENTRY_MODULE);
+        end_with_frame(compilation, ENTRY_MODULE, frame);
     } else if (is_in_turn && frame->type == MESSAGE_ERROR &&
                wire_decode(frame->payload, &error_schema, &error) == 0) {
-        buffer_append(&compilation->outcome_body, frame->payload);
-        end(compilation, ENTRY_FAILURE);
+        end_with_frame(compilation, error.is_repeatable ? ENTRY_COMPILE_ERROR : ENTRY_FAILURE,
+                       frame);
     } else {
         fail(compilation, ENTRY_FAILURE, FAILURE_CRASH, "the compiler sent a malformed message");
     }

@@ -93,12 +93,12 @@ static void on_compiled(void *owner, struct entry *outcome) {
     if (outcome->kind != ENTRY_SETBACK)
         ++*(job_is_link(&flight->request->job) ? &flights->links : &flights->compiles);
     visit_share(&flight->visit, outcome);
-    if (may_have_pch(flight) && outcome->kind != ENTRY_FAILURE) {
+    if (may_have_pch(flight) && (outcome->kind == ENTRY_MODULE || outcome->kind == ENTRY_SETBACK)) {
         struct pch_asker asker = asker_for(flight, flight->feed.last_proven_user);
         pch_shelf_learn(&flights->shelf, &asker, flight->pch, outcome,
                         compilation_report(flight->compilation));
     }
-    if (outcome->kind == ENTRY_MODULE)
+    if (entry_is_result(outcome))
         commit(flight);
     else
         flight_land(flight);
@@ -112,18 +112,23 @@ static void on_starved(struct feed *feed) {
     flight_land(CONTAINER_OF(feed, struct flight, feed));
 }
 
-/* Whoever had the lease before may be the reason that the compile is being tried again. */
-static void on_worker_needed(void *owner, int socket) {
-    struct flight *flight = owner;
+/* The first rider lends the worker and feeds it. Whoever had the lease before may be the reason
+ * that the compile is being tried again. */
+static void put_lender_first(struct flight *flight) {
     struct rider *lender = first_rider(&flight->riders);
     list_for_each (item, &flight->riders) {
         struct rider *rider = CONTAINER_OF(item, struct rider, node);
         lender = rider->leases < lender->leases ? rider : lender;
     }
     list_remove(&lender->node);
-    list_append(flight->riders.next, &lender->node); /* to the front, so that it feeds as well */
+    list_append(flight->riders.next, &lender->node);
+}
+
+static void on_worker_needed(void *owner, int socket) {
+    struct flight *flight = owner;
+    struct rider *lender = first_rider(&flight->riders);
     lender->leases++;
-    lender->leased(lender, socket);
+    lender->leased(lender, socket, false);
 }
 
 static struct compilation_options options_for(const struct flight *flight) {
@@ -164,7 +169,8 @@ static bool make_pch(struct flight *flight, const struct pch_option *option) {
     struct flights *flights = flight->flights;
     struct pch_asker asker = asker_for(flight, first_rider(&flight->riders)->user);
     struct pch_order order = {.options = options_for(flight),
-                              .contents = flights->options.contents};
+                              .contents = flights->options.contents,
+                              .lender = first_rider(&flight->riders)};
     if (!pch_slots_make(&flights->pch_slots, flight->slot_user, flight->slot, &asker, option,
                         order))
         return false;
@@ -187,9 +193,11 @@ void flight_use_slot(struct flight *flight) {
         enter(flight, FLIGHT_CLAIMING);
         return;
     }
+    put_lender_first(flight);
     struct rider *first = first_rider(&flight->riders);
     struct pch_asker asker = asker_for(flight, first->user);
-    if (!may_have_pch(flight) || first->stalls > 0) {
+    if (!may_have_pch(flight) || first->stalls > 0 ||
+        (flight->request->is_lent && !first->lends_for_pchs)) {
         start_compiling(flight, NULL);
         return;
     }
@@ -293,7 +301,8 @@ struct flight *flight_new(struct flights *flights, struct key key, struct reques
                               .starter = starter,
                               .slot = NO_SLOT};
     starter->flights++;
-    if (toolchain && toolchain->has_pch && flights->options.pch.max_bytes > 0)
+    if ((request->is_lent || toolchain->has_pch) && !job_is_link(&request->job) &&
+        flights->options.pch.max_bytes > 0)
         preamble_read(&flight->preamble, &request->job);
     enter(flight, FLIGHT_LOCKING);
     list_init(&flight->riders);

@@ -89,8 +89,13 @@ static void on_file_needed(void *owner, struct span path) {
         on_ended(pch, NULL);
 }
 
+static void on_worker_needed(void *owner, int socket) {
+    struct rider *lender = ((struct pch *)owner)->making->order.lender;
+    lender->leased(lender, socket, true);
+}
+
 struct pch *pch_start_making(const struct pch_order *order) {
-    static const struct compilation_events events = {NULL, on_file_needed, on_ended};
+    static const struct compilation_events events = {on_worker_needed, on_file_needed, on_ended};
     CLEANUP(fd_close) int fd = memfd_create("kcache-pch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0 || ftruncate(fd, (off_t)order->most_bytes) < 0)
         return NULL;

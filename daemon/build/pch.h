@@ -1,6 +1,7 @@
 /*
- * One precompiled header, and the job that makes it. It lives in a sealed memfd, and works only in
- * forks of the fork server that made it, for the one user whose headers are in it.
+ * One precompiled header, and the job that makes it. It lives in a sealed memfd, for the one user
+ * whose headers are in it. It works only in workers that have NVRTC's heap at the maker's address:
+ * forks of the same fork server, or any that a client lends for the same NVRTC.
  *
  * NVRTC never checks a PCH. So it has a manifest like an entry's, which must hold for the client
  * before each use, and which that compile's own manifest then starts with.
@@ -8,6 +9,7 @@
 #pragma once
 
 #include "daemon/build/compilation.h"
+#include "daemon/build/rider.h"
 #include "daemon/cache/contents.h"
 
 enum pch_state {
@@ -21,8 +23,8 @@ struct pch {
     unsigned references;
     enum pch_state state;
     uid_t user;
-    struct request *request; /* that makes it */
-    struct toolchain *toolchain;
+    struct request *request;     /* that makes it */
+    struct toolchain *toolchain; /* NULL for a lent request */
     struct key setting;
     uint64_t header_us;           /* what its headers took in a plain compile */
     uint64_t started_us, used_us; /* on the monotonic clock */
@@ -40,6 +42,7 @@ struct pch_order {
     /* It needs no client: its files are those that an earlier compile recorded here. */
     struct span manifest;
     struct contents *contents;
+    struct rider *lender; /* of the worker, for a lent request. Only pch_start_making uses it. */
     /* From the loop, once it is ready or useless. */
     void (*ended)(void *owner, struct pch *pch);
     void *owner;

@@ -38,7 +38,7 @@ void pch_shelf_expire(void *owner) {
     for (struct list *item = shelf->pchs.next, *next; item != &shelf->pchs; item = next) {
         next = item->next;
         if (PCH_OF(item)->state != PCH_IS_BEING_MADE &&
-            (PCH_OF(item)->toolchain->is_outdated ||
+            ((PCH_OF(item)->toolchain && PCH_OF(item)->toolchain->is_outdated) ||
              monotonic_us() - PCH_OF(item)->used_us >= IDLE_MS * 1000ULL))
             drop(PCH_OF(item));
     }

@@ -12,6 +12,7 @@ struct rider {
     struct contender *contender;    /* while it is riding */
     const struct buffer *tried_ids; /* the entries that it has checked */
     unsigned stalls, leases;
+    bool lends_for_pchs;
     bool was_fetched_for; /* the outcome that it `fed` came from the remote */
 
     /*
@@ -21,7 +22,7 @@ struct rider {
     void (*landed)(struct rider *rider, struct entry *outcome, bool fed);
 
     /* Its client is to start a worker on this socket, which is borrowed. */
-    void (*leased)(struct rider *rider, int socket);
+    void (*leased)(struct rider *rider, int socket, bool is_for_pch);
 };
 
 /* Of a list that is not empty. */

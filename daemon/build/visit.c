@@ -202,7 +202,8 @@ void visit_share(struct visit *visit, struct entry *outcome) {
         uploads_add(&visit->remote->uploads, outcome, visit->request->place_count, lease,
                     visit->rejected > 0);
     else
-        lease_release(lease, outcome->kind == ENTRY_FAILURE);
+        lease_release(lease,
+                      outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
 }
 
 void visit_end(struct visit *visit) {

@@ -6,12 +6,25 @@
 #include "proto/io.h"
 #include "proto/limits.h"
 
-/* Its tag follows those of a manifest_item, so a daemon that lacks it finds that nothing holds. */
-struct ownership {
+/* The first item of some stored manifests. Its tags follow those of a manifest_item, so an older
+ * daemon that shares the store finds that the manifest never holds, and serves nothing. */
+struct entry_mark {
     uint64_t user_plus_one;
+    uint64_t is_compile_error;
 };
 
-SCHEMA(ownership, STRICT, FIELD(ownership, 6, NUMBER, user_plus_one));
+// clang-format off
+SCHEMA(entry_mark, STRICT,
+       FIELD(entry_mark, 6, NUMBER, user_plus_one),
+       FIELD(entry_mark, 7, NUMBER, is_compile_error));
+// clang-format on
+
+/* Zeros if the manifest starts with none. */
+static struct entry_mark take_mark(struct span *manifest) {
+    struct entry_mark mark;
+    return wire_list_next_message(manifest, &entry_mark_schema, &mark) ? mark
+                                                                       : (struct entry_mark){0};
+}
 
 struct entry_id entry_id_of(struct digest request_digest, struct span stored_manifest) {
     struct entry_id id;
@@ -21,7 +34,17 @@ struct entry_id entry_id_of(struct digest request_digest, struct span stored_man
 }
 
 void entry_append_owner(struct buffer *stored_manifest, uid_t owner) {
-    wire_list_add_message(stored_manifest, &ownership_schema, &(struct ownership){owner + 1ULL});
+    wire_list_add_message(stored_manifest, &entry_mark_schema,
+                          &(struct entry_mark){.user_plus_one = owner + 1ULL});
+}
+
+void entry_append_error_mark(struct buffer *stored_manifest) {
+    wire_list_add_message(stored_manifest, &entry_mark_schema,
+                          &(struct entry_mark){.is_compile_error = true});
+}
+
+enum entry_kind entry_kind_of(struct span stored_manifest) {
+    return take_mark(&stored_manifest).is_compile_error ? ENTRY_COMPILE_ERROR : ENTRY_MODULE;
 }
 
 /* Every client maps the same pages, so the seals must keep each from changing them. */
@@ -61,14 +84,12 @@ static void find_shared_fields(struct entry *entry) {
 struct entry *entry_new(enum entry_kind kind, struct span request, struct span stored_manifest,
                         struct span body) {
     struct entry *entry = must_alloc(sizeof *entry);
-    struct ownership ownership;
     entry->references = 1;
     entry->kind = kind;
     entry->request = copy_of(request);
     entry->manifest = entry->stored_manifest = copy_of(stored_manifest);
-    entry->owner = wire_list_next_message(&entry->manifest, &ownership_schema, &ownership)
-                       ? (uid_t)(ownership.user_plus_one - 1)
-                       : NO_OWNER;
+    struct entry_mark mark = take_mark(&entry->manifest);
+    entry->owner = mark.user_plus_one ? (uid_t)(mark.user_plus_one - 1) : NO_OWNER;
     entry->manifest_digest = digest_of(entry->manifest);
     entry->body_fd = -1;
     if (kind != ENTRY_MODULE || body.size <= LIMIT_INLINE_MODULE_BYTES || !seal_body(entry, body))

@@ -17,9 +17,10 @@ struct entry_id {
 };
 
 enum entry_kind {
-    ENTRY_MODULE,  /* `body` is a module_body */
-    ENTRY_STUB,    /* no `request` or `body`: enough to check whether they are worth fetching */
-    ENTRY_FAILURE, /* `body` is an error_message; shared with joiners and never kept */
+    ENTRY_MODULE, /* `body` is a module_body */
+    ENTRY_STUB,   /* no `request` or `body`: enough to check whether they are worth fetching */
+    ENTRY_COMPILE_ERROR, /* `body` is a repeatable error_message, kept like a module */
+    ENTRY_FAILURE,       /* `body` is an error_message; shared with joiners and never kept */
     ENTRY_SETBACK, /* a failure that has nothing to do with the request, and is worth a retry */
 };
 
@@ -31,7 +32,7 @@ struct entry {
     struct entry_id id;
     struct key key;
     struct span request;         /* canonical */
-    struct span stored_manifest; /* an item that names the owner, if there is one, and `manifest` */
+    struct span stored_manifest; /* `manifest`, after an item for an owner or an error, if any */
     uid_t owner;                 /* the one user whom it may serve, or NO_OWNER */
     struct span manifest;
     struct digest manifest_digest;
@@ -54,6 +55,17 @@ struct entry_id entry_id_of(struct digest request_digest, struct span stored_man
 
 /* What a stored manifest starts with, to make its entry this user's alone. */
 void entry_append_owner(struct buffer *stored_manifest, uid_t owner);
+
+/* What the stored manifest of an ENTRY_COMPILE_ERROR starts with. */
+void entry_append_error_mark(struct buffer *stored_manifest);
+
+/* ENTRY_MODULE or ENTRY_COMPILE_ERROR. */
+enum entry_kind entry_kind_of(struct span stored_manifest);
+
+/* Whether it is an outcome that the memory cache and the store keep. */
+static inline bool entry_is_result(const struct entry *entry) {
+    return entry->kind == ENTRY_MODULE || entry->kind == ENTRY_COMPILE_ERROR;
+}
 
 /* Copies the bytes. The caller fills in the id, key and times. Safe on any thread. */
 struct entry *entry_new(enum entry_kind kind, struct span request, struct span stored_manifest,

@@ -32,8 +32,10 @@ void memory_clear(struct memory_cache *cache) {
 }
 
 void memory_keep(struct memory_cache *cache, struct entry *entry) {
+    /* A compile error pushes nothing out, and is the first to leave. */
+    bool is_error = entry->kind == ENTRY_COMPILE_ERROR;
     if (!memory_has(entry)) {
-        if (cost_of(entry) > cache->max_bytes)
+        if (cost_of(entry) > cache->max_bytes - (is_error ? cache->bytes : 0))
             return;
         struct entry *twin = memory_find_id(cache, &entry->id);
         if (twin) {
@@ -47,7 +49,7 @@ void memory_keep(struct memory_cache *cache, struct entry *entry) {
         cache->bytes += cost_of(entry_ref(entry));
     }
     list_remove(&entry->recency);
-    list_append(&cache->by_recency, &entry->recency);
+    list_append(is_error ? cache->by_recency.next : &cache->by_recency, &entry->recency);
     if (map_find(&cache->by_key, BYTES_OF(entry->key)) !=
         &entry->by_key) { /* it is tried first next time */
         map_remove(&cache->by_key, &entry->by_key);

@@ -12,6 +12,7 @@
 #include "proto/limits.h"
 #include "proto/path.h"
 #include "proto/text.h"
+#include "proto/virtual_paths.h"
 
 static bool is_within(size_t count, size_t limit, const char *what, struct buffer *problem) {
     if (count > limit)
@@ -36,7 +37,8 @@ static enum failure read_message(struct span payload, struct compile_message *me
         !is_within(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
         return FAILURE_LIMIT;
     if (message->nvrtc_id.size > 0 &&
-        ((message->flags & ~(uint64_t)(COMPILE_EXPLAIN | COMPILE_CLIENTS_LINK)) != COMPILE_RAW ||
+        ((message->flags & ~(uint64_t)(COMPILE_EXPLAIN | COMPILE_CLIENTS_LINK | COMPILE_ROOTED |
+                                       COMPILE_IN_PIECES)) != COMPILE_RAW ||
          message->link_inputs.size > 0)) {
         buffer_append_text(problem, "only a raw request with a source can name its NVRTC");
         return FAILURE_PROTOCOL;
@@ -196,6 +198,14 @@ static void set_job(struct request *request, const struct job_message *job) {
     request->key = key_of(buffer_span(&request->canonical));
 }
 
+static void list_pieces(struct span headers, struct buffer *paths) {
+    for (struct named_text header; wire_list_next_message(&headers, &named_text_schema, &header);) {
+        for (struct piece_path path;
+             paths->size < LIMIT_ANSWER_BYTES && piece_next(&header.text, &path);)
+            wire_list_add(paths, span_text(path.text));
+    }
+}
+
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
     const struct compile_message *message = &draft->message;
     const struct option_facts *facts = &draft->facts;
@@ -242,13 +252,17 @@ static struct request *make_canonical(struct draft *draft, const struct request_
         job.shell_workdir = message->shell_workdir;
     }
     set_job(request, &job);
+    if (job.flags & COMPILE_IN_PIECES)
+        list_pieces(job.headers, &request->piece_paths);
     return request;
 }
 
 struct request *request_derive(const struct request *model, const struct job_message *job) {
     struct request *request = must_alloc(sizeof *request);
-    *request = (struct request){
-        .references = 1, .mtimes_count = model->mtimes_count, .toolkit_dots = model->toolkit_dots};
+    *request = (struct request){.references = 1,
+                                .mtimes_count = model->mtimes_count,
+                                .is_lent = model->is_lent,
+                                .toolkit_dots = model->toolkit_dots};
     set_job(request, job);
     return request;
 }
@@ -287,5 +301,6 @@ void request_unref(struct request *request) {
         return;
     buffer_free(&request->canonical);
     buffer_free(&request->notes);
+    buffer_free(&request->piece_paths);
     free(request);
 }

@@ -32,6 +32,8 @@ struct request {
     bool wants_explanation, wants_upload;
     bool is_lent; /* a client compiles it, with its own NVRTC; the key then has the user in it */
     struct buffer notes; /* for the log of this request alone */
+    struct buffer
+        piece_paths; /* list: those of its in-memory headers, as many as one question takes */
     /* How often "/." stands before the toolkit's directories, so that NVRTC spells no file of
      * theirs like one in a directory that the request names. */
     size_t toolkit_dots;

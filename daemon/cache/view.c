@@ -3,6 +3,7 @@
 #include "daemon/cache/explain.h"
 #include "proto/limits.h"
 #include "proto/survey.h"
+#include "proto/virtual_paths.h"
 
 /* Hashing more than this on the loop would hold up hits. */
 enum { HASHED_ON_LOOP_BYTES = 64 << 10 };
@@ -40,6 +41,7 @@ struct view {
     view_settled settled;
 
     struct buffer wanted; /* the path that is being read */
+    struct buffer expected;
     bool has_looked_ahead;
 
     struct span unchecked; /* the rest of the manifest */
@@ -81,6 +83,7 @@ void view_free(struct view *view) {
     buffer_free(&view->asked);
     buffer_free(&view->found);
     buffer_free(&view->wanted);
+    buffer_free(&view->expected);
     free(view);
 }
 
@@ -212,7 +215,8 @@ static void finish_read(struct view *view, const struct observation *seen, struc
     struct span path = must_span(&view->wanted);
     if (seen->state == FILE_ABSENT && seen->absent_prefix > 0 && seen->absent_prefix < path.size)
         path.size = seen->absent_prefix;
-    habits_add(view->options.habits, path);
+    if (!span_starts_with(path, span_text(PIECE_PREFIX))) /* each request names its own */
+        habits_add(view->options.habits, path);
     view->activity = VIEW_IDLE;
     view->was_read(view->owner, seen, contents);
 }
@@ -229,13 +233,20 @@ static void continue_read(struct view *view) {
     ask(view, true);
 }
 
+void view_expect(struct view *view, struct span paths) {
+    view->expected.size = 0;
+    buffer_append(&view->expected, paths);
+}
+
 void view_read(struct view *view, struct span path, view_was_read done, void *owner) {
     view->was_read = done;
     view->owner = owner;
     view->wanted.size = 0;
     buffer_append(&view->wanted, path);
-    if (!view->has_looked_ahead)
+    if (!view->has_looked_ahead) {
+        buffer_append(&view->asked, must_span(&view->expected));
         buffer_append(&view->asked, must_span(&view->options.habits->paths));
+    }
     view->has_looked_ahead = true;
     view->activity = VIEW_LOOKING_AHEAD;
     if (view->asked.size > 0)

@@ -62,9 +62,13 @@ bool view_list_stamps(const struct view *view, struct span manifest, struct buff
 /* Hands over how the last check numbered this client's files. */
 struct file_numbering view_take_numbering(struct view *view);
 
+/* A list of paths that will be read. */
+void view_expect(struct view *view, struct span paths);
+
 /*
- * The first read asks about all of the connection's habits at once. What that shows to be absent or
- * unchanged needs no question of its own, and `done` is then called before this returns.
+ * The first read asks about the expected paths and all of the connection's habits at once. What
+ * that shows to be absent or unchanged needs no question of its own, and `done` is then called
+ * before this returns.
  */
 void view_read(struct view *view, struct span path, view_was_read done, void *owner);
 

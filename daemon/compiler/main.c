@@ -28,8 +28,9 @@
 
 enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, BUILTINS_PATH };
 
-/* It holds much memory, and a program that reaps orphans may be waiting for it. */
-enum { LENT_IDLE_MS = 5000 };
+/* A lent server holds much memory, so it leaves when idle. It leaves sooner if the program has
+ * adopted it as an orphan, and may be waiting for all of its children. */
+enum { LENT_IDLE_MS = 60 * 1000, ADOPTED_IDLE_MS = 5000, BACKGROUND_PATIENCE_S = 120 };
 
 struct child {
     pid_t pid;
@@ -40,6 +41,7 @@ static struct channel control;
 static struct buffer children; /* of struct child */
 static uint64_t memory_limit;
 static bool is_lent;
+static pid_t lending_program;
 
 /* The drop-in does not listen. */
 static void report_exit(uint32_t id, int wait_status) {
@@ -100,19 +102,7 @@ static pid_t hand_to_spare(int socket) {
     return pid;
 }
 
-/* The daemon asks for a new spare as it gives the last one a job, so all that there are have one.
- * A few compiles keep their full share, as other work on the host could starve them. */
-static void make_way_for_hits(void) {
-    size_t count = children.size / sizeof(struct child);
-    bool is_crowded = count > usable_cores() / 2 && count > 1;
-    priority_lower_session(is_crowded);
-    for (size_t i = 0; is_crowded && i < count; i++)
-        priority_lower_worker(((const struct child *)children.data)[i].pid);
-}
-
 static void spawn_worker(uint32_t id, int socket) {
-    if (!is_lent)
-        make_way_for_hits();
     struct child child = {is_lent ? hand_to_spare(socket) : fork_worker(socket), id};
     if (child.pid < 0)
         report_exit(id, W_EXITCODE(WORKER_EXIT_BROKEN, 0));
@@ -160,30 +150,52 @@ static bool obey_daemon(void) {
     return result >= 0;
 }
 
+static int idle_limit_ms(void) {
+    if (!is_lent || children.size > 0)
+        return -1;
+    return getppid() == lending_program ? ADOPTED_IDLE_MS : LENT_IDLE_MS;
+}
+
+/* A short program ends before its PCH is made, and the next program is to find that PCH. */
+static void finish_background_workers(void) {
+    const struct child *all = (const struct child *)children.data;
+    size_t count = is_lent ? children.size / sizeof *all : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].id != BACKGROUND_WORKER)
+            kill(all[i].pid, SIGKILL);
+    }
+    signal(SIGALRM, SIG_DFL);
+    alarm(BACKGROUND_PATIENCE_S);
+    for (size_t i = 0; i < count; i++)
+        waitpid(all[i].pid, NULL, 0);
+}
+
 static int serve(void) {
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child_signal, NULL);
+    sigprocmask(SIG_SETMASK, &child_signal, NULL);
     int signals = signalfd(-1, &child_signal, SFD_NONBLOCK);
     struct pollfd watches[] = {{control.socket, POLLIN, 0}, {signals, POLLIN, 0}};
     while (signals >= 0) {
-        int ready =
-            poll(watches, COUNT_OF(watches), is_lent && children.size == 0 ? LENT_IDLE_MS : -1);
+        int ready = poll(watches, COUNT_OF(watches), idle_limit_ms());
         if (ready == 0)
             return EXIT_SUCCESS;
         if (ready < 0 && errno != EINTR)
             break;
         if (watches[1].revents)
             reap_workers(signals);
-        if (watches[0].revents && !obey_daemon())
+        if (watches[0].revents && !obey_daemon()) {
+            finish_background_workers();
             return EXIT_SUCCESS;
+        }
     }
     return EXIT_FAILURE;
 }
 
 /* Neither the program's wait calls nor its terminal's signals are to find this process. */
 static bool leave_program(void) {
+    lending_program = getppid();
     signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
     if (child > 0)
@@ -216,7 +228,7 @@ int main(int argc, char **argv) {
     jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
     struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
                                   buffer_span(&info->build_id), buffer_span(&info->archs),
-                                  info->has_pch && !is_lent && pch_memory_reserve()};
+                                  info->has_pch && pch_memory_reserve()};
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
         return EXIT_FAILURE;
     heap_retire_free_memory();

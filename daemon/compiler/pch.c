@@ -95,7 +95,7 @@ void pch_make(const struct job_message *job, int fd, struct pch_message *sizes) 
     pch_memory_begin(fd, span_of(bytes, room), true);
     compile_with(job, "--create-pch=" PCH_PATH, &product);
     size_t image_size = (pch_memory_end() + 7) & ~(size_t)7;
-    bool depends_on_name = false;
+    bool depends_on_name = span_contains(job->headers, "__BASE_");
     files_each_opened(note_use_of_base_file, &depends_on_name);
     if (product.failure == FAILURE_NONE && !files_problem() && !depends_on_name && image_size > 0 &&
         split_log(buffer_span(&product.log), job, "creating", &notes.log, &(struct span){0}) &&

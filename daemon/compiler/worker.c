@@ -3,17 +3,22 @@
 #include <unistd.h>
 
 #include "daemon/compiler/files.h"
+#include "daemon/compiler/header_pieces.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
 #include "daemon/compiler/link.h"
 #include "daemon/compiler/pch.h"
 #include "daemon/compiler/prefault.h"
+#include "daemon/compiler/root_dependence.h"
 #include "daemon/compiler/sandbox.h"
 #include "daemon/compiler/source_job.h"
 #include "proto/channel.h"
+#include "proto/io.h"
 #include "proto/limits.h"
 
 static struct channel daemon_channel;
+static struct job_message job;
+static uint64_t job_started_cpu_us;
 
 static void require(bool condition) {
     if (!condition)
@@ -30,33 +35,65 @@ static void transmit(uint16_t type, const struct schema *schema, const void *mes
     require(channel_send(&daemon_channel, type, 0, schema, message) == 0);
 }
 
+static void transmit_outcome(uint16_t type, const struct schema *schema, const void *message) {
+    uint64_t used_us = clock_us(CLOCK_PROCESS_CPUTIME_ID) - job_started_cpu_us;
+    require(channel_send(&daemon_channel, type, used_us <= UINT32_MAX ? (uint32_t)used_us : 0,
+                         schema, message) == 0);
+}
+
+/* Staying until the daemon hangs up lets it read any earlier exit as a failure. */
+_Noreturn static void leave(void) {
+    channel_receive(&daemon_channel, &(struct frame){0});
+    _exit(0);
+}
+
+_Noreturn static void refuse_roots(void) {
+    transmit_outcome(
+        MESSAGE_ERROR, &error_schema,
+        &(struct error_message){
+            .code = FAILURE_NEEDS_EXACT_PATHS,
+            .message = span_text(
+                "this code may use the path of its own file, so it is compiled under its real one"),
+            .is_repeatable = true});
+    leave();
+}
+
 static void ask_daemon(const char *path, struct probed_message *file) {
     transmit(WORKER_PROBE, &probe_schema, &(struct probe_message){span_text(path)});
     require(wire_decode(receive(WORKER_FILE), &probed_schema, file) == 0);
+    if ((job.flags & COMPILE_ROOTED) &&
+        root_dependence_in_header(&job, span_text(path), file->contents))
+        refuse_roots();
 }
 
-static void do_job(const struct job_message *job) {
-    struct product product = {0};
-    if (job->link_inputs.size > 0)
-        link_job_run(job, &product);
-    else
-        source_job_run(job, &product);
-
-    struct module_body body = product_body(&product);
+static void transmit_product(struct product *product) {
+    struct module_body body = product_body(product);
     size_t size = body.cubin.size + body.ptx.size + body.ltoir.size + body.image.size +
-                  body.log.size + body.kernels.size + body.globals.size;
+                  body.tile_ir.size + body.log.size + body.kernels.size + body.globals.size;
     if (size > LIMIT_OUTPUT_BYTES) {
-        product_fail(&product, FAILURE_LIMIT, "the output passes the limit of %d MiB",
+        product_fail(product, FAILURE_LIMIT, "the output passes the limit of %d MiB",
                      LIMIT_OUTPUT_BYTES >> 20);
         body.log.size = 0;
     }
     if (pch_was_spurned())
         transmit(WORKER_PCH_SPURNED, &empty_schema, NULL);
-    if (product.failure == FAILURE_NONE)
-        transmit(WORKER_RESULT, &module_body_schema, &body);
+    if (product->failure == FAILURE_NONE)
+        transmit_outcome(WORKER_RESULT, &module_body_schema, &body);
     else
-        transmit(MESSAGE_ERROR, &error_schema,
-                 &(struct error_message){product.failure, buffer_span(&product.problem), body.log});
+        transmit_outcome(MESSAGE_ERROR, &error_schema,
+                         &(struct error_message){.code = product->failure,
+                                                 .message = buffer_span(&product->problem),
+                                                 .log = body.log});
+}
+
+static void do_job(struct product *product) {
+    if (job.link_inputs.size > 0)
+        link_job_run(&job, product);
+    else
+        source_job_run(&job, product);
+    if ((job.flags & COMPILE_ROOTED) && root_dependence_in_job(&job, product))
+        refuse_roots();
+    transmit_product(product);
 }
 
 void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
@@ -69,8 +106,8 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     else
         prefault_until_readable(socket);
 
-    struct buffer encoded = {0};
-    struct job_message job;
+    struct buffer encoded = {0}, headers = {0};
+    struct product product = {0};
     struct pch_message pch = {0};
     struct frame frame;
     require(channel_receive(&daemon_channel, &frame) == 0);
@@ -80,16 +117,21 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     require(pch_fd >= 0 || frame.type == WORKER_JOB);
     buffer_append(&encoded, pch_fd >= 0 ? receive(WORKER_JOB) : frame.payload);
     require(wire_decode(buffer_span(&encoded), &job_schema, &job) == 0);
+    job_started_cpu_us = clock_us(CLOCK_PROCESS_CPUTIME_ID);
+    if (job.flags & COMPILE_IN_PIECES) {
+        if (!header_pieces_fetch(&job, ask_daemon, &headers, &product)) {
+            transmit_product(&product);
+            leave();
+        }
+        job.headers = buffer_span(&headers);
+    }
     files_begin(&job, ask_daemon);
     if (pch.is_to_be_made) {
         pch_make(&job, pch_fd, &pch);
         transmit(WORKER_PCH, &pch_schema, &pch);
     } else {
         pch_accept(pch_fd, pch);
-        do_job(&job);
+        do_job(&product);
     }
-
-    /* Staying until the daemon hangs up lets it read any earlier exit as a failure. */
-    channel_receive(&daemon_channel, &frame);
-    _exit(0);
+    leave();
 }

@@ -72,9 +72,14 @@ void call_reply_json(struct call *call, cJSON *report) {
 }
 
 void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery) {
-    if (entry->kind == ENTRY_MODULE)
+    if (entry->kind == ENTRY_MODULE) {
         deliver_module(call->connection, call->id, entry, delivery);
-    else
-        link_send_encoded(call->connection->link, MESSAGE_ERROR, call->id, entry->body);
-    call_end(call);
+        call_end(call);
+        return;
+    }
+    struct error_message error;
+    wire_decode(entry->body, &error_schema, &error);
+    error.origin = error.is_repeatable ? delivery.origin : 0;
+    error.compile_us = error.is_repeatable ? entry->compile_us : 0;
+    call_reply(call, MESSAGE_ERROR, &error_schema, &error);
 }

@@ -114,14 +114,18 @@ static struct delivery delivery_of(struct compile_call *compile, const struct en
 }
 
 static void note_outcome(struct compile_call *compile, struct entry *entry, enum origin origin) {
-    count(compile, entry->kind == ENTRY_MODULE ? origin : OUTCOME_FAILED);
-    if (entry->kind != ENTRY_MODULE)
+    bool is_module = entry->kind == ENTRY_MODULE;
+    bool is_error_hit = entry->kind == ENTRY_COMPILE_ERROR && origin != ORIGIN_COMPILED;
+    count(compile, is_module || is_error_hit ? origin : OUTCOME_FAILED);
+    compile->call.server->statistics.error_hits += is_error_hit;
+    if (!entry_is_result(entry))
         return;
     call_keep_entry(&compile->call, entry);
-    if (is_current(compile, entry))
+    if (is_module && is_current(compile, entry))
         express_learn(compile->call.server, buffer_span(&compile->payload), compile->request,
                       entry);
-    if (compile->request->wants_upload && (origin == ORIGIN_MEMORY || origin == ORIGIN_DISK))
+    if (is_module && compile->request->wants_upload &&
+        (origin == ORIGIN_MEMORY || origin == ORIGIN_DISK))
         remote_upload_again(compile->call.server->remote, compile->request, entry);
     if (origin != ORIGIN_COMPILED) {
         compile->call.server->statistics.saved_us += entry->compile_us;
@@ -185,7 +189,7 @@ static void accept_candidate(struct compile_call *compile) {
 
 static void reject_candidate(struct compile_call *compile) {
     struct entry *entry = compile->candidate;
-    bool is_kept = entry->kind == ENTRY_MODULE || entry->kind == ENTRY_STUB;
+    bool is_kept = entry_is_result(entry) || entry->kind == ENTRY_STUB;
     if (is_kept && entry->created_us < compile->variant_created_us) {
         compile->variant_created_us = entry->created_us;
         compile->variant = view_difference(compile->call.view);
@@ -346,6 +350,7 @@ static void on_prepared(void *owner, struct request *request, enum failure failu
             view_new(&call->server->views,
                      (struct view_options){call->connection->link, call->id, call->connection->user,
                                            request->mtimes_count, &call->connection->habits});
+    view_expect(call->view, must_span(&request->piece_paths));
     compile->inspection.view = call->view;
     compile->inspection.key =
         (struct checklist_key){.user = compile->rider.user, .mtimes_count = request->mtimes_count};
@@ -392,10 +397,11 @@ static void prepare(struct compile_call *compile) {
         keeper_load(keeper, &compile->waiter);
 }
 
-static void on_leased(struct rider *rider, int socket) {
+static void on_leased(struct rider *rider, int socket, bool is_for_pch) {
     struct call *call = &CONTAINER_OF(rider, struct compile_call, rider)->call;
     connection_send(call->connection, MESSAGE_LEASE, call->id, &lease_schema,
-                    &(struct lease_message){call->server->settings->compile_memory}, socket);
+                    &(struct lease_message){call->server->settings->compile_memory, is_for_pch},
+                    socket);
 }
 
 /* As it came, and made canonical. */
@@ -415,6 +421,7 @@ void compile_call_start(struct connection *connection, const struct frame *frame
     compile->waiter.loaded = on_toolchain_loaded;
     compile->rider = (struct rider){.user = connection->user,
                                     .tried_ids = &compile->tried_ids,
+                                    .lends_for_pchs = connection->lends_for_pchs,
                                     .landed = on_landed,
                                     .leased = on_leased};
     start_over(compile);

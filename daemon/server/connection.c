@@ -116,6 +116,7 @@ static void take_preface(struct connection *connection, const struct frame *fram
         return;
     }
     inspector_take_preface(&connection->inspector, &preface);
+    connection->lends_for_pchs |= preface.lends_for_pchs != 0;
     if (preface.wants_bell)
         repeats_send_bell(connection, frame->id);
     repeats_count(connection, preface.repeats);

@@ -13,6 +13,7 @@ struct connection {
     struct parcels *parcels;
     struct map calls_by_id;
     struct list calls;
+    bool lends_for_pchs; /* as its PREFACE said */
     struct habits habits;
     struct inspector inspector;
     struct key kept_lists[SHARED_LISTS]; /* by the client */

@@ -32,6 +32,7 @@ static void stop(struct server *server) {
     parcel_office_stop(&server->parcels);
     pool_stop(&server->pool);
     flights_stop(&server->flights);
+    contents_stop(&server->views.contents);
     remote_stop(server->remote);
     keeper_stop(&server->keeper);
     store_stop(server->store);
@@ -123,6 +124,7 @@ static void start_parts(struct server *server) {
     checklists_init(&server->views.checklists, MOST_CHECKLIST_BYTES);
     stamps_init(&server->views.stamps);
     contents_init(&server->views.contents);
+    contents_start(&server->views.contents);
     lane_init(&server->views.hashing);
     lane_init(&server->preparing);
     struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET

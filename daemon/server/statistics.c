@@ -35,7 +35,8 @@ void statistics_describe(const struct statistics *statistics, cJSON *status) {
         by[ORIGIN_JOINED].count + memory_hits + by[ORIGIN_DISK].count + by[ORIGIN_REMOTE].count;
     uint64_t requests = hits + by[ORIGIN_COMPILED].count + by[OUTCOME_FAILED].count;
     add_count(status, "requests", requests);
-    add_count(status, "failures", by[OUTCOME_FAILED].count);
+    add_count(status, "failures", by[OUTCOME_FAILED].count + statistics->error_hits);
+    add_count(status, "error_hits", statistics->error_hits);
     add_count(status, "hits", hits);
     add_count(status, "memory_hits", memory_hits);
     add_count(status, "repeat_hits", statistics->repeats);

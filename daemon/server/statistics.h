@@ -14,7 +14,8 @@ struct statistics {
         uint64_t count, total_us;
         uint64_t buckets[LATENCY_BUCKETS]; /* what took longer than all is in none */
     } by_outcome[OUTCOMES];
-    uint64_t repeats; /* hits that clients have served by themselves */
+    uint64_t repeats;    /* hits that clients have served by themselves */
+    uint64_t error_hits; /* compile errors served from the cache, counted under their origins */
     uint64_t saved_us;
 };
 

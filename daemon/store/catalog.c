@@ -11,6 +11,8 @@
 #define IS_HELD                                                                                    \
     "(?1 < 0 OR EXISTS (SELECT 1 FROM holders WHERE serial = entries.serial AND uid = ?1))"
 #define IS_PINNED "EXISTS (SELECT 1 FROM pins WHERE serial = entries.serial AND ?1 IN (-1, uid))"
+/* A module of format 1 has no kernel count either, but it also has no arch. */
+#define IS_ERROR "(kernel_count IS NULL AND arch IS NOT NULL)"
 #define SERIAL_OF_ID "(SELECT serial FROM entries WHERE id = ?2)"
 #define USER_AND_ID SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(BYTES_OF(*id)))
 
@@ -67,8 +69,10 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
     " AND (length(?4) = 0 OR " MATCHES("name") " OR " MATCHES(                                     \
         "kernel") ")"                                                                              \
                   " AND (?7 = 0 OR used_us >= ?2 - ?7)"                                            \
+                  " AND (NOT ?8 OR " IS_ERROR ")"                                                  \
                   " AND NOT (?5 AND " IS_PINNED ") ORDER BY " order ", serial DESC LIMIT ?6"
-    /* An entry that took twice as long for each of its bytes may lie unused for twice as long. */
+    /* Compile errors are evicted first. Otherwise an entry that took twice as long for each of its
+     * bytes may lie unused for twice as long. */
     static const char *const queries[ENTRY_ORDERS] = {
         [ORDER_USED] = CHOOSE("used_us DESC"),
         [ORDER_CREATED] = CHOOSE("created_us DESC"),
@@ -76,7 +80,8 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
         [ORDER_HITS] = CHOOSE("hits DESC"),
         [ORDER_SAVED] = CHOOSE("1.0 * hits * compile_us DESC"),
         [ORDER_NAME] = CHOOSE("name"),
-        [ORDER_EVICTION] = CHOOSE("(abs(?2 - used_us) + 1.0) * size / (abs(compile_us) + 1) DESC"),
+        [ORDER_EVICTION] =
+            CHOOSE(IS_ERROR " DESC, (abs(?2 - used_us) + 1.0) * size / (abs(compile_us) + 1) DESC"),
     };
     take_chosen(database, queries[filter->order],
                 SQL_VALUES(SQL_NUMBER(user), SQL_NUMBER(clock_us(CLOCK_REALTIME)),
@@ -84,7 +89,8 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
                            SQL_BLOB(filter->name.data ? filter->name : span_text("")),
                            SQL_NUMBER(filter->flags & MANAGE_SPARE_PINNED),
                            SQL_NUMBER(filter->limit ? filter->limit : UINT64_MAX),
-                           SQL_NUMBER(filter->used_within_us)),
+                           SQL_NUMBER(filter->used_within_us),
+                           SQL_NUMBER(filter->flags & MANAGE_ERRORS_ONLY)),
                 chosen);
 }
 
@@ -107,13 +113,15 @@ size_t catalog_choose_by_id(struct database *database, int64_t user, struct span
         SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(BYTES_OF(first)), SQL_BLOB(BYTES_OF(last))), chosen);
 }
 
-void catalog_choose_surplus(struct database *database, uid_t user, struct key key,
+void catalog_choose_surplus(struct database *database, uid_t user, const struct entry *entry,
                             struct digest request_digest, size_t kept, struct buffer *chosen) {
     take_chosen(database,
                 "SELECT id, size FROM entries WHERE key = ?2 AND request_digest = ?3 AND " IS_HELD
-                " AND NOT " IS_PINNED " ORDER BY used_us DESC LIMIT -1 OFFSET ?4",
-                SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(BYTES_OF(key)),
-                           SQL_BLOB(BYTES_OF(request_digest)), SQL_NUMBER(kept)),
+                " AND " IS_ERROR " = ?5 AND NOT " IS_PINNED
+                " ORDER BY used_us DESC LIMIT -1 OFFSET ?4",
+                SQL_VALUES(SQL_NUMBER(user), SQL_BLOB(BYTES_OF(entry->key)),
+                           SQL_BLOB(BYTES_OF(request_digest)), SQL_NUMBER(kept),
+                           SQL_NUMBER(entry->kind == ENTRY_COMPILE_ERROR)),
                 chosen);
 }
 
@@ -140,14 +148,15 @@ void catalog_describe(struct database *database, int64_t user, const struct entr
         CREATED_US,
         USED_US,
         PINNED,
-        LACKS_LABEL
+        LACKS_LABEL,
+        FAILED
     };
     SCOPED_BUFFER(users);
     SCOPED_BUFFER(body);
     SCOPED_ROWS(row) = database_query(
         database,
         "SELECT name, arch, kernel, kernel_count, size, hits, compile_us, created_us,"
-        " used_us, " IS_PINNED ", arch IS NULL FROM entries WHERE id = ?2",
+        " used_us, " IS_PINNED ", arch IS NULL, " IS_ERROR " FROM entries WHERE id = ?2",
         USER_AND_ID);
     if (!rows_next(&row))
         return;
@@ -169,6 +178,7 @@ void catalog_describe(struct database *database, int64_t user, const struct entr
                                .created_us = (uint64_t)rows_number(&row, CREATED_US),
                                .used_us = (uint64_t)rows_number(&row, USED_US),
                                .is_pinned = (uint64_t)rows_number(&row, PINNED),
+                               .is_error = (uint64_t)rows_number(&row, FAILED),
                                .users = buffer_span(&users)});
 }
 

@@ -46,7 +46,7 @@ void catalog_choose(struct database *database, int64_t user, const struct manage
 size_t catalog_choose_by_id(struct database *database, int64_t user, struct span digits,
                             struct buffer *chosen);
 /* Appends the user's unpinned entries of this request, but for the `kept` that were used last. */
-void catalog_choose_surplus(struct database *database, uid_t user, struct key key,
+void catalog_choose_surplus(struct database *database, uid_t user, const struct entry *entry,
                             struct digest request_digest, size_t kept, struct buffer *chosen);
 
 /* Adds an entry_record to the list, if the entry is there. */

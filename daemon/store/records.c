@@ -61,8 +61,9 @@ struct entry *records_load(struct database *database, const struct entry_id *id,
         buffer_append(damaged_ids, BYTES_OF(*id));
         return NULL;
     }
-    struct entry *entry = entry_new(ENTRY_MODULE, buffer_span(&plain.request),
-                                    buffer_span(&plain.manifest), buffer_span(&plain.body));
+    struct entry *entry =
+        entry_new(entry_kind_of(buffer_span(&plain.manifest)), buffer_span(&plain.request),
+                  buffer_span(&plain.manifest), buffer_span(&plain.body));
     fill_in(entry, &row, id);
     return entry;
 }
@@ -172,6 +173,11 @@ struct label label_of(struct span body) {
     return (struct label){module.arch, first.name, count};
 }
 
+static struct label label_of_entry(const struct entry *entry, const struct job_message *job) {
+    return entry->kind == ENTRY_MODULE ? label_of(entry->body)
+                                       : (struct label){job->arch, span_text(""), 0};
+}
+
 bool parts_compress(struct parts *packed, const struct entry *entry) {
     return compress_bytes(entry->stored_manifest, &packed->manifest) &&
            compress_bytes(entry->request, &packed->request) &&
@@ -182,7 +188,7 @@ uint64_t records_size(const struct entry *entry, const struct parts *packed) {
     struct job_message job;
     wire_decode(entry->request, &job_schema, &job);
     return packed->manifest.size + packed->request.size + packed->body.size + 2 * job.name.size +
-           label_of(entry->body).kernel.size;
+           label_of_entry(entry, &job).kernel.size;
 }
 
 bool records_insert(struct database *database, const struct entry *entry,
@@ -192,17 +198,18 @@ bool records_insert(struct database *database, const struct entry *entry,
     struct span manifest = buffer_span(&packed->manifest), request = buffer_span(&packed->request),
                 body = buffer_span(&packed->body);
     struct key checksum = checksum_of(&entry->id, manifest, request, body);
-    struct label label = label_of(entry->body);
-    return database_run(database,
-                        "INSERT INTO entries (id, key, request_digest, name, size, compile_us,"
-                        " created_us, used_us, hits, arch, kernel, kernel_count)"
-                        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0, ?8, ?9, ?10)",
-                        SQL_VALUES(SQL_BLOB(BYTES_OF(entry->id)), SQL_BLOB(BYTES_OF(entry->key)),
-                                   SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
-                                   SQL_NUMBER(records_size(entry, packed)),
-                                   SQL_NUMBER(entry->compile_us), SQL_NUMBER(entry->created_us),
-                                   SQL_BLOB(label.arch), SQL_BLOB(label.kernel),
-                                   SQL_NUMBER(label.kernel_count))) &&
+    struct label label = label_of_entry(entry, &job);
+    return database_run(
+               database,
+               "INSERT INTO entries (id, key, request_digest, name, size, compile_us,"
+               " created_us, used_us, hits, arch, kernel, kernel_count)"
+               " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 0, ?8, ?9, nullif(?10, -1))",
+               SQL_VALUES(
+                   SQL_BLOB(BYTES_OF(entry->id)), SQL_BLOB(BYTES_OF(entry->key)),
+                   SQL_BLOB(BYTES_OF(request_digest)), SQL_BLOB(job.name),
+                   SQL_NUMBER(records_size(entry, packed)), SQL_NUMBER(entry->compile_us),
+                   SQL_NUMBER(entry->created_us), SQL_BLOB(label.arch), SQL_BLOB(label.kernel),
+                   SQL_NUMBER(entry->kind == ENTRY_MODULE ? (int64_t)label.kernel_count : -1))) &&
            database_run(database,
                         "INSERT INTO contents (serial, checksum, manifest, request, body)"
                         " VALUES (last_insert_rowid(), ?, ?, ?, ?)",

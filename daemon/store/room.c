@@ -180,13 +180,13 @@ bool room_shrink(struct room *room) {
 }
 
 /* Choosing reads every entry's row, so it chooses for a while ahead. False if nothing went. */
-static bool evict_some(struct room *room, int64_t user, uint64_t unused_us, uint64_t wanted_bytes) {
+static bool evict_matching(struct room *room, int64_t user, struct manage_message filter,
+                           uint64_t wanted_bytes) {
     SCOPED_BUFFER(chosen);
     struct share before = catalog_share(room->database, user);
-    struct manage_message filter = {.flags = MANAGE_SPARE_PINNED,
-                                    .unused_us = unused_us,
-                                    .order = ORDER_EVICTION,
-                                    .limit = before.entries / 100 + 1};
+    filter.flags |= MANAGE_SPARE_PINNED;
+    filter.order = ORDER_EVICTION;
+    filter.limit = before.entries / 100 + 1;
     int changes = sqlite3_total_changes(room->database->handle);
     catalog_choose(room->database, user, &filter, &chosen);
     size_t count = 0;
@@ -199,6 +199,16 @@ static bool evict_some(struct room *room, int64_t user, uint64_t unused_us, uint
     /* Another daemon may have been quicker. But a row that an index has lost never goes. */
     return sqlite3_total_changes(room->database->handle) != changes ||
            catalog_share(room->database, user).bytes != before.bytes;
+}
+
+static bool evict_some(struct room *room, int64_t user, uint64_t unused_us, uint64_t wanted_bytes) {
+    return evict_matching(room, user, (struct manage_message){.unused_us = unused_us},
+                          wanted_bytes);
+}
+
+static bool evict_errors(struct room *room, int64_t user, uint64_t wanted_bytes) {
+    return evict_matching(room, user, (struct manage_message){.flags = MANAGE_ERRORS_ONLY},
+                          wanted_bytes);
 }
 
 /* The entry that room is being made for. */
@@ -304,6 +314,20 @@ bool room_begin_adding(struct room *room, uid_t holder, uint64_t size) {
                           : "is too large for --max-size; raise that to three times as much");
     return make_room_in_share(room, holder, size) &&
            begin_growing(room, (struct newcomer){holder, size, growth});
+}
+
+bool room_begin_adding_error(struct room *room, uid_t holder, uint64_t size) {
+    uint64_t growth = with_overhead(size) + SPLIT_BYTES;
+    while (catalog_share(room->database, holder).bytes + size > room->bounds.user_bytes) {
+        if (!evict_errors(room, holder, size))
+            return false;
+    }
+    while (measure(room).live + growth > database_bound(room, growth)) {
+        if (!evict_errors(room, EVERY_USER, size) &&
+            !evict_some(room, EVERY_USER, LONG_UNUSED_US, size))
+            return false;
+    }
+    return room_begin_adding(room, holder, size);
 }
 
 bool room_try_writing(struct room *room, uint64_t size) {

@@ -46,6 +46,10 @@ bool room_begin(struct room *room, size_t entries);
 /* Evicts until an entry of `size` fits, also in its holder's share, and starts its transaction. */
 bool room_begin_adding(struct room *room, uid_t holder, uint64_t size);
 
+/* The same for a compile error, which evicts only other errors and entries that nobody has used for
+ * a month. False, with no problem, if that does not make room. */
+bool room_begin_adding_error(struct room *room, uid_t holder, uint64_t size);
+
 /* Whether a write would work again, after one of that size has failed. */
 bool room_try_writing(struct room *room, uint64_t size);
 

@@ -248,7 +248,8 @@ struct store_call *store_put(struct store *store, uid_t user, struct entry *entr
     store_save_hits(store, user); /* eviction goes by them */
     struct store_call *call = call_new(user, done, owner);
     call->entry = entry_ref(entry);
-    call->work.is_repeated = call->proves_writing = true;
+    call->work.is_repeated = true;
+    call->proves_writing = entry->kind == ENTRY_MODULE; /* an error may be skipped in silence */
     return submit(store, STORE_WRITER, call, perform_put);
 }
 

@@ -29,7 +29,8 @@ enum export_result transfer_export(struct database *database, const struct entry
     SCOPED_BUFFER(packed);
     struct job_message job;
     CLEANUP(release_entry) struct entry *entry = records_load(database, id, &damaged_ids);
-    if (!entry || wire_decode(entry->request, &job_schema, &job) < 0 ||
+    if (!entry || entry->kind != ENTRY_MODULE ||
+        wire_decode(entry->request, &job_schema, &job) < 0 ||
         (archs.size > 0 && !wire_list_has(archs, job.arch)))
         return damaged_ids.size > 0 ? EXPORT_DAMAGED : EXPORT_PASSED_OVER;
     uid_t lender = user;

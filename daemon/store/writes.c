@@ -9,7 +9,7 @@ enum { MOST_ENTRIES_PER_REQUEST = 64 };
 static bool release_surplus(struct room *room, const struct entry *entry,
                             struct digest request_digest, uid_t holder) {
     SCOPED_BUFFER(surplus);
-    catalog_choose_surplus(room->database, holder, entry->key, request_digest,
+    catalog_choose_surplus(room->database, holder, entry, request_digest,
                            MOST_ENTRIES_PER_REQUEST - 1, &surplus);
     return room_release(room, holder, &surplus);
 }
@@ -24,12 +24,15 @@ void write_entry(struct room *room, const struct entry *entry, uid_t holder) {
         return;
     }
     struct digest digest = digest_of(entry->request);
-    database_end(database, release_surplus(room, entry, digest, holder) &&
-                               room_begin_adding(room, holder, records_size(entry, &packed)) &&
-                               (records_examine(database, &entry->id) == RECORD_INTACT ||
-                                (catalog_release(database, EVERY_USER, &entry->id) &&
-                                 records_insert(database, entry, digest, &packed))) &&
-                               catalog_hold(database, holder, &entry->id));
+    uint64_t size = records_size(entry, &packed);
+    database_end(database,
+                 release_surplus(room, entry, digest, holder) &&
+                     (entry->kind == ENTRY_MODULE ? room_begin_adding(room, holder, size)
+                                                  : room_begin_adding_error(room, holder, size)) &&
+                     (records_examine(database, &entry->id) == RECORD_INTACT ||
+                      (catalog_release(database, EVERY_USER, &entry->id) &&
+                       records_insert(database, entry, digest, &packed))) &&
+                     catalog_hold(database, holder, &entry->id));
 }
 
 static bool write_use(struct database *database, const struct entry_use *use, struct buffer *lost) {

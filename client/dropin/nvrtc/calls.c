@@ -6,7 +6,7 @@
  * So errors, odd uses and newer functions are exactly NVRTC's.
  */
 #include "client/dropin/nvrtc/serve.h"
-#include "client/dropin/report.h"
+#include "client/dropin/nvrtc/uncached.h"
 
 enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID = 10 };
 
@@ -69,7 +69,8 @@ enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
 /* Of a binary that the compile did not give, NVRTC says the same as before any compile. */
 static enum reading read_result(const struct program *program, struct span name, void *const *args,
                                 int *result) {
-    const struct module_body *body = &program->module->body;
+    static const struct module_body no_body;
+    const struct module_body *body = program->module ? &program->module->body : &no_body;
     const struct {
         const char *name;
         struct span bytes;
@@ -81,7 +82,7 @@ static enum reading read_result(const struct program *program, struct span name,
         {"nvrtcGetTileIR", body->tile_ir, false},
         {"nvrtcGetProgramLog", buffer_span(&program->log), true},
     };
-    if (span_is(name, "nvrtcGetLoweredName") && args[1] && args[2]) {
+    if (span_is(name, "nvrtcGetLoweredName") && program->module && args[1] && args[2]) {
         *result = give_lowered_name(program, args[1], args[2]);
         return READ_ANSWERED;
     }
@@ -89,7 +90,7 @@ static enum reading read_result(const struct program *program, struct span name,
         struct span rest = name, bytes = outputs[i].bytes;
         if (!span_strip(&rest, outputs[i].name) || (rest.size > 0 && !span_is(rest, "Size")))
             continue;
-        if (bytes.size == 0 && !outputs[i].ends_in_nul)
+        if (!bytes.data || (bytes.size == 0 && !outputs[i].ends_in_nul))
             return READ_AS_IF_NEW;
         if (rest.size > 0)
             *(size_t *)args[1] = bytes.size + outputs[i].ends_in_nul;
@@ -100,8 +101,42 @@ static enum reading read_result(const struct program *program, struct span name,
     return READ_UNKNOWN;
 }
 
+/* cuDNN compiles through the second of these, whose arguments are NVIDIA's secret. */
+static bool is_compile(struct span name) {
+    return span_is(name, "nvrtcCompileProgram") || span_starts_with(name, span_text("__nvrtcCP"));
+}
+
+/* False if the real function is to be called, for which the real program is then ready. */
+static bool answer_for_program(const struct hook *hook, struct program *program, void *const *args,
+                               int *result) {
+    struct span name = span_text(hook->name);
+    *result = NVRTC_SUCCESS;
+    if (program->state == PROGRAM_NEW && span_is(name, "nvrtcAddNameExpression")) {
+        *result = add_name(hook, program, args[1]);
+        return true;
+    }
+    if (program->state == PROGRAM_NEW && span_is(name, "nvrtcCompileProgram") &&
+        compile(hook, program, args)) {
+        *result = program->result;
+        return true;
+    }
+    if (program->state == PROGRAM_NEW && span_starts_with(name, span_text("nvrtcGet")))
+        return false;
+    enum reading reading =
+        program->state == PROGRAM_SERVED ? read_result(program, name, args, result) : READ_UNKNOWN;
+    if (reading != READ_UNKNOWN)
+        return reading == READ_ANSWERED;
+    make_up_for_compile(program);
+    if (program->state == PROGRAM_NEW || is_compile(name))
+        program->state = PROGRAM_REAL;
+    return false;
+}
+
+/* Of a function that is not known, the first argument is only compared with the programs' handles.
+ */
 static bool answer(const struct hook *hook, void *const *args, int *result) {
     struct span name = span_text(hook->name);
+    uncached_compile_end();
     if (span_is(name, "nvrtcCreateProgram")) {
         *result = create(hook, args);
         return true;
@@ -111,27 +146,10 @@ static bool answer(const struct hook *hook, void *const *args, int *result) {
         return false;
     }
     struct program *program = program_find(args[0], hook);
-    if (!program)
-        return false;
-    if (program->state == PROGRAM_NEW && span_is(name, "nvrtcAddNameExpression")) {
-        *result = add_name(hook, program, args[1]);
+    if (program && answer_for_program(hook, program, args, result))
         return true;
-    }
-    *result = NVRTC_SUCCESS;
-    if (span_is(name, "nvrtcCompileProgram")) {
-        if (program->state == PROGRAM_NEW && compile(hook, program, args))
-            return true;
-        report_tally((struct tally){.bypassed = 1});
-    } else if (program->state == PROGRAM_NEW && span_starts_with(name, span_text("nvrtcGet"))) {
-        return false;
-    } else if (program->state == PROGRAM_SERVED) {
-        enum reading reading = read_result(program, name, args, result);
-        if (reading != READ_UNKNOWN)
-            return reading == READ_ANSWERED;
-    }
-    make_up_for_compile(program);
-    if (program->state == PROGRAM_NEW || span_is(name, "nvrtcCompileProgram"))
-        program->state = PROGRAM_REAL;
+    if (is_compile(name) && (program || !span_is(name, "nvrtcCompileProgram")))
+        uncached_compile_begin();
     return false;
 }
 

@@ -106,10 +106,12 @@ kcache_error *lender_begin(struct compiler *compiler, const struct lease_message
             "this program's NVRTC is not the daemon's, and kcached-compile is not beside %s",
             dropin.dli_fname);
     lock_take(LOCK_LENDERS);
-    *worker = last_worker = last_worker % UINT32_MAX + 1;
-    if (!tell(compiler, SERVER_SPAWN, *worker, socket)) {
+    uint32_t id = BACKGROUND_WORKER;
+    if (!lease->is_for_pch)
+        id = *worker = last_worker = last_worker % UINT32_MAX + 1;
+    if (!tell(compiler, SERVER_SPAWN, id, socket)) {
         error = start(compiler, buffer_text(&program), lease->memory_limit);
-        if (!error && !tell(compiler, SERVER_SPAWN, *worker, socket))
+        if (!error && !tell(compiler, SERVER_SPAWN, id, socket))
             error = error_new(KCACHE_ERROR_CRASH, "kcached-compile has died");
     }
     lock_release(LOCK_LENDERS);

@@ -9,7 +9,7 @@
 #include "client/lib/client.h"
 #include "proto/messages.h"
 
-/* Sets `*worker` to what lender_end needs. */
+/* Sets `*worker` to what lender_end needs, unless the lease is for a PCH. */
 kcache_error *lender_begin(struct compiler *compiler, const struct lease_message *lease, int socket,
                            uint32_t *worker);
 

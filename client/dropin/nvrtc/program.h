@@ -21,6 +21,7 @@ struct program {
     struct buffer expressions, options;
 
     void *compile_hook;    /* while the real library has yet to compile what was served */
+    int result;            /* of a served compile, which has no module unless this is 0 */
     kcache_module *module; /* kept to the end, as lowered names point into it */
     struct buffer log;
 };

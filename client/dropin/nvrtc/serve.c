@@ -1,68 +1,90 @@
 #include "client/dropin/nvrtc/serve.h"
 
-#include <stdlib.h>
-
 #include "client/dropin/daemon_client.h"
-#include "client/dropin/nvrtc/folder.h"
 #include "client/dropin/nvrtc/local_worker.h"
+#include "client/dropin/nvrtc/rooted.h"
 #include "client/dropin/nvrtc/variables.h"
 #include "client/dropin/report.h"
-#include "client/lib/deadline.h"
-#include "client/lib/encode.h"
-#include "client/lib/exchange.h"
 #include "proto/compiler.h"
-#include "proto/text.h"
+#include "proto/places.h"
 
 _Static_assert(sizeof(kcache_header) == 2 * sizeof(char *) && offsetof(kcache_header, name) == 0,
                "a program's headers are used as they lie");
 
-struct request {
+struct compile_request {
     struct errand errand;
+    struct rooted rooted;
     struct compiler *compiler;
     uint32_t worker;
 };
 
+static void compile_request_free(struct compile_request *request) {
+    errand_free(&request->errand);
+    rooted_free(&request->rooted);
+}
+
 static kcache_error *take_lease(struct errand *errand, const struct lease_message *lease,
                                 int socket) {
-    struct request *request = (struct request *)errand;
-    lender_end(request->compiler, request->worker);
+    struct compile_request *request = CONTAINER_OF(errand, struct compile_request, errand);
+    if (!lease->is_for_pch)
+        lender_end(request->compiler, request->worker);
     return lender_begin(request->compiler, lease, socket, &request->worker);
 }
 
-static kcache_error *encode(const struct program *program, struct span folder,
-                            struct request *request) {
-    SCOPED_BUFFER(name);
-    kcache_request raw = {.options = strings_of(&program->options),
-                          .option_count = strings_count(&program->options),
-                          .headers = (const kcache_header *)program->headers.data,
+/* `features` are the flags that the request may have: COMPILE_ROOTED and COMPILE_IN_PIECES. */
+static kcache_error *encode(const struct program *program, uint64_t features,
+                            struct compile_request *request) {
+    struct rooted *rooted = &request->rooted;
+    if (!rooted_init(rooted, program, !(features & COMPILE_ROOTED)))
+        return error_no_memory();
+    kcache_request raw = {.headers = (const kcache_header *)program->headers.data,
                           .header_count = strings_count(&program->headers) / 2,
                           .kernels = strings_of(&program->expressions),
                           .kernel_count = strings_count(&program->expressions),
                           .flags = KCACHE_REQUEST_RAW};
-    buffer_printf(&name, "%s%s", folder.size ? FIXED_FOLDER : "",
-                  strings_of(&program->texts)[1] + folder.size);
-    struct compile_message own = {.source = span_text(strings_of(&program->texts)[0]),
-                                  .name = buffer_span(&name),
-                                  .nvrtc_id = buffer_span(&request->compiler->id),
-                                  .worker_revision = span_text(COMPILER_REVISION)};
-    return name.failed ? error_no_memory()
-                       : request_encode(&raw, own, &(struct workdir){0}, &request->errand.payload);
+    struct compile_message own = {
+        .source = span_text(strings_of(&program->texts)[0]),
+        .name = buffer_span(&rooted->name),
+        .options = buffer_span(&rooted->options),
+        .flags = rooted->roots.count > 0 ? features : features & ~(uint64_t)COMPILE_ROOTED,
+        .nvrtc_id = buffer_span(&request->compiler->id),
+        .worker_revision = span_text(COMPILER_REVISION)};
+    return request_encode(&raw, own, &rooted->workdir, &request->errand);
 }
 
-static bool accept_module(struct program *program, struct span folder, kcache_module **module) {
-    struct span log = (*module)->body.log;
-    if (folder.size > 0)
-        text_append_replacing(&program->log, log, span_text(FIXED_FOLDER), folder);
-    else
-        buffer_append(&program->log, log);
+static void ask(struct compile_request *request, const struct program *program,
+                struct compiler *compiler, uint64_t features) {
+    compile_request_free(request);
+    *request = (struct compile_request){.errand = {.type = MESSAGE_COMPILE,
+                                                   .roots = &request->rooted.roots,
+                                                   .take_lease = take_lease},
+                                        .compiler = compiler};
+    request->errand.error = encode(program, features, request);
+    if (!request->errand.error)
+        daemon_ask(&request->errand);
+    lender_end(compiler, request->worker);
+}
+
+static bool has_failed_with(const struct compile_request *request, enum failure failure) {
+    return request->errand.error && (int)request->errand.error->code == (int)failure;
+}
+
+static bool accept_result(struct program *program, struct compile_request *request) {
+    struct errand *errand = &request->errand;
+    const kcache_module *module = errand->module;
+    roots_expand(&request->rooted.roots,
+                 module ? module->body.log : span_of(errand->error->log, errand->error->log_size),
+                 &program->log);
     buffer_text(&program->log);
     if (program->log.failed)
         return false;
-    bool is_hit = (*module)->origin != KCACHE_ORIGIN_COMPILED;
-    report_tally((struct tally){
-        .compiles = !is_hit, .hits = is_hit, .saved_us = is_hit ? (*module)->compile_us : 0});
-    program->module = *module;
-    *module = NULL;
+    bool is_hit = (module ? module->origin : errand->compile_error.origin) != ORIGIN_COMPILED;
+    uint64_t compile_us = module ? module->compile_us : errand->compile_error.compile_us;
+    report_tally(
+        (struct tally){.compiles = !is_hit, .hits = is_hit, .saved_us = is_hit ? compile_us : 0});
+    program->result = (int)errand->compile_error.nvrtc_result;
+    program->module = errand->module;
+    errand->module = NULL;
     return true;
 }
 
@@ -79,21 +101,21 @@ static bool may_ask(const struct compiler *compiler) {
 }
 
 bool serve(struct program *program) {
-    struct request request = {.errand = {.type = MESSAGE_COMPILE, .take_lease = take_lease},
-                              .compiler = compiler_of(program->library)};
-    if (!may_ask(request.compiler))
+    CLEANUP(compile_request_free) struct compile_request request = {0};
+    struct compiler *compiler = compiler_of(program->library);
+    if (!may_ask(compiler))
         return false;
-    struct errand *errand = &request.errand;
-    struct span folder = replaceable_folder(program);
-    errand->error = encode(program, folder, &request);
-    if (!errand->error)
-        daemon_ask(errand);
-    lender_end(request.compiler, request.worker);
+    ask(&request, program, compiler,
+        COMPILE_IN_PIECES | (environment_value(EXACT_PATHS_VARIABLE) ? 0 : COMPILE_ROOTED));
+    if (has_failed_with(&request, FAILURE_NEEDS_EXACT_PATHS))
+        ask(&request, program, compiler, COMPILE_IN_PIECES);
+    if (has_failed_with(&request,
+                        FAILURE_PROTOCOL)) /* a daemon of release 0.3 knows neither flag */
+        ask(&request, program, compiler, 0);
+    if (request.errand.module || request.errand.compile_error.nvrtc_result != 0)
+        return accept_result(program, &request);
     /* The source's own faults, and options that only the real library can serve, are no news. */
-    if (errand->error && errand->error->code != KCACHE_ERROR_COMPILE &&
-        errand->error->code != KCACHE_ERROR_INVALID)
-        report_warning(errand->error->message);
-    bool is_served = errand->module && accept_module(program, folder, &errand->module);
-    errand_free(errand);
-    return is_served;
+    if (!has_failed_with(&request, FAILURE_COMPILE) && !has_failed_with(&request, FAILURE_INVALID))
+        report_warning(request.errand.error->message);
+    return false;
 }

@@ -3,6 +3,6 @@
 
 #include "client/dropin/nvrtc/program.h"
 
-/* True, with the program's module and log set, if it compiled. In every other case, a fault in the
- * source included, the real library must be asked. */
+/* True, with the program's result, module and log set, if the daemon gave a module or a compile
+ * error. In every other case the real library must be asked. */
 bool serve(struct program *program);

@@ -1,0 +1,150 @@
+#include "client/dropin/nvrtc/rooted.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "proto/path.h"
+
+#define BLANKS " \t\r\n\v\f"
+
+struct option_path {
+    struct span path; /* within the option; empty if it has none */
+    bool is_folder;
+};
+
+/* The value stands after the option's name, or is the whole of the next word. */
+static struct option_path path_in_option(const char *const *options, size_t index) {
+    static const struct {
+        const char *name;
+        bool is_folder;
+    } known[] = {
+        {"-I", true}, {"--include-path", true}, {"-include", false}, {"--pre-include", false}};
+    struct span previous = span_trim(span_text(index > 0 ? options[index - 1] : ""), BLANKS);
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        struct span value = span_trim(span_text(options[index]), BLANKS);
+        if (!span_is(previous, known[i].name) && !span_strip(&value, known[i].name))
+            continue;
+        span_strip(&value, "=");
+        value = span_trim(value, BLANKS);
+        if (span_starts_with(value, span_text("/")))
+            return (struct option_path){value, known[i].is_folder};
+    }
+    return (struct option_path){span_text(""), false};
+}
+
+static bool has_option(const struct program *program, const char *const *names) {
+    for (size_t i = 0; i < strings_count(&program->options); i++) {
+        struct span option = span_trim(span_text(strings_of(&program->options)[i]), "-" BLANKS);
+        for (const char *const *name = names; *name; name++) {
+            if (span_starts_with(option, span_text(*name)) && !span_contains(option, "false"))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The program's name is part of the symbols by which a link tells one unit's statics from
+ * another's.
+ */
+static bool is_relocatable(const struct program *program) {
+    return has_option(program, (const char *const[]){"rdc", "relocatable-device-code", "dc",
+                                                     "device-c", "dlto", "dlink-time-opt", "ewp",
+                                                     "extensible-whole-program", NULL});
+}
+
+static bool is_absent(struct span folder) {
+    SCOPED_BUFFER(path);
+    struct stat status;
+    buffer_append(&path, folder);
+    return folder.size > 0 && stat(buffer_text(&path), &status) < 0 && errno == ENOENT;
+}
+
+/*
+ * CuPy 14 names each program after a temporary folder that it has already deleted, and after a hash
+ * that keeps its symbols apart. The worker would refuse a source that uses its own path, so that is
+ * not tried.
+ */
+static struct span root_of_name(const struct program *program) {
+    struct span source = span_text(strings_of(&program->texts)[0]);
+    struct span name = span_text(strings_of(&program->texts)[1]), folder = path_directory(name);
+    if (name.data[0] != '/' || span_contains(source, "__FILE__"))
+        return span_text("");
+    if (is_absent(folder))
+        return folder;
+    return is_relocatable(program) ? span_text("") : root_of(folder);
+}
+
+/* NVRTC finds an in-memory header by comparing its name with a path, which must then not change. */
+static bool names_header(const struct program *program, struct span root) {
+    for (size_t i = 0; i < strings_count(&program->headers); i += 2) {
+        if (path_is_within(span_text(strings_of(&program->headers)[i]), root))
+            return true;
+    }
+    return false;
+}
+
+static void add_root(struct rooted *rooted, const struct program *program, struct span root) {
+    if (!names_header(program, root))
+        roots_add(&rooted->roots, root);
+}
+
+static bool mentions_roots(const struct buffer *strings) {
+    for (size_t i = 0; i < strings_count(strings); i++) {
+        if (strstr(strings_of(strings)[i], ROOT_PREFIX))
+            return true;
+    }
+    return false;
+}
+
+static void spell_options(struct rooted *rooted, const struct program *program) {
+    const char *const *options = strings_of(&program->options);
+    for (size_t i = 0; i < strings_count(&program->options); i++) {
+        SCOPED_BUFFER(spelled);
+        struct span path = path_in_option(options, i).path;
+        if (path.size > 0) {
+            buffer_append(&spelled, span_of(options[i], (size_t)(path.data - options[i])));
+            roots_contract(&rooted->roots, path, &spelled);
+        }
+        buffer_append_text(&spelled, path.size > 0 ? path.data + path.size : options[i]);
+        wire_list_add(&rooted->options, buffer_span(&spelled));
+        rooted->options.failed |= spelled.failed;
+    }
+}
+
+static void spell_workdir(struct rooted *rooted) {
+    struct span *paths[] = {&rooted->workdir.path, &rooted->workdir.shell_path};
+    workdir_find(&rooted->workdir);
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        roots_contract(&rooted->roots, *paths[i], &rooted->workdir_spelling[i]);
+        *paths[i] = buffer_span(&rooted->workdir_spelling[i]);
+    }
+}
+
+bool rooted_init(struct rooted *rooted, const struct program *program, bool is_exact) {
+    const char *const *options = strings_of(&program->options);
+    struct span name = span_text(strings_of(&program->texts)[1]);
+    /* A debugger needs the real paths. */
+    is_exact = is_exact || has_option(program, (const char *const[]){"G", "device-debug", NULL}) ||
+               mentions_roots(&program->texts) || mentions_roots(&program->options);
+    if (!is_exact)
+        add_root(rooted, program, root_of_name(program));
+    bool is_name_rooted = rooted->roots.count > 0;
+    roots_contract(&rooted->roots, name, &rooted->name);
+    for (size_t i = 0; !is_exact && i < strings_count(&program->options); i++) {
+        struct option_path found = path_in_option(options, i);
+        add_root(rooted, program,
+                 root_of(found.is_folder ? found.path : path_directory(found.path)));
+    }
+    spell_options(rooted, program);
+    if (is_name_rooted)
+        spell_workdir(rooted);
+    return !rooted->name.failed && !rooted->options.failed && !rooted->workdir_spelling[0].failed &&
+           !rooted->workdir_spelling[1].failed;
+}
+
+void rooted_free(struct rooted *rooted) {
+    buffer_free(&rooted->name);
+    buffer_free(&rooted->options);
+    buffer_free(&rooted->workdir_spelling[0]);
+    buffer_free(&rooted->workdir_spelling[1]);
+}

@@ -1,0 +1,10 @@
+/* Puts together the in-memory headers of a job that has COMPILE_IN_PIECES. */
+#pragma once
+
+#include "daemon/compiler/files.h"
+#include "daemon/compiler/product.h"
+
+/* Appends the list of named_text that the job stands for. False, with a failure in `product`, if a
+ * piece is missing or a text cannot be compiled. */
+bool header_pieces_fetch(const struct job_message *job, file_source source, struct buffer *headers,
+                         struct product *product);

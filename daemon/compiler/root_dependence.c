@@ -1,0 +1,170 @@
+#include "daemon/compiler/root_dependence.h"
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/lexer.h"
+#include "daemon/compiler/files.h"
+#include "proto/map.h"
+#include "proto/virtual_paths.h"
+
+struct search {
+    const struct job_message *job;
+    struct map macros;         /* those that lead to __FILE__; each name follows its node */
+    struct buffer definitions; /* every #define of the texts that are not trusted */
+    bool is_found;
+};
+
+static void search_free(struct search *search) {
+    map_clear(&search->macros, map_node_free);
+    buffer_free(&search->definitions);
+}
+
+static bool is_rooted(struct span path) {
+    return span_starts_with(path, span_text(ROOT_PREFIX));
+}
+
+static bool is_beneath_root(const struct job_message *job, struct span path) {
+    return is_rooted(path) || (path.data[0] != '/' && is_rooted(job->workdir));
+}
+
+static bool is_trusted(struct span path) {
+    static const char *const parts[] = {"/crt/",    "/cub/",       "/cuda/std/", "/cuda/__",
+                                        "/thrust/", "/assert.h\n", "/cassert\n"};
+    SCOPED_BUFFER(delimited);
+    buffer_printf(&delimited, "/%.*s\n", SPAN_FORMAT(path));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (span_contains(buffer_span(&delimited), parts[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool gives_own_path(const struct search *search, struct span word) {
+    return span_is(word, "__FILE__") || map_find(&search->macros, word);
+}
+
+static bool gives_other_path(struct span word) {
+    return span_is(word, "__BASE_FILE__") || span_is(word, "__builtin_FILE") ||
+           span_is(word, "_CCCL_BUILTIN_FILE") || span_is(word, "source_location") ||
+           span_is(word, "__builtin_source_location");
+}
+
+static void add_macro(struct search *search, struct span name) {
+    if (map_find(&search->macros, name))
+        return;
+    struct map_node *node = must_alloc(sizeof *node + name.size);
+    map_insert(&search->macros, node, span_of(memcpy(node + 1, name.data, name.size), name.size));
+}
+
+/* Learns the text's macros and, if `path_matters`, looks for places where they are expanded. */
+static void scan(struct search *search, struct span text, bool path_matters) {
+    struct span previous = span_text(""), defined = previous;
+    for (struct token token; !search->is_found && (token = lexer_next(&text)).kind != TOKEN_END;) {
+        if (span_is(token.text, "\\"))
+            span_strip(&text, "\r\n");
+        if (span_is(token.text, "\n"))
+            defined.size = 0;
+        if (token.kind != TOKEN_WORD)
+            continue;
+        bool is_only_named = span_is(previous, "ifdef") || span_is(previous, "ifndef") ||
+                             span_is(previous, "defined") || span_is(previous, "undef");
+        if (span_is(previous, "define"))
+            defined = token.text;
+        else if (gives_other_path(token.text))
+            search->is_found = true;
+        else if (defined.size > 0 && gives_own_path(search, token.text))
+            add_macro(search, defined);
+        else if (path_matters && !is_only_named && gives_own_path(search, token.text))
+            search->is_found = true;
+        previous = token.text;
+    }
+}
+
+bool root_dependence_in_header(const struct job_message *job, struct span path, struct span text) {
+    static struct search so_far;
+    if (is_beneath_root(job, path) && !is_trusted(path) &&
+        (so_far.macros.count > 0 || span_contains(text, "_FILE")))
+        scan(&so_far, text, true);
+    return so_far.is_found;
+}
+
+/* In-memory headers can come to hundreds of megabytes, so only their definitions are lexed. */
+static void gather_definitions(void *owner, struct span path, struct span text, bool is_clients) {
+    struct search *search = owner;
+    (void)is_clients;
+    if (is_trusted(path))
+        return;
+    if (span_contains(text, "_FILE") || span_contains(text, "source_location"))
+        scan(search, text, false);
+    while (span_skip_past(&text, "define")) {
+        const char *start = text.data - strlen("define");
+        for (struct span line = span_text("\\"); line.size > 0 && line.data[line.size - 1] == '\\';)
+            line = span_trim(span_cut(&text, '\n'), "\r");
+        buffer_append(&search->definitions, span_of(start, (size_t)(text.data - start)));
+        buffer_append_text(&search->definitions, "\n\n");
+    }
+}
+
+static void look_for_expansions(void *owner, struct span path, struct span text, bool is_clients) {
+    struct search *search = owner;
+    (void)is_clients;
+    if (is_beneath_root(search->job, path) && !is_trusted(path) &&
+        (search->macros.count > 0 || span_contains(text, "__FILE__")))
+        scan(search, text, true);
+}
+
+static void read_all_texts(struct search *search,
+                           void (*read)(void *, struct span, struct span, bool)) {
+    struct named_text header;
+    /* The program's name may look like a trusted header's. */
+    read(search, span_text(is_beneath_root(search->job, search->job->name) ? ROOT_PREFIX : "/"),
+         search->job->source, true);
+    for (struct span rest = search->job->headers;
+         wire_list_next_message(&rest, &named_text_schema, &header);)
+        read(search, header.name, header.text, true);
+    files_each_opened(read, search);
+}
+
+/* A definition follows -D or --define-macro, in the same word or as the next one. */
+static void read_option(struct search *search, struct span option) {
+    SCOPED_BUFFER(line);
+    struct span definition = span_trim(option, " \t\r\n");
+    if (span_strip(&definition, "--define-macro") || span_strip(&definition, "-D"))
+        span_strip(&definition, "=");
+    buffer_printf(&line, "#define %.*s\n", SPAN_FORMAT(definition));
+    if (definition.size > 0 && definition.data[0] != '-' && definition.data[0] != '/')
+        gather_definitions(search, span_text(""), buffer_span(&line), true);
+}
+
+/* PTX has a string as a list of numbers, in a variable that is called $str unless it was named. */
+static bool has_root_in_data(struct span ptx) {
+    SCOPED_BUFFER(numbers);
+    for (const char *byte = ROOT_PREFIX; *byte; byte++)
+        buffer_printf(&numbers, "%d, ", *byte);
+    if (!span_contains(ptx, buffer_text(&numbers)))
+        return false;
+    bool has_asserts = span_contains(ptx, "__assertfail");
+    while (ptx.size > 0) {
+        struct span line = span_cut(&ptx, '\n');
+        if (span_contains(line, numbers.data) && !(has_asserts && span_contains(line, " $str")))
+            return true;
+    }
+    return false;
+}
+
+bool root_dependence_in_job(const struct job_message *job, const struct product *product) {
+    CLEANUP(search_free) struct search search = {.job = job};
+    wire_for_each (option, job->options)
+        read_option(&search, option);
+    read_all_texts(&search, gather_definitions);
+    for (size_t known = 0; known < search.macros.count;) {
+        known = search.macros.count;
+        for (struct span rest = must_span(&search.definitions); rest.size > 0;) {
+            /* Each is lexed alone, as one that was cut out of a comment may open a literal. */
+            const char *start = rest.data;
+            span_skip_past(&rest, "\n\n");
+            scan(&search, span_of(start, (size_t)(rest.data - start)), false);
+        }
+    }
+    read_all_texts(&search, look_for_expansions);
+    return search.is_found || has_root_in_data(buffer_span(&product->ptx));
+}
