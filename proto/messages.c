@@ -105,7 +105,8 @@ SCHEMA(error, LENIENT,
        FIELD(error_message, 4, NUMBER, is_repeatable),
        FIELD(error_message, 5, NUMBER, nvrtc_result),
        FIELD(error_message, 6, NUMBER, origin),
-       FIELD(error_message, 7, NUMBER, compile_us));
+       FIELD(error_message, 7, NUMBER, compile_us),
+       FIELD(error_message, 8, BYTES, outputs));
 
 SCHEMA(report, LENIENT,
        FIELD(report_message, 1, BYTES, json));

@@ -77,7 +77,9 @@ enum compile_flag {
     COMPILE_ROOTED = 64,
     /* The text of each in-memory header is the names of its pieces: */
     COMPILE_IN_PIECES = 128,
-    COMPILE_KNOWN_FLAGS = 255,
+    /* The point is that the compiler runs, so a compile error is not kept. */
+    COMPILE_TRIAL = 256,
+    COMPILE_KNOWN_FLAGS = 511,
 };
 
 /* What stands for the any-name with a given index, in the compile and in its module. */
@@ -226,6 +228,8 @@ struct error_message {
     uint64_t
         is_repeatable;     /* the same request and headers always fail so, and the cache keeps it */
     uint64_t nvrtc_result; /* what nvrtcCompileProgram returned, if that is what failed */
+    struct span
+        outputs; /* of a raw request: a module_body, as NVRTC gives PTX if only ptxas fails */
     /* The daemon adds these two to a repeatable error, as a module_message has them. */
     uint64_t origin;
     uint64_t compile_us;

@@ -89,12 +89,13 @@ if hiredis.found()
 endif
 
 # Nearly all of their time is NVRTC's, which no sanitizer sees. They start first, as they end last.
-heavy = ['limits', 'sameness', 'sources']
+heavy = ['large', 'limits', 'sameness', 'sources']
 # ./run test runs these under the sanitizers alone.
 once = [
     'bundles',
     'compile',
     'disk',
+    'errors',
     'fleet',
     'headers',
     'link',
@@ -103,9 +104,10 @@ once = [
     'options',
     'outages',
     'pch',
+    'roots',
     'sharing',
 ]
-foreach suite, names : {'integration': integration, 'dropin': ['mishaps', 'run', 'sameness']}
+foreach suite, names : {'integration': integration, 'dropin': ['errors', 'large', 'mishaps', 'roots', 'run', 'sameness']}
     foreach name : names
         if not (is_address_sanitized and name in heavy)
             program = executable(name + '-test', suite / name + '_test.c', dependencies: [support, stores, seccomp])
@@ -191,6 +193,7 @@ if not is_address_sanitized
         ],
         dependencies: [support, libm, dependency('libuv')],
     )
+    executable('miss-bench', ['bench/miss_bench.c', 'bench/measure.c'], dependencies: [support, stores])
     executable('scale-bench', ['bench/scale_bench.c', 'bench/measure.c'], dependencies: [support, stores])
     executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

@@ -5,6 +5,9 @@
 #include "client/cli/doctor.h"
 #include "client/cli/phrase.h"
 #include "client/lib/client.h"
+#include "client/lib/deadline.h"
+#include "client/lib/encode.h"
+#include "client/lib/exchange.h"
 #include "proto/places.h"
 #include "proto/wire.h"
 
@@ -49,12 +52,26 @@ static void check_versions(struct examination *examination, const cJSON *status)
         find(examination, "versions", HEALTHY, "kcache and kcached are %s", release);
 }
 
-/* It is made to fail, as no failure is stored or served from the store. */
+/* It is made to fail, as the failure of a trial is neither stored nor served from the store. */
 static const char trial_source[] =
     "#if __has_include(<cuda_fp16.h>) && __has_include(<cuda/std/type_traits>)\n"
     "#error the headers are there\n"
     "#endif\n"
     "#error the compiler runs\n";
+
+static kcache_code compile_trial(kcache_client *client, const cJSON *status) {
+    CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_COMPILE};
+    kcache_request request = {.arch = cJSON_IsObject(cJSON_GetObjectItem(status, "gpu")) ? NULL
+                                                                                         : "sm_90"};
+    /* A daemon that does not count error hits stores no errors, and does not know the flag. */
+    struct compile_message trial = {
+        .source = span_text(trial_source),
+        .name = span_text("kcache doctor"),
+        .flags = cJSON_HasObjectItem(status, "error_hits") ? COMPILE_TRIAL : 0};
+    errand.error = request_encode(&request, trial, NULL, &errand);
+    exchange(client, &errand, 1, deadline_in(STATUS_TIMEOUT_MS));
+    return error_raise(errand.error ? error_copy(errand.error) : NULL);
+}
 
 static void check_compiler(struct examination *examination, kcache_client *client,
                            const cJSON *status) {
@@ -65,13 +82,7 @@ static void check_compiler(struct examination *examination, kcache_client *clien
              text_at(status, "toolkit_problem", "it is being loaded; try again"));
         return;
     }
-    kcache_request request = KCACHE_REQUEST_INIT;
-    kcache_module *module = NULL;
-    request.source = trial_source;
-    request.name = "kcache doctor";
-    request.arch = cJSON_IsObject(cJSON_GetObjectItem(status, "gpu")) ? NULL : "sm_90";
-    kcache_code code = kcache_compile(client, &request, &module);
-    kcache_module_free(module);
+    kcache_code code = compile_trial(client, status);
     const kcache_error *error = kcache_last_error();
     if (text_at(toolkit, "passed_over", NULL))
         find(examination, "toolkit", DOUBTFUL,

@@ -11,6 +11,7 @@ static const struct metric {
     {"requests_total", "requests", "Compile requests answered."},
     {"hits_total", "hits", "Requests answered without a compile of their own."},
     {"failures_total", "failures", "Requests answered with an error."},
+    {"error_hits_total", "error_hits", "Hits that served a stored compile error."},
     {"compiles_total", "compiles", "Compiles run."},
     {"links_total", "links", "Links run."},
     {"saved_seconds_total", "saved_seconds", "Compile time that hits have saved."},

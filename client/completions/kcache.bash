@@ -48,7 +48,7 @@ _kcache() {
         [compile]='--arch --kernel --link --any-name --emit --output --explain --raw --json'
         [inspect]='--all --json'
         [launch]='--grid --block --cluster --shared --cooperative --deadline --exclusive --arch --link --output --json'
-        [run]='--summary --no-framework-cache'
+        [run]='--summary --no-framework-cache --exact-paths'
         [env]='--format --no-framework-cache'
         [status]='--json --prometheus --watch'
         [list]='--sort --limit --name --user --json'

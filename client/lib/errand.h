@@ -12,6 +12,7 @@ struct errand {
     struct buffer notes, explanation;
     struct {
         uint64_t nvrtc_result, origin, compile_us;
+        struct buffer outputs;
     } compile_error; /* as in the error_message, if that is repeatable */
     /* For a request that names its NVRTC. The socket is borrowed. An error ends the exchange. */
     kcache_error *(*take_lease)(struct errand *errand, const struct lease_message *lease,

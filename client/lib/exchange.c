@@ -35,6 +35,7 @@ struct exchange {
 void errand_free(struct errand *errand) {
     buffer_free(&errand->payload);
     buffer_free(&errand->pieces);
+    buffer_free(&errand->compile_error.outputs);
     buffer_free(&errand->notes);
     buffer_free(&errand->explanation);
     kcache_module_free(errand->module);
@@ -118,6 +119,7 @@ static void take_error(struct errand *errand, struct span payload) {
         errand->error->code != message.code)
         return;
     errand->compile_error.nvrtc_result = message.nvrtc_result;
+    buffer_append(&errand->compile_error.outputs, message.outputs);
     errand->compile_error.origin = message.origin;
     errand->compile_error.compile_us = message.compile_us;
 }

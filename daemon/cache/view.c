@@ -279,6 +279,7 @@ static struct observation observe(struct view *view, const struct file_record *f
     }
     struct stamps *stamps = &view->services->stamps;
     if (seen.state == FILE_REGULAR && digest) {
+        view->services->received_bytes += file->contents.size;
         seen.has_digest = true;
         seen.digest = *digest;
         stamps_remember(stamps, view->options.user, file->stamp, *digest);

@@ -26,6 +26,7 @@ struct view_services {
     struct checklists checklists;
     struct contents contents;
     struct lane hashing;
+    uint64_t received_bytes; /* of headers, from all clients */
 };
 
 struct view_options {

@@ -98,7 +98,7 @@ static pid_t hand_to_spare(int socket) {
         channel_drain(&spare.channel) == 0;
     pid_t pid = is_handed ? spare.pid : -1;
     channel_close(&spare.channel);
-    fork_spare();
+    spare.pid = 0;
     return pid;
 }
 
@@ -177,7 +177,15 @@ static int serve(void) {
     sigprocmask(SIG_SETMASK, &child_signal, NULL);
     int signals = signalfd(-1, &child_signal, SFD_NONBLOCK);
     struct pollfd watches[] = {{control.socket, POLLIN, 0}, {signals, POLLIN, 0}};
+    /* A worker may have ended, and orders may have been read, while the self-test ran. */
+    raise(SIGCHLD);
+    if (!obey_daemon()) {
+        finish_background_workers();
+        return EXIT_SUCCESS;
+    }
     while (signals >= 0) {
+        if (is_lent && spare.pid == 0)
+            fork_spare();
         int ready = poll(watches, COUNT_OF(watches), idle_limit_ms());
         if (ready == 0)
             return EXIT_SUCCESS;
@@ -203,6 +211,22 @@ static bool leave_program(void) {
     return child == 0 && setsid() >= 0 && chdir("/") == 0;
 }
 
+/* The program is waiting, and the self-test takes as long as a small compile. So the two run side
+ * by side, and the worker holds its result back until the test has passed. */
+static bool test_beside_first_worker(const struct nvrtc_info *info) {
+    SCOPED_BUFFER(problem);
+    struct frame first;
+    struct self_test_verdict *verdict = worker_expect_verdict();
+    if (!verdict || channel_receive(&control, &first) < 0 || first.fd < 0)
+        return false;
+    spawn_worker(first.id, first.fd);
+    fd_close(&first.fd);
+    if (!self_test(info, &problem))
+        snprintf(verdict->problem, sizeof verdict->problem, "%s", buffer_text(&problem));
+    verdict->is_known = true;
+    return true;
+}
+
 int main(int argc, char **argv) {
     is_lent = argc == BUILTINS_PATH + 1;
     if (argc != BUILTINS_PATH && !is_lent) {
@@ -219,7 +243,7 @@ int main(int argc, char **argv) {
 
     SCOPED_BUFFER(problem);
     struct nvrtc_info *info = nvrtc_load(argv[NVRTC_PATH], argv[BUILTINS_PATH], &problem);
-    if (!info || !self_test(info, &problem)) {
+    if (!info || (!is_lent && !self_test(info, &problem))) {
         channel_send(
             &control, MESSAGE_ERROR, 0, &error_schema,
             &(struct error_message){.code = FAILURE_TOOLKIT, .message = buffer_span(&problem)});
@@ -228,8 +252,9 @@ int main(int argc, char **argv) {
     jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
     struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
                                   buffer_span(&info->build_id), buffer_span(&info->archs),
-                                  info->has_pch && pch_memory_reserve()};
-    if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0)
+                                  info->has_pch && pch_memory_reserve(is_lent)};
+    if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0 ||
+        (is_lent && !test_beside_first_worker(info)))
         return EXIT_FAILURE;
     heap_retire_free_memory();
     if (!is_lent)

@@ -192,13 +192,14 @@ void nvrtc_compile(const struct job_message *job, struct product *output) {
     if (result == NVRTC_SUCCESS) {
         result = compile_program(job, program);
         fetch(program, api.GetProgramLogSize, api.GetProgramLog, true, &output->log, &total);
-    }
-    if (result == NVRTC_SUCCESS) {
         fetch(program, api.GetCUBINSize, api.GetCUBIN, false, &output->cubin, &total);
         fetch(program, api.GetPTXSize, api.GetPTX, true, &output->ptx, &total);
         fetch(program, api.GetLTOIRSize, api.GetLTOIR, false, &output->ltoir, &total);
+    }
+    if (result == NVRTC_SUCCESS) {
         lower_names(job, program, &output->lowered_names);
     }
+    output->nvrtc_result = result;
     output->failure = failure_for(result);
     if (total > LIMIT_OUTPUT_BYTES) {
         output->failure = FAILURE_LIMIT;

@@ -25,9 +25,12 @@ static struct {
     FILE *image, *scratch;
 } state;
 
-bool pch_memory_reserve(void) {
+bool pch_memory_reserve(bool is_lent) {
+    /* Far above a program and its heap, and far below its libraries, with 39 address bits or more.
+     */
+    void *wanted = is_lent ? (void *)0x2000000000 : NULL; // NOLINT(performance-no-int-to-ptr)
     void *reserved =
-        mmap(NULL, PCH_HEAP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(wanted, PCH_HEAP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     heap = reserved == MAP_FAILED ? NULL : reserved;
     return heap != NULL;
 }

@@ -12,8 +12,9 @@
 
 #define PCH_PATH "/.kcache-pch"
 
-/* In the fork server. It only reserves addresses. */
-bool pch_memory_reserve(void);
+/* In the fork server. It only reserves addresses. Lent servers all ask for the same ones, so that
+ * one program's PCH works for the next. */
+bool pch_memory_reserve(bool is_lent);
 
 /* `bytes` is all of `fd`, mapped. Of an image to be made, the size is the room that there is. */
 void pch_memory_begin(int fd, struct span bytes, bool is_to_be_made);

@@ -5,6 +5,7 @@
 
 struct product {
     enum failure failure;
+    int nvrtc_result;      /* of the last compile */
     struct buffer problem; /* a sentence, if there is a failure */
 
     /* As in module_body. */

@@ -99,10 +99,12 @@ static void take_in_raw_header(void *owner, struct span path, struct span conten
 static void describe_sources(const struct job_message *job, struct product *product) {
     struct named_text header;
     declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
+    void (*take_in)(void *, struct span, struct span, bool) =
+        job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header;
     for (struct span rest = job->headers;
          wire_list_next_message(&rest, &named_text_schema, &header);)
-        take_in_header(product, header.name, header.text, true);
-    files_each_opened(job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header, product);
+        take_in(product, header.name, header.text, true);
+    files_each_opened(take_in, product);
     product->is_movable = !(job->flags & COMPILE_RAW) && !pch_is_tied_to_toolkit_path() &&
                           !whereabouts_may_be_named(job) && !whereabouts_may_be_computed_with(job);
 }

@@ -1,5 +1,6 @@
 #include "daemon/compiler/worker.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "daemon/compiler/files.h"
@@ -16,7 +17,10 @@
 #include "proto/io.h"
 #include "proto/limits.h"
 
+enum { VERDICT_POLL_US = 500 };
+
 static struct channel daemon_channel;
+static struct self_test_verdict *verdict; /* or NULL */
 static struct job_message job;
 static uint64_t job_started_cpu_us;
 
@@ -35,16 +39,34 @@ static void transmit(uint16_t type, const struct schema *schema, const void *mes
     require(channel_send(&daemon_channel, type, 0, schema, message) == 0);
 }
 
-static void transmit_outcome(uint16_t type, const struct schema *schema, const void *message) {
-    uint64_t used_us = clock_us(CLOCK_PROCESS_CPUTIME_ID) - job_started_cpu_us;
-    require(channel_send(&daemon_channel, type, used_us <= UINT32_MAX ? (uint32_t)used_us : 0,
-                         schema, message) == 0);
+struct self_test_verdict *worker_expect_verdict(void) {
+    void *shared =
+        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return verdict = shared == MAP_FAILED ? NULL : shared;
 }
 
 /* Staying until the daemon hangs up lets it read any earlier exit as a failure. */
 _Noreturn static void leave(void) {
     channel_receive(&daemon_channel, &(struct frame){0});
     _exit(0);
+}
+
+static void await_verdict(void) {
+    while (verdict && !verdict->is_known)
+        usleep(VERDICT_POLL_US);
+    if (!verdict || !verdict->problem[0])
+        return;
+    transmit(
+        MESSAGE_ERROR, &error_schema,
+        &(struct error_message){.code = FAILURE_TOOLKIT, .message = span_text(verdict->problem)});
+    leave();
+}
+
+static void transmit_outcome(uint16_t type, const struct schema *schema, const void *message) {
+    uint64_t used_us = clock_us(CLOCK_PROCESS_CPUTIME_ID) - job_started_cpu_us;
+    await_verdict();
+    require(channel_send(&daemon_channel, type, used_us <= UINT32_MAX ? (uint32_t)used_us : 0,
+                         schema, message) == 0);
 }
 
 _Noreturn static void refuse_roots(void) {
@@ -66,6 +88,26 @@ static void ask_daemon(const char *path, struct probed_message *file) {
         refuse_roots();
 }
 
+static void transmit_failure(const struct product *product, const struct module_body *body) {
+    SCOPED_BUFFER(outputs);
+    struct error_message error = {.code = product->failure,
+                                  .message = buffer_span(&product->problem),
+                                  .log = body->log,
+                                  .is_repeatable = !(job.flags & COMPILE_TRIAL) &&
+                                                   (product->failure == FAILURE_COMPILE ||
+                                                    product->failure == FAILURE_NOT_FOUND)};
+    if (error.is_repeatable && (job.flags & COMPILE_RAW)) {
+        wire_encode(&outputs, &module_body_schema,
+                    &(struct module_body){.cubin = body->cubin,
+                                          .ptx = body->ptx,
+                                          .ltoir = body->ltoir,
+                                          .tile_ir = body->tile_ir});
+        error.outputs = buffer_span(&outputs);
+        error.nvrtc_result = (uint64_t)product->nvrtc_result;
+    }
+    transmit_outcome(MESSAGE_ERROR, &error_schema, &error);
+}
+
 static void transmit_product(struct product *product) {
     struct module_body body = product_body(product);
     size_t size = body.cubin.size + body.ptx.size + body.ltoir.size + body.image.size +
@@ -80,10 +122,7 @@ static void transmit_product(struct product *product) {
     if (product->failure == FAILURE_NONE)
         transmit_outcome(WORKER_RESULT, &module_body_schema, &body);
     else
-        transmit_outcome(MESSAGE_ERROR, &error_schema,
-                         &(struct error_message){.code = product->failure,
-                                                 .message = buffer_span(&product->problem),
-                                                 .log = body.log});
+        transmit_failure(product, &body);
 }
 
 static void do_job(struct product *product) {
@@ -128,7 +167,7 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     files_begin(&job, ask_daemon);
     if (pch.is_to_be_made) {
         pch_make(&job, pch_fd, &pch);
-        transmit(WORKER_PCH, &pch_schema, &pch);
+        transmit_outcome(WORKER_PCH, &pch_schema, &pch);
     } else {
         pch_accept(pch_fd, pch);
         do_job(&product);

@@ -185,6 +185,7 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
     add_remote(root, server->remote);
+    add_count(root, "received_header_bytes", server->views.received_bytes);
     add_pchs(root, &server->flights.shelf);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);

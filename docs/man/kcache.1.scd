@@ -93,12 +93,14 @@ zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 
 ## run
 
-*kcache run* [*--summary*] [*--no-framework-cache*] -- _command_...
+*kcache run* [*--summary*] [*--no-framework-cache*] [*--exact-paths*] -- _command_...
 
-Sends the NVRTC compiles of an unmodified program through the cache, and exits
-as the program does. *--summary* ends with a count of compiles and hits.
-*--no-framework-cache* turns off CuPy's and PyTorch's own caches, which miss
-edits to headers.
+Sends the NVRTC compiles and nvJitLink links of an unmodified program through
+the cache, and exits as the program does. *--summary* ends with a count of
+compiles and hits. *--no-framework-cache* turns off CuPy's and PyTorch's own
+caches, which miss edits to headers. *--exact-paths* keeps the real names of
+temporary and package folders in line tables and asserts, for a profiler; the
+same code in another such folder is then compiled again.
 
 ## env
 
@@ -210,6 +212,9 @@ daemon's owner see other users' entries.
 *KCACHE_FROZEN*
 	Folders, with colons between them, in which nothing changes while a
 	process runs. Each header there is checked once.
+
+*KCACHE_EXACT_PATHS*
+	Does what *run --exact-paths* does, for the settings of *env*.
 
 *KCACHE_QUIET*
 	Silences the warnings of programs under *run*.

@@ -2,7 +2,8 @@
  * A program that uses NVRTC and has never heard of kcache. It prints all that NVRTC tells it.
  *
  * nvrtc-user LIBRARY WORD... With LINKED it is linked to NVRTC, and LIBRARY is ignored. The words
- * file=, name=, option=, kernel= and header=NAME=TEXT describe a program; the others are in act().
+ * file=, name=, option=, kernel=, header=NAME=TEXT and header-file=NAME=PATH describe a program;
+ * the others are in act().
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -15,6 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 // clang-format off
@@ -74,7 +76,7 @@ static void print_output(FILE *out, const char *label, void *program,
         hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001b3;
     fprintf(out, "%s: %d %d, %zu bytes, hash %016llx\n", label, size_result, result, size,
             (unsigned long long)hash);
-    if (strcmp(label, "log") == 0)
+    if (strcmp(label, "log") == 0 || (strcmp(label, "PTX") == 0 && getenv("SHOW_PTX")))
         fprintf(out, "%.*s\n", (int)size, bytes);
     free(bytes);
 }
@@ -113,6 +115,21 @@ static void *compile(FILE *out, void *program) {
 static void destroy(FILE *out, void *program) {
     int result = nvrtcDestroyProgram(&program);
     fprintf(out, "destroy: %d %p\n", result, program);
+}
+
+/* Prints only the seconds that the compile took. */
+static void time_compile(void) {
+    struct timespec start, end;
+    void *program = NULL;
+    nvrtcCreateProgram(&program, job.source, job.name, job.header_count, job.header_texts,
+                       job.header_names);
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    if (nvrtcCompileProgram(program, job.option_count, job.options) != 0)
+        abort();
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%f\n",
+           (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9);
+    nvrtcDestroyProgram(&program);
 }
 
 static void misuse(void) {
@@ -221,6 +238,8 @@ static bool act(const char *word) {
     Dl_info place;
     if (strcmp(word, "compile") == 0) {
         destroy(stdout, compile(stdout, create(stdout)));
+    } else if (strcmp(word, "time") == 0) {
+        time_compile();
     } else if (strcmp(word, "misuse") == 0) {
         misuse();
     } else if (strcmp(word, "lose-header") == 0) {
@@ -261,6 +280,15 @@ static void read_source(const char *path) {
     fclose(file);
 }
 
+static char *read_whole(const char *path) {
+    char *text = NULL;
+    FILE *file = fopen(path, "rb");
+    if (!file || getdelim(&text, &(size_t){0}, '\0', file) < 0)
+        abort();
+    fclose(file);
+    return text;
+}
+
 static void describe(const char *key, char *value) {
     if (strcmp(key, "file") == 0) {
         read_source(value);
@@ -273,6 +301,12 @@ static void describe(const char *key, char *value) {
     } else if (strcmp(key, "header") == 0) {
         job.header_names[job.header_count] = strsep(&value, "=");
         job.header_texts[job.header_count++] = value;
+    } else if (strcmp(key, "header-file") == 0) {
+        job.header_names[job.header_count] = strsep(&value, "=");
+        job.header_texts[job.header_count++] = read_whole(value);
+    } else if (strcmp(key, "chdir") == 0) {
+        if (chdir(value) != 0)
+            abort();
     } else if (strcmp(key, "library") == 0) {
         library_path = value;
         load();

@@ -43,9 +43,10 @@ static void check_all_cases(const struct daemon *daemon, const char *const *prog
     int all = (int)occurrences(expected, "compile: "),
         good = (int)occurrences(expected, "compile: 0");
     assert_in_range(good, 15, all - 10);
-    assert_summary(run_expecting(command, expected), .compiles = good, .bypassed = all - good);
-    assert_summary(run_expecting(command, expected), .hits = good, .bypassed = all - good);
-    assert_int_equal(status_count(daemon, "hits"), good);
+    assert_summary(run_expecting(command, expected), .compiles = all);
+    assert_summary(run_expecting(command, expected), .hits = all);
+    assert_int_equal(status_count(daemon, "hits"), all);
+    assert_int_equal(status_count(daemon, "error_hits"), all - good);
 }
 
 static const char *const *linked_to(const char *library) {

@@ -5,9 +5,12 @@
 #include "daemon/compiler/declarations.h"
 #include "daemon/compiler/demangle.h"
 #include "daemon/compiler/diagnosis.h"
+#include "daemon/compiler/files.h"
 #include "daemon/compiler/link_inputs.h"
+#include "daemon/compiler/root_dependence.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/names.h"
+#include "proto/virtual_paths.h"
 #include "tests/fuzz/target.h"
 
 static const char odd_ptx[] =
@@ -191,6 +194,30 @@ static bool check_wanted_names(struct span input) {
     return names.size > 0;
 }
 
+/* The fuzzed jobs have no headers on disk. */
+void files_each_opened(void (*visit)(void *, struct span, struct span, bool), void *owner) {
+    (void)visit;
+    (void)owner;
+}
+
+static bool depends_on_roots(struct span source, const char *name) {
+    SCOPED_BUFFER(options);
+    wire_list_add(&options, span_text("-DFROM_OPTION=INDIRECT"));
+    struct job_message job = {.source = source,
+                              .name = span_text(name),
+                              .options = buffer_span(&options),
+                              .headers = span_text(""),
+                              .workdir = span_text("")};
+    return root_dependence_in_job(&job, &(struct product){0});
+}
+
+static bool check_root_dependence(struct span input) {
+    bool depends = depends_on_roots(input, ROOT_PREFIX "0/k.cu");
+    hold(!depends || span_contains(input, "_FILE") || span_contains(input, "source_location"));
+    hold(depends || !depends_on_roots(input, "/k.cu"));
+    return depends;
+}
+
 static const char link_log[] = "ptxas fatal   : Unresolved extern function '_Z1fx'\n"
                                "error   : Undefined reference to 'cublasDot' in 'a'\n"
                                "error   : Multiple definition of '_ZN1a1gE' in 'b'";
@@ -207,6 +234,11 @@ const struct fuzz_target compiler_targets[] = {
                 "namespace a::b { namespace c = d; template <class T, bool B, int N = (1 > 2)>\n"
                 "__global__ void __launch_bounds__(8) t(T *p) noexcept { } }\n"
                 "__device__ int v = f(1); __device__ int g(int); __global__ void h();"),
+     NULL},
+    {"root_dependence", check_root_dependence,
+     TEXT_SEEDS("#define INDIRECT HERE\n#define HERE \\\r\n __FILE__ // define '\nint a = "
+                "sizeof(FROM_OPTION);",
+                "#ifdef __FILE__\n#endif\nauto p = __builtin_FILE();"),
      NULL},
     {"logs", check_log,
      TEXT_SEEDS("k.cu(1): catastrophic error: cannot open source file \"vector\"\n  #include",

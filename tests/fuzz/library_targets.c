@@ -5,7 +5,9 @@
 #include "client/lib/amend.h"
 #include "client/lib/error.h"
 #include "client/lib/module.h"
+#include "client/lib/roots.h"
 #include "client/lib/visible_gpu.h"
+#include "proto/path.h"
 #include "tests/fuzz/target.h"
 
 static const char *const any_names[] = {"first_own_name", "b"};
@@ -125,7 +127,30 @@ static bool check_visible_gpu(struct span input) {
     return true;
 }
 
+/* Each line is a folder, and then a path. */
+static bool check_roots(struct span input) {
+    struct roots roots = {0};
+    for (struct span rest = input; rest.size > 0;) {
+        struct span folder = span_cut(&rest, '\n'), root = root_of(folder);
+        hold(root.size == 0 || path_is_within(folder, root));
+        roots_add(&roots, root);
+    }
+    for (struct span rest = input; rest.size > 0;) {
+        SCOPED_BUFFER(spelled);
+        SCOPED_BUFFER(expanded);
+        struct span path = span_cut(&rest, '\n');
+        roots_contract(&roots, path, &spelled);
+        roots_expand(&roots, buffer_span(&spelled), &expanded);
+        hold(span_contains(path, ROOT_PREFIX) || span_equal(buffer_span(&expanded), path));
+    }
+    return roots.count > 0;
+}
+
 const struct fuzz_target library_targets[] = {
+    {"roots", check_roots,
+     TEXT_SEEDS(
+         "/tmp/a/\n/tmp/a/v/lib/site-packages/p/include\n/tmp/ab\n/usr/include\n/kcache-root-1/x"),
+     NULL},
     {"modules", check_module, NULL, add_module},
     {"errors", check_error, NULL, add_error},
     {"visible_gpus", check_visible_gpu,

@@ -5,6 +5,7 @@ fuzz_parsers = files(
     '../../daemon/compiler/jitlink.c',
     '../../daemon/compiler/link_inputs.c',
     '../../daemon/compiler/product.c',
+    '../../daemon/compiler/root_dependence.c',
     '../../daemon/compiler/wanted_names.c',
     '../../daemon/executor/commands.c',
 )

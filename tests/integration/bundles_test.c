@@ -312,7 +312,7 @@ TEST(warm_goes_on_after_a_failure_and_names_its_line) {
         write_text("list", text("a.cu \\\n-- -DN=3\n%s\n", *line));
         assert_contains(expect(KCACHE("warm", "list", "--arch", "sm_90"), 2), "list:3 ");
     }
-    assert_int_equal(status_count(daemon, "entries"), 1);
+    assert_int_equal(status_count(daemon, "entries"), 2); /* one is the first line's error */
 }
 
 TEST(warm_fails_if_the_store_has_not_kept_all) {

@@ -173,7 +173,7 @@ TEST(an_unfit_input_is_refused_by_name) {
     for (; *pairs; pairs += 2)
         assert_contains(expect(COMPILE("call.cubin", "--link", "def.cubin", "--link", pairs[0]), 1),
                         pairs[1]);
-    assert_int_equal(status_count(daemon, "entries"), entries);
+    assert_int_equal(status_count(daemon, "entries"), entries + 1); /* bad.cu's compile error */
 }
 
 TEST(the_device_runtime_comes_in_only_when_needed) {

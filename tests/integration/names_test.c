@@ -111,7 +111,8 @@ TEST(an_absent_name_has_its_cause_at_compile_time) {
     }
     assert_contains(expect(COMPILE("k.cu", "--kernel", "never<Unknown>"), 1),
                     "cannot be instantiated: identifier \"Unknown\" is undefined");
-    assert_int_equal(status_count(daemon, "entries"), 0);
+    assert_int_equal(status_count(daemon, "hits"), COUNT_OF(absent));
+    assert_int_equal(status_count(daemon, "error_hits"), COUNT_OF(absent));
 }
 
 TEST(an_absent_name_has_its_cause_at_look_up_after_a_restart) {

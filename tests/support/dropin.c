@@ -19,6 +19,13 @@ const char *other_nvrtc(void) {
     return text("%s/12/nvidia/cuda_nvrtc/lib/libnvrtc.so.12", folder);
 }
 
+const char *newest_nvrtc(void) {
+    const char *folder = getenv("KCACHE_TEST_PYTHON");
+    if (!folder)
+        skip();
+    return text("%s/newest/nvidia/cu13/lib/libnvrtc.so.13", folder);
+}
+
 const char *test_source(const char *name) {
     return case_path(text("../%s", name));
 }

@@ -9,6 +9,9 @@ const char *own_nvrtc(const struct daemon *daemon);
 /* That of a CUDA 12 wheel in $KCACHE_TEST_PYTHON; the test is skipped without it. */
 const char *other_nvrtc(void);
 
+/* Likewise, that of the newest wheel. */
+const char *newest_nvrtc(void);
+
 /* A file of tests/, such as "dropin/nvrtc_user.c". */
 const char *test_source(const char *name);
 

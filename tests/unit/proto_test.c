@@ -21,9 +21,9 @@ TEST(messages_survive_the_wire) {
     for (int round = 0; round < 2000; round++) {
         char rooms[2][40];
         SCOPED_BUFFER(encoded);
-        struct error_message sent = {(uint64_t)random_below(&seed, 3) << 62,
-                                     random_bytes(&seed, rooms[0], sizeof rooms[0]),
-                                     random_bytes(&seed, rooms[1], sizeof rooms[1])};
+        struct error_message sent = {.code = (uint64_t)random_below(&seed, 3) << 62,
+                                     .message = random_bytes(&seed, rooms[0], sizeof rooms[0]),
+                                     .log = random_bytes(&seed, rooms[1], sizeof rooms[1])};
         struct error_message received;
         wire_encode(&encoded, &error_schema, &sent);
         assert_int_equal(wire_decode(buffer_span(&encoded), &error_schema, &received), 0);

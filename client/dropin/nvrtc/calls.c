@@ -53,7 +53,7 @@ static bool compile(const struct hook *hook, struct program *program, void *cons
 static int give_lowered_name(const struct program *program, const char *expression,
                              const char **symbol) {
     struct named_text lowered;
-    for (struct span rest = program->module->body.lowered_names;
+    for (struct span rest = program->body.lowered_names;
          wire_list_next_message(&rest, &named_text_schema, &lowered);) {
         if (span_is(lowered.name, expression)) {
             *symbol = lowered.text.data;
@@ -69,8 +69,7 @@ enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
 /* Of a binary that the compile did not give, NVRTC says the same as before any compile. */
 static enum reading read_result(const struct program *program, struct span name, void *const *args,
                                 int *result) {
-    static const struct module_body no_body;
-    const struct module_body *body = program->module ? &program->module->body : &no_body;
+    const struct module_body *body = &program->body;
     const struct {
         const char *name;
         struct span bytes;
@@ -82,7 +81,9 @@ static enum reading read_result(const struct program *program, struct span name,
         {"nvrtcGetTileIR", body->tile_ir, false},
         {"nvrtcGetProgramLog", buffer_span(&program->log), true},
     };
-    if (span_is(name, "nvrtcGetLoweredName") && program->module && args[1] && args[2]) {
+    if (span_is(name, "nvrtcGetLoweredName") && program->result != NVRTC_SUCCESS)
+        return READ_AS_IF_NEW;
+    if (span_is(name, "nvrtcGetLoweredName") && args[1] && args[2]) {
         *result = give_lowered_name(program, args[1], args[2]);
         return READ_ANSWERED;
     }
@@ -90,7 +91,7 @@ static enum reading read_result(const struct program *program, struct span name,
         struct span rest = name, bytes = outputs[i].bytes;
         if (!span_strip(&rest, outputs[i].name) || (rest.size > 0 && !span_is(rest, "Size")))
             continue;
-        if (!bytes.data || (bytes.size == 0 && !outputs[i].ends_in_nul))
+        if (bytes.size == 0 && !outputs[i].ends_in_nul)
             return READ_AS_IF_NEW;
         if (rest.size > 0)
             *(size_t *)args[1] = bytes.size + outputs[i].ends_in_nul;

@@ -71,6 +71,7 @@ void program_remove(struct program *program) {
     strings_free(&program->expressions);
     strings_free(&program->options);
     kcache_module_free(program->module);
+    buffer_free(&program->error_outputs);
     buffer_free(&program->log);
     free(program);
 }

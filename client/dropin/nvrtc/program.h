@@ -20,9 +20,13 @@ struct program {
     struct buffer headers; /* of char *, in pairs that are laid out as kcache_header */
     struct buffer expressions, options;
 
-    void *compile_hook;    /* while the real library has yet to compile what was served */
-    int result;            /* of a served compile, which has no module unless this is 0 */
-    kcache_module *module; /* kept to the end, as lowered names point into it */
+    void *compile_hook; /* while the real library has yet to compile what was served */
+    int result;         /* of the served compile */
+    /* Kept to the end, as lowered names point into it. Its bytes are the module's or, after a
+     * compile error, those of `error_outputs`. */
+    struct module_body body;
+    kcache_module *module;
+    struct buffer error_outputs;
     struct buffer log;
 };
 

@@ -76,7 +76,12 @@ static bool accept_result(struct program *program, struct compile_request *reque
                  module ? module->body.log : span_of(errand->error->log, errand->error->log_size),
                  &program->log);
     buffer_text(&program->log);
-    if (program->log.failed)
+    program->error_outputs = buffer_take(&errand->compile_error.outputs);
+    if (module)
+        program->body = module->body;
+    if (program->log.failed || program->error_outputs.failed ||
+        (!module && wire_decode(buffer_span(&program->error_outputs), &module_body_schema,
+                                &program->body) < 0))
         return false;
     bool is_hit = (module ? module->origin : errand->compile_error.origin) != ORIGIN_COMPILED;
     uint64_t compile_us = module ? module->compile_us : errand->compile_error.compile_us;
