@@ -1,0 +1,36 @@
+"""How a script reports its result and its time to the runner."""
+
+import hashlib
+import json
+import sys
+import time
+
+# The runner passes this flag on a machine with no GPU, where a script only compiles.
+HAS_GPU = "--no-gpu" not in sys.argv
+ARCH_WITHOUT_GPU = 90
+
+
+class Outcome:
+    """Collects checked values. Create it right after the imports, because that starts the clock."""
+
+    def __init__(self):
+        self.values = {}
+        self.start = time.perf_counter()
+
+    def add(self, name, value):
+        """Records a value. The runner allows the row's tolerance for floats, and none for other types."""
+        assert name not in self.values, name
+        self.values[name] = value
+
+    def add_digest(self, name, data):
+        """Records bytes, or a contiguous array, that must be the same to the bit in every run."""
+        self.add(name, hashlib.sha256(data).hexdigest()[:16])
+
+    def add_cubin(self, name, cubin, kernel):
+        assert cubin.startswith(b"\x7fELF"), f"{name} is not a cubin"
+        assert f".text.{kernel}".encode() in cubin, f"{name} has no code for {kernel}"
+        self.add_digest(name, cubin)
+
+    def print(self):
+        seconds = time.perf_counter() - self.start
+        print("outcome:", json.dumps({"seconds": seconds, "values": self.values}), flush=True)
