@@ -1,0 +1,53 @@
+"""A daemon with an empty store of its own, so that a row's first run through it is cold."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PATIENCE_SECONDS = 60
+
+
+class DaemonError(Exception):
+    """The daemon did not start, or did not last. The first line says which, and the rest is its log."""
+
+
+def wait_until_listening(daemon: subprocess.Popen[bytes], kcache: Path, variables: dict[str, str]) -> bool:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while daemon.poll() is None and time.monotonic() < deadline:
+        if subprocess.run([kcache, "status"], env=variables, capture_output=True).returncode == 0:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def stop(daemon: subprocess.Popen[bytes]) -> None:
+    daemon.terminate()
+    try:
+        daemon.wait(PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        daemon.kill()
+        daemon.wait()
+
+
+@contextmanager
+def scratch_daemon(build: Path) -> Iterator[Path]:
+    """Yields the path of the daemon's socket."""
+    # The folder is in /tmp whatever TMPDIR says, because a socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="kcache-", dir="/tmp") as scratch:
+        socket, store, log = (Path(scratch, name) for name in ("socket", "cache", "log"))
+        variables = {**os.environ, "KCACHE_SOCKET": str(socket)}
+        with log.open("wb") as sink:
+            daemon = subprocess.Popen([build / "kcached", "--cache-dir", store], env=variables, stderr=sink)
+        try:
+            if not wait_until_listening(daemon, build / "kcache", variables):
+                raise DaemonError(f"kcached did not start\n{log.read_text(errors='replace')}")
+            yield socket
+            if daemon.poll() is not None:
+                problem = f"kcached ended with status {daemon.returncode}"
+                raise DaemonError(f"{problem}\n{log.read_text(errors='replace')}")
+        finally:
+            stop(daemon)
