@@ -30,8 +30,8 @@ class Row:
 
 NUMPY = "numpy==2.4.6"
 TOOLKIT = "cuda-toolkit[cccl,crt,cudart,nvjitlink,nvrtc,nvvm]==13.0.2"
-CUDA_PYTHON = ("cuda-core==1.2.2", "cuda-bindings==13.0.3", "cuda-pathfinder==1.10.2", TOOLKIT, NUMPY)
-NUMBA_CUDA = ("numba-cuda==0.30.4", "numba==0.68.1", *CUDA_PYTHON)
+CUDA_PYTHON = ("cuda-core==1.2.2", "cuda-bindings==13.3.1", "cuda-pathfinder==1.10.2", TOOLKIT, NUMPY)
+NUMBA_CUDA = ("numba-cuda==0.30.4", "numba==0.68.0", *CUDA_PYTHON)
 # JAX 0.11 needs Python 3.12.
 JAX_VERSION = "0.11.2" if sys.version_info >= (3, 12) else "0.10.2"
 
@@ -43,7 +43,7 @@ CUPY_13 = PackageSet("cupy13", ("cupy-cuda13x==13.6.0", "fastrlock==0.8.4", NUMP
 TINYGRAD = PackageSet("tinygrad", ("tinygrad==0.14.0", NUMPY))
 CUPY_14 = PackageSet("cupy14", ("cupy-cuda13x==14.2.0", "cuda-pathfinder==1.10.2", TOOLKIT, NUMPY))
 CORE = PackageSet("cuda-core", CUDA_PYTHON)
-BINDINGS = PackageSet("cuda-core", ("cuda-bindings==13.0.3", *CUDA_PYTHON))
+BINDINGS = PackageSet("cuda-core", ("cuda-bindings==13.3.1", *CUDA_PYTHON))
 CCCL = PackageSet("cuda-cccl", ("cuda-cccl==1.2.1", "cupy-cuda13x==14.2.0", *CUDA_PYTHON))
 NUMBA = PackageSet("numba-cuda", NUMBA_CUDA)
 NVMATH = PackageSet("nvmath", ("nvmath-python==1.1.0", "nvidia-libmathdx-cu13==0.5.0.7", *NUMBA_CUDA))

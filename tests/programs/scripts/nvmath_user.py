@@ -9,6 +9,7 @@ from nvmath.device import CodeType, ComputeCapability, Matmul, compile_blas_exec
 from outcome import ARCH_WITHOUT_GPU, HAS_GPU, Outcome
 
 N, THREADS = 32, 128
+ELEMENTS = N * N
 
 outcome = Outcome()
 capability = current_device_sm() if HAS_GPU else ComputeCapability(*divmod(ARCH_WITHOUT_GPU, 10))
@@ -25,19 +26,19 @@ matmul = Matmul(
 
 @cuda.jit
 def multiply(a, b, c):
-    shared_a = cuda.shared.array(N * N, np.float32)
-    shared_b = cuda.shared.array(N * N, np.float32)
-    shared_c = cuda.shared.array(N * N, np.float32)
-    for i in range(cuda.threadIdx.x, N * N, THREADS):
+    shared_a = cuda.shared.array(ELEMENTS, np.float32)
+    shared_b = cuda.shared.array(ELEMENTS, np.float32)
+    shared_c = cuda.shared.array(ELEMENTS, np.float32)
+    for i in range(cuda.threadIdx.x, ELEMENTS, THREADS):
         shared_a[i], shared_b[i], shared_c[i] = a[i], b[i], c[i]
     cuda.syncthreads()
     matmul.execute(np.float32(2), shared_a, shared_b, np.float32(3), shared_c)
     cuda.syncthreads()
-    for i in range(cuda.threadIdx.x, N * N, THREADS):
+    for i in range(cuda.threadIdx.x, ELEMENTS, THREADS):
         c[i] = shared_c[i]
 
 
-assert matmul.a_size == matmul.b_size == matmul.c_size == N * N
+assert matmul.a_size == matmul.b_size == matmul.c_size == ELEMENTS
 if HAS_GPU:
     a, b, c = np.random.default_rng(0).integers(-4, 5, size=(3, N, N)).astype(np.float32)
     arrays = [cuda.to_device(matrix.ravel()) for matrix in (a, b, c)]
