@@ -1,7 +1,14 @@
-"""Compiles kernels that need standard headers with CuPy's jitify=True, and runs them."""
+"""Compiles kernels that need standard headers with CuPy's jitify=True, and runs them.
+
+Jitify finds each header by failing to compile. With an empty cache, CuPy first has it find all of CUB's
+headers that way, which takes over two minutes. The script leaves that step out unless given --warm-up.
+"""
+
+import sys
 
 import cupy as cp
 import numpy as np
+from cupy.cuda import jitify
 from outcome import Outcome
 
 THREADS = 128
@@ -18,15 +25,23 @@ KERNELS = {
         }""",
         lambda values: np.minimum(values, 255),
     ),
-    "prefix_sum": (
+    "halve": (
         """
-        #include <cub/block/block_scan.cuh>
-        extern "C" __global__ void prefix_sum(int *p) {
-            using Scan = cub::BlockScan<int, 128>;
-            __shared__ Scan::TempStorage storage;
-            Scan(storage).InclusiveSum(p[threadIdx.x], p[threadIdx.x]);
+        #include <cuda_fp16.h>
+        extern "C" __global__ void halve(int *p) {
+            p[threadIdx.x] = __half2int_rd(__hmul(__int2half_rn(p[threadIdx.x]), __float2half(0.5f)));
         }""",
-        np.cumsum,
+        lambda values: values // 2,
+    ),
+    "clamp": (
+        """
+        #include <algorithm>
+        #include <climits>
+        #include <cstdint>
+        extern "C" __global__ void clamp(std::int32_t *p) {
+            p[threadIdx.x] = std::max(p[threadIdx.x], SCHAR_MAX);
+        }""",
+        lambda values: np.maximum(values, 127),
     ),
 }
 
@@ -38,6 +53,9 @@ def run(name, source, reference):
     np.testing.assert_array_equal(values.get(), reference(host))
     outcome.add_digest(name, values.get())
 
+
+if "--warm-up" not in sys.argv:
+    jitify._init_module = lambda: None
 
 outcome = Outcome()
 for name, (source, reference) in KERNELS.items():
