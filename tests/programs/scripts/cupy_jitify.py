@@ -1,0 +1,63 @@
+"""Compiles kernels that need standard headers with CuPy's jitify=True, and runs them.
+
+Jitify finds each header by failing to compile. With an empty cache, CuPy first has it find all of CUB's
+headers that way, which takes over two minutes. The script leaves that step out unless given --warm-up.
+"""
+
+import sys
+
+import cupy as cp
+import numpy as np
+from cupy.cuda import jitify
+from outcome import Outcome
+
+THREADS = 128
+# Each kernel has its source, and what NumPy makes of the same input.
+KERNELS = {
+    "saturate": (
+        """
+        #include <limits>
+        #include <stdint.h>
+        #include <type_traits>
+        extern "C" __global__ void saturate(int32_t *p) {
+            const int32_t most = std::numeric_limits<std::make_unsigned<int8_t>::type>::max();
+            p[threadIdx.x] = min(p[threadIdx.x], most);
+        }""",
+        lambda values: np.minimum(values, 255),
+    ),
+    "halve": (
+        """
+        #include <cuda_fp16.h>
+        extern "C" __global__ void halve(int *p) {
+            p[threadIdx.x] = __half2int_rd(__hmul(__int2half_rn(p[threadIdx.x]), __float2half(0.5f)));
+        }""",
+        lambda values: values // 2,
+    ),
+    "clamp": (
+        """
+        #include <algorithm>
+        #include <climits>
+        #include <cstdint>
+        extern "C" __global__ void clamp(std::int32_t *p) {
+            p[threadIdx.x] = std::max(p[threadIdx.x], SCHAR_MAX);
+        }""",
+        lambda values: np.maximum(values, 127),
+    ),
+}
+
+
+def run(name, source, reference):
+    host = np.random.default_rng(0).integers(1000, size=THREADS, dtype=np.int32)
+    values = cp.asarray(host)
+    cp.RawKernel(source, name, options=("-std=c++17",), jitify=True)((1,), (THREADS,), (values,))
+    np.testing.assert_array_equal(values.get(), reference(host))
+    outcome.add_digest(name, values.get())
+
+
+if "--warm-up" not in sys.argv:
+    jitify._init_module = lambda: None
+
+outcome = Outcome()
+for name, (source, reference) in KERNELS.items():
+    run(name, source, reference)
+outcome.print()
