@@ -4,9 +4,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void *pointer_to(ElfW(Addr) address) {
-    return (void *)address; // NOLINT(performance-no-int-to-ptr): the loader gives integers
-}
+#include "proto/span.h"
+
+#if defined(__x86_64__)
+#define RELOCATION(name) R_X86_64_##name
+#define RELOCATION_ABSOLUTE R_X86_64_64
+#elif defined(__aarch64__)
+#define RELOCATION(name) R_AARCH64_##name
+#define RELOCATION_ABSOLUTE R_AARCH64_ABS64
+#endif
 
 static const ElfW(Phdr) *
     segment_at(const struct dl_phdr_info *object, ElfW(Word) type, ElfW(Addr) address) {
@@ -19,12 +25,18 @@ static const ElfW(Phdr) *
     return NULL;
 }
 
+bool object_contains(const struct dl_phdr_info *object, const void *address) {
+    return segment_at(object, PT_LOAD, (ElfW(Addr))address) != NULL;
+}
+
 static ElfW(Dyn) * dynamic_entry(const struct dl_phdr_info *object, ElfW(Sxword) tag) {
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        if (object->dlpi_phdr[i].p_type != PT_DYNAMIC)
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type != PT_DYNAMIC)
             continue;
-        for (ElfW(Dyn) *entry = pointer_to(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
-             entry->d_tag != DT_NULL; entry++) {
+        ElfW(Dyn) *entry = pointer_to(object->dlpi_addr + segment->p_vaddr);
+        const ElfW(Dyn) *end = entry + segment->p_memsz / sizeof *entry;
+        for (; entry < end && entry->d_tag != DT_NULL; entry++) {
             if (entry->d_tag == tag)
                 return entry;
         }
@@ -40,10 +52,14 @@ static size_t dynamic_number(const struct dl_phdr_info *object, ElfW(Sxword) tag
 /* The loader adds the load address to these entries, except in a read-only dynamic section such as
  * the vDSO's. NULL if the table is absent, or lies outside the object. */
 static const void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag) {
-    ElfW(Addr) address = dynamic_number(object, tag);
-    if (address != 0 && address < object->dlpi_addr)
+    const ElfW(Dyn) *entry = dynamic_entry(object, tag);
+    if (!entry)
+        return NULL;
+    ElfW(Addr) address = entry->d_un.d_ptr;
+    if (!object_contains(object, pointer_to(address)) &&
+        !(segment_at(object, PT_DYNAMIC, (ElfW(Addr))entry)->p_flags & PF_W))
         address += object->dlpi_addr;
-    return address != 0 && segment_at(object, PT_LOAD, address) ? pointer_to(address) : NULL;
+    return object_contains(object, pointer_to(address)) ? pointer_to(address) : NULL;
 }
 
 const char *object_name(const struct dl_phdr_info *object) {
@@ -52,15 +68,19 @@ const char *object_name(const struct dl_phdr_info *object) {
     return names && soname ? names + soname : basename(object->dlpi_name);
 }
 
+struct gnu_hash gnu_hash_at(const uint32_t *header) {
+    const uint32_t *buckets = (const uint32_t *)((const ElfW(Addr) *)(header + 4) + header[2]);
+    return (struct gnu_hash){header[0], header[1], buckets, buckets + header[0]};
+}
+
 /* A GNU hash table has no count. The last symbol is the end of the chain that starts highest. */
-static size_t count_by_gnu_hash(const uint32_t *table) {
-    uint32_t bucket_count = table[0], first_hashed = table[1], last = 0;
-    const uint32_t *buckets = (const uint32_t *)((const ElfW(Addr) *)(table + 4) + table[2]);
-    for (uint32_t i = 0; i < bucket_count; i++)
-        last = buckets[i] > last ? buckets[i] : last;
-    if (last < first_hashed)
-        return first_hashed;
-    while (!(buckets[bucket_count + last - first_hashed] & 1))
+static size_t count_by_gnu_hash(struct gnu_hash table) {
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < table.bucket_count; i++)
+        last = table.buckets[i] > last ? table.buckets[i] : last;
+    if (last == 0)
+        return table.first_hashed;
+    while (!(table.chains[last - table.first_hashed] & 1))
         last++;
     return last + 1;
 }
@@ -71,62 +91,92 @@ struct symbol_table object_symbols(const struct dl_phdr_info *object) {
     struct symbol_table table = {dynamic_table(object, DT_SYMTAB), dynamic_table(object, DT_STRTAB),
                                  0};
     if (table.symbols && table.names)
-        table.count = hash ? hash[1] : gnu_hash ? count_by_gnu_hash(gnu_hash) : 0;
+        table.count = hash ? hash[1] : gnu_hash ? count_by_gnu_hash(gnu_hash_at(gnu_hash)) : 0;
     return table;
 }
 
-/* Only data is written, which the loader may have made read-only after relocating it (RELRO). Code
- * is never made writable, as a hardened system would not let it become executable again. */
-static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) * word, ElfW(Addr) value) {
+/* Code is never made writable, as a hardened system would not let it become executable again. The
+ * first value of a thread-local variable is no use to change, as threads have already copied it. */
+static bool can_write_word(const struct dl_phdr_info *object, ElfW(Addr) address) {
     size_t page_size = (size_t)getpagesize();
-    ElfW(Addr) address = (ElfW(Addr))word, page = address - address % page_size;
     const ElfW(Phdr) *load = segment_at(object, PT_LOAD, address);
-    if (!load || !(load->p_flags & PF_W))
-        return false;
+    const ElfW(Phdr) *locals = segment_at(object, PT_TLS, address);
+    return load && (load->p_flags & PF_W) && address % page_size <= page_size - sizeof address &&
+           !(locals && address - (object->dlpi_addr + locals->p_vaddr) < locals->p_filesz);
+}
+
+/* The loader has made read-only each page that ends within the RELRO segment. */
+static bool write_word(const struct dl_phdr_info *object, ElfW(Addr) address, const void *value) {
+    size_t page_size = (size_t)getpagesize();
+    ElfW(Addr) page = address - address % page_size;
     bool is_protected = segment_at(object, PT_GNU_RELRO, page + page_size - 1) != NULL;
-    if (is_protected && mprotect(pointer_to(page), page_size, PROT_READ | PROT_WRITE) < 0)
+    if (!can_write_word(object, address) ||
+        (is_protected && mprotect(pointer_to(page), page_size, PROT_READ | PROT_WRITE) < 0))
         return false;
-    memcpy(word, &value, sizeof value);
+    memcpy(pointer_to(address), &value, sizeof value);
     if (is_protected)
         mprotect(pointer_to(page), page_size, PROT_READ);
     return true;
 }
 
 bool object_replace_symbols(const struct dl_phdr_info *object, const ElfW(Sym) * symbols) {
-    return write_word(object, &dynamic_entry(object, DT_SYMTAB)->d_un.d_ptr, (ElfW(Addr))symbols);
+    return write_word(object, (ElfW(Addr)) & dynamic_entry(object, DT_SYMTAB)->d_un, symbols);
 }
 
-static bool holds_address(const ElfW(Rela) * relocation) {
-    ElfW(Xword) type = ELF64_R_TYPE(relocation->r_info);
-#if defined(__x86_64__)
-    return type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT || type == R_X86_64_64;
-#elif defined(__aarch64__)
-    return type == R_AARCH64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_ABS64;
-#endif
+/* A copy relocation moves a library's variable, with any addresses in it, into the executable. */
+static size_t bytes_with_addresses(const ElfW(Rela) * relocation, const ElfW(Sym) * symbol) {
+    switch (ELF64_R_TYPE(relocation->r_info)) {
+    case RELOCATION(GLOB_DAT):
+    case RELOCATION(JUMP_SLOT):
+    case RELOCATION(IRELATIVE):
+    case RELOCATION_ABSOLUTE:
+        return sizeof(void *);
+    case RELOCATION(COPY):
+        return symbol ? symbol->st_size : 0;
+    default:
+        return 0;
+    }
 }
 
-bool object_rebind(const struct dl_phdr_info *object, void *(*redirect)(void *, void *),
-                   void *context) {
+static bool rebind_relocation(const struct dl_phdr_info *object, const struct symbol_table *table,
+                              const ElfW(Rela) * relocation, const struct rebinding *rebinding) {
+    const ElfW(Sym) *symbol =
+        table->symbols ? &table->symbols[ELF64_R_SYM(relocation->r_info)] : NULL;
+    ElfW(Addr) slot = object->dlpi_addr + relocation->r_offset;
+    /* The step is one byte, as a copied variable may be a packed structure. */
+    for (size_t left = bytes_with_addresses(relocation, symbol); left >= sizeof(void *);
+         left--, slot++) {
+        ElfW(Addr) bound;
+        memcpy(&bound, pointer_to(slot), sizeof bound);
+        if (bound < rebinding->lowest || bound > rebinding->highest)
+            continue;
+        const char *name = symbol ? table->names + symbol->st_name : "";
+        const void *wanted = rebinding->redirect(pointer_to(bound), name, rebinding->context);
+        if (wanted && !(rebinding->is_trial ? can_write_word(object, slot)
+                                            : write_word(object, slot, wanted)))
+            return false;
+    }
+    return true;
+}
+
+bool object_rebind(const struct dl_phdr_info *object, const struct rebinding *rebinding) {
+    struct symbol_table table = {dynamic_table(object, DT_SYMTAB), dynamic_table(object, DT_STRTAB),
+                                 0};
     /* The relative relocations come first, and are most of a large library's. */
     const struct {
         const ElfW(Rela) * relocations;
         size_t first, bytes;
-    } tables[] = {
+    } lists[] = {
         {dynamic_table(object, DT_RELA), dynamic_number(object, DT_RELACOUNT),
          dynamic_number(object, DT_RELASZ)},
         {dynamic_table(object, DT_JMPREL), 0, dynamic_number(object, DT_PLTRELSZ)},
     };
-    bool is_whole = true;
-    for (size_t t = 0; t < sizeof tables / sizeof *tables; t++) {
-        size_t count = tables[t].relocations ? tables[t].bytes / sizeof(ElfW(Rela)) : 0;
-        for (size_t i = tables[t].first; i < count; i++) {
-            if (!holds_address(&tables[t].relocations[i]))
-                continue;
-            void *slot = pointer_to(object->dlpi_addr + tables[t].relocations[i].r_offset), *bound;
-            memcpy(&bound, slot, sizeof bound);
-            void *wanted = redirect(bound, context);
-            is_whole &= wanted == bound || write_word(object, slot, (ElfW(Addr))wanted);
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        size_t count = lists[list].relocations ? lists[list].bytes / sizeof(ElfW(Rela)) : 0;
+        for (size_t i = lists[list].first; i < count; i++) {
+            if (!rebind_relocation(object, &table, &lists[list].relocations[i], rebinding))
+                return false;
         }
     }
-    return is_whole;
+    return true;
 }

@@ -12,6 +12,9 @@
  * thunk_dispatch with its own index. */
 extern const char thunks[];
 
+/* Whether the thunks may use XSAVE on x86-64, or SVE on aarch64. Set it before any thunk runs. */
+extern bool thunks_save_wide_vectors;
+
 /* If this returns true the thunk returns `*result`. Otherwise it restores the registers and jumps
  * to `*real`, so the real function sees the caller's own stack and return address. */
 bool thunk_dispatch(unsigned index, void *const *args, int *result, void **real);
