@@ -1,4 +1,4 @@
-/* The doctor's checks of the driver and the sockets. */
+/* The doctor's checks of the driver, the sockets and this shell's settings. */
 #include <errno.h>
 #include <grp.h>
 #include <libgen.h>
@@ -11,6 +11,7 @@
 #include "client/cli/daemons.h"
 #include "client/cli/doctor.h"
 #include "client/cli/phrase.h"
+#include "client/dropin/loader/audit/inherited.h"
 #include "proto/io.h"
 #include "proto/path.h"
 #include "proto/places.h"
@@ -144,8 +145,16 @@ static void check_own_socket(struct examination *examination) {
              buffer_text(&path));
 }
 
+static void check_settings(struct examination *examination) {
+    if (has_inherited_audit_library())
+        find(examination, "settings", DOUBTFUL,
+             "LD_AUDIT names " AUDIT_LIBRARY ", which only release 0.3 needed and which can keep a "
+             "program from starting; remove it from LD_AUDIT in your profile, unit or container");
+}
+
 void check_sockets(struct examination *examination) {
     SCOPED_BUFFER(paths);
+    check_settings(examination);
     if (environment_value("KCACHE_SOCKET"))
         wire_list_add(&paths, span_text(environment_value("KCACHE_SOCKET")));
     else

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/dropin/loader/audit/inherited.h"
 #include "client/dropin/variables.h"
 #include "proto/places.h"
 
@@ -43,6 +44,11 @@ int dropin_settings_find(struct dropin_settings *settings, bool turns_off_own_ca
         add(settings, "CUPY_CACHE_IN_MEMORY", NULL, "1");
         add(settings, "USE_PYTORCH_KERNEL_CACHE", NULL, "0");
     }
+    /* A list of libraries with no value adds nothing, and only takes the old entry out. */
+    if (has_inherited_audit_library()) {
+        add(settings, "LD_AUDIT", NULL, "");
+        settings->items[settings->count - 1].kind = SETTING_LIBRARIES;
+    }
     return KEEP_GOING;
 }
 
@@ -52,7 +58,7 @@ void dropin_settings_free(struct dropin_settings *settings) {
         buffer_free(&settings->items[i].value);
 }
 
-/* Another copy of the same library is dropped: two audit libraries would hook NVRTC twice. */
+/* Another copy of the same library is dropped: one drop-in is enough. */
 static void append_other_libraries(struct buffer *out, const char *rest, const char *own_name) {
     while (*rest) {
         struct span item = span_of(rest, strcspn(rest, ": "));
@@ -62,11 +68,25 @@ static void append_other_libraries(struct buffer *out, const char *rest, const c
     }
 }
 
+/* Unlike LD_PRELOAD, this list is not split at spaces. */
+static void append_other_auditors(struct buffer *out, struct span rest) {
+    for (const char *separator = ""; rest.size > 0;) {
+        struct span item = span_cut(&rest, ':');
+        if (item.size > 0 && !is_audit_library(item)) {
+            buffer_printf(out, "%s%.*s", separator, SPAN_FORMAT(item));
+            separator = ":";
+        }
+    }
+}
+
 void setting_append_joined(struct buffer *out, const struct setting *setting) {
-    const char *value = setting->value.data, *earlier = environment_value(setting->name);
+    const char *value = buffer_span(&setting->value).data;
+    const char *earlier = environment_value(setting->name);
     bool is_there = earlier && setting->kind == SETTING_OPTIONS && strstr(earlier, value);
     buffer_append_text(out, is_there ? earlier : value);
-    if (earlier && setting->kind == SETTING_LIBRARIES)
+    if (setting->kind == SETTING_LIBRARIES && !*value)
+        append_other_auditors(out, span_text(earlier));
+    else if (earlier && setting->kind == SETTING_LIBRARIES)
         append_other_libraries(out, earlier, strrchr(value, '/'));
     else if (earlier && setting->kind == SETTING_OPTIONS && !is_there)
         buffer_printf(out, ":%s", earlier);
