@@ -71,6 +71,15 @@ a_program_starts_as_it_does_alone_with_the_old_settings() {
     same "$(export LD_AUDIT=$audit && exec -a other ./large 2>marks)" 'large: [other]13'
 }
 
+a_program_executed_from_a_descriptor_starts_with_the_old_settings() {
+    program by-descriptor <<'C'
+#include <fcntl.h>
+#include <unistd.h>
+int main(int argc, char **argv) { return fexecve(open("large", O_CLOEXEC), (char *[]){"x", "y", NULL}, argv + 1); }
+C
+    [[ $(./by-descriptor LD_AUDIT="$audit" 2>marks) == *': [x] [y]13' ]]
+}
+
 a_program_with_jemalloc_starts() {
     [[ $("$cc" -print-file-name=libjemalloc.so.2) == /* ]] || skip
     program allocator -Wl,--no-as-needed -l:libjemalloc.so.2 -lnvrtc <<'C'
@@ -158,6 +167,7 @@ C
 }
 
 run_tests a_program_starts_as_it_does_alone a_program_starts_as_it_does_alone_with_the_old_settings \
+    a_program_executed_from_a_descriptor_starts_with_the_old_settings \
     a_program_with_jemalloc_starts nothing_is_executed_twice the_old_settings_restart_only_what_does_not_fit \
     children_do_not_inherit_the_audit_library the_commands_drop_the_audit_library_and_keep_others \
     valgrind_finds_no_error sanitized_programs_are_hooked
