@@ -154,6 +154,8 @@ libkcache_static = custom_target(
 dropin = shared_module(
     'kcache-dropin',
     dropin_sources + library_sources + proto_sources + build_id_sources,
+    # A library without these marks would turn the protection off for the whole program.
+    c_args: cc.get_supported_arguments('-fcf-protection=full', '-mbranch-protection=standard'),
     include_directories: public,
     dependencies: [libc_parts, xxhash.partial_dependency(compile_args: true)],
     link_args: ['-Wl,--version-script=' + dropin_script, '-Wl,-z,defs'],

@@ -45,8 +45,10 @@ static void print_unit_line(const char *name, struct span value) {
 
 static int print_for_systemd(const struct dropin_settings *settings) {
     const char *socket = environment_value("KCACHE_SOCKET");
-    for (size_t i = 0; i < settings->count; i++)
-        print_unit_line(settings->items[i].name, buffer_span(&settings->items[i].value));
+    for (size_t i = 0; i < settings->count; i++) {
+        if (settings->items[i].value.size > 0)
+            print_unit_line(settings->items[i].name, buffer_span(&settings->items[i].value));
+    }
     if (socket)
         print_unit_line("KCACHE_SOCKET", span_text(socket));
     return EXIT_DONE;
@@ -65,8 +67,10 @@ static int print_container_flags(struct dropin_settings *settings, const char *s
     int length = (int)(slash - socket);
     printf("-v %s:%s:ro -v %.*s:%.*s:ro -e KCACHE_SOCKET=%s", folder, folder, length, socket,
            length, socket, socket);
-    for (size_t i = 0; i < settings->count; i++)
-        printf(" -e %s=%s", settings->items[i].name, buffer_text(&settings->items[i].value));
+    for (size_t i = 0; i < settings->count; i++) {
+        if (settings->items[i].value.size > 0)
+            printf(" -e %s=%s", settings->items[i].name, buffer_text(&settings->items[i].value));
+    }
     struct stat status;
     if (stat(socket, &status) == 0 && !(status.st_mode & S_IWOTH))
         printf(" --group-add %u", status.st_gid);

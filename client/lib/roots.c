@@ -1,7 +1,11 @@
 #include "client/lib/roots.h"
 
+#include <ctype.h>
+
 #include "proto/path.h"
 #include "proto/places.h"
+
+#define RENAMED_FILE ROOT_PREFIX "0/kcache-source.cu"
 
 static struct span folder_in_variable(const char *name) {
     struct span folder = span_text(environment_value(name));
@@ -46,6 +50,15 @@ struct span root_of(struct span folder) {
     return packages.size == 0 && is_temporary(folder) ? folder : packages;
 }
 
+bool root_name_is_generated(struct span name) {
+    enum { HASH_DIGITS = 16, TEMPFILE_LETTERS = 8 };
+    size_t digits = 0;
+    for (size_t i = 0; i < name.size && digits < HASH_DIGITS; i++)
+        digits = isxdigit((unsigned char)name.data[i]) ? digits + 1 : 0;
+    return digits == HASH_DIGITS ||
+           (span_strip(&name, "tmp") && span_cut(&name, '.').size == TEMPFILE_LETTERS);
+}
+
 void roots_add(struct roots *roots, struct span root) {
     for (size_t i = 0; i < roots->count; i++) {
         if (span_equal(roots->folders[i], root))
@@ -58,6 +71,10 @@ void roots_add(struct roots *roots, struct span root) {
 /* A venv may lie in a temporary folder, so the longest root counts. */
 void roots_contract(const struct roots *roots, struct span path, struct buffer *out) {
     const struct span *best = NULL;
+    if (path.size > 0 && span_equal(path, roots->renamed_file)) {
+        buffer_append_text(out, RENAMED_FILE);
+        return;
+    }
     for (const struct span *root = roots->folders; root < roots->folders + roots->count; root++) {
         if (path_is_within(path, *root) && (!best || root->size > best->size))
             best = root;
@@ -68,6 +85,10 @@ void roots_contract(const struct roots *roots, struct span path, struct buffer *
 }
 
 const struct span *roots_find(const struct roots *roots, struct span path, struct span *rest) {
+    if (roots->renamed_file.size > 0 && span_strip(&path, RENAMED_FILE)) {
+        *rest = path;
+        return &roots->renamed_file;
+    }
     if (!span_strip(&path, ROOT_PREFIX) || path.size == 0 || path.data[0] < '0' ||
         (size_t)(path.data[0] - '0') >= roots->count)
         return NULL;

@@ -39,7 +39,8 @@ static bool is_trusted(struct span path) {
 }
 
 static bool gives_own_path(const struct search *search, struct span word) {
-    return span_is(word, "__FILE__") || map_find(&search->macros, word);
+    return span_is(word, "__FILE__") || span_is(word, "__FILE_NAME__") ||
+           map_find(&search->macros, word);
 }
 
 static bool gives_other_path(struct span word) {
@@ -108,7 +109,7 @@ static void look_for_expansions(void *owner, struct span path, struct span text,
     struct search *search = owner;
     (void)is_clients;
     if (is_beneath_root(search->job, path) && !is_trusted(path) &&
-        (search->macros.count > 0 || span_contains(text, "__FILE__")))
+        (search->macros.count > 0 || span_contains(text, "__FILE")))
         scan(search, text, true);
 }
 

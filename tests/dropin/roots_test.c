@@ -75,6 +75,21 @@ TEST(the_same_package_in_another_venv_hits_however_the_option_is_spelled) {
     }
 }
 
+/* CuPy's hash covers the options, and so the place where it is installed. */
+TEST(a_generated_file_name_does_not_count_and_a_chosen_one_does) {
+    const char *library = own_nvrtc(daemon_start("a", NULL));
+    const char *names[] = {"0123456789abcdef01.cubin.cu", "fedcba9876543210fe.cubin.cu",
+                           "tmpa_3kq9zx.cu", "one.cu", "two.cu"};
+    for (int round = 0; round < (int)COUNT_OF(names); round++) {
+        const char *path = text("%s/%s", folder(round), names[round]);
+        write_text(text("%s/gain.h", folder(round)), "#define GAIN 2\n");
+        write_text(path, text("#warning of the source\n%s", uses_gain));
+        assert_summary(run_both_ways(USER(library, text("file=%s", path), text("name=%s", path),
+                                          SM_90, "compile")),
+                       .compiles = round == 0 || round > 2, .hits = round == 1 || round == 2);
+    }
+}
+
 TEST(a_header_above_a_root_or_new_in_it_is_seen) {
     const char *library = own_nvrtc(daemon_start("a", NULL));
     const char *source =
@@ -183,6 +198,7 @@ int main(void) {
         SCRATCH_TEST(another_temporary_folder_hits_and_has_its_own_name_in_the_log),
         SCRATCH_TEST(a_compile_error_moves_too),
         SCRATCH_TEST(the_same_package_in_another_venv_hits_however_the_option_is_spelled),
+        SCRATCH_TEST(a_generated_file_name_does_not_count_and_a_chosen_one_does),
         SCRATCH_TEST(a_header_above_a_root_or_new_in_it_is_seen),
         SCRATCH_TEST(code_that_uses_its_path_gets_the_real_one),
         SCRATCH_TEST(a_macro_that_is_never_expanded_does_not_keep_code_in_place),

@@ -158,8 +158,9 @@ static bool answer(const struct hook *hook, void *const *args, int *result) {
 static bool wants(const char *symbol) {
     struct span name = span_text(symbol);
     return (span_strip(&name, "nvrtc") || span_strip(&name, "__nvrtc")) &&
-           !span_is(name, "Version") && !span_is(name, "GetErrorString") &&
-           !span_is(name, "GetNumSupportedArchs") && !span_is(name, "GetSupportedArchs");
+           !span_starts_with(name, span_text("_builtins")) && !span_is(name, "Version") &&
+           !span_is(name, "GetErrorString") && !span_is(name, "GetNumSupportedArchs") &&
+           !span_is(name, "GetSupportedArchs");
 }
 
 const struct interposer nvrtc_interposer = {"libnvrtc", wants, answer};

@@ -59,21 +59,6 @@ static bool is_absent(struct span folder) {
     return folder.size > 0 && stat(buffer_text(&path), &status) < 0 && errno == ENOENT;
 }
 
-/*
- * CuPy 14 names each program after a temporary folder that it has already deleted, and after a hash
- * that keeps its symbols apart. The worker would refuse a source that uses its own path, so that is
- * not tried.
- */
-static struct span root_of_name(const struct program *program) {
-    struct span source = span_text(strings_of(&program->texts)[0]);
-    struct span name = span_text(strings_of(&program->texts)[1]), folder = path_directory(name);
-    if (name.data[0] != '/' || span_contains(source, "__FILE__"))
-        return span_text("");
-    if (is_absent(folder))
-        return folder;
-    return is_relocatable(program) ? span_text("") : root_of(folder);
-}
-
 /* NVRTC finds an in-memory header by comparing its name with a path, which must then not change. */
 static bool names_header(const struct program *program, struct span root) {
     for (size_t i = 0; i < strings_count(&program->headers); i += 2) {
@@ -86,6 +71,28 @@ static bool names_header(const struct program *program, struct span root) {
 static void add_root(struct rooted *rooted, const struct program *program, struct span root) {
     if (!names_header(program, root))
         roots_add(&rooted->roots, root);
+}
+
+/*
+ * CuPy 14 names each program after a temporary folder that it has already deleted, and after a hash
+ * that keeps the symbols of relocatable code apart. The worker would refuse a source that uses its
+ * own path, so that is not tried.
+ */
+static void add_root_of_name(struct rooted *rooted, const struct program *program) {
+    struct span source = span_text(strings_of(&program->texts)[0]);
+    struct span name = span_text(strings_of(&program->texts)[1]), folder = path_directory(name);
+    if (name.data[0] != '/' || folder.size < 2 || span_contains(source, "__FILE"))
+        return;
+    const char *file_name = name.data + folder.size + 1;
+    bool is_linked_by_name = is_relocatable(program);
+    bool is_renamed = !is_linked_by_name && root_name_is_generated(span_text(file_name)) &&
+                      !span_contains(source, file_name) && root_of(name).size == name.size;
+    if (is_renamed || is_absent(folder))
+        add_root(rooted, program, folder);
+    else if (!is_linked_by_name)
+        add_root(rooted, program, root_of(folder));
+    if (is_renamed && rooted->roots.count > 0)
+        rooted->roots.renamed_file = name;
 }
 
 static bool mentions_roots(const struct buffer *strings) {
@@ -127,7 +134,7 @@ bool rooted_init(struct rooted *rooted, const struct program *program, bool is_e
     is_exact = is_exact || has_option(program, (const char *const[]){"G", "device-debug", NULL}) ||
                mentions_roots(&program->texts) || mentions_roots(&program->options);
     if (!is_exact)
-        add_root(rooted, program, root_of_name(program));
+        add_root_of_name(rooted, program);
     bool is_name_rooted = rooted->roots.count > 0;
     roots_contract(&rooted->roots, name, &rooted->name);
     for (size_t i = 0; !is_exact && i < strings_count(&program->options); i++) {
