@@ -1,9 +1,11 @@
 #include "daemon/compiler/pch_memory.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "proto/compiler.h"
@@ -26,6 +28,8 @@ static struct {
 } state;
 
 bool pch_memory_reserve(void) {
+    if (heap)
+        return true;
     void *reserved =
         mmap(NULL, PCH_HEAP_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     heap = reserved == MAP_FAILED ? NULL : reserved;
@@ -78,12 +82,21 @@ static int seek_nowhere(void *cookie, off64_t *offset, int origin) {
     return 0;
 }
 
-/* "/tmp/edg0_PID", with any number for the 0. */
+/* What mkstemp makes of the pattern that NVRTC 13.1 and later give it. */
+static const char scratch_pattern[] = "/tmp/edg.XXXXXX", scratch_name[] = "/tmp/edg.kcache";
+
+/* Up to 13.0 it is "/tmp/edg0_PID", with any number for the 0. */
 static bool is_scratch(const char *path) {
     struct span rest = span_text(path);
     char *end = NULL;
-    return span_strip(&rest, "/tmp/edg") && span_skip_past(&rest, "_") &&
-           strtol(rest.data, &end, 10) == getpid() && !*end;
+    return span_is(rest, scratch_name) ||
+           (span_strip(&rest, "/tmp/edg") && span_skip_past(&rest, "_") &&
+            strtol(rest.data, &end, 10) == getpid() && !*end);
+}
+
+static FILE *open_scratch(void) {
+    static const cookie_io_functions_t functions = {.write = write_nothing, .seek = seek_nowhere};
+    return state.scratch = fopencookie(NULL, "w+", functions);
 }
 
 bool pch_memory_stat(const char *path, struct stat *status, int *result) {
@@ -100,8 +113,7 @@ bool pch_memory_stat(const char *path, struct stat *status, int *result) {
 bool pch_memory_open(const char *path, FILE **stream) {
     static const cookie_io_functions_t image_functions = {.write = write_image, .seek = seek_image};
     if (state.is_active && is_scratch(path))
-        *stream = state.scratch = fopencookie(
-            NULL, "w+", (cookie_io_functions_t){.write = write_nothing, .seek = seek_nowhere});
+        *stream = open_scratch();
     else if (!state.is_active || strcmp(path, PCH_PATH) != 0)
         return false;
     else if (state.is_to_be_made)
@@ -111,8 +123,9 @@ bool pch_memory_open(const char *path, FILE **stream) {
     return true;
 }
 
+/* This goes past the stand-in for mprotect, since a failure here costs only speed. */
 static bool open_heap(void) {
-    if (!is_heap_open && mprotect(heap, PCH_HEAP_BYTES, PROT_READ | PROT_WRITE) == 0) {
+    if (!is_heap_open && syscall(SYS_mprotect, heap, PCH_HEAP_BYTES, PROT_READ | PROT_WRITE) == 0) {
         madvise(heap, PCH_HEAP_BYTES, MADV_HUGEPAGE);
         is_heap_open = true;
     }
@@ -147,6 +160,21 @@ INTERPOSED int fileno(FILE *stream) {
     if (state.is_active && (stream == state.scratch || stream == state.image))
         return stream == state.scratch ? SCRATCH_FD : state.fd;
     return fileno_unlocked(stream);
+}
+
+INTERPOSED int mkstemp(char *pattern) {
+    if (!state.is_active || strcmp(pattern, scratch_pattern) != 0)
+        return mkostemp(pattern, 0);
+    memcpy(pattern, scratch_name, sizeof scratch_name);
+    return SCRATCH_FD;
+}
+
+INTERPOSED FILE *fdopen(int fd, const char *mode) {
+    if (state.is_active && fd == SCRATCH_FD)
+        return open_scratch();
+    FILE *(*real_fdopen)(int, const char *);
+    *(void **)&real_fdopen = dlsym(RTLD_NEXT, "fdopen");
+    return real_fdopen(fd, mode);
 }
 
 INTERPOSED int unlink(const char *path) {

@@ -12,7 +12,7 @@
 
 #define PCH_PATH "/.kcache-pch"
 
-/* In the fork server. It only reserves addresses. */
+/* In the fork server. It only reserves addresses, and only the first time. */
 bool pch_memory_reserve(void);
 
 /* `bytes` is all of `fd`, mapped. Of an image to be made, the size is the room that there is. */
