@@ -6,6 +6,9 @@
 /* NVRTC trims these, so options read from the lines of a file work. */
 #define BLANKS " \t\r\n\v\f"
 
+/* The one spelling that NVRTC takes. The folder follows. */
+#define BUNDLED_HEADERS_OPTION "--use-bundled-headers="
+
 #define FOR_THE_HOST "it concerns host code, and NVRTC compiles none"
 #define WRITES_FILES "it writes a file, which a cached compile cannot do"
 
@@ -19,7 +22,9 @@ enum option_shape {
 
 enum option_action {
     ACTION_KEEP,
-    ACTION_PATH, /* kept, without quotes */
+    ACTION_TILE,   /* kept; Tile IR always has debug information */
+    ACTION_WERROR, /* kept; alone it means all warnings */
+    ACTION_PATH,   /* kept, without quotes */
     ACTION_SYSTEM_PATH,
     ACTION_PTXAS,
     ACTION_ARCH,

@@ -15,7 +15,19 @@ static bool is_spelled(const struct option_rule *rule, const char *text) {
     return rule->text && strcmp(rule->text, text) == 0;
 }
 
+/* A worker turns the option into two of -I, and lays the headers over one folder alone. */
+static bool check_bundled_headers(struct span option, bool *was_seen, struct buffer *problem) {
+    struct span folder = span_trim(option, BLANKS);
+    if (*was_seen)
+        return option_refuse(option, "one folder of bundled headers is enough", problem);
+    *was_seen = true;
+    return (span_strip(&folder, BUNDLED_HEADERS_OPTION) && folder.size > 0 &&
+            !strchr("=" BLANKS, folder.data[0])) ||
+           option_refuse(option, "it must read " BUNDLED_HEADERS_OPTION "FOLDER", problem);
+}
+
 bool options_scan(struct span options, struct option_facts *facts, struct buffer *problem) {
+    bool has_bundled_headers = false;
     for (struct span option, value; wire_list_next(&options, &option);) {
         const struct option_rule *rule = option_rule_for(span_trim(option, BLANKS), &value);
         facts->embeds_workdir |= span_contains(option, "-gen-opt-lto");
@@ -23,6 +35,9 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
             continue;
         if (rule->action == ACTION_REFUSE)
             return option_refuse(option, rule->text, problem);
+        if (is_spelled(rule, BUNDLED_HEADERS_OPTION) &&
+            !check_bundled_headers(option, &has_bundled_headers, problem))
+            return false;
         value = span_trim(value, "=" BLANKS);
         if (value.size == 0 && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED))
             wire_list_next(&options, &value);
@@ -31,9 +46,10 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
             facts->arch = value;
         else if (rule->action == ACTION_PATH)
             wire_list_add(&facts->directories,
-                          is_spelled(rule, "-I") ? value : path_directory(value));
+                          is_spelled(rule, "--pre-include=") ? path_directory(value) : value);
         facts->embeds_mtimes |= is_spelled(rule, "-G") || is_spelled(rule, "-lineinfo");
-        facts->embeds_workdir |= facts->embeds_mtimes || rule->action == ACTION_LTO;
+        facts->embeds_workdir |=
+            facts->embeds_mtimes || rule->action == ACTION_LTO || rule->action == ACTION_TILE;
     }
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
+#include "daemon/cache/option_rules.h"
 #include "proto/path.h"
 
 enum { MOST_BYTES = 64 << 10 };
@@ -131,15 +132,18 @@ static void list_setting(const struct job_message *job, struct span parts[SETTIN
     memcpy(parts, all, sizeof all);
 }
 
-/* Debug information and LTO-IR have names that count lines and types, the maker's own among them.
- */
+/* Debug information, LTO-IR and Tile IR have names that count lines and types, the maker's own
+ * among them. A folder or a macro may have any word in it. */
 static bool rules_out_pch(struct span option) {
-    if (option.data[0] != '-' || strchr("ID", option.data[1]))
+    struct span value;
+    option = span_trim(option, BLANKS);
+    const struct option_rule *rule = option_rule_for(option, &value);
+    if (!span_starts_with(option, span_text("-")) || strchr("ID", option.data[1]) ||
+        (rule && rule->action == ACTION_PATH))
         return false;
-    option = span_trim(option, " \t");
     return span_is(option, "-G") || span_contains(option, "device-debug") ||
            span_contains(option, "lto") || span_contains(option, "dlink-time") ||
-           span_contains(option, "pch");
+           span_contains(option, "pch") || (rule && rule->action == ACTION_TILE);
 }
 
 bool preamble_read(struct preamble *preamble, const struct job_message *job) {

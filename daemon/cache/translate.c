@@ -181,6 +181,9 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
             return span_is(value, "false") ? drop(translator, "that is the default")
                                            : add(options, rule->text, span_text(""));
         return add(options, rule->text, value);
+    case ACTION_TILE:
+    case ACTION_WERROR:
+        return add(options, rule->text, value);
     case ACTION_PATH:
         return add_path(options, rule->text, value);
     case ACTION_SYSTEM_PATH:
@@ -253,7 +256,8 @@ static bool is_outside(char byte, char *quote, int *depth) {
 static struct span cut_first_option(struct translator *translator, struct span *text) {
     struct span rest;
     const struct option_rule *rule = option_rule_for(*text, &rest);
-    bool needs_value = rule && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED);
+    bool needs_value = rule && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) &&
+                       rule->action != ACTION_WERROR;
     size_t end = needs_value ? text->size - span_trim(rest, "= ").size : 0;
     char quote = 0;
     for (int depth = 0; end < text->size; end++) {
@@ -283,6 +287,12 @@ static void note_list(const struct translator *translator, struct span value) {
     }
 }
 
+static bool is_at_last_word_of_option(const struct translator *translator) {
+    struct span rest = translator->words, next;
+    return !wire_list_next(&rest, &next) ||
+           span_starts_with(span_trim(next, BLANKS), span_text("-"));
+}
+
 static bool translate_option(struct translator *translator, struct span option) {
     struct span value;
     const struct option_rule *rule = option_rule_for(option, &value);
@@ -293,6 +303,10 @@ static bool translate_option(struct translator *translator, struct span option) 
     value = span_trim(value, BLANKS);
     if (rule->shape == SHAPE_BOOLEAN && !take_boolean(translator, &value))
         return false;
+    /* nvcc and NVRTC want a list of kinds after it, but GCC and Clang have taught people otherwise.
+     */
+    if (rule->action == ACTION_WERROR && value.size == 0 && is_at_last_word_of_option(translator))
+        value = span_text("all-warnings");
     if (rule->shape == SHAPE_FLAG && value.size > 0 && rule->action != ACTION_DROP)
         return refuse(translator, "it takes no value");
     if ((rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) && value.size == 0 &&
