@@ -126,6 +126,9 @@ compiler_sources = files(
     'compiler/wanted_names.c',
     'compiler/whereabouts.c',
     'compiler/worker.c',
+    'compiler/bundled_folder.c',
+    'compiler/mishap.c',
+    'compiler/unpacked_headers.c',
 )
 
 executor_sources = files(

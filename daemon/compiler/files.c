@@ -22,6 +22,8 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/compiler/bundled_folder.h"
+#include "daemon/compiler/mishap.h"
 #include "daemon/compiler/pch_memory.h"
 #include "proto/map.h"
 #include "proto/path.h"
@@ -155,7 +157,8 @@ static struct known_file *add_known(const char *path, struct probed_message file
 
 static struct known_file *ask_source(const char *path) {
     struct probed_message file;
-    state.source(path, &file);
+    if (!bundled_folder_answer(state.workdir, path, &file))
+        state.source(path, &file);
     wire_list_add(&state.asked, span_text(path));
     return add_known(path, file);
 }
@@ -208,6 +211,18 @@ static const struct known_file *look_up(const char *path, bool is_opening) {
         return known;
     errno = known && known->file.state == FILE_UNREADABLE ? EACCES : ENOENT;
     return NULL;
+}
+
+struct probed_message files_look_at(const char *path) {
+    path = as_client_sees(path);
+    struct known_file *known = (struct known_file *)map_find(&state.known, span_text(path));
+    if (!known)
+        known = ask_source(path);
+    return (known->lacks_contents ? fetch_contents(known) : known)->file;
+}
+
+bool files_shows_made_up_workdir(struct span output) {
+    return state.workdir == made_up_workdir && span_contains(output, made_up_workdir);
 }
 
 struct heirloom {
@@ -286,7 +301,9 @@ static int virtual_stat(const char *path, struct stat *status) {
     int result = 0;
     if (pch_memory_stat(path, status, &result))
         return result;
-    const struct known_file *known = is_workdir(path) ? &workdir : look_up(path, false);
+    /* NVRTC's installer of headers only asks whether the folders that it needs are there. */
+    const struct known_file *known =
+        unpacked_headers_are_loading() || is_workdir(path) ? &workdir : look_up(path, false);
     if (!known)
         return -1;
     const struct probed_message *file = &known->file;
@@ -310,7 +327,12 @@ static FILE *virtual_fopen(const char *path, const char *mode) {
     FILE *stream = NULL;
     if (pch_memory_open(path, &stream))
         return stream;
+    if (unpacked_headers_are_loading())
+        return unpacked_headers_open(path, mode);
     if (mode[0] != 'r' || strchr(mode, '+')) {
+        mishap_note(
+            FAILURE_INVALID,
+            "an option makes NVRTC write a file, which a cached compile cannot do; remove it");
         errno = EROFS;
         return NULL;
     }

@@ -16,6 +16,13 @@ const char *files_first_unreadable(void);
 /* A sentence about the first opened header whose text cannot be compiled, or NULL. */
 const char *files_problem(void);
 
+/* For a file that decides the result although NVRTC is kept from reading it. Call it between
+ * compiles. The contents last until files_end. */
+struct probed_message files_look_at(const char *path);
+
+/* Whether an output has the directory that NVRTC was told in place of the client's. */
+bool files_shows_made_up_workdir(struct span output);
+
 /* Visits the headers that NVRTC opened, in that order. */
 void files_each_opened(void (*visit)(void *owner, struct span path, struct span contents,
                                      bool is_clients),

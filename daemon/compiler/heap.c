@@ -1,18 +1,21 @@
 #include "daemon/compiler/heap.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/compiler/mishap.h"
 #include "daemon/compiler/pch_memory.h"
 #include "proto/compiler.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-enum { LARGEST_HEAP_BLOCK = 32 << 20, HEAP_STEP = 4 << 20 };
+enum { LARGEST_HEAP_BLOCK = 32 << 20, HEAP_STEP = 4 << 20, ROOM_FOR_A_STACK = 16 << 20 };
 
 static bool exits_when_exhausted;
 
@@ -46,12 +49,19 @@ static void *checked(void *memory, size_t size) {
     return memory;
 }
 
+static long checked_call(long result) {
+    if (result == -1 && errno == ENOMEM)
+        checked(NULL, 1);
+    return result;
+}
+
 /* The names and parameter lists are libc's. */
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *memory, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
+void *__libc_pvalloc(size_t size);
 
 INTERPOSED void *malloc(size_t size) {
     return checked(__libc_malloc(size), size);
@@ -70,15 +80,65 @@ INTERPOSED int posix_memalign(void **memory, size_t alignment, size_t size) {
     return *memory ? 0 : ENOMEM;
 }
 
+INTERPOSED void *memalign(size_t alignment, size_t size) {
+    return checked(__libc_memalign(alignment, size), size);
+}
+
+INTERPOSED void *aligned_alloc(size_t alignment, size_t size) {
+    return memalign(alignment, size);
+}
+
+INTERPOSED void *valloc(size_t size) {
+    return memalign((size_t)getpagesize(), size);
+}
+
+INTERPOSED void *pvalloc(size_t size) {
+    return checked(__libc_pvalloc(size), size);
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr): addresses are what these calls return
 INTERPOSED void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
     struct mapping asked = {address, size, protection, flags, fd, offset};
     void *ready = pch_memory_adjust(&asked);
     if (ready)
         return ready;
-    long result = syscall(SYS_mmap, asked.address, asked.size, asked.protection, asked.flags,
-                          asked.fd, asked.offset);
-    if (result == -1 && errno == ENOMEM)
-        checked(NULL, size);
-    return (void *)result; // NOLINT(performance-no-int-to-ptr): that is what the call returns
+    return (void *)checked_call(syscall(SYS_mmap, asked.address, asked.size, asked.protection,
+                                        asked.flags, asked.fd, asked.offset));
+}
+
+INTERPOSED void *mmap64(void *address, size_t size, int protection, int flags, int fd,
+                        off64_t offset) {
+    return mmap(address, size, protection, flags, fd, offset);
+}
+
+INTERPOSED void *mremap(void *address, size_t size, size_t new_size, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    void *new_address = flags & MREMAP_FIXED ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+    long result = syscall(SYS_mremap, address, size, new_size, flags, new_address);
+    /* A mapping that may not move also gets ENOMEM when another one is in its way. */
+    return (void *)(flags & MREMAP_MAYMOVE ? checked_call(result) : result);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+INTERPOSED int mprotect(void *address, size_t size, int protection) {
+    return (int)checked_call(syscall(SYS_mprotect, address, size, protection));
+}
+
+/* libc maps a thread's stack by itself, and gives one error for that and for too many threads. */
+INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                              void *(*body)(void *), void *argument) {
+    int (*create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    *(void **)&create = dlsym(RTLD_NEXT, "pthread_create");
+    int error = create(thread, attributes, body, argument);
+    if (error == 0)
+        return 0;
+    void *stack = mmap(NULL, ROOM_FOR_A_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (stack != MAP_FAILED)
+        munmap(stack, ROOM_FOR_A_STACK);
+    mishap_note(FAILURE_LIMIT, "the compiler could not start a thread; remove --split-compile, or "
+                               "raise the limit on kcached's processes");
+    return error;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)

@@ -6,7 +6,8 @@ void heap_keep_freed_memory(void);
 
 /*
  * From now on a failed allocation ends the process with WORKER_EXIT_MEMORY. NVRTC would report it
- * as an ordinary compile error, or carry on without.
+ * as an ordinary compile error, or carry on without. A thread that cannot start for another reason
+ * than memory is noted as a mishap.
  */
 void heap_exit_when_exhausted(void);
 

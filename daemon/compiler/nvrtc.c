@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/cache/option_rules.h"
+#include "daemon/compiler/bundled_folder.h"
+#include "daemon/compiler/files.h"
+#include "daemon/compiler/mishap.h"
 #include "proto/build_id.h"
 #include "proto/limits.h"
 
@@ -32,16 +36,24 @@ static struct {
     int (*AddNameExpression)(program_t, const char *);
     int (*CompileProgram)(program_t, int, const char *const *);
     int (*GetLoweredName)(program_t, const char *, const char **);
-    int (*SetPCHHeapSize)(size_t); /* since CUDA 12.8 */
     size_getter GetProgramLogSize, GetCUBINSize, GetPTXSize, GetLTOIRSize;
     data_getter GetProgramLog, GetCUBIN, GetPTX, GetLTOIR;
+    /* Older releases lack these. */
+    int (*SetPCHHeapSize)(size_t);          /* 12.8 */
+    size_getter GetTileIRSize;              /* 13.2 */
+    data_getter GetTileIR;                  /* 13.2 */
+    header_installer InstallBundledHeaders; /* 13.3 */
 } api;
 
 static struct nvrtc_info info;
-static bool has_own_cache;
+static int major, minor;
 
 static bool bind_api(void *library) {
 #define BIND(name) (*(void **)&api.name = dlsym(library, "nvrtc" #name))
+    BIND(SetPCHHeapSize);
+    BIND(GetTileIRSize);
+    BIND(GetTileIR);
+    BIND(InstallBundledHeaders);
     return BIND(Version) && BIND(GetNumSupportedArchs) && BIND(GetSupportedArchs) &&
            BIND(GetErrorString) && BIND(CreateProgram) && BIND(DestroyProgram) &&
            BIND(AddNameExpression) && BIND(CompileProgram) && BIND(GetLoweredName) &&
@@ -67,7 +79,6 @@ static void list_archs(void) {
 
 struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_builtins,
                               struct buffer *problem) {
-    int major = 0, minor = 0;
     void *library = dlopen(library_path, RTLD_NOW);
     if (!library) {
         buffer_printf(problem, "cannot load NVRTC: %s", dlerror());
@@ -80,7 +91,6 @@ struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_built
         return NULL;
     }
     snprintf(info.version, sizeof info.version, "%d.%d", major, minor);
-    has_own_cache = major > 12 || minor >= 9;
 
     /* NVRTC asks for its built-ins by name alone, and so gets the copy that is already loaded. */
     SCOPED_BUFFER(builtins_path);
@@ -98,7 +108,6 @@ struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_built
     buffer_append_text(&info.build_id, "-");
     build_id_append(&info.build_id, builtins);
     list_archs();
-    *(void **)&api.SetPCHHeapSize = dlsym(library, "nvrtcSetPCHHeapSize");
     info.has_pch = api.SetPCHHeapSize != NULL;
     return &info;
 }
@@ -133,10 +142,32 @@ static int create_program(const struct job_message *job, program_t *program) {
     return result;
 }
 
-static int compile_program(const struct job_message *job, program_t program) {
-    SCOPED_BUFFER(options);
-    bool wants_no_cache = has_own_cache; /* its cache would load libcuda */
+/* Appends the job's options, with --use-bundled-headers turned into the two folders that it adds.
+ * An NVRTC that lacks that option gets it as it is, and says so. */
+static bool settle_options(const struct job_message *job, struct buffer *options,
+                           struct product *output) {
     wire_for_each (option, job->options) {
+        struct span folder = span_trim(option, BLANKS);
+        if (!api.InstallBundledHeaders || !span_strip(&folder, BUNDLED_HEADERS_OPTION)) {
+            wire_list_add(options, option);
+            continue;
+        }
+        if (!bundled_folder_open(folder, api.InstallBundledHeaders, major, minor, output))
+            return false;
+        SCOPED_BUFFER(include);
+        buffer_printf(&include, "-I%.*s", SPAN_FORMAT(folder));
+        wire_list_add(options, buffer_span(&include));
+        buffer_append_text(&include, "/cccl");
+        wire_list_add(options, buffer_span(&include));
+    }
+    return true;
+}
+
+static int compile_program(struct span settled_options, program_t program) {
+    SCOPED_BUFFER(options);
+    /* The cache that NVRTC has had since 12.9 would load libcuda. */
+    bool wants_no_cache = major > 12 || minor >= 9;
+    wire_for_each (option, settled_options) {
         push_pointer(&options, option.data);
         if (span_is(option, "--no-cache") || span_is(option, "-no-cache"))
             wants_no_cache = false;
@@ -185,19 +216,38 @@ static enum failure failure_for(int result) {
     }
 }
 
+/* The daemon knows the options that put the working directory in an output. This catches any other,
+ * such as one that is passed on to a part of NVRTC or that a later release adds. */
+static void check_for_workdir(const struct product *output) {
+    const struct buffer *outputs[] = {&output->cubin, &output->ptx, &output->ltoir,
+                                      &output->tile_ir};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        if (files_shows_made_up_workdir(buffer_span(outputs[i])))
+            mishap_note(FAILURE_INVALID, "an option that kcache does not know puts the working "
+                                         "directory in the output; remove it, or add -lineinfo");
+    }
+}
+
 void nvrtc_compile(const struct job_message *job, struct product *output) {
+    SCOPED_BUFFER(options);
     program_t program = NULL;
     size_t total = 0;
+    mishap_reset();
+    if (!settle_options(job, &options, output))
+        return;
     int result = create_program(job, &program);
     if (result == NVRTC_SUCCESS) {
-        result = compile_program(job, program);
+        result = compile_program(buffer_span(&options), program);
         fetch(program, api.GetProgramLogSize, api.GetProgramLog, true, &output->log, &total);
     }
     if (result == NVRTC_SUCCESS) {
         fetch(program, api.GetCUBINSize, api.GetCUBIN, false, &output->cubin, &total);
         fetch(program, api.GetPTXSize, api.GetPTX, true, &output->ptx, &total);
         fetch(program, api.GetLTOIRSize, api.GetLTOIR, false, &output->ltoir, &total);
+        if (api.GetTileIRSize && api.GetTileIR)
+            fetch(program, api.GetTileIRSize, api.GetTileIR, false, &output->tile_ir, &total);
         lower_names(job, program, &output->lowered_names);
+        check_for_workdir(output);
     }
     output->failure = failure_for(result);
     if (total > LIMIT_OUTPUT_BYTES) {
@@ -209,6 +259,7 @@ void nvrtc_compile(const struct job_message *job, struct product *output) {
     } else if (result != NVRTC_SUCCESS) {
         buffer_printf(&output->problem, "NVRTC failed with %s", api.GetErrorString(result));
     }
+    mishap_judge(output, job->flags & COMPILE_RAW);
     if (program)
         api.DestroyProgram(&program);
 }

@@ -19,5 +19,6 @@ struct nvrtc_info *nvrtc_load(const char *library_path, const char *chosen_built
 /* Before a compile that makes or uses a precompiled header. */
 void nvrtc_prepare_pch(void);
 
-/* One call of nvrtcCompileProgram, into an empty product. */
+/* One call of nvrtcCompileProgram, into an empty product. FAILURE_COMPILE means that NVRTC rejects
+ * the source or the options, and would do so outside a worker too. */
 void nvrtc_compile(const struct job_message *job, struct product *output);

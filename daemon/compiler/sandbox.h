@@ -9,3 +9,11 @@
  * error.
  */
 bool sandbox_enter(int socket, uint64_t memory_limit);
+
+/*
+ * What the confined process has tried since it entered, or since it last forgot. A refused call
+ * fails with EPERM. Those that libc makes in every compile and can do without are not counted.
+ */
+const char *sandbox_first_refusal(void); /* the name of a system call, or NULL */
+bool sandbox_has_printed(void);          /* to standard output, or to a file as standard error */
+void sandbox_forget_refusals(void);

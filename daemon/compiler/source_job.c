@@ -1,6 +1,7 @@
 /*
- * A source may take NVRTC several tries: without the names that it refused, or with an option that
- * its error asks for. All tries read the same files, so one manifest covers them.
+ * A source may take NVRTC several tries: without the names that it refused or a warning that it
+ * lacks, or with an option that its error asks for. All tries read the same files, so one manifest
+ * covers them.
  */
 #include "daemon/compiler/source_job.h"
 
@@ -31,6 +32,7 @@ struct tries {
     struct job_message job; /* as NVRTC gets it */
     struct buffer options, expressions;
     struct buffer refusal_log;
+    struct buffer dropped; /* list: options for warnings that this NVRTC lacks */
     bool is_cured[COUNT_OF(cures)];
 };
 
@@ -38,6 +40,7 @@ static void tries_free(struct tries *tries) {
     buffer_free(&tries->options);
     buffer_free(&tries->expressions);
     buffer_free(&tries->refusal_log);
+    buffer_free(&tries->dropped);
 }
 
 static bool add_cures(struct tries *tries, struct span log) {
@@ -55,10 +58,31 @@ static bool add_cures(struct tries *tries, struct span log) {
     return has_added;
 }
 
+static bool calls_unknown(struct span log, const char *option_start) {
+    return span_skip_past(&log, "nvrtc: error: unrecognized option ") &&
+           span_starts_with(log, span_text(option_start));
+}
+
+/* The daemon passes these on to any release, since only NVRTC knows which it has. */
+static bool drop_unknown_warning(struct tries *tries, struct span log) {
+    struct buffer kept = {0};
+    size_t dropped_before = tries->dropped.size;
+    wire_for_each (option, buffer_span(&tries->options)) {
+        bool is_warning = span_is(option, "--Wreorder") || span_is(option, "--Wconversion");
+        wire_list_add(is_warning && calls_unknown(log, option.data) ? &tries->dropped : &kept,
+                      option);
+    }
+    buffer_free(&tries->options);
+    tries->options = kept;
+    return tries->dropped.size > dropped_before;
+}
+
 static bool is_worth_another_try(struct tries *tries, const struct product *product) {
     struct span log = buffer_span(&product->log);
     if (product->failure != FAILURE_COMPILE || files_problem())
         return false;
+    if (calls_unknown(log, "--W"))
+        return drop_unknown_warning(tries, log);
     if (!wanted_drop_refused(&tries->expressions, log))
         return !diagnosis_has_main(log) && add_cures(tries, log);
     buffer_append(&tries->refusal_log, log);
@@ -73,8 +97,14 @@ static void compile_until_settled(struct tries *tries, struct product *product, 
         pch_compile(&tries->job, product);
     } while (!is_raw && is_worth_another_try(tries, product));
 
+    tries->job.options = buffer_span(&tries->options);
     buffer_append(&product->arch, tries->job.arch);
     buffer_append(&product->options, tries->job.options);
+    wire_for_each (option, buffer_span(&tries->dropped)) {
+        SCOPED_BUFFER(note);
+        buffer_printf(&note, "dropped %s: this NVRTC does not have that warning", option.data + 1);
+        product_remark(product, NOTE_PREFIX, buffer_text(&note));
+    }
     for (size_t i = 0; i < COUNT_OF(cures); i++) {
         SCOPED_BUFFER(note);
         buffer_printf(&note, "compiled again with %s, since %s", cures[i].option, cures[i].reason);
@@ -103,8 +133,9 @@ static void describe_sources(const struct job_message *job, struct product *prod
          wire_list_next_message(&rest, &named_text_schema, &header);)
         take_in_header(product, header.name, header.text, true);
     files_each_opened(job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header, product);
-    product->is_movable = !(job->flags & COMPILE_RAW) && !pch_is_tied_to_toolkit_path() &&
-                          !whereabouts_may_be_named(job) && !whereabouts_may_be_computed_with(job);
+    product->is_movable = !(job->flags & COMPILE_RAW) && product->tile_ir.size == 0 &&
+                          !pch_is_tied_to_toolkit_path() && !whereabouts_may_be_named(job) &&
+                          !whereabouts_may_be_computed_with(job);
 }
 
 /*
@@ -147,6 +178,10 @@ void source_job_run(const struct job_message *job, struct product *product) {
 
     if (files_problem())
         product_fail(product, FAILURE_INVALID, "%s", files_problem());
+    else if (!is_raw && calls_unknown(buffer_span(&product->log), "--warning-as-error"))
+        product_fail(product, FAILURE_INVALID,
+                     "remove the option -Werror: before 13.1, NVRTC makes errors of warnings by "
+                     "number: --diag-error=177");
     diagnose_compile(job, product, files_first_unreadable());
     if (product->failure != FAILURE_NONE || !product_read_symbols(product))
         return;
