@@ -4,6 +4,7 @@ subdir('loader')
 dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
     'daemon_client.c',
     'locks.c',
+    'nvrtc/bundled_headers.c',
     'nvrtc/calls.c',
     'nvrtc/folder.c',
     'nvrtc/identity.c',
