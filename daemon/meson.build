@@ -128,6 +128,7 @@ compiler_sources = files(
     'compiler/worker.c',
     'compiler/bundled_folder.c',
     'compiler/mishap.c',
+    'compiler/pch_hazards.c',
     'compiler/unpacked_headers.c',
 )
 

@@ -133,7 +133,8 @@ static void list_setting(const struct job_message *job, struct span parts[SETTIN
 }
 
 /* Debug information, LTO-IR and Tile IR have names that count lines and types, the maker's own
- * among them. A folder or a macro may have any word in it. */
+ * among them. Brief diagnostics are laid out so that a worker cannot join the two logs. A folder or
+ * a macro may have any word in it. */
 static bool rules_out_pch(struct span option) {
     struct span value;
     option = span_trim(option, BLANKS);
@@ -143,7 +144,8 @@ static bool rules_out_pch(struct span option) {
         return false;
     return span_is(option, "-G") || span_contains(option, "device-debug") ||
            span_contains(option, "lto") || span_contains(option, "dlink-time") ||
-           span_contains(option, "pch") || (rule && rule->action == ACTION_TILE);
+           span_contains(option, "brief") || span_contains(option, "pch") ||
+           (rule && rule->action == ACTION_TILE);
 }
 
 bool preamble_read(struct preamble *preamble, const struct job_message *job) {

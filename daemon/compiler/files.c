@@ -192,11 +192,27 @@ static void prepare_text(struct known_file *known) {
         state.problem = buffer_take(&problem);
 }
 
+/* With the real working directory, NVRTC 13.1 and later open a header by its absolute path, and
+ * stat it by its relative one as they write a PCH. The daemon lets a maker ask only about paths
+ * that an ordinary compile has asked about. */
+static struct known_file *find_by_absolute_path(const char *path) {
+    const struct span workdirs[] = {state.job->workdir, state.job->shell_workdir};
+    struct map_node *found = NULL;
+    for (size_t i = 0; !found && path[0] != '/' && i < COUNT_OF(workdirs); i++) {
+        SCOPED_BUFFER(absolute);
+        buffer_printf(&absolute, "%.*s/%s", SPAN_FORMAT(workdirs[i]), path);
+        found = workdirs[i].size > 0 ? map_find(&state.known, buffer_span(&absolute)) : NULL;
+    }
+    return (struct known_file *)found;
+}
+
 /* NULL, with errno set, for a path that cannot be used. A label is asked about only if opened. */
 static const struct known_file *look_up(const char *path, bool is_opening) {
     pthread_mutex_lock(&state_lock);
     struct known_file *known =
         (struct known_file *)map_find(&state.known, span_text(as_client_sees(path)));
+    if (!known && !is_opening && !is_only_a_label(path))
+        known = find_by_absolute_path(path);
     if (!known && (is_opening || !is_only_a_label(path)))
         known = ask_source(as_client_sees(path));
     else if (known && known->lacks_contents)

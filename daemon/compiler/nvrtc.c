@@ -8,6 +8,7 @@
 #include "daemon/compiler/bundled_folder.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/mishap.h"
+#include "daemon/compiler/pch_hazards.h"
 #include "proto/build_id.h"
 #include "proto/limits.h"
 
@@ -228,6 +229,14 @@ static void check_for_workdir(const struct product *output) {
     }
 }
 
+static void check_new_pch(const struct job_message *job) {
+    wire_for_each (option, job->options) {
+        if (span_starts_with(option, span_text("--create-pch=")) &&
+            pch_has_hazard(job, major, minor))
+            mishap_note(FAILURE_INVALID, "this NVRTC would precompile these headers wrongly");
+    }
+}
+
 void nvrtc_compile(const struct job_message *job, struct product *output) {
     SCOPED_BUFFER(options);
     program_t program = NULL;
@@ -248,6 +257,7 @@ void nvrtc_compile(const struct job_message *job, struct product *output) {
             fetch(program, api.GetTileIRSize, api.GetTileIR, false, &output->tile_ir, &total);
         lower_names(job, program, &output->lowered_names);
         check_for_workdir(output);
+        check_new_pch(job);
     }
     output->failure = failure_for(result);
     if (total > LIMIT_OUTPUT_BYTES) {
