@@ -128,6 +128,10 @@ compiler_sources = files(
     'compiler/wanted_names.c',
     'compiler/whereabouts.c',
     'compiler/worker.c',
+    'compiler/bundled_folder.c',
+    'compiler/mishap.c',
+    'compiler/pch_hazards.c',
+    'compiler/unpacked_headers.c',
 )
 
 executor_sources = files(

@@ -16,7 +16,8 @@ SCHEMA(ready, LENIENT,
        FIELD(ready_message, 2, BYTES, nvrtc_version),
        FIELD(ready_message, 3, BYTES, build_id),
        FIELD(ready_message, 4, LIST, archs),
-       FIELD(ready_message, 5, NUMBER, has_pch));
+       FIELD(ready_message, 5, NUMBER, has_pch),
+       FIELD(ready_message, 6, BYTES, pch_problem));
 
 SCHEMA(pch, STRICT,
        FIELD(pch_message, 1, NUMBER, is_to_be_made),

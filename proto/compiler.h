@@ -50,6 +50,7 @@ struct ready_message {
     struct span build_id; /* of NVRTC, its built-ins, nvJitLink and the device runtime */
     struct span archs;    /* list of strings: "75", "80" */
     uint64_t has_pch;
+    struct span pch_problem; /* a sentence, if the self-test could not make or use one */
 };
 
 struct exited_message {

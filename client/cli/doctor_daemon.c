@@ -108,6 +108,19 @@ static void check_compiler(struct examination *examination, kcache_client *clien
         find(examination, "sandbox", FAULTY, "%s", error->message);
 }
 
+static void check_pch(struct examination *examination, const cJSON *status) {
+    const cJSON *toolkit = cJSON_GetObjectItem(status, "toolkit");
+    const char *problem = text_at(toolkit, "pch_problem", NULL);
+    if (!cJSON_HasObjectItem(toolkit, "pch_problem")) /* no toolkit, or a daemon of release 0.3 */
+        return;
+    if (number_at(status, "max_pch_bytes") == 0)
+        find(examination, "pch", HEALTHY, "precompiled headers are turned off by --pch-memory 0");
+    else if (problem)
+        find(examination, "pch", DOUBTFUL, "%s", problem);
+    else
+        find(examination, "pch", HEALTHY, "the self-test made and used a precompiled header");
+}
+
 static void check_disk(struct examination *examination, const cJSON *status) {
     const char *folder = text_at(status, "cache_dir", "?");
     const char *problem = text_at(status, "store_problem", NULL),
@@ -182,6 +195,7 @@ void check_daemon(struct examination *examination) {
         check_route(examination, status);
         check_versions(examination, status);
         check_compiler(examination, client, status);
+        check_pch(examination, status);
         check_disk(examination, status);
         check_remote(examination, client);
         cJSON_Delete(status);

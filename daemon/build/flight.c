@@ -301,7 +301,7 @@ struct flight *flight_new(struct flights *flights, struct key key, struct reques
                               .starter = starter,
                               .slot = NO_SLOT};
     starter->flights++;
-    if ((request->is_lent || toolchain->has_pch) && !job_is_link(&request->job) &&
+    if ((request->is_lent || !toolchain->pch_problem) && !job_is_link(&request->job) &&
         flights->options.pch.max_bytes > 0)
         preamble_read(&flight->preamble, &request->job);
     enter(flight, FLIGHT_LOCKING);

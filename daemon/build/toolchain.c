@@ -27,6 +27,7 @@ void toolchain_unref(struct toolchain *toolchain) {
     buffer_free(&toolchain->archs);
     free(toolchain->nvrtc_version);
     free(toolchain->build_id);
+    free(toolchain->pch_problem);
     free(toolchain);
 }
 
@@ -88,7 +89,7 @@ static void on_server_started(void *owner, const struct ready_message *ready, co
         load->toolchain->nvrtc_version = must_copy(ready->nvrtc_version);
         load->toolchain->build_id = must_copy(ready->build_id);
         buffer_append(&load->toolchain->archs, ready->archs);
-        load->toolchain->has_pch = ready->has_pch;
+        load->toolchain->pch_problem = ready->has_pch ? NULL : must_copy(ready->pch_problem);
     } else {
         buffer_append_text(&load->problem, problem);
     }

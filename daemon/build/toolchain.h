@@ -21,7 +21,7 @@ struct toolchain {
     char *build_id;
     struct buffer archs;
     struct key identity[2]; /* of contents, and of the headers' mtimes */
-    bool has_pch;
+    char *pch_problem;      /* why it has no precompiled headers; or NULL */
     bool is_outdated;
     uint64_t look_mark; /* for links_were_read_since */
 };

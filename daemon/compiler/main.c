@@ -250,9 +250,16 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
-    struct ready_message ready = {span_text(KCACHE_RELEASE), span_text(info->version),
-                                  buffer_span(&info->build_id), buffer_span(&info->archs),
-                                  info->has_pch && pch_memory_reserve(is_lent)};
+    /* A program would wait for a test of PCHs. If its NVRTC cannot make one, the daemon finds out.
+     */
+    bool has_pch =
+        is_lent ? info->has_pch && pch_memory_reserve(true) : self_test_pch(info, &problem);
+    struct ready_message ready = {span_text(KCACHE_RELEASE),
+                                  span_text(info->version),
+                                  buffer_span(&info->build_id),
+                                  buffer_span(&info->archs),
+                                  has_pch,
+                                  buffer_span(&problem)};
     if (channel_send(&control, SERVER_READY, 0, &ready_schema, &ready) < 0 ||
         (is_lent && !test_beside_first_worker(info)))
         return EXIT_FAILURE;

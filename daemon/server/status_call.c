@@ -40,6 +40,7 @@ static cJSON *describe_toolkit(const struct toolchain *toolchain) {
     add_text(object, "path", toolchain->toolkit.root);
     add_text(object, "nvrtc_version", toolchain->nvrtc_version);
     add_text(object, "passed_over", toolchain->toolkit.passed_over);
+    add_text(object, "pch_problem", toolchain->pch_problem);
     add_text(object, "library", toolchain->toolkit.library);
     add_text(object, "build_id", toolchain->build_id);
     cJSON *directories = cJSON_AddArrayToObject(object, "include_dirs");

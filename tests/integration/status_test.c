@@ -3,6 +3,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -126,10 +127,22 @@ TEST(the_doctor_finds_nothing_wrong_with_a_sound_machine) {
     assert_string_equal(json_string(parse_json(expect(doctor, 0)), "state"), "ok");
     assert_string_equal(finding(doctor, "driver"), "ok: for CUDA 13.0, with 2 GPUs; ");
     for (const char *const *check =
-             WORDS("socket", "daemon", "versions", "toolkit", "sandbox", "disk");
+             WORDS("socket", "daemon", "versions", "toolkit", "sandbox", "pch", "disk");
          *check; check++)
         assert_contains(finding(doctor, *check), "ok: ");
     assert_int_equal(status_count(daemon, "entries"), 0);
+}
+
+TEST(the_doctor_says_when_no_pch_can_be_made) {
+    struct rlimit usual, small;
+    require(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    small = (struct rlimit){32 << 20, usual.rlim_max};
+    require(setrlimit(RLIMIT_FSIZE, &small) == 0);
+    daemon_start("a", WORDS("--pch-memory", "1G"));
+    require(setrlimit(RLIMIT_FSIZE, &usual) == 0);
+    const char *found = finding(KCACHE("doctor", "--json"), "pch");
+    assert_contains(found, "warning: precompiled headers need");
+    assert_contains(found, "ulimit -f");
 }
 
 TEST(the_doctor_notices_a_service_that_has_lost_its_sockets) {
@@ -202,6 +215,7 @@ int main(void) {
         SCRATCH_TEST(watch_outlasts_the_daemon),
         SCRATCH_TEST(colour_is_for_a_terminal_without_no_color),
         SCRATCH_TEST(the_doctor_finds_nothing_wrong_with_a_sound_machine),
+        SCRATCH_TEST(the_doctor_says_when_no_pch_can_be_made),
         SCRATCH_TEST(the_doctor_notices_a_service_that_has_lost_its_sockets),
         SCRATCH_TEST(the_doctor_names_the_cure_for_the_driver),
         SCRATCH_TEST(the_doctor_names_the_cure_for_the_toolkit_and_the_socket),

@@ -156,8 +156,11 @@ struct process *run(const char *const *argv) {
 static void remember_start(void) {
     const char *cases = getenv("KCACHE_TEST_CASES");
     require(realpath("/proc/self/exe", build_folder));
-    for (int i = 0; i < 2; i++)
-        *strrchr(build_folder, '/') = '\0';
+    for (bool is_tests = false; !is_tests;) {
+        char *slash = strrchr(build_folder, '/');
+        is_tests = strcmp(slash, "/tests") == 0;
+        *slash = '\0';
+    }
     require(realpath(cases ? cases : TEST_CASES_DIR, cases_folder));
     first_user = geteuid();
     static struct buffer variables;

@@ -103,9 +103,8 @@ static bool mentions_roots(const struct buffer *strings) {
     return false;
 }
 
-static void spell_options(struct rooted *rooted, const struct program *program) {
-    const char *const *options = strings_of(&program->options);
-    for (size_t i = 0; i < strings_count(&program->options); i++) {
+static void spell_options(struct rooted *rooted, const char *const *options, size_t count) {
+    for (size_t i = 0; i < count; i++) {
         SCOPED_BUFFER(spelled);
         struct span path = path_in_option(options, i).path;
         if (path.size > 0) {
@@ -127,8 +126,8 @@ static void spell_workdir(struct rooted *rooted) {
     }
 }
 
-bool rooted_init(struct rooted *rooted, const struct program *program, bool is_exact) {
-    const char *const *options = strings_of(&program->options);
+bool rooted_init(struct rooted *rooted, const struct program *program, const struct buffer *options,
+                 bool is_exact) {
     struct span name = span_text(strings_of(&program->texts)[1]);
     /* A debugger needs the real paths. */
     is_exact = is_exact || has_option(program, (const char *const[]){"G", "device-debug", NULL}) ||
@@ -137,12 +136,12 @@ bool rooted_init(struct rooted *rooted, const struct program *program, bool is_e
         add_root_of_name(rooted, program);
     bool is_name_rooted = rooted->roots.count > 0;
     roots_contract(&rooted->roots, name, &rooted->name);
-    for (size_t i = 0; !is_exact && i < strings_count(&program->options); i++) {
-        struct option_path found = path_in_option(options, i);
+    for (size_t i = 0; !is_exact && i < strings_count(options); i++) {
+        struct option_path found = path_in_option(strings_of(options), i);
         add_root(rooted, program,
                  root_of(found.is_folder ? found.path : path_directory(found.path)));
     }
-    spell_options(rooted, program);
+    spell_options(rooted, strings_of(options), strings_count(options));
     if (is_name_rooted)
         spell_workdir(rooted);
     return !rooted->name.failed && !rooted->options.failed && !rooted->workdir_spelling[0].failed &&

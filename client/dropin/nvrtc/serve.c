@@ -1,6 +1,7 @@
 #include "client/dropin/nvrtc/serve.h"
 
 #include "client/dropin/daemon_client.h"
+#include "client/dropin/nvrtc/bundled_headers.h"
 #include "client/dropin/nvrtc/local_worker.h"
 #include "client/dropin/nvrtc/rooted.h"
 #include "client/dropin/nvrtc/variables.h"
@@ -32,10 +33,10 @@ static kcache_error *take_lease(struct errand *errand, const struct lease_messag
 }
 
 /* `features` are the flags that the request may have: COMPILE_ROOTED and COMPILE_IN_PIECES. */
-static kcache_error *encode(const struct program *program, uint64_t features,
-                            struct compile_request *request) {
+static kcache_error *encode(const struct program *program, const struct buffer *options,
+                            uint64_t features, struct compile_request *request) {
     struct rooted *rooted = &request->rooted;
-    if (!rooted_init(rooted, program, !(features & COMPILE_ROOTED)))
+    if (!rooted_init(rooted, program, options, !(features & COMPILE_ROOTED)))
         return error_no_memory();
     kcache_request raw = {.headers = (const kcache_header *)program->headers.data,
                           .header_count = strings_count(&program->headers) / 2,
@@ -53,13 +54,13 @@ static kcache_error *encode(const struct program *program, uint64_t features,
 }
 
 static void ask(struct compile_request *request, const struct program *program,
-                struct compiler *compiler, uint64_t features) {
+                const struct buffer *options, struct compiler *compiler, uint64_t features) {
     compile_request_free(request);
     *request = (struct compile_request){.errand = {.type = MESSAGE_COMPILE,
                                                    .roots = &request->rooted.roots,
                                                    .take_lease = take_lease},
                                         .compiler = compiler};
-    request->errand.error = encode(program, features, request);
+    request->errand.error = encode(program, options, features, request);
     if (!request->errand.error)
         daemon_ask(&request->errand);
     lender_end(compiler, request->worker);
@@ -69,12 +70,14 @@ static bool has_failed_with(const struct compile_request *request, enum failure 
     return request->errand.error && (int)request->errand.error->code == (int)failure;
 }
 
-static bool accept_result(struct program *program, struct compile_request *request) {
+static bool accept_result(struct program *program, const struct bundled_headers *bundled,
+                          struct compile_request *request) {
     struct errand *errand = &request->errand;
     const kcache_module *module = errand->module;
     roots_expand(&request->rooted.roots,
                  module ? module->body.log : span_of(errand->error->log, errand->error->log_size),
                  &program->log);
+    bundled_headers_restore(bundled, &program->log);
     buffer_text(&program->log);
     program->error_outputs = buffer_take(&errand->compile_error.outputs);
     if (module)
@@ -108,17 +111,18 @@ static bool may_ask(const struct compiler *compiler) {
 bool serve(struct program *program) {
     CLEANUP(compile_request_free) struct compile_request request = {0};
     struct compiler *compiler = compiler_of(program->library);
-    if (!may_ask(compiler))
+    CLEANUP(bundled_headers_free) struct bundled_headers bundled = {0};
+    if (!may_ask(compiler) || !bundled_headers_arrange(&bundled, program))
         return false;
-    ask(&request, program, compiler,
+    ask(&request, program, &bundled.options, compiler,
         COMPILE_IN_PIECES | (environment_value(EXACT_PATHS_VARIABLE) ? 0 : COMPILE_ROOTED));
     if (has_failed_with(&request, FAILURE_NEEDS_EXACT_PATHS))
-        ask(&request, program, compiler, COMPILE_IN_PIECES);
+        ask(&request, program, &bundled.options, compiler, COMPILE_IN_PIECES);
     if (has_failed_with(&request,
                         FAILURE_PROTOCOL)) /* a daemon of release 0.3 knows neither flag */
-        ask(&request, program, compiler, 0);
+        ask(&request, program, &bundled.options, compiler, 0);
     if (request.errand.module || request.errand.compile_error.nvrtc_result != 0)
-        return accept_result(program, &request);
+        return accept_result(program, &bundled, &request);
     /* The source's own faults, and options that only the real library can serve, are no news. */
     if (!has_failed_with(&request, FAILURE_COMPILE) && !has_failed_with(&request, FAILURE_INVALID))
         report_warning(request.errand.error->message);
