@@ -1,1 +1,13 @@
-dropin_jitlink_sources = files('calls.c')
+dropin_jitlink_sources = files(
+    'calls.c',
+    'imports.c',
+    'input.c',
+    'lease.c',
+    'library.c',
+    'linker.c',
+    'options.c',
+    'outcome.c',
+    'serve.c',
+    'step.c',
+    'watch.c',
+)

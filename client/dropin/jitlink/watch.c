@@ -1,0 +1,146 @@
+#include "client/dropin/jitlink/watch.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/dropin/jitlink/imports.h"
+#include "proto/text.h"
+#include "proto/wire.h"
+
+static _Thread_local struct watch *current;
+
+/* Events on threads that have no watch, such as those that the library starts for -split-compile.
+ * Any call that was running at the time may have caused them. */
+static _Atomic uint64_t strays;
+
+static void note_side_effect(void) {
+    if (current)
+        current->has_side_effects = true;
+    else
+        strays++;
+}
+
+static FILE *note_stream(FILE *stream) {
+    if (stream == stdout || stream == stderr)
+        note_side_effect();
+    return stream;
+}
+
+static bool is_input(const char *path) {
+    return current && current->input_path && strcmp(path, current->input_path) == 0;
+}
+
+static void append_stamp(struct buffer *stamps, const char *path, const struct stat *status) {
+    buffer_append_text(stamps, "source file ");
+    text_append_line(stamps, span_text(path));
+    if (status)
+        buffer_printf(stamps, ", %lld bytes, modified at %lld\n", (long long)status->st_size,
+                      (long long)status->st_mtime);
+    else
+        buffer_append_text(stamps, ", absent\n");
+}
+
+void stamps_append(struct buffer *stamps, struct span paths) {
+    struct stat status;
+    wire_for_each (path, paths)
+        append_stamp(stamps, path.data, stat(path.data, &status) == 0 ? &status : NULL);
+}
+
+static int watched_stat(const char *path, struct stat *status) {
+    int result = stat(path, status), error = errno;
+    if (!current) {
+        strays++;
+    } else if (!is_input(path) && !wire_list_has(buffer_span(&current->paths), span_text(path))) {
+        wire_list_add(&current->paths, span_text(path));
+        append_stamp(&current->stamps, path, result == 0 ? status : NULL);
+    }
+    errno = error;
+    return result;
+}
+
+/* This is how code that was built against a glibc older than 2.33 calls stat. */
+static int watched_xstat(int version, const char *path, struct stat *status) {
+    (void)version;
+    return watched_stat(path, status);
+}
+
+static FILE *watched_fopen(const char *path, const char *mode) {
+    if (!is_input(path))
+        note_side_effect();
+    return fopen(path, mode);
+}
+
+static char *watched_getcwd(char *path, size_t size) {
+    note_side_effect();
+    return getcwd(path, size);
+}
+
+__attribute__((format(printf, 2, 0))) static int watched_vfprintf(FILE *stream, const char *format,
+                                                                  va_list arguments) {
+    return vfprintf(note_stream(stream), format, arguments);
+}
+
+PRINTF_LIKE(2) static int watched_fprintf(FILE *stream, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int result = watched_vfprintf(stream, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+PRINTF_LIKE(1) static int watched_printf(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int result = watched_vfprintf(stdout, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+static int watched_puts(const char *line) {
+    note_side_effect();
+    return puts(line);
+}
+
+static int watched_fputs(const char *text, FILE *stream) {
+    return fputs(text, note_stream(stream));
+}
+
+static size_t watched_fwrite(const void *items, size_t size, size_t count, FILE *stream) {
+    return fwrite(items, size, count, note_stream(stream));
+}
+
+static ssize_t watched_write(int fd, const void *bytes, size_t size) {
+    if (fd == STDOUT_FILENO || fd == STDERR_FILENO)
+        note_side_effect();
+    return write(fd, bytes, size);
+}
+
+/* The linker's complaints go through vfprintf, so a release that lacks it cannot be trusted. */
+bool watch_install(void *library) {
+    static const struct import imports[] = {
+        {"vfprintf", (void *)watched_vfprintf}, {"fprintf", (void *)watched_fprintf},
+        {"printf", (void *)watched_printf},     {"puts", (void *)watched_puts},
+        {"fputs", (void *)watched_fputs},       {"fwrite", (void *)watched_fwrite},
+        {"write", (void *)watched_write},       {"fopen", (void *)watched_fopen},
+        {"getcwd", (void *)watched_getcwd},     {"stat", (void *)watched_stat},
+        {"__xstat", (void *)watched_xstat},
+    };
+    return imports_replace(library, imports, COUNT_OF(imports));
+}
+
+void watch_begin(struct watch *watch) {
+    watch->strays_before = strays;
+    current = watch;
+}
+
+void watch_end(struct watch *watch) {
+    current = NULL;
+    watch->has_side_effects |= strays != watch->strays_before;
+}
+
+void watch_free(struct watch *watch) {
+    buffer_free(&watch->paths);
+    buffer_free(&watch->stamps);
+}
