@@ -100,7 +100,7 @@ static bool record_step(struct linker *linker, const struct step *step) {
     if (linker->name.size == 0)
         buffer_printf(&linker->name, "%.*s", LONGEST_NAME,
                       step->name && step->name[0] ? basename(step->name) : "unnamed");
-    enum input_work work = input_work_of(step->type, step->bytes);
+    enum input_work work = input_work_of(step->type, step->bytes, buffer_text(&linker->arch));
     linker->most_work = work > linker->most_work ? work : linker->most_work;
     return linker->most_work == WORK_AT_ADD;
 }

@@ -2,17 +2,11 @@
 
 #include <ar.h>
 #include <elf.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "proto/input_kind.h"
-#include "proto/io.h"
 
 enum { TYPE_PTX = 2, TYPE_LTOIR = 3, TYPE_INDEX = 7 };
-
-enum { COMPARED_AT_ONCE = 256 << 10 };
 
 /* The caller's type is needed for bare bitcode, and for PTX that does not start with its version.
  */
@@ -23,9 +17,18 @@ static enum input_kind kind_of(int type, struct span bytes) {
     return kind == INPUT_SOURCE && type == TYPE_PTX ? INPUT_PTX : kind;
 }
 
-enum input_work input_work_of(int type, struct span bytes) {
+/*
+ * Adding LTO-IR takes under a millisecond. Adding PTX compiles it, and so may adding a fatbin, an
+ * object or an archive, which can hold PTX. A link of cubins takes under a millisecond too, but
+ * from sm_100 on it takes tens of milliseconds, some of them in each Add.
+ */
+enum input_work input_work_of(int type, struct span bytes, const char *arch) {
+    enum { FIRST_COSTLY_ARCH = 100 };
     enum input_kind kind = kind_of(type, bytes);
-    return kind == INPUT_CUBIN ? WORK_NONE : kind == INPUT_LTOIR ? WORK_AT_COMPLETE : WORK_AT_ADD;
+    if (kind == INPUT_CUBIN &&
+        strtol(arch + strcspn(arch, "0123456789"), NULL, 10) < FIRST_COSTLY_ARCH)
+        return WORK_NONE;
+    return kind == INPUT_LTOIR ? WORK_AT_COMPLETE : WORK_AT_ADD;
 }
 
 static bool has_range(struct span bytes, uint64_t offset, uint64_t size) {
@@ -104,36 +107,4 @@ bool input_is_self_contained(int type, struct span bytes) {
     default:
         return false;
     }
-}
-
-static int open_regular(const char *path, size_t *size) {
-    struct stat status;
-    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return -1;
-    *size = (size_t)status.st_size;
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
-bool input_read_file(const char *path, struct buffer *contents) {
-    size_t size = 0;
-    CLEANUP(fd_close) int fd = open_regular(path, &size);
-    if (fd < 0 || !buffer_reserve(contents, size) || fd_read_all(fd, size, contents) < 0)
-        return false;
-    buffer_text(contents);
-    return true;
-}
-
-bool input_file_holds(const char *path, struct span contents) {
-    SCOPED_BUFFER(piece);
-    size_t size = 0;
-    CLEANUP(fd_close) int fd = open_regular(path, &size);
-    if (fd < 0 || size != contents.size || !buffer_reserve(&piece, COMPARED_AT_ONCE))
-        return false;
-    while (contents.size > 0) {
-        ssize_t count = read(fd, piece.data, COMPARED_AT_ONCE);
-        if (count <= 0 || !span_starts_with(contents, span_of(piece.data, (size_t)count)))
-            return false;
-        contents = span_skip(contents, (size_t)count);
-    }
-    return true;
 }

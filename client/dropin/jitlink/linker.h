@@ -14,7 +14,8 @@ struct linker {
     bool is_cacheable;         /* once false, every step is the real library's */
     enum input_work most_work; /* of the inputs so far */
     struct buffer history;     /* text that determines the link so far */
-    struct buffer name, arch;  /* for `kcache list` */
+    struct buffer name;        /* for `kcache list` */
+    struct buffer arch;
 
     /* Of struct step: the steps that were served. Those that have been replayed stay to the end,
      * because the library keeps pointers to their names. */

@@ -2,6 +2,7 @@ dropin_jitlink_sources = files(
     'calls.c',
     'imports.c',
     'input.c',
+    'input_file.c',
     'lease.c',
     'library.c',
     'linker.c',

@@ -107,6 +107,15 @@ static bool got_stale_outcome(struct request *request) {
     return !outcome_check_stamps(&request->errand.module->body, &request->stamps);
 }
 
+/* A served Add keeps a copy of its input. That is the slower way for a large archive of which the
+ * library reads only a little. */
+static bool is_faster_to_perform(const struct request *request) {
+    enum { COPIED_BYTES_PER_US = 500 };
+    size_t size = request->step->bytes.size;
+    return size >= LARGE_INPUT_BYTES && !request->linker->outcome &&
+           outcome_took_us(&request->errand.module->body) < size / COPIED_BYTES_PER_US;
+}
+
 static bool accept_outcome(struct linker *linker, struct step *step, kcache_module **outcome) {
     if (!buffer_reserve(&linker->served, sizeof *step) || !step_detach(step))
         return false;
@@ -146,12 +155,15 @@ int serve_step(struct linker *linker, struct step *step) {
     /* A step that must not be stored is no news, whoever performed it. */
     if (errand->error && errand->error->code != KCACHE_ERROR_LINK)
         report_warning(errand->error->message);
-    if (!errand->module || is_stale ||
-        (!request.is_performed && !accept_outcome(linker, step, &errand->module)))
+    if (!errand->module || is_stale)
         linker->is_cacheable = false;
-    if (!linker->is_cacheable && !request.is_performed)
+    bool is_served = linker->is_cacheable && !request.is_performed &&
+                     !is_faster_to_perform(&request) &&
+                     accept_outcome(linker, step, &errand->module);
+    if (is_served || request.is_performed)
+        buffer_append(&linker->history, buffer_span(&request.stamps));
+    else
         request.result = perform_step(linker, step);
-    buffer_append(&linker->history, buffer_span(&request.stamps));
     errand_free(errand);
     buffer_free(&request.stamps);
     buffer_free(&request.outcome);

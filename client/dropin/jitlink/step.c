@@ -2,28 +2,38 @@
 
 #include "client/dropin/jitlink/input.h"
 #include "client/dropin/jitlink/library.h"
-#include "proto/key.h"
 #include "proto/text.h"
 
 void step_free(struct step *step) {
+    input_file_close(&step->file);
     buffer_free(&step->own_bytes);
     buffer_free(&step->own_name);
 }
 
 bool step_load(struct step *step) {
+    if (step->kind == STEP_COMPLETE)
+        return true;
     if (step->kind == STEP_ADD_FILE) {
         if (!library_function(step->hook->library, span_text("AddData")) ||
-            !input_read_file(step->name, &step->own_bytes))
+            !input_file_open(&step->file, step->name))
             return false;
-        step->bytes = buffer_span(&step->own_bytes);
+        step->bytes = step->file.bytes;
     }
-    return step->kind == STEP_COMPLETE || input_is_self_contained(step->type, step->bytes);
+    if (!input_is_self_contained(step->type, step->bytes))
+        return false;
+    step->key = key_of(step->bytes);
+    return true;
+}
+
+static bool has_key(struct span bytes, struct key key) {
+    struct key found = key_of(bytes);
+    return span_equal(BYTES_OF(found), BYTES_OF(key));
 }
 
 void step_describe(const struct step *step, struct buffer *text) {
     buffer_append_text(text, step->hook->name);
     if (step->kind != STEP_COMPLETE) {
-        struct key key = key_extend(key_of(step->bytes), span_text(step->name));
+        struct key key = key_extend(step->key, span_text(step->name));
         buffer_printf(text, " type %d, %zu bytes, key ", step->type, step->bytes.size);
         text_append_hex(text, BYTES_OF(key));
         buffer_append_text(text, step->name ? ", named " : ", unnamed");
@@ -33,11 +43,12 @@ void step_describe(const struct step *step, struct buffer *text) {
 }
 
 bool step_detach(struct step *step) {
-    if (step->kind == STEP_ADD_DATA)
-        buffer_append(&step->own_bytes, step->bytes);
+    buffer_append(&step->own_bytes, step->bytes);
     buffer_append_text(&step->own_name, step->name);
-    if (step->own_bytes.failed || step->own_name.failed)
+    if (step->own_bytes.failed || step->own_name.failed ||
+        (step->file.is_mapped && !has_key(buffer_span(&step->own_bytes), step->key)))
         return false;
+    input_file_close(&step->file);
     step->bytes.data = buffer_text(&step->own_bytes);
     step->name = step->name ? buffer_text(&step->own_name) : NULL;
     return true;
@@ -72,5 +83,7 @@ int step_replay(const struct step *step, void *handle) {
 }
 
 bool step_is_current(const struct step *step) {
-    return step->kind != STEP_ADD_FILE || input_file_holds(step->name, step->bytes);
+    CLEANUP(input_file_close) struct input_file file = {0};
+    return step->kind != STEP_ADD_FILE ||
+           (input_file_open(&file, step->name) && has_key(file.bytes, step->key));
 }

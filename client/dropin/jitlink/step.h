@@ -2,7 +2,9 @@
 #pragma once
 
 #include "client/dropin/hooks.h"
+#include "client/dropin/jitlink/input_file.h"
 #include "client/dropin/jitlink/watch.h"
+#include "proto/key.h"
 
 enum step_kind { STEP_ADD_DATA, STEP_ADD_FILE, STEP_COMPLETE };
 
@@ -12,13 +14,14 @@ struct step {
     int type;         /* an nvJitLinkInputType */
     const char *name; /* a file's path, or the name of data, which may be NULL */
     struct span bytes;
-    /* `bytes` and `name` are the caller's, or else point into these. */
-    struct buffer own_bytes, own_name;
+    struct key key; /* of the bytes, once the step is loaded */
+    struct input_file file;
+    struct buffer own_bytes, own_name; /* of a detached step */
 };
 
 void step_free(struct step *step);
 
-/* Reads the file of an AddFile. False if the step's input cannot be summed up in a key. */
+/* Reads the file of an AddFile, and sets the key. False if no key can stand for the input. */
 bool step_load(struct step *step);
 
 /* Appends a line that differs for any two loaded steps that may have different effects. */
