@@ -90,6 +90,24 @@ TEST(a_program_with_much_thread_local_memory_starts_once_and_is_served) {
         .compiles = 1);
 }
 
+TEST(a_compile_through_the_private_entry_point_is_counted_and_timed) {
+    daemon_start("a", NULL);
+    write_text("private.c",
+               "#include <unistd.h>\n"
+               "long __nvrtcCPEx(long a, long b, long c, long d, long e, long f, long g, "
+               "long h, long i) { usleep(300000); return a + b + c + d + e + f + g + h + i; }\n"
+               "int nvrtcGetCUBINSize(void *program, long *size) { return 0; }\n");
+    write_text("user.c",
+               "long __nvrtcCPEx(); int nvrtcGetCUBINSize();\n"
+               "int main(void) { return __nvrtcCPEx(1L, 2L, 3L, 4L, 5L, 6L, 7L, 8L, 9L) != 45 "
+               "|| nvrtcGetCUBINSize(0L, 0L); }\n");
+    expect(run(WORDS("cc", "-shared", "-fPIC", "private.c", "-o", "libnvrtc.so")), 0);
+    expect(run(WORDS("cc", "user.c", scratch_path("libnvrtc.so"), "-o", "user")), 0);
+    struct process *process = start_under_dropin(WORDS("./user"));
+    assert_summary(summary_of(process), .bypassed = 1);
+    assert_true(strtod(strrchr(process->err, '(') + 1, NULL) >= 0.3);
+}
+
 TEST(the_drop_ins_own_writes_harm_nothing) {
     const char *library = own_nvrtc(daemon_start("a", NULL)),
                *saxpy = text("file=%s", case_path("saxpy.cu"));
@@ -173,6 +191,7 @@ int main(void) {
         SCRATCH_TEST(signals_pass_through_and_a_death_by_one_stays_one),
         SCRATCH_TEST(a_signal_arrives_once_whether_it_went_to_kcache_or_to_the_group),
         SCRATCH_TEST(a_program_with_much_thread_local_memory_starts_once_and_is_served),
+        SCRATCH_TEST(a_compile_through_the_private_entry_point_is_counted_and_timed),
         SCRATCH_TEST(the_drop_ins_own_writes_harm_nothing),
         SCRATCH_TEST(the_summary_adds_up_every_process),
         SCRATCH_TEST(the_environment_keeps_what_it_had_and_gains_nothing_twice),

@@ -59,10 +59,11 @@ def find_fault(trial: Trial, mode: Mode, reference: Trial, tolerance: float) -> 
 
 
 def schedule(
-    build: Path, rounds: int, is_alone_only: bool
+    build: Path, rounds: int, is_alone_only: bool, has_untimed_run: bool
 ) -> Generator[tuple[Mode, Path | None], None, None]:
     """Yields each run's mode and socket, and keeps that socket's daemon running meanwhile."""
-    yield "reference", None
+    if has_untimed_run:
+        yield "reference", None
     for number in range(rounds):
         # The run alone comes first and last by turns, so that a drift in the machine's speed favours neither.
         is_alone_first = is_alone_only or number % 2 == 0
@@ -80,7 +81,7 @@ def measure(measurement: Measurement, settings: Settings, rounds: int, is_alone_
     """Adds trials to the measurement until all rounds are done or one run fails."""
     row, trials = measurement.row, measurement.trials
     assert measurement.installation
-    runs = schedule(settings.build, rounds, is_alone_only)
+    runs = schedule(settings.build, rounds, is_alone_only, not row.is_long)
     # A library's workers can still be writing while the folder is removed.
     scratch = tempfile.TemporaryDirectory(prefix="programs-", ignore_cleanup_errors=True)
     try:
@@ -89,7 +90,7 @@ def measure(measurement: Measurement, settings: Settings, rounds: int, is_alone_
                 trial = run_trial(row, measurement.installation, settings, Path(folder), socket)
                 trials.setdefault(mode, []).append(trial)
                 print(f"{row.name}, {mode}: {trial.process_seconds:.1f} s\n", end="", file=sys.stderr)
-                if fault := find_fault(trial, mode, trials["reference"][0], row.tolerance):
+                if fault := find_fault(trial, mode, trials["alone" if row.is_long else "reference"][0], row.tolerance):
                     return measurement.fail(f"{mode} run: {fault}", trial.stderr)
     except DaemonError as error:
         reason, _, log = str(error).partition("\n")

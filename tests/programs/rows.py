@@ -22,6 +22,8 @@ class Row:
     variables: Mapping[str, str] = field(default_factory=dict)
     needs_gpu: bool = True
     needs_jemalloc: bool = False
+    # A run takes minutes, so an untimed one to warm the page cache would change nothing.
+    is_long: bool = False
     # The relative difference allowed between two runs' floats. With zero, they must be equal.
     tolerance: float = 0.0
     # How many times faster than alone the work must be on a warm kcache.
@@ -56,6 +58,8 @@ JAX_VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 # The slowest rows come first, so that with --jobs the others fill the time beside them.
 ROWS = (
+    Row("cupy13-jitify", "cupy_jitify.py", CUPY_13, is_long=True),
+    Row("cupy14-jitify", "cupy_jitify.py", CUPY_14, is_long=True),
     Row(
         "torch-transformer-compile",
         "torch_transformer.py",
@@ -66,8 +70,6 @@ ROWS = (
     Row("torch-convnet-compile", "torch_convnet.py", TORCH, ("--compile",), tolerance=TRAINING_TOLERANCE),
     Row("nvmath", "nvmath_user.py", NVMATH, needs_gpu=False, speedup=10),
     Row("jax", "jax_user.py", JAX, variables=JAX_VARIABLES, tolerance=TRAINING_TOLERANCE),
-    Row("cupy13-jitify", "cupy_jitify.py", CUPY_13),
-    Row("cupy14-jitify", "cupy_jitify.py", CUPY_14),
     Row("torch-special", "torch_special.py", TORCH),
     Row("torch-transformer-eager", "torch_transformer.py", TORCH, tolerance=TRAINING_TOLERANCE),
     Row("torch-convnet-eager", "torch_convnet.py", TORCH, tolerance=TRAINING_TOLERANCE),

@@ -1,7 +1,8 @@
 """Compiles kernels that need standard headers with CuPy's jitify=True, and runs them.
 
-Jitify finds each header by failing to compile. With an empty cache, CuPy first has it find all of CUB's
-headers that way, which takes over two minutes. The script leaves that step out unless given --warm-up.
+Jitify finds each header by failing to compile. CuPy puts libcu++ before every such kernel, so the first one
+takes hundreds of compiles and several minutes. With an empty cache, CuPy would first have Jitify find all of
+CUB's headers in the same way. The script leaves that longer step out unless it is given --warm-up.
 """
 
 import sys
@@ -16,11 +17,9 @@ THREADS = 128
 KERNELS = {
     "saturate": (
         """
-        #include <limits>
         #include <stdint.h>
-        #include <type_traits>
         extern "C" __global__ void saturate(int32_t *p) {
-            const int32_t most = std::numeric_limits<std::make_unsigned<int8_t>::type>::max();
+            const int32_t most = cuda::std::numeric_limits<uint8_t>::max();
             p[threadIdx.x] = min(p[threadIdx.x], most);
         }""",
         lambda values: np.minimum(values, 255),
@@ -35,11 +34,9 @@ KERNELS = {
     ),
     "clamp": (
         """
-        #include <algorithm>
-        #include <climits>
-        #include <cstdint>
-        extern "C" __global__ void clamp(std::int32_t *p) {
-            p[threadIdx.x] = std::max(p[threadIdx.x], SCHAR_MAX);
+        #include <limits.h>
+        extern "C" __global__ void clamp(int *p) {
+            p[threadIdx.x] = max(p[threadIdx.x], SCHAR_MAX);
         }""",
         lambda values: np.maximum(values, 127),
     ),
