@@ -10,6 +10,9 @@
 /* Part of every key. Raise it when kcached-compile would give another result for the same job. */
 #define COMPILER_REVISION "1"
 
+/* NVRTC trims these off an option, so options read from the lines of a file work. */
+#define BLANKS " \t\r\n\v\f"
+
 /* The id of a lent worker that makes a PCH. Nobody kills it, and it may outlive the program. */
 enum { BACKGROUND_WORKER = 0 };
 

@@ -67,3 +67,22 @@ struct token lexer_next(struct span *rest) {
 bool is_identifier(struct span text) {
     return text.size > 0 && !isdigit((unsigned char)text.data[0]) && word_length(text) == text.size;
 }
+
+bool word_reader_next(struct word_reader *reader) {
+    reader->before = reader->word;
+    for (struct token token; (token = lexer_next(&reader->rest)).kind != TOKEN_END;) {
+        if (span_is(token.text, "\\") && span_strip(&reader->rest, "\r\n"))
+            continue;
+        if (token.kind == TOKEN_WORD && !span_is(reader->before, "define")) {
+            reader->word = token.text;
+            return true;
+        }
+        bool ends_line = span_is(token.text, "\n");
+        if (token.kind == TOKEN_WORD || ends_line)
+            reader->defined = ends_line ? span_text("") : token.text;
+        if (ends_line ||
+            (token.kind != TOKEN_SPACE && token.kind != TOKEN_COMMENT && !span_is(token.text, "(")))
+            reader->before.size = 0;
+    }
+    return false;
+}

@@ -16,3 +16,14 @@ struct token lexer_next(struct span *rest);
 
 bool is_word_byte(char byte);
 bool is_identifier(struct span text);
+
+/* Goes through a text's words, and knows which macro's definition each is part of. */
+struct word_reader {
+    struct span rest;    /* set this to start, and leave the others zero */
+    struct span word;    /* never the name that a #define gives */
+    struct span before;  /* the word before it, if only blanks or a parenthesis stand between */
+    struct span defined; /* the macro in whose definition it stands, or empty */
+};
+
+/* False at the end. */
+bool word_reader_next(struct word_reader *reader);

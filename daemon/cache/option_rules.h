@@ -1,10 +1,8 @@
 /* Every option that kcache knows by name, and what it does with it. */
 #pragma once
 
+#include "proto/compiler.h"
 #include "proto/span.h"
-
-/* NVRTC trims these, so options read from the lines of a file work. */
-#define BLANKS " \t\r\n\v\f"
 
 /* The one spelling that NVRTC takes. The folder follows. */
 #define BUNDLED_HEADERS_OPTION "--use-bundled-headers="

@@ -56,27 +56,22 @@ static void add_macro(struct search *search, struct span name) {
     map_insert(&search->macros, node, span_of(memcpy(node + 1, name.data, name.size), name.size));
 }
 
+static bool only_names_macro(struct span word) {
+    return span_is(word, "ifdef") || span_is(word, "ifndef") || span_is(word, "defined") ||
+           span_is(word, "undef");
+}
+
 /* Learns the text's macros and, if `path_matters`, looks for places where they are expanded. */
 static void scan(struct search *search, struct span text, bool path_matters) {
-    struct span previous = span_text(""), defined = previous;
-    for (struct token token; !search->is_found && (token = lexer_next(&text)).kind != TOKEN_END;) {
-        if (span_is(token.text, "\\"))
-            span_strip(&text, "\r\n");
-        if (span_is(token.text, "\n"))
-            defined.size = 0;
-        if (token.kind != TOKEN_WORD)
+    for (struct word_reader reader = {.rest = text};
+         !search->is_found && word_reader_next(&reader);) {
+        search->is_found = gives_other_path(reader.word);
+        if (!gives_own_path(search, reader.word))
             continue;
-        bool is_only_named = span_is(previous, "ifdef") || span_is(previous, "ifndef") ||
-                             span_is(previous, "defined") || span_is(previous, "undef");
-        if (span_is(previous, "define"))
-            defined = token.text;
-        else if (gives_other_path(token.text))
+        if (reader.defined.size > 0)
+            add_macro(search, reader.defined);
+        else if (path_matters && !only_names_macro(reader.before))
             search->is_found = true;
-        else if (defined.size > 0 && gives_own_path(search, token.text))
-            add_macro(search, defined);
-        else if (path_matters && !is_only_named && gives_own_path(search, token.text))
-            search->is_found = true;
-        previous = token.text;
     }
 }
 

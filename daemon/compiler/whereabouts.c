@@ -108,25 +108,15 @@ static void note_macro(struct search *search, struct span name) {
 
 static void collect_macros(void *owner, struct span path, struct span text, bool is_clients) {
     struct search *search = owner;
-    struct span previous = span_text(""), defined = previous;
     (void)path;
     if (!is_clients)
         return;
     search->is_found |= asks_for_callers_file(text);
     if (!mentions_macro(search, 0, text))
         return;
-    for (struct token token; (token = lexer_next(&text)).kind != TOKEN_END;) {
-        if (span_is(token.text, "\\"))
-            span_strip(&text, "\r\n");
-        if (span_is(token.text, "\n"))
-            defined.size = 0;
-        if (token.kind != TOKEN_WORD)
-            continue;
-        if (span_is(previous, "define"))
-            defined = token.text;
-        else if (defined.size > 0 && is_known_macro(search, token.text))
-            note_macro(search, defined);
-        previous = token.text;
+    for (struct word_reader reader = {.rest = text}; word_reader_next(&reader);) {
+        if (reader.defined.size > 0 && is_known_macro(search, reader.word))
+            note_macro(search, reader.defined);
     }
 }
 

@@ -1,6 +1,5 @@
 dropin_jitlink_sources = files(
     'calls.c',
-    'imports.c',
     'input.c',
     'input_file.c',
     'lease.c',

@@ -1,11 +1,12 @@
 #include "client/dropin/jitlink/watch.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/dropin/jitlink/imports.h"
+#include "client/dropin/loader/objects.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
@@ -117,8 +118,11 @@ static ssize_t watched_write(int fd, const void *bytes, size_t size) {
     return write(fd, bytes, size);
 }
 
+enum { SEARCH_GOES_ON, IMPORTS_REPLACED, IMPORTS_NOT_REPLACED };
+
 /* The linker's complaints go through vfprintf, so a release that lacks it cannot be trusted. */
-bool watch_install(void *library) {
+static int watch_if_library(struct dl_phdr_info *object, size_t size, void *map) {
+    (void)size;
     static const struct import imports[] = {
         {"vfprintf", (void *)watched_vfprintf}, {"fprintf", (void *)watched_fprintf},
         {"printf", (void *)watched_printf},     {"puts", (void *)watched_puts},
@@ -127,7 +131,17 @@ bool watch_install(void *library) {
         {"getcwd", (void *)watched_getcwd},     {"stat", (void *)watched_stat},
         {"__xstat", (void *)watched_xstat},
     };
-    return imports_replace(library, imports, COUNT_OF(imports));
+    if (object->dlpi_addr != ((const struct link_map *)map)->l_addr)
+        return SEARCH_GOES_ON;
+    return object_replace_imports(object, imports, COUNT_OF(imports)) ? IMPORTS_REPLACED
+                                                                      : IMPORTS_NOT_REPLACED;
+}
+
+/* dl_iterate_phdr holds a lock, so no thread protects a page while another writes to it. */
+bool watch_install(void *library) {
+    struct link_map *map = NULL;
+    return dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 &&
+           dl_iterate_phdr(watch_if_library, map) == IMPORTS_REPLACED;
 }
 
 void watch_begin(struct watch *watch) {

@@ -180,3 +180,25 @@ bool object_rebind(const struct dl_phdr_info *object, const struct rebinding *re
     }
     return true;
 }
+
+/* Slots are found by name, as a slot that is bound lazily does not hold the function's address. */
+bool object_replace_imports(const struct dl_phdr_info *object, const struct import *imports,
+                            size_t count) {
+    const ElfW(Rela) *calls = dynamic_table(object, DT_JMPREL);
+    /* A hooked library's symbols lie outside it, where dynamic_table would not give them. */
+    const ElfW(Sym) *symbols = pointer_to(dynamic_number(object, DT_SYMTAB));
+    const char *names = dynamic_table(object, DT_STRTAB);
+    size_t call_count = calls && names ? dynamic_number(object, DT_PLTRELSZ) / sizeof *calls : 0;
+    bool has_first = false;
+    for (const ElfW(Rela) *call = calls; call_count > 0; call++, call_count--) {
+        const char *name = names + symbols[ELF64_R_SYM(call->r_info)].st_name;
+        for (size_t i = 0; i < count; i++) {
+            if (strcmp(name, imports[i].name) != 0)
+                continue;
+            if (!write_word(object, object->dlpi_addr + call->r_offset, imports[i].replacement))
+                return false;
+            has_first |= i == 0;
+        }
+    }
+    return has_first;
+}

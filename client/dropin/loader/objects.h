@@ -57,3 +57,13 @@ struct rebinding {
 /* Redirects the addresses that the loader has bound in the object. False if an address that has to
  * change cannot be written. */
 bool object_rebind(const struct dl_phdr_info *object, const struct rebinding *rebinding);
+
+struct import {
+    const char *name;
+    void *replacement;
+};
+
+/* Changes which functions the object reaches when it calls those of other libraries. False if it
+ * does not import the first of the names, or if an address could not be changed. */
+bool object_replace_imports(const struct dl_phdr_info *object, const struct import *imports,
+                            size_t count);

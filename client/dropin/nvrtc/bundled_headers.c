@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "client/dropin/variables.h"
+#include "proto/compiler.h"
 #include "proto/places.h"
 #include "proto/text.h"
 
 #define OPTION "--use-bundled-headers="
 #define FIXED_BUNDLE_FOLDER "/kcache-bundled-headers"
-#define BLANKS " \t\r\n\v\f"
 
 /* libmathdx, which nvmath uses, makes such a folder for each process and never looks inside.
  * Writing thousands of files there would take longer than the hit. */

@@ -3,9 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "proto/compiler.h"
 #include "proto/path.h"
-
-#define BLANKS " \t\r\n\v\f"
 
 struct option_path {
     struct span path; /* within the option; empty if it has none */
