@@ -5,8 +5,8 @@
 
 static const char usage[] =
     "Usage: kcache inspect ID|FILE [--all] [--json]\n"
-    "Shows the kernels, variables, undefined symbols, options and headers of a module: one that\n"
-    "'kcache compile' gave the ID of, or a cubin or PTX file.\n"
+    "Shows the kernels, variables, undefined symbols, options and headers of a module: a cubin or\n"
+    "PTX file, or one whose whole ID 'kcache compile' or 'kcache list --json' gave.\n"
     "\n"
     "  --all    do not shorten long lists\n"
     "  --json   print all of it as JSON\n"

@@ -88,7 +88,8 @@ static int print_result(const struct manage_arguments *arguments, const struct r
         if (action != MANAGE_LIST)
             print_summary(arguments, report);
         else if (request->entries.size == 0)
-            print_text(stderr, "No entries in %s.\n", text_at(report, "cache_dir", "?"));
+            print_text(stderr, "No entries in %s%s.\n", text_at(report, "cache_dir", "?"),
+                       arguments->order.name.size > 0 ? " have such a name" : "");
     }
     cJSON_Delete(report);
     return status;

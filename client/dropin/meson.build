@@ -2,6 +2,7 @@ subdir('jitlink')
 subdir('loader')
 
 dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
+    'arithmetic.c',
     'daemon_client.c',
     'locks.c',
     'nvrtc/bundled_headers.c',

@@ -31,7 +31,12 @@
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-static const char made_up_workdir[] = "/.kcache-workdir";
+/* NVRTC resolves ".." by text to tell whether it has read a guarded header. In a shallow folder it
+ * would take "../../a.h" for "../a.h", and skip it. */
+#define WORKDIR_TOP "/.kcache-workdir"
+#define EIGHT_LEVELS "/.k/.k/.k/.k/.k/.k/.k/.k"
+static const char made_up_workdir[] =
+    WORKDIR_TOP EIGHT_LEVELS EIGHT_LEVELS EIGHT_LEVELS EIGHT_LEVELS;
 
 struct known_file {
     struct map_node node;
@@ -238,7 +243,7 @@ struct probed_message files_look_at(const char *path) {
 }
 
 bool files_shows_made_up_workdir(struct span output) {
-    return state.workdir == made_up_workdir && span_contains(output, made_up_workdir);
+    return state.workdir == made_up_workdir && span_contains(output, WORKDIR_TOP);
 }
 
 struct heirloom {

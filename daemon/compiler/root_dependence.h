@@ -7,17 +7,17 @@
  * the texts are searched: for __FILE__, or a macro that leads to it, in a file beneath a root, and
  * for the built-ins that give another file's path in any file. The answer is yes when in doubt.
  *
- * <assert.h> and NVIDIA's C++ libraries are trusted to pass their paths on whole, where the output
- * shows them.
+ * NVIDIA's own headers are trusted to pass their paths on whole, where the output shows them.
  */
 #pragma once
 
 #include "daemon/compiler/product.h"
 #include "proto/compiler.h"
 
-/* For each header as it arrives, so that most such compiles are given up early. It can miss macros
- * that are defined later. */
-bool root_dependence_in_header(const struct job_message *job, struct span path, struct span text);
+/* Before the compile, and then for each header as it arrives, so that most such compiles are given
+ * up early. These can miss a macro that is defined after the header that uses it. */
+bool root_dependence_in_request(const struct job_message *job);
+bool root_dependence_in_header(struct span path, struct span text);
 
 /* After the compile, with all that it has read and made. */
 bool root_dependence_in_job(const struct job_message *job, const struct product *product);

@@ -69,23 +69,28 @@ static void transmit_outcome(uint16_t type, const struct schema *schema, const v
                          schema, message) == 0);
 }
 
-_Noreturn static void refuse_roots(void) {
-    transmit_outcome(
-        MESSAGE_ERROR, &error_schema,
-        &(struct error_message){
-            .code = FAILURE_NEEDS_EXACT_PATHS,
-            .message = span_text(
-                "this code may use the path of its own file, so it is compiled under its real one"),
-            .is_repeatable = true});
+_Noreturn static void refuse_roots(const char *file) {
+    SCOPED_BUFFER(sentence);
+    buffer_printf(&sentence,
+                  "%s may depend on where it lies, so this source is compiled again under its real "
+                  "paths; 'kcache run --exact-paths' saves this first try",
+                  file);
+    transmit_outcome(MESSAGE_ERROR, &error_schema,
+                     &(struct error_message){.code = FAILURE_NEEDS_EXACT_PATHS,
+                                             .message = buffer_span(&sentence),
+                                             .is_repeatable = true});
     leave();
 }
 
 static void ask_daemon(const char *path, struct probed_message *file) {
     transmit(WORKER_PROBE, &probe_schema, &(struct probe_message){span_text(path)});
     require(wire_decode(receive(WORKER_FILE), &probed_schema, file) == 0);
-    if ((job.flags & COMPILE_ROOTED) &&
-        root_dependence_in_header(&job, span_text(path), file->contents))
-        refuse_roots();
+}
+
+static void fetch_header(const char *path, struct probed_message *file) {
+    ask_daemon(path, file);
+    if ((job.flags & COMPILE_ROOTED) && root_dependence_in_header(span_text(path), file->contents))
+        refuse_roots(path);
 }
 
 static void transmit_failure(const struct product *product, const struct module_body *body) {
@@ -131,7 +136,7 @@ static void do_job(struct product *product) {
     else
         source_job_run(&job, product);
     if ((job.flags & COMPILE_ROOTED) && root_dependence_in_job(&job, product))
-        refuse_roots();
+        refuse_roots("the code");
     transmit_product(product);
 }
 
@@ -164,7 +169,9 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
         }
         job.headers = buffer_span(&headers);
     }
-    files_begin(&job, ask_daemon);
+    files_begin(&job, fetch_header);
+    if ((job.flags & COMPILE_ROOTED) && root_dependence_in_request(&job))
+        refuse_roots("the code");
     if (pch.is_to_be_made) {
         pch_make(&job, pch_fd, &pch);
         transmit_outcome(WORKER_PCH, &pch_schema, &pch);

@@ -113,7 +113,19 @@ static struct delivery delivery_of(struct compile_call *compile, const struct en
                                             !(compile->request->job.flags & COMPILE_UNIT)};
 }
 
+/* The client answers this by asking again, and only that request is a hit or a compile. */
+static bool asks_for_exact_paths(const struct entry *entry) {
+    struct error_message error;
+    return entry->kind == ENTRY_COMPILE_ERROR &&
+           wire_decode(entry->body, &error_schema, &error) == 0 &&
+           error.code == FAILURE_NEEDS_EXACT_PATHS;
+}
+
 static void note_outcome(struct compile_call *compile, struct entry *entry, enum origin origin) {
+    if (asks_for_exact_paths(entry)) {
+        call_keep_entry(&compile->call, entry);
+        return;
+    }
     bool is_module = entry->kind == ENTRY_MODULE;
     bool is_error_hit = entry->kind == ENTRY_COMPILE_ERROR && origin != ORIGIN_COMPILED;
     count(compile, is_module || is_error_hit ? origin : OUTCOME_FAILED);

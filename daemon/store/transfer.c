@@ -98,9 +98,11 @@ static bool import_one(struct room *room, const struct import_order *order, stru
                        struct import_counts *counts) {
     CLEANUP(portable_free) struct portable portable;
     bool is_foreign = false;
-    counts->is_malformed = !portable_unpack(packed, &portable);
-    if (counts->is_malformed)
-        return false;
+    if (!portable_unpack(packed, &portable)) {
+        /* A daemon of release 0.3 that shares a newer one's store exports its compile errors. */
+        counts->is_malformed = entry_kind_of(portable.message.manifest) != ENTRY_COMPILE_ERROR;
+        return !counts->is_malformed;
+    }
     CLEANUP(release_entry) struct entry *entry = settle(&portable, order, &is_foreign);
     bool is_present = records_examine(room->database, &entry->id) == RECORD_INTACT;
     if (!order->is_dry_run) {

@@ -99,9 +99,42 @@ TEST(a_header_above_a_root_or_new_in_it_is_seen) {
         write_text("gain.h", text("#define GAIN %d\n", round / 2));
         if (round == 3)
             write_text(text("%s/deep/er/gain.h", folder(round)), "#define GAIN 7\n");
-        assert_summary(compile_with(in_folder(library, round, source), NO_WORDS),
-                       .compiles = round != 1, .hits = round == 1);
+        assert_summary(compile_with(in_folder(library, round, source), NO_WORDS), .compiles = 1);
     }
+}
+
+TEST(namesakes_above_two_roots_or_the_working_directory_are_both_read) {
+    const char *library = own_nvrtc(daemon_start("a", NULL));
+    write_text("a/value.h", "#pragma once\n#define FIRST 1\n");
+    write_text("a/b/value.h", "#pragma once\n#define SECOND 2\n");
+    write_text("a/include/first.h", "#include \"../value.h\"\n");
+    write_text("a/b/include/second.h", "#include \"../value.h\"\n");
+    const char *const includes[] = {"#include <first.h>\n#include <second.h>",
+                                    "#include \"../value.h\"\n#include \"../../value.h\""};
+    for (size_t i = 0; i < COUNT_OF(includes); i++) {
+        write_text("a/b/include/k.cu",
+                   text("%s\n__device__ int sum = FIRST + SECOND;", includes[i]));
+        const char *const *command =
+            USER(library, text("chdir=%s", scratch_path("a/b/include")), "file=k.cu", SM_90,
+                 text("option=-I%s", scratch_path("a/include")),
+                 text("option=-I%s", scratch_path("a/b/include")), "compile");
+        const char *expected = plain_output(command);
+        assert_contains(expected, "compile: 0");
+        assert_summary(run_expecting(command, expected), .compiles = 1);
+        assert_summary(run_expecting(command, expected), .hits = 1);
+    }
+}
+
+TEST(a_projects_own_header_is_not_trusted_for_its_name_and_asking_again_counts_once) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *const names[] = {"assert.h", "crt/mine.h", "cub/cub.cuh"};
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        write_text(text("%s/%s", folder(0), names[i / 2]), "#define SIZE sizeof(__FILE__)\n");
+        const char *source = text("#include \"%s\"\n__device__ int size = SIZE;", names[i / 2]);
+        assert_summary(compile_with(in_folder(own_nvrtc(daemon), 0, source), NO_WORDS),
+                       .compiles = i % 2 == 0, .hits = i % 2);
+    }
+    assert_int_equal(status_count(daemon, "error_hits"), 0);
 }
 
 TEST(code_that_uses_its_path_gets_the_real_one) {
@@ -114,6 +147,7 @@ TEST(code_that_uses_its_path_gets_the_real_one) {
          "-w"},
         {"", "__device__ int size = sizeof(HERE);", "-DHERE=__FILE__"},
         {"", "__device__ int size = sizeof(__BASE_FILE__);", "-w"},
+        {"", "#define OUT std::cout\n__device__ int size = sizeof(__FILE__);", "-w"},
         {"", "static_assert(sizeof(__FILE__) % 2, \"even\");", "-w"},
         {"__global__ void k(const char **p) { *p = caller(); }",
          "__device__ const char *caller(const char *f = __builtin_FILE()) { return f; }", "-w"},
@@ -131,11 +165,14 @@ TEST(code_that_uses_its_path_gets_the_real_one) {
     }
 }
 
-TEST(a_macro_that_is_never_expanded_does_not_keep_code_in_place) {
+TEST(host_output_and_a_macro_that_is_never_expanded_do_not_keep_code_in_place) {
     const char *library = own_nvrtc(daemon_start("a", NULL));
     for (int round = 0; round < 2; round++) {
-        write_text(text("%s/gain.h", folder(round)), "#ifndef TRACE // of __FILE__\n#define TRACE "
-                                                     "printf(__FILE__)\n#endif\n#define GAIN 2\n");
+        write_text(text("%s/gain.h", folder(round)),
+                   "#ifndef TRACE // of __FILE__\n#define TRACE "
+                   "printf(__FILE__)\n#endif\n#define GAIN 2\n"
+                   "#ifndef __CUDACC_RTC__\n#define LOG { std::cout << __FILE__; }\n"
+                   "void f() { LOG fprintf(stderr, \"%s;\",\n__FILE__); }\n#endif\n");
         assert_summary(compile_with(in_folder(library, round, uses_gain), NO_WORDS),
                        .compiles = round == 0, .hits = round == 1);
     }
@@ -200,8 +237,11 @@ int main(void) {
         SCRATCH_TEST(the_same_package_in_another_venv_hits_however_the_option_is_spelled),
         SCRATCH_TEST(a_generated_file_name_does_not_count_and_a_chosen_one_does),
         SCRATCH_TEST(a_header_above_a_root_or_new_in_it_is_seen),
+        SCRATCH_TEST(namesakes_above_two_roots_or_the_working_directory_are_both_read),
+        SCRATCH_TEST(
+            a_projects_own_header_is_not_trusted_for_its_name_and_asking_again_counts_once),
         SCRATCH_TEST(code_that_uses_its_path_gets_the_real_one),
-        SCRATCH_TEST(a_macro_that_is_never_expanded_does_not_keep_code_in_place),
+        SCRATCH_TEST(host_output_and_a_macro_that_is_never_expanded_do_not_keep_code_in_place),
         SCRATCH_TEST(line_tables_and_asserts_move_unless_exact_paths_are_asked_for),
         SCRATCH_TEST(relocatable_and_debug_code_keeps_its_own_name),
         SCRATCH_TEST(an_in_memory_header_that_is_named_by_a_full_path_is_still_found),

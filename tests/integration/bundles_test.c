@@ -265,6 +265,12 @@ TEST(the_bundle_of_release_0_3_opens_whole) {
                         "header_gain.cu saxpy.cu ");
 }
 
+TEST(compile_errors_that_release_0_3_exported_from_a_newer_store_are_passed_over) {
+    daemon_start("a", NULL);
+    assert_int_equal(
+        json_number(KCACHE_JSON("import", case_path("../stores/0.3-with-error.kcb")), "added"), 1);
+}
+
 static void write_kernels(void) {
     write_text("a.cu", "__global__ void a(int *p) { *p = N; }");
     write_text("my kernels/t.cu",
@@ -375,6 +381,7 @@ int main(void) {
         SCRATCH_TEST(a_bundle_moves_to_an_equal_toolkit_and_says_so_if_it_is_another),
         SCRATCH_TEST(cub_moves_with_the_real_toolkit_to_another_path),
         SCRATCH_TEST(the_bundle_of_release_0_3_opens_whole),
+        SCRATCH_TEST(compile_errors_that_release_0_3_exported_from_a_newer_store_are_passed_over),
         SCRATCH_TEST(warm_compiles_each_for_every_arch_as_a_later_compile_asks_for_it),
         SCRATCH_TEST(warm_goes_on_after_a_failure_and_names_its_line),
         SCRATCH_TEST(warm_fails_if_the_store_has_not_kept_all),

@@ -12,6 +12,7 @@
  *   misuse              calls with NULL
  *   copy=FROM,TO        replaces a file; remove=FILE deletes one
  *   fork                a child does the remaining words, and then the parent does
+ *   round-up            from now on, the thread's arithmetic does
  *   threads             four threads each do the remaining words
  *   merge               what the library prints appears among the results, at the call that did it
  *   pause               once the library is at work, makes the file "paused" and waits for "resume"
@@ -20,6 +21,7 @@
  * Completes.
  */
 #include <dlfcn.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -217,6 +219,8 @@ static void obey(struct user *user, const char *word) {
     } else if (starts(word, "merge")) {
         setvbuf(stdout, NULL, _IONBF, 0);
         dup2(STDOUT_FILENO, STDERR_FILENO);
+    } else if (starts(word, "round-up")) {
+        require(fesetround(FE_UPWARD) == 0);
     } else if (starts(word, "fork")) {
         let_child_go_first();
     } else {

@@ -199,6 +199,24 @@ TEST(a_link_of_hundreds_of_inputs_differs_by_its_first) {
     check_links(joined(LINKER("copy=new.ltoir,in.ltoir", CREATE_LTO, "data=3,in.ltoir"), rest), 1);
 }
 
+TEST(a_rounding_mode_reaches_only_the_steps_that_were_taken_in_it) {
+    start(NEWEST_RELEASE);
+    write_text("third.ptx",
+               ".version 8.0\n.target sm_80\n.address_size 64\n"
+               ".visible .entry third(.param .u64 p) {\n"
+               ".reg .f32 f<4>; .reg .f64 d; .reg .b64 r; ld.param.u64 r, [p];\n"
+               "mov.f32 f0, 0f3F800000; mov.f32 f1, 0f33000001; add.rn.f32 f2, f0, f1;\n"
+               "st.global.f32 [r], f2; mov.f32 f3, 0.1; st.global.f32 [r+4], f3;\n"
+               "mov.f64 d, 1.0/3.0; st.global.f64 [r+8], d; ret; }\n");
+    const char *const *upward = LINKER("round-up", CREATE, "data=2,third.ptx", "complete");
+    const char *const *usual = LINKER(CREATE, "data=2,third.ptx", "complete");
+    assert_string_not_equal(plain_output(upward), plain_output(usual));
+    assert_summary(run_both_ways(upward), .bypassed = 1, .warnings = 1);
+    assert_summary(run_both_ways(usual), .compiles = 1);
+    assert_summary(run_both_ways(LINKER(CREATE, "data=2,third.ptx", "round-up", "complete")),
+                   .bypassed = 1, .warnings = 1);
+}
+
 TEST(what_only_the_real_library_can_do_goes_there) {
     struct daemon *daemon = start(TOOLKITS_RELEASE);
     make_input("def.cu", "def.cubin", NULL);
@@ -255,6 +273,7 @@ int main(void) {
         SCRATCH_TEST(a_served_add_is_replayed_after_its_file_has_changed_or_gone),
         SCRATCH_TEST(a_large_input_differs_by_a_byte_near_its_end),
         SCRATCH_TEST(a_link_of_hundreds_of_inputs_differs_by_its_first),
+        SCRATCH_TEST(a_rounding_mode_reaches_only_the_steps_that_were_taken_in_it),
         SCRATCH_TEST(what_only_the_real_library_can_do_goes_there),
         SCRATCH_TEST(threads_and_processes_share_one_link),
         SCRATCH_TEST(parent_and_child_both_finish_a_link_that_began_before_the_fork),

@@ -2,7 +2,7 @@
 jitlink_user = executable(
     'jitlink-user',
     'jitlink_user.c',
-    dependencies: libc_parts,
+    dependencies: [libc_parts, meson.get_compiler('c').find_library('m')],
     export_dynamic: true,
     override_options: ['b_sanitize=none'],
 )

@@ -56,6 +56,7 @@ TEST(any_other_folder_is_installed_and_then_trusted_as_nvrtc_trusts_it) {
     assert_summary(summary_of(fresh), .hits = 1);
     assert_true(is_installed(folder));
     assert_string_equal(fresh->out, plain_output(command));
+    assert_summary(run_both_ways(command), .hits = 1);
 
     write_text("kept/cccl/cuda/std/__cccl/version.h", "#define CCCL_VERSION 1\n");
     const char *edited = plain_output(command);

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "client/dropin/arithmetic.h"
 #include "client/dropin/jitlink/watch.h"
 #include "client/dropin/locks.h"
 #include "client/dropin/report.h"
@@ -71,13 +72,13 @@ bool library_is_steered(void) {
         "NVVM_IR_VER_CHK",
         "NV_NVVM_VERSION",
     };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!getenv(names[i]))
-            continue;
-        SCOPED_BUFFER(cause);
-        buffer_printf(&cause, "%s is set, which changes what nvJitLink does", names[i]);
-        report_warning(buffer_text(&cause));
-        return true;
-    }
-    return false;
+    const char *setting = arithmetic_is_default() ? NULL : ODD_ARITHMETIC;
+    for (size_t i = 0; !setting && i < COUNT_OF(names); i++)
+        setting = getenv(names[i]) ? names[i] : NULL;
+    if (!setting)
+        return false;
+    SCOPED_BUFFER(cause);
+    buffer_printf(&cause, "%s is set, which changes what nvJitLink does", setting);
+    report_warning(buffer_text(&cause));
+    return true;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/dropin/arithmetic.h"
 #include "client/dropin/jitlink/library.h"
 #include "client/dropin/locks.h"
 #include "proto/io.h"
@@ -55,6 +56,7 @@ void linker_free(struct linker *linker) {
 }
 
 int linker_catch_up(struct linker *linker) {
+    CLEANUP(arithmetic_restore) const struct arithmetic callers = arithmetic_use_default();
     uint64_t started_us = monotonic_us();
     while (linker->replay_result == NVJITLINK_SUCCESS &&
            linker->replayed_count < served_count(linker))

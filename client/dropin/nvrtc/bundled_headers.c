@@ -30,6 +30,11 @@ static bool is_absent(const char *path) {
     return access(path, F_OK) < 0 && errno == ENOENT;
 }
 
+static bool is_throwaway(const char *folder) {
+    return span_starts_with(span_text(strrchr(folder, '/') + 1), span_text(THROWAWAY_PREFIX)) &&
+           access(folder, W_OK | X_OK) == 0;
+}
+
 static bool is_empty_folder(const char *path) {
     DIR *folder = opendir(path);
     size_t count = 0;
@@ -57,9 +62,8 @@ static bool mentions_either(const char *text, const char *folder) {
 }
 
 static bool can_replace(const char *folder, const struct program *program, const char *own_option) {
-    if (environment_value(EXACT_PATHS_VARIABLE) || folder[0] != '/' ||
-        folder[strlen(folder) - 1] == '/' || !is_absent(FIXED_BUNDLE_FOLDER) ||
-        !(is_empty_folder(folder) || is_absent(folder)))
+    if (environment_value(EXACT_PATHS_VARIABLE) || folder[0] != '/' || !is_throwaway(folder) ||
+        !is_empty_folder(folder) || !is_absent(FIXED_BUNDLE_FOLDER))
         return false;
     const struct buffer *lists[] = {&program->options, &program->texts, &program->headers};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
@@ -74,11 +78,6 @@ static bool can_replace(const char *folder, const struct program *program, const
     return true;
 }
 
-static bool is_throwaway(const char *folder) {
-    return span_starts_with(span_text(strrchr(folder, '/') + 1), span_text(THROWAWAY_PREFIX)) &&
-           access(folder, W_OK | X_OK) == 0;
-}
-
 static void add_option(struct bundled_headers *bundled, const char *option) {
     buffer_append(&bundled->options, span_of(&option, sizeof option));
 }
@@ -90,12 +89,12 @@ static bool arrange_folder(struct bundled_headers *bundled, const struct program
     if (!install || !folder[0] || strchr("=" BLANKS, folder[0]))
         return false;
     bundled->is_replaced = can_replace(folder, program, option);
-    if (!(bundled->is_replaced && is_throwaway(folder)) && install(folder, 0, NULL) != 0)
-        return false;
     if (bundled->is_replaced) {
         add_option(bundled, OPTION FIXED_BUNDLE_FOLDER);
         return true;
     }
+    if (install(folder, 0, NULL) != 0)
+        return false;
     buffer_printf(&bundled->first_include, "-I%s", folder);
     buffer_printf(&bundled->second_include, "-I%s/cccl", folder);
     add_option(bundled, buffer_text(&bundled->first_include));

@@ -3,9 +3,8 @@
  * before, and search there. A worker cannot write, and DIR is often random.
  *
  * So the program's own library installs the headers, and the request searches DIR with plain -I
- * options. But while DIR is empty, the compile can only find the library's headers there. The
- * request then names a fixed folder, in which a worker serves those from memory, and so it hits
- * whatever DIR is.
+ * options, which makes a temporary DIR a root. Only for the empty folder that libmathdx throws
+ * away, the request names a fixed one instead, in which a worker serves the headers from memory.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
  * drop-in does not know how to answer, it leaves to that library, after making up for the compile.
  * So errors, odd uses and newer functions are exactly NVRTC's.
  */
+#include "client/dropin/arithmetic.h"
 #include "client/dropin/nvrtc/serve.h"
 #include "client/dropin/nvrtc/uncached.h"
 
@@ -31,9 +32,10 @@ static int add_name(const struct hook *hook, struct program *program, const char
 static void make_up_for_compile(struct program *program) {
     int (*compile)(void *, int, const char *const *) = (void *)program->compile_hook;
     program->compile_hook = 0;
-    if (compile)
-        compile(program->handle, (int)strings_count(&program->options),
-                strings_of(&program->options));
+    if (!compile)
+        return;
+    CLEANUP(arithmetic_restore) const struct arithmetic callers = arithmetic_use_default();
+    compile(program->handle, (int)strings_count(&program->options), strings_of(&program->options));
 }
 
 static bool compile(const struct hook *hook, struct program *program, void *const *args) {
@@ -66,6 +68,17 @@ static int give_lowered_name(const struct program *program, const char *expressi
 
 enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
 
+/* Release 0.3 stored no Tile IR, so its absence from a result does not show that there is none. */
+static bool may_lack_tile_ir(const struct program *program) {
+    for (size_t i = 0; program->body.tile_ir.size == 0 && i < strings_count(&program->options);
+         i++) {
+        const char *option = strings_of(&program->options)[i];
+        if (strstr(option, "-enable-tile") || strstr(option, "-tile-only"))
+            return true;
+    }
+    return false;
+}
+
 /* Of a binary that the compile did not give, NVRTC says the same as before any compile. */
 static enum reading read_result(const struct program *program, struct span name, void *const *args,
                                 int *result) {
@@ -81,6 +94,8 @@ static enum reading read_result(const struct program *program, struct span name,
         {"nvrtcGetTileIR", body->tile_ir, false},
         {"nvrtcGetProgramLog", buffer_span(&program->log), true},
     };
+    if (span_starts_with(name, span_text("nvrtcGetTileIR")) && may_lack_tile_ir(program))
+        return READ_UNKNOWN;
     if (span_is(name, "nvrtcGetLoweredName") && program->result != NVRTC_SUCCESS)
         return READ_AS_IF_NEW;
     if (span_is(name, "nvrtcGetLoweredName") && args[1] && args[2]) {

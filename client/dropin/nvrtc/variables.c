@@ -2,23 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/dropin/arithmetic.h"
 #include "proto/span.h"
-
-/* NVRTC folds some constants with the host's arithmetic, so the rounding mode and the flushing of
- * denormals reach the output. The register is read directly, as libm tells only of the first. */
-static bool has_default_arithmetic(void) {
-#if defined(__x86_64__)
-    enum { DENORMALS_ARE_ZERO = 1 << 6, ROUNDING = 3 << 13, FLUSH_TO_ZERO = 1 << 15 };
-    return !(__builtin_ia32_stmxcsr() & (DENORMALS_ARE_ZERO | ROUNDING | FLUSH_TO_ZERO));
-#elif defined(__aarch64__)
-    enum { ROUNDING = 3 << 22, FLUSH_TO_ZERO = 1 << 24 };
-    uint64_t control;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    return !(control & (ROUNDING | FLUSH_TO_ZERO));
-#else
-#error "NVRTC exists for x86-64 and AArch64 alone"
-#endif
-}
 
 /* These are of all releases from 12.8 on. tests/releases/novelties_test.c lists the other variables
  * that NVRTC reads, with the reason why each is harmless. */
@@ -33,5 +18,5 @@ const char *nvrtc_steering_variable(void) {
         if (getenv(names[i]))
             return names[i];
     }
-    return has_default_arithmetic() ? NULL : "a floating-point mode other than the default";
+    return arithmetic_is_default() ? NULL : ODD_ARITHMETIC;
 }
