@@ -38,7 +38,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name, or the start of several names (all rows)")
     add("--build", type=absolute_path, default=OUT / "release", metavar="DIR", help="kcache's (out/release)")
-    add("--packages", type=absolute_path, default=OUT / "programs", metavar="DIR", help="theirs (out/programs)")
+    packages = OUT / "programs"
+    add("--packages", type=absolute_path, default=packages, metavar="DIR", help="theirs (out/programs)")
     add("--offline", action="store_true", help="install nothing, and skip rows whose packages are missing")
     add("--repeat", type=count, default=1, metavar="N", help="take the medians of N rounds (1)")
     add("--jobs", type=count, default=1, metavar="N", help="run N rows at a time, each on its own cores (1)")

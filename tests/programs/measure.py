@@ -90,7 +90,8 @@ def measure(measurement: Measurement, settings: Settings, rounds: int, is_alone_
                 trial = run_trial(row, measurement.installation, settings, Path(folder), socket)
                 trials.setdefault(mode, []).append(trial)
                 print(f"{row.name}, {mode}: {trial.process_seconds:.1f} s\n", end="", file=sys.stderr)
-                if fault := find_fault(trial, mode, trials["alone" if row.is_long else "reference"][0], row.tolerance):
+                reference = trials["alone" if row.is_long else "reference"][0]
+                if fault := find_fault(trial, mode, reference, row.tolerance):
                     return measurement.fail(f"{mode} run: {fault}", trial.stderr)
     except DaemonError as error:
         reason, _, log = str(error).partition("\n")
