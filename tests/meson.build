@@ -148,10 +148,15 @@ foreach name, extras : units
     test(name, program, suite: 'unit', depends: programs, timeout: 120)
 endforeach
 
+subdir('faults')
+subdir('files')
 subdir('fuzz')
 subdir('jitlink')
+subdir('library')
 subdir('loader')
+subdir('options')
 subdir('releases')
+subdir('stand_ins')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized
