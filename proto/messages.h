@@ -225,11 +225,11 @@ struct error_message {
     uint64_t code;
     struct span message;
     struct span log;
-    uint64_t
-        is_repeatable;     /* the same request and headers always fail so, and the cache keeps it */
+    /* The same request and headers always fail so, and the cache keeps the error. */
+    uint64_t is_repeatable;
     uint64_t nvrtc_result; /* what nvrtcCompileProgram returned, if that is what failed */
-    struct span
-        outputs; /* of a raw request: a module_body, as NVRTC gives PTX if only ptxas fails */
+    /* Of a raw request: a module_body, as NVRTC gives PTX if only ptxas fails. */
+    struct span outputs;
     /* The daemon adds these two to a repeatable error, as a module_message has them. */
     uint64_t origin;
     uint64_t compile_us;

@@ -95,10 +95,11 @@ static bool check_error(struct span input) {
 
 static void add_error(struct buffer *list, const struct samples *samples) {
     (void)samples;
-    wire_list_add_message(list, &error_schema,
-                          &(struct error_message){FAILURE_COMPILE,
-                                                  span_text(ANY_NAME_PREFIX "00 is \x1b undefined"),
-                                                  span_text("1 error in " ANY_NAME_PREFIX "01\n")});
+    wire_list_add_message(
+        list, &error_schema,
+        &(struct error_message){.code = FAILURE_COMPILE,
+                                .message = span_text(ANY_NAME_PREFIX "00 is \x1b undefined"),
+                                .log = span_text("1 error in " ANY_NAME_PREFIX "01\n")});
 }
 
 /* The first line is $CUDA_VISIBLE_DEVICES, and the rest is what the driver says of its first GPU.
