@@ -17,10 +17,12 @@ bool diagnosis_lacks_device_runtime(struct span log);
 /* Each fails the product with a sentence that names the symbols as the source does. */
 bool fail_for_undefined(struct product *product, enum failure failure, struct span symbols);
 bool fail_for_duplicated(struct product *product, struct span symbols);
+bool fail_for_host_call(struct product *product, struct span function);
 
 /* Whether the log complains of main: of a whole program, which no option makes NVRTC compile. */
 bool diagnosis_has_main(struct span log);
 
-/* Rewrites a failed compile's `problem` as the sentence that helps most. */
+/* Rewrites a failed compile's `problem` as the sentence that helps most. Outside raw mode, it
+ * also shortens a log whose errors all come of one host header. */
 void diagnose_compile(const struct job_message *job, struct product *product,
                       const char *unreadable_path);

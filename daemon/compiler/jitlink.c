@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "daemon/compiler/tool_log.h"
 #include "proto/build_id.h"
 #include "proto/io.h"
 #include "proto/limits.h"
@@ -69,19 +70,23 @@ bool jitlink_capture_complaints(void) {
 }
 
 static void fetch_complaints(struct buffer *log) {
+    SCOPED_BUFFER(text);
     char bytes[4096];
     fflush(stderr);
     for (ssize_t count; (count = pread(STDERR_FILENO, bytes, sizeof bytes, complaints_read)) > 0;
          complaints_read += count)
-        text_append_replacing(log, span_of(bytes, (size_t)count), span_text("@E@"), span_text(""));
+        buffer_append(&text, span_of(bytes, (size_t)count));
+    text_append_replacing(log, buffer_span(&text), span_text("@E@"), span_text(""));
 }
 
-static void fetch(linker_t linker, size_getter get_size, data_getter get_data, bool is_text,
+static void fetch(linker_t linker, size_getter get_size, data_getter get_data,
                   struct buffer *into) {
     size_t size = 0;
     char *data = get_size(linker, &size) == 0 && size > 0 ? buffer_reserve(into, size + 1) : NULL;
+    if (data)
+        memset(data, 0, size); /* a log may be shorter than its size says */
     if (data && get_data(linker, data) == 0)
-        into->size += is_text ? strnlen(data, size) : size;
+        into->size += size;
 }
 
 static int create(linker_t *linker, struct span options) {
@@ -113,11 +118,12 @@ bool jitlink_link(const struct link_input *inputs, size_t count, struct span opt
     if (result == 0)
         result = api.Complete(linker);
     if (result == 0)
-        fetch(linker, api.GetLinkedCubinSize, api.GetLinkedCubin, false, cubin);
+        fetch(linker, api.GetLinkedCubinSize, api.GetLinkedCubin, cubin);
     if (linker) {
-        fetch(linker, api.GetInfoLogSize, api.GetInfoLog, true, log);
-        fetch(linker, api.GetErrorLogSize, api.GetErrorLog, true, log);
+        fetch(linker, api.GetInfoLogSize, api.GetInfoLog, log);
+        fetch(linker, api.GetErrorLogSize, api.GetErrorLog, log);
     }
     fetch_complaints(log);
+    log_drop_nuls(log);
     return result == 0 && cubin->size > 0;
 }

@@ -4,7 +4,9 @@
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/link_inputs.h"
 #include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/text_set.h"
 #include "daemon/compiler/wanted_names.h"
+#include "daemon/compiler/wheels.h"
 #include "proto/advice.h"
 
 /* NVRTC's options, in their one spelling, that bear on the code that a link generates. */
@@ -61,7 +63,8 @@ static bool run_linker(struct link_inputs *inputs, struct span options, struct b
         return product_fail(
             product, FAILURE_TOOLKIT,
             "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; "
-            "install a whole toolkit, or a newer nvidia-cuda-runtime wheel");
+            "install a whole toolkit, or run: pip install --upgrade %s",
+            wheel_names(WHEEL_RUNTIME));
     SCOPED_BUFFER(all);
     buffer_append(&all, buffer_span(&inputs->items));
     buffer_append(&all, span_of(&runtime, sizeof runtime));
@@ -106,25 +109,29 @@ static void find_duplicates_in_ltoir(const struct job_message *job,
     diagnosis_duplicated(buffer_span(&stub.log), duplicated);
 }
 
-static size_t count_kernels(const struct symbols *symbols, struct span signature) {
-    size_t count = 0;
-    struct kernel_record kernel;
-    for (struct span rest = buffer_span(&symbols->kernels);
-         wire_list_next_message(&rest, &kernel_schema, &kernel);)
-        count += span_equal(kernel.signature, signature);
-    return count;
-}
-
 static bool has_every_kernel(const struct link_inputs *inputs, struct product *product) {
+    SCOPED_TEXT_SET(linked);
     struct kernel_record kernel;
+    for (struct span rest = buffer_span(&product->symbols.kernels);
+         wire_list_next_message(&rest, &kernel_schema, &kernel);)
+        text_set_add(&linked, kernel.signature);
     for (struct span rest = buffer_span(&inputs->symbols.kernels);
          wire_list_next_message(&rest, &kernel_schema, &kernel);) {
-        if (count_kernels(&product->symbols, kernel.signature) == 0)
+        if (!text_set_has(&linked, kernel.signature))
             return product_fail(product, FAILURE_LINK,
                                 "nvJitLink lost the kernel %s; link its source instead",
                                 kernel.signature.data);
     }
     return true;
+}
+
+static bool fail_for_lack(const struct link_inputs *inputs, struct span undefined,
+                          struct product *product) {
+    fail_for_undefined(product, FAILURE_LINK, undefined);
+    if (inputs->empty_source)
+        product_fail(product, FAILURE_LINK, "%s is empty (0 bytes), and %s", inputs->empty_source,
+                     buffer_text(&product->problem));
+    return false;
 }
 
 static bool judge(const struct job_message *job, const struct link_inputs *inputs, bool has_linked,
@@ -139,7 +146,9 @@ static bool judge(const struct job_message *job, const struct link_inputs *input
     if (duplicated.size > 0)
         return fail_for_duplicated(product, buffer_span(&duplicated));
     if (undefined.size > 0)
-        return fail_for_undefined(product, FAILURE_LINK, buffer_span(&undefined));
+        return fail_for_lack(inputs, buffer_span(&undefined), product);
+    if (!has_linked && link_inputs_blame_arch(inputs, log, job->arch, product))
+        return false;
     struct span error = diagnosis_first_error(log);
     if (!has_linked || error.size > 0)
         return product_fail(
@@ -151,7 +160,7 @@ static bool judge(const struct job_message *job, const struct link_inputs *input
     for (struct span rest = buffer_span(&product->symbols.undefined);
          wire_list_next_message(&rest, &global_schema, &left);)
         wire_list_add(&undefined, left.symbol);
-    return undefined.size > 0 ? fail_for_undefined(product, FAILURE_LINK, buffer_span(&undefined))
+    return undefined.size > 0 ? fail_for_lack(inputs, buffer_span(&undefined), product)
                               : has_every_kernel(inputs, product);
 }
 
@@ -168,7 +177,11 @@ static bool link_all(const struct job_message *job, struct link_inputs *inputs,
         return product_fail(
             product, FAILURE_TOOLKIT,
             "this code must be linked, and the toolkit lacks libnvJitLink; run: pip "
-            "install nvidia-nvjitlink, and restart kcached");
+            "install %s, and restart kcached", wheel_names(WHEEL_LINKER));
+    if (link_inputs_count(inputs) == 0 && inputs->empty_source)
+        return product_fail(product, FAILURE_LINK,
+                            "%s is empty (0 bytes), and no other input has device code",
+                            inputs->empty_source);
     if (link_inputs_count(inputs) == 0)
         return product_fail(product, FAILURE_LINK, "none of the link's inputs has device code");
     list_options(job, inputs->has_ltoir, &options);
@@ -191,7 +204,7 @@ void link_own_output(const struct job_message *job, const struct product *unit,
 }
 
 /* The linked module says all that its units did. Gives the bytes to link. */
-static struct span inherit(struct product *product, struct span encoded_unit) {
+static struct span inherit(struct product *product, struct span encoded_unit, struct text_set *headers) {
     struct module_body unit;
     if (wire_decode(encoded_unit, &module_body_schema, &unit) < 0)
         return span_text("");
@@ -199,7 +212,7 @@ static struct span inherit(struct product *product, struct span encoded_unit) {
     buffer_append(&product->lowered_names, unit.lowered_names);
     buffer_append(&product->absentees, unit.absentees);
     wire_for_each (header, unit.headers) {
-        if (!wire_list_has(buffer_span(&product->headers), header))
+        if (text_set_add(headers, header))
             wire_list_add(&product->headers, header);
     }
     return linkable_output(&unit);
@@ -209,7 +222,10 @@ static void import(struct link_record input, struct product *product) {
     enum input_kind kind = input_kind_of(input.bytes);
     buffer_append(kind == INPUT_PTX ? &product->ptx : &product->cubin,
                   kind == INPUT_PTX ? span_text(input.bytes.data) : input.bytes);
-    if (kind != INPUT_CUBIN && kind != INPUT_PTX)
+    if (input.bytes.size == 0)
+        product_fail(product, FAILURE_INVALID, "%s is empty (0 bytes); compile it again",
+                     input.name.data);
+    else if (kind != INPUT_CUBIN && kind != INPUT_PTX)
         product_fail(product, FAILURE_INVALID, "%s is not a cubin or PTX; compile or link it first",
                      input.name.data);
     else if (!product_read_symbols(product))
@@ -220,13 +236,14 @@ static void import(struct link_record input, struct product *product) {
 void link_job_run(const struct job_message *job, struct product *product) {
     struct link_inputs inputs = {0};
     struct link_record input;
+    SCOPED_TEXT_SET(headers);
     for (struct span rest = job->link_inputs;
          wire_list_next_message(&rest, &link_schema, &input);) {
         if (job->flags & COMPILE_IMPORT) {
             import(input, product);
             return;
         }
-        struct span bytes = input.is_unit ? inherit(product, input.bytes) : input.bytes;
+        struct span bytes = input.is_unit ? inherit(product, input.bytes, &headers) : input.bytes;
         if (!link_inputs_add(&inputs, input.name, bytes, job->arch, product))
             return;
     }

@@ -3,15 +3,54 @@
 #include <ar.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/compiler/link_targets.h"
 #include "proto/advice.h"
 #include "proto/source_text.h"
 
-static unsigned long arch_number(struct span arch) {
-    span_cut(&arch, '_');
-    return strtoul(arch.data, NULL, 10);
+static bool fail_for_arch(const struct link_input *input, const struct targets *targets,
+                          struct span arch, struct product *product) {
+    SCOPED_BUFFER(names);
+    targets_append(&names, targets);
+    return product_fail(product, FAILURE_LINK,
+                        "%s is for %s, and the link for %s; compile it for %s, or give the link "
+                        "its arch with --arch",
+                        input->name, buffer_text(&names), arch.data, arch.data);
 }
 
-static bool check_cubin(const struct link_input *input, struct symbols *symbols, struct span arch,
+/* nvJitLink would put a cubin for sm_90a into one that claims to be for sm_90. A link for PTX is
+ * refused later, whatever its inputs are. */
+static bool check_arch(const struct link_input *input, struct span arch, struct product *product) {
+    struct targets targets = targets_of(input);
+    return !span_starts_with(arch, span_text("sm_")) || targets_may_link(&targets, arch) ||
+           fail_for_arch(input, &targets, arch, product);
+}
+
+/* For what only nvJitLink can tell: whether a cubin is for a whole family, and whether LTO-IR uses
+ * its GPU's own features. */
+static bool blame_arch(const struct link_input *input, struct span log, struct span arch,
+                       struct product *product) {
+    SCOPED_BUFFER(refusal);
+    struct targets targets = targets_of(input);
+    if (targets.count == 0 || targets_include(&targets, arch))
+        return false;
+    buffer_printf(&refusal, "bad input:%s", input->name);
+    bool is_to_blame = span_contains(log, buffer_text(&refusal)) ||
+                       (targets_are_specific(&targets) && span_contains(log, "on .target"));
+    if (is_to_blame)
+        fail_for_arch(input, &targets, arch, product);
+    return is_to_blame;
+}
+
+bool link_inputs_blame_arch(const struct link_inputs *inputs, struct span log, struct span arch,
+                            struct product *product) {
+    for (size_t i = 0; i < link_inputs_count(inputs); i++) {
+        if (blame_arch((const struct link_input *)inputs->items.data + i, log, arch, product))
+            return true;
+    }
+    return false;
+}
+
+static bool check_cubin(const struct link_input *input, struct symbols *symbols,
                         struct product *product) {
     if (!symbols_from_cubin(symbols, input->bytes))
         return product_fail(product, FAILURE_LINK, "%s is cut short or damaged; compile it again",
@@ -21,11 +60,6 @@ static bool check_cubin(const struct link_input *input, struct symbols *symbols,
                             "%s is not relocatable, so a link would leave it out; compile it with "
                             "-rdc=true, or link its source",
                             input->name);
-    unsigned long own = arch_number(span_text(symbols->arch)), wanted = arch_number(arch);
-    if (own / 10 != wanted / 10 || own > wanted)
-        return product_fail(product, FAILURE_LINK,
-                            "%s is for %s, and the link for %s; use one arch", input->name,
-                            symbols->arch, arch.data);
     return true;
 }
 
@@ -46,6 +80,8 @@ static bool check_packed(struct link_inputs *inputs, const struct link_input *in
                 product, WARNING_PREFIX,
                 "this nvJitLink cannot look inside objects and fatbins, so one without "
                 "relocatable code, or a duplicate in LTO-IR, goes unnoticed; CUDA 13's can");
+        if (blame_arch(input, buffer_span(&log), arch, product))
+            return false;
         return !span_contains(buffer_span(&log), "bad input") ||
                product_fail(product, FAILURE_LINK,
                             "%s has no code for %s, or is damaged; compile it for that arch",
@@ -74,8 +110,10 @@ static bool check_one(struct link_inputs *inputs, const struct link_input *input
                             "%s has no relocatable device code, so a link would leave it out; "
                             "compile it with nvcc -dc",
                             input->name);
-    if (input->kind == INPUT_CUBIN)
-        return check_cubin(input, &inputs->symbols, arch, product);
+    if (input->kind == INPUT_CUBIN && !check_cubin(input, &inputs->symbols, product))
+        return false;
+    if (!check_arch(input, arch, product))
+        return false;
     if (input->kind == INPUT_OBJECT || input->kind == INPUT_FATBIN)
         return check_packed(inputs, input, arch, product);
     if (input->kind == INPUT_PTX)
@@ -84,11 +122,36 @@ static bool check_one(struct link_inputs *inputs, const struct link_input *input
     return true;
 }
 
+static bool names_compiled_code(struct span name) {
+    static const char *const endings[] = {".cubin", ".ptx", ".ltoir", ".fatbin", ".o", ".obj", ".a"};
+    name = span_trim(name, ")"); /* of an archive's member */
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        size_t size = strlen(endings[i]);
+        if (name.size >= size && span_is(span_skip(name, name.size - size), endings[i]))
+            return true;
+    }
+    return false;
+}
+
+/* An empty source is valid. Compiled code is empty only if whatever wrote it has failed. */
+static bool add_empty(struct link_inputs *inputs, struct span name, struct product *product) {
+    SCOPED_BUFFER(remark);
+    buffer_printf(&remark, "%s is empty (0 bytes)", name.data);
+    if (names_compiled_code(name))
+        return product_fail(product, FAILURE_LINK, "%s; compile it again", buffer_text(&remark));
+    product_remark(product, WARNING_PREFIX, buffer_text(&remark));
+    if (!inputs->empty_source)
+        inputs->empty_source = must_copy(name);
+    return true;
+}
+
 static bool add_one(struct link_inputs *inputs, struct span name, struct span bytes,
                     struct span arch, struct product *product) {
     enum input_kind kind = input_kind_of(bytes);
     SCOPED_BUFFER(text);
     SCOPED_BUFFER(problem);
+    if (bytes.size == 0)
+        return add_empty(inputs, name, product);
     if (kind == INPUT_PTX && !source_text_clean(&bytes, &text, name, &problem))
         return product_fail(product, FAILURE_LINK, "%s", buffer_text(&problem));
     if (kind == INPUT_OBJECT && !span_contains(bytes, "__nv_relfatbin") &&

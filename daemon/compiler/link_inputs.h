@@ -9,6 +9,7 @@ struct link_inputs {
     struct buffer items;    /* of struct link_input */
     struct symbols symbols; /* of all but the LTO-IR */
     bool has_ltoir;
+    const char *empty_source; /* the name of the first source that has no bytes, or NULL */
 };
 
 static inline size_t link_inputs_count(const struct link_inputs *inputs) {
@@ -18,3 +19,8 @@ static inline size_t link_inputs_count(const struct link_inputs *inputs) {
 /* An archive adds each of its members. False, with a failure in `product`, for a bad input. */
 bool link_inputs_add(struct link_inputs *inputs, struct span name, struct span bytes,
                      struct span arch, struct product *product);
+
+/* If the log of a failed link shows that an input is for another arch, fails the product with that
+ * input's name and both archs, and returns true. */
+bool link_inputs_blame_arch(const struct link_inputs *inputs, struct span log, struct span arch,
+                            struct product *product);

@@ -1,18 +1,23 @@
 /*
  * A source may take NVRTC several tries: without the names that it refused or a warning that it
- * lacks, or with an option that its error asks for. All tries read the same files, so one manifest
- * covers them.
+ * lacks, with an option that its error asks for, or with the stand-in headers fitted to it. All
+ * tries read the same files, so one manifest covers them.
  */
 #include "daemon/compiler/source_job.h"
 
+#include "daemon/compiler/cautions.h"
 #include "daemon/compiler/declarations.h"
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/link.h"
 #include "daemon/compiler/pch.h"
+#include "daemon/compiler/stand_in_names.h"
+#include "daemon/compiler/tool_log.h"
 #include "daemon/compiler/wanted_names.h"
 #include "daemon/compiler/whereabouts.h"
 #include "proto/advice.h"
+
+#define SYSTEM_FOLDER "/usr/include"
 
 enum { CURE_RDC };
 
@@ -34,6 +39,7 @@ struct tries {
     struct buffer refusal_log;
     struct buffer dropped; /* list: options for warnings that this NVRTC lacks */
     bool is_cured[COUNT_OF(cures)];
+    bool has_moved_system_folder;
 };
 
 static void tries_free(struct tries *tries) {
@@ -77,29 +83,55 @@ static bool drop_unknown_warning(struct tries *tries, struct span log) {
     return tries->dropped.size > dropped_before;
 }
 
+/*
+ * Libraries such as GLM are installed beside the C library's headers, which NVRTC cannot compile.
+ * So -I/usr/include goes behind the stand-ins, as the host's compiler also seeks that folder last.
+ */
+static bool move_system_folder(struct tries *tries, struct span log) {
+    if (tries->has_moved_system_folder ||
+        !span_starts_with(diagnosis_first_error(log), span_text(SYSTEM_FOLDER "/")))
+        return false;
+    CLEANUP(buffer_free) struct buffer before = buffer_take(&tries->options);
+    wire_for_each (option, buffer_span(&before)) {
+        if (span_is(span_trim(option, "/"), "-I" SYSTEM_FOLDER))
+            tries->has_moved_system_folder = true;
+        else
+            wire_list_add(&tries->options, option);
+    }
+    if (tries->has_moved_system_folder)
+        wire_list_add(&tries->options, span_text("-I" SYSTEM_FOLDER));
+    return tries->has_moved_system_folder;
+}
+
+/* No option makes NVRTC compile such a source. */
+static bool has_host_code(struct span log) {
+    return diagnosis_has_main(log) ||
+           span_contains(diagnosis_first_error(log), "marked as a __host__ function");
+}
+
 static bool is_worth_another_try(struct tries *tries, const struct product *product) {
     struct span log = buffer_span(&product->log);
     if (product->failure != FAILURE_COMPILE || files_problem())
         return false;
     if (calls_unknown(log, "--W"))
         return drop_unknown_warning(tries, log);
+    if (has_host_code(log))
+        return false;
+    /* Before the cures, since an unknown type also gives the symptom of -default-device. */
+    if (move_system_folder(tries, log) ||
+        stand_in_names_fit(&tries->options, tries->job.source, log))
+        return true;
     if (!wanted_drop_refused(&tries->expressions, log))
-        return !diagnosis_has_main(log) && add_cures(tries, log);
+        return add_cures(tries, log);
     buffer_append(&tries->refusal_log, log);
     return true;
 }
 
-static void compile_until_settled(struct tries *tries, struct product *product, bool is_raw) {
-    do {
-        product_free(product);
-        tries->job.options = buffer_span(&tries->options);
-        tries->job.name_expressions = buffer_span(&tries->expressions);
-        pch_compile(&tries->job, product);
-    } while (!is_raw && is_worth_another_try(tries, product));
-
-    tries->job.options = buffer_span(&tries->options);
-    buffer_append(&product->arch, tries->job.arch);
-    buffer_append(&product->options, tries->job.options);
+static void remark_on_tries(const struct tries *tries, struct product *product) {
+    if (tries->has_moved_system_folder)
+        product_remark(product, NOTE_PREFIX,
+                       "compiled again with " SYSTEM_FOLDER " sought after the stand-in headers");
+    stand_in_names_remark(tries->job.options, product);
     wire_for_each (option, buffer_span(&tries->dropped)) {
         SCOPED_BUFFER(note);
         buffer_printf(&note, "dropped %s: this NVRTC does not have that warning", option.data + 1);
@@ -111,6 +143,41 @@ static void compile_until_settled(struct tries *tries, struct product *product, 
         if (tries->is_cured[i])
             product_remark(product, NOTE_PREFIX, buffer_text(&note));
     }
+}
+
+static void compile_until_settled(struct tries *tries, struct product *product, bool is_raw) {
+    do {
+        product_free(product);
+        tries->job.options = buffer_span(&tries->options);
+        tries->job.name_expressions = buffer_span(&tries->expressions);
+        pch_compile(&tries->job, product);
+        if (!is_raw)
+            log_drop_nuls(&product->log);
+    } while (!is_raw && is_worth_another_try(tries, product));
+
+    tries->job.options = buffer_span(&tries->options);
+    buffer_append(&product->arch, tries->job.arch);
+    buffer_append(&product->options, tries->job.options);
+    if (!is_raw)
+        remark_on_tries(tries, product);
+}
+
+/* ptxas refuses such a call in a whole program. PTX and relocatable code leave it undefined. */
+static bool refuse_host_calls(const struct tries *tries, struct product *product) {
+    SCOPED_BUFFER(undefined);
+    struct global_record left;
+    diagnosis_undefined(buffer_span(&product->log), &undefined);
+    for (struct span rest = buffer_span(&product->symbols.undefined);
+         wire_list_next_message(&rest, &global_schema, &left);)
+        wire_list_add(&undefined, left.symbol);
+    struct span call = stand_in_names_find_host_call(tries->job.options, buffer_span(&undefined));
+    return call.size == 0 || fail_for_host_call(product, call);
+}
+
+/* A link's input of no bytes gives no code, by which the link can tell that it was empty. */
+static bool is_empty_unit(const struct job_message *job) {
+    return (job->flags & COMPILE_UNIT) && job->source.size == 0 &&
+           !span_contains(job->options, "-include");
 }
 
 static void take_in_header(void *owner, struct span path, struct span contents, bool is_clients) {
@@ -171,6 +238,10 @@ static bool make_loadable(const struct job_message *job, const struct tries *tri
 void source_job_run(const struct job_message *job, struct product *product) {
     CLEANUP(tries_free) struct tries tries = {.job = *job};
     bool is_raw = job->flags & COMPILE_RAW;
+    if (is_empty_unit(job)) {
+        buffer_append(&product->arch, job->arch);
+        return;
+    }
     buffer_append(&tries.options, job->options);
     if (is_raw)
         buffer_append(&tries.expressions, job->name_expressions);
@@ -185,11 +256,15 @@ void source_job_run(const struct job_message *job, struct product *product) {
                      "remove the option -Werror: before 13.1, NVRTC makes errors of warnings by "
                      "number: --diag-error=177");
     diagnose_compile(job, product, files_first_unreadable());
-    if (product->failure != FAILURE_NONE || !product_read_symbols(product))
+    if (product->failure == FAILURE_NONE)
+        product_read_symbols(product);
+    if (!refuse_host_calls(&tries, product) || product->failure != FAILURE_NONE)
         return;
     if (!(job->flags & (COMPILE_RAW | COMPILE_UNIT)) && !make_loadable(job, &tries, product))
         return;
     describe_sources(job, product);
-    if (!is_raw)
-        wanted_resolve(job, product, buffer_span(&tries.refusal_log));
+    if (is_raw)
+        return;
+    cautions_add(job, product);
+    wanted_resolve(job, product, buffer_span(&tries.refusal_log));
 }

@@ -1,0 +1,73 @@
+#include "daemon/compiler/cautions.h"
+
+#include <stdlib.h>
+
+#include "daemon/compiler/clients_texts.h"
+#include "proto/advice.h"
+
+enum { FIRST_SPECIFIC_ARCH = 90, FIRST_FAMILY_ARCH = 100 };
+
+/* `arch` has no suffix. False if the client's texts test none of those macros. */
+static bool note_other_branch(const struct job_message *job, const char *macros, struct span arch,
+                              char suffix, struct product *product) {
+    SCOPED_BUFFER(note);
+    struct span macro = clients_texts_find_word(job, macros);
+    if (macro.size == 0)
+        return false;
+    buffer_printf(&note,
+                  "the source tests %.*s, which is off for %s; --arch %.*s%c takes the other branch",
+                  SPAN_FORMAT(macro), job->arch.data, SPAN_FORMAT(arch), suffix);
+    product_remark(product, NOTE_PREFIX, buffer_text(&note));
+    return true;
+}
+
+/* Code for sm_90a often has a fallback that only traps, and a compile for sm_90 keeps that. */
+static void note_features(const struct job_message *job, struct product *product) {
+    SCOPED_BUFFER(macros);
+    struct span digits = job->arch;
+    char *suffix;
+    span_cut(&digits, '_');
+    unsigned long number = strtoul(digits.data, &suffix, 10);
+    struct span arch = span_of(job->arch.data, (size_t)(suffix - job->arch.data));
+    if (number < FIRST_SPECIFIC_ARCH || *suffix == 'a')
+        return;
+    buffer_printf(&macros,
+                  "__CUDA_ARCH_FEAT_SM%lu_ALL|SM%lu_ALL|NV_HAS_FEATURE_SM_%lua|__CUDA_ARCH_SPECIFIC__",
+                  number, number, number);
+    if (note_other_branch(job, buffer_text(&macros), arch, 'a', product) || *suffix == 'f')
+        return;
+    macros.size = 0;
+    buffer_printf(&macros, "__CUDA_ARCH_FAMILY_SPECIFIC__|NV_HAS_FEATURE_SM_%luf",
+                  number / 10 * 10);
+    note_other_branch(job, buffer_text(&macros), arch, number < FIRST_FAMILY_ARCH ? 'a' : 'f',
+                      product);
+}
+
+static bool has_libcudacxx_integers(const struct product *product) {
+    wire_for_each (path, buffer_span(&product->headers)) {
+        if (span_contains(path, "/stand_ins/stdint.h"))
+            return true;
+    }
+    return false;
+}
+
+/* A struct with such a member has another layout here than in the host code that fills it. */
+static void note_fast_integers(const struct job_message *job, struct product *product) {
+    SCOPED_BUFFER(note);
+    if (!has_libcudacxx_integers(product))
+        return;
+    struct span type =
+        clients_texts_find_word(job, "int_fast16_t|uint_fast16_t|int_fast32_t|uint_fast32_t");
+    buffer_printf(&note,
+                  "%.*s has just the width in its name here, but 64 bits under nvcc and on the "
+                  "host; for data that the host shares, use a type of exact width",
+                  SPAN_FORMAT(type));
+    if (type.size > 0)
+        product_remark(product, NOTE_PREFIX, buffer_text(&note));
+}
+
+void cautions_add(const struct job_message *job, struct product *product) {
+    if (job->arch.size > 0)
+        note_features(job, product);
+    note_fast_integers(job, product);
+}

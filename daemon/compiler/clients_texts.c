@@ -1,0 +1,40 @@
+#include "daemon/compiler/clients_texts.h"
+
+#include "daemon/base/lexer.h"
+#include "daemon/compiler/files.h"
+#include "daemon/compiler/tool_log.h"
+
+struct search {
+    const char *words;
+    struct span found;
+};
+
+static struct span find_among(const char *words, struct span word) {
+    for (struct span rest = span_text(words); rest.size > 0;) {
+        struct span choice = span_cut(&rest, '|');
+        if (span_equal(choice, word))
+            return choice;
+    }
+    return span_text("");
+}
+
+static void search_text(void *owner, struct span path, struct span text, bool is_clients) {
+    struct search *search = owner;
+    (void)path;
+    if (!is_clients || search->found.size > 0 || !contains_any(text, search->words))
+        return;
+    for (struct word_reader reader = {.rest = text};
+         search->found.size == 0 && word_reader_next(&reader);)
+        search->found = find_among(search->words, reader.word);
+}
+
+struct span clients_texts_find_word(const struct job_message *job, const char *words) {
+    struct search search = {words, span_text("")};
+    struct named_text header;
+    search_text(&search, job->name, job->source, true);
+    for (struct span rest = job->headers;
+         wire_list_next_message(&rest, &named_text_schema, &header);)
+        search_text(&search, header.name, header.text, true);
+    files_each_opened(search_text, &search);
+    return search.found;
+}

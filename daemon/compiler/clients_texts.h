@@ -1,0 +1,8 @@
+/* The texts of a compile that are the client's own, and not the toolkit's. */
+#pragma once
+
+#include "proto/compiler.h"
+
+/* The first word of the source or of the client's headers, outside comments and strings, that is
+ * one of `words`, which have | between them. Empty if there is none. It lies within `words`. */
+struct span clients_texts_find_word(const struct job_message *job, const char *words);

@@ -1,0 +1,173 @@
+/* stand_ins/meson.build writes the other half: the conditions that test these macros. */
+#include "daemon/compiler/stand_in_names.h"
+
+#include "daemon/base/lexer.h"
+#include "daemon/compiler/files.h"
+#include "daemon/compiler/text_set.h"
+#include "daemon/compiler/tool_log.h"
+#include "proto/advice.h"
+
+#define ON_DEMAND_HEADER "__kcache_on_demand.h"
+#define NEEDS "__KCACHE_NEEDS_"
+#define NEEDS_STD NEEDS "std_"
+#define OWN "__KCACHE_OWN_"
+#define ALL_OF_LIBCUDACXX "ALL_OF_LIBCUDACXX"
+
+/* The errors that a second declaration of a name gives, or a macro in the place of a declared name.
+ * The last is of a libcu++ that lacks a name which a stand-in takes from it. */
+#define CLASHES                                                                                    \
+    "already been|redeclar|is incompatible with|is ambiguous|cannot overload|conflicts with|"      \
+    "expected an identifier|invalid combination of type|namespace \"cuda::std\" has no member"
+
+struct fitting {
+    struct buffer *options;
+    struct text_set offered; /* the macros that the stand-ins test */
+    struct text_set defined; /* the options so far */
+    bool may_use_std_unqualified;
+    bool has_libcudacxx;
+};
+
+static void collect_macros(struct text_set *macros, struct span text) {
+    for (struct span rest = text; span_skip_past(&rest, "defined(__KCACHE_");) {
+        const char *start = rest.data - strlen("__KCACHE_");
+        struct span end = span_cut(&rest, ')');
+        text_set_add(macros, span_of(start, (size_t)(end.data + end.size - start)));
+    }
+}
+
+static void read_opened_header(void *owner, struct span path, struct span text, bool is_clients) {
+    struct fitting *fitting = owner;
+    fitting->has_libcudacxx |= span_contains(path, "/cuda/std/");
+    if (is_clients)
+        fitting->may_use_std_unqualified |= span_contains(text, "namespace std;");
+    else if (span_contains(path, "/stand_ins/"))
+        collect_macros(&fitting->offered, text);
+}
+
+/* The daemon puts the folder of the stand-ins among the options. */
+static void read_on_demand_header(struct fitting *fitting) {
+    SCOPED_BUFFER(path);
+    wire_for_each (option, buffer_span(fitting->options)) {
+        if (span_strip(&option, "-I") && span_contains(option, "/stand_ins")) {
+            path.size = 0;
+            buffer_printf(&path, "%s/" ON_DEMAND_HEADER, option.data);
+        }
+    }
+    if (path.size > 0)
+        collect_macros(&fitting->offered, files_look_at(buffer_text(&path)).contents);
+}
+
+/* False unless a stand-in tests that macro and no option has defined it yet. */
+static bool define(struct fitting *fitting, const char *prefix, struct span name) {
+    SCOPED_BUFFER(option);
+    buffer_printf(&option, "-D%s%.*s", prefix, SPAN_FORMAT(name));
+    if (!text_set_has(&fitting->offered, span_skip(buffer_span(&option), strlen("-D"))) ||
+        !text_set_add(&fitting->defined, buffer_span(&option)))
+        return false;
+    wire_list_add(fitting->options, buffer_span(&option));
+    return true;
+}
+
+static bool yield(struct fitting *fitting, const struct logged_error *error) {
+    struct span name = log_quoted_after(error->message, "overloaded function \"");
+    span_strip(&name, "std::");
+    if (name.size > 0)
+        return span_contains(error->details, "cuda::std::") && define(fitting, OWN, name);
+    return contains_any(error->message, CLASHES) && define(fitting, OWN, error->word);
+}
+
+static bool supply(struct fitting *fitting, const struct logged_error *error) {
+    struct span global = log_quoted_after(error->message, "identifier \"");
+    struct span member = log_quoted_after(error->message, "namespace \"std\" has no member \"");
+    if (global.size == 0)
+        global = log_quoted_after(error->message, "the global scope has no \"");
+    if (global.size == 0 && span_contains(error->message, "is not a template"))
+        global = error->word;
+    if (span_contains(error->message, "must be a class or namespace name") &&
+        span_contains(error->quote, "std::"))
+        member = error->word;
+    return define(fitting, NEEDS, global) || define(fitting, NEEDS_STD, member) ||
+           (fitting->may_use_std_unqualified && define(fitting, NEEDS_STD, global));
+}
+
+/* The last resort is a using-directive. It finds what a later libcu++ has added, and what libcu++
+ * offers before the standard does, but it can make a source's unqualified names ambiguous. */
+static bool supply_all_of_libcudacxx(struct fitting *fitting, struct span log) {
+    return fitting->has_libcudacxx &&
+           contains_any(log, "namespace \"std\" has no member|must be a class or namespace name") &&
+           define(fitting, NEEDS, span_text(ALL_OF_LIBCUDACXX));
+}
+
+/* The request's own pre-includes may need the names too, so they must come later. */
+static void pre_include_first(struct buffer *options) {
+    const struct span own = span_text("--pre-include=" ON_DEMAND_HEADER);
+    CLEANUP(buffer_free) struct buffer before = buffer_take(options);
+    bool is_added = wire_list_has(buffer_span(&before), own);
+    wire_for_each (option, buffer_span(&before)) {
+        if (!is_added && (span_starts_with(option, span_text("--pre-include=")) ||
+                          span_starts_with(option, span_text("-D" NEEDS)))) {
+            wire_list_add(options, own);
+            is_added = true;
+        }
+        wire_list_add(options, option);
+    }
+}
+
+static bool heed_errors(struct fitting *fitting, struct span log,
+                        bool (*heed)(struct fitting *, const struct logged_error *)) {
+    bool has_changed = false;
+    for (struct logged_error error; log_next_error(&log, &error);)
+        has_changed |= heed(fitting, &error);
+    return has_changed;
+}
+
+bool stand_in_names_fit(struct buffer *options, struct span source, struct span log) {
+    struct fitting fitting = {.options = options,
+                              .may_use_std_unqualified = span_contains(source, "namespace std;")};
+    wire_for_each (option, buffer_span(options))
+        text_set_add(&fitting.defined, option);
+    files_each_opened(read_opened_header, &fitting);
+    /* A clash comes first, as it can make other names look undefined. */
+    bool has_changed = heed_errors(&fitting, log, yield);
+    if (!has_changed) {
+        read_on_demand_header(&fitting);
+        has_changed = heed_errors(&fitting, log, supply) || supply_all_of_libcudacxx(&fitting, log);
+        pre_include_first(options);
+    }
+    text_set_free(&fitting.offered);
+    text_set_free(&fitting.defined);
+    return has_changed;
+}
+
+static void remark_on(struct span options, const char *prefix, const char *lead,
+                      struct product *product) {
+    SCOPED_BUFFER(note);
+    wire_for_each (name, options) {
+        if (!span_strip(&name, prefix))
+            continue;
+        buffer_append_text(&note, note.size > 0 ? ", " : lead);
+        buffer_append_text(&note, span_strip(&name, "std_") ? "std::" : "");
+        buffer_append_text(&note, span_is(name, ALL_OF_LIBCUDACXX) ? "all of cuda::std in std"
+                                                                   : name.data);
+    }
+    if (note.size > 0)
+        product_remark(product, NOTE_PREFIX, buffer_text(&note));
+}
+
+void stand_in_names_remark(struct span options, struct product *product) {
+    remark_on(options, "-D" NEEDS, "compiled again with what NVRTC does not declare: ", product);
+    remark_on(options, "-D" OWN, "compiled again without the stand-in headers' own ", product);
+}
+
+struct span stand_in_names_find_host_call(struct span options, struct span symbols) {
+    SCOPED_TEXT_SET(supplied);
+    wire_for_each (name, options) {
+        if (span_strip(&name, "-D" NEEDS_STD) || span_strip(&name, "-D" NEEDS))
+            text_set_add(&supplied, name);
+    }
+    wire_for_each (symbol, symbols) {
+        if (text_set_has(&supplied, symbol))
+            return symbol;
+    }
+    return span_text("");
+}
