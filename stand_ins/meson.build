@@ -1,6 +1,7 @@
-# The standard headers that NVRTC lacks, as thin maps onto libcu++. kcached seeks them last.
+# The standard headers that NVRTC lacks, made from c_names.txt and cpp_names.txt. kcached seeks
+# them last.
 #
-# Names come into std one by one, from cpp_names.txt. A using-directive would be shorter, but after
+# Names come into std one by one. A using-directive would be shorter, but after
 # "using namespace std" it would make every sqrt ambiguous between libcu++'s and NVRTC's own.
 #
 # daemon/compiler/stand_in_names.c steers each name through two macros, when it compiles again.
@@ -32,20 +33,35 @@ foreach name : unary_functions + binary_functions
     c_lines += f'@name@l: long double @name@l(@parameters@);'
 endforeach
 
-# printf takes a narrow integer as an int, and scanf must know its width.
-integer_types = ['intptr_t', 'uintptr_t', 'intmax_t', 'uintmax_t']
-modifiers = {'MAX': 'll', 'PTR': 'll'}
-foreach bits, modifier : {'8': 'hh', '16': 'h', '32': '', '64': 'll'}
-    modifiers += {bits: modifier, 'LEAST' + bits: modifier, 'FAST' + bits: modifier}
-    foreach kind : ['int', 'uint', 'int_fast', 'uint_fast', 'int_least', 'uint_least']
-        integer_types += kind + bits + '_t'
-    endforeach
+# Each width, with its type, the modifier for scanf, and its largest signed and unsigned values.
+# The types are libcu++'s, which it declares whatever came before.
+widths = {
+    '8': ['char', 'hh', '127', '255'],
+    '16': ['short', 'h', '32767', '65535'],
+    '32': ['int', '', '2147483647', '4294967295U'],
+    '64': ['long long', 'll', '0x7fffffffffffffffLL', '0xffffffffffffffffULL'],
+}
+integers = {'max': widths['64'], 'ptr': widths['64']}
+foreach bits, width : widths
+    integers += {bits: width, '_least' + bits: width, '_fast' + bits: width}
 endforeach
-c_lines += '[inttypes.h]'
-foreach type, modifier : modifiers
+foreach kind, width : integers
+    type = width[0]
+    macro = kind.to_upper()
+    c_lines += [
+        '[stdint.h]',
+        f'int@kind@_t: typedef signed @type@ int@kind@_t;',
+        f'uint@kind@_t: typedef unsigned @type@ uint@kind@_t;',
+        'INT@0@_MIN = (-@1@ - 1)'.format(macro, width[2]),
+        'INT@0@_MAX = @1@'.format(macro, width[2]),
+        'UINT@0@_MAX = @1@'.format(macro, width[3]),
+        '[inttypes.h]',
+    ]
+    # printf takes a narrow integer as an int.
     foreach letter : ['d', 'i', 'o', 'u', 'x', 'X']
-        c_lines += 'PRI@0@@1@ = "@2@@0@"'.format(letter, type, modifier.replace('h', ''))
-        c_lines += letter == 'X' ? [] : f'SCN@letter@@type@ = "@modifier@@letter@"'
+        ending = letter + macro.strip('_')
+        c_lines += 'PRI@0@ = "@1@@2@"'.format(ending, width[1].strip('h'), letter)
+        c_lines += letter == 'X' ? [] : 'SCN@0@ = "@1@@2@"'.format(ending, width[1], letter)
     endforeach
 endforeach
 
@@ -58,7 +74,8 @@ headers = {
     'inttypes.h': {'include': ['"stdint.h"']},
     'iso646.h': {},
     'limits.h': {'include': ['<cuda/std/climits>'], 'implicit': true},
-    'math.h': {'part': true, 'implicit': true},
+    # libcu++ defines INFINITY and NAN unasked, and would warn of ours if it came later.
+    'math.h': {'include': ['<cuda/std/cmath>'], 'part': true, 'implicit': true},
     'memory.h': {'include': ['"string.h"']},
     'stdalign.h': {},
     'stdarg.h': {},
@@ -80,7 +97,7 @@ headers = {
     'cmath': {'wraps': 'math.h', 'include': ['<cuda/std/type_traits>'], 'global': math_names, 'part': true, 'implicit': true},
     'cstdarg': {'global': ['va_list']},
     'cstddef': {'wraps': 'stddef.h', 'global': ['ptrdiff_t', 'size_t'], 'implicit': true},
-    'cstdint': {'wraps': 'stdint.h', 'global': integer_types + ['size_t']},
+    'cstdint': {'wraps': 'stdint.h', 'global': ['size_t']},
     'cstdio': {'wraps': 'stdio.h', 'global': ['printf', 'size_t']},
     'cstdlib': {'wraps': 'stdlib.h', 'global': ['abs', 'free', 'labs', 'llabs', 'malloc', 'size_t'], 'implicit': true},
     'cstring': {'wraps': 'string.h', 'global': ['memcpy', 'memset', 'size_t']},
@@ -88,7 +105,7 @@ headers = {
 
     'algorithm': {'include': ['<cuda/std/array>', '"utility"'], 'part': true, 'implicit': true},
     'complex': {'include': ['<cuda/std/complex>', '"cmath"'], 'part': true},
-    'functional': {'include': ['<cuda/std/functional>', '"utility"'], 'namespace': ['placeholders'], 'part': true},
+    'functional': {'include': ['<cuda/std/functional>', '"utility"'], 'part': true},
     'initializer_list': {'global': ['size_t']},
     'limits': {'include': ['<cuda/std/limits>'], 'part': true, 'implicit': true},
     'new': {'global': ['size_t'], 'part': true},
@@ -111,9 +128,9 @@ declarations = {}
 std_names = {}
 foreach name, header : headers
     declarations += {name: []}
-    std_names += {name: header.get('global', [])}
+    std_names += {name: []}
 endforeach
-# A macro or a typedef comes alone, as the rest of its header may clash with the source's own.
+# Where it can, a name comes without the rest of its header, which may clash with the source's own.
 on_demand = []
 
 foreach line : c_lines
@@ -136,19 +153,18 @@ foreach line : c_lines
                 + (text.contains('#define') ? '' : f'namespace std { using ::@name@; }\n') + '#endif')
             continue
         endif
-        text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(__KCACHE_HAS_@name@)\n'
-            + f'#define __KCACHE_HAS_@name@\n@text@\n#endif')
+        # A function cannot stay if the source has replaced a name that the function uses.
+        condition = f'!defined(__KCACHE_OWN_@name@) && !defined(__KCACHE_HAS_@name@)'
+        foreach earlier : text.contains('__device__') ? std_names[header] : []
+            condition += text.contains(earlier) ? f' && !defined(__KCACHE_OWN_@earlier@)' : ''
+        endforeach
+        text = f'#if @condition@\n#define __KCACHE_HAS_@name@\n@text@\n#endif'
         std_names += {header: std_names[header] + name}
         demanded = header in ['math.h', 'stddef.h', 'sys/types.h'] ? text : include
-    elif line.contains(' = ')
+    else
         text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(@name@)\n#define '
             + line.replace(' = ', ' ') + '\n#endif')
-        demanded = text
-    else
-        foreach macro : line.split()
-            on_demand += f'#if defined(__KCACHE_NEEDS_@macro@)\n@include@#endif'
-        endforeach
-        continue
+        demanded = header == 'limits.h' ? include : text
     endif
     declarations += {header: declarations[header] + text}
     on_demand += is_implicit ? f'#if defined(__KCACHE_NEEDS_@name@)\n@demanded@\n#endif' : []
@@ -183,21 +199,20 @@ endforeach
 configurations = {}
 foreach name, header : headers
     lines = []
-    used_names = header.get('global', [])
-    if 'wraps' in header
-        lines += '#include "@0@"'.format(header['wraps'])
-        used_names += std_names[header['wraps']]
-    endif
+    wrapped_names = 'wraps' in header ? std_names[header['wraps']] : []
+    lines += 'wraps' in header ? '#include "@0@"'.format(header['wraps']) : []
     foreach included : header.get('include', [])
-        # CUDA 13's libcu++ refuses C++11 and C++14, although these of its headers would serve.
-        if name.endswith('.h') and included.startswith('<')
-            lines += '#if __cplusplus < 201703L && !defined(@0@)\n#define @0@\n#endif'.format('CCCL_IGNORE_DEPRECATED_CPP_DIALECT')
+        # CUDA 13's libcu++ refuses C++11 and C++14. The C headers can then do without it.
+        if included.startswith('<') and (name.endswith('.h') or 'wraps' in header)
+            lines += f'#if __cplusplus >= 201703L || !__has_include(<cuda/std/numbers>)\n#include @included@\n#endif'
+        else
+            lines += '#include ' + included
         endif
-        lines += '#include ' + included
     endforeach
     lines += 'part' in header ? fs.read(name + '.part').strip() : []
-    foreach used : used_names
-        lines += f'#if !defined(__KCACHE_OWN_@used@)\nnamespace std { using ::@used@; }\n#endif'
+    foreach used : header.get('global', []) + wrapped_names
+        condition = used in wrapped_names ? f' && defined(__KCACHE_HAS_@used@)' : ''
+        lines += f'#if !defined(__KCACHE_OWN_@used@)@condition@\nnamespace std { using ::@used@; }\n#endif'
         implicit_std_names += 'implicit' in header ? {used: name} : {}
     endforeach
     foreach space : header.get('namespace', [])
@@ -213,6 +228,7 @@ foreach name, header : headers
     endif
 endforeach
 subdir('sys')
+configure_file(input: 'assert_on.in', output: '__kcache_assert_on.h', copy: true, install_dir: helpers_dir / 'stand_ins')
 
 foreach name, header : implicit_std_names
     on_demand += f'#if defined(__KCACHE_NEEDS_std_@name@)\n#include "@header@"\n#endif'

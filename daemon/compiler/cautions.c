@@ -14,9 +14,9 @@ static bool note_other_branch(const struct job_message *job, const char *macros,
     struct span macro = clients_texts_find_word(job, macros);
     if (macro.size == 0)
         return false;
-    buffer_printf(&note,
-                  "the source tests %.*s, which is off for %s; --arch %.*s%c takes the other branch",
-                  SPAN_FORMAT(macro), job->arch.data, SPAN_FORMAT(arch), suffix);
+    buffer_printf(
+        &note, "the source tests %.*s, which is off for %s; --arch %.*s%c takes the other branch",
+        SPAN_FORMAT(macro), job->arch.data, SPAN_FORMAT(arch), suffix);
     product_remark(product, NOTE_PREFIX, buffer_text(&note));
     return true;
 }
@@ -31,9 +31,10 @@ static void note_features(const struct job_message *job, struct product *product
     struct span arch = span_of(job->arch.data, (size_t)(suffix - job->arch.data));
     if (number < FIRST_SPECIFIC_ARCH || *suffix == 'a')
         return;
-    buffer_printf(&macros,
-                  "__CUDA_ARCH_FEAT_SM%lu_ALL|SM%lu_ALL|NV_HAS_FEATURE_SM_%lua|__CUDA_ARCH_SPECIFIC__",
-                  number, number, number);
+    buffer_printf(
+        &macros,
+        "__CUDA_ARCH_FEAT_SM%lu_ALL|SM%lu_ALL|NV_HAS_FEATURE_SM_%lua|__CUDA_ARCH_SPECIFIC__",
+        number, number, number);
     if (note_other_branch(job, buffer_text(&macros), arch, 'a', product) || *suffix == 'f')
         return;
     macros.size = 0;

@@ -39,7 +39,8 @@ void diagnosis_undefined(struct span log, struct buffer *symbols) {
 }
 
 void diagnosis_duplicated(struct span log, struct buffer *symbols) {
-    static const char *const leads[] = {"Multiple definition of '", "Linking globals named '", NULL};
+    static const char *const leads[] = {"Multiple definition of '", "Linking globals named '",
+                                        NULL};
     collect_quoted(log, leads, symbols);
 }
 

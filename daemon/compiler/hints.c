@@ -59,7 +59,8 @@ static const struct {
 };
 
 /* NVRTC seldom says that a construct is of a later standard. Most give some syntax error. */
-#define SYNTAX "expected |has no storage class|must be declared as a function|is not a type name"
+#define SYNTAX "expected |has no storage class|must be declared as a function|is not a type name|" \
+               "explicit type is missing"
 static const struct {
     unsigned long standard;
     const char *in_error;
@@ -215,8 +216,8 @@ static bool has_plain_long(struct span text) {
 /* An ambiguous call lists its candidates, whose types say nothing about the call's own. */
 static bool mixes_long_and_int64(const struct logged_error *error) {
     struct span arguments = error->details;
-    struct span types = span_of(error->line.data, (size_t)(arguments.data - error->line.data) +
-                                                      arguments.size);
+    struct span types =
+        span_of(error->line.data, (size_t)(arguments.data - error->line.data) + arguments.size);
     if (span_contains(error->message, "more than one instance") &&
         span_skip_past(&arguments, "argument types are:")) {
         types = span_cut(&arguments, '\n');

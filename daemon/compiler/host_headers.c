@@ -30,8 +30,8 @@ static const struct host_header host_headers[] = {
     {"thrust/functional.h", USE_LIBCUDACXX("functional"), true},
     {"thrust/limits.h", USE_LIBCUDACXX("limits"), true},
     {"thrust/random", "include <curand_kernel.h> instead", true},
-    {"thrust/device_|thrust/host_|thrust/universal_", "pass the kernel a plain pointer, and " REMOVE_IT,
-     true},
+    {"thrust/device_|thrust/host_|thrust/universal_",
+     "pass the kernel a plain pointer, and " REMOVE_IT, true},
     {"thrust/", USE_CUB ", or <algorithm> and <numeric> in one thread", true},
     {"cublas", REMOVE_IT "; inside a kernel, use cuBLASDx or CUTLASS", false},
     {"curand.h", "include <curand_kernel.h> instead", false},
@@ -154,11 +154,25 @@ static void append_cub_header(struct buffer *out, struct span class) {
 }
 
 static void append_cub_headers(const struct job_message *job, struct buffer *out) {
-    static const char *const classes[] = {
-        "BlockAdjacentDifference", "BlockDiscontinuity", "BlockExchange", "BlockHistogram",
-        "BlockLoad", "BlockMergeSort", "BlockRadixRank", "BlockRadixSort", "BlockReduce",
-        "BlockRunLengthDecode", "BlockScan", "BlockShuffle", "BlockStore", "WarpExchange",
-        "WarpLoad", "WarpMergeSort", "WarpReduce", "WarpScan", "WarpStore"};
+    static const char *const classes[] = {"BlockAdjacentDifference",
+                                          "BlockDiscontinuity",
+                                          "BlockExchange",
+                                          "BlockHistogram",
+                                          "BlockLoad",
+                                          "BlockMergeSort",
+                                          "BlockRadixRank",
+                                          "BlockRadixSort",
+                                          "BlockReduce",
+                                          "BlockRunLengthDecode",
+                                          "BlockScan",
+                                          "BlockShuffle",
+                                          "BlockStore",
+                                          "WarpExchange",
+                                          "WarpLoad",
+                                          "WarpMergeSort",
+                                          "WarpReduce",
+                                          "WarpScan",
+                                          "WarpStore"};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
         if (clients_texts_find_word(job, classes[i]).size == 0)

@@ -177,7 +177,8 @@ static bool link_all(const struct job_message *job, struct link_inputs *inputs,
         return product_fail(
             product, FAILURE_TOOLKIT,
             "this code must be linked, and the toolkit lacks libnvJitLink; run: pip "
-            "install %s, and restart kcached", wheel_names(WHEEL_LINKER));
+            "install %s, and restart kcached",
+            wheel_names(WHEEL_LINKER));
     if (link_inputs_count(inputs) == 0 && inputs->empty_source)
         return product_fail(product, FAILURE_LINK,
                             "%s is empty (0 bytes), and no other input has device code",
@@ -204,7 +205,8 @@ void link_own_output(const struct job_message *job, const struct product *unit,
 }
 
 /* The linked module says all that its units did. Gives the bytes to link. */
-static struct span inherit(struct product *product, struct span encoded_unit, struct text_set *headers) {
+static struct span inherit(struct product *product, struct span encoded_unit,
+                           struct text_set *headers) {
     struct module_body unit;
     if (wire_decode(encoded_unit, &module_body_schema, &unit) < 0)
         return span_text("");

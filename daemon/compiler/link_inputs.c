@@ -123,7 +123,8 @@ static bool check_one(struct link_inputs *inputs, const struct link_input *input
 }
 
 static bool names_compiled_code(struct span name) {
-    static const char *const endings[] = {".cubin", ".ptx", ".ltoir", ".fatbin", ".o", ".obj", ".a"};
+    static const char *const endings[] = {".cubin", ".ptx", ".ltoir", ".fatbin",
+                                          ".o",     ".obj", ".a"};
     name = span_trim(name, ")"); /* of an archive's member */
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t size = strlen(endings[i]);
@@ -136,7 +137,7 @@ static bool names_compiled_code(struct span name) {
 /* An empty source is valid. Compiled code is empty only if whatever wrote it has failed. */
 static bool add_empty(struct link_inputs *inputs, struct span name, struct product *product) {
     SCOPED_BUFFER(remark);
-    buffer_printf(&remark, "%s is empty (0 bytes)", name.data);
+    buffer_printf(&remark, "%.*s is empty (0 bytes)", SPAN_FORMAT(name));
     if (names_compiled_code(name))
         return product_fail(product, FAILURE_LINK, "%s; compile it again", buffer_text(&remark));
     product_remark(product, WARNING_PREFIX, buffer_text(&remark));

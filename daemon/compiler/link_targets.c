@@ -116,8 +116,20 @@ static void read_ltoir(struct span ltoir, struct targets *targets) {
 
 /* Each entry of a fatbin is a header and a payload. False if one is not understood. */
 static bool read_fatbin_entries(struct span rest, struct targets *targets) {
-    enum { HEADER_SIZE_AT = 4, PAYLOAD_SIZE_AT = 8, ARCH_AT = 28, FLAGS_AT = 40, LEAST_HEADER = 48 };
-    enum { KIND_PTX = 1, KIND_CUBIN = 2, KIND_LTOIR = 8, IS_SPECIFIC = 1 << 20, IS_FAMILY = 1 << 21 };
+    enum {
+        HEADER_SIZE_AT = 4,
+        PAYLOAD_SIZE_AT = 8,
+        ARCH_AT = 28,
+        FLAGS_AT = 40,
+        LEAST_HEADER = 48
+    };
+    enum {
+        KIND_PTX = 1,
+        KIND_CUBIN = 2,
+        KIND_LTOIR = 8,
+        IS_SPECIFIC = 1 << 20,
+        IS_FAMILY = 1 << 21
+    };
     while (rest.size > 0) {
         uint64_t kind = number_at(rest, 0, 2), flags = number_at(rest, FLAGS_AT, 8);
         uint64_t header_size = number_at(rest, HEADER_SIZE_AT, 4);

@@ -8,9 +8,10 @@ struct logged_error {
     struct span line;    /* the first line: "k.cu(3): error: identifier "x" is undefined" */
     struct span file;    /* k.cu */
     struct span message; /* identifier "x" is undefined */
-    struct span details; /* the indented lines after the first: candidates, source, instantiations */
-    struct span quote;   /* the line of source among the details */
-    struct span word;    /* the identifier of that line at which the caret points */
+    struct span
+        details;       /* the indented lines after the first: candidates, source, instantiations */
+    struct span quote; /* the line of source among the details */
+    struct span word;  /* the identifier of that line at which the caret points */
 };
 
 /* Takes all up to the end of the next error off `log`. False if there is no further error. */

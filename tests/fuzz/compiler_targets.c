@@ -7,7 +7,10 @@
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/link_inputs.h"
+#include "daemon/compiler/link_targets.h"
 #include "daemon/compiler/root_dependence.h"
+#include "daemon/compiler/stand_in_names.h"
+#include "daemon/compiler/tool_log.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/names.h"
 #include "proto/virtual_paths.h"
@@ -89,6 +92,7 @@ static bool check_link_input(struct span input) {
         free((void *)item->bytes.data);
     }
     hold(total <= input.size);
+    free((void *)inputs.empty_source);
     buffer_free(&inputs.items);
     symbols_free(&inputs.symbols);
     return is_added;
@@ -114,6 +118,33 @@ static void add_link_inputs(struct buffer *list, const struct samples *samples) 
     add_member(&archive, "a.cubin/", samples->relocatable_cubin);
     wire_list_add(list, buffer_span(&archive));
     wire_list_add(list, samples->cubin);
+}
+
+/* Code for an arch may be linked for that arch. */
+static bool check_link_targets(struct span input) {
+    struct targets targets = targets_of(&(struct link_input){"given", input_kind_of(input), input});
+    hold(targets.count <= MOST_TARGETS);
+    for (const struct target *own = targets.items; own < targets.items + targets.count; own++) {
+        SCOPED_BUFFER(arch);
+        SCOPED_BUFFER(names);
+        buffer_printf(&arch, "sm_%u%.1s", own->number, &own->suffix);
+        targets_append(&names, &targets);
+        hold(span_contains(buffer_span(&names), buffer_text(&arch)));
+        hold(targets_include(&targets, buffer_span(&arch)));
+        hold(targets_may_link(&targets, buffer_span(&arch)));
+    }
+    return targets.count > 0;
+}
+
+static void add_link_targets(struct buffer *list, const struct samples *samples) {
+    static const char ltoir[] =
+        "\xed\x43\x4e\x7f........\x10\0..\1\0\x84\3\2\0\xff\xff....\x20\0\1\0";
+    /* The header, and an entry of PTX for sm_90a with no payload. */
+    static const uint32_t fatbin[16] = {0xba55ed50, 0x100001, 48,        0,
+                                        1,          48,       [11] = 90, [14] = 1 << 20};
+    wire_list_add(list, span_of(ltoir, sizeof ltoir));
+    wire_list_add(list, span_of(fatbin, sizeof fatbin));
+    wire_list_add(list, samples->relocatable_cubin);
 }
 
 /* Each absentee is a word of the source, on a line that it has, and can be explained. */
@@ -159,6 +190,46 @@ static bool check_log(struct span input) {
     hold(product.failure == FAILURE_COMPILE);
     hold(quote.size == 0 || (has_undefined ? problem.size > 0 : span_starts_with(problem, quote)));
     return quote.size > 0;
+}
+
+/* Each part of an error lies in the log, and tidying a log keeps its first error. */
+static bool check_logged_errors(struct span input) {
+    SCOPED_BUFFER(log);
+    struct logged_error error, first;
+    for (struct span rest = input; log_next_error(&rest, &error);) {
+        hold(lies_within(error.line, input) && lies_within(error.details, input));
+        hold(lies_within(error.file, error.line) && lies_within(error.message, error.line));
+        hold(lies_within(error.quote, error.details) && lies_within(error.word, error.quote));
+    }
+    buffer_append(&log, input);
+    log_drop_nuls(&log);
+    hold(!span_has_nul(buffer_span(&log)));
+    struct span rest = buffer_span(&log);
+    if (!log_next_error(&rest, &first))
+        return false;
+    size_t size = first.line.size;
+    log_keep_first_errors(&log, 1);
+    rest = buffer_span(&log);
+    hold(log_next_error(&rest, &first) && first.line.size == size &&
+         !log_next_error(&rest, &error));
+    return true;
+}
+
+struct probed_message files_look_at(const char *path) {
+    (void)path;
+    return (struct probed_message){
+        .contents = span_text("defined(__KCACHE_NEEDS_uint) defined(__KCACHE_NEEDS_std_pair)")};
+}
+
+/* Only what the stand-ins offer is asked for, and only once, so the tries end. */
+static bool check_stand_in_names(struct span input) {
+    SCOPED_BUFFER(options);
+    wire_list_add(&options, span_text("-I/lib/stand_ins"));
+    bool has_changed = stand_in_names_fit(&options, input, input);
+    size_t count = wire_list_count(buffer_span(&options));
+    hold(has_changed ? count == 3 || count == 4 : count == 1);
+    hold(!stand_in_names_fit(&options, input, input));
+    return has_changed;
 }
 
 /* The input is kernel names, an empty line, and the log of a compile that refused some. Dropping
@@ -221,6 +292,9 @@ static bool check_root_dependence(struct span input) {
 static const char link_log[] = "ptxas fatal   : Unresolved extern function '_Z1fx'\n"
                                "error   : Undefined reference to 'cublasDot' in 'a'\n"
                                "error   : Multiple definition of '_ZN1a1gE' in 'b'";
+static const char missing_names[] =
+    "k.cu(1): error: identifier \"uint\" is undefined\n  /* \xc3\xa9 */ uint a;\n          ^\n\n"
+    "k.cu(2): error: namespace \"std\" has no member \"pair\"\n  int64_t std::pair long\n  ^\n";
 static const char refused_name[] = "blur<1>\nk\n\n__nv_name_map(2): error: no instance matches\n"
                                    "  #pragma nv_mangled_name blur<1>\n";
 
@@ -228,6 +302,7 @@ const struct fuzz_target compiler_targets[] = {
     {"cubins", check_cubin, NULL, add_cubins},
     {"ptx", check_ptx, TEXT_SEEDS(odd_ptx, ".global .u32 a, b; .entry k() { ret; }"), add_ptx},
     {"link_inputs", check_link_input, TEXT_SEEDS(odd_ptx), add_link_inputs},
+    {"link_targets", check_link_targets, TEXT_SEEDS(odd_ptx), add_link_targets},
     {"declarations", check_declarations,
      TEXT_SEEDS("#ifndef A_H\n#if __CUDA_ARCH__ > 900 // new\n__global__ void a() {}\n#elif B\n"
                 "__global__ void present() {}\n#else\n__global__ void b() {}\n#endif\n#endif\n",
@@ -247,8 +322,11 @@ const struct fuzz_target compiler_targets[] = {
                 "k.cu(2): error: incomplete type is not allowed\n  uint8_t x; cublasCreate",
                 "ptxas k.ptx, line 3; error   : Feature 'a' requires .target sm_100 or higher",
                 "ptxas k.ptx, line 3; error   : 'wgmma' 'tcgen05' not supported on .target",
-                link_log),
+                link_log, missing_names,
+                "#include <cub/cub.cuh>\nBlockScan\na/cub/cub.cuh(1): error: x in JIT mode"),
      NULL},
+    {"logged_errors", check_logged_errors, TEXT_SEEDS(missing_names, link_log), NULL},
+    {"stand_in_names", check_stand_in_names, TEXT_SEEDS(missing_names), NULL},
     {"wanted_names", check_wanted_names,
      TEXT_SEEDS("img::blur<float, 3>\nvoid k(int *)\n_Z1kPf\n&taps\n::plain\nblur",
                 "_ZN3img4blurIfLi3EEEvPT_\nk(const float* __restrict__)", "plain", refused_name),

@@ -82,9 +82,18 @@ TEST(nvccs_objects_link) {
     run(WORDS("nvcc", "-arch=sm_90", "-fatbin", "-rdc=true", DEFINITION, "-o", "def.fatbin"));
     run(WORDS("nvcc", "-gencode=arch=compute_90,code=lto_90", "-dc", DEFINITION, "-o", "lto.o"));
     run(WORDS("nvcc", "-gencode=arch=compute_80,code=sm_80", "-dc", DEFINITION, "-o", "old.o"));
+    run(WORDS("nvcc", "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]",
+              "-gencode=arch=compute_100,code=lto_100", "-rdc=true", "-fatbin", DEFINITION, "-o",
+              "others.fatbin"));
+    const char *message = expect(COMPILE(CALL, "--link", "others.fatbin"), 1);
+    for (const char *const *part = WORDS("others.fatbin is for ", "sm_90a (PTX)", "sm_100 (LTO-IR)",
+                                         "and the link for sm_90;");
+         *part; part++)
+        assert_contains(message, *part);
     assert_contains(expect(COMPILE(DEFINITION, "--link", "whole.fatbin"), 1),
                     "whole.fatbin has no relocatable");
-    assert_contains(expect(COMPILE(CALL, "--link", "old.o"), 1), "old.o has no code for sm_90");
+    assert_contains(expect(COMPILE(CALL, "--link", "old.o"), 1),
+                    "old.o is for sm_80, and the link for sm_90");
     expect(COMPILE(CALL, "--link", "def.fatbin"), 0);
     expect(COMPILE(CALL, "--link", "lto.o"), 0);
 }
@@ -176,6 +185,60 @@ TEST(an_unfit_input_is_refused_by_name) {
     assert_int_equal(status_count(daemon, "entries"), entries + 1); /* bad.cu's compile error */
 }
 
+static const struct process *compile_for(const char *arch, const char *file, const char *option,
+                                         const char *value) {
+    return run(WORDS(built("kcache"), "compile", "--arch", arch, file, option, value, "--",
+                     "-rdc=true", "-w"));
+}
+
+TEST(an_input_for_another_arch_is_named_with_both_archs) {
+    static const struct {
+        const char *file, *own, *link;
+        bool does_link;
+    } cases[] = {
+        {"d.cubin", "sm_90a", "sm_90", false}, {"d.cubin", "sm_90a", "sm_90a", true},
+        {"d.cubin", "sm_90", "sm_90a", true},  {"d.cubin", "sm_100a", "sm_100", false},
+        {"d.cubin", "sm_80", "sm_86", true},   {"d.cubin", "sm_86", "sm_80", false},
+        {"d.ptx", "sm_90a", "sm_90", false},   {"d.ptx", "sm_90a", "sm_100a", false},
+        {"d.ptx", "sm_100", "sm_90", false},   {"d.ptx", "sm_100f", "sm_120", false},
+        {"d.ptx", "sm_100f", "sm_103", true},  {"d.ptx", "sm_80", "sm_90", true},
+        {"d.ltoir", "sm_100", "sm_90", false}, {"d.ltoir", "sm_100a", "sm_90a", false},
+        {"d.ltoir", "sm_90a", "sm_90", true},  {"d.ltoir", "sm_80", "sm_90", true},
+    };
+    daemon_start("a", NULL);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        expect(compile_for(cases[i].own, DEFINITION, "-o", cases[i].file), 0);
+        const char *message =
+            expect(compile_for(cases[i].link, CALL, "--link", cases[i].file), !cases[i].does_link);
+        if (!cases[i].does_link) {
+            assert_contains(message, text("%s is for %s", cases[i].file, cases[i].own));
+            assert_contains(message, text(", and the link for %s;", cases[i].link));
+        }
+    }
+    write_text("own.cu", "__device__ int elsewhere(int v) {\n"
+                         "    asm volatile(\"wgmma.fence.sync.aligned;\"); return v; }");
+    expect(compile_for("sm_90a", "own.cu", "-o", "own.ltoir"), 0);
+    assert_contains(expect(COMPILE(CALL, "--link", "own.ltoir"), 1),
+                    "own.ltoir is for sm_90a (LTO-IR), and the link for sm_90;");
+    assert_int_equal(run(WORDS("ar", "rc", "lib.a", "d.cubin"))->status, 0);
+    assert_contains(expect(COMPILE(CALL, "--link", "lib.a"), 1), "lib.a(d.cubin) is for sm_86");
+}
+
+TEST(an_empty_input_is_named) {
+    daemon_start("a", NULL);
+    write_text("none.cubin", "");
+    write_text("none.cu", "");
+    assert_int_equal(run(WORDS("ar", "rc", "lib.a", "none.cubin"))->status, 0);
+    assert_contains(expect(COMPILE(DEFINITION, "--link", "none.cubin"), 1),
+                    "kcache: none.cubin is empty");
+    assert_contains(expect(COMPILE(CALL, "--link", "lib.a"), 1), "lib.a(none.cubin) is empty");
+    assert_contains(expect(COMPILE(CALL, "--link", "none.cu"), 1),
+                    "kcache: none.cu is empty (0 bytes), and elsewhere(int) is undefined");
+    const struct process *whole = COMPILE(CALL, "--link", "none.cu", "--link", DEFINITION);
+    assert_contains(expect(whole, 0), "kernel  caller");
+    assert_contains(whole->err, "warning: none.cu is empty");
+}
+
 TEST(the_device_runtime_comes_in_only_when_needed) {
     enum { RUNTIME_BYTES = 100000 };
     struct daemon *daemon = daemon_start("a", NULL);
@@ -252,6 +315,8 @@ int main(void) {
         SCRATCH_TEST(no_kernel_is_dropped),
         SCRATCH_TEST(two_static_kernels_may_share_a_name),
         SCRATCH_TEST(an_unfit_input_is_refused_by_name),
+        SCRATCH_TEST(an_input_for_another_arch_is_named_with_both_archs),
+        SCRATCH_TEST(an_empty_input_is_named),
         SCRATCH_TEST(the_device_runtime_comes_in_only_when_needed),
         SCRATCH_TEST(an_unlinked_module_is_refused_before_the_driver),
         SCRATCH_TEST(dynamic_shared_memory_and_printf_are_not_undefined),

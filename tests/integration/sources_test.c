@@ -1,5 +1,4 @@
 /* Sources as people write and save them. */
-#include <dirent.h>
 #include <stdlib.h>
 
 #include "tests/support/reference.h"
@@ -82,27 +81,6 @@ TEST(standard_headers_compile_without_a_word) {
             kcache_module_log(compile_like_nvrtc(daemon, request_for(case_text(*name), NULL)),
                               NULL),
             "");
-}
-
-TEST(every_stand_in_compiles_alone) {
-    struct daemon *daemon = daemon_start("a", NULL);
-    static kcache_request requests[64];
-    static kcache_module *modules[64];
-    size_t count = 0;
-    DIR *folder = opendir(built("stand_ins"));
-    require(folder);
-    for (struct dirent *item; (item = readdir(folder)) && count < COUNT_OF(requests);) {
-        if (item->d_name[0] != '.')
-            requests[count++] =
-                request_for(text("#include <%s>\n__global__ void k() {}", item->d_name), NULL);
-    }
-    closedir(folder);
-    assert_in_range(count, 40, COUNT_OF(requests) - 1);
-    assert_ok(kcache_compile_many(daemon->client, requests, count, modules, NULL));
-    for (size_t i = 0; i < count; i++) {
-        assert_string_equal(kcache_module_log(modules[i], NULL), "");
-        kcache_module_free(modules[i]);
-    }
 }
 
 TEST(the_toolkits_libraries_compile_beside_the_stand_ins) {
@@ -209,7 +187,6 @@ int main(void) {
         SCRATCH_TEST(an_in_memory_header_is_cleaned_too),
         SCRATCH_TEST(text_that_cannot_be_mended_is_refused_by_name),
         SCRATCH_TEST(standard_headers_compile_without_a_word),
-        SCRATCH_TEST(every_stand_in_compiles_alone),
         SCRATCH_TEST(the_toolkits_libraries_compile_beside_the_stand_ins),
         SCRATCH_TEST(a_users_own_standard_header_comes_first),
         SCRATCH_TEST(cutlass_compiles_after_one_retry),

@@ -1,0 +1,163 @@
+/* What kcache adds to NVRTC's errors and logs, and that each cure which it names works. */
+#include "tests/support/daemon.h"
+
+#define INT64_CAUSE "int64_t is long long here"
+
+static const kcache_error *error_of(const struct daemon *daemon, const char *source,
+                                    const char *const *options) {
+    return must_fail(daemon->client, request_for(source, options), KCACHE_ERROR_COMPILE);
+}
+
+static const char *log_for_arch(const struct daemon *daemon, const char *source, const char *arch) {
+    kcache_request request = request_for(source, NULL);
+    request.arch = arch;
+    return kcache_module_log(must_compile(daemon->client, request), NULL);
+}
+
+TEST(a_branch_for_the_gpus_own_target_is_noted) {
+    const char *feature = case_text("feature_off.cu");
+    const char *family = "#include \"family.h\"\n__global__ void k() {}";
+    struct daemon *daemon = daemon_start("a", NULL);
+    write_text("family.h", "#if __CUDA_ARCH_FAMILY_SPECIFIC__ == 1000\n#endif\n");
+    assert_contains(log_for_arch(daemon, feature, "sm_90"), "--arch sm_90a takes the other branch");
+    assert_contains(log_for_arch(daemon, feature, "compute_90"), "--arch compute_90a takes");
+    assert_contains(log_for_arch(daemon, family, "sm_100"), "--arch sm_100f takes");
+    assert_lacks(log_for_arch(daemon, feature, "sm_90a"), "kcache:");
+    assert_lacks(log_for_arch(daemon, feature, "sm_100"), "kcache:");
+    assert_lacks(log_for_arch(daemon, family, "sm_100f"), "kcache:");
+    assert_lacks(log_for_arch(daemon, "__global__ void k() {} // __CUDA_ARCH_SPECIFIC__", "sm_90"),
+                 "kcache:");
+    assert_lacks(COMPILE(case_path("feature_off.cu"), "--raw")->err, "kcache:");
+}
+
+TEST(a_construct_of_a_later_standard_names_the_option) {
+    const char *const *sources = WORDS(
+        "__global__ void k() { []<class T>(T) {}(1); }", "__device__ void f(auto x) {}",
+        "template <class T> requires(sizeof(T) > 1) __device__ void f(T) {}",
+        "template <class T> __device__ void f(T) requires(sizeof(T) > 1) {}",
+        "__device__ consteval int f() { return 1; }", "__device__ constinit int x = 1;",
+        "struct A { int a; __device__ bool operator==(const A &) const = default; };",
+        "enum class E { a }; __global__ void k() { using enum E; }",
+        "__global__ void k(int2 *p) { *p = {.x = 1, .y = 2}; }",
+        "template <float F> __global__ void k() {}", "struct A { int a; }; template <A> struct B;",
+        "struct A { int bits : 3 = 1; };", "struct A { __device__ explicit(true) A(int); };",
+        "__device__ constexpr int f() { int x; return x = 1; }", "__device__ char8_t c;");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *sources; sources++) {
+        assert_contains(error_of(daemon, *sources, NULL)->message, "compile with --std=c++20");
+        must_compile(daemon->client, request_for(*sources, WORDS("--std=c++20")));
+    }
+    assert_contains(error_of(daemon, case_text("lambda20.cu"), NULL)->message, "--std=c++20");
+    assert_contains(error_of(daemon,
+                             "__global__ void k() { if constexpr (1) {} auto [x, y] = int2{}; }",
+                             WORDS("-std=c++14"))
+                        ->message,
+                    "--std=c++17");
+    assert_lacks(error_of(daemon, "__global__ void k() { int x = ; }", NULL)->message, "--std");
+    assert_lacks(error_of(daemon, "struct A { auto x; };", WORDS("-std=c++20"))->message, "--std");
+}
+
+TEST(a_library_header_with_host_code_is_blamed_and_replaced) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *source = case_text("cub_umbrella.cu");
+    const kcache_error *error = error_of(daemon, source, NULL);
+    assert_contains(error->message, "<cub/cub.cuh> brings in code for the host");
+    assert_contains(error->message, "include <cub/block/block_reduce.cuh> instead");
+    assert_in_range(occurrences(error->log, "error: "), 1, 3);
+    must_compile(
+        daemon->client,
+        request_for(text("#include <cub/block/block_reduce.cuh>%s", strchr(source, '\n')), NULL));
+    write_text("mine.h", case_text("thrust_complex.cu"));
+    error = error_of(daemon, "#include <stdio.h>\n#include \"mine.h\"", NULL);
+    assert_contains(error->message, "<thrust/complex.h> brings in code for the host");
+    assert_contains(error->message, "include <cuda/std/complex> instead");
+}
+
+TEST(what_is_for_the_host_is_called_so) {
+    /* Whether a real cuBLAS header compiles depends on its release, so this one stands for it. */
+    write_text("cublas_v2.h", "#include \"cublas_api.h\"\n");
+    write_text("cublas_api.h", "a1 a; b1 b; c1 c; d1 d; e1 e;\n");
+    write_text("log.h", "#include <iostream>\n");
+    const char *const *pairs = WORDS(
+        case_text("exception.cu"), "<exception> is a host header", "#include <sys/time.h>",
+        "<sys/time.h> is a host header", "#include <torch/extension.h>", "is a host header",
+        case_text("cublas_include.cu"), "<cublas_v2.h> is a host header", "#include \"log.h\"",
+        "a host header, which log.h brings in", case_text("host_main.cu"), "keep host code behind",
+        "__global__ void k() { std::cout << 1; }", "that is for the host",
+        "__global__ void k() { throw 1; }", "exceptions are for the host", "#include \"vector.h\"",
+        "add its folder with -I", "__global__ void k(uint32_t *p) {}",
+        "because identifier \"uint32_t\" is undefined; add #include <stdint.h>");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2)
+        assert_contains(error_of(daemon, pairs[0], WORDS("-I."))->message, pairs[1]);
+
+    kcache_request raw =
+        request_for(case_text("cublas_include.cu"), WORDS("-I.", "-default-device"));
+    raw.flags = KCACHE_REQUEST_RAW;
+    assert_int_equal(
+        occurrences(must_fail(daemon->client, raw, KCACHE_ERROR_COMPILE)->log, "error: "), 5);
+}
+
+TEST(each_error_that_comes_of_int64_says_so) {
+    const char *const *bodies = WORDS(
+        "__device__ int64_t f(int64_t x) { return max(x, 0L); }",
+        "__device__ size_t f(uint64_t x, size_t y) { return min(x, y); }",
+        "__device__ long *f(int64_t *p) { return p; }",
+        "__device__ void g(size_t &); __device__ void f(uint64_t x) { g(x); }",
+        "template <class T> __device__ void g(T, T); __device__ void f(int64_t x) { g(x, 1L); }",
+        "__device__ void g(int); __device__ void g(long); __device__ void f(int64_t x) { g(x); }",
+        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}", "typedef long int64_t;",
+        "template <class T> struct S; template <> struct S<long> {};\n__device__ S<int64_t> s;");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *bodies; bodies++)
+        assert_contains(error_of(daemon, text("#include <stdint.h>\n%s", *bodies), NULL)->message,
+                        INT64_CAUSE);
+    for (bodies = WORDS("__device__ float *f(int64_t *p) { return p; }",
+                        "__device__ long f(int64_t x) { return x + typo; }",
+                        "__device__ long f(long long x) { return max(x, 0L); }");
+         *bodies; bodies++)
+        assert_lacks(error_of(daemon, text("#include <stdint.h>\n%s", *bodies), NULL)->message,
+                     INT64_CAUSE);
+    assert_contains(
+        log_for_arch(daemon, "#include <stdint.h>\n__global__ void k(int_fast32_t) {}", "sm_90"),
+        "64 bits under nvcc");
+}
+
+TEST(a_link_with_nvccs_int64_says_why_it_fails) {
+    const char *use = case_path("int64_use.cu"), *library = case_path("int64_lib.cu");
+    daemon_start("a", NULL);
+    if (run(WORDS("nvcc", "-arch=sm_90", "-rdc=true", "-ptx", use, library))->status != 0)
+        skip();
+    assert_contains(expect(COMPILE(use, "--link", "int64_lib.ptx"), 1), INT64_CAUSE);
+    assert_contains(expect(COMPILE(library, "--link", "int64_use.ptx"), 1), INT64_CAUSE);
+}
+
+TEST(only_a_raw_log_has_the_nul_of_ptxas) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    kcache_request request = request_for(case_text("saxpy.cu"), WORDS("-Xptxas=-v"));
+    for (int is_raw = 0; is_raw < 2; is_raw++) {
+        struct span log;
+        request.flags = is_raw ? KCACHE_REQUEST_RAW : 0;
+        log.data = kcache_module_log(must_compile(daemon->client, request), &log.size);
+        assert_true(span_contains(log, "registers"));
+        assert_int_equal(span_has_nul(log), is_raw);
+    }
+    const char *json = expect(COMPILE(case_path("extern_call.cu"), "--json", "--link",
+                                      case_path("extern_def.cu"), "--", "-dlto", "-Xptxas", "-v"),
+                              0);
+    assert_contains(json, "registers");
+    assert_lacks(json, "\\u0000");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_branch_for_the_gpus_own_target_is_noted),
+        SCRATCH_TEST(a_construct_of_a_later_standard_names_the_option),
+        SCRATCH_TEST(a_library_header_with_host_code_is_blamed_and_replaced),
+        SCRATCH_TEST(what_is_for_the_host_is_called_so),
+        SCRATCH_TEST(each_error_that_comes_of_int64_says_so),
+        SCRATCH_TEST(a_link_with_nvccs_int64_says_why_it_fails),
+        SCRATCH_TEST(only_a_raw_log_has_the_nul_of_ptxas),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
