@@ -84,6 +84,7 @@ static struct entry_id write_error(struct room *room, uint64_t number, size_t si
     write_entry(room, error, geteuid());
     struct entry_id id = error->id;
     entry_unref(error);
+    entry_unref(model);
     assert_int_equal(room->database->problem.size, 0);
     return id;
 }

@@ -107,7 +107,8 @@ TEST(an_absent_name_has_its_cause_at_compile_time) {
         kcache_request request = naming(request_for(zoo, NULL), WORDS("plain", absent[i].name));
         assert_contains(must_fail(daemon->client, request, KCACHE_ERROR_NOT_FOUND)->message,
                         absent[i].cause);
-        assert_contains(expect(COMPILE("k.cu", "--kernel", absent[i].name), 1), absent[i].cause);
+        assert_contains(expect(COMPILE("k.cu", "--kernel", "plain", "--kernel", absent[i].name), 1),
+                        absent[i].cause);
     }
     assert_contains(expect(COMPILE("k.cu", "--kernel", "never<Unknown>"), 1),
                     "cannot be instantiated: identifier \"Unknown\" is undefined");

@@ -68,8 +68,8 @@ TEST(prometheus_gets_counts_and_latency_histograms) {
         must_compile(daemon->client, numbered(1));
     must_fail(daemon->client, request_for("wrong", NULL), KCACHE_ERROR_COMPILE);
     const char *metrics = expect(KCACHE("status", "--prometheus"), 0);
-    assert_true(sample(metrics, "hits_total", "") == 3 &&
-                sample(metrics, "store_entries", "") == 1);
+    assert_true(sample(metrics, "hits_total", "") == 3);
+    assert_true(sample(metrics, "store_entries", "") == 2); /* the module, and the error */
     assert_true(sample(metrics, "request_seconds_count", ",outcome=\"failed\"") == 1);
     assert_true(sample(metrics, "request_seconds_bucket", ",outcome=\"memory\",le=\"+Inf\"") == 3);
     /* The one compile is in every bucket whose bound is above its time, and in no other. */
