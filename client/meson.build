@@ -27,11 +27,13 @@ library_sources = files(
     'lib/launch_check.c',
     'lib/memo.c',
     'lib/module.c',
+    'lib/options_file.c',
     'lib/pieces.c',
     'lib/proof.c',
     'lib/requests.c',
     'lib/roots.c',
     'lib/shortcuts.c',
+    'lib/silence.c',
     'lib/stamp.c',
     'lib/visible_gpu.c',
 )

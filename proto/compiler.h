@@ -8,7 +8,7 @@
 #include "proto/messages.h"
 
 /* Part of every key. Raise it when kcached-compile would give another result for the same job. */
-#define COMPILER_REVISION "1"
+#define COMPILER_REVISION "2"
 
 /* NVRTC trims these off an option, so options read from the lines of a file work. */
 #define BLANKS " \t\r\n\v\f"

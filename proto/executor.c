@@ -14,3 +14,12 @@ SCHEMA(setup, LENIENT,
 SCHEMA(device, STRICT,
        FIELD(device_message, 1, BYTES, path));
 // clang-format on
+
+bool is_gpu_device(struct span path) {
+    if (span_is(path, "/dev/dxg"))
+        return true;
+    if (span_has_nul(path) || !span_strip(&path, "/dev/nvidia"))
+        return false;
+    return span_is(path, "ctl") || span_is(path, "-uvm") ||
+           (path.size > 0 && span_trim(path, "0123456789").size == 0);
+}

@@ -66,3 +66,6 @@ static inline uint64_t ledger_total(const struct ledger *ledger, enum charge cha
 }
 
 extern const struct schema setup_schema, device_schema;
+
+/* Whether the daemon opens this path for an executor: NVIDIA's devices, or WSL2's one. */
+bool is_gpu_device(struct span path);

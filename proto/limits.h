@@ -5,6 +5,8 @@ enum {
     /* Source, in-memory headers, options and names of one request, as encoded. */
     LIMIT_REQUEST_BYTES = 64 << 20,
     LIMIT_OPTIONS = 4096,
+    LIMIT_OPTIONS_FILES = 32,
+    LIMIT_OPTIONS_FILE_BYTES = 1 << 20,
     LIMIT_LINK_INPUTS = 1024,
     LIMIT_ANY_NAMES = 64,
     LIMIT_PATH_BYTES = 4095,

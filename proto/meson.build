@@ -7,6 +7,7 @@ proto_sources = files(
     'io.c',
     'key.c',
     'launch.c',
+    'list_index.c',
     'manage.c',
     'map.c',
     'messages.c',
@@ -21,6 +22,7 @@ proto_sources = files(
     'survey.c',
     'text.c',
     'wire.c',
+    'words.c',
 )
 
 # For the compiler and the drop-in alone.

@@ -22,28 +22,32 @@ struct named {
 struct table {
     const char *noun;
     struct span list;
-    bool (*next)(struct span *rest, struct named *named);
+    const struct list_index *index;
+    bool (*read)(struct span record, struct named *named);
 };
 
-static bool next_kernel(struct span *rest, struct named *named) {
+static bool read_kernel(struct span record, struct named *named) {
     struct kernel_record kernel;
-    if (!wire_list_next_message(rest, &kernel_schema, &kernel))
+    if (wire_skim(record, &kernel_schema, &kernel) < 0)
         return false;
     *named = (struct named){kernel.symbol, kernel.name, kernel.signature};
     return true;
 }
 
-static bool next_global(struct span *rest, struct named *named) {
+static bool read_global(struct span record, struct named *named) {
     struct global_record global;
-    if (!wire_list_next_message(rest, &global_schema, &global))
+    if (wire_decode(record, &global_schema, &global) < 0)
         return false;
     *named = (struct named){global.symbol, global.name, global.name};
     return true;
 }
 
 static struct span past_filler(struct span text, bool skips_const) {
-    while (span_strip(&text, " ") || span_strip(&text, "\t") ||
-           (skips_const && (span_strip(&text, "const") || span_strip(&text, "__restrict__")))) {
+    while (text.size > 0) {
+        if (text.data[0] == ' ' || text.data[0] == '\t')
+            text = span_skip(text, 1);
+        else if (!skips_const || !(span_strip(&text, "const") || span_strip(&text, "__restrict__")))
+            break;
     }
     return text;
 }
@@ -59,6 +63,14 @@ static bool same_spelling(struct span a, struct span b, bool skips_const) {
 
 bool names_equal(struct span a, struct span b) {
     return same_spelling(a, b, false);
+}
+
+/* FNV-1a of all that same_spelling never skips. */
+uint64_t names_hash(struct span name) {
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; (name = past_filler(name, true)).size > 0; name = span_skip(name, 1))
+        hash = (hash ^ (unsigned char)name.data[0]) * 0x100000001b3;
+    return hash;
 }
 
 static struct span without_arguments(struct span name) {
@@ -94,27 +106,80 @@ static bool is_named(struct named item, struct span wanted, enum closeness close
     return false;
 }
 
+/* Every spelling that is_named could accept. */
+static void hash_named(struct named item, struct buffer *hashes) {
+    list_hash_add(hashes, names_hash(item.symbol));
+    do {
+        list_hash_add(hashes, names_hash(item.name));
+        list_hash_add(hashes, names_hash(without_arguments(item.name)));
+        list_hash_add(hashes, names_hash(item.signature));
+    } while (leave_scope(&item.name) && leave_scope(&item.signature));
+}
+
+static void hash_kernel(struct span record, struct buffer *hashes) {
+    struct named item;
+    if (read_kernel(record, &item))
+        hash_named(item, hashes);
+}
+
+static void hash_global(struct span record, struct buffer *hashes) {
+    struct named item;
+    if (read_global(record, &item))
+        hash_named(item, hashes);
+}
+
+static void hash_named_text(struct span record, struct buffer *hashes) {
+    struct named_text item;
+    if (wire_decode(record, &named_text_schema, &item) == 0)
+        list_hash_add(hashes, names_hash(item.name));
+}
+
+struct list_index *names_index_kernels(struct span kernels) {
+    return list_index_new(kernels, hash_kernel);
+}
+
+struct list_index *names_index_globals(struct span globals) {
+    return list_index_new(globals, hash_global);
+}
+
+struct list_index *names_index_texts(struct span named_texts) {
+    return list_index_new(named_texts, hash_named_text);
+}
+
+struct span names_find_text(struct span named_texts, const struct list_index *index,
+                            struct span name, bool (*is_same)(struct span, struct span)) {
+    struct named_text item;
+    for (struct list_search search = list_search(named_texts, index, names_hash(name));
+         list_search_next(&search);) {
+        if (wire_decode(search.item, &named_text_schema, &item) == 0 && is_same(item.name, name))
+            return item.text;
+    }
+    return span_of(NULL, 0);
+}
+
 static void list_name(struct buffer *out, size_t position, struct span name) {
+    if (!out)
+        return;
     if (position < MOST_NAMES_LISTED)
         buffer_printf(out, "%s%.*s", position ? ", " : "", SPAN_FORMAT(name));
     else if (position == MOST_NAMES_LISTED)
         buffer_append_text(out, ", and more");
 }
 
-/* The number of matches, of which `index` is the last. */
-static size_t find(struct table table, const char *lowered, struct span wanted, size_t *index,
-                   struct buffer *candidates) {
+/* The number of matches, of which `last` is the last. `candidates` may be NULL. */
+static size_t find(struct table table, const char *lowered, struct span wanted,
+                   struct list_search *last, struct buffer *candidates) {
     size_t count = 0;
     enum closeness end = span_strip(&wanted, "::") ? WITHOUT_SCOPE : CLOSENESSES;
     for (enum closeness closeness = BY_SYMBOL; count == 0 && closeness < end; closeness++) {
-        struct span rest = table.list;
         struct span sought = lowered && closeness == BY_SYMBOL ? span_text(lowered) : wanted;
-        struct named item;
-        for (size_t at = 0; table.next(&rest, &item); at++) {
-            if (!is_named(item, sought, closeness))
+        struct list_search search =
+            list_search(table.list, table.index, table.index ? names_hash(sought) : 0);
+        for (struct named item; list_search_next(&search);) {
+            if (!table.read(search.item, &item) || !is_named(item, sought, closeness))
                 continue;
             list_name(candidates, count++, item.signature);
-            *index = at;
+            *last = search;
         }
     }
     return count;
@@ -144,7 +209,9 @@ static void offer_alternatives(struct table table, struct span wanted, struct bu
     struct span identifier = names_identifier(wanted), nearest = span_text("");
     size_t count = 0, least = identifier.size / 2 + 1;
     struct named item;
-    for (struct span rest = table.list; table.next(&rest, &item);) {
+    wire_for_each (record, table.list) {
+        if (!table.read(record, &item))
+            continue;
         size_t distance = edit_distance(identifier, names_identifier(item.name));
         list_name(&present, count++, distance == 0 ? item.signature : item.name);
         if (distance < least) {
@@ -193,12 +260,13 @@ void names_explain_absentee(const struct module_body *body, const struct absente
 
 static void explain_absence(const struct module_body *body, struct span wanted, struct table other,
                             struct buffer *out) {
-    SCOPED_BUFFER(unused);
     struct span identifier = names_identifier(wanted);
     struct absentee_record absentee = names_find_absentee(body, identifier);
-    size_t index = 0;
-    if (find(other, NULL, wanted, &index, &unused) > 0) {
+    if (find(other, NULL, wanted, &(struct list_search){0}, NULL) > 0) {
         buffer_printf(out, ": that is a %s", other.noun);
+    } else if (body->tile_ir.size > 0) {
+        buffer_append_text(out, ": a tile kernel is in the Tile IR alone, which kcache cannot list "
+                                "or launch");
     } else if (identifier.size > 0 && absentee.absence) {
         buffer_append_text(out, ": ");
         names_explain_absentee(body, &absentee, out);
@@ -207,50 +275,44 @@ static void explain_absence(const struct module_body *body, struct span wanted, 
     }
 }
 
-const char *names_lowered(const struct module_body *body, const char *name) {
-    struct named_text lowered;
-    for (struct span rest = body->lowered_names;
-         wire_list_next_message(&rest, &named_text_schema, &lowered);) {
-        if (names_equal(lowered.name, span_text(name)))
-            return lowered.text.data;
-    }
-    return NULL;
+const char *names_lowered(const struct module_names *names, const char *name) {
+    return names_find_text(names->body->lowered_names, names->lowered, span_text(name), names_equal)
+        .data;
 }
 
-/* Gives the record at the index that was found. */
-static bool resolve(const struct module_body *body, bool is_kernel, const char *name, size_t *index,
-                    struct span *record, struct buffer *problem) {
-    struct table tables[] = {{"global variable", body->globals, next_global},
-                             {"kernel", body->kernels, next_kernel}};
+static bool resolve(const struct module_names *names, bool is_kernel, const char *name,
+                    struct list_search *found, struct buffer *problem) {
+    const struct module_body *body = names->body;
+    struct table tables[] = {{"global variable", body->globals, names->globals, read_global},
+                             {"kernel", body->kernels, names->kernels, read_kernel}};
     struct table table = tables[is_kernel];
     struct span wanted = span_trim(span_text(name), " \t\r\n&");
     span_strip(&wanted, "void ");
-    SCOPED_BUFFER(candidates);
-    size_t count = find(table, names_lowered(body, name), wanted, index, &candidates);
-    if (count > 1) {
-        buffer_printf(problem, "the name %s fits %zu %ss; give one of: %s", name, count, table.noun,
-                      buffer_text(&candidates));
-    } else if (count == 0) {
+    const char *lowered = names_lowered(names, name);
+    size_t count = find(table, lowered, wanted, found, NULL);
+    if (problem && count > 1) {
+        buffer_printf(problem, "the name %s fits %zu %ss; give one of: ", name, count, table.noun);
+        find(table, lowered, wanted, found, problem);
+    } else if (problem && count == 0) {
         buffer_printf(problem, "the module has no %s %s", table.noun, name);
         explain_absence(body, wanted, tables[!is_kernel], problem);
         offer_alternatives(table, wanted, problem);
     }
-    for (size_t at = 0; count == 1 && at <= *index; at++)
-        wire_list_next(&table.list, record);
     return count == 1;
 }
 
-bool names_find_kernel(const struct module_body *body, const char *name, size_t *index,
+bool names_find_kernel(const struct module_names *names, const char *name, size_t *index,
                        struct kernel_record *kernel, struct buffer *problem) {
-    struct span record;
-    return resolve(body, true, name, index, &record, problem) &&
-           wire_decode(record, &kernel_schema, kernel) == 0;
+    struct list_search found = {0};
+    if (!resolve(names, true, name, &found, problem))
+        return false;
+    *index = found.position;
+    return wire_decode(found.item, &kernel_schema, kernel) == 0;
 }
 
-bool names_find_global(const struct module_body *body, const char *name,
+bool names_find_global(const struct module_names *names, const char *name,
                        struct global_record *global, struct buffer *problem) {
-    struct span record;
-    size_t index = 0;
-    return resolve(body, false, name, &index, &record, problem) &&
-           wire_decode(record, &global_schema, global) == 0;
+    struct list_search found = {0};
+    return resolve(names, false, name, &found, problem) &&
+           wire_decode(found.item, &global_schema, global) == 0;
 }

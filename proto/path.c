@@ -23,6 +23,21 @@ void path_append_normal(struct buffer *out, struct span path) {
         buffer_append_text(out, "/");
 }
 
+void path_append_plain(struct buffer *out, struct span path) {
+    size_t start = out->size;
+    bool is_absolute = path.size > 0 && path.data[0] == '/';
+    const char *top = is_absolute ? "/" : path.size > 0 ? "." : "";
+    while (path.size > 0) {
+        struct span part = span_cut(&path, '/');
+        if (part.size == 0 || span_is(part, "."))
+            continue;
+        buffer_append_text(out, is_absolute || out->size > start ? "/" : "");
+        buffer_append(out, part);
+    }
+    if (out->size == start)
+        buffer_append_text(out, top);
+}
+
 bool path_is_within(struct span path, struct span directory) {
     if (directory.size == 0 || !span_starts_with(path, directory))
         return false;

@@ -26,10 +26,14 @@ static uint64_t hash_daemon_environment(void) {
                                         "PYTHONPATH",
                                         "XDG_DATA_HOME",
                                         "XDG_CACHE_HOME",
-                                        "HOME"};
+                                        "HOME",
+                                        "CUDA_MPS_PIPE_DIRECTORY"};
     uint64_t hash = 0xcbf29ce484222325;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *value = secure_getenv(names[i]);
+        /* Releases before 0.4 lack the last name, and must come to the same socket without it. */
+        if (!value && i == COUNT_OF(names) - 1)
+            break;
         /* An empty CUDA_VISIBLE_DEVICES hides every GPU, so it differs from none. */
         struct span text = value ? span_of(value, strlen(value) + 1) : span_of("", 0);
         for (size_t at = 0; at < text.size; at++)

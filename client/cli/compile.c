@@ -11,6 +11,11 @@ static const char *why_no_output(const struct compile_arguments *arguments,
                                  const kcache_module *module) {
     if (arguments->file_count > 1)
         return "a link gives only a cubin";
+    if (arguments->output == KCACHE_OUTPUT_TILEIR)
+        return "it takes tile kernels, a recent NVRTC, and --enable-tile or --tile-only";
+    if (kcache_module_output(module, KCACHE_OUTPUT_TILEIR, NULL) &&
+        !kcache_module_output(module, KCACHE_OUTPUT_PTX, NULL))
+        return "--tile-only gives only Tile IR; use --emit tileir";
     if (kcache_module_output(module, KCACHE_OUTPUT_LTOIR, NULL))
         return "-dlto gives only LTO-IR; drop it, or add -dlink for a cubin";
     return arguments->output == KCACHE_OUTPUT_CUBIN

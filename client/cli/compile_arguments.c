@@ -13,7 +13,7 @@ static const char usage[] =
     "  --kernel NAME           a kernel that must be there, or a template's instance to make\n"
     "  --link FILE             a source, PTX, cubin, LTO-IR, object or archive to link with FILE\n"
     "  --any-name IDENT        an identifier whose spelling must not cause a miss\n"
-    "  --emit cubin|ptx|ltoir  the output to write (by OUT's ending, else the one that loads)\n"
+    "  --emit KIND             cubin, ptx, ltoir or tileir (by OUT's ending, else what loads)\n"
     "  -o, --output OUT        write the output there ('-' for standard output)\n"
     "  --explain               on a miss, say what differs from the nearest stored request\n"
     "  --raw                   give NVRTC the source and options as they are, and nothing more\n"
@@ -32,7 +32,7 @@ void compile_arguments_free(struct compile_arguments *arguments) {
 }
 
 const char *const output_names[] = {
-    [KCACHE_OUTPUT_CUBIN] = "cubin", [KCACHE_OUTPUT_PTX] = "ptx", [KCACHE_OUTPUT_LTOIR] = "ltoir"};
+    [KCACHE_OUTPUT_CUBIN] = "cubin", [KCACHE_OUTPUT_PTX] = "ptx", [KCACHE_OUTPUT_LTOIR] = "ltoir", [KCACHE_OUTPUT_TILEIR] = "tileir"};
 
 static int read_emit(struct compile_arguments *arguments, const char *name) {
     for (size_t i = KCACHE_OUTPUT_CUBIN; i < COUNT_OF(output_names); i++) {
@@ -41,7 +41,7 @@ static int read_emit(struct compile_arguments *arguments, const char *name) {
             return KEEP_GOING;
         }
     }
-    return report_usage("compile", "--emit takes cubin, ptx or ltoir, not \"%s\"", name);
+    return report_usage("compile", "--emit takes cubin, ptx, ltoir or tileir, not \"%s\"", name);
 }
 
 /* `word` is the argument as it was typed. */

@@ -10,6 +10,7 @@ static const struct {
     {KCACHE_OUTPUT_CUBIN, "cubin", "cubin_bytes"},
     {KCACHE_OUTPUT_PTX, "PTX", "ptx_bytes"},
     {KCACHE_OUTPUT_LTOIR, "LTO-IR", "ltoir_bytes"},
+    {KCACHE_OUTPUT_TILEIR, "Tile IR", "tileir_bytes"},
 };
 
 static struct span log_of(const kcache_module *module) {

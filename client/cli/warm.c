@@ -66,7 +66,8 @@ static void *work(void *argument) {
         outcome->error = warming->has_lost_daemon
                              ? error_new(KCACHE_ERROR_NO_DAEMON, "not tried, as the daemon is gone")
                              : do_job(warming, &warming->jobs[i], outcome);
-        if (outcome->error && outcome->error->code == KCACHE_ERROR_NO_DAEMON)
+        if (outcome->error && (outcome->error->code == KCACHE_ERROR_NO_DAEMON ||
+                               outcome->error->code == KCACHE_ERROR_TIMEOUT))
             warming->has_lost_daemon = true;
     }
     return NULL;

@@ -74,7 +74,7 @@ _kcache() {
     done
     case $flag in
     --arch) _kcache_offer -W '{sm,compute}_{75,80,86,89,90,90a,100,100a,120}' ;;
-    --emit) _kcache_offer -W 'cubin ptx ltoir' ;;
+    --emit) _kcache_offer -W 'cubin ptx ltoir tileir' ;;
     --format) _kcache_offer -W 'shell systemd docker' ;;
     --sort) _kcache_offer -W 'used created size hits saved name' ;;
     --user) _kcache_offer -u ;;

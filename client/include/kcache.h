@@ -23,7 +23,7 @@ extern "C" {
 
 #define KCACHE_API __attribute__((visibility("default")))
 
-/* The library's release, such as "0.3.0". */
+/* The library's release, such as "0.4.0". */
 KCACHE_API const char *kcache_version(void);
 
 /* ---- Errors ---- */
@@ -33,7 +33,7 @@ typedef enum kcache_code {
     KCACHE_OK = 0,
     KCACHE_ERROR_INVALID = 1,   /* an argument or the request is wrong */
     KCACHE_ERROR_NO_DAEMON = 2, /* none answers, and none could be started */
-    KCACHE_ERROR_TIMEOUT = 3,   /* the client's time-out passed */
+    KCACHE_ERROR_TIMEOUT = 3,   /* the client's time-out passed, or the daemon is silent */
     KCACHE_ERROR_COMPILE = 4,   /* the source does not compile; see the log */
     KCACHE_ERROR_LIMIT = 5,     /* a limit on size, time or memory was reached */
     KCACHE_ERROR_NOT_FOUND = 6, /* no such module, kernel or global */
@@ -79,7 +79,8 @@ typedef struct kcache_connect_options {
     /* NULL: $KCACHE_SOCKET, else the system daemon of this process's first visible GPU, else a
      * per-user daemon, started on demand. */
     const char *socket_path;
-    /* The longest that one call may take. 0: no limit beyond the daemon's own on a compile. */
+    /* The longest that one call may take. 0: no limit beyond the daemon's own on a compile.
+     * A daemon that is stopped or hung fails a call within 30 s in any case. */
     uint32_t timeout_ms;
     uint32_t flags;
     /* Folders, with colons between them, in which nothing changes while this client lives, such as
@@ -197,10 +198,11 @@ typedef enum kcache_origin {
 } kcache_origin;
 
 typedef enum kcache_output {
-    KCACHE_OUTPUT_IMAGE = 0, /* what kcache_load loads, a cubin or PTX; else the LTO-IR */
+    KCACHE_OUTPUT_IMAGE = 0, /* what kcache_load loads, a cubin or PTX; else LTO-IR or Tile IR */
     KCACHE_OUTPUT_CUBIN = 1,
     KCACHE_OUTPUT_PTX = 2,
-    KCACHE_OUTPUT_LTOIR = 3
+    KCACHE_OUTPUT_LTOIR = 3,
+    KCACHE_OUTPUT_TILEIR = 4 /* the tile kernels, which no other output has. Since 0.4. */
 } kcache_output;
 
 typedef struct kcache_param {

@@ -194,6 +194,7 @@ void batch_run(kcache_client *client, const char *requests, size_t stride, size_
         if (code != KCACHE_ERROR_PROTOCOL)
             request.any_name_count = 0;
         kcache_error_free(errors[i]);
+        errors[i] = NULL;
         run_rounds(client, (const char *)&request, 0, 1, 0, deadline, &modules[i], &errors[i]);
     }
 }

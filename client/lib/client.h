@@ -34,6 +34,7 @@ struct kcache_client {
      * own. */
     bool is_guest;
     uint32_t timeout_ms;
+    _Atomic uint64_t is_silent_until; /* silence.c's */
     struct frozen *frozen; /* may be NULL */
     struct memo *memo;     /* likewise */
     _Atomic(struct connection *) idle[POOL_SIZE];

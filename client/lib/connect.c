@@ -10,8 +10,8 @@
 #include "client/lib/visible_gpu.h"
 #include "proto/places.h"
 
-/* A socket-activated daemon answers only when the driver has started. */
-enum { IDENTIFY_TIMEOUT_MS = 20 * 1000 };
+/* Once one daemon of a folder has been silent, the others have had all that time to start. */
+enum { LATER_IDENTIFY_TIMEOUT_MS = 250 };
 
 static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
                                  enum patience patience, uint64_t deadline, kcache_client **out) {
@@ -33,15 +33,15 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
  * for. */
 static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline,
                        kcache_error **refusal) {
-
     CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
-    exchange(client, &errand, 1, deadline_earlier(deadline, deadline_in(IDENTIFY_TIMEOUT_MS)));
+    exchange(client, &errand, 1,
+             deadline_earlier(deadline, deadline_in(*refusal ? LATER_IDENTIFY_TIMEOUT_MS : 0)));
     struct span served = span_text(errand.text);
     /* The user must hear of that, and not get a cold daemon of their own in silence. */
-    if (errand.error && errand.error->code == KCACHE_ERROR_LIMIT) {
+    kcache_code code = errand.error ? errand.error->code : KCACHE_OK;
+    if (!*refusal && (code == KCACHE_ERROR_LIMIT || code == KCACHE_ERROR_TIMEOUT ||
+                      code == KCACHE_ERROR_MEMORY))
         *refusal = error_copy(errand.error);
-        return false;
-    }
     if (uuid.size == 0)
         return errand.text != NULL;
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
@@ -57,7 +57,7 @@ static kcache_client *find_service(size_t folder, const kcache_connect_options *
         return NULL;
     kcache_client *client = NULL;
     size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
-    for (size_t i = 0; i < count && !client && !*refusal; i++) {
+    for (size_t i = 0; i < count && !client; i++) {
         kcache_error_free(
             open_client(sockets.gl_pathv[i], options, PATIENCE_NONE, deadline, &client));
         if (client && !serves_gpu(client, buffer_span(&uuid), deadline, refusal)) {
@@ -91,12 +91,13 @@ static kcache_error *find_daemon(const kcache_connect_options *options, enum pat
     for (size_t folder = 0; folder < SERVICE_FOLDERS; folder++) {
         kcache_error *refusal = NULL;
         kcache_client *found = find_service(folder, options, deadline, &refusal);
-        if (refusal)
-            return refusal;
         if (found) {
+            kcache_error_free(refusal);
             *client = found;
             return NULL;
         }
+        if (refusal)
+            return refusal;
     }
     return open_client(NULL, options, patience, deadline, client);
 }
@@ -122,7 +123,7 @@ kcache_error *client_connect(const kcache_connect_options *options, enum patienc
 kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **client) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_error *error =
-        given ? read_sized_struct(&options, sizeof options, given, "kcache_connect_options") : NULL;
+        given ? READ_SIZED_STRUCT(&options, given, kcache_connect_options, flags) : NULL;
     if (error)
         return error_raise(error);
     if (!client || (options.flags & ~(KCACHE_CONNECT_NO_START | KCACHE_CONNECT_NO_REPEATS)))

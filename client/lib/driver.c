@@ -8,7 +8,6 @@
 #include "client/lib/launch_check.h"
 #include "client/lib/module.h"
 #include "proto/gpu_memory.h"
-#include "proto/names.h"
 
 enum {
     CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
@@ -24,6 +23,7 @@ enum {
 
 struct kcache_function {
     const kcache_kernel *kernel;
+    bool is_from_ptx;
     _Atomic(void *) handle;
     atomic_size_t dynamic_shared_limit; /* 0 until a launch needs any */
 };
@@ -177,8 +177,10 @@ static kcache_error *create_instance(const kcache_module *module, unsigned long 
     instance->loads = 1;
     instance->context_id = context_id;
     instance->module = module_ref(module);
-    for (size_t i = 0; i < module->kernel_count; i++)
+    for (size_t i = 0; i < module->kernel_count; i++) {
         instance->functions[i].kernel = &module->kernels[i];
+        instance->functions[i].is_from_ptx = module_image(module).data == module->body.ptx.data;
+    }
     if (is_shared) {
         lock_shared();
         instance->next_shared = shared_instances;
@@ -248,14 +250,14 @@ kcache_code kcache_get_function(kcache_instance *instance, const char *name,
 
 kcache_code kcache_get_global(kcache_instance *instance, const char *name, uint64_t *address,
                               size_t *size) {
-    SCOPED_BUFFER(problem);
     struct global_record global;
     uint64_t found_address = 0;
     size_t found_size = 0;
     if (!instance || !name || !address)
         return FAIL(KCACHE_ERROR_INVALID, "kcache_get_global got a NULL argument");
-    if (!names_find_global(&instance->module->body, name, &global, &problem))
-        return FAIL(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+    kcache_error *error = module_find_global(instance->module, name, &global);
+    if (error)
+        return error_raise(error);
     int result = cuda.cuModuleGetGlobal_v2(&found_address, &found_size, instance->handle,
                                            global.symbol.data);
     if (result != 0)
@@ -295,7 +297,7 @@ static kcache_error *allow_dynamic_shared(kcache_function *function, size_t byte
 static kcache_error *launch(const kcache_function *function, const kcache_launch_config *given,
                             void **args, void **packed) {
     kcache_launch_config config = KCACHE_LAUNCH_CONFIG_INIT;
-    kcache_error *error = read_sized_struct(&config, sizeof config, given, "kcache_launch_config");
+    kcache_error *error = READ_SIZED_STRUCT(&config, given, kcache_launch_config, stream);
     if (!error)
         error = check_launch_shape(function->kernel, config.grid, config.block);
     if (!error)
@@ -317,12 +319,29 @@ kcache_code kcache_launch(const kcache_function *function, const kcache_launch_c
     return error_raise(error ? error : launch(function, config, (void **)args, NULL));
 }
 
+/* The driver lays out the parameters of PTX for this GPU, which may be a later one than the
+ * kernel's table is for. Given a pointer to each, it puts them in their places. */
+static kcache_error *launch_unpacked(const kcache_function *function,
+                                     const kcache_launch_config *config, const char *args) {
+    const kcache_kernel *kernel = function->kernel;
+    void **pointers = calloc(kernel->param_count + 1, sizeof *pointers);
+    if (!pointers)
+        return error_no_memory();
+    for (size_t i = 0; i < kernel->param_count; i++)
+        pointers[i] = (void *)(args + kernel->params[i].offset);
+    kcache_error *error = launch(function, config, pointers, NULL);
+    free(pointers);
+    return error;
+}
+
 kcache_code kcache_launch_packed(const kcache_function *function,
                                  const kcache_launch_config *config, const void *args,
                                  size_t args_size) {
     if (!function)
         return FAIL(KCACHE_ERROR_INVALID, "kcache_launch_packed got a NULL function");
     kcache_error *error = check_launch_packed(function->kernel, args, args_size);
+    if (!error && function->is_from_ptx)
+        return error_raise(launch_unpacked(function, config, args));
     size_t size = packed_args_size(function->kernel);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's tags for a buffer and its size
     void *packed[] = {(void *)1, (void *)args, (void *)2, &size, NULL};

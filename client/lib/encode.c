@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/lib/options_file.h"
 #include "client/lib/pieces.h"
 #include "proto/places.h"
 
@@ -19,7 +20,8 @@ static bool has_null(const char *const *strings, size_t count) {
 }
 
 kcache_error *request_read(kcache_request *request, const void *given) {
-    kcache_error *error = read_sized_struct(request, sizeof *request, given, "kcache_request");
+    *request = (kcache_request)KCACHE_REQUEST_INIT;
+    kcache_error *error = READ_SIZED_STRUCT(request, given, kcache_request, flags);
     if (error)
         return error;
     if (!request->source && request->link_count == 0)
@@ -127,8 +129,13 @@ kcache_error *request_encode(const kcache_request *request, struct compile_messa
     own.flags |= request->flags;
     own.arch = span_text(request->arch);
     own.headers = buffer_span(&headers);
-    if (own.options.size == 0)
+    if (own.options.size == 0 && (own.flags & COMPILE_RAW)) {
         own.options = list_strings(&options, request->options, request->option_count);
+    } else if (own.options.size == 0) {
+        if ((error = options_expand(request->options, request->option_count, &options)))
+            return error;
+        own.options = buffer_span(&options);
+    }
     own.name_expressions = list_strings(&kernels, request->kernels, request->kernel_count);
     own.any_names = list_strings(&any_names, request->any_names, request->any_name_count);
 

@@ -106,12 +106,11 @@ kcache_code error_raise(kcache_error *error) {
     return code;
 }
 
-kcache_error *read_sized_struct(void *known, size_t known_size, const void *given,
+kcache_error *read_sized_struct(void *known, size_t known_size, size_t first_size, const void *given,
                                 const char *type) {
     enum { LARGEST_STRUCT = 4096 };
     size_t size = given ? *(const size_t *)given : 0;
-    /* Today's sizes are the first. A struct that grows must go on accepting its first size. */
-    if (!given || size < known_size || size > LARGEST_STRUCT)
+    if (!given || size < first_size || size > LARGEST_STRUCT || size % sizeof size != 0)
         return error_new(KCACHE_ERROR_INVALID,
                          "the %s is NULL or has no size; start it with its _INIT macro", type);
     for (size_t at = known_size; at < size; at++) {
@@ -120,6 +119,7 @@ kcache_error *read_sized_struct(void *known, size_t known_size, const void *give
                              "the %s sets a field that libkcache %s lacks; upgrade the library",
                              type, KCACHE_RELEASE);
     }
-    memcpy(known, given, known_size);
+    memcpy(known, given, size < known_size ? size : known_size);
+    *(size_t *)known = known_size;
     return NULL;
 }

@@ -20,8 +20,15 @@ kcache_code error_raise(kcache_error *error);
 #define FAIL(...) error_raise(error_new(__VA_ARGS__))
 
 /*
- * Reads a struct that starts with its size over `known`, which holds the defaults. A newer
- * program's longer struct is accepted if all that this release lacks is zero.
+ * Reads a struct that starts with its size over `known`, which holds the defaults. An older
+ * program's shorter struct leaves the later fields at their defaults. A newer program's longer one
+ * is accepted if all that this release lacks is zero.
  */
-kcache_error *read_sized_struct(void *known, size_t known_size, const void *given,
-                                const char *type);
+kcache_error *read_sized_struct(void *known, size_t known_size, size_t first_size,
+                                const void *given, const char *type);
+
+/* `first_last_member` ended the type in the release that introduced it, and so never changes. */
+#define READ_SIZED_STRUCT(known, given, type, first_last_member)                                   \
+    read_sized_struct(known, sizeof(type),                                                         \
+                      offsetof(type, first_last_member) + sizeof((known)->first_last_member),      \
+                      given, #type)

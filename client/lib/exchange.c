@@ -6,14 +6,11 @@
 
 #include "client/lib/deadline.h"
 #include "client/lib/shortcuts.h"
+#include "client/lib/silence.h"
 #include "proto/limits.h"
 
 /* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
 enum { MOST_RECONNECTIONS = 5 };
-
-/* A guest asks a daemon that has been silent this long whether it is there, and waits as long
- * again. */
-enum { GUEST_SILENCE_MS = 4000 };
 
 enum { BATCH_READ_BYTES = 64 << 10 };
 
@@ -28,8 +25,7 @@ struct exchange {
     uint32_t first_id;
     size_t next_unsent;
     size_t in_flight, bytes_in_flight;
-    bool is_guest, has_pinged;
-    uint64_t silence_ends;
+    struct silence silence;
 };
 
 void errand_free(struct errand *errand) {
@@ -196,20 +192,6 @@ static int take_frame(struct exchange *exchange, struct frame *frame) {
     return result;
 }
 
-static void note_sign_of_life(struct exchange *exchange) {
-    exchange->silence_ends = exchange->is_guest ? deadline_in(GUEST_SILENCE_MS) : NO_DEADLINE;
-    exchange->has_pinged = false;
-}
-
-static int break_silence(struct exchange *exchange) {
-    if (exchange->has_pinged)
-        return -ETIME;
-    note_sign_of_life(exchange);
-    exchange->has_pinged = true;
-    return channel_queue(&exchange->connection->channel, MESSAGE_IDENTIFY, ASIDE_ID, &empty_schema,
-                         NULL, -1);
-}
-
 /* Waits until there is something to read, and reads it, or until more can be sent. */
 static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
@@ -220,13 +202,12 @@ static int wait_for_progress(struct exchange *exchange) {
     if (result != 0)
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
-    result =
-        poll(&watch, 1,
-             deadline_remaining_ms(deadline_earlier(exchange->deadline, exchange->silence_ends)));
+    uint64_t wait_ends = deadline_earlier(exchange->deadline, exchange->silence.period_ends);
+    result = poll(&watch, 1, deadline_remaining_ms(wait_ends));
     if (result < 0)
         return errno == EINTR ? 0 : -errno;
-    if (result == 0 && monotonic_us() >= exchange->silence_ends)
-        return break_silence(exchange);
+    if (result == 0 && monotonic_us() >= exchange->silence.period_ends)
+        return silence_end_period(&exchange->silence, channel);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
@@ -236,7 +217,7 @@ static int receive_some(struct exchange *exchange) {
     for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
         result = take_frame(exchange, &frame);
         fd_close(&frame.fd);
-        note_sign_of_life(exchange);
+        silence_note_life(&exchange->silence);
     }
     return result;
 }
@@ -251,7 +232,7 @@ static int use_connection(struct exchange *exchange) {
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
     if (exchange->undone > 1) /* so that many replies take one read */
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
-    note_sign_of_life(exchange);
+    exchange->silence = silence_begin(exchange->shortcuts.client);
     shortcuts_report_hits(exchange->shortcuts.client, connection);
     int result = exchange->errands->type == MESSAGE_COMPILE
                      ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
@@ -273,9 +254,7 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
                          "the daemon did not answer within the client's time-out of %u ms",
                          client->timeout_ms);
     case ETIME:
-        return error_new(KCACHE_ERROR_TIMEOUT,
-                         "the daemon has not answered for %d s; see whether it is stopped",
-                         2 * GUEST_SILENCE_MS / 1000);
+        return silence_error(client);
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
@@ -296,8 +275,7 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
 }
 
 void exchange(kcache_client *client, struct errand *errands, size_t count, uint64_t deadline) {
-    struct exchange exchange = {
-        .errands = errands, .count = count, .deadline = deadline, .is_guest = client->is_guest};
+    struct exchange exchange = {.errands = errands, .count = count, .deadline = deadline};
     for (size_t i = 0; i < count; i++)
         exchange.undone += !errand_is_done(&errands[i]);
     shortcuts_begin(&exchange.shortcuts, client, count);

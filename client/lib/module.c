@@ -144,6 +144,8 @@ void kcache_module_free(kcache_module *module) {
         munmap((void *)module->bytes.data, module->bytes.size);
     for (size_t i = 0; i < AMENDED_PARTS; i++)
         buffer_free(&module->amended[i]);
+    for (size_t i = 0; i < MODULE_LISTS; i++)
+        list_index_free(module->indexes[i]);
     free_kernels(module);
     kcache_module_free(module->original);
     kcache_module_free(module->lender);
@@ -178,10 +180,12 @@ const void *kcache_module_output(const kcache_module *module, kcache_output outp
         [KCACHE_OUTPUT_IMAGE] = body->image.size   ? body->image
                                 : body->cubin.size ? body->cubin
                                 : body->ptx.size   ? body->ptx
-                                                   : body->ltoir,
+                                : body->ltoir.size ? body->ltoir
+                                                   : body->tile_ir,
         [KCACHE_OUTPUT_CUBIN] = body->cubin,
         [KCACHE_OUTPUT_PTX] = body->ptx,
         [KCACHE_OUTPUT_LTOIR] = body->ltoir,
+        [KCACHE_OUTPUT_TILEIR] = body->tile_ir,
     };
     struct span chosen = (size_t)output < COUNT_OF(outputs) ? outputs[output] : span_text("");
     if (size)
@@ -199,25 +203,48 @@ const char *kcache_module_explanation(const kcache_module *module) {
     return module->explanation;
 }
 
+static struct span list_of(const kcache_module *module, enum module_list which) {
+    const struct module_body *body = &module->body;
+    const struct span lists[] = {
+        [LIST_KERNELS] = body->kernels,       [LIST_GLOBALS] = body->globals,
+        [LIST_LOWERED] = body->lowered_names, [LIST_UNDEFINED] = body->undefined,
+        [LIST_OPTIONS] = body->options,       [LIST_HEADERS] = body->headers};
+    return lists[which];
+}
+
+/* Threads that come at once each make the index, and the first one's is kept. */
+static struct list_index *index_of(const kcache_module *module, enum module_list which) {
+    struct span list = list_of(module, which);
+    if (module->original && list_of(module->original, which).data == list.data)
+        module = module->original;
+    _Atomic(struct list_index *) *place = &((kcache_module *)module)->indexes[which];
+    struct list_index *kept = *place;
+    if (kept)
+        return kept;
+    struct list_index *made = which == LIST_KERNELS   ? names_index_kernels(list)
+                              : which == LIST_GLOBALS ? names_index_globals(list)
+                              : which == LIST_LOWERED ? names_index_texts(list)
+                                                      : list_index_new(list, NULL);
+    if (!made || atomic_compare_exchange_strong(place, &kept, made))
+        return made;
+    list_index_free(made);
+    return kept;
+}
+
 /* Its data is NULL past the last. */
-static struct span item_at(struct span list, size_t index) {
-    wire_for_each (item, list) {
-        if (index-- == 0)
-            return item;
-    }
-    return span_of(NULL, 0);
+static struct span item_at(const kcache_module *module, enum module_list which, size_t index) {
+    return list_item_at(list_of(module, which), index > 0 ? index_of(module, which) : NULL, index);
 }
 
 const char *kcache_module_option(const kcache_module *module, size_t index) {
-    return item_at(module->body.options, index).data;
+    return item_at(module, LIST_OPTIONS, index).data;
 }
 
 const char *kcache_module_header(const kcache_module *module, size_t index) {
-    return item_at(module->body.headers, index).data;
+    return item_at(module, LIST_HEADERS, index).data;
 }
 
-static const char *variable_at(struct span list, size_t index, const char **symbol, size_t *size) {
-    struct span item = item_at(list, index);
+static const char *read_variable(struct span item, const char **symbol, size_t *size) {
     struct global_record global;
     if (!item.data || wire_decode(item, &global_schema, &global) < 0)
         return NULL;
@@ -230,16 +257,23 @@ static const char *variable_at(struct span list, size_t index, const char **symb
 
 const char *kcache_module_global(const kcache_module *module, size_t index, const char **symbol,
                                  size_t *size) {
-    return variable_at(module->body.globals, index, symbol, size);
+    return read_variable(item_at(module, LIST_GLOBALS, index), symbol, size);
 }
 
 const char *kcache_module_undefined(const kcache_module *module, size_t index,
                                     const char **symbol) {
-    return variable_at(module->body.undefined, index, symbol, NULL);
+    return read_variable(item_at(module, LIST_UNDEFINED, index), symbol, NULL);
 }
 
 const char *kcache_module_lowered_name(const kcache_module *module, const char *expression) {
-    return expression ? names_lowered(&module->body, expression) : NULL;
+    struct module_names names = {.body = &module->body, .lowered = index_of(module, LIST_LOWERED)};
+    return expression ? names_lowered(&names, expression) : NULL;
+}
+
+const char *module_lowered_exactly(const kcache_module *module, const char *expression) {
+    return names_find_text(module->body.lowered_names, index_of(module, LIST_LOWERED),
+                           span_text(expression), span_equal)
+        .data;
 }
 
 kcache_error *module_check_loadable(const kcache_module *module) {
@@ -249,7 +283,12 @@ kcache_error *module_check_loadable(const kcache_module *module) {
                          "the module cannot be loaded while %s is undefined; link "
                          "it with the file that defines that",
                          undefined);
-    if (module->body.cubin.size + module->body.ptx.size + module->body.image.size == 0)
+    bool has_code = module->body.cubin.size + module->body.ptx.size + module->body.image.size > 0;
+    if (!has_code && module->body.tile_ir.size > 0)
+        return error_new(KCACHE_ERROR_INVALID,
+                         "the module holds only Tile IR, which kcache cannot launch; take it with "
+                         "KCACHE_OUTPUT_TILEIR or --emit tileir, and give it to the driver");
+    if (!has_code)
         return error_new(KCACHE_ERROR_LINK,
                          "the module holds only LTO-IR, which did not link by itself; "
                          "give it its link inputs, or add -dlink to see what it lacks");
@@ -269,12 +308,28 @@ bool module_is_same(const kcache_module *a, const kcache_module *b) {
            span_equal(module_image(a), module_image(b));
 }
 
+static kcache_error *not_found(const struct buffer *problem) {
+    return problem->failed
+               ? error_no_memory()
+               : error_with_log(KCACHE_ERROR_NOT_FOUND, buffer_span(problem), span_text(""));
+}
+
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index) {
     SCOPED_BUFFER(problem);
     struct kernel_record kernel;
-    return names_find_kernel(&module->body, name, index, &kernel, &problem)
-               ? NULL
-               : error_new(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+    struct module_names names = {.body = &module->body,
+                                 .kernels = index_of(module, LIST_KERNELS),
+                                 .lowered = index_of(module, LIST_LOWERED)};
+    return names_find_kernel(&names, name, index, &kernel, &problem) ? NULL : not_found(&problem);
+}
+
+kcache_error *module_find_global(const kcache_module *module, const char *name,
+                                 struct global_record *global) {
+    SCOPED_BUFFER(problem);
+    struct module_names names = {.body = &module->body,
+                                 .globals = index_of(module, LIST_GLOBALS),
+                                 .lowered = index_of(module, LIST_LOWERED)};
+    return names_find_global(&names, name, global, &problem) ? NULL : not_found(&problem);
 }
 
 kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,

@@ -17,6 +17,16 @@ enum {
     AMENDED_PARTS
 };
 
+enum module_list {
+    LIST_KERNELS,
+    LIST_GLOBALS,
+    LIST_LOWERED,
+    LIST_UNDEFINED,
+    LIST_OPTIONS,
+    LIST_HEADERS,
+    MODULE_LISTS
+};
+
 struct kcache_module {
     atomic_uint references;
     char id[MODULE_ID_BYTES * 2 + 1];
@@ -31,6 +41,7 @@ struct kcache_module {
     const char *explanation;
     kcache_kernel *kernels; /* their params follow them */
     size_t kernel_count;
+    _Atomic(struct list_index *) indexes[MODULE_LISTS]; /* each is made at its first use */
 };
 
 kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
@@ -54,6 +65,10 @@ kcache_module *module_twin(kcache_module *original, kcache_origin origin);
 kcache_error *module_read_kernels(kcache_module *module);
 
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index);
+kcache_error *module_find_global(const kcache_module *module, const char *name,
+                                 struct global_record *global);
+/* For an expression exactly as the request spelled it. */
+const char *module_lowered_exactly(const kcache_module *module, const char *expression);
 kcache_error *module_check_loadable(const kcache_module *module);
 struct span module_image(const kcache_module *module);
 bool module_is_same(const kcache_module *a, const kcache_module *b);

@@ -49,9 +49,9 @@ kcache_code kcache_compile_many(kcache_client *client, const kcache_request *req
     if (!all)
         return error_raise(error_no_memory());
     /* The array's stride is the size of the struct that the caller was compiled with. */
-    kcache_request first;
-    kcache_error *size_error = read_sized_struct(&first, sizeof first, requests, "kcache_request");
-    batch_run(client, (const char *)requests, size_error ? 0 : first.size, count, modules, all);
+    kcache_request first = KCACHE_REQUEST_INIT;
+    kcache_error *size_error = READ_SIZED_STRUCT(&first, requests, kcache_request, flags);
+    batch_run(client, (const char *)requests, size_error ? 0 : requests->size, count, modules, all);
     kcache_error_free(size_error);
 
     kcache_code code = KCACHE_OK;

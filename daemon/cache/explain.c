@@ -1,5 +1,7 @@
 #include "daemon/cache/explain.h"
 
+#include "proto/list_index.h"
+
 void explain_header(const struct manifest_item *stored, const struct manifest_item *found,
                     struct buffer *out) {
     const char *change = "has another mtime, which -lineinfo and -G put in the output";
@@ -40,13 +42,15 @@ static void note(struct differences *found, unsigned distance, const char *forma
 static size_t note_missing(struct differences *found, struct span from, struct span in,
                            const char *noun, const char *verb) {
     size_t count = 0;
+    struct list_index *index = list_index_of_strings(in);
     wire_for_each (item, from) {
         if (count < MOST_LISTED && !span_starts_with(item, span_text("-arch=")) &&
-            !wire_list_has(in, item)) {
+            !list_has_string(in, index, item)) {
             note(found, SETTING, "the %s %s %s", noun, item.data, verb);
             count++;
         }
     }
+    list_index_free(index);
     return count;
 }
 
@@ -60,18 +64,20 @@ static size_t compare_lists(struct differences *found, struct span asked, struct
 static void compare_named(struct differences *found, struct span asked, struct span stored,
                           const struct schema *schema, const char *noun) {
     size_t count = 0;
+    struct list_index *index = list_index_of_strings(stored);
     wire_for_each (item, asked) {
         union {
             struct span name;
             struct named_text header;
             struct link_record input;
         } record;
-        if (count < MOST_LISTED && !wire_list_has(stored, item) &&
+        if (count < MOST_LISTED && !list_has_string(stored, index, item) &&
             wire_decode(item, schema, &record) == 0) {
             note(found, SETTING, "the %s %s is new or changed", noun, record.name.data);
             count++;
         }
     }
+    list_index_free(index);
     if (count == 0 && !span_equal(asked, stored))
         note(found, SETTING, "there are fewer %ss, or they are in another order", noun);
 }

@@ -1,8 +1,35 @@
 #include "daemon/cache/options.h"
 
+#include "daemon/base/alloc.h"
 #include "daemon/cache/option_rules.h"
+#include "proto/advice.h"
 #include "proto/path.h"
 #include "proto/text.h"
+
+void option_add(struct buffer *list, const char *spelling, struct span value) {
+    SCOPED_BUFFER(option);
+    buffer_append_text(&option, spelling);
+    buffer_append(&option, value);
+    wire_list_add(list, must_span(&option));
+}
+
+void option_add_folder(struct buffer *list, struct span folder) {
+    SCOPED_BUFFER(plain);
+    path_append_plain(&plain, folder);
+    option_add(list, "-I", must_span(&plain));
+}
+
+void option_add_dialect(struct buffer *list, struct span dialect) {
+    option_add(list, span_strip(&dialect, "gnu++") ? "--std=c++" : "--std=", dialect);
+}
+
+void option_note(struct buffer *notes, const char *deed, struct span option, struct span reason) {
+    buffer_printf(notes, NOTE_PREFIX "%s ", deed);
+    text_append_line(notes, option);
+    buffer_append_text(notes, ": ");
+    text_append_line(notes, reason);
+    buffer_append_text(notes, "\n");
+}
 
 bool option_refuse(struct span option, const char *reason, struct buffer *problem) {
     buffer_append_text(problem, "remove the option ");
@@ -44,7 +71,7 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
 
         if (rule->action == ACTION_ARCH)
             facts->arch = value;
-        else if (rule->action == ACTION_PATH)
+        else if (rule->action == ACTION_PATH || rule->action == ACTION_FOLDER)
             wire_list_add(&facts->directories,
                           is_spelled(rule, "--pre-include=") ? path_directory(value) : value);
         facts->embeds_mtimes |= is_spelled(rule, "-G") || is_spelled(rule, "-lineinfo");

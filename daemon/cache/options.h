@@ -14,5 +14,13 @@ struct option_facts {
 bool options_scan(struct span options, struct option_facts *facts, struct buffer *problem);
 void option_facts_free(struct option_facts *facts);
 
+/* These add one option to a list, in the one spelling that the cache compares. */
+void option_add(struct buffer *list, const char *spelling, struct span value);
+void option_add_folder(struct buffer *list, struct span folder);
+void option_add_dialect(struct buffer *list, struct span dialect);
+
+/* Appends a line for the log: "DEED OPTION: REASON". */
+void option_note(struct buffer *notes, const char *deed, struct span option, struct span reason);
+
 /* Appends the sentence, and returns false. */
 bool option_refuse(struct span option, const char *reason, struct buffer *problem);

@@ -140,7 +140,7 @@ static bool rules_out_pch(struct span option) {
     option = span_trim(option, BLANKS);
     const struct option_rule *rule = option_rule_for(option, &value);
     if (!span_starts_with(option, span_text("-")) || strchr("ID", option.data[1]) ||
-        (rule && rule->action == ACTION_PATH))
+        (rule && (rule->action == ACTION_PATH || rule->action == ACTION_FOLDER)))
         return false;
     return span_is(option, "-G") || span_contains(option, "device-debug") ||
            span_contains(option, "lto") || span_contains(option, "dlink-time") ||

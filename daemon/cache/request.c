@@ -5,8 +5,10 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/cache/arch.h"
+#include "daemon/cache/option_rules.h"
 #include "daemon/cache/options.h"
 #include "daemon/cache/request_text.h"
+#include "daemon/cache/targets.h"
 #include "daemon/cache/translate.h"
 #include "proto/advice.h"
 #include "proto/limits.h"
@@ -89,12 +91,12 @@ bool request_path_is_toolkits(const struct request *request, struct span include
     return true;
 }
 
-static void add_option(struct buffer *options, const char *flag, size_t dots, struct span value) {
+static void add_toolkit_folder(struct buffer *options, size_t dots, struct span folder) {
     SCOPED_BUFFER(option);
-    buffer_append_text(&option, flag);
+    buffer_append_text(&option, "-I");
     for (size_t i = 0; i < dots; i++)
         buffer_append_text(&option, "/.");
-    buffer_append(&option, value);
+    buffer_append(&option, folder);
     wire_list_add(options, must_span(&option));
 }
 
@@ -105,7 +107,7 @@ struct draft {
     struct buffer asked_arch;
     struct request_text text;
     struct option_facts facts;
-    char arch[ARCH_NAME_BYTES];
+    char arch[ARCH_NAME_BYTES], source_arch[ARCH_NAME_BYTES];
     struct buffer notes;
 };
 
@@ -154,7 +156,10 @@ static bool settle_arch(struct draft *draft, const struct request_context *conte
         snprintf(draft->arch, sizeof draft->arch, "%.*s", SPAN_FORMAT(asked));
         return true;
     }
-    if (!arch_choose(asked, context->gpu_arch, context->archs, draft->arch, problem))
+    struct span source_arch = must_span(&draft->translation.source_arch);
+    if (!arch_choose(asked, context->gpu_arch, context->archs, draft->arch, problem) ||
+        (source_arch.size > 0 &&
+         !arch_choose(source_arch, 0, context->archs, draft->source_arch, problem)))
         return false;
     if (asked.size == 0 && draft->arch[0] == 'c')
         buffer_printf(&draft->notes,
@@ -206,6 +211,16 @@ static void list_pieces(struct span headers, struct buffer *paths) {
     }
 }
 
+/* NVRTC has one option for both of nvcc's archs, but its ptxas can be told another. */
+static void add_arch_options(struct buffer *options, const struct draft *draft) {
+    if (draft->source_arch[0] && draft->message.link_inputs.size == 0) {
+        option_add(options, "-arch=", span_text(draft->source_arch));
+        option_add(options, ASSEMBLER_ARCH_OPTION, span_text(draft->arch));
+    } else if (draft->arch[0] && !(is_raw(draft) && draft->facts.arch.size > 0)) {
+        option_add(options, "-arch=", span_text(draft->arch));
+    }
+}
+
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
     const struct compile_message *message = &draft->message;
     const struct option_facts *facts = &draft->facts;
@@ -219,12 +234,11 @@ static struct request *make_canonical(struct draft *draft, const struct request_
         count_toolkit_dots(must_span(&facts->directories), context->include_dirs);
 
     SCOPED_BUFFER(options);
-    if (draft->arch[0] && !(is_raw(draft) && facts->arch.size > 0))
-        add_option(&options, "-arch=", 0, span_text(draft->arch));
+    add_arch_options(&options, draft);
     buffer_append(&options, message->options);
     if (!is_raw(draft) && message->link_inputs.size == 0) {
         wire_for_each (directory, context->include_dirs)
-            add_option(&options, "-I", request->toolkit_dots, directory);
+            add_toolkit_folder(&options, request->toolkit_dots, directory);
         request->place_count = wire_list_count(context->include_dirs);
     }
 

@@ -3,29 +3,45 @@
 #include <ctype.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/cache/host_options.h"
 #include "daemon/cache/option_rules.h"
 #include "daemon/cache/options.h"
+#include "daemon/cache/targets.h"
 #include "proto/advice.h"
-#include "proto/text.h"
+#include "proto/list_index.h"
 
 struct translator {
     struct translation *out;
     struct buffer *notes, *problem;
     struct span words;          /* the list's rest */
     struct span word;           /* the option as it was typed */
+    struct buffer options;      /* list */
     struct buffer system_paths; /* list; sought after every -I */
-    bool has_rdc, has_lto;
+    struct buffer host_words;   /* list */
+    struct buffer registers;    /* the last -maxrregcount's value */
+    struct targets targets;
+    bool has_rdc, has_lto, forwards_unknown;
 };
+
+static void translator_free(struct translator *translator) {
+    buffer_free(&translator->options);
+    buffer_free(&translator->system_paths);
+    buffer_free(&translator->host_words);
+    buffer_free(&translator->registers);
+    targets_free(&translator->targets);
+}
 
 static bool refuse(const struct translator *translator, const char *reason) {
     return option_refuse(translator->word, reason, translator->problem);
 }
 
+static bool refuse_if(const struct translator *translator, const char *reason) {
+    return !reason || refuse(translator, reason);
+}
+
 static void note(const struct translator *translator, const char *deed, struct span option,
                  const char *reason) {
-    buffer_printf(translator->notes, NOTE_PREFIX "%s ", deed);
-    text_append_line(translator->notes, option);
-    buffer_printf(translator->notes, ": %s\n", reason);
+    option_note(translator->notes, deed, option, span_text(reason));
 }
 
 static bool drop(const struct translator *translator, const char *reason) {
@@ -34,28 +50,25 @@ static bool drop(const struct translator *translator, const char *reason) {
 }
 
 static bool is_macro(const struct option_rule *rule) {
-    return rule && span_is(span_text(rule->text), "-D");
+    return rule && rule->action == ACTION_MACRO && strcmp(rule->text, "-D") == 0;
 }
 
-/* nvcc preprocesses device code with the host compiler, so these would reach it. */
-static bool changes_preprocessing(struct span host_options) {
-    for (host_options = span_trim(host_options, "\"' "); host_options.size > 0;
-         host_options = span_skip(host_options, 1)) {
-        if (span_strip(&host_options, "-D") || span_strip(&host_options, "-U") ||
-            span_strip(&host_options, "-I") || span_strip(&host_options, "-include") ||
-            span_strip(&host_options, "-isystem"))
+static bool is_among(struct span word, const char *words) {
+    for (struct span rest = span_text(words); rest.size > 0;) {
+        if (span_equal(word, span_cut(&rest, ' ')))
             return true;
-        while (host_options.size > 1 && !strchr(", ", host_options.data[0]))
-            host_options = span_skip(host_options, 1);
     }
     return false;
 }
 
-static bool add(struct buffer *list, const char *spelling, struct span value) {
-    SCOPED_BUFFER(option);
-    buffer_append_text(&option, spelling);
-    buffer_append(&option, value);
-    wire_list_add(list, must_span(&option));
+static bool add(struct translator *translator, const char *spelling, struct span value) {
+    option_add(&translator->options, spelling, value);
+    return true;
+}
+
+static bool add_each(struct translator *translator, const char *options) {
+    for (struct span rest = span_text(options); rest.size > 0;)
+        wire_list_add(&translator->options, span_cut(&rest, ' '));
     return true;
 }
 
@@ -66,11 +79,111 @@ static struct span unquoted(struct span text) {
     return is_quoted ? span_of(text.data + 1, text.size - 2) : text;
 }
 
-static bool add_path(struct buffer *list, const char *spelling, struct span path) {
+static bool add_path(struct translator *translator, const char *spelling, struct span path) {
     path = unquoted(path);
     while (path.size > 1 && path.data[path.size - 1] == '/')
         path.size--;
-    return add(list, spelling, path);
+    return add(translator, spelling, path);
+}
+
+/* Tracks quotes and parentheses. True if `byte` stands outside them all. */
+static bool is_outside(char byte, char *quote, int *depth) {
+    if (byte == '"' || byte == '\'')
+        *quote = (char)(*quote == byte ? 0 : *quote ? *quote : byte);
+    else if (!*quote)
+        *depth += (byte == '(') - (byte == ')');
+    return !*quote && *depth <= 0;
+}
+
+/* Takes what stands before the first comma outside quotes and parentheses off `list`. */
+static struct span cut_item(struct span *list) {
+    char quote = 0;
+    size_t end = 0;
+    for (int depth = 0;
+         end < list->size && !(is_outside(list->data[end], &quote, &depth) && list->data[end] == ',');)
+        end++;
+    struct span item = span_of(list->data, end);
+    *list = span_skip(*list, end + (end < list->size));
+    return item;
+}
+
+/* nvcc splits macros and paths at commas. NVRTC does not, and programs written for it count on
+ * that. */
+static void note_list(const struct translator *translator, struct span value) {
+    for (cut_item(&value); value.size > 0; cut_item(&value)) {
+        if (isalpha((unsigned char)value.data[0]) || strchr("_/.", value.data[0])) {
+            note(translator, "kept the commas of", translator->word,
+                 "unlike for nvcc, each item of a list needs its own option");
+            return;
+        }
+    }
+}
+
+static bool is_definition(struct span item) {
+    size_t size = 0;
+    while (size < item.size && (isalnum((unsigned char)item.data[size]) || item.data[size] == '_'))
+        size++;
+    item = span_skip(item, size);
+    return size > 0 && span_strip(&item, "=") && !span_contains(item, "=");
+}
+
+/* "A,B=2" and "A=1,B=2" can only be nvcc's lists, while "T=int,float" is also one macro. */
+static bool is_list_of_macros(struct span value) {
+    struct span first = cut_item(&value);
+    bool is_list = is_definition(first);
+    while (is_list && value.size > 0)
+        is_list = is_definition(cut_item(&value));
+    return is_list || !span_contains(first, "=");
+}
+
+static bool add_macros(struct translator *translator, const char *spelling, struct span value) {
+    if (!is_list_of_macros(value) || value.size == 0 || value.data[value.size - 1] == ',') {
+        note_list(translator, value);
+        return add(translator, spelling, value);
+    }
+    while (value.size > 0)
+        add(translator, spelling, cut_item(&value));
+    return true;
+}
+
+static bool add_warning_kinds(struct translator *translator, const char *spelling,
+                              struct span kinds) {
+    for (kinds = unquoted(kinds); kinds.size > 0;) {
+        struct span kind = span_cut(&kinds, ',');
+        const char *options = option_for_warning_kind(kind);
+        if (options)
+            add_each(translator, options);
+        else if (span_is(kind, "conversion")) /* only NVRTC knows whether it has that warning */
+            add(translator, spelling, kind);
+        else
+            option_note(translator->notes, "dropped the kind of warning", kind,
+                        span_text(FOR_THE_HOST));
+    }
+    return true;
+}
+
+static bool use_nvlink_options(const struct translator *translator, struct span text) {
+    SCOPED_BUFFER(words);
+    host_options_split(text, &words);
+    wire_for_each (word, must_span(&words)) {
+        if (!is_among(span_trim(word, "-"), "v verbose w disable-warnings Werror warning-as-error "
+                                            "suppress-stack-size-warning suppress-arch-warning"))
+            return refuse(translator, "kcache links with nvJitLink, which has other options; give "
+                                      "-maxrregcount or -Xptxas directly");
+    }
+    return drop(translator, "it only concerns nvlink's messages");
+}
+
+/* nvcc passes an option that it does not know to the host compiler, if it was told to. */
+static bool use_host_option(struct translator *translator) {
+    bool lacks_value = false;
+    struct span value;
+    if (!host_option_preprocesses(translator->word, &lacks_value))
+        return drop(translator, FOR_THE_HOST);
+    wire_list_add(&translator->host_words, translator->word);
+    if (lacks_value && wire_list_next(&translator->words, &value))
+        wire_list_add(&translator->host_words, value);
+    return true;
 }
 
 /* NVRTC wants one option of ptxas's at a time: "-v,-O2" and "-v --opt-level 2" are two. */
@@ -90,63 +203,9 @@ static bool add_ptxas_options(struct translator *translator, const char *spellin
         name = span_cut(&name, ',');
         if (span_is(name, "-o") || span_is(name, "--output-file"))
             return refuse(translator, WRITES_FILES);
-        add(&translator->out->options, spelling,
+        add(translator, spelling,
             span_is(name, "--verbose") ? span_text("-v") : buffer_span(&piece));
         piece.size = 0;
-    }
-    return true;
-}
-
-void arch_translate(struct span arch, struct buffer *out) {
-    struct span number = arch = unquoted(span_trim(arch, " "));
-    if (span_is(arch, "native"))
-        return;
-    if (!span_strip(&number, "sm_") && !span_strip(&number, "SM_"))
-        span_strip(&number, "sm");
-    if (number.size == 0 || !isdigit((unsigned char)number.data[0])) {
-        buffer_append(out, arch);
-        return;
-    }
-    buffer_append_text(out, "sm_");
-    text_append_replacing(out, number, span_text("."), span_text(""));
-}
-
-static struct span arch_number(struct span arch) {
-    span_cut(&arch, '_');
-    return arch;
-}
-
-/* nvcc names one target twice, as compute_90 and sm_90. The cubin comes with its PTX here. */
-static bool set_arch(struct translator *translator, struct span value) {
-    struct buffer *known = &translator->out->arch;
-    SCOPED_BUFFER(arch);
-    arch_translate(value, &arch);
-    if (span_starts_with(buffer_span(known), span_text("compute_")) &&
-        span_contains(translator->word, "-code") &&
-        span_starts_with(buffer_span(&arch), span_text("sm_")))
-        known->size = 0;
-    if (span_is(value, "all") || span_is(value, "all-major") ||
-        (known->size > 0 && arch.size > 0 &&
-         !span_equal(arch_number(buffer_span(known)), arch_number(buffer_span(&arch)))))
-        return refuse(translator, "one compile has one arch; make a request for each");
-    if (known->size == 0 || span_starts_with(buffer_span(&arch), span_text("sm_"))) {
-        known->size = 0;
-        buffer_append(known, buffer_span(&arch));
-    }
-    return true;
-}
-
-/* "arch=compute_80,code=[sm_86,compute_80]": what comes after "code=" decides. */
-static bool set_arch_from_gencode(struct translator *translator, struct span value) {
-    if (!span_skip_past(&value, "code="))
-        return refuse(translator, "it must read arch=compute_NN,code=sm_NN; --arch is simpler");
-    bool names_cubin = span_contains(value, "sm_");
-    while (value.size > 0) {
-        struct span code = span_trim(span_cut(&value, ','), "[]\"'\\ ");
-        if (span_strip(&code, "lto_"))
-            translator->has_lto = true;
-        if (!(names_cubin && span_contains(code, "compute_")) && !set_arch(translator, code))
-            return false;
     }
     return true;
 }
@@ -156,11 +215,8 @@ static bool use_library(const struct translator *translator, struct span name) {
         return drop(translator, "the device runtime is linked by itself, when it is needed");
     if (span_starts_with(name, span_text("cublas")))
         return refuse(translator, CUBLAS_ADVICE);
-    for (struct span host = span_text("cuda cudart cudart_static curand m c dl rt pthread stdc++");
-         host.size > 0;) {
-        if (span_equal(name, span_cut(&host, ' ')))
-            return drop(translator, FOR_THE_HOST);
-    }
+    if (is_among(name, "cuda cudart cudart_static curand m c dl rt pthread stdc++"))
+        return drop(translator, FOR_THE_HOST);
     return refuse(translator,
                   "libraries are not sought by name; give the archive's path to --link");
 }
@@ -172,28 +228,57 @@ static bool read_boolean(struct span text, bool *value) {
 
 static bool apply(struct translator *translator, const struct option_rule *rule,
                   struct span value) {
-    struct buffer *options = &translator->out->options;
     switch (rule->action) {
     case ACTION_KEEP:
-        if (strcmp(rule->text, "--std=") == 0 && span_strip(&value, "gnu++"))
-            return add(options, "--std=c++", value);
         if (strcmp(rule->text, "--dopt=on") == 0)
             return span_is(value, "false") ? drop(translator, "that is the default")
-                                           : add(options, rule->text, span_text(""));
-        return add(options, rule->text, value);
+                                           : add_each(translator, rule->text);
+        return add(translator, rule->text, value);
     case ACTION_TILE:
+        return add(translator, rule->text, value);
+    case ACTION_EXPAND:
+        return add_each(translator, rule->text);
+    case ACTION_MACRO:
+        return add_macros(translator, rule->text, value);
+    case ACTION_DIALECT:
+        option_add_dialect(&translator->options, value);
+        return true;
+    case ACTION_REGISTERS:
+        translator->registers.size = 0;
+        buffer_append(&translator->registers, value);
+        return true;
+    case ACTION_STREAM:
+        return span_is(value, "per-thread") ? add_each(translator, rule->text)
+                                            : drop(translator, "that is the default");
     case ACTION_WERROR:
-        return add(options, rule->text, value);
+        return add_warning_kinds(translator, rule->text, value);
     case ACTION_PATH:
-        return add_path(options, rule->text, value);
-    case ACTION_SYSTEM_PATH:
-        return add_path(&translator->system_paths, rule->text, value);
+        note_list(translator, value);
+        return add_path(translator, rule->text, value);
+    case ACTION_FOLDER:
+    case ACTION_SYSTEM_FOLDER:
+        note_list(translator, value);
+        option_add_folder(rule->action == ACTION_FOLDER ? &translator->options
+                                                        : &translator->system_paths,
+                          unquoted(value));
+        return true;
     case ACTION_PTXAS:
         return add_ptxas_options(translator, rule->text, value);
+    case ACTION_NVLINK:
+        return use_nvlink_options(translator, value);
+    case ACTION_HOST:
+        return host_options_split(value, &translator->host_words) ||
+               refuse(translator, "it has a quote that is not closed");
+    case ACTION_MAYBE_HOST:
+        return use_host_option(translator);
+    case ACTION_FORWARD_HOST:
+        return true;
     case ACTION_ARCH:
-        return set_arch(translator, value);
+        return refuse_if(translator, targets_add_arch(&translator->targets, value));
+    case ACTION_CODE:
+        return refuse_if(translator, targets_add_code(&translator->targets, value));
     case ACTION_GENCODE:
-        return set_arch_from_gencode(translator, value);
+        return refuse_if(translator, targets_add_gencode(&translator->targets, value));
     case ACTION_RDC:
         translator->has_rdc = !span_is(value, "false");
         return true;
@@ -206,9 +291,6 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
     case ACTION_LIBRARY:
         return use_library(translator, value);
     case ACTION_DROP:
-        if (span_contains(span_text(rule->names), "Xcompiler") && changes_preprocessing(value))
-            return refuse(translator,
-                          "its -D, -U or -I would reach device code; give that directly");
         return drop(translator, rule->text);
     case ACTION_REFUSE:
         break;
@@ -239,17 +321,8 @@ static bool starts_option(struct span text, const struct option_rule *earlier) {
     size_t name_size = text.size - rest.size;
     if (is_ptxas)
         return rule->action != ACTION_DROP && rule->action != ACTION_REFUSE &&
-               rule->action != ACTION_LIBRARY && (name_size > 2 || rule->shape == SHAPE_JOINED);
+               rule->action != ACTION_LIBRARY && rule->action != ACTION_MAYBE_HOST && (name_size > 2 || rule->shape == SHAPE_JOINED);
     return name_size > 2 || strchr("DUIG", text.data[1]);
-}
-
-/* Tracks quotes and parentheses. True if `byte` stands outside them all. */
-static bool is_outside(char byte, char *quote, int *depth) {
-    if (byte == '"' || byte == '\'')
-        *quote = (char)(*quote == byte ? 0 : *quote ? *quote : byte);
-    else if (!*quote)
-        *depth += (byte == '(') - (byte == ')');
-    return !*quote && *depth <= 0;
 }
 
 /* People also put a whole command line in one string. Cuts before the next option in it. */
@@ -273,24 +346,24 @@ static struct span cut_first_option(struct translator *translator, struct span *
     return first;
 }
 
-/* nvcc splits these at commas. NVRTC does not, and programs written for it count on that. */
-static void note_list(const struct translator *translator, struct span value) {
-    char quote = 0;
-    int depth = 0;
-    for (size_t i = 0; i + 1 < value.size; i++) {
-        if (is_outside(value.data[i], &quote, &depth) && value.data[i] == ',' &&
-            (isalpha((unsigned char)value.data[i + 1]) || strchr("_/.", value.data[i + 1]))) {
-            note(translator, "kept the commas of", translator->word,
-                 "unlike for nvcc, each item of a list needs its own option");
-            return;
-        }
-    }
-}
-
 static bool is_at_last_word_of_option(const struct translator *translator) {
     struct span rest = translator->words, next;
     return !wire_list_next(&rest, &next) ||
            span_starts_with(span_trim(next, BLANKS), span_text("-"));
+}
+
+static void take_number(struct translator *translator) {
+    struct span after = translator->words, next;
+    if (wire_list_next(&after, &next) && isdigit((unsigned char)next.data[0]))
+        translator->words = after;
+}
+
+static bool translate_unknown(struct translator *translator) {
+    struct span option = translator->word;
+    /* A later NVRTC's new options have two dashes, and few of the host compiler's do. */
+    bool is_forwarded = translator->forwards_unknown && span_starts_with(option, span_text("-")) &&
+                        !span_starts_with(option, span_text("--"));
+    return is_forwarded ? use_host_option(translator) : add(translator, "", option);
 }
 
 static bool translate_option(struct translator *translator, struct span option) {
@@ -298,11 +371,13 @@ static bool translate_option(struct translator *translator, struct span option) 
     const struct option_rule *rule = option_rule_for(option, &value);
     translator->word = option;
     if (!rule)
-        return add(&translator->out->options, "", option);
+        return translate_unknown(translator);
     span_strip(&value, "=");
     value = span_trim(value, BLANKS);
     if (rule->shape == SHAPE_BOOLEAN && !take_boolean(translator, &value))
         return false;
+    if (rule->shape == SHAPE_NUMBER && value.size == 0)
+        take_number(translator);
     /* nvcc and NVRTC want a list of kinds after it, but GCC and Clang have taught people otherwise.
      */
     if (rule->action == ACTION_WERROR && value.size == 0 && is_at_last_word_of_option(translator))
@@ -312,30 +387,71 @@ static bool translate_option(struct translator *translator, struct span option) 
     if ((rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) && value.size == 0 &&
         (!wire_list_next(&translator->words, &value) || value.size == 0))
         return refuse(translator, "it lacks its value");
-    if (is_macro(rule) || rule->action == ACTION_PATH)
-        note_list(translator, value);
     return apply(translator, rule, span_trim(value, BLANKS));
+}
+
+/* As for the host compiler, a folder that is named by both -I and -isystem counts as the latter. */
+static void append_all_but(struct buffer *out, struct span options, struct span system_paths) {
+    struct list_index *index = list_index_of_strings(system_paths);
+    wire_for_each (option, options) {
+        if (!list_has_string(system_paths, index, option))
+            wire_list_add(out, option);
+    }
+    list_index_free(index);
+}
+
+/* Puts the options in the order in which nvcc's preprocessor gets them. */
+static bool join_lists(struct translator *translator) {
+    CLEANUP(host_options_free) struct host_options host = {0};
+    if (!host_options_read(must_span(&translator->host_words), &host, translator->notes,
+                           translator->problem))
+        return false;
+    buffer_append(&host.first, must_span(&translator->options));
+    buffer_append(&host.system_paths, must_span(&translator->system_paths));
+    buffer_append(&host.system_paths, must_span(&host.last_paths));
+    append_all_but(&translator->out->options, must_span(&host.first),
+                   must_span(&host.system_paths));
+    buffer_append(&translator->out->options, must_span(&host.system_paths));
+    return true;
+}
+
+/* For nvcc, 0 means no limit. NVRTC would take it for the lowest limit that there is. */
+static void settle_registers(struct translator *translator) {
+    struct span limit = must_span(&translator->registers);
+    if (span_trim(limit, "0").size > 0)
+        add(translator, "--maxrregcount=", limit);
 }
 
 bool options_translate(struct span options, struct translation *translation, struct buffer *notes,
                        struct buffer *problem) {
+    CLEANUP(translator_free)
     struct translator translator = {
-        .out = translation, .notes = notes, .problem = problem, .words = options};
-    bool is_whole = true;
-    for (struct span word; is_whole && wire_list_next(&translator.words, &word);) {
+        .out = translation,
+        .notes = notes,
+        .problem = problem,
+        .words = options,
+        .forwards_unknown = span_contains(options, "-forward-unknown-to-host-compiler") ||
+                            span_contains(options, "-forward-unknown-opts")};
+    for (struct span word; wire_list_next(&translator.words, &word);) {
         word = span_trim(unquoted(span_trim(word, BLANKS)), BLANKS);
-        while (is_whole && word.size > 0)
-            is_whole = translate_option(&translator, cut_first_option(&translator, &word));
+        while (word.size > 0) {
+            if (!translate_option(&translator, cut_first_option(&translator, &word)))
+                return false;
+        }
     }
-    buffer_append(&translation->options, must_span(&translator.system_paths));
-    buffer_free(&translator.system_paths);
-    translation->is_relocatable = translator.has_lto || translator.has_rdc;
+    settle_registers(&translator);
+    if (!join_lists(&translator))
+        return false;
+    targets_settle(&translator.targets, &translation->arch, &translation->source_arch);
+    bool has_lto = translator.has_lto || translator.targets.has_lto;
+    translation->is_relocatable = has_lto || translator.has_rdc;
     if (translation->is_relocatable)
-        add(&translation->options, translator.has_lto ? "-dlto" : "-rdc=true", span_text(""));
-    return is_whole;
+        wire_list_add(&translation->options, span_text(has_lto ? "-dlto" : "-rdc=true"));
+    return true;
 }
 
 void translation_free(struct translation *translation) {
     buffer_free(&translation->options);
     buffer_free(&translation->arch);
+    buffer_free(&translation->source_arch);
 }

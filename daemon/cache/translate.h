@@ -6,6 +6,7 @@
 struct translation {
     struct buffer options; /* list, without the arch */
     struct buffer arch;
+    struct buffer source_arch; /* unless empty, the source is read for this arch instead */
     bool is_relocatable; /* by -rdc or -dlto */
     bool asks_for_link;
 };
@@ -17,6 +18,3 @@ struct translation {
 bool options_translate(struct span options, struct translation *translation, struct buffer *notes,
                        struct buffer *problem);
 void translation_free(struct translation *translation);
-
-/* Appends "sm_90" for "90", "9.0" or "sm90", and nothing for "native". */
-void arch_translate(struct span arch, struct buffer *out);

@@ -1,7 +1,6 @@
 #include "daemon/compiler/declarations.h"
 
 #include "daemon/base/lexer.h"
-#include "proto/names.h"
 
 enum { DEEPEST_CONDITION = 32, LONGEST_CONDITION = 100, MOST_ABSENTEE_BYTES = 128 << 10 };
 
@@ -94,16 +93,6 @@ static struct span read_function_name(struct scanner *scanner, bool *has_body) {
     return name;
 }
 
-static bool is_present(const struct symbols *present, struct span name) {
-    struct kernel_record kernel;
-    for (struct span rest = buffer_span(&present->kernels);
-         wire_list_next_message(&rest, &kernel_schema, &kernel);) {
-        if (!span_contains(kernel.name, "<") && span_equal(names_identifier(kernel.name), name))
-            return true;
-    }
-    return false;
-}
-
 static bool is_include_guard(struct span condition) {
     return span_starts_with(condition, span_text("#ifndef")) &&
            (span_contains(condition, "_H") || span_contains(condition, "_CUH"));
@@ -119,14 +108,14 @@ static void describe_conditions(const struct scanner *scanner, struct buffer *ou
 }
 
 static void read_declaration(struct scanner *scanner, bool is_kernel, struct span file,
-                             const struct symbols *present, struct buffer *absentees) {
+                             struct symbols *present, struct buffer *absentees) {
     SCOPED_BUFFER(place);
     SCOPED_BUFFER(detail);
     bool has_body = false;
     buffer_printf(&place, "%.*s:%zu", SPAN_FORMAT(file), scanner->line);
     describe_conditions(scanner, &detail);
     struct span name = read_function_name(scanner, &has_body);
-    if (name.size == 0 || (is_kernel && is_present(present, name)))
+    if (name.size == 0 || (is_kernel && symbols_have_plain_kernel(present, name)))
         return;
     enum absence absence = !is_kernel                   ? ABSENT_DEVICE_FUNCTION
                            : !has_body                  ? ABSENT_UNDEFINED
@@ -180,7 +169,7 @@ static void read_template_head(struct scanner *scanner) {
     buffer_append_text(out, out->size ? ">" : "");
 }
 
-void declarations_scan(struct span text, struct span file, const struct symbols *present,
+void declarations_scan(struct span text, struct span file, struct symbols *present,
                        struct buffer *absentees) {
     struct scanner scanner = {.rest = text, .line = 1};
     for (struct token token; absentees->size < MOST_ABSENTEE_BYTES &&

@@ -7,5 +7,5 @@
 #include "daemon/compiler/symbols.h"
 
 /* Appends an absentee_record for each, up to a bound. */
-void declarations_scan(struct span text, struct span file, const struct symbols *present,
+void declarations_scan(struct span text, struct span file, struct symbols *present,
                        struct buffer *absentees);

@@ -11,6 +11,7 @@
 #include "daemon/compiler/pch_hazards.h"
 #include "proto/build_id.h"
 #include "proto/limits.h"
+#include "proto/text.h"
 
 typedef struct nvrtc_program *program_t;
 typedef int (*size_getter)(program_t, size_t *);
@@ -238,6 +239,17 @@ static void check_new_pch(const struct job_message *job) {
     }
 }
 
+/* ptxas warns that it got two archs, though the daemon meant it so. */
+static void drop_arch_warning(const struct job_message *job, struct buffer *log) {
+    if ((job->flags & COMPILE_RAW) || !span_contains(job->options, ASSEMBLER_ARCH_OPTION))
+        return;
+    CLEANUP(buffer_free) struct buffer before = buffer_take(log);
+    text_append_replacing(log, buffer_span(&before),
+                          span_text("ptxas warning : incompatible redefinition for option "
+                                    "'gpu-name', the last value of this option was used\n"),
+                          span_text(""));
+}
+
 void nvrtc_compile(const struct job_message *job, struct product *output) {
     SCOPED_BUFFER(options);
     program_t program = NULL;
@@ -255,6 +267,7 @@ void nvrtc_compile(const struct job_message *job, struct product *output) {
         if (api.GetTileIRSize && api.GetTileIR)
             fetch(program, api.GetTileIRSize, api.GetTileIR, false, &output->tile_ir, &total);
         check_for_workdir(output);
+        drop_arch_warning(job, &output->log);
     }
     if (result == NVRTC_SUCCESS) {
         lower_names(job, program, &output->lowered_names);

@@ -101,22 +101,42 @@ static struct declaration read_declaration(struct span *text) {
     return declaration;
 }
 
-static void read_params(struct span *text, struct buffer *list) {
+static uint64_t lay_out_params(struct span *text, uint64_t start, struct buffer *list) {
+    uint64_t end = start;
+    list->size = 0;
+    for (; accept(text, ".param"); accept(text, ",")) {
+        struct declaration param = read_declaration(text);
+        uint64_t place = (end + param.alignment - 1) / param.alignment * param.alignment;
+        wire_list_add_message(list, &param_schema,
+                              &(struct param_record){place - start, param.size});
+        end = place + param.size;
+    }
+    return end - start;
+}
+
+/*
+ * ptxas aligns a parameter by its address in constant memory, where the first parameter's place
+ * depends on the arch. That shows for types that are aligned to more than 16 bytes, such as
+ * CUtensorMap. NVIDIA does not document these places; a test compares the result with cubins.
+ */
+static void read_params(const struct symbols *symbols, struct span *text, struct buffer *list) {
+    enum { SMALL_PARAMS_BYTES = 0x1100, START_OF_LARGE_PARAMS_BEFORE_90 = 0x1a80 };
+    struct span target = span_text(symbols->arch);
+    span_strip(&target, "compute_");
+    uint64_t arch = number_in(target);
     if (!accept(text, "("))
         return;
-    for (uint64_t end = 0; accept(text, ".param"); accept(text, ",")) {
-        struct declaration param = read_declaration(text);
-        uint64_t offset = (end + param.alignment - 1) / param.alignment * param.alignment;
-        wire_list_add_message(list, &param_schema, &(struct param_record){offset, param.size});
-        end = offset + param.size;
-    }
+    struct span again = *text;
+    uint64_t start = arch >= 100 ? 0x380 : arch >= 90 ? 0x210 : arch >= 70 ? 0x160 : 0x140;
+    if (lay_out_params(text, start, list) > SMALL_PARAMS_BYTES && arch < 90)
+        lay_out_params(&again, START_OF_LARGE_PARAMS_BEFORE_90, list);
 }
 
 /* Stops before the body. An entry that has none is only a declaration. */
 static void read_entry(struct symbols *symbols, struct span *text) {
     SCOPED_BUFFER(params);
     struct kernel_record kernel = {.symbol = next_token(text)};
-    read_params(text, &params);
+    read_params(symbols, text, &params);
     kernel.params = buffer_span(&params);
     for (struct span rest = *text; !accept(&rest, "{"); rest = *text) {
         struct span token = next_token(text);
@@ -133,6 +153,13 @@ static void read_entry(struct symbols *symbols, struct span *text) {
     symbols_add_kernel(symbols, kernel);
 }
 
+static bool has_body(struct span text) {
+    struct span token;
+    while ((token = next_token(&text)).size > 0 && !span_is(token, ";") && !span_is(token, "{")) {
+    }
+    return span_is(token, "{");
+}
+
 /* `linkage` is the directive before .func. The name comes after the return value, if any. */
 static void read_function(struct symbols *symbols, struct span linkage, struct span *text) {
     if (accept(text, "("))
@@ -140,7 +167,7 @@ static void read_function(struct symbols *symbols, struct span linkage, struct s
     struct span name = next_token(text);
     if (span_is(linkage, ".extern"))
         symbols_add_undefined(symbols, name);
-    else if (span_is(linkage, ".visible") && !wire_list_has(buffer_span(&symbols->functions), name))
+    else if (span_is(linkage, ".visible") && has_body(*text))
         wire_list_add(&symbols->functions, name);
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "daemon/compiler/demangle.h"
+#include "proto/names.h"
 
 void symbols_free(struct symbols *symbols) {
     buffer_free(&symbols->kernels);
@@ -10,6 +11,7 @@ void symbols_free(struct symbols *symbols) {
     buffer_free(&symbols->undefined);
     buffer_free(&symbols->functions);
     buffer_free(&symbols->writables);
+    list_index_free(symbols->plain_kernels);
     *symbols = (struct symbols){0};
 }
 
@@ -61,6 +63,31 @@ void symbols_add_undefined(struct symbols *symbols, struct span symbol) {
         starts_with_any(symbol, "__assertfail __cuda_syscall __profile cnp __UFT __UDT");
     if (!is_drivers)
         add_named(&symbols->undefined, symbol, 0);
+}
+
+/* Empty for an instance of a template. */
+static struct span plain_identifier(struct span record) {
+    struct kernel_record kernel;
+    return wire_skim(record, &kernel_schema, &kernel) < 0 || span_contains(kernel.name, "<")
+               ? span_text("")
+               : names_identifier(kernel.name);
+}
+
+static void hash_plain_identifier(struct span record, struct buffer *hashes) {
+    list_hash_add(hashes, list_hash(plain_identifier(record)));
+}
+
+bool symbols_have_plain_kernel(struct symbols *symbols, struct span identifier) {
+    struct span kernels = buffer_span(&symbols->kernels);
+    if (!symbols->plain_kernels)
+        symbols->plain_kernels = list_index_new(kernels, hash_plain_identifier);
+    for (struct list_search search =
+             list_search(kernels, symbols->plain_kernels, list_hash(identifier));
+         list_search_next(&search);) {
+        if (span_equal(plain_identifier(search.item), identifier))
+            return true;
+    }
+    return false;
 }
 
 bool symbol_is_device_runtimes(struct span symbol) {

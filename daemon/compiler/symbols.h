@@ -10,6 +10,7 @@ struct symbols {
     struct buffer undefined; /* list of global_record: what only a link can supply */
     struct buffer functions; /* list of the symbols of device functions that others may call */
     struct buffer writables; /* list of the symbols of variables that a kernel could write */
+    struct list_index *plain_kernels; /* made when symbols_have_plain_kernel needs it */
     char arch[16];           /* "sm_90", or "compute_90" of PTX */
     bool is_linked;          /* a whole program, which a link would silently leave out */
 };
@@ -28,6 +29,9 @@ void symbols_add_kernel(struct symbols *symbols, struct kernel_record kernel);
 void symbols_add_global(struct symbols *symbols, struct span symbol, uint64_t size);
 void symbols_add_writable(struct symbols *symbols, struct span symbol);
 void symbols_add_undefined(struct symbols *symbols, struct span symbol);
+
+/* Whether a kernel that is no template has this identifier. No kernel may be added afterwards. */
+bool symbols_have_plain_kernel(struct symbols *symbols, struct span identifier);
 
 /* Whether libcudadevrt.a defines a function of that name. */
 bool symbol_is_device_runtimes(struct span symbol);

@@ -37,16 +37,34 @@ void wanted_list_expressions(const struct job_message *job, struct buffer *expre
     }
 }
 
+/* The expressions that a log blames, each with its error. */
+struct refusals {
+    struct buffer list; /* of named_text */
+    struct list_index *index;
+};
+
 /* The line before the one that quotes the expression has the error. */
-static struct span find_refusal(struct span log, struct span expression) {
+static struct refusals refusals_read(struct span log) {
+    struct refusals refusals = {0};
     for (struct span previous = span_text(""); log.size > 0;) {
         struct span line = span_cut(&log, '\n'), quoted = line;
-        if (span_strip(&quoted, "  #pragma nv_mangled_name") && names_equal(quoted, expression) &&
+        if (span_strip(&quoted, "  #pragma nv_mangled_name") &&
             span_skip_past(&previous, "error: "))
-            return previous;
+            wire_list_add_message(&refusals.list, &named_text_schema,
+                                  &(struct named_text){quoted, previous});
         previous = line;
     }
-    return span_text("");
+    refusals.index = names_index_texts(buffer_span(&refusals.list));
+    return refusals;
+}
+
+static void refusals_free(struct refusals *refusals) {
+    buffer_free(&refusals->list);
+    list_index_free(refusals->index);
+}
+
+static struct span find_refusal(const struct refusals *refusals, struct span expression) {
+    return names_find_text(buffer_span(&refusals->list), refusals->index, expression, names_equal);
 }
 
 bool wanted_drop_refused(struct buffer *expressions, struct span log) {
@@ -54,8 +72,9 @@ bool wanted_drop_refused(struct buffer *expressions, struct span log) {
         expressions->size == 0)
         return false;
     CLEANUP(buffer_free) struct buffer before = buffer_take(expressions);
+    CLEANUP(refusals_free) struct refusals refusals = refusals_read(log);
     wire_for_each (expression, buffer_span(&before)) {
-        if (find_refusal(log, expression).size == 0)
+        if (find_refusal(&refusals, expression).size == 0)
             wire_list_add(expressions, expression);
     }
     if (expressions->size == before.size) /* the log blames none that can be told */
@@ -63,55 +82,110 @@ bool wanted_drop_refused(struct buffer *expressions, struct span log) {
     return true;
 }
 
-/* Makes what NVRTC lowered for a name's expression stand for the name too. */
-static void adopt_lowered(struct product *product, struct span name, const char *expression) {
-    SCOPED_BUFFER(symbol);
-    struct module_body body = product_body(product);
-    buffer_append_text(&symbol,
-                       names_lowered(&body, name.data) ? NULL : names_lowered(&body, expression));
-    if (symbol.size > 0)
-        wire_list_add_message(&product->lowered_names, &named_text_schema,
-                              &(struct named_text){name, buffer_span(&symbol)});
+static void add_lowered(struct buffer *list, struct span name, struct span symbol) {
+    wire_list_add_message(list, &named_text_schema, &(struct named_text){name, symbol});
 }
 
-static bool resolve_one(struct product *product, struct span name) {
-    SCOPED_BUFFER(problem);
-    SCOPED_BUFFER(global_problem);
+/* Makes what NVRTC lowered for each name's expression stand for the name too. */
+static void adopt_lowered(const struct job_message *job, struct product *product) {
+    SCOPED_BUFFER(adopted);
     struct module_body body = product_body(product);
+    struct module_names names = {.body = &body, .lowered = names_index_texts(body.lowered_names)};
+    wire_for_each (name, job->name_expressions) {
+        SCOPED_BUFFER(expression);
+        if (names_lowered(&names, name.data))
+            continue;
+        append_expression(&expression, name);
+        const char *symbol = names_lowered(&names, buffer_text(&expression));
+        if (symbol)
+            add_lowered(&adopted, name, span_text(symbol));
+    }
+    list_index_free(names.lowered);
+    buffer_append(&product->lowered_names, buffer_span(&adopted));
+}
+
+struct resolution {
+    struct product *product;
+    struct module_body body;
+    struct module_names names;
+    struct refusals refusals;
+    struct buffer lowered; /* for the product's list, into which `names` points meanwhile */
+};
+
+static void resolution_free(struct resolution *resolution) {
+    list_index_free(resolution->names.kernels);
+    list_index_free(resolution->names.globals);
+    list_index_free(resolution->names.lowered);
+    refusals_free(&resolution->refusals);
+    buffer_free(&resolution->lowered);
+}
+
+static bool resolve_one(struct resolution *resolution, struct span name) {
+    SCOPED_BUFFER(problem);
+    const struct module_names *names = &resolution->names;
+    const struct module_body *body = names->body;
     struct kernel_record kernel;
     struct global_record global;
     size_t index = 0;
-    bool is_kernel = names_find_kernel(&body, name.data, &index, &kernel, &problem);
-    if (!is_kernel && !names_find_global(&body, name.data, &global, &global_problem))
-        return product_fail(product, FAILURE_NOT_FOUND, "%s",
-                            buffer_text(name.data[0] == '&' ? &global_problem : &problem));
-    if (!names_lowered(&body, name.data))
-        wire_list_add_message(
-            &product->lowered_names, &named_text_schema,
-            &(struct named_text){name, is_kernel ? kernel.symbol : global.symbol});
-    return true;
+    bool is_lowered = names_lowered(names, name.data) != NULL;
+    /* No table lists what is in LTO-IR or in Tile IR. */
+    if (is_lowered &&
+        (body->cubin.size + body->ptx.size + body->image.size == 0 || body->tile_ir.size > 0))
+        return true;
+    bool is_kernel = names_find_kernel(names, name.data, &index, &kernel, NULL);
+    if (is_kernel || names_find_global(names, name.data, &global, NULL)) {
+        if (!is_lowered)
+            add_lowered(&resolution->lowered, name, is_kernel ? kernel.symbol : global.symbol);
+        return true;
+    }
+    if (name.data[0] == '&')
+        names_find_global(names, name.data, &global, &problem);
+    else
+        names_find_kernel(names, name.data, &index, &kernel, &problem);
+    return product_fail(resolution->product, FAILURE_NOT_FOUND, "%s", buffer_text(&problem));
 }
 
-static bool check_name(const struct job_message *job, struct product *product, struct span name,
-                       struct span refusal_log) {
+/* Fails the product if the name is an instance of its own template that NVRTC refused. */
+static bool check_instance(struct resolution *resolution, struct span name,
+                           struct span refusal_log) {
     SCOPED_BUFFER(expression);
-    append_expression(&expression, name);
-    adopt_lowered(product, name, buffer_text(&expression));
-    struct module_body body = product_body(product);
-    struct absentee_record absentee = names_find_absentee(&body, names_identifier(name));
-    struct span refusal = find_refusal(refusal_log, buffer_span(&expression));
-    bool is_unit = job->flags & COMPILE_UNIT;
-    bool has_table = body.cubin.size + body.ptx.size + body.image.size > 0;
-    if (!is_unit && ((!has_table && names_lowered(&body, name.data)) || resolve_one(product, name)))
+    if (!span_contains(name, "<"))
         return true;
-    if (refusal.size == 0 || !span_contains(name, "<") || absentee.absence != ABSENT_TEMPLATE)
-        return is_unit;
-    buffer_append(&product->log, refusal_log);
+    append_expression(&expression, name);
+    struct span refusal = find_refusal(&resolution->refusals, buffer_span(&expression));
+    if (refusal.size == 0)
+        return true;
+    struct absentee_record absentee =
+        names_find_absentee(&resolution->body, names_identifier(name));
+    if (absentee.absence != ABSENT_TEMPLATE)
+        return true;
+    buffer_append(&resolution->product->log, refusal_log);
     return product_fail(
-        product, FAILURE_NOT_FOUND,
+        resolution->product, FAILURE_NOT_FOUND,
         "%s cannot be instantiated: %.*s; write it like %s, with its parameter types "
         "after it if it is overloaded",
         name.data, SPAN_FORMAT(refusal), absentee.detail.data);
+}
+
+static bool resolve_all(const struct job_message *job, struct product *product,
+                        struct span refusal_log) {
+    adopt_lowered(job, product);
+    CLEANUP(resolution_free)
+    struct resolution resolution = {
+        .product = product, .body = product_body(product), .refusals = refusals_read(refusal_log)};
+    const struct module_body *body = &resolution.body;
+    resolution.names = (struct module_names){body, names_index_kernels(body->kernels),
+                                             names_index_globals(body->globals),
+                                             names_index_texts(body->lowered_names)};
+    bool is_unit = job->flags & COMPILE_UNIT; /* another unit may have the name */
+    wire_for_each (name, job->name_expressions) {
+        if (!is_unit && resolve_one(&resolution, name))
+            continue;
+        if (!check_instance(&resolution, name, refusal_log) || !is_unit)
+            return false;
+    }
+    buffer_append(&product->lowered_names, buffer_span(&resolution.lowered));
+    return true;
 }
 
 static void warn_of_no_kernel(struct product *product) {
@@ -128,14 +202,16 @@ static void warn_of_no_kernel(struct product *product) {
 
 bool wanted_resolve(const struct job_message *job, struct product *product,
                     struct span refusal_log) {
-    wire_for_each (name, job->name_expressions) {
-        if (!check_name(job, product, name, refusal_log))
-            return false;
-    }
+    if (job->name_expressions.size > 0 && !resolve_all(job, product, refusal_log))
+        return false;
     bool is_for_linking =
         job->link_inputs.size == 0 && (wire_list_has(job->options, span_text("-rdc=true")) ||
                                        wire_list_has(job->options, span_text("-dlto")));
-    if (product->symbols.kernels.size == 0 && !is_for_linking)
+    if (product->tile_ir.size > 0 && product->cubin.size + product->ptx.size > 0)
+        product_remark(product, NOTE_PREFIX,
+                       "tile kernels are in the Tile IR alone, and not in the cubin or the PTX; "
+                       "--emit tileir writes it");
+    else if (product->symbols.kernels.size + product->tile_ir.size == 0 && !is_for_linking)
         warn_of_no_kernel(product);
     return true;
 }

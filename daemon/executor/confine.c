@@ -13,8 +13,10 @@
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-/* The second byte of a request tells its family: NVIDIA's two, or a terminal's or a socket's. */
-enum { IOCTL_FAMILY = 0xff00, IOCTL_OF_GPU = 'F' << 8, IOCTL_OF_UNIFIED_MEMORY = 0 };
+/* The second byte of a request tells its family: NVIDIA's two, that of WSL2's /dev/dxg, or a
+ * terminal's or a socket's. */
+enum { IOCTL_FAMILY = 0xff00 };
+static const scmp_datum_t gpu_ioctl_families[] = {'F' << 8, 0, 'G' << 8};
 
 static atomic_bool is_confined;
 
@@ -22,8 +24,7 @@ static int open_file(const char *path, int flags, va_list arguments) {
     if (!is_confined)
         return (int)syscall(SYS_openat, AT_FDCWD, path, flags,
                             flags & O_CREAT ? va_arg(arguments, int) : 0);
-    int fd =
-        span_starts_with(span_text(path), span_text("/dev/nvidia")) ? parent_open_device(path) : -1;
+    int fd = is_gpu_device(span_text(path)) ? parent_open_device(path) : -1;
     if (fd < 0)
         errno = EACCES;
     return fd;
@@ -76,11 +77,10 @@ static bool add_rules(scmp_filter_ctx filter) {
         allow_if(filter, SCMP_SYS(clone),
                  SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)) &&
         allow_if(filter, SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0)) &&
-        allow_if(filter, SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0, 0)) &&
-        allow_if(filter, SCMP_SYS(ioctl),
-                 SCMP_A1(SCMP_CMP_MASKED_EQ, IOCTL_FAMILY, IOCTL_OF_GPU)) &&
-        allow_if(filter, SCMP_SYS(ioctl),
-                 SCMP_A1(SCMP_CMP_MASKED_EQ, IOCTL_FAMILY, IOCTL_OF_UNIFIED_MEMORY));
+        allow_if(filter, SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0, 0));
+    for (size_t i = 0; added && i < COUNT_OF(gpu_ioctl_families); i++)
+        added = allow_if(filter, SCMP_SYS(ioctl),
+                         SCMP_A1(SCMP_CMP_MASKED_EQ, IOCTL_FAMILY, gpu_ioctl_families[i]));
     for (size_t i = 0; added && i < COUNT_OF(harmless_calls); i++)
         added = seccomp_rule_add(filter, SCMP_ACT_ALLOW, harmless_calls[i], 0) == 0;
     for (size_t i = 0; added && i < COUNT_OF(harmless_fcntls); i++)

@@ -58,17 +58,33 @@ static int attribute_of(const struct kernel *kernel, int which) {
     return value;
 }
 
-/* The table is the client's word, so it counts only where the driver cannot be asked. */
-static size_t find_args_size(void *function, struct span params) {
-    size_t offset = 0, size = 0, end = 0;
-    if (cuda.cuFuncGetParamInfo) {
-        for (size_t i = 0; cuda.cuFuncGetParamInfo(function, i, &offset, &size) == 0; i++)
-            end = offset + size;
-        return end;
+/*
+ * The table is the client's word, so it counts only as far as the driver agrees, where that can be
+ * asked. They can rightly differ in the offsets: the driver lays out the parameters of PTX for this
+ * GPU, which may be a later one than the table is for.
+ */
+static void find_layout(struct kernel *kernel, struct span params) {
+    size_t offset = 0, size = 0, drivers_end = 0, tables_end = 0, count = 0;
+    bool has_same_sizes = true, has_same_offsets = true;
+    struct param_record param;
+    for (struct span rest = params; wire_list_next_message(&rest, &param_schema, &param); count++) {
+        has_same_sizes &= param.offset >= tables_end && param.offset <= MOST_ARGUMENT_BYTES;
+        tables_end = param.offset + param.size;
+        if (!cuda.cuFuncGetParamInfo)
+            continue;
+        has_same_sizes &= cuda.cuFuncGetParamInfo(kernel->function, count, &offset, &size) == 0 &&
+                          size == param.size;
+        has_same_offsets &= offset == param.offset;
     }
-    for (struct param_record param; wire_list_next_message(&params, &param_schema, &param);)
-        end = param.offset + param.size;
-    return end;
+    for (size_t i = 0; cuda.cuFuncGetParamInfo &&
+                       cuda.cuFuncGetParamInfo(kernel->function, i, &offset, &size) == 0;
+         i++) {
+        drivers_end = offset + size;
+        has_same_sizes &= i < count;
+    }
+    kernel->args_size = has_same_sizes || !cuda.cuFuncGetParamInfo ? tables_end : drivers_end;
+    if (has_same_sizes && !has_same_offsets)
+        kernel->params = params;
 }
 
 static bool add_kernel(struct instance *instance, const struct kernel_record *record,
@@ -84,10 +100,10 @@ static bool add_kernel(struct instance *instance, const struct kernel_record *re
     if (cuda.arch >= FIRST_ARCH_WITH_CLUSTERS)
         cuda.cuFuncSetAttribute(kernel->function, FUNCTION_ALLOWS_LARGE_CLUSTERS, 1);
     grow_stacks((size_t)attribute_of(kernel, FUNCTION_LOCAL_BYTES));
-    kernel->suits_graphs = !instance->launches_kernels &&
+    find_layout(kernel, record->params);
+    kernel->suits_graphs = !instance->launches_kernels && kernel->params.size == 0 &&
                            !attribute_of(kernel, FUNCTION_NEEDS_CLUSTER_SIZE) &&
                            !attribute_of(kernel, FUNCTION_CLUSTER_WIDTH);
-    kernel->args_size = find_args_size(kernel->function, record->params);
     kernel->bounds =
         (struct bounds_record){(uint64_t)attribute_of(kernel, FUNCTION_MOST_THREADS),
                                (uint64_t)attribute_of(kernel, FUNCTION_MOST_DYNAMIC_SHARED_BYTES)};

@@ -9,7 +9,8 @@ struct kernel {
     const struct instance *instance;
     const char *name;
     void *function;
-    size_t args_size;
+    size_t args_size;   /* as the client packs them */
+    struct span params; /* list of param_record, if the driver lays them out otherwise; or empty */
     bool suits_graphs;
     struct bounds_record bounds;
 };

@@ -33,6 +33,19 @@ static bool explain_refused_launch(int result, const struct launch_command *laun
     return driver_did(result, action, problem);
 }
 
+/* Given a pointer to each parameter, the driver puts it in its place. */
+static int launch_unpacked(const struct launch_shape *shape, const struct kernel *kernel,
+                           const char *args) {
+    void **pointers = must_alloc(wire_list_count(kernel->params) * sizeof *pointers),
+         **next = pointers;
+    struct param_record param;
+    for (struct span rest = kernel->params; wire_list_next_message(&rest, &param_schema, &param);)
+        *next++ = (void *)(args + param.offset);
+    int result = cuda.cuLaunchKernelEx(shape, kernel->function, pointers, NULL);
+    free(pointers);
+    return result;
+}
+
 static int start_kernel(struct queue *queue, const struct launch_command *launch,
                         const struct kernel *kernel) {
     struct launch_attribute attributes[2];
@@ -47,6 +60,8 @@ static int start_kernel(struct queue *queue, const struct launch_command *launch
     if (cluster[0])
         attributes[shape.attribute_count++] =
             (struct launch_attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
+    if (kernel->params.size > 0)
+        return launch_unpacked(&shape, kernel, (const char *)(launch + 1));
     return driver_launch(&shape, kernel->function, launch + 1, launch->args_size);
 }
 

@@ -84,13 +84,6 @@ void child_retire(struct child *child) {
     child->events->ending(child->owner);
 }
 
-static bool is_gpu_device(struct span path) {
-    if (span_has_nul(path) || !span_strip(&path, "/dev/nvidia"))
-        return false;
-    return span_is(path, "ctl") || span_is(path, "-uvm") ||
-           (path.size > 0 && strspn(path.data, "0123456789") == path.size);
-}
-
 static void open_device(struct child *child, struct span payload) {
     struct device_message message;
     bool is_allowed =
@@ -140,9 +133,19 @@ static void on_orders_broken(void *owner, int error) {
 
 static bool spawn_executor(struct child *child, char *program, int orders_end, int reports_end,
                            struct buffer *problem) {
-    /* The GPUs must be numbered as the probe saw them. All else is none of a kernel's business. */
-    static const char *const kept[] = {"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES",
-                                       "CUDA_DEVICE_ORDER", NULL};
+    /* The GPUs must be numbered as the probe saw them, and MPS used as the daemon was told. All
+     * else is none of a kernel's business. */
+    static const char *const kept[] = {"LD_LIBRARY_PATH",
+                                       "CUDA_VISIBLE_DEVICES",
+                                       "CUDA_DEVICE_ORDER",
+                                       "CUDA_MPS_PIPE_DIRECTORY",
+                                       "CUDA_MPS_LOG_DIRECTORY",
+                                       "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+                                       "CUDA_MPS_ENABLE_PER_CTX_DEVICE_MULTIPROCESSOR_PARTITIONING",
+                                       "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
+                                       "CUDA_MPS_CLIENT_PRIORITY",
+                                       "CUDA_MPS_SM_PARTITION",
+                                       NULL};
     char *environment[COUNT_OF(kept)];
     keep_environment(kept, environment);
     uv_stdio_container_t stdio[] = {

@@ -40,7 +40,7 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 *--any-name* _identifier_
 	An identifier whose spelling must not cause a miss. May be repeated.
 
-*--emit* cubin|ptx|ltoir
+*--emit* cubin|ptx|ltoir|tileir
 	The output to write. The default goes by the output file's ending.
 
 *-o*, *--output* _file_

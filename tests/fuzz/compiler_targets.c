@@ -188,7 +188,7 @@ static bool check_wanted_names(struct span input) {
     }
     struct module_body body = product_body(&product);
     wire_for_each (name, job.name_expressions) {
-        const char *symbol = names_lowered(&body, name.data);
+        const char *symbol = names_lowered(&(struct module_names){.body = &body}, name.data);
         hold(symbol && *symbol && span_contains(body.ptx, symbol));
     }
     return names.size > 0;

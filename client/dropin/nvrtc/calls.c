@@ -54,16 +54,8 @@ static bool compile(const struct hook *hook, struct program *program, void *cons
 
 static int give_lowered_name(const struct program *program, const char *expression,
                              const char **symbol) {
-    struct named_text lowered;
-    for (struct span rest = program->body.lowered_names;
-         wire_list_next_message(&rest, &named_text_schema, &lowered);) {
-        if (span_is(lowered.name, expression)) {
-            *symbol = lowered.text.data;
-            return NVRTC_SUCCESS;
-        }
-    }
-    *symbol = NULL;
-    return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
+    *symbol = program->module ? module_lowered_exactly(program->module, expression) : NULL;
+    return *symbol ? NVRTC_SUCCESS : NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
 enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };

@@ -5,6 +5,7 @@
 
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/loss.h"
+#include "client/lib/silence.h"
 
 enum { MOST_TRIES = 5 };
 
@@ -23,17 +24,44 @@ static int move_bytes(struct channel *channel, uint64_t deadline) {
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
-/* Passes over the replies to requests that timed out. */
-static int await_reply(struct channel *channel, uint32_t id, uint64_t deadline,
+/* An executor needs its daemon to open a device, so a wait for either watches the daemon. */
+static int watch_daemon(struct silence *silence, struct channel *daemon, bool is_asked) {
+    struct frame frame;
+    if (!is_asked && channel_fill(daemon) < 0) { /* a daemon that is gone holds nobody up */
+        silence->period_ends = NO_DEADLINE;
+        return 0;
+    }
+    while (!is_asked && channel_next(daemon, &frame) > 0) {
+        fd_close(&frame.fd);
+        silence_note_life(silence);
+    }
+    int result = silence_end_period(silence, daemon);
+    if (result == 0)
+        channel_flush(daemon);
+    return result;
+}
+
+/* Passes over the replies to pings, and to requests that timed out. */
+static int await_reply(const struct call *call, struct channel *channel, uint32_t id,
                        struct frame *reply) {
+    kcache_gpu *gpu = call->gpu;
+    struct channel *daemon = channel != &gpu->executor ? channel
+                             : gpu->daemon             ? &gpu->daemon->channel
+                                                       : NULL;
+    struct silence silence = silence_begin(gpu->client);
     for (;;) {
         int result = channel_next(channel, reply);
+        if (result > 0 && channel == daemon)
+            silence_note_life(&silence);
         if (result > 0 && (reply->id == id || reply->id == 0))
             return 0;
         if (result > 0)
             fd_close(&reply->fd);
         else if (result == 0)
-            result = move_bytes(channel, deadline);
+            result = move_bytes(
+                channel, deadline_earlier(call->deadline, daemon ? silence.period_ends : NO_DEADLINE));
+        if (result == -ETIMEDOUT && daemon && deadline_remaining_ms(call->deadline) != 0)
+            result = watch_daemon(&silence, daemon, channel == daemon);
         if (result < 0)
             return result;
     }
@@ -44,7 +72,9 @@ kcache_error *ask_on(const struct call *call, struct channel *channel, uint32_t 
     int result =
         channel_queue(channel, question.type, id, question.schema, question.message, question.fd);
     if (result == 0)
-        result = await_reply(channel, id, call->deadline, reply);
+        result = await_reply(call, channel, id, reply);
+    if (result == -ETIME)
+        return silence_error(call->gpu->client);
     if (result == -ETIMEDOUT)
         return call_timed_out(call, "the executor");
     if (result == -ENOMEM)

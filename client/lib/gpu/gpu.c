@@ -93,7 +93,7 @@ kcache_code kcache_gpu_open(kcache_client *client, const kcache_gpu_options *giv
                             kcache_gpu **out) {
     kcache_gpu_options options = KCACHE_GPU_OPTIONS_INIT;
     kcache_error *error =
-        given ? read_sized_struct(&options, sizeof options, given, "kcache_gpu_options") : NULL;
+        given ? READ_SIZED_STRUCT(&options, given, kcache_gpu_options, flags) : NULL;
     if (error)
         return error_raise(error);
     if (!client || !out || (options.flags & ~KCACHE_GPU_EXCLUSIVE))

@@ -80,8 +80,9 @@ static kcache_code submit(kcache_queue *queue, struct launch *launch,
     struct call call;
     if (!launch->module || !launch->name)
         return FAIL(KCACHE_ERROR_INVALID, "the module or the kernel's name of a launch is NULL");
-    kcache_error *error = read_sized_struct(&launch->options, sizeof launch->options, options,
-                                            "kcache_launch_options");
+    launch->options = (kcache_launch_options)KCACHE_LAUNCH_OPTIONS_INIT;
+    kcache_error *error =
+        READ_SIZED_STRUCT(&launch->options, options, kcache_launch_options, flags);
     if (error)
         return error_raise(error);
     error = call_begin_on(&call, queue, CALL_PLAIN);

@@ -7,39 +7,30 @@
 #include "client/lib/gpu/queue.h"
 
 struct known_name {
-    struct known_name *next;
+    struct map_node node;
     size_t index;
     char text[];
 };
 
 kcache_error *loaded_find_kernel(struct loaded *loaded, const char *name, size_t *index) {
-    size_t hash = 0, length = 0;
-    for (; name[length]; length++)
-        hash = hash * 33 + (unsigned char)name[length];
-    struct known_name **bucket = &loaded->names[hash % NAME_BUCKETS], *known = *bucket;
-    while (known && strcmp(known->text, name) != 0)
-        known = known->next;
-    if (known) {
-        *index = known->index;
+    struct span key = span_text(name);
+    struct map_node *node = map_find(&loaded->names, key);
+    if (node) {
+        *index = CONTAINER_OF(node, struct known_name, node)->index;
         return NULL;
     }
     kcache_error *error = module_find_kernel(loaded->module, name, index);
-    known = error ? NULL : malloc(sizeof *known + length + 1);
+    struct known_name *known = error ? NULL : malloc(sizeof *known + key.size);
     if (known) {
-        *known = (struct known_name){*bucket, *index};
-        memcpy(known->text, name, length + 1);
-        *bucket = known;
+        known->index = *index;
+        memcpy(known->text, name, key.size);
+        map_insert(&loaded->names, &known->node, span_of(known->text, key.size));
     }
     return error;
 }
 
 static void loaded_free(kcache_gpu *gpu, struct loaded *loaded) {
-    for (size_t i = 0; i < NAME_BUCKETS; i++) {
-        for (struct known_name *known = loaded->names[i], *next; known; known = next) {
-            next = known->next;
-            free(known);
-        }
-    }
+    map_clear(&loaded->names, map_node_free);
     gpu->modules[loaded->slot] = gpu->latest_module = NULL;
     kcache_module_free(loaded->module);
     free(loaded);

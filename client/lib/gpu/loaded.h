@@ -3,8 +3,7 @@
 
 #include "client/lib/gpu/gpu.h"
 #include "client/lib/module.h"
-
-enum { NAME_BUCKETS = 32 };
+#include "proto/map.h"
 
 struct loaded {
     kcache_module *module;
@@ -14,7 +13,7 @@ struct loaded {
     bool is_mutable, uses_heap;
     bool has_state; /* its variables may differ from their initial values */
     uint64_t last_use;
-    struct known_name *names[NAME_BUCKETS];
+    struct map names; /* of the kernels that were asked for, as they were spelled */
     struct bounds_record bounds[]; /* one for each kernel */
 };
 

@@ -9,7 +9,6 @@
 #include "client/lib/gpu/hosts.h"
 #include "client/lib/gpu/loaded.h"
 #include "client/lib/gpu/queue.h"
-#include "proto/names.h"
 
 static struct memory_command command_for(enum command_type type, uint64_t address, size_t bytes) {
     return (struct memory_command){
@@ -184,20 +183,20 @@ kcache_code kcache_queue_fill(kcache_queue *queue, uint64_t address, size_t size
 /* Turns the command's address from an offset in the variable into the GPU's. */
 static kcache_error *locate_global(struct call *call, const kcache_module *module, const char *name,
                                    struct memory_command *command) {
-    SCOPED_BUFFER(problem);
     struct global_record global;
     struct loaded *loaded = NULL;
     struct answer answer;
     if (!module || !name)
         return error_new(KCACHE_ERROR_INVALID, "the module or the name of a variable is NULL");
-    if (!names_find_global(&module->body, name, &global, &problem))
-        return error_new(KCACHE_ERROR_NOT_FOUND, "%s", buffer_text(&problem));
+    kcache_error *error = module_find_global(module, name, &global);
+    if (error)
+        return error;
     if (command->address > global.size || command->bytes > global.size - command->address)
         return error_new(KCACHE_ERROR_INVALID,
                          "%" PRIu64 " bytes from offset %" PRIu64 " pass the end of %s, which has "
                          "%" PRIu64,
                          command->bytes, command->address, global.name.data, global.size);
-    kcache_error *error = loaded_get(call, module, true, &loaded);
+    error = loaded_get(call, module, true, &loaded);
     if (error)
         return error;
     loaded->has_state = true; /* for a read too: the address is of this executor alone */
