@@ -199,6 +199,7 @@ if not is_address_sanitized
         dependencies: [support, libm, dependency('libuv')],
     )
     executable('miss-bench', ['bench/miss_bench.c', 'bench/measure.c'], dependencies: [support, stores])
+    executable('names-bench', ['bench/names_bench.c', 'bench/measure.c'], dependencies: support)
     executable('scale-bench', ['bench/scale_bench.c', 'bench/measure.c'], dependencies: [support, stores])
     executable('launch-bench', ['bench/launch_bench.c', 'bench/measure.c', 'bench/route.c'], dependencies: [support, libm])
 endif

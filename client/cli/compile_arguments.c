@@ -31,8 +31,10 @@ void compile_arguments_free(struct compile_arguments *arguments) {
     free(arguments->any_names);
 }
 
-const char *const output_names[] = {
-    [KCACHE_OUTPUT_CUBIN] = "cubin", [KCACHE_OUTPUT_PTX] = "ptx", [KCACHE_OUTPUT_LTOIR] = "ltoir", [KCACHE_OUTPUT_TILEIR] = "tileir"};
+const char *const output_names[] = {[KCACHE_OUTPUT_CUBIN] = "cubin",
+                                    [KCACHE_OUTPUT_PTX] = "ptx",
+                                    [KCACHE_OUTPUT_LTOIR] = "ltoir",
+                                    [KCACHE_OUTPUT_TILEIR] = "tileir"};
 
 static int read_emit(struct compile_arguments *arguments, const char *name) {
     for (size_t i = KCACHE_OUTPUT_CUBIN; i < COUNT_OF(output_names); i++) {

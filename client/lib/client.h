@@ -35,8 +35,8 @@ struct kcache_client {
     bool is_guest;
     uint32_t timeout_ms;
     _Atomic uint64_t is_silent_until; /* silence.c's */
-    struct frozen *frozen; /* may be NULL */
-    struct memo *memo;     /* likewise */
+    struct frozen *frozen;            /* may be NULL */
+    struct memo *memo;                /* likewise */
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 

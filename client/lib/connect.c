@@ -39,8 +39,8 @@ static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadlin
     struct span served = span_text(errand.text);
     /* The user must hear of that, and not get a cold daemon of their own in silence. */
     kcache_code code = errand.error ? errand.error->code : KCACHE_OK;
-    if (!*refusal && (code == KCACHE_ERROR_LIMIT || code == KCACHE_ERROR_TIMEOUT ||
-                      code == KCACHE_ERROR_MEMORY))
+    if (!*refusal &&
+        (code == KCACHE_ERROR_LIMIT || code == KCACHE_ERROR_TIMEOUT || code == KCACHE_ERROR_MEMORY))
         *refusal = error_copy(errand.error);
     if (uuid.size == 0)
         return errand.text != NULL;

@@ -106,8 +106,8 @@ kcache_code error_raise(kcache_error *error) {
     return code;
 }
 
-kcache_error *read_sized_struct(void *known, size_t known_size, size_t first_size, const void *given,
-                                const char *type) {
+kcache_error *read_sized_struct(void *known, size_t known_size, size_t first_size,
+                                const void *given, const char *type) {
     enum { LARGEST_STRUCT = 4096 };
     size_t size = given ? *(const size_t *)given : 0;
     if (!given || size < first_size || size > LARGEST_STRUCT || size % sizeof size != 0)

@@ -18,7 +18,8 @@ struct silence {
 struct silence silence_begin(kcache_client *client);
 void silence_note_life(struct silence *silence);
 
-/* Call it once `period_ends` has passed. It queues a ping. -ETIME if the daemon counts as silent. */
+/* Call it once `period_ends` has passed. It queues a ping. -ETIME if the daemon counts as silent.
+ */
 int silence_end_period(struct silence *silence, struct channel *daemon);
 
 kcache_error *silence_error(const kcache_client *client);

@@ -79,7 +79,7 @@ static const struct option_rule rules[] = {
     {"fno-signed-zeros", SHAPE_FLAG, ACTION_KEEP, "--fno-signed-zeros"},
     {"ffinite-math-only", SHAPE_FLAG, ACTION_KEEP, "--ffinite-math-only"},
     {"utf-8", SHAPE_FLAG, ACTION_KEEP, "--utf-8"},
-    {"Wreorder", SHAPE_FLAG, ACTION_KEEP, "--Wreorder"},
+    {"Wreorder", SHAPE_FLAG, ACTION_KEEP, FRONT_END "--diag_warn=out_of_order_ctor_init"},
     {"Wconversion", SHAPE_FLAG, ACTION_KEEP, "--Wconversion"},
     {"Werror warning-as-error", SHAPE_VALUE, ACTION_WERROR, "--warning-as-error="},
     {"enable-tile", SHAPE_FLAG, ACTION_TILE, "--enable-tile"},
@@ -119,7 +119,7 @@ static const struct option_rule rules[] = {
      "device-entity-has-hidden-visibility", SHAPE_VALUE, ACTION_DROP, FOR_THE_HOST},
     {"g debug pg profile fPIC fpic shared pthread fopenmp march mtune noeh no-exceptions link "
      "forward-unknown-to-host-linker use-local-env force-cl-env-setup no-align-double aug-hls "
-     "augment-host-linker-script nodlink no-device-link noprof dont-use-profile",
+     "augment-host-linker-script nodlink no-device-link",
      SHAPE_ANY, ACTION_DROP, FOR_THE_HOST},
     {"nohdinitlist no-host-device-initializer-list nohdmoveforward no-host-device-move-forward",
      SHAPE_FLAG, ACTION_DROP, "it only makes errors of some calls"},
@@ -149,7 +149,7 @@ static const struct option_rule rules[] = {
     {"optix-ir", SHAPE_FLAG, ACTION_REFUSE, "OptiX IR is the one output that kcache does not keep"},
     {"fatbin", SHAPE_FLAG, ACTION_REFUSE, ONE_ARCH},
     {"E preprocess cuda m32 run lib dryrun clean clean-targets h help V version code-ls "
-     "list-gpu-code arch-ls list-gpu-arch", SHAPE_FLAG, ACTION_REFUSE, ONLY_NVCC},
+     "list-gpu-code arch-ls list-gpu-arch noprof dont-use-profile", SHAPE_FLAG, ACTION_REFUSE, ONLY_NVCC},
     {"ldir libdevice-directory", SHAPE_ANY, ACTION_REFUSE, "NVRTC has its libdevice built in"},
     {"target-dir target-directory", SHAPE_ANY, ACTION_REFUSE,
      "the daemon chooses the toolkit's headers; give others with -I"},

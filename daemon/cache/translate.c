@@ -99,8 +99,8 @@ static bool is_outside(char byte, char *quote, int *depth) {
 static struct span cut_item(struct span *list) {
     char quote = 0;
     size_t end = 0;
-    for (int depth = 0;
-         end < list->size && !(is_outside(list->data[end], &quote, &depth) && list->data[end] == ',');)
+    for (int depth = 0; end < list->size &&
+                        !(is_outside(list->data[end], &quote, &depth) && list->data[end] == ',');)
         end++;
     struct span item = span_of(list->data, end);
     *list = span_skip(*list, end + (end < list->size));
@@ -321,8 +321,9 @@ static bool starts_option(struct span text, const struct option_rule *earlier) {
     size_t name_size = text.size - rest.size;
     if (is_ptxas)
         return rule->action != ACTION_DROP && rule->action != ACTION_REFUSE &&
-               rule->action != ACTION_LIBRARY && rule->action != ACTION_MAYBE_HOST && (name_size > 2 || rule->shape == SHAPE_JOINED);
-    return name_size > 2 || strchr("DUIG", text.data[1]);
+               rule->action != ACTION_LIBRARY && rule->action != ACTION_MAYBE_HOST &&
+               (name_size > 2 || rule->shape == SHAPE_JOINED);
+    return name_size > 2 || strchr("DUIGO", text.data[1]);
 }
 
 /* People also put a whole command line in one string. Cuts before the next option in it. */

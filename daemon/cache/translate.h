@@ -7,7 +7,7 @@ struct translation {
     struct buffer options; /* list, without the arch */
     struct buffer arch;
     struct buffer source_arch; /* unless empty, the source is read for this arch instead */
-    bool is_relocatable; /* by -rdc or -dlto */
+    bool is_relocatable;       /* by -rdc or -dlto */
     bool asks_for_link;
 };
 

@@ -115,21 +115,27 @@ static uint64_t lay_out_params(struct span *text, uint64_t start, struct buffer 
 }
 
 /*
- * ptxas aligns a parameter by its address in constant memory, where the first parameter's place
- * depends on the arch. That shows for types that are aligned to more than 16 bytes, such as
- * CUtensorMap. NVIDIA does not document these places; a test compares the result with cubins.
+ * Up to sm_90, ptxas aligns a parameter by its address in constant memory, where the first
+ * parameter's place depends on the arch. That shows for types that are aligned to more than 16
+ * bytes, such as CUtensorMap. NVIDIA does not document these places; a test compares the result
+ * with cubins.
  */
+static uint64_t params_start(uint64_t arch, bool are_large) {
+    if (arch >= 100 || (arch < 90 && are_large))
+        return 0;
+    return arch >= 90 ? 0x210 : arch >= 70 ? 0x160 : 0x140;
+}
+
 static void read_params(const struct symbols *symbols, struct span *text, struct buffer *list) {
-    enum { SMALL_PARAMS_BYTES = 0x1100, START_OF_LARGE_PARAMS_BEFORE_90 = 0x1a80 };
+    enum { SMALL_PARAMS_BYTES = 0x1100 };
     struct span target = span_text(symbols->arch);
     span_strip(&target, "compute_");
     uint64_t arch = number_in(target);
     if (!accept(text, "("))
         return;
-    struct span again = *text;
-    uint64_t start = arch >= 100 ? 0x380 : arch >= 90 ? 0x210 : arch >= 70 ? 0x160 : 0x140;
-    if (lay_out_params(text, start, list) > SMALL_PARAMS_BYTES && arch < 90)
-        lay_out_params(&again, START_OF_LARGE_PARAMS_BEFORE_90, list);
+    struct span ahead = *text;
+    bool are_large = lay_out_params(&ahead, 0, list) > SMALL_PARAMS_BYTES;
+    lay_out_params(text, params_start(arch, are_large), list);
 }
 
 /* Stops before the body. An entry that has none is only a declaration. */

@@ -11,8 +11,8 @@ struct symbols {
     struct buffer functions; /* list of the symbols of device functions that others may call */
     struct buffer writables; /* list of the symbols of variables that a kernel could write */
     struct list_index *plain_kernels; /* made when symbols_have_plain_kernel needs it */
-    char arch[16];           /* "sm_90", or "compute_90" of PTX */
-    bool is_linked;          /* a whole program, which a link would silently leave out */
+    char arch[16];                    /* "sm_90", or "compute_90" of PTX */
+    bool is_linked;                   /* a whole program, which a link would silently leave out */
 };
 
 void symbols_free(struct symbols *symbols);

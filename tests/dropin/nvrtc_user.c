@@ -43,13 +43,14 @@
 FUNCTIONS(DECLARE)
 // clang-format on
 
-enum { MOST = 16, THREADS = 8, MOST_SOURCE_BYTES = 1 << 20 };
+enum { MOST = 16, MOST_KERNELS = 10000, THREADS = 8, MOST_SOURCE_BYTES = 1 << 20 };
 
 static const char *library_path;
 static void *library;
 static struct {
     char source[MOST_SOURCE_BYTES];
-    const char *name, *options[MOST], *kernels[MOST], *header_names[MOST], *header_texts[MOST];
+    const char *name, *options[MOST], *kernels[MOST_KERNELS], *header_names[MOST],
+        *header_texts[MOST];
     int option_count, kernel_count, header_count;
 } job;
 

@@ -147,6 +147,13 @@ static int reach_out(const struct launch *launch) {
     return 0;
 }
 
+/* A request of WSL2's driver. The descriptor is no /dev/dxg, so the kernel refuses it too. */
+static int use_dxg(const struct launch *launch) {
+    ARGS(int *errors);
+    args->errors[0] = error_of(ioctl(STDOUT_FILENO, _IOWR(0x47, 0x14, uint64_t[2]), NULL));
+    return 0;
+}
+
 static int nothing(const struct launch *launch) {
     (void)launch;
     return 0;
@@ -168,6 +175,7 @@ const struct fake_kernel *fake_kernel_named(const char *name) {
         KERNEL(say),
         KERNEL(insist),
         KERNEL(reach_out),
+        KERNEL(use_dxg),
         KERNEL(nothing),
         {"primer", nothing, 0},
         {"blank", nothing, 0},

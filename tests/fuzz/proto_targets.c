@@ -15,9 +15,11 @@
 #include "proto/io.h"
 #include "proto/launch.h"
 #include "proto/manage.h"
+#include "proto/names.h"
 #include "proto/quantity.h"
 #include "proto/survey.h"
 #include "proto/text.h"
+#include "proto/words.h"
 #include "tests/fuzz/target.h"
 
 enum { PAYLOAD_LIMIT = 512 };
@@ -319,6 +321,49 @@ static void add_notes(struct buffer *list, const struct samples *samples) {
     wire_list_add(list, span_of(notes, sizeof notes - 1));
 }
 
+/* Words that are quoted again split into the same words. */
+static bool check_words(struct span input) {
+    SCOPED_BUFFER(words);
+    SCOPED_BUFFER(quoted);
+    SCOPED_BUFFER(again);
+    if (!words_split(input, BLANKS, "\"'", &words))
+        return false;
+    wire_for_each (word, buffer_span(&words)) {
+        buffer_append_text(&quoted, " '");
+        text_append_replacing(&quoted, word, span_text("'"), span_text("'\\''"));
+        buffer_append_text(&quoted, "'");
+    }
+    hold(words_split(buffer_span(&quoted), BLANKS, "\"'", &again));
+    hold(span_equal(buffer_span(&words), buffer_span(&again)));
+    return words.size > 0;
+}
+
+/* The first line is a name, and each other a kernel's signature. An index changes no answer. */
+static bool check_indexed_names(struct span input) {
+    SCOPED_BUFFER(kernels);
+    SCOPED_BUFFER(name);
+    buffer_append(&name, span_cut(&input, '\n'));
+    while (input.size > 0) {
+        struct kernel_record kernel = {.signature = span_cut(&input, '\n')};
+        kernel.name = span_cut(&(struct span){kernel.signature.data, kernel.signature.size}, '(');
+        wire_list_add_message(&kernels, &kernel_schema, &kernel);
+    }
+    struct module_body body = {.kernels = buffer_span(&kernels)};
+    struct module_names plain = {.body = &body}, indexed = plain;
+    while (!(indexed.kernels = names_index_kernels(body.kernels))) { /* a short list gets none */
+        wire_list_add_message(&kernels, &kernel_schema,
+                              &(struct kernel_record){.symbol = span_text("a kernel that fills")});
+        body.kernels = buffer_span(&kernels);
+    }
+    struct kernel_record kernel;
+    size_t expected = 0, found = 0;
+    bool is_there = names_find_kernel(&plain, buffer_text(&name), &expected, &kernel, NULL);
+    hold(names_find_kernel(&indexed, buffer_text(&name), &found, &kernel, NULL) == is_there);
+    hold(found == expected);
+    list_index_free(indexed.kernels);
+    return is_there;
+}
+
 const struct fuzz_target proto_targets[] = {
     {"frames", check_frames, NULL, add_frames},
     {"fields", check_fields, NULL, add_full_messages},
@@ -330,6 +375,12 @@ const struct fuzz_target proto_targets[] = {
     {"quantities", check_quantity,
      TEXT_SEEDS("4096", "512M", "1.5 GiB", ".25tb", "1152921504606846976", "90s", "30m", "1.5 days",
                 "2w", "1e3", "0x10K"),
+     NULL},
+    {"words", check_words,
+     TEXT_SEEDS("-DA=\"b c\" -I'd e' f\\ g \\\n h", "\"a\\\"b\\n\" 'c\\' \"\""), NULL},
+    {"indexed_names", check_indexed_names,
+     TEXT_SEEDS("b::k<float,3>\na::b::k<float, 3>(float const*)\nk<int>(int)",
+                "k(const int *__restrict__)\nk(int const*)\nk(float)", "k\na::k<1>()\nconstant()"),
      NULL},
     {"build_ids", check_notes, NULL, add_notes},
     {0},

@@ -150,12 +150,41 @@ TEST(first_launches_with_a_heap_or_a_large_stack_do_not_wait_for_a_long_kernel) 
     hold_release(held);
 }
 
+/* The table of PTX for an earlier arch has other offsets than this GPU's driver uses. */
+TEST(an_aligned_parameter_arrives_from_ptx_of_any_arch) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    struct rig *rig = rig_open(daemon->client, 0);
+    const char *source = case_text("aligned_parameter.cu");
+    const char *own = kcache_module_arch(module_of(daemon, source, NULL));
+    for (const char *const *arch = WORDS("compute_75", text("compute_%s", own + 3), own); *arch;
+         arch++) {
+        const kcache_module *module = module_of(daemon, source, WORDS(text("-arch=%s", *arch)));
+        const kcache_param *params = kcache_module_kernel(module, 0)->params;
+        uint64_t map[16] = {1, 2}, out = buffer_of_words(rig, 1, 0);
+        char packed[256] = {0};
+        float result = 0;
+        for (int i = 0; i < 40; i++) /* enough for a graph */
+            assert_ok(kcache_queue_launch(rig->queue, module, "k", &one_thread,
+                                          ARG_LIST(KCACHE_ARG(map), KCACHE_ARG(out))));
+        assert_ok(kcache_queue_download(rig->queue, &result, out, sizeof result));
+        assert_true(result == 2);
+        map[1] = 3;
+        memcpy(packed + params[0].offset, map, sizeof map);
+        memcpy(packed + params[1].offset, &out, sizeof out);
+        assert_ok(kcache_queue_launch_packed(rig->queue, module, "k", &one_thread, packed,
+                                             params[1].offset + sizeof out));
+        assert_ok(kcache_queue_download(rig->queue, &result, out, sizeof result));
+        assert_true(result == 3);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(cub_sort_sorts_and_is_loaded_once_for_all_clients),
         SCRATCH_TEST(a_nested_launch_runs),
         SCRATCH_TEST(long_runs_work_with_fixed_clusters_and_nested_launches),
         SCRATCH_TEST(ptx_is_compiled_by_the_driver),
+        SCRATCH_TEST(an_aligned_parameter_arrives_from_ptx_of_any_arch),
         SCRATCH_TEST(cutlass_greets_its_client),
         SCRATCH_TEST(a_cooperative_grid_synchronizes),
         SCRATCH_TEST(the_largest_arguments_pass_and_registers_bound_the_block),

@@ -455,6 +455,32 @@ TEST(the_example_runs) {
     assert_contains(text("%s%s", example->out, example->err), "= [12 24 36 48]");
 }
 
+/* The table of PTX for an earlier arch has other offsets than this GPU's driver uses. */
+TEST(an_aligned_parameter_arrives_packed_from_ptx_of_any_arch) {
+    struct daemon *daemon = start_on_gpu();
+    const char *source = case_text("aligned_parameter.cu");
+    const char *own = kcache_module_arch(must_compile(daemon->client, for_this_gpu(source, NULL)));
+    for (const char *const *arch = WORDS("compute_75", text("compute_%s", own + 3), own); *arch;
+         arch++) {
+        const kcache_module *module =
+            must_compile(daemon->client, for_this_gpu(source, WORDS(text("-arch=%s", *arch))));
+        const kcache_param *params = kcache_module_kernel(module, 0)->params;
+        const kcache_function *function = function_of(load(module, 0), "k");
+        kcache_launch_config config = shape(1, 1);
+        float result = 0;
+        uint64_t map[16] = {1, 2}, out = upload(&result, sizeof result);
+        char packed[256] = {0};
+        memcpy(packed + params[0].offset, map, sizeof map);
+        memcpy(packed + params[1].offset, &out, sizeof out);
+        assert_ok(kcache_launch_packed(function, &config, packed, params[1].offset + sizeof out));
+        download(&result, out, sizeof result);
+        assert_true(result == 2);
+        size_t offset = 0, size = 0;
+        cuda.cuFuncGetParamInfo(kcache_function_handle(function), 1, &offset, &size);
+        assert_true(offset == params[1].offset || strcmp(*arch, "compute_75") == 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(saxpy_runs_with_an_argument_array_and_packed),
@@ -472,6 +498,7 @@ int main(void) {
         SCRATCH_TEST(each_any_name_runs_under_its_own_name),
         SCRATCH_TEST(the_stand_ins_compute_what_the_standard_says),
         SCRATCH_TEST(a_reference_parameter_takes_a_buffer),
+        SCRATCH_TEST(an_aligned_parameter_arrives_packed_from_ptx_of_any_arch),
         SCRATCH_TEST(ptx_newer_than_the_driver_is_explained),
         SCRATCH_TEST(a_client_finds_its_gpus_system_daemon_without_cuda),
         SCRATCH_TEST(the_example_runs),

@@ -101,6 +101,44 @@ TEST(an_any_name_is_followed_into_options_and_headers) {
                     "kernel  gen_1()\n");
 }
 
+/* Long lists are searched through an index, and short ones are read from their start. */
+TEST(names_mean_the_same_among_hundreds_of_others) {
+    enum { OTHERS = 150 };
+    SCOPED_BUFFER(source);
+    struct daemon *daemon = start_with_zoo();
+    const char *wanted[3 * OTHERS + 2] = {"a::one<float, 3>"};
+    buffer_printf(&source, "%stemplate <int N> __global__ void zzzzzz() {}\n", zoo);
+    for (int i = 0; i < OTHERS; i++) {
+        buffer_printf(&source,
+                      "namespace z { __global__ void zzz%d() {} __device__ int zzzv%d; }\n", i, i);
+        wanted[3 * i + 1] = text("zzzzzz<%d>", i);
+        wanted[3 * i + 2] = text("zzz%d", i); /* which NVRTC refuses, without its namespace */
+        wanted[3 * i + 3] = text("&z::zzzv%d", i);
+    }
+    const kcache_module *few =
+        must_compile(daemon->client, naming(request_for(zoo, NULL), WORDS(wanted[0])));
+    const kcache_module *many =
+        must_compile(daemon->client, naming(request_for(buffer_text(&source), NULL), wanted));
+    for (const char *const *name =
+             WORDS("one", "one<float,3>", "a::one<float, 3>(float*)", "_Z5plainv", "::plain",
+                   "void plain( )", "over", "over(float)", "twin", "::twin", "b::twin",
+                   "b::twin(const float *__restrict__)", "a::twin(float *)", "level", "plian");
+         *name; name++) {
+        const kcache_kernel *expected = NULL, *found = NULL;
+        kcache_code code = kcache_module_find_kernel(few, *name, &expected);
+        assert_int_equal(kcache_module_find_kernel(many, *name, &found), code);
+        assert_string_equal(found ? found->symbol : "", expected ? expected->symbol : "");
+    }
+    for (int i = 0; i < OTHERS; i++) {
+        assert_string_equal(kcache_module_lowered_name(many, wanted[3 * i + 1]),
+                            text("_Z6zzzzzzILi%dEEvv", i));
+        assert_contains(kcache_module_lowered_name(many, wanted[3 * i + 2]), text("zzz%dEv", i));
+        assert_contains(kcache_module_lowered_name(many, wanted[3 * i + 3]), text("zzzv%dE", i));
+    }
+    assert_true(kcache_module_global(many, OTHERS, NULL, NULL) &&
+                !kcache_module_global(many, OTHERS + 1, NULL, NULL));
+}
+
 TEST(an_absent_name_has_its_cause_at_compile_time) {
     struct daemon *daemon = start_with_zoo();
     for (size_t i = 0; i < COUNT_OF(absent); i++) {
@@ -211,6 +249,7 @@ int main(void) {
         SCRATCH_TEST(a_mangled_name_instantiates_and_a_variable_may_be_named),
         SCRATCH_TEST(parameter_types_choose_among_templates_and_may_be_aliases),
         SCRATCH_TEST(an_any_name_is_followed_into_options_and_headers),
+        SCRATCH_TEST(names_mean_the_same_among_hundreds_of_others),
         SCRATCH_TEST(an_absent_name_has_its_cause_at_compile_time),
         SCRATCH_TEST(an_absent_name_has_its_cause_at_look_up_after_a_restart),
         SCRATCH_TEST(a_wrong_name_is_offered_the_right_one),

@@ -7,13 +7,15 @@ static const char source[] = "#if __has_include(<gain.h>)\n#include <gain.h>\n#e
                              "__global__ void k(float *p) { *p /= 3; }\n";
 
 TEST(spellings_of_one_option_share_an_entry) {
-    const char *const *const groups[][8] = {
+    const char *const *const groups[][12] = {
         {WORDS("-Imy dir"), WORDS("-I", "my dir"), WORDS("-I\"my dir\""), WORDS("-I 'my dir/'"),
-         WORDS("--include-path=my dir"), WORDS("-isystem", "my dir"), WORDS("\"-Imy dir\"")},
+         WORDS("--include-path=my dir"), WORDS("-isystem", "my dir"), WORDS("\"-Imy dir\""),
+         WORDS("-I./my dir"), WORDS("-I.//my dir/.//"), WORDS("-Xcompiler", "-I'my dir'")},
         {WORDS("-Ia", "-Ib"), WORDS("-isystem=b", "-Ia"), WORDS("-Ia -Ib"),
          WORDS("-isystemb", "-I", "a")},
         {WORDS("-DA=1"), WORDS("-DA=1 -arch=sm_90"), WORDS("-D", "A=1"),
-         WORDS("--define-macro=A=1"), WORDS(" -D A=1\r\n")},
+         WORDS("--define-macro=A=1"), WORDS(" -D A=1\r\n"), WORDS("-Xcompiler=-DA=1"),
+         WORDS("-Xcompiler", "\"-Wall -DA=1\""), WORDS("-DA=1", "-maxrregcount=0")},
         {WORDS("--std=c++20"), WORDS("-std=c++20"), WORDS("-std", "c++20"), WORDS("-std=gnu++20")},
         {WORDS("--use_fast_math"), WORDS("-use_fast_math"), WORDS("--use-fast-math", "-O3")},
         {WORDS("-rdc=true"), WORDS("-dc"), WORDS("-rdc", "true"),
@@ -68,8 +70,8 @@ TEST(what_nvcc_would_read_otherwise_is_noted) {
 
 TEST(a_dropped_option_is_noted_for_the_request_that_had_it) {
     struct daemon *daemon = daemon_start("a", NULL);
-    const char *const *options = WORDS("-O3", "--expt-relaxed-constexpr", "-lcudadevrt",
-                                       "-Xcompiler", "-fPIC", "-m64", "-L/lib", "-lcudart");
+    const char *const *options = WORDS("-O3", "--source-in-ptx", "-lcudadevrt", "-Xcompiler",
+                                       "-fPIC", "-m64", "-L/lib", "-lcudart");
     const char *log =
         kcache_module_log(must_compile(daemon->client, request_for(source, options)), NULL);
     for (const char *const *option = options; *option; option++) {
@@ -86,7 +88,8 @@ TEST(a_dropped_option_is_noted_for_the_request_that_had_it) {
 
 TEST(relaxed_constexpr_code_compiles) {
     must_compile(daemon_start("a", NULL)->client,
-                 request_for("constexpr int twice(int x) { return 2 * x; }\n"
+                 request_for("#ifndef __CUDACC_RELAXED_CONSTEXPR__\n#error\n#endif\n"
+                             "constexpr int twice(int x) { return 2 * x; }\n"
                              "__global__ void k(int *p) { *p = twice(*p); }",
                              WORDS("--expt-relaxed-constexpr")));
 }
@@ -97,7 +100,8 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
               "writes a file", "-Xptxas=-v,-o,x", "writes a file", "--create-pch=x",
               "precompiled header", "-lcublas", "since CUDA 10", "-lmine", "--link", "-arch=all",
               "one arch", "-gencode=arch=compute_80,code=[sm_80,sm_86]", "one arch", "--ftz=maybe",
-              "true or false", "-m32", "only nvcc", "-Xcompiler=-Wall,-DV=3", "give that directly");
+              "true or false", "-m32", "only nvcc", "-Xnvlink=-kernels-used=k", "nvJitLink",
+              "-Xcompiler=\"-DA", "not closed");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2) {
         const char *message =
@@ -114,6 +118,68 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
                                    "-lcudadevrt", "-dlink"),
                            1),
                     "cuBLASDx or CUTLASS");
+}
+
+TEST(a_host_option_that_would_change_device_code_is_refused) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (const char *const *option = WORDS("@more", "-ffile-prefix-map=a=b", "-iprefix", "-D");
+         *option; option++)
+        assert_contains(must_fail(daemon->client, request_for(source, WORDS("-Xcompiler", *option)),
+                                  KCACHE_ERROR_INVALID)
+                            ->message,
+                        *option);
+}
+
+TEST(warnings_become_errors_by_kind) {
+    const char *const *pairs =
+        WORDS("all-warnings", "__global__ void k() { int unused; }", "reorder",
+              "struct S { int a, b; __device__ S() : b(1), a(2) {} }; __global__ void k() {}",
+              "deprecated-declarations",
+              "[[deprecated]] __device__ void old(); __global__ void k() { sizeof(&old); }",
+              "cross-execution-space-call,missing-launch-bounds", "__global__ void k() {}");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2) {
+        must_compile(daemon->client, request_for(pairs[1], NULL));
+        must_fail(daemon->client, request_for(pairs[1], WORDS("-Werror", pairs[0])),
+                  KCACHE_ERROR_COMPILE);
+        must_compile(daemon->client, request_for("__global__ void __launch_bounds__(1) k() {}",
+                                                 WORDS("-Werror", pairs[0])));
+    }
+}
+
+TEST(an_options_file_is_read_anew_for_each_request) {
+    const char *named = "extern \"C\" __global__ void NAME() {}";
+    const struct {
+        struct span contents;
+        const char *name;
+    } files[] = {{span_text("-DNAME=plain"), "plain"},
+                 {span_text("\xef\xbb\xbf-O3 \\\r\n\t-D\r\nNAME=marked\r\n\r\n"), "marked"},
+                 {span_of("\xff\xfe-\0D\0N\0A\0M\0E\0=\0w\0", 18), "w"}};
+    kcache_client *client = NULL;
+    daemon_start("a", NULL);
+    assert_ok(kcache_connect(NULL, &client)); /* one that serves repeats by itself */
+    at_end((void (*)(void *))kcache_disconnect, client);
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        write_bytes("my options", files[i].contents);
+        const kcache_module *module =
+            must_compile(client, request_for(named, WORDS("--options-file=my options")));
+        assert_string_equal(kcache_module_kernel(module, 0)->name, files[i].name);
+    }
+    write_text("loop", "-optf loop");
+    write_text("open", "-DA=\"b");
+    const struct {
+        const char *path, *cause;
+        kcache_code code;
+    } faults[] = {{"absent", "absent: No such file", KCACHE_ERROR_FILE},
+                  {"loop", "names itself", KCACHE_ERROR_LIMIT},
+                  {"/dev/zero", "limit of 1 MiB", KCACHE_ERROR_LIMIT},
+                  {"open", "not closed", KCACHE_ERROR_INVALID},
+                  {NULL, "lacks its file", KCACHE_ERROR_INVALID}};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        assert_contains(
+            must_fail(client, request_for(named, WORDS("-optf", faults[i].path)), faults[i].code)
+                ->message,
+            faults[i].cause);
 }
 
 TEST(a_raw_request_is_still_scanned) {
@@ -133,6 +199,9 @@ int main(void) {
         SCRATCH_TEST(a_dropped_option_is_noted_for_the_request_that_had_it),
         SCRATCH_TEST(relaxed_constexpr_code_compiles),
         SCRATCH_TEST(what_cannot_be_honoured_is_refused_by_name),
+        SCRATCH_TEST(a_host_option_that_would_change_device_code_is_refused),
+        SCRATCH_TEST(warnings_become_errors_by_kind),
+        SCRATCH_TEST(an_options_file_is_read_anew_for_each_request),
         SCRATCH_TEST(a_raw_request_is_still_scanned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

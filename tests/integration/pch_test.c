@@ -157,6 +157,19 @@ TEST(a_result_is_that_of_a_plain_compile) {
     }
 }
 
+/* NVRTC trims white space off an option, and so must the check that keeps these from a PCH. */
+TEST(a_raw_option_rules_out_a_pch_however_it_is_padded) {
+    struct pair pair = start_pair();
+    write_text("h.h", F("return 1;"));
+    for (const char *const *option = WORDS("-DPLAIN", " -G", "-G\n", " -dlto", "\t--device-debug");
+         *option; option++) {
+        kcache_request request = request_for("#include \"h.h\"\n" USE_F, WORDS(*option));
+        request.flags = KCACHE_REQUEST_RAW;
+        warm_up(pair.eager, request);
+        assert_int_equal(compile_alike(pair, varied(request)), strcmp(*option, "-DPLAIN") == 0);
+    }
+}
+
 TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen) {
     struct pair pair = start_pair();
     const char *const *options = WORDS("-Ifirst", "-Isecond");
@@ -307,6 +320,7 @@ TEST(the_first_nvrtc_that_has_them_works_too) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_result_is_that_of_a_plain_compile),
+        SCRATCH_TEST(a_raw_option_rules_out_a_pch_however_it_is_padded),
         SCRATCH_TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen),
         SCRATCH_TEST(
             heavy_includes_get_one_by_default_across_processes_and_those_under_the_threshold_none),

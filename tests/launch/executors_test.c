@@ -1,8 +1,10 @@
 /* When executors start and leave, what they are limited to, and what they keep apart. */
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "proto/executor.h"
 #include "tests/support/launching.h"
 
 enum { MIB = 1 << 20, FIRST_USER = 61001, SECOND_USER = 61002 };
@@ -274,6 +276,33 @@ TEST(code_inside_an_executor_reaches_neither_the_store_nor_a_process) {
     assert_int_equal(access(store, F_OK), 0);
 }
 
+TEST(the_sandbox_passes_the_requests_of_wsl2s_driver) {
+    if (is_on_real_gpu())
+        skip();
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    struct rig *rig = rig_open(daemon->client, 0);
+    uint64_t error = buffer_of_words(rig, 1, 0);
+    assert_ok(kcache_queue_launch(
+        rig->queue, module_of(daemon, "extern \"C\" __global__ void use_dxg(int *) {}", NULL),
+        "use_dxg", &one_thread, ARG_LIST(KCACHE_ARG(error))));
+    assert_int_equal(word_at(rig, error), ENOTTY); /* and not the filter's EPERM */
+    assert_true(is_gpu_device(span_text("/dev/dxg")) && !is_gpu_device(span_text("/dev/dxg/../a")));
+}
+
+TEST(an_executor_gets_the_daemons_mps_settings_and_no_other_variable) {
+    if (geteuid() != 0) /* it is not dumpable */
+        skip();
+    setenv("CUDA_MPS_PIPE_DIRECTORY", scratch_path("pipes"), 1);
+    setenv("SOME_SECRET", "1", 1);
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    rig_open(daemon->client, 0);
+    struct span variables =
+        read_bytes(text("/proc/%ld/environ", executor_figure(daemon, 0, "pid")));
+    assert_true(
+        span_contains(variables, text("CUDA_MPS_PIPE_DIRECTORY=%s", scratch_path("pipes"))));
+    assert_false(span_contains(variables, "SOME_SECRET"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(without_a_gpu_one_sentence_says_so),
@@ -288,6 +317,8 @@ int main(void) {
         SCRATCH_TEST(a_forked_child_is_refused_and_harms_nothing),
         SCRATCH_TEST(users_share_no_executor_no_fault_and_no_memory),
         SCRATCH_TEST(code_inside_an_executor_reaches_neither_the_store_nor_a_process),
+        SCRATCH_TEST(the_sandbox_passes_the_requests_of_wsl2s_driver),
+        SCRATCH_TEST(an_executor_gets_the_daemons_mps_settings_and_no_other_variable),
     };
     return launch_tests_run(tests, COUNT_OF(tests));
 }

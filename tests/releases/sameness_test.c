@@ -95,6 +95,31 @@ TEST(every_output_is_nvrtcs_own) {
     }
 }
 
+TEST(tile_ir_is_an_output_like_the_others) {
+    release_daemon("a", NEWEST, NULL);
+    write_text("k.cu", KERNEL "extern \"C\" " TILE_KERNEL);
+#define COMPILE_TILES(...)                                                                         \
+    run(WORDS(built("kcache"), "compile", "k.cu", "--arch", "sm_100", __VA_ARGS__, "-std=c++20"))
+    const struct process *both =
+        COMPILE_TILES("--kernel", "tiled", "-o", "k.cubin", "--", "--enable-tile");
+    assert_contains(expect(both, 0), ", Tile IR ");
+    assert_contains(both->err, "tile kernels are in the Tile IR alone");
+    expect(COMPILE_TILES("-o", "both.tileir", "--", "--enable-tile"), 0);
+    const cJSON *only =
+        parse_json(expect(COMPILE_TILES("--json", "-o", "only", "--", "--tile-only"), 0));
+    assert_int_equal(json_number(only, "tileir_bytes"), read_bytes("only").size);
+    assert_string_equal(json_string(only, "log"), "");
+    for (const char *const *file = WORDS("both.tileir", "only"); *file; file++)
+        assert_true(span_contains(read_bytes(*file), "TileIR") &&
+                    span_contains(read_bytes(*file), "tiled"));
+    assert_contains(expect(COMPILE_TILES("--emit", "cubin", "--", "--tile-only"), 1),
+                    "--emit tileir");
+    assert_contains(
+        expect(COMPILE_TILES("--link", case_path("extern_def.cu"), "--", "--enable-tile"), 1),
+        "Tile IR");
+#undef COMPILE_TILES
+}
+
 TEST(tile_ir_has_the_working_directory) {
     const char *const *command = RELEASE_USER(NEWEST, "-arch=sm_100", "-std=c++20", "--tile-only");
     const char *outputs[2];
@@ -119,18 +144,22 @@ TEST(warning_options_reach_a_release_that_has_them) {
         kcache_request request = request_for(source, WORDS(*option));
         assert_contains(kcache_module_log(compile_like_nvrtc(newest, request), NULL), "warning #");
         assert_contains(kcache_module_log(compile_like_nvrtc(oldest, request), NULL),
-                        text("dropped %s: ", *option));
+                        strcmp(*option, "-Wreorder") == 0 ? "warning #" : "dropped -Wconversion: ");
     }
     const char *const *errors[] = {WORDS("-Werror", "reorder"), WORDS("-Wreorder -Werror -O3"),
-                                   WORDS("-Werror all-warnings -Wconversion"),
+                                   WORDS("-Wconversion -Werror all-warnings"),
                                    WORDS("--warning-as-error=conversion")};
     for (size_t i = 0; i < COUNT_OF(errors); i++) {
         kcache_request request = request_for(source, errors[i]);
         assert_contains(must_fail(newest->client, request, KCACHE_ERROR_COMPILE)->log,
                         "k.cu(1): error");
-        assert_contains(must_fail(oldest->client, request, KCACHE_ERROR_INVALID)->message,
-                        "--diag-error");
+        if (!strstr(errors[i][0], "conversion"))
+            assert_contains(must_fail(oldest->client, request, KCACHE_ERROR_COMPILE)->log,
+                            "k.cu(1): error");
     }
+    assert_contains(
+        must_fail(oldest->client, request_for(source, errors[3]), KCACHE_ERROR_INVALID)->message,
+        "--diag-error");
 }
 
 TEST(an_option_that_prints_or_writes_goes_to_the_real_library) {
@@ -173,6 +202,7 @@ int main(void) {
         SCRATCH_TEST(a_header_that_hides_its_use_of_the_programs_name_gets_no_pch),
         SCRATCH_TEST(a_header_that_ends_with_pragma_pack_leaves_the_packing_that_it_should),
         SCRATCH_TEST(every_output_is_nvrtcs_own),
+        SCRATCH_TEST(tile_ir_is_an_output_like_the_others),
         SCRATCH_TEST(tile_ir_has_the_working_directory),
         SCRATCH_TEST(warning_options_reach_a_release_that_has_them),
         SCRATCH_TEST(an_option_that_prints_or_writes_goes_to_the_real_library),

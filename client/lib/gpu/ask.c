@@ -58,8 +58,9 @@ static int await_reply(const struct call *call, struct channel *channel, uint32_
         if (result > 0)
             fd_close(&reply->fd);
         else if (result == 0)
-            result = move_bytes(
-                channel, deadline_earlier(call->deadline, daemon ? silence.period_ends : NO_DEADLINE));
+            result =
+                move_bytes(channel, deadline_earlier(call->deadline,
+                                                     daemon ? silence.period_ends : NO_DEADLINE));
         if (result == -ETIMEDOUT && daemon && deadline_remaining_ms(call->deadline) != 0)
             result = watch_daemon(&silence, daemon, channel == daemon);
         if (result < 0)

@@ -13,7 +13,7 @@ struct loaded {
     bool is_mutable, uses_heap;
     bool has_state; /* its variables may differ from their initial values */
     uint64_t last_use;
-    struct map names; /* of the kernels that were asked for, as they were spelled */
+    struct map names;              /* of the kernels that were asked for, as they were spelled */
     struct bounds_record bounds[]; /* one for each kernel */
 };
 

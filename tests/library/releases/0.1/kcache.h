@@ -1,0 +1,314 @@
+/*
+ * libkcache: compile CUDA source through the kcached daemon, then load and launch the result.
+ *
+ * Every function that can fail returns a kcache_code, leaves its outputs untouched on failure, and
+ * describes the failure in kcache_last_error(). The library never prints, exits or raises a signal.
+ *
+ * Every object may be used from many threads at once, until it is freed. Clients and modules stay
+ * usable in a forked child. Functions that free accept NULL.
+ *
+ * Structs that you fill in start with their size: begin with the _INIT macro, and a program keeps
+ * working with later releases. kcache_kernel and kcache_error may grow at their end; the small
+ * structs that come in arrays never change.
+ */
+#ifndef KCACHE_H
+#define KCACHE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KCACHE_API __attribute__((visibility("default")))
+
+/* The library's release, such as "0.1.0". */
+KCACHE_API const char *kcache_version(void);
+
+/* ---- Errors ---- */
+
+/* Later releases may add codes. */
+typedef enum kcache_code {
+    KCACHE_OK = 0,
+    KCACHE_ERROR_INVALID = 1,   /* an argument or the request is wrong */
+    KCACHE_ERROR_NO_DAEMON = 2, /* none answers, and none could be started */
+    KCACHE_ERROR_TIMEOUT = 3,   /* the client's time-out passed */
+    KCACHE_ERROR_COMPILE = 4,   /* the source does not compile; see the log */
+    KCACHE_ERROR_LIMIT = 5,     /* a limit on size, time or memory was reached */
+    KCACHE_ERROR_NOT_FOUND = 6, /* no such module, kernel or global */
+    KCACHE_ERROR_TOOLKIT = 7,   /* the daemon has no working CUDA toolkit */
+    KCACHE_ERROR_CRASH = 8,     /* the compiler died */
+    KCACHE_ERROR_FILE = 9,      /* a file could not be read */
+    KCACHE_ERROR_PROTOCOL = 10, /* the daemon does not understand this library */
+    KCACHE_ERROR_MEMORY = 11,   /* this process is out of memory or descriptors */
+    KCACHE_ERROR_DRIVER = 12,   /* the CUDA driver is missing, or refused */
+    KCACHE_ERROR_LINK = 13      /* a symbol is undefined or defined twice, or an input is unfit */
+} kcache_code;
+
+typedef struct kcache_error {
+    kcache_code code;
+    const char *message; /* one sentence that names the cause */
+    const char *log;     /* the compiler's log, or ""; it can hold NULs */
+    size_t log_size;
+} kcache_error;
+
+/* The latest failure on this thread, valid until its next one. Never NULL. */
+KCACHE_API const kcache_error *kcache_last_error(void);
+
+/* Frees an error from kcache_compile_many. */
+KCACHE_API void kcache_error_free(kcache_error *error);
+
+/* A code's name in lower case, such as "not_found". */
+KCACHE_API const char *kcache_code_name(kcache_code code);
+
+/* ---- Connecting ---- */
+
+typedef struct kcache_client kcache_client;
+
+/* Never start a per-user daemon. */
+#define KCACHE_CONNECT_NO_START 1U
+
+typedef struct kcache_connect_options {
+    size_t size;
+    /* NULL: $KCACHE_SOCKET, else the system daemon of this process's first visible GPU, else a
+     * per-user daemon, started on demand. */
+    const char *socket_path;
+    /* The longest that one call may take. 0: no limit beyond the daemon's own on a compile. */
+    uint32_t timeout_ms;
+    uint32_t flags;
+} kcache_connect_options;
+
+#define KCACHE_CONNECT_OPTIONS_INIT                                                                \
+    { sizeof(kcache_connect_options), NULL, 0, 0 }
+
+/*
+ * `options` may be NULL. If the daemon restarts later, calls reconnect and ask again by themselves;
+ * they wait up to five seconds for it to come back.
+ */
+KCACHE_API kcache_code kcache_connect(const kcache_connect_options *options,
+                                      kcache_client **client);
+
+/* Modules outlive the client that fetched them. */
+KCACHE_API void kcache_disconnect(kcache_client *client);
+
+/* The daemon's state, as `kcache status --json` prints it. Release it with free(). */
+KCACHE_API kcache_code kcache_status(kcache_client *client, char **json);
+
+/* ---- Compiling ---- */
+
+typedef struct kcache_module kcache_module;
+
+/* A header that #include finds by this exact name, before any file. */
+typedef struct kcache_header {
+    const char *name;
+    const char *text;
+} kcache_header;
+
+/* CUDA source, PTX, a relocatable cubin, LTO-IR, a fatbin, an object file or an archive of those.
+ * Its contents tell which. */
+typedef struct kcache_link_input {
+    const char *name; /* for messages; of a source, also its program name */
+    const void *data;
+    size_t size;
+} kcache_link_input;
+
+/* Give NVRTC the request as it is: no default arch, include folders or stand-in headers, no
+ * cleaning of text or options, no second try, and `kernels` as plain name expressions. */
+#define KCACHE_REQUEST_RAW 1U
+/* On a miss, have kcache_module_explanation say why. */
+#define KCACHE_REQUEST_EXPLAIN 2U
+
+typedef struct kcache_request {
+    size_t size;
+    const char *source; /* may be NULL if there are link inputs */
+    size_t source_size; /* 0: up to the NUL */
+    /* The program's name in logs. Quoted includes are sought beside it. May be NULL. */
+    const char *name;
+    const char *arch; /* "sm_90", "compute_90"; NULL: the daemon's GPU */
+    const char *const *options;
+    size_t option_count;
+    const kcache_header *headers;
+    size_t header_count;
+    /* Kernels and variables that the module must have. A template's instance, such as
+     * "img::blur<float, 3>", exists only if it is named here. */
+    const char *const *kernels;
+    size_t kernel_count;
+    /* Linked with the source into one module. Sources among them are compiled like the source. */
+    const kcache_link_input *links;
+    size_t link_count;
+    /* Identifiers whose spelling is arbitrary. Requests that differ only in them share an entry,
+     * and each finds its kernels under its own names. */
+    const char *const *any_names;
+    size_t any_name_count;
+    uint64_t flags;
+} kcache_request;
+
+#define KCACHE_REQUEST_INIT                                                                        \
+    { sizeof(kcache_request), NULL, 0, NULL, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0, 0 }
+
+/*
+ * Gives what a fresh compile of this request would give now, from the cache if it can. Headers on
+ * disk are read by this process, with its rights and from its working directory.
+ */
+KCACHE_API kcache_code kcache_compile(kcache_client *client, const kcache_request *request,
+                                      kcache_module **module);
+
+/*
+ * Compiles `count` requests side by side. Unlike other calls it sets its outputs on failure too:
+ * for each request, either modules[i] or errors[i] is NULL and the other is yours to free. `errors`
+ * may be NULL. Returns the code of the first request that failed, if any.
+ */
+KCACHE_API kcache_code kcache_compile_many(kcache_client *client, const kcache_request *requests,
+                                           size_t count, kcache_module **modules,
+                                           kcache_error **errors);
+
+/*
+ * Fetches a module by its id, in any process of a user who has compiled it or had it as a hit.
+ * An id names fixed bytes: headers are not checked again.
+ */
+KCACHE_API kcache_code kcache_open(kcache_client *client, const char *id, kcache_module **module);
+
+/* Makes a module of a cubin or of PTX that was compiled elsewhere, to read or to load. */
+KCACHE_API kcache_code kcache_import(kcache_client *client, const kcache_link_input *image,
+                                     kcache_module **module);
+
+KCACHE_API void kcache_module_free(kcache_module *module);
+
+/* ---- Reading a module. All pointers are valid until it is freed. ---- */
+
+typedef enum kcache_origin {
+    KCACHE_ORIGIN_COMPILED = 1, /* compiled for this request */
+    KCACHE_ORIGIN_JOINED = 2,   /* shared a compile that was under way */
+    KCACHE_ORIGIN_MEMORY = 3,
+    KCACHE_ORIGIN_DISK = 4,
+    KCACHE_ORIGIN_REMOTE = 5
+} kcache_origin;
+
+typedef enum kcache_output {
+    KCACHE_OUTPUT_IMAGE = 0, /* what kcache_load loads, a cubin or PTX; else the LTO-IR */
+    KCACHE_OUTPUT_CUBIN = 1,
+    KCACHE_OUTPUT_PTX = 2,
+    KCACHE_OUTPUT_LTOIR = 3
+} kcache_output;
+
+typedef struct kcache_param {
+    uint32_t offset; /* in a packed argument buffer */
+    uint32_t size;
+} kcache_param;
+
+typedef struct kcache_kernel {
+    const char *name;      /* as in the source: "img::blur<float, 3>" */
+    const char *symbol;    /* as the driver knows it */
+    const char *signature; /* the name with its parameter types, where the symbol tells them */
+    const kcache_param *params;
+    size_t param_count;
+    uint32_t max_threads; /* from __launch_bounds__, or 0 */
+    /* These three are 0 for a module without a cubin. */
+    uint32_t registers;
+    uint32_t shared_bytes; /* static shared memory */
+    uint32_t local_bytes;
+} kcache_kernel;
+
+/* 32 hex digits. */
+KCACHE_API const char *kcache_module_id(const kcache_module *module);
+KCACHE_API const char *kcache_module_arch(const kcache_module *module);
+KCACHE_API kcache_origin kcache_module_origin(const kcache_module *module);
+KCACHE_API const char *kcache_origin_name(kcache_origin origin);
+
+/* How long the compile took, whenever it was done. */
+KCACHE_API double kcache_module_compile_seconds(const kcache_module *module);
+
+/* NULL if the compile gave no such output. A NUL follows it, which `*size` does not count.
+ * `size` may be NULL, here and below. */
+KCACHE_API const void *kcache_module_output(const kcache_module *module, kcache_output output,
+                                            size_t *size);
+KCACHE_API const char *kcache_module_log(const kcache_module *module, size_t *size);
+
+/* The options as NVRTC got them, with the arch and the toolkit's folders. NULL past the last. */
+KCACHE_API const char *kcache_module_option(const kcache_module *module, size_t index);
+
+/* The headers that the compile read, the in-memory ones first. NULL past the last. */
+KCACHE_API const char *kcache_module_header(const kcache_module *module, size_t index);
+
+/* The source names of the module's variables, and of what only a link can supply. NULL past the
+ * last. `symbol` may be NULL. */
+KCACHE_API const char *kcache_module_global(const kcache_module *module, size_t index,
+                                            const char **symbol, size_t *size);
+KCACHE_API const char *kcache_module_undefined(const kcache_module *module, size_t index,
+                                               const char **symbol);
+
+/* What kept the request from being a hit, if it asked. Otherwise "". */
+KCACHE_API const char *kcache_module_explanation(const kcache_module *module);
+
+/* The symbol for one of the request's `kernels`, or NULL. */
+KCACHE_API const char *kcache_module_lowered_name(const kcache_module *module,
+                                                  const char *expression);
+
+KCACHE_API size_t kcache_module_kernel_count(const kcache_module *module);
+
+/* NULL past the last. */
+KCACHE_API const kcache_kernel *kcache_module_kernel(const kcache_module *module, size_t index);
+
+/*
+ * Finds a kernel by its name, signature or symbol. Namespaces and template arguments may be left
+ * out if only one kernel fits. The error gives the cause, the nearest name and the kernels there
+ * are.
+ */
+KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
+                                                 const kcache_kernel **kernel);
+
+/* ---- Running in the caller's CUDA context. Only these calls open libcuda. ---- */
+
+typedef struct kcache_instance kcache_instance;
+typedef struct kcache_function kcache_function;
+
+/* Load a copy with globals of its own, at their initial values. Without this flag, loads of one
+ * module into one context may share an instance, and so its globals. */
+#define KCACHE_LOAD_FRESH 1U
+
+/* Loads a module into the current context. The module may be freed at once. */
+KCACHE_API kcache_code kcache_load(const kcache_module *module, uint32_t flags,
+                                   kcache_instance **instance);
+
+/* Once for each kcache_load, when its launches have finished. */
+KCACHE_API void kcache_unload(kcache_instance *instance);
+
+/* Names are as for kcache_module_find_kernel. The function lives as long as the instance. */
+KCACHE_API kcache_code kcache_get_function(kcache_instance *instance, const char *name,
+                                           const kcache_function **function);
+
+/* The device address and size of a __device__, __constant__ or __managed__ variable. */
+KCACHE_API kcache_code kcache_get_global(kcache_instance *instance, const char *name,
+                                         uint64_t *address, size_t *size);
+
+/* The CUmodule and CUfunction, for use with the Driver API. */
+KCACHE_API void *kcache_instance_handle(const kcache_instance *instance);
+KCACHE_API void *kcache_function_handle(const kcache_function *function);
+
+typedef struct kcache_launch_config {
+    size_t size;
+    uint32_t grid[3];
+    uint32_t block[3];
+    size_t shared_bytes; /* dynamic; the opt-in above 48 KiB is made for you */
+    void *stream;        /* a CUstream or cudaStream_t; NULL: the default stream */
+} kcache_launch_config;
+
+#define KCACHE_LAUNCH_CONFIG_INIT                                                                  \
+    { sizeof(kcache_launch_config), {1, 1, 1}, {1, 1, 1}, 0, NULL }
+
+/* Queues a launch. args[i] points at the value of parameter i. */
+KCACHE_API kcache_code kcache_launch(const kcache_function *function,
+                                     const kcache_launch_config *config, void *const *args,
+                                     size_t arg_count);
+
+/* The same, with every value at its kcache_param offset in one buffer, as in a C struct. */
+KCACHE_API kcache_code kcache_launch_packed(const kcache_function *function,
+                                            const kcache_launch_config *config, const void *args,
+                                            size_t args_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

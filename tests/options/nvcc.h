@@ -1,0 +1,10 @@
+/* nvcc, as the judge of what an option means. */
+#pragma once
+
+#include "tests/support/daemon.h"
+
+/* Skips the test where there is no nvcc. */
+void need_nvcc(void);
+
+/* Runs nvcc with the words of both lists. */
+struct process *nvcc(const char *const *first, const char *const *second);
