@@ -22,7 +22,7 @@ static const char *const *numbered_words(const char *before, const char *after) 
     return words;
 }
 
-static void compare(const char *library, const char *label, const char *source, const char *name) {
+static void compare(const char *library) {
     enum { ALONE, MISS, HIT, DROPIN_MISS, DROPIN_HIT, WAYS };
     static const char *const ways[] = {[MISS] = "kcache compile, a miss",
                                        [HIT] = "kcache compile, a hit",
@@ -30,19 +30,20 @@ static void compare(const char *library, const char *label, const char *source, 
                                        [DROPIN_HIT] = "the drop-in, a hit"};
     struct buffer times[WAYS] = {0};
     const char *const *user = joined(USER(library, "file=k.cu", "option=-arch=compute_90"),
-                                     numbered_words(text("kernel=%s<", name), ">"));
+                                     numbered_words("kernel=&level<", ">"));
+    user = joined(user, WORDS("compile"));
     const char *const *served = joined(WORDS(built("kcache"), "run", "--"), user);
     const char *const *own =
         joined(WORDS(built("kcache"), "compile", "k.cu", "--arch", "compute_90", "--json"),
-               numbered_words(text("--kernel=%s<", name), ">"));
+               numbered_words("--kernel=&level<", ">"));
     const char *const *commands[] = {user, own, own, served, served};
     for (int turn = 0; turn < TURNS; turn++) {
-        write_text("k.cu", text("%s // %d", source, turn));
+        write_text("k.cu", text("template <int N> __device__ int level; // %d", turn));
         for (size_t way = 0; way < WAYS; way++)
             samples_add(&times[way], time_process(commands[way]));
     }
     double alone = samples_take_median(&times[ALONE]);
-    printf("\n%d %s: %.2f s with NVRTC alone\n", NAMES, label, alone / 1e6);
+    printf("\n%d names: %.2f s with NVRTC alone\n", NAMES, alone / 1e6);
     for (size_t way = MISS; way < WAYS; way++)
         printf("  %-24s %.2fx\n", ways[way], samples_take_median(&times[way]) / alone);
 }
@@ -50,8 +51,6 @@ static void compare(const char *library, const char *label, const char *source, 
 int main(void) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     scratch_enter(NULL);
-    const char *library = own_nvrtc(daemon_start("a", NULL));
-    compare(library, "variables", "template <int N> __device__ int level;", "&level");
-    compare(library, "kernels", "template <int N> __global__ void step() {}", "step");
+    compare(own_nvrtc(daemon_start("a", NULL)));
     return scratch_leave(NULL);
 }
