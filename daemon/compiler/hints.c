@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/compiler/clients_texts.h"
-#include "daemon/compiler/wheels.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "proto/advice.h"
 
 #define MISSING(name) "source file \"" name
@@ -12,18 +12,6 @@
 
 /* In every table here, a string holds choices with | between them, and the first row that fits is
  * given. */
-static const struct {
-    const char *in_error;
-    const char *lack;
-    enum wheel wheel;
-} missing_parts[] = {
-    {MISSING("cuda/") "|" MISSING("cub/") "|" MISSING("thrust/") "|" MISSING("nv/"),
-     "if the toolkit lacks CCCL,", WHEEL_CCCL},
-    {MISSING("curand"), "the toolkit lacks cuRAND;", WHEEL_CURAND},
-    {MISSING("cuda_") "|" MISSING("crt/") "|" MISSING("cooperative_groups") "|" MISSING("mma.h"),
-     "if the toolkit lacks its headers,", WHEEL_HEADERS},
-};
-
 // clang-format off
 static const struct {
     const char *in_error;
@@ -31,6 +19,11 @@ static const struct {
     const char *cure;
 } hints[] = {
     {"identifier \"cublas", NULL, CUBLAS_ADVICE},
+    {MISSING("cuda/") "|" MISSING("cub/") "|" MISSING("thrust/") "|" MISSING("nv/"), NULL,
+     toolkit_advice.cccl},
+    {MISSING("curand"), NULL, toolkit_advice.curand},
+    {MISSING("cuda_") "|" MISSING("crt/") "|" MISSING("cooperative_groups") "|" MISSING("mma.h"),
+     NULL, toolkit_advice.headers},
     {"open source file", NULL,
      "add its folder with -I; a quoted name is also sought beside the program name"},
     {"marked as a __host__ function|function main cannot|\"main\" cannot", NULL, HOST_ONLY_ADVICE},
@@ -144,17 +137,6 @@ static bool hint_at_standard(const struct job_message *job, const struct logged_
     return false;
 }
 
-static bool hint_at_wheel(struct span error, struct buffer *out) {
-    for (size_t i = 0; i < COUNT_OF(missing_parts); i++) {
-        if (contains_any(error, missing_parts[i].in_error)) {
-            buffer_printf(out, "; %s run: pip install %s", missing_parts[i].lack,
-                          wheel_names(missing_parts[i].wheel));
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool hint_from_table(const struct job_message *job, struct span error, struct buffer *out) {
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (contains_any(error, hints[i].in_error) &&
@@ -196,8 +178,8 @@ void hints_append(const struct job_message *job, struct span log, struct buffer 
     struct logged_error cause = find_root_cause(first, log);
     if (cause.line.data != first.line.data)
         buffer_printf(out, ", because %.*s", SPAN_FORMAT(cause.message));
-    if (!hint_at_arch(job, cause.line, out) && !hint_at_wheel(cause.line, out) &&
-        !hint_from_table(job, cause.line, out) && !hint_at_standard(job, &cause, out))
+    if (!hint_at_arch(job, cause.line, out) && !hint_from_table(job, cause.line, out) &&
+        !hint_at_standard(job, &cause, out))
         hint_at_header(cause.message, out);
 }
 

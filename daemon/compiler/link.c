@@ -5,8 +5,8 @@
 #include "daemon/compiler/link_inputs.h"
 #include "daemon/compiler/nvrtc.h"
 #include "daemon/compiler/text_set.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/wanted_names.h"
-#include "daemon/compiler/wheels.h"
 #include "proto/advice.h"
 
 /* NVRTC's options, in their one spelling, that bear on the code that a link generates. */
@@ -62,9 +62,8 @@ static bool run_linker(struct link_inputs *inputs, struct span options, struct b
     if (runtime.bytes.size == 0)
         return product_fail(
             product, FAILURE_TOOLKIT,
-            "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; "
-            "install a whole toolkit, or run: pip install --upgrade %s",
-            wheel_names(WHEEL_RUNTIME));
+            "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; %s",
+            toolkit_advice.device_runtime);
     SCOPED_BUFFER(all);
     buffer_append(&all, buffer_span(&inputs->items));
     buffer_append(&all, span_of(&runtime, sizeof runtime));
@@ -174,11 +173,9 @@ static bool link_all(const struct job_message *job, struct link_inputs *inputs,
                             "form sm_NN, not \"%s\"",
                             job->arch.data);
     if (!jitlink_is_loaded())
-        return product_fail(
-            product, FAILURE_TOOLKIT,
-            "this code must be linked, and the toolkit lacks libnvJitLink; run: pip "
-            "install %s, and restart kcached",
-            wheel_names(WHEEL_LINKER));
+        return product_fail(product, FAILURE_TOOLKIT,
+                            "this code must be linked, and the toolkit lacks libnvJitLink; %s",
+                            toolkit_advice.linker);
     if (link_inputs_count(inputs) == 0 && inputs->empty_source)
         return product_fail(product, FAILURE_LINK,
                             "%s is empty (0 bytes), and no other input has device code",

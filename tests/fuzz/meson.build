@@ -10,7 +10,7 @@ fuzz_parsers = files(
     '../../daemon/compiler/stand_in_names.c',
     '../../daemon/compiler/text_set.c',
     '../../daemon/compiler/tool_log.c',
-    '../../daemon/compiler/wheels.c',
+    '../../daemon/compiler/toolkit_advice.c',
     '../../daemon/compiler/link_inputs.c',
     '../../daemon/compiler/product.c',
     '../../daemon/compiler/root_dependence.c',

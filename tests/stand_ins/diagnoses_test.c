@@ -126,10 +126,10 @@ TEST(each_error_that_comes_of_int64_says_so) {
 TEST(a_link_with_nvccs_int64_says_why_it_fails) {
     const char *use = case_path("int64_use.cu"), *library = case_path("int64_lib.cu");
     daemon_start("a", NULL);
-    if (run(WORDS("nvcc", "-arch=sm_90", "-rdc=true", "-ptx", use, library))->status != 0)
+    if (run(WORDS("nvcc", "-arch=sm_90", "-dc", use, library))->status != 0)
         skip();
-    assert_contains(expect(COMPILE(use, "--link", "int64_lib.ptx"), 1), INT64_CAUSE);
-    assert_contains(expect(COMPILE(library, "--link", "int64_use.ptx"), 1), INT64_CAUSE);
+    assert_contains(expect(COMPILE(use, "--link", "int64_lib.o"), 1), INT64_CAUSE);
+    assert_contains(expect(COMPILE(library, "--link", "int64_use.o"), 1), INT64_CAUSE);
 }
 
 TEST(only_a_raw_log_has_the_nul_of_ptxas) {

@@ -92,7 +92,9 @@ each_constant_has_the_hosts_value() {
 
 # libcu++ declares these only so that it can mention them.
 is_not_defined='stream|buf$|^w?ios|^basic_(ios|string)|string(_view)?$|^(vector|char_traits|terminate)$|^bad_'
-# <algorithm> and <ranges> include these by chance, from headers that have no stand-in.
+# libcu++ has these under g++ alone, as NVRTC lacks the built-ins.
+needs_builtin='^is_(corresponding_member|layout_compatible|pointer_interconvertible)'
+# Some headers bring these in by chance. The headers that should have them do not.
 is_elsewhere='^(uniform_int_distribution|default_delete|(make_)?unique(_ptr|_for_overwrite)?|(get|return)_temporary_buffer)$'
 
 the_cpp_headers_have_all_of_libcudacxx() {
@@ -112,7 +114,7 @@ the_cpp_headers_have_all_of_libcudacxx() {
     standard=-std=c++20
     declared_in std '#include "hosts.h"' "$standard" <every_word >in_host
     declared_in cuda::std '#include "nvidias.h"' "$standard" "${includes[@]}" <in_host |
-        grep -vE "$is_not_defined|$is_elsewhere" >in_both
+        grep -vE "$is_not_defined|$needs_builtin|$is_elsewhere" >in_both
     (($(wc -l <in_both) > 700))
     sed 's/.*/namespace in_std { using std::&; }/' in_both | cat ours.h - >all.cu
     compile all.cu "$standard"
