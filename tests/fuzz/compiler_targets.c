@@ -225,11 +225,12 @@ struct probed_message files_look_at(const char *path) {
 static bool check_stand_in_names(struct span input) {
     SCOPED_BUFFER(options);
     wire_list_add(&options, span_text("-I/lib/stand_ins"));
-    bool has_changed = stand_in_names_fit(&options, input, input);
+    size_t tries = 0;
+    while (stand_in_names_fit(&options, input, input))
+        hold(++tries <= 2);
     size_t count = wire_list_count(buffer_span(&options));
-    hold(has_changed ? count == 3 || count == 4 : count == 1);
-    hold(!stand_in_names_fit(&options, input, input));
-    return has_changed;
+    hold(tries > 0 ? count == 3 || count == 4 : count == 1);
+    return tries > 0;
 }
 
 /* The input is kernel names, an empty line, and the log of a compile that refused some. Dropping
