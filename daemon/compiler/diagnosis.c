@@ -1,5 +1,7 @@
 #include "daemon/compiler/diagnosis.h"
 
+#include <ctype.h>
+
 #include "daemon/compiler/demangle.h"
 #include "daemon/compiler/hints.h"
 #include "daemon/compiler/host_headers.h"
@@ -71,6 +73,18 @@ static void name_symbols(struct span symbols, struct buffer *out) {
     buffer_append_text(out, count == 1 ? " is" : " are");
 }
 
+/* With -default-device, their headers compile as if they declared device functions. */
+static bool is_of_host_library(struct span symbol) {
+    static const char *const prefixes[] = {"cu",       "cudnn", "cufft", "curand", "cusolver",
+                                           "cusparse", "nccl",  "nvml",  "nvrtc"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        struct span rest = symbol;
+        if (span_strip(&rest, prefixes[i]) && rest.size > 0 && isupper((unsigned char)*rest.data))
+            return true;
+    }
+    return false;
+}
+
 /* Either side of a call may be nvcc's, so the missing symbol may have long or long long. */
 static bool has_long_parameter(struct span symbols) {
     wire_for_each (symbol, symbols) {
@@ -88,6 +102,8 @@ bool fail_for_undefined(struct product *product, enum failure failure, struct sp
     wire_for_each (symbol, symbols) {
         if (span_starts_with(symbol, span_text("cublas")))
             cure = CUBLAS_ADVICE;
+        else if (is_of_host_library(symbol))
+            cure = "that library is for the host, so call it from there";
     }
     name_symbols(symbols, &names);
     return product_fail(product, failure, "%s undefined; %s%s", buffer_text(&names), cure,

@@ -39,6 +39,8 @@ static const struct {
      NOT_IN_STD("shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|"
      NOT_IN_STD("runtime_error") "|" NOT_IN_STD("bad_alloc"),
      NULL, "that is for the host, and " HOST_ONLY_ADVICE},
+    {"namespace \"std\" has no member", NULL,
+     "include its header; if that is included, this toolkit's libcu++ lacks the name"},
     {"exception handling", NULL,
      "exceptions are for the host; in device code, return a status, or call assert or __trap"},
     {"unrecognized option", NULL,

@@ -49,7 +49,7 @@ static const char system_headers[] =
     "iomanip|ios|iosfwd|iostream|istream|list|locale|map|memory_resource|mutex|ostream|print|queue|"
     "random|regex|scoped_allocator|set|shared_mutex|sstream|stack|stacktrace|stdexcept|stop_token|"
     "streambuf|string|string_view|syncstream|system_error|thread|typeindex|typeinfo|unordered_map|"
-    "unordered_set|valarray|vector|"
+    "unordered_set|valarray|vector|version|"
     "complex.h|dirent.h|dlfcn.h|fcntl.h|fenv.h|getopt.h|immintrin.h|emmintrin.h|xmmintrin.h|"
     "locale.h|malloc.h|mpi.h|omp.h|pthread.h|sched.h|setjmp.h|signal.h|strings.h|threads.h|"
     "unistd.h|wchar.h|wctype.h|windows.h|sys/|bits/|linux/|arpa/|netinet/";

@@ -162,11 +162,12 @@ static void compile_until_settled(struct tries *tries, struct product *product, 
         remark_on_tries(tries, product);
 }
 
-/* ptxas refuses such a call in a whole program. PTX and relocatable code leave it undefined. */
-static bool refuse_host_calls(const struct tries *tries, struct product *product) {
+/* A call of a host function shows as an undefined symbol: in the log of ptxas or of a link, or in
+ * the tables of PTX and of relocatable code. False, with a failure, if there is such a call. */
+static bool refuse_host_calls(const struct tries *tries, struct span log, struct product *product) {
     SCOPED_BUFFER(undefined);
     struct global_record left;
-    diagnosis_undefined(buffer_span(&product->log), &undefined);
+    diagnosis_undefined(log, &undefined);
     for (struct span rest = buffer_span(&product->symbols.undefined);
          wire_list_next_message(&rest, &global_schema, &left);)
         wire_list_add(&undefined, left.symbol);
@@ -224,7 +225,7 @@ static bool make_loadable(const struct job_message *job, const struct tries *tri
     CLEANUP(product_free) struct product linked = {0};
     link_own_output(&tries->job, product, &linked);
     if (linked.failure != FAILURE_NONE && !must_link)
-        return true;
+        return refuse_host_calls(tries, buffer_span(&linked.log), product);
     if (must_link)
         buffer_append(&product->log, buffer_span(&linked.log));
     if (linked.failure != FAILURE_NONE)
@@ -258,7 +259,8 @@ void source_job_run(const struct job_message *job, struct product *product) {
     diagnose_compile(job, product, files_first_unreadable());
     if (product->failure == FAILURE_NONE)
         product_read_symbols(product);
-    if (!refuse_host_calls(&tries, product) || product->failure != FAILURE_NONE)
+    if (!refuse_host_calls(&tries, buffer_span(&product->log), product) ||
+        product->failure != FAILURE_NONE)
         return;
     if (!(job->flags & (COMPILE_RAW | COMPILE_UNIT)) && !make_loadable(job, &tries, product))
         return;

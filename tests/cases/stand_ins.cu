@@ -35,6 +35,10 @@ static_assert(std::is_same_v<decltype(std::hypot(1.f, 2.f)), float> && std::is_s
 
 using namespace std;
 
+// Argument-dependent look-up finds libcu++'s pow beside std's, and the two must not be ambiguous.
+static_assert(is_same_v<decltype(pow(2.0, complex<double>())), decltype(std::pow(2.0, complex<double>()))>, "");
+static_assert(is_same_v<decltype(fma(1.f, 1.f, 1.f)), float> && is_same_v<decltype(std::ldexp(1, 1)), double>, "");
+
 // Given 3 and 4, leaves 5 81 3 4 8 1 314 2.
 extern "C" __global__ void use(int *p) {
     assert(p);

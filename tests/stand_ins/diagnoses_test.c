@@ -84,8 +84,9 @@ TEST(what_is_for_the_host_is_called_so) {
         case_text("cublas_include.cu"), "<cublas_v2.h> is a host header", "#include \"log.h\"",
         "a host header, which log.h brings in", case_text("host_main.cu"), "keep host code behind",
         "__global__ void k() { std::cout << 1; }", "that is for the host",
-        "__global__ void k() { throw 1; }", "exceptions are for the host", "#include \"vector.h\"",
-        "add its folder with -I", "__global__ void k(uint32_t *p) {}",
+        "__global__ void k() { throw 1; }", "exceptions are for the host",
+        "#include <cuda.h>\n__global__ void k() { cuInit(0); }", "that library is for the host",
+        "#include \"vector.h\"", "add its folder with -I", "__global__ void k(uint32_t *p) {}",
         "because identifier \"uint32_t\" is undefined; add #include <stdint.h>");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2)

@@ -134,7 +134,7 @@ TEST(a_host_function_may_be_mentioned_but_not_called) {
                          "inline void complain() { fprintf(stderr, \"no\"); exit(1); }\n";
     struct daemon *daemon = daemon_start("a", NULL);
     log_of(daemon, text("%s__global__ void k() {}", helper), NULL);
-    for (const char *const *option = WORDS("-w", "-rdc=true"); *option; option++)
+    for (const char *const *option = WORDS("-w", "-rdc=true", "-dlto"); *option; option++)
         assert_contains(
             must_fail(daemon->client,
                       request_for("__global__ void k(int *p) { *p = rand(); }", WORDS(*option)),
