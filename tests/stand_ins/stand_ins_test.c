@@ -11,8 +11,8 @@ static const char *log_of(const struct daemon *daemon, const char *source,
 
 /* Each of these takes a second, and has little but an include. names_test.sh has them together. */
 static bool is_tested_with_others(const char *name) {
-    return strstr(" barrier bitset chrono concepts expected inplace_vector latch mdspan numbers "
-                  "optional ranges semaphore span variant ",
+    return strstr(" atomic barrier bit bitset chrono concepts expected inplace_vector latch mdspan "
+                  "numbers numeric optional ranges ratio semaphore span variant ",
                   text(" %s ", name));
 }
 
@@ -33,7 +33,7 @@ TEST(stand_ins_compile_alone_and_inside_extern_c) {
         requests[count++].arch = "compute_90";
     }
     closedir(folder);
-    assert_in_range(count, 45, COUNT_OF(requests) - 1);
+    assert_in_range(count, 40, COUNT_OF(requests) - 1);
     assert_ok(kcache_compile_many(daemon->client, requests, count, modules, NULL));
     for (size_t i = 0; i < count; i++) {
         assert_string_equal(kcache_module_log(modules[i], NULL), "");
