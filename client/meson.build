@@ -25,6 +25,7 @@ library_sources = files(
     'lib/gpu/queue_lifetime.c',
     'lib/gpu/transfers.c',
     'lib/launch_check.c',
+    'lib/listing.c',
     'lib/memo.c',
     'lib/module.c',
     'lib/pieces.c',
@@ -33,6 +34,7 @@ library_sources = files(
     'lib/roots.c',
     'lib/shortcuts.c',
     'lib/stamp.c',
+    'lib/trust.c',
     'lib/visible_gpu.c',
 )
 

@@ -3,16 +3,17 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sodium.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/base/descriptors.h"
 #include "daemon/base/log.h"
 #include "daemon/base/priority.h"
 #include "daemon/base/process.h"
 #include "daemon/server/server.h"
 #include "proto/io.h"
+#include "proto/text.h"
 
 /* Above the replies that can wait for one client, which would otherwise fault in page by page. */
 enum { RETURNED_BLOCK_BYTES = 3 << 19 };
@@ -29,12 +30,6 @@ static void prepare_process(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             exit(EXIT_FAILURE);
-    }
-    /* Each client and each large entry in memory takes a descriptor. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
     }
     /* Left to adapt, malloc would keep each thread's largest buffers for good. */
     mallopt(M_MMAP_THRESHOLD, RETURNED_BLOCK_BYTES);
@@ -65,6 +60,13 @@ static bool chosen_toolkit_exists(const struct settings *settings, struct buffer
     return !settings->toolkit || toolkit_find(settings->toolkit, &toolkit, problem);
 }
 
+/* A script gets the path as it is. */
+static void print_path(struct span path) {
+    SCOPED_BUFFER(line);
+    (isatty(STDOUT_FILENO) ? text_append_line : buffer_append)(&line, path);
+    puts(buffer_text(&line));
+}
+
 static int print_toolkit(const struct settings *settings) {
     CLEANUP(toolkit_free) struct toolkit toolkit = {0};
     SCOPED_BUFFER(problem);
@@ -72,9 +74,9 @@ static int print_toolkit(const struct settings *settings) {
         log_line(LOG_ERR, "%s", buffer_text(&problem));
         return EXIT_FAILURE;
     }
-    puts(toolkit.root);
+    print_path(span_text(toolkit.root));
     wire_for_each (directory, buffer_span(&toolkit.include_dirs))
-        puts(directory.data);
+        print_path(directory);
     return EXIT_SUCCESS;
 }
 
@@ -116,7 +118,7 @@ int main(int argc, char **argv) {
     prepare_process();
 
     CLEANUP(listener_close) struct listener listener = LISTENER_INIT;
-    if (chosen_toolkit_exists(&settings, &problem) &&
+    if (descriptors_raise_limit(&problem) && chosen_toolkit_exists(&settings, &problem) &&
         listener_open(&listener, &settings, &problem)) {
         if (settings.detaches && !detach(listener.path))
             buffer_append_text(&problem, "cannot go to the background");

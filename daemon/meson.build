@@ -8,6 +8,7 @@ base_sources = files(
 
 daemon_sources = files(
     'base/compression.c',
+    'base/descriptors.c',
     'base/digest.c',
     'base/file_system.c',
     'base/link.c',
@@ -28,6 +29,7 @@ daemon_sources = files(
     'build/pch_choice.c',
     'build/pch_shelf.c',
     'build/pch_slots.c',
+    'build/public_files.c',
     'build/toolchain.c',
     'build/toolkit.c',
     'build/turns.c',
@@ -95,6 +97,7 @@ daemon_sources = files(
     'store/store.c',
     'store/store_file.c',
     'store/transfer.c',
+    'store/wal_guard.c',
     'store/work.c',
     'store/writes.c',
 )
@@ -107,6 +110,7 @@ symbol_sources = files(
 )
 
 compiler_sources = files(
+    'compiler/absences.c',
     'compiler/declarations.c',
     'compiler/diagnosis.c',
     'compiler/files.c',
@@ -125,6 +129,7 @@ compiler_sources = files(
     'compiler/sandbox.c',
     'compiler/self_test.c',
     'compiler/source_job.c',
+    'compiler/toolkit_advice.c',
     'compiler/wanted_names.c',
     'compiler/whereabouts.c',
     'compiler/worker.c',

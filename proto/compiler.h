@@ -105,7 +105,10 @@ enum { DEVICE_OF_CLIENT_FILES = 1, DEVICE_OF_CLIENT_DIRECTORIES, DEVICE_OF_TOOLK
 struct probed_message {
     uint64_t state; /* enum file_state */
     uint64_t device;
-    uint64_t inode;
+    union {
+        uint64_t inode;
+        uint64_t absent_prefix; /* FILE_ABSENT: the length of a folder that is absent too, or 0 */
+    };
     uint64_t mtime;
     struct span contents;
 };

@@ -13,6 +13,7 @@ enum {
     LIMIT_HEADER_BYTES = 32 << 20,
     LIMIT_HEADERS_TOTAL_BYTES = 1 << 30,
     LIMIT_MANIFEST_PATHS = 65536,
+    LIMIT_LISTED_NAMES = 65536, /* a larger folder has no listing */
 
     /* All outputs of one compile together, the log included. */
     LIMIT_OUTPUT_BYTES = 256 << 20,
@@ -39,6 +40,7 @@ enum {
     /* One entry, compressed. */
     LIMIT_BUNDLED_BYTES = 60 << 20,
     LIMIT_REMOTE_BYTES = 16 << 20,
+    LIMIT_PIPED_BUNDLE_GIB = 8,
 
     LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
     LIMIT_GPU_CLIENTS = 1024, /* of one user */

@@ -7,6 +7,7 @@ proto_sources = files(
     'io.c',
     'key.c',
     'launch.c',
+    'listing.c',
     'manage.c',
     'map.c',
     'messages.c',

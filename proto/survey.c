@@ -17,7 +17,8 @@ SCHEMA(preface, LENIENT,
        FIELD(preface_message, 4, LIST, paths),
        FIELD(preface_message, 5, BYTES, stamps),
        FIELD(preface_message, 6, LIST, repeats),
-       FIELD(preface_message, 7, NUMBER, lends_for_pchs));
+       FIELD(preface_message, 7, NUMBER, lends_for_pchs),
+       FIELD(preface_message, 8, NUMBER, is_observer));
 
 SCHEMA(repeat, LENIENT,
        FIELD(repeat_record, 1, BYTES, id),

@@ -18,6 +18,7 @@ struct preface_message {
     struct span stamps;
     struct span repeats;     /* list of repeat_record */
     uint64_t lends_for_pchs; /* it lets a worker outlast the request whose LEASE says so */
+    uint64_t is_observer;    /* its requests only examine the cache, and count in no statistic */
 };
 
 /* Hits that the client has served by itself. */

@@ -74,6 +74,53 @@ bool bundle_starts(struct span bytes) {
     return span_starts_with(bytes, span_text(MAGIC));
 }
 
+/* An entry is an item of a list, and holds a zstd frame. Returns its size with the padding, or 0. */
+static uint64_t size_of_entry(const char *start) {
+    static const char item[] = {0, 0, 2, 0}, zstd[] = {0x28, (char)0xb5, 0x2f, (char)0xfd};
+    enum { SIZE_AT = 4, FRAME_AT = 8, ALIGNMENT = 8 };
+    uint32_t size;
+    memcpy(&size, start + SIZE_AT, sizeof size);
+    size = le32toh(size);
+    if (memcmp(start, item, sizeof item) != 0 || size > LIMIT_BUNDLED_BYTES ||
+        memcmp(start + FRAME_AT, zstd, sizeof zstd) != 0)
+        return 0;
+    return FRAME_AT + (size / ALIGNMENT + 1ULL) * ALIGNMENT;
+}
+
+/* `scanner->start` is full. */
+static bool take_start(struct bundle_scanner *scanner) {
+    struct header header;
+    _Static_assert(sizeof header == sizeof scanner->start, "the header is read in one step");
+    scanner->start_size = 0;
+    if (!scanner->is_past_header) {
+        memcpy(&header, scanner->start, sizeof header);
+        scanner->is_past_header = true;
+        return bundle_starts(span_of(&header, sizeof header)) &&
+               le64toh(header.format) == BUNDLE_FORMAT;
+    }
+    uint64_t size = size_of_entry(scanner->start);
+    if (size > 0)
+        scanner->to_skip = size - sizeof scanner->start;
+    else
+        scanner->trailing = sizeof scanner->start;
+    return true;
+}
+
+bool bundle_scan(struct bundle_scanner *scanner, struct span bytes) {
+    while (bytes.size > 0 && scanner->trailing == 0) {
+        size_t skipped = scanner->to_skip < bytes.size ? scanner->to_skip : bytes.size;
+        scanner->to_skip -= skipped;
+        bytes = span_skip(bytes, skipped);
+        for (; bytes.size > 0 && scanner->start_size < sizeof scanner->start;
+             bytes = span_skip(bytes, 1))
+            scanner->start[scanner->start_size++] = bytes.data[0];
+        if (scanner->start_size == sizeof scanner->start && !take_start(scanner))
+            return false;
+    }
+    scanner->trailing += bytes.size;
+    return scanner->trailing <= sizeof(struct trailer);
+}
+
 const char *bundle_read(struct span file, struct bundle *bundle) {
     static const char damaged[] = "is damaged or cut short; copy it again, as a binary file";
     struct header header;

@@ -192,6 +192,7 @@ void check_daemon(struct examination *examination) {
              error->code == KCACHE_ERROR_TIMEOUT ? "; restart it" : "");
     } else {
         cJSON *status = cJSON_Parse(json);
+        client->is_observer = true;
         check_route(examination, status);
         check_versions(examination, status);
         check_compiler(examination, client, status);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "client/cli/bundle.h"
@@ -33,15 +34,39 @@ static void import_free(struct import *import) {
     cJSON_Delete(import->report);
 }
 
+/* Half of the disk is left to others. */
+static uint64_t room_for_copy(int copy) {
+    struct statvfs disk;
+    uint64_t most = (uint64_t)LIMIT_PIPED_BUNDLE_GIB << 30;
+    if (fstatvfs(copy, &disk) < 0 || disk.f_blocks == 0)
+        return most;
+    uint64_t half = disk.f_bavail * (uint64_t)disk.f_frsize / 2;
+    return half < most ? half : most;
+}
+
+/* Stops early where the bytes cannot be a bundle. bundle_read then says what is wrong with them. */
+static int copy_bundle(int from, int to) {
+    char bytes[1 << 16];
+    struct bundle_scanner scanner = {0};
+    uint64_t room = room_for_copy(to);
+    for (ssize_t count; (count = read(from, bytes, sizeof bytes)) != 0; room -= (uint64_t)count) {
+        if (count < 0)
+            return -errno;
+        if ((uint64_t)count > room)
+            return -EFBIG;
+        int result = fd_write_all(to, span_of(bytes, (size_t)count));
+        if (result < 0 || !bundle_scan(&scanner, span_of(bytes, (size_t)count)))
+            return result;
+    }
+    return 0;
+}
+
 /* A pipe cannot be read twice. Returns the copy's descriptor, or -errno. */
 static int spool(int fd) {
-    char bytes[1 << 16];
     FILE *copy = tmpfile();
     if (!copy)
         return -errno;
-    int result = 0;
-    for (ssize_t count; result == 0 && (count = read(fd, bytes, sizeof bytes)) != 0;)
-        result = count < 0 ? -errno : fd_write_all(fileno(copy), span_of(bytes, (size_t)count));
+    int result = copy_bundle(fd, fileno(copy));
     result = result < 0 ? result : dup(fileno(copy));
     fclose(copy);
     return result;
@@ -159,6 +184,11 @@ int command_import(int argc, char **argv) {
     CLEANUP(import_free) struct import import = {.arguments = &arguments};
     struct span file = span_text("");
     int result = map_file(arguments.file, &file);
+    if (result == -EFBIG)
+        return report_failure(KCACHE_ERROR_LIMIT, arguments.as_json,
+                              "a bundle from a pipe passes the limit of %d GiB, or of half the free "
+                              "space in " P_tmpdir "; save it as a file, and import that",
+                              LIMIT_PIPED_BUNDLE_GIB);
     if (result < 0)
         return report_failure(KCACHE_ERROR_FILE, arguments.as_json, "cannot read %s: %s",
                               arguments.file, strerror(-result));

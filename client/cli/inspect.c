@@ -1,12 +1,17 @@
 /* kcache inspect: all that is known of a stored module, or of a cubin or PTX file. */
-#include "client/cli/inputs.h"
+#include <errno.h>
+#include <unistd.h>
+
+#include "client/cli/manage_arguments.h"
 #include "client/cli/module_report.h"
+#include "client/lib/deadline.h"
+#include "client/lib/exchange.h"
 #include "proto/text.h"
 
 static const char usage[] =
     "Usage: kcache inspect ID|FILE [--all] [--json]\n"
     "Shows the kernels, variables, undefined symbols, options and headers of a module: a cubin or\n"
-    "PTX file, or one whose whole ID 'kcache compile' or 'kcache list --json' gave.\n"
+    "PTX file, or one whose ID 'kcache compile' or 'kcache list' gave. An ID's start will do.\n"
     "\n"
     "  --all    do not shorten long lists\n"
     "  --json   print all of it as JSON\n"
@@ -69,17 +74,56 @@ static void print_module(const kcache_module *module, size_t most) {
     print_list("headers", module, kcache_module_header, most);
 }
 
+struct id_search {
+    struct errand errand;
+    char id[2 * MODULE_ID_BYTES + 1];
+};
+
+static int take_found_id(struct errand *errand, struct span payload) {
+    struct progress_message progress;
+    struct entry_record entry;
+    if (wire_decode(payload, &progress_schema, &progress) < 0)
+        return -EBADMSG;
+    if (wire_list_next_message(&progress.entries, &entry_record_schema, &entry) &&
+        entry.id.size == MODULE_ID_BYTES)
+        text_write_hex(CONTAINER_OF(errand, struct id_search, errand)->id, entry.id);
+    return 0;
+}
+
+/* A whole id is not looked up in the store, as its module may be in memory alone. */
+static kcache_code open_by_start(kcache_client *client, struct span digits,
+                                 kcache_module **module) {
+    SCOPED_BUFFER(ids);
+    struct id_search search = {.errand = {.type = MESSAGE_MANAGE, .take_progress = take_found_id}};
+    memcpy(search.id, digits.data, digits.size);
+    if (digits.size == sizeof search.id - 1)
+        return kcache_open(client, search.id, module);
+    wire_list_add(&ids, digits);
+    wire_encode(&search.errand.payload, &manage_schema,
+                &(struct manage_message){.action = MANAGE_LIST, .ids = buffer_span(&ids)});
+    if (ids.failed || search.errand.payload.failed)
+        search.errand.error = error_no_memory();
+    exchange(client, &search.errand, 1, NO_DEADLINE);
+    kcache_code code = search.errand.error ? error_raise(error_copy(search.errand.error))
+                                           : kcache_open(client, search.id, module);
+    errand_free(&search.errand);
+    return code;
+}
+
 /* KEEP_GOING, or the exit status. */
 static int fetch(const char *target, bool as_json, kcache_module **module) {
     SCOPED_BUFFER(contents);
-    bool is_id = names_a_module_id(target);
+    struct span digits;
+    bool is_id = read_id_start(target, &digits) && access(target, F_OK) != 0;
     int status = is_id ? KEEP_GOING : read_input(target, as_json, &contents);
     if (status != KEEP_GOING)
         return status;
     kcache_client *client = NULL;
     kcache_link_input image = {target, buffer_text(&contents), contents.size};
-    if (kcache_connect(NULL, &client) ||
-        (is_id ? kcache_open(client, target, module) : kcache_import(client, &image, module)))
+    if (kcache_connect(NULL, &client))
+        return report_error(kcache_last_error(), as_json);
+    client->is_observer = true;
+    if (is_id ? open_by_start(client, digits, module) : kcache_import(client, &image, module))
         status = report_error(kcache_last_error(), as_json);
     kcache_disconnect(client);
     return status;

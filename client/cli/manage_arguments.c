@@ -159,16 +159,22 @@ static int read_flags(struct manage_arguments *arguments, const struct command *
     return KEEP_GOING;
 }
 
+enum { FEWEST_DIGITS = 4, MOST_DIGITS = 2 * MODULE_ID_BYTES };
+
+bool read_id_start(const char *word, struct span *digits) {
+    *digits = span_trim(span_text(word), " \t\r\n");
+    return strspn(digits->data, "0123456789abcdefABCDEF") == digits->size &&
+           digits->size >= FEWEST_DIGITS && digits->size <= MOST_DIGITS;
+}
+
 static int read_ids(struct manage_arguments *arguments, const struct command *command,
                     char **words) {
-    enum { FEWEST_DIGITS = 4, MOST_DIGITS = 2 * MODULE_ID_BYTES };
     for (; *words; words++) {
-        struct span id = span_trim(span_text(*words), " \t\r\n");
+        struct span id;
         if (command->ids == NO_IDS)
             return report_usage(command->name, "\"%s\" is not an option%s", *words,
                                 command->takes_file ? "; give one bundle at a time" : "");
-        if (strspn(id.data, "0123456789abcdefABCDEF") != id.size || id.size < FEWEST_DIGITS ||
-            id.size > MOST_DIGITS)
+        if (!read_id_start(*words, &id))
             return report_usage(
                 command->name,
                 "\"%s\" is not an ID, which is %d to %d hex digits; for a name use --name", *words,

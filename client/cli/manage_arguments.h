@@ -15,3 +15,6 @@ void manage_arguments_free(struct manage_arguments *arguments);
 
 /* KEEP_GOING, or the exit status. `argv[0]` is one of those commands. */
 int manage_arguments_read(struct manage_arguments *arguments, int argc, char **argv);
+
+/* Whether the word is an id, or enough of its start. `digits` is it without blanks around it. */
+bool read_id_start(const char *word, struct span *digits);

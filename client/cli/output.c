@@ -15,13 +15,31 @@ static void write_printable(FILE *stream, struct span text) {
     fputs(buffer_text(&printable), stream);
 }
 
+/* A newline in an argument could forge a line of the output, and one in the format must stay. To
+ * tell them apart, the text is made a second time, from a format with spaces for its newlines. */
 void print_text(FILE *stream, const char *format, ...) {
+    SCOPED_BUFFER(flat_format);
     SCOPED_BUFFER(text);
+    SCOPED_BUFFER(flat);
+    SCOPED_BUFFER(printable);
     va_list arguments;
+    text_append_replacing(&flat_format, span_text(format), span_text("\n"), span_text(" "));
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    write_printable(stream, buffer_span(&text));
+    va_start(arguments, format);
+    buffer_vprintf(&flat, buffer_text(&flat_format), arguments);
+    va_end(arguments);
+    size_t start = 0;
+    for (size_t at = 0; at < text.size && at < flat.size; at++) {
+        if (text.data[at] != flat.data[at]) {
+            text_append_line(&printable, span_of(text.data + start, at - start));
+            buffer_append_text(&printable, "\n");
+            start = at + 1;
+        }
+    }
+    text_append_line(&printable, span_skip(buffer_span(&text), start));
+    fputs(buffer_text(&printable), stream);
 }
 
 void print_lines(FILE *stream, struct span text) {

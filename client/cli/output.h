@@ -10,9 +10,9 @@
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
 enum { KEEP_GOING = -1 }; /* in place of an exit status */
 
-/* Prints with control characters escaped, but for newlines and tabs. */
+/* Prints with control characters escaped, but for the newlines of the format itself. */
 void print_text(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
-/* The same, ending in one newline unless there is no text. */
+/* Lets newlines and tabs pass, and ends in one newline unless there is no text. */
 void print_lines(FILE *stream, struct span text);
 void print_log(struct span log);
 

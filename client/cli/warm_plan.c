@@ -24,7 +24,7 @@ static const char usage[] =
     "  kcache warm kernels/*.cu --arch sm_80,sm_90 -- -Iinclude\n"
     "  kcache warm kernels.txt --arch sm_90 && kcache export kernels.kcb\n";
 
-enum { MOST_JOBS = 1 << 20 };
+enum { MOST_JOBS = 1 << 20, MOST_LINE_BYTES = 1 << 20 };
 
 /* Before a letter or a digit it stays, so that a path from Windows is named as it was written. */
 static bool is_escape(struct span rest, char quote) {
@@ -100,7 +100,7 @@ static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
     return (int)(next - line->argv);
 }
 
-static int add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
+static void add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
     struct warm_job job = {line, line->arguments.request.arch};
     struct span archs = buffer_span(line->archs.size > 0 ? &line->archs : &plan->archs), arch;
     if (archs.size == 0)
@@ -108,10 +108,6 @@ static int add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
     while (wire_list_next(&archs, &arch))
         buffer_append(&plan->jobs, span_of(&(struct warm_job){line, arch.data}, sizeof job));
     checked(plan->jobs.failed || line->archs.failed ? NULL : plan);
-    return plan->jobs.size / sizeof job <= MOST_JOBS
-               ? KEEP_GOING
-               : report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
-                                "that passes the limit of %d compiles", MOST_JOBS);
 }
 
 static bool reads_standard_input(const struct compile_arguments *arguments) {
@@ -141,10 +137,64 @@ static int add_line(struct warm_plan *plan, struct buffer *words, char *place) {
     if (line->arguments.output_path || reads_standard_input(&line->arguments))
         return report_usage(
             "warm", "%s has -o or '-', and warm only fills the cache from files; drop that", place);
-    return add_jobs(plan, line);
+    add_jobs(plan, line);
+    return KEEP_GOING;
 }
 
-static int add_list(struct warm_plan *plan, const char *path) {
+/* Takes a line's words, and may keep them. Returns KEEP_GOING, or the exit status. */
+typedef int (*line_visitor)(struct warm_plan *plan, struct buffer *words, const char *place);
+
+static int keep_line(struct warm_plan *plan, struct buffer *words, const char *place) {
+    return add_line(plan, words, place ? checked(strdup(place)) : NULL);
+}
+
+static int count_line(struct warm_plan *plan, struct buffer *words, const char *place) {
+    SCOPED_BUFFER(archs);
+    (void)place;
+    for (struct span rest = buffer_span(words), word;
+         wire_list_next(&rest, &word) && !span_is(word, "--");) {
+        if (span_strip(&word, "--arch=") || (span_is(word, "--arch") && wire_list_next(&rest, &word)))
+            archs_add(&archs, word.data);
+    }
+    size_t count = wire_list_count(buffer_span(archs.size > 0 ? &archs : &plan->archs));
+    plan->job_count += count > 0 ? count : 1;
+    return plan->job_count <= MOST_JOBS
+               ? KEEP_GOING
+               : report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
+                                "that passes the limit of %d compiles; warm them in several runs",
+                                MOST_JOBS);
+}
+
+static int visit_list(struct warm_plan *plan, const char *path, struct span text,
+                      line_visitor visit) {
+    SCOPED_BUFFER(words);
+    SCOPED_BUFFER(place);
+    int status = KEEP_GOING;
+    for (size_t number = 1; status == KEEP_GOING && text.size > 0;) {
+        struct span window =
+            span_of(text.data, text.size <= MOST_LINE_BYTES ? text.size : MOST_LINE_BYTES + 1);
+        words.size = place.size = 0;
+        bool is_closed = take_line_of_words(&window, &words);
+        size_t length = (size_t)(window.data - text.data);
+        if (words.size > 0 || !is_closed || length > MOST_LINE_BYTES)
+            buffer_printf(&place, "%s:%zu", path, number);
+        if (length > MOST_LINE_BYTES)
+            return report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
+                                  "%s passes the limit of %d MiB for a line; give each compile a "
+                                  "line of its own",
+                                  buffer_text(&place), MOST_LINE_BYTES >> 20);
+        if (!is_closed)
+            return report_usage("warm", "%s has a quote that is not closed", buffer_text(&place));
+        for (; text.data < window.data; text = span_skip(text, 1))
+            number += text.data[0] == '\n';
+        if (words.size > 0)
+            status = visit(plan, &words, buffer_text(&place));
+    }
+    return status;
+}
+
+/* Adds the list's text to `texts`. */
+static int read_list(const struct warm_plan *plan, const char *path, struct buffer *texts) {
     SCOPED_BUFFER(contents);
     SCOPED_BUFFER(cleaned);
     SCOPED_BUFFER(problem);
@@ -153,24 +203,16 @@ static int add_list(struct warm_plan *plan, const char *path) {
         return report_usage("warm", "%s is a folder; name its sources, as in %s/*.cu", path, path);
     int status = read_input(path, plan->as_json, &contents);
     struct span text = buffer_span(&contents);
-    if (status == KEEP_GOING && !source_text_clean(&text, &cleaned, span_text(path), &problem))
+    if (status != KEEP_GOING)
+        return status;
+    if (!source_text_clean(&text, &cleaned, span_text(path), &problem))
         return report_usage("warm",
                             "%s is taken for a list, and is not text; save it as UTF-8, or end a "
                             "source's name in .cu",
                             path);
-    for (size_t number = 1; status == KEEP_GOING && text.size > 0;) {
-        SCOPED_BUFFER(words);
-        SCOPED_BUFFER(place);
-        buffer_printf(&place, "%s:%zu", path, number);
-        const char *start = text.data;
-        if (!take_line_of_words(&text, &words))
-            return report_usage("warm", "%s has a quote that is not closed", buffer_text(&place));
-        for (; start < text.data; start++)
-            number += *start == '\n';
-        if (words.size > 0)
-            status = add_line(plan, &words, checked(strdup(buffer_text(&place))));
-    }
-    return status;
+    wire_list_add(texts, text);
+    checked(texts->failed ? NULL : texts);
+    return KEEP_GOING;
 }
 
 static bool is_source(const char *path) {
@@ -217,15 +259,37 @@ static int read_flags(struct warm_plan *plan, int argc, char **argv, struct buff
                            : report_usage("warm", "give the sources, or a LIST of them");
 }
 
+/* `texts` gets each list that it lacks: standard input can be read only once. */
+static int visit_paths(struct warm_plan *plan, struct span paths, struct buffer *texts,
+                       line_visitor visit) {
+    int status = KEEP_GOING;
+    size_t visited_bytes = 0;
+    for (struct span path; status == KEEP_GOING && wire_list_next(&paths, &path);) {
+        SCOPED_BUFFER(words);
+        if (is_source(path.data)) {
+            wire_list_add(&words, path);
+            status = visit(plan, &words, NULL);
+            continue;
+        }
+        if (visited_bytes == texts->size)
+            status = read_list(plan, path.data, texts);
+        struct span rest = span_skip(buffer_span(texts), visited_bytes), text;
+        if (wire_list_next(&rest, &text))
+            status = visit_list(plan, path.data, text, visit);
+        visited_bytes = texts->size - rest.size;
+    }
+    return status;
+}
+
+/* A line takes a kilobyte once it is kept, so all are counted first. */
 int warm_plan_read(struct warm_plan *plan, int argc, char **argv) {
     SCOPED_BUFFER(paths);
+    SCOPED_BUFFER(texts);
     int status = read_flags(plan, argc, argv, &paths);
-    for (struct span rest = buffer_span(&paths), path;
-         status == KEEP_GOING && wire_list_next(&rest, &path);) {
-        SCOPED_BUFFER(words);
-        wire_list_add(&words, path);
-        status = is_source(path.data) ? add_line(plan, &words, NULL) : add_list(plan, path.data);
-    }
+    if (status == KEEP_GOING)
+        status = visit_paths(plan, buffer_span(&paths), &texts, count_line);
+    if (status == KEEP_GOING)
+        status = visit_paths(plan, buffer_span(&paths), &texts, keep_line);
     return status == KEEP_GOING && plan->jobs.size == 0
                ? report_usage("warm", "the lists name no source")
                : status;

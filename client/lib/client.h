@@ -33,6 +33,7 @@ struct kcache_client {
      * for no restart, gives up on a daemon that hangs, and checks that its sockets are still its
      * own. */
     bool is_guest;
+    bool is_observer; /* its requests only examine the cache, and count in no statistic */
     uint32_t timeout_ms;
     struct frozen *frozen; /* may be NULL */
     struct memo *memo;     /* likewise */

@@ -253,7 +253,7 @@ static int use_connection(struct exchange *exchange) {
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
     note_sign_of_life(exchange);
     shortcuts_report_hits(exchange->shortcuts.client, connection);
-    int result = exchange->errands->type == MESSAGE_COMPILE
+    int result = exchange->errands->type == MESSAGE_COMPILE || exchange->shortcuts.client->is_observer
                      ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
                                                exchange->count)
                      : 0;

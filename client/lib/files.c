@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "client/lib/listing.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/path.h"
@@ -36,7 +37,7 @@ struct folders {
         int fd;
     } recent[8];
     size_t next;
-    int64_t now_s;
+    struct pass pass;
 };
 
 static void folders_close(struct folders *folders) {
@@ -46,7 +47,7 @@ static void folders_close(struct folders *folders) {
     }
 }
 
-#define SCOPED_FOLDERS(name) CLEANUP(folders_close) struct folders name = {.now_s = time(NULL)}
+#define SCOPED_FOLDERS(name) CLEANUP(folders_close) struct folders name = {.pass.now_s = time(NULL)}
 
 static int open_folder(struct folders *folders, struct span path) {
     enum { USES_BEFORE_OPENING = 4 };
@@ -71,7 +72,7 @@ static void sight_in_folder(struct folders *folders, struct span path, struct si
     struct span folder = path_directory(path);
     int fd = folder.size > 1 && folder.size + 1 < path.size ? open_folder(folders, folder) : -1;
     sight(sighting, fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? path.data + folder.size + 1 : path.data,
-          path.data, folders->now_s);
+          path.data, &folders->pass);
 }
 
 /* Reads the file too, unless `contents` is NULL. Returns whether the path is frozen. */
@@ -88,8 +89,11 @@ static bool look(struct files *files, struct folders *folders, struct span path,
          (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), sighting))) &&
         !(contents && sighting->state == FILE_REGULAR))
         return is_frozen;
-    if (contents)
-        sight_and_read(sighting, path.data, folders->now_s, contents);
+    struct listing_path listing;
+    if (listing_path_read(path, &listing))
+        sight_listing(sighting, listing, &folders->pass, contents);
+    else if (contents)
+        sight_and_read(sighting, path.data, &folders->pass, contents);
     else
         sight_in_folder(folders, path, sighting);
     if (is_frozen)
@@ -144,11 +148,14 @@ void files_answer(struct files *files, const struct question_message *question,
         if (sighting.error == ENOENT && question->wants_contents)
             file.absent_prefix = absent_prefix_of(files, path, real);
         if (sighting.state == FILE_REGULAR) {
+            file.stamp = sighting_stamp(&sighting);
+            file.contents = buffer_span(&contents);
+        }
+        /* Only its names count in a listing. */
+        if (sighting.state == FILE_REGULAR && !listing_path_read(path, &(struct listing_path){0})) {
             file.identity = span_of(&sighting.stamp.identity, sizeof sighting.stamp.identity);
             /* Line tables hold file times, which differ between two copies of a root. */
             file.mtime = span_equal(path, real) ? (uint64_t)sighting.stamp.mtime_s : 0;
-            file.stamp = sighting_stamp(&sighting);
-            file.contents = buffer_span(&contents);
         }
         wire_list_add_message(records, &file_schema, &file);
         if (records->size > LIMIT_ANSWER_BYTES)

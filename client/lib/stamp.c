@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "proto/io.h"
 #include "proto/limits.h"
@@ -12,16 +10,10 @@
 /* File times advance in ticks, so a file changed this recently could change again unnoticed. */
 enum { SETTLING_TIME_S = 2 };
 
-/* Linux 6.8's: an id that no other mount has had since the boot. Older headers lack its field too.
- */
-enum { STATX_UNIQUE_MOUNT = 0x4000, MOUNT_ID_OFFSET = 0x90 };
-
 /* A network file system must ask its server, as it would for an open. */
 static int examine(int fd, const char *path, int flags, struct statx *status) {
-    return statx(fd, path, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS | STATX_UNIQUE_MOUNT,
-                 status) < 0
-               ? errno
-               : 0;
+    unsigned wanted = STATX_BASIC_STATS | STATX_BTIME | STATX_UNIQUE_MOUNT;
+    return statx(fd, path, flags | AT_STATX_FORCE_SYNC, wanted, status) < 0 ? errno : 0;
 }
 
 static struct stamp stamp_of(const struct statx *status) {
@@ -34,37 +26,15 @@ static struct stamp stamp_of(const struct statx *status) {
                           0};
 }
 
-/* Those whose files cannot change, or do so only with a new ctime. FAT and FUSE promise neither. */
-static bool has_honest_times(const char *path, const struct statx *status) {
-    static const uint32_t honest[] = {EXT4_SUPER_MAGIC,    XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC,
-                                      TMPFS_MAGIC,         OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,
-                                      EROFS_SUPER_MAGIC_V1};
-    static _Atomic uint64_t latest_honest_mount;
-    struct statfs system;
-    uint64_t mount = 0;
-    if (status->stx_mask & STATX_UNIQUE_MOUNT)
-        memcpy(&mount, (const char *)status + MOUNT_ID_OFFSET, sizeof mount);
-    if (mount != 0 && mount == latest_honest_mount)
-        return true;
-    for (size_t i = statfs(path, &system) == 0 ? 0 : COUNT_OF(honest); i < COUNT_OF(honest); i++) {
-        if ((uint32_t)system.f_type == honest[i]) {
-            latest_honest_mount = mount;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Images have whole seconds, often the same in every build, so there a stamp holds only for one
- * mount of one image. /proc has no sizes. */
-static bool make_trustworthy(struct stamp *stamp, const char *path, const struct statx *status,
-                             int64_t now_s) {
-    if (stamp->ctime_s >= now_s - SETTLING_TIME_S)
-        return false;
-    if (stamp->ctime_ns != 0)
-        return stamp->size > 0 || has_honest_times(path, status);
-    memcpy(&stamp->scope, (const char *)status + MOUNT_ID_OFFSET, sizeof stamp->scope);
-    return (status->stx_mask & STATX_UNIQUE_MOUNT) && has_honest_times(path, status);
+static void take_stamp(struct sighting *sighting, const char *path, const struct statx *status,
+                       struct pass *pass) {
+    sighting->stamp = stamp_of(status);
+    enum trust trust = sighting->stamp.ctime_s < pass->now_s - SETTLING_TIME_S
+                           ? trust_in(path, status, &pass->devices)
+                           : TRUST_NONE;
+    if (trust == TRUST_IN_THIS_MOUNT)
+        sighting->stamp.scope = unique_mount_of(status);
+    sighting->is_trusted = trust == TRUST_IN_ANY_MOUNT || sighting->stamp.scope != 0;
 }
 
 static enum file_state state_after(int error) {
@@ -76,7 +46,7 @@ static enum file_state state_after(int error) {
 }
 
 static void describe(struct sighting *sighting, int error, const char *path,
-                     const struct statx *status, int64_t now_s) {
+                     const struct statx *status, struct pass *pass) {
     if (error != 0 || !S_ISREG(status->stx_mode)) {
         *sighting = (struct sighting){.error = error,
                                       .state = error                       ? state_after(error)
@@ -84,14 +54,21 @@ static void describe(struct sighting *sighting, int error, const char *path,
                                                                            : FILE_UNREADABLE};
         return;
     }
-    *sighting = (struct sighting){.state = FILE_REGULAR, .stamp = stamp_of(status)};
-    sighting->is_trusted = make_trustworthy(&sighting->stamp, path, status, now_s);
+    *sighting = (struct sighting){.state = FILE_REGULAR};
+    take_stamp(sighting, path, status, pass);
 }
 
 void sight(struct sighting *sighting, int folder, const char *path, const char *full_path,
-           int64_t now_s) {
+           struct pass *pass) {
     struct statx status;
-    describe(sighting, examine(folder, path, 0, &status), full_path, &status, now_s);
+    describe(sighting, examine(folder, path, 0, &status), full_path, &status, pass);
+}
+
+void sight_folder(struct sighting *sighting, const char *path, struct pass *pass) {
+    struct statx status;
+    describe(sighting, examine(AT_FDCWD, path, 0, &status), path, &status, pass);
+    if (sighting->state == FILE_DIRECTORY)
+        take_stamp(sighting, path, &status, pass);
 }
 
 static int read_regular(const char *path, struct statx *status, struct buffer *contents,
@@ -113,7 +90,7 @@ static int read_regular(const char *path, struct statx *status, struct buffer *c
     return error;
 }
 
-void sight_and_read(struct sighting *sighting, const char *path, int64_t now_s,
+void sight_and_read(struct sighting *sighting, const char *path, struct pass *pass,
                     struct buffer *contents) {
     struct statx status;
     bool is_unchanged = true;
@@ -121,7 +98,7 @@ void sight_and_read(struct sighting *sighting, const char *path, int64_t now_s,
     int error = examine(AT_FDCWD, path, 0, &status);
     if (error == 0 && S_ISREG(status.stx_mode))
         error = read_regular(path, &status, contents, &is_unchanged);
-    describe(sighting, error, path, &status, now_s);
+    describe(sighting, error, path, &status, pass);
     sighting->is_trusted &= is_unchanged;
     if (sighting->state != FILE_REGULAR)
         contents->size = 0;

@@ -1,9 +1,10 @@
 /* What the file system says of one path, in the form in which the daemon is told. */
 #pragma once
 
+#include "client/lib/trust.h"
 #include "proto/messages.h"
 
-/* No one can set a ctime, so an edit that keeps the size and the mtime still shows. */
+/* Where the ctime is real, an edit that keeps the size and the mtime still shows: see trust.h. */
 struct stamp {
     struct {
         uint32_t device_major, device_minor;
@@ -12,8 +13,8 @@ struct stamp {
     uint64_t size;
     int64_t mtime_s, ctime_s;
     uint32_t mtime_ns, ctime_ns;
-    uint64_t
-        scope; /* where the rest alone proves nothing: the mount, or one client's frozen view */
+    /* Where the rest alone proves nothing: the mount, or one client's frozen view. */
+    uint64_t scope;
 };
 
 struct sighting {
@@ -23,12 +24,21 @@ struct sighting {
     bool is_trusted;    /* the stamp changes whenever the contents may have */
 };
 
+/* What the looks at the paths of one question share. */
+struct pass {
+    int64_t now_s; /* from before the first look */
+    struct known_devices devices;
+};
+
 /* `path` is relative to `folder`, or AT_FDCWD, and `full_path` to the working directory. */
 void sight(struct sighting *sighting, int folder, const char *path, const char *full_path,
-           int64_t now_s);
+           struct pass *pass);
+
+/* The same, but a directory gets a stamp too, which changes with the names in it. */
+void sight_folder(struct sighting *sighting, const char *path, struct pass *pass);
 
 /* The sighting is of the file that was read, as it was before the read. */
-void sight_and_read(struct sighting *sighting, const char *path, int64_t now_s,
+void sight_and_read(struct sighting *sighting, const char *path, struct pass *pass,
                     struct buffer *contents);
 
 /* The length of an absent path's shallowest absent directory, or 0. */

@@ -4,17 +4,14 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "proto/file_systems.h"
 #include "proto/span.h"
 
 const char *network_file_system_of(const char *path) {
     static const struct {
         uint32_t type;
         const char *name;
-    } kinds[] = {{0x6969, "NFS"},       {0xff534d42, "CIFS"},   {0xfe534d42, "SMB"},
-                 {0x65735546, "FUSE"},  {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
-                 {0x00c36400, "Ceph"},  {0x01021997, "9P"},     {0x19830326, "BeeGFS"},
-                 {0x5346414f, "AFS"},   {0x6b414653, "AFS"},    {0xaad7aaea, "PanFS"},
-                 {0x18031977, "WekaFS"}};
+    } kinds[] = {{FS_NFS, "NFS"}, {FS_CIFS, "CIFS"}, {FS_SMB2, "SMB"}, {FS_FUSE, "FUSE"}, {FS_LUSTRE, "Lustre"}, {FS_GPFS, "GPFS"}, {FS_CEPH, "Ceph"}, {FS_PLAN9, "9P"}, {FS_BEEGFS, "BeeGFS"}, {FS_AFS, "AFS"}, {FS_KAFS, "AFS"}, {FS_PANFS, "PanFS"}, {FS_WEKA, "WekaFS"}};
     struct statfs system = {0};
     statfs(path, &system);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {

@@ -6,6 +6,8 @@
 #include "daemon/base/timer.h"
 #include "proto/io.h"
 #include "proto/limits.h"
+#include "proto/listing.h"
+#include "proto/path.h"
 #include "proto/text.h"
 
 enum { CLAIM_PATIENCE_MS = 5000 };
@@ -133,6 +135,28 @@ static void answer_worker(struct compilation *compilation, struct probed_message
     link_send(worker_link(compilation->worker), WORKER_FILE, 0, &probed_schema, &file, -1);
 }
 
+/* Whether the folder is in the daemon's toolkit or above it. The client may have no such folder,
+ * and the worker must not conclude from this that the toolkit's headers are absent. */
+static bool overlaps_toolkit(const struct compilation *compilation, struct span folder) {
+    const struct toolchain *toolchain = compilation->options.toolchain;
+    if (!toolchain || (compilation->options.request->job.flags & COMPILE_RAW))
+        return false;
+    folder = path_without_dots(folder);
+    wire_for_each (directory, buffer_span(&toolchain->toolkit.include_dirs)) {
+        if (path_is_within(directory, folder) || path_is_within(folder, directory))
+            return true;
+    }
+    return false;
+}
+
+/* `absent` is the path that was asked about, or a folder above it. */
+static void answer_absent(struct compilation *compilation, struct span absent) {
+    size_t prefix = overlaps_toolkit(compilation, absent) ? 0 : absent.size;
+    answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT,
+                                                       .device = DEVICE_OF_CLIENT_FILES,
+                                                       .absent_prefix = prefix});
+}
+
 static void start_deadline(struct compilation *compilation) {
     uint64_t limit_ms = (uint64_t)compilation->options.timeout_s * 1000;
     uint64_t used_ms = (monotonic_us() - compilation->started_us) / 1000;
@@ -159,13 +183,15 @@ void compilation_supply(struct compilation *compilation, const struct observatio
         fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
              "the headers of this compile pass the limit of %d MiB in all",
              LIMIT_HEADERS_TOTAL_BYTES >> 20);
+    else if (seen->state == FILE_ABSENT)
+        answer_absent(compilation, item.path);
     else if (seen->state == FILE_DIRECTORY)
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
                                                            .device = DEVICE_OF_CLIENT_DIRECTORIES,
                                                            .inode = compilation->manifest.count});
     else /* the worker learns nothing that the manifest does not hold */
         answer_worker(compilation, (struct probed_message){item.state, DEVICE_OF_CLIENT_FILES,
-                                                           item.file_number, item.mtime, contents});
+                                                           {item.file_number}, item.mtime, contents});
 }
 
 static void read_toolkit_file(struct task *task) {
@@ -177,7 +203,7 @@ static void read_toolkit_file(struct task *task) {
 static void supply_toolkit_file(struct compilation *compilation, const struct toolkit_file *file,
                                 struct span contents) {
     uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
-    answer_worker(compilation, (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, file->inode,
+    answer_worker(compilation, (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, {file->inode},
                                                        mtime, contents});
 }
 
@@ -195,11 +221,10 @@ static void on_toolkit_file_read(struct task *task) {
     release(compilation);
 }
 
-static void probe_toolkit(struct compilation *compilation, struct span path) {
-    struct toolkit_file *file = headers_find(&compilation->options.toolchain->headers, path);
+static void probe_toolkit(struct compilation *compilation, struct toolkit_file *file) {
     if (!file) {
         answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
-    } else if (file->is_directory) {
+    } else if (file->kind != TOOLKIT_HEADER) {
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
                                                            .device = DEVICE_OF_TOOLKIT,
                                                            .inode = file->inode});
@@ -214,15 +239,13 @@ static void probe_toolkit(struct compilation *compilation, struct span path) {
     }
 }
 
-static void probe(struct compilation *compilation, struct span path) {
-    const struct toolchain *toolchain = compilation->options.toolchain;
-    if (path.size == 0 || path.size > LIMIT_PATH_BYTES || span_has_nul(path) ||
-        manifest_draft_rules_out(&compilation->manifest, path)) {
-        answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
-    } else if (toolchain &&
-               request_path_is_toolkits(compilation->options.request,
-                                        buffer_span(&toolchain->toolkit.include_dirs), &path)) {
-        probe_toolkit(compilation, path);
+static void probe_client(struct compilation *compilation, struct span path) {
+    struct listing_path listing;
+    size_t absent_prefix = manifest_draft_absent_prefix(&compilation->manifest, path);
+    if (absent_prefix > 0) {
+        answer_absent(compilation, span_of(path.data, absent_prefix));
+    } else if (listing_path_read(path, &listing) && overlaps_toolkit(compilation, listing.folder)) {
+        answer_absent(compilation, path);
     } else if (compilation->manifest.count >= LIMIT_MANIFEST_PATHS) {
         fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
              "this compile passes the limit of %d paths tried for headers; give it fewer -I "
@@ -236,6 +259,23 @@ static void probe(struct compilation *compilation, struct span path) {
         buffer_append(&compilation->wanted_path, path);
         compilation->events->needs_file(compilation->owner, must_span(&compilation->wanted_path));
     }
+}
+
+static void probe(struct compilation *compilation, struct span path) {
+    const struct toolchain *toolchain = compilation->options.toolchain;
+    if (path.size == 0 || path.size > LIMIT_PATH_BYTES || span_has_nul(path)) {
+        answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
+        return;
+    }
+    struct span undotted = path;
+    bool is_toolkits = toolchain && request_path_is_toolkits(
+                                        compilation->options.request,
+                                        buffer_span(&toolchain->toolkit.include_dirs), &undotted);
+    struct toolkit_file *file = is_toolkits ? headers_find(&toolchain->headers, undotted) : NULL;
+    if (is_toolkits && !(file && file->kind == TOOLKIT_LEFT_TO_CLIENT))
+        probe_toolkit(compilation, file);
+    else
+        probe_client(compilation, path);
 }
 
 static void give_job(struct compilation *compilation) {

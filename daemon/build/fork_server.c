@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/base/descriptors.h"
 #include "daemon/base/process.h"
 #include "daemon/base/spawn.h"
 #include "proto/io.h"
@@ -205,7 +206,9 @@ struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t me
     static const struct link_events events = {on_control_frame, on_control_broken};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        buffer_printf(problem, "cannot start the compiler: %s", strerror(errno));
+        int error = errno;
+        buffer_printf(problem, "cannot start the compiler: %s", strerror(error));
+        advise_on_descriptors(problem, error);
         return NULL;
     }
     struct fork_server *server = must_alloc(sizeof *server);

@@ -1,7 +1,11 @@
 /*
  * The toolkit's headers: the only files that the daemon reads for a compile. They are listed and
- * hashed once. A path is looked up in that list and never given to the kernel, so neither ".." nor
- * a link can lead out, and a file is served only while it still has the bytes that were hashed.
+ * hashed once. A path is looked up in that list and never given to the kernel, and a file is served
+ * only while it still has the bytes that were hashed.
+ *
+ * All that lies in the include folders counts as public. A link that leads out of them is followed
+ * only to what every user may read. Where the daemon will not or cannot look, the path is left to
+ * the client, which has its own rights: calling it absent would mislead __has_include.
  */
 #pragma once
 
@@ -10,10 +14,17 @@
 #include "proto/buffer.h"
 #include "proto/map.h"
 
+enum toolkit_file_kind {
+    TOOLKIT_HEADER,
+    TOOLKIT_FOLDER,
+    TOOLKIT_LINKED_FOLDER,
+    TOOLKIT_LEFT_TO_CLIENT /* with all that is beneath it */
+};
+
 struct toolkit_file {
     struct map_node node;
-    bool is_directory;
-    uint64_t inode;
+    enum toolkit_file_kind kind;
+    uint64_t inode; /* mixed with its device, as links may lead to several */
     uint64_t mtime;
     struct key contents_key;
     struct span kept; /* its contents; NULL until a compile has read them */

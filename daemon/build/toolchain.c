@@ -1,6 +1,7 @@
 #include "daemon/build/toolchain.h"
 
 #include "daemon/base/log.h"
+#include "proto/io.h"
 
 /* The headers are scanned while the fork server starts; the load ends when both have. */
 struct toolchain_load {
@@ -110,7 +111,7 @@ static void on_scanned(struct task *task) {
     finish_if_done(load);
 }
 
-static void watch_libraries(struct toolchain *toolchain) {
+static void watch_layout(struct toolchain *toolchain) {
     const struct toolkit *toolkit = &toolchain->toolkit;
     const char *paths[] = {toolkit->library, toolkit->builtins, toolkit->linker,
                            toolkit->device_runtime};
@@ -118,6 +119,10 @@ static void watch_libraries(struct toolchain *toolchain) {
         watch_route(&toolchain->watch, paths[i]);
         watch_contents(&toolchain->watch, paths[i]);
     }
+    wire_for_each (path, buffer_span(&toolkit->spelled_dirs))
+        watch_route(&toolchain->watch, path.data);
+    wire_for_each (path, buffer_span(&toolkit->growing_dirs))
+        watch_names(&toolchain->watch, path.data);
 }
 
 void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waiter) {
@@ -131,7 +136,7 @@ void keeper_load(struct toolchain_keeper *keeper, struct toolchain_waiter *waite
     toolchain->references = 1;
     watch_open(&toolchain->watch);
     if (toolkit_find(keeper->chosen_toolkit, &toolchain->toolkit, &load->problem)) {
-        watch_libraries(toolchain);
+        watch_layout(toolchain);
         toolchain->server = fork_server_start(&toolchain->toolkit, keeper->compile_memory,
                                               on_server_started, load, &load->problem);
         load->is_starting = toolchain->server != NULL;
@@ -166,6 +171,12 @@ void keeper_await(struct toolchain_keeper *keeper, struct toolchain_waiter *wait
         keeper_load(keeper, waiter);
 }
 
+static void on_mounts_changed(uv_poll_t *handle, int status, int events) {
+    (void)status;
+    (void)events;
+    keeper_current(CONTAINER_OF(handle, struct toolchain_keeper, mounts_poll));
+}
+
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
                  uint64_t compile_memory, void (*outdated)(void *), void *owner) {
     *keeper = (struct toolchain_keeper){.chosen_toolkit = chosen_toolkit,
@@ -174,10 +185,19 @@ void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,
                                         .owner = owner};
     list_init(&keeper->waiters);
     lane_init(&keeper->lane);
+    keeper->mounts = mounts_open();
+    if (keeper->mounts >= 0 &&
+        uv_poll_init(uv_default_loop(), &keeper->mounts_poll, keeper->mounts) == 0)
+        uv_poll_start(&keeper->mounts_poll, UV_PRIORITIZED, on_mounts_changed);
+    else
+        fd_close(&keeper->mounts);
 }
 
 void keeper_stop(struct toolchain_keeper *keeper) {
     struct toolchain_load *load = keeper->load;
+    if (keeper->mounts >= 0)
+        uv_close((uv_handle_t *)&keeper->mounts_poll, NULL);
+    fd_close(&keeper->mounts);
     toolchain_unref(keeper->current);
     free(keeper->last_problem);
     if (!load)

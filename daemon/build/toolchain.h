@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <uv.h>
+
 #include "daemon/base/task.h"
 #include "daemon/build/fork_server.h"
 #include "daemon/build/headers.h"
@@ -46,6 +48,9 @@ struct toolchain_keeper {
     struct list waiters;
     char *last_problem; /* logged once, however many requests meet it */
     struct lane lane;   /* for reading the toolkit's files */
+    /* Clients that repeat a module by themselves hear of a mount only from the daemon. */
+    int mounts;
+    uv_poll_t mounts_poll;
 };
 
 void keeper_init(struct toolchain_keeper *keeper, const char *chosen_toolkit,

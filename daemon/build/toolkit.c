@@ -1,10 +1,13 @@
 #include "daemon/build/toolkit.h"
 
+#include <errno.h>
 #include <glob.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/base/descriptors.h"
 #include "daemon/base/process.h"
 #include "proto/path.h"
 #include "proto/places.h"
@@ -16,6 +19,16 @@ static int compare_newest_first(const void *a, const void *b) {
     return strverscmp(*(char *const *)b, *(char *const *)a);
 }
 
+/* What kept the latest search from reading a folder that is there, or 0. */
+static int search_error;
+
+static int note_search_error(const char *path, int error) {
+    (void)path;
+    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+        search_error = error;
+    return 0;
+}
+
 /* The paths that match `pattern` after the literal `base`, as a list, highest version first. */
 static struct buffer expand(struct span base, const char *pattern) {
     SCOPED_BUFFER(escaped);
@@ -25,7 +38,7 @@ static struct buffer expand(struct span base, const char *pattern) {
 
     struct buffer paths = {0};
     glob_t matches;
-    if (glob(buffer_text(&escaped), GLOB_NOSORT, NULL, &matches) == 0) {
+    if (glob(buffer_text(&escaped), GLOB_NOSORT, note_search_error, &matches) == 0) {
         qsort(matches.gl_pathv, matches.gl_pathc, sizeof(char *), compare_newest_first);
         for (size_t i = 0; i < matches.gl_pathc; i++)
             wire_list_add(&paths, span_text(matches.gl_pathv[i]));
@@ -43,9 +56,12 @@ static char *first_match(struct span base, const char *pattern) {
 static bool add_include_dirs(struct toolkit *toolkit, const char *pattern) {
     CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
     wire_for_each (directory, buffer_span(&found)) {
+        char real[PATH_MAX];
+        struct span resolved = realpath(directory.data, real) ? span_text(real) : directory;
         /* CUDA 13 moved CUB, Thrust and libcu++ one level down. */
-        CLEANUP(buffer_free) struct buffer cccl = expand(directory, "/cccl");
-        wire_list_add(&toolkit->include_dirs, directory);
+        CLEANUP(buffer_free) struct buffer cccl = expand(resolved, "/cccl");
+        wire_list_add(&toolkit->spelled_dirs, directory);
+        wire_list_add(&toolkit->include_dirs, resolved);
         buffer_append(&toolkit->include_dirs, buffer_span(&cccl));
     }
     return found.size > 0;
@@ -68,10 +84,16 @@ static bool try_layout(struct toolkit *toolkit, struct span root, const char *li
     return toolkit->library != NULL;
 }
 
+static void add_growing_dirs(struct toolkit *toolkit, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
+    buffer_append(&toolkit->growing_dirs, buffer_span(&found));
+}
+
 static bool try_root(struct toolkit *toolkit, struct span root) {
     if (try_layout(toolkit, root, "/lib64") || try_layout(toolkit, root, "/lib") ||
         try_layout(toolkit, root, "/targets/*-linux/lib")) {
         find_include_dirs(toolkit);
+        wire_list_add(&toolkit->growing_dirs, path_directory(span_text(toolkit->library)));
         return true;
     }
     /* CUDA 12's wheels each have a folder of their own. */
@@ -80,6 +102,10 @@ static bool try_root(struct toolkit *toolkit, struct span root) {
     add_include_dirs(toolkit, "/cuda_*/include");
     add_include_dirs(toolkit, "/curand/include");
     add_include_dirs(toolkit, "/nvjitlink/include");
+    for (const char *const *pattern = (const char *const[]){"", "/cuda_*", "/cuda_*/lib", "/curand",
+                                                            "/nvjitlink", "/nvjitlink/lib", NULL};
+         *pattern; pattern++)
+        add_growing_dirs(toolkit, *pattern);
     return true;
 }
 
@@ -176,14 +202,27 @@ static void add_companions(struct toolkit *toolkit) {
     free(stand_ins);
 }
 
-bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem) {
+static bool search(const char *chosen, struct toolkit *toolkit) {
     const char *asked = chosen ? chosen : environment_value("CUDA_HOME");
     bool is_as_asked = try_place(toolkit, span_text(asked));
-    if (is_as_asked || (!chosen && try_usual_places(toolkit))) {
-        toolkit->passed_over = is_as_asked ? NULL : asked;
-        add_companions(toolkit);
-        return true;
+    if (!is_as_asked && (chosen || !try_usual_places(toolkit)))
+        return false;
+    toolkit->passed_over = is_as_asked ? NULL : asked;
+    add_companions(toolkit);
+    return true;
+}
+
+bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem) {
+    search_error = 0;
+    bool is_found = search(chosen, toolkit);
+    if (search_error != 0) { /* what was found may be a part of a toolkit, or the wrong one */
+        buffer_printf(problem, "cannot look for the CUDA toolkit: %s", strerror(search_error));
+        advise_on_descriptors(problem, search_error);
+        toolkit_free(toolkit);
+        return false;
     }
+    if (is_found)
+        return true;
     if (chosen)
         buffer_printf(problem,
                       "there is no libnvrtc in %s; give --toolkit a CUDA 12 or 13 folder, such as "
@@ -205,5 +244,7 @@ void toolkit_free(struct toolkit *toolkit) {
     free(toolkit->linker);
     free(toolkit->device_runtime);
     buffer_free(&toolkit->include_dirs);
+    buffer_free(&toolkit->spelled_dirs);
+    buffer_free(&toolkit->growing_dirs);
     *toolkit = (struct toolkit){0};
 }

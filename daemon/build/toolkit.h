@@ -10,7 +10,11 @@ struct toolkit {
     char *builtins;             /* libnvrtc-builtins, or "" */
     char *linker;               /* libnvJitLink, or "" */
     char *device_runtime;       /* libcudadevrt.a, or "" */
-    struct buffer include_dirs; /* list of absolute paths in search order; the stand-ins are last */
+    /* A list in search order; the stand-ins are last. These paths are part of every request, so
+     * links in them are resolved: all ways to one toolkit then share entries. */
+    struct buffer include_dirs;
+    struct buffer spelled_dirs; /* list: the same, as they were found */
+    struct buffer growing_dirs; /* list: where an installer would add a part that is missing */
 };
 
 /*

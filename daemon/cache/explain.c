@@ -1,7 +1,15 @@
 #include "daemon/cache/explain.h"
 
+#include "proto/listing.h"
+
 void explain_header(const struct manifest_item *stored, const struct manifest_item *found,
                     struct buffer *out) {
+    struct listing_path listing;
+    if (listing_path_read(stored->path, &listing)) {
+        buffer_printf(out, "the same request is stored, but the folder %.*s has gained or lost a header or a subfolder",
+                      SPAN_FORMAT(listing.folder.size > 0 ? listing.folder : span_text("./")));
+        return;
+    }
     const char *change = "has another mtime, which -lineinfo and -G put in the output";
     if (stored->state == FILE_ABSENT)
         change = "exists now, and did not before";

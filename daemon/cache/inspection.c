@@ -49,6 +49,7 @@ void inspector_free(struct inspector *inspector) {
 
 void inspector_take_preface(struct inspector *inspector, const struct preface_message *preface) {
     inspector->takes_surveys = true;
+    inspector->is_observer |= preface->is_observer != 0;
     batch_release(inspector, &inspector->batch);
     if (preface->first_id == 0)
         return;

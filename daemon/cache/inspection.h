@@ -17,6 +17,7 @@ struct inspector {
     struct checklists *checklists; /* the daemon's */
     struct checklists thawed;      /* the same, without this client's frozen paths */
     bool takes_surveys;
+    bool is_observer; /* as its PREFACE has said */
     uint64_t last_survey;
     struct batch *batch;
 };

@@ -80,11 +80,11 @@ void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest) {
     }
 }
 
-bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path) {
+size_t manifest_draft_absent_prefix(const struct manifest_draft *draft, struct span path) {
     for (size_t end = 1; end <= path.size; end++) {
         if ((end == path.size || path.data[end] == '/') &&
             map_find(&draft->absent, span_of(path.data, end)))
-            return true;
+            return end;
     }
-    return false;
+    return 0;
 }

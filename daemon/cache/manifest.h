@@ -60,5 +60,5 @@ struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct spa
 /* Starts an empty draft with a manifest that holds. Give it the numbering of that check too. */
 void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest);
 
-/* Whether the draft already says that `path` is absent, or that a directory above it is. */
-bool manifest_draft_rules_out(const struct manifest_draft *draft, struct span path);
+/* The length of `path` or of a directory above it, if the draft says that this is absent; or 0. */
+size_t manifest_draft_absent_prefix(const struct manifest_draft *draft, struct span path);

@@ -1,6 +1,7 @@
 #include "daemon/compiler/diagnosis.h"
 
 #include "daemon/compiler/demangle.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "proto/advice.h"
 
 enum { LONGEST_QUOTE = 400, MOST_SYMBOLS_NAMED = 8 };
@@ -111,11 +112,10 @@ struct hint {
 static const struct hint hints[] = {
     {"cublas", NULL, CUBLAS_ADVICE},
     {MISSING("cuda/") "|" MISSING("cub/") "|" MISSING("thrust/") "|" MISSING("nv/"), NULL,
-     "if the toolkit lacks CCCL, run: pip install nvidia-cuda-cccl"},
-    {MISSING("curand"), NULL, "the toolkit lacks cuRAND; run: pip install nvidia-curand"},
+     toolkit_advice.cccl},
+    {MISSING("curand"), NULL, toolkit_advice.curand},
     {MISSING("cuda_") "|" MISSING("crt/") "|" MISSING("cooperative_groups") "|" MISSING("mma.h"),
-     NULL,
-     "if the toolkit lacks its headers, run: pip install nvidia-cuda-runtime nvidia-cuda-crt"},
+     NULL, toolkit_advice.headers},
     {MISSING("iostream\"") "|" MISSING("vector\"") "|" MISSING("string\"") "|" MISSING("map\"") "|" MISSING("unordered_map\"") "|" MISSING("set\"") "|" MISSING("memory\"") "|" MISSING("fstream\"") "|" MISSING(
          "sstream\"") "|" MISSING("thread\"") "|" MISSING("mutex\"") "|" MISSING("stdexcept\"") "|" MISSING("random\"") "|" MISSING("unistd.h") "|" MISSING("sys/") "|" MISSING("torch/") "|" MISSING("ATen/"),
      NULL, "that is a host header, and " HOST_ONLY},

@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
+#include "daemon/compiler/absences.h"
 #include "daemon/compiler/bundled_folder.h"
 #include "daemon/compiler/mishap.h"
 #include "daemon/compiler/pch_memory.h"
@@ -57,6 +58,7 @@ static struct {
     const struct job_message *job; /* NULL outside a compile */
     file_source source;
     struct map known;
+    struct absences absences;
     const char *workdir;
     struct buffer program_directory; /* absolute */
     const char *first_unreadable;
@@ -88,6 +90,7 @@ static void free_known(struct map_node *node) {
 
 void files_end(void) {
     map_clear(&state.known, free_known);
+    absences_free(&state.absences);
     buffer_free(&state.asked);
     buffer_free(&state.opened);
     buffer_free(&state.problem);
@@ -161,9 +164,17 @@ static struct known_file *add_known(const char *path, struct probed_message file
 }
 
 static struct known_file *ask_source(const char *path) {
+    /* Such paths can number millions, so they are not remembered one by one. */
+    static struct known_file ruled_out = {.file = {.state = FILE_ABSENT, .contents = {"", 0}}};
     struct probed_message file;
-    if (!bundled_folder_answer(state.workdir, path, &file))
+    if (!bundled_folder_answer(state.workdir, path, &file)) {
+        if (absences_rule_out(&state.absences, span_text(path)))
+            return &ruled_out;
         state.source(path, &file);
+        if (file.state == FILE_ABSENT) /* a listing would overwrite what this points to */
+            file.contents = span_text("");
+        absences_learn(&state.absences, span_text(path), &file, state.source);
+    }
     wire_list_add(&state.asked, span_text(path));
     return add_known(path, file);
 }

@@ -3,6 +3,7 @@
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/link_inputs.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/nvrtc.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/advice.h"
@@ -60,8 +61,8 @@ static bool run_linker(struct link_inputs *inputs, struct span options, struct b
     if (runtime.bytes.size == 0)
         return product_fail(
             product, FAILURE_TOOLKIT,
-            "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; "
-            "install a whole toolkit, or a newer nvidia-cuda-runtime wheel");
+            "this code needs the device runtime, and the toolkit lacks libcudadevrt.a; %s",
+            toolkit_advice.device_runtime);
     SCOPED_BUFFER(all);
     buffer_append(&all, buffer_span(&inputs->items));
     buffer_append(&all, span_of(&runtime, sizeof runtime));
@@ -167,8 +168,7 @@ static bool link_all(const struct job_message *job, struct link_inputs *inputs,
     if (!jitlink_is_loaded())
         return product_fail(
             product, FAILURE_TOOLKIT,
-            "this code must be linked, and the toolkit lacks libnvJitLink; run: pip "
-            "install nvidia-nvjitlink, and restart kcached");
+            "this code must be linked, and the toolkit lacks libnvJitLink; %s", toolkit_advice.linker);
     if (link_inputs_count(inputs) == 0)
         return product_fail(product, FAILURE_LINK, "none of the link's inputs has device code");
     list_options(job, inputs->has_ltoir, &options);

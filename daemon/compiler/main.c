@@ -22,6 +22,7 @@
 #include "daemon/compiler/pch_memory.h"
 #include "daemon/compiler/prefault.h"
 #include "daemon/compiler/self_test.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"
 #include "proto/io.h"
@@ -249,6 +250,7 @@ int main(int argc, char **argv) {
             &(struct error_message){.code = FAILURE_TOOLKIT, .message = buffer_span(&problem)});
         return EXIT_FAILURE;
     }
+    toolkit_advice_prepare(argv[NVRTC_PATH], info->version);
     jitlink_load(argv[LINKER_PATH], argv[DEVICE_RUNTIME_PATH], &info->build_id);
     /* A program would wait for a test of PCHs. If its NVRTC cannot make one, the daemon finds out.
      */

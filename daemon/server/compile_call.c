@@ -77,6 +77,7 @@ static void destroy(struct call *call) {
 }
 
 static void count(struct compile_call *compile, unsigned outcome) {
+    if (call_counts(&compile->call))
     statistics_count(&compile->call.server->statistics, outcome,
                      monotonic_us() - compile->started_us);
 }
@@ -124,6 +125,13 @@ static bool asks_for_exact_paths(const struct entry *entry) {
 static void note_outcome(struct compile_call *compile, struct entry *entry, enum origin origin) {
     if (asks_for_exact_paths(entry)) {
         call_keep_entry(&compile->call, entry);
+        return;
+    }
+    if (!call_counts(&compile->call)) {
+        if (entry_is_result(entry)) {
+            call_keep_entry(&compile->call, entry);
+            store_add_holder(compile->call.server->store, entry, compile->rider.user);
+        }
         return;
     }
     bool is_module = entry->kind == ENTRY_MODULE;

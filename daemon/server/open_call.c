@@ -19,7 +19,7 @@ static bool may_open(const struct call *call, const struct entry *entry) {
 
 static void serve(struct call *call, struct entry *entry, enum origin origin) {
     call_keep_entry(call, entry);
-    if (entry_is_held_by(entry, call->connection->user))
+    if (call_counts(call) && entry_is_held_by(entry, call->connection->user))
         store_note_hit(call->server->store, entry, call->connection->user);
     call_reply_entry(call, entry, (struct delivery){.origin = origin});
 }

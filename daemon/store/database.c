@@ -1,10 +1,13 @@
 #include "daemon/store/database.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/base/descriptors.h"
 #include "daemon/base/file_system.h"
+#include "proto/io.h"
 
 bool database_fail(struct database *database, const char *format, ...) {
     va_list arguments;
@@ -15,10 +18,35 @@ bool database_fail(struct database *database, const char *format, ...) {
     return false;
 }
 
+enum { NEXT_TO_NOTHING = 64 << 10 };
+
+static int last_error_of(sqlite3_file *file) {
+    int error = 0;
+    if (file && file->pMethods)
+        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &error);
+    return error;
+}
+
+static int try_writing_in(const char *directory) {
+    CLEANUP(fd_close) int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    int error = fd < 0 ? errno : posix_fallocate(fd, 0, NEXT_TO_NOTHING);
+    return error == EOPNOTSUPP || error == EISDIR ? 0 : error;
+}
+
+/* The errno behind a failure, or 0. The connection has none for a failed commit, but the file that
+ * was written does, unless that is the WAL's index. */
+static int find_cause(const struct database *database) {
+    sqlite3_file *wal = NULL;
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &wal);
+    int error = sqlite3_system_errno(database->handle);
+    error = error ? error : last_error_of(wal);
+    error = error ? error : last_error_of(database->guard.file);
+    return error ? error : try_writing_in(database->directory);
+}
+
 /* SQLite has several names for each of the usual causes, and most are "disk I/O error". */
 static bool note_file_failure(struct database *database, int code) {
-    enum { NEXT_TO_NOTHING = 64 << 10 };
-    int error = sqlite3_system_errno(database->handle);
+    int error = find_cause(database);
     if (access(database->directory, W_OK) < 0)
         error = errno;
     else if (code == SQLITE_FULL || free_bytes_at(database->directory) < NEXT_TO_NOTHING)
@@ -38,6 +66,17 @@ static bool note_file_failure(struct database *database, int code) {
                              "user %u may not write to it; give the folder and its files to that "
                              "user, or " ADVICE_CACHE_DIR,
                              geteuid());
+    if (error == EFBIG)
+        return database_fail(database, "a file of it has reached the limit on file size; raise "
+                                       "ulimit -f, or lower --max-size");
+    if (error == EMFILE || error == ENFILE) {
+        SCOPED_BUFFER(advice);
+        advise_on_descriptors(&advice, error);
+        return database_fail(database, "store.db cannot be opened%s", buffer_text(&advice));
+    }
+    if (error == 0)
+        return database_fail(database, "%s; check the disk and its quota, or " ADVICE_CACHE_DIR,
+                             sqlite3_errstr(code));
     if (code == SQLITE_CANTOPEN)
         return database_fail(
             database,
@@ -45,7 +84,7 @@ static bool note_file_failure(struct database *database, int code) {
             "what is in its way, or " ADVICE_CACHE_DIR,
             strerror(error));
     return database_fail(database, "%s (%s); check the disk, or " ADVICE_CACHE_DIR,
-                         sqlite3_errmsg(database->handle), strerror(error));
+                         sqlite3_errstr(code), strerror(error));
 }
 
 static bool note_failure(struct database *database) {
@@ -64,10 +103,25 @@ static bool note_failure(struct database *database) {
     return database_fail(database, "%s", sqlite3_errmsg(database->handle));
 }
 
+/* In place of SQLite's automatic checkpoint, which takes no write lock, so that the guard would let
+ * it copy nothing. Like that one, this waits for nobody. */
+static int checkpoint_if_long(void *unused, sqlite3 *handle, const char *name, int frames) {
+    enum { LONG_WAL_FRAMES = 1000 };
+    (void)unused;
+    if (frames >= LONG_WAL_FRAMES) {
+        sqlite3_busy_timeout(handle, 0);
+        sqlite3_wal_checkpoint_v2(handle, name, SQLITE_CHECKPOINT_FULL, NULL, NULL);
+        sqlite3_busy_timeout(handle, BUSY_TIMEOUT_MS);
+    }
+    return SQLITE_OK;
+}
+
 bool database_connect(struct database *database, const char *name, int flags) {
     if (sqlite3_open_v2(name, &database->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return note_failure(database);
     sqlite3_busy_timeout(database->handle, BUSY_TIMEOUT_MS);
+    wal_guard_install(&database->guard, database->handle);
+    sqlite3_wal_hook(database->handle, checkpoint_if_long, NULL);
     return true;
 }
 

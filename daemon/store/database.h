@@ -3,6 +3,7 @@
 
 #include <sqlite3.h>
 
+#include "daemon/store/wal_guard.h"
 #include "proto/buffer.h"
 
 #define ADVICE_CACHE_DIR "choose another --cache-dir or XDG_CACHE_HOME"
@@ -12,6 +13,7 @@ enum { MOST_STATEMENTS = 64, BUSY_TIMEOUT_MS = 5000 };
 struct database {
     sqlite3 *handle; /* NULL while it is closed */
     const char *directory;
+    struct wal_guard guard;
     struct {
         const char *sql;
         sqlite3_stmt *statement;

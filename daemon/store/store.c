@@ -253,7 +253,7 @@ struct store_call *store_put(struct store *store, uid_t user, struct entry *entr
     return submit(store, STORE_WRITER, call, perform_put);
 }
 
-static void add_holder(struct store *store, struct entry *entry, uid_t user) {
+void store_add_holder(struct store *store, struct entry *entry, uid_t user) {
     if (!entry_add_holder(entry, user))
         return;
     struct store_call *call = call_new(user, NULL, NULL);
@@ -283,7 +283,7 @@ void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64
 }
 
 void store_note_hit(struct store *store, struct entry *entry, uid_t user) {
-    add_holder(store, entry, user);
+    store_add_holder(store, entry, user);
     store_note_use(store, entry, user, 1);
 }
 
@@ -331,6 +331,9 @@ struct store *store_open(const char *directory, struct store_bounds bounds,
     }
     store_file_refresh(&store->sides[STORE_WRITER].file);
     store_file_refresh(&store->sides[STORE_READER].file);
+    /* A later connection would share the others' mapping of the index, without knowing whether
+     * the file is still that long. */
+    store_file_refresh(&store->sides[STORE_SURVEYOR].file);
     generation_open(&store->generation, directory);
     if (network_file_system_of(directory))
         log_line(LOG_WARNING, NETWORK_STORE_WARNING, network_file_system_of(directory));

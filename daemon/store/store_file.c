@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
@@ -51,13 +52,27 @@ static bool has_lost_wal_or_index(const struct store_file *file) {
              file_is_at(file->pinned_index, file->index_path));
 }
 
+/* False if the connection must not be used, as it would touch a part of its index that is gone. */
+static bool mend_index(struct store_file *file) {
+    struct stat status;
+    if (fstat(file->pinned_index, &status) < 0 ||
+        !wal_guard_is_truncated(&file->database.guard, (uint64_t)status.st_size))
+        return true;
+    if (!file_is_at(file->pinned_index, file->index_path) ||
+        !wal_guard_mend(&file->database.guard, file->index_path, BUSY_TIMEOUT_MS))
+        return database_fail(&file->database,
+                             "store.db-shm was truncated, and cannot be mended; restart kcached");
+    log_line(LOG_WARNING, "%s was truncated, so it is built again", file->index_path);
+    return true;
+}
+
 void store_file_free(struct store_file *file) {
     /* A WAL that was deleted can still be played in, unless another has taken its place. */
     bool is_outdated =
         has_lost_wal_or_index(file) &&
         (!file_is_at(file->pinned_index, file->index_path) || access(file->wal_path, F_OK) == 0);
     disconnect(file, file->database.handle && file_is_at(file->pinned_file, file->path) &&
-                         !is_outdated && schema_format(&file->database) == STORE_FORMAT);
+                         !is_outdated && mend_index(file) && schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
     buffer_free(&file->handicap);
     free(file->path);
@@ -199,7 +214,7 @@ bool store_file_refresh(struct store_file *file) {
     bool is_retry_due =
         file->handicap.size > 0 ? monotonic_us() - file->tried_us > RETRY_PAUSE_US : !is_open;
     if (!has_moved && !is_retry_due && !has_lost_wal_or_index(file))
-        return is_open;
+        return is_open && mend_index(file);
 
     int result = directory_create(file->database.directory);
     CLEANUP(unlock_folder) int folder = lock_folder(file->database.directory);

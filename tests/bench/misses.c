@@ -42,6 +42,37 @@ static void compare_misses(const struct daemon *daemon, struct span options, con
     results_add(result);
 }
 
+/* Header N is in folder N, so NVRTC tries 125,000 paths. */
+static void measure_many_folders(const struct daemon *daemon, struct span toolkit_options) {
+    enum { FOLDERS = 500, TURNS = 7, SETTLING_TIME_S = 3 };
+    SCOPED_BUFFER(source);
+    SCOPED_BUFFER(options);
+    struct buffer raw = {0}, misses = {0}, hits = {0};
+    const char *folders[FOLDERS + 1] = {0};
+    for (int i = 0; i < FOLDERS; i++) {
+        write_text(text("many/d%d/h%d.h", i, i), text("#define V%d %d\n", i, i));
+        folders[i] = text("-I%s/d%d", scratch_path("many"), i);
+        wire_list_add(&options, span_text(folders[i]));
+        buffer_printf(&source, "#include <h%d.h>\n", i);
+    }
+    buffer_append(&options, toolkit_options);
+    buffer_append_text(&source, case_text("saxpy.cu"));
+    sleep(SETTLING_TIME_S);
+    for (int turn = 0; turn < TURNS; turn++) {
+        kcache_request request =
+            request_for(text("#define TURN %d\n%s", turn, buffer_text(&source)), folders);
+        samples_add(&raw, time_raw(request.source, buffer_span(&options)));
+        samples_add(&misses, time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_COMPILED));
+        samples_add(&hits, time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_MEMORY));
+    }
+    const char *peer = "NVRTC in a warm process";
+    double raw_us = samples_take_median(&raw);
+    results_add((struct result){"Miss, 500 headers in 500 -I folders", peer,
+                                samples_take_median(&misses), raw_us, AT_MOST_TIMES, 1.5});
+    results_add((struct result){"Hit, 500 headers in 500 -I folders", peer,
+                                samples_take_median(&hits), raw_us, NO_AIM, 0});
+}
+
 struct raw_share {
     struct span options;
     const char *source;
@@ -110,6 +141,7 @@ void measure_misses(struct daemon *daemon) {
                    (struct result){"Miss, saxpy", .aim = AT_MOST_TIMES, .target = 1.1});
     compare_misses(daemon, options, case_text("cub_sort.cu"), 5,
                    (struct result){"Miss, cub_sort, with no PCH", .aim = NO_AIM});
+    measure_many_folders(daemon, options);
     measure_batch(daemon, options);
 }
 

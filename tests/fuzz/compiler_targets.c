@@ -2,6 +2,7 @@
 #include <ar.h>
 #include <stdlib.h>
 
+#include "daemon/compiler/absences.h"
 #include "daemon/compiler/declarations.h"
 #include "daemon/compiler/demangle.h"
 #include "daemon/compiler/diagnosis.h"
@@ -11,6 +12,8 @@
 #include "daemon/compiler/wanted_names.h"
 #include "proto/names.h"
 #include "proto/virtual_paths.h"
+#include "proto/listing.h"
+#include "proto/path.h"
 #include "tests/fuzz/target.h"
 
 static const char odd_ptx[] =
@@ -224,7 +227,57 @@ static const char link_log[] = "ptxas fatal   : Unresolved extern function '_Z1f
 static const char refused_name[] = "blur<1>\nk\n\n__nv_name_map(2): error: no instance matches\n"
                                    "  #pragma nv_mangled_name blur<1>\n";
 
+/* A file system whose files are the lines of this text. */
+static struct span tree;
+
+static void list_tree(const char *path, struct probed_message *file) {
+    static struct buffer names;
+    SCOPED_BUFFER(kind);
+    struct listing_path listing;
+    hold(listing_path_read(span_text(path), &listing));
+    names.size = 0;
+    for (struct span rest = tree; rest.size > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        if (!span_starts_with(line, listing.folder))
+            continue;
+        line = span_skip(line, listing.folder.size);
+        struct span name = span_cut(&line, '/');
+        kind.size = 0;
+        if (line.size == 0)
+            listing_append_kind(&kind, name);
+        if (span_equal(buffer_span(&kind), listing.kind)) {
+            listing_append_name(&names, name);
+            buffer_append_text(&names, "/");
+        }
+    }
+    *file = (struct probed_message){.state = FILE_REGULAR, .contents = buffer_span(&names)};
+}
+
+/* Each line is a file that exists. Misses beside it fetch listings, and must never rule it out. */
+static bool check_listings(struct span input) {
+    CLEANUP(absences_free) struct absences absences = {.uses_listings = true};
+    const struct probed_message absent = {.state = FILE_ABSENT, .device = DEVICE_OF_CLIENT_FILES};
+    bool has_ruled_out = false;
+    tree = span_of(input.data, input.size < 1024 ? input.size : 1024);
+    if (span_has_nul(tree))
+        return false;
+    for (struct span rest = tree; rest.size > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        absences_learn(&absences, line, &absent, list_tree);
+        absences_learn(&absences, line, &absent, list_tree);
+    }
+    for (struct span rest = tree; rest.size > 0;) {
+        SCOPED_BUFFER(other);
+        struct span line = span_cut(&rest, '\n'), folder = path_directory(line);
+        hold(!absences_rule_out(&absences, line));
+        buffer_printf(&other, "%.*s/other.h", SPAN_FORMAT(folder));
+        has_ruled_out |= absences_rule_out(&absences, buffer_span(&other));
+    }
+    return has_ruled_out;
+}
+
 const struct fuzz_target compiler_targets[] = {
+    {"listings", check_listings, TEXT_SEEDS("inc/a.h\ninc/B.H\ninc/sub/vector\n/usr/.x.h\nc.h"), NULL},
     {"cubins", check_cubin, NULL, add_cubins},
     {"ptx", check_ptx, TEXT_SEEDS(odd_ptx, ".global .u32 a, b; .entry k() { ret; }"), add_ptx},
     {"link_inputs", check_link_input, TEXT_SEEDS(odd_ptx), add_link_inputs},

@@ -85,6 +85,41 @@ static bool check_bundle(struct span input) {
     return true;
 }
 
+static bool scans_in_steps(struct span bytes, size_t step) {
+    struct bundle_scanner scanner = {0};
+    bool may_be_bundle = true;
+    for (; may_be_bundle && bytes.size > step; bytes = span_skip(bytes, step))
+        may_be_bundle = bundle_scan(&scanner, span_of(bytes.data, step));
+    return may_be_bundle && bundle_scan(&scanner, bytes);
+}
+
+/* The input is a stream, and also the one entry of a bundle. How either is cut must not matter. */
+static bool check_piped_bundle(struct span input) {
+    SCOPED_BUFFER(packed);
+    SCOPED_BUFFER(entries);
+    SCOPED_BUFFER(file);
+    CLEANUP(fd_close) int fd = memfd_create("bundle", 0);
+    CLEANUP(bundle_writer_free) struct bundle_writer writer = {.fd = fd};
+    size_t step = 1 + input.size % 23;
+    bool is_taken = scans_in_steps(input, SIZE_MAX);
+    hold(scans_in_steps(input, step) == is_taken && compress_bytes(input, &packed));
+    wire_list_add(&entries, buffer_span(&packed));
+    hold(bundle_add(&writer, buffer_span(&entries)) == 0 && bundle_finish(&writer) == 0);
+    hold(lseek(fd, 0, SEEK_SET) == 0 && fd_read_all(fd, 2 * (size_t)MOST_INPUT_BYTES, &file) == 0);
+    hold(scans_in_steps(buffer_span(&file), step));
+    buffer_append_text(&file, "x");
+    hold(!scans_in_steps(buffer_span(&file), step));
+    return is_taken;
+}
+
+static void add_piped_bundle(struct buffer *list, const struct samples *samples) {
+    static const char stream[] = "kcbundle\1\0\0\0\0\0\0\0"
+                                 "\0\0\2\0\x0b\0\0\0\x28\xb5\x2f\xfd a frame\0\0\0\0"
+                                 "\1\0\0\0\0\0\0\0its checksum ...";
+    (void)samples;
+    wire_list_add(list, span_of(stream, sizeof stream - 1));
+}
+
 static void add_bundle(struct buffer *list, const struct samples *samples) {
     SCOPED_BUFFER(entries);
     (void)samples;
@@ -127,6 +162,7 @@ static bool check_remote_settings(struct span input) {
 const struct fuzz_target fleet_targets[] = {
     {"portable_entries", check_portable, NULL, add_portable},
     {"bundles", check_bundle, NULL, add_bundle},
+    {"piped_bundles", check_piped_bundle, NULL, add_piped_bundle},
     {"warm_lines", check_words,
      TEXT_SEEDS("a\\ b.cu --kernel 't<float, 3>' -- -DX=\"a \\\"b\" # note"), NULL},
     {"remote_settings", check_remote_settings,

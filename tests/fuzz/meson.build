@@ -1,11 +1,13 @@
 # The targets are built only where they run: under ASan, and by ./run fuzz.
 fuzz_parsers = files(
+    '../../daemon/compiler/absences.c',
     '../../daemon/compiler/declarations.c',
     '../../daemon/compiler/diagnosis.c',
     '../../daemon/compiler/jitlink.c',
     '../../daemon/compiler/link_inputs.c',
     '../../daemon/compiler/product.c',
     '../../daemon/compiler/root_dependence.c',
+    '../../daemon/compiler/toolkit_advice.c',
     '../../daemon/compiler/wanted_names.c',
     '../../daemon/executor/commands.c',
 )

@@ -1,6 +1,7 @@
 /* kcache inspect, and compile --explain. */
 #include <unistd.h>
 
+#include "tests/support/manage.h"
 #include "tests/support/daemon.h"
 
 #define INSPECT(...) run(WORDS(built("kcache"), "inspect", __VA_ARGS__))
@@ -112,8 +113,36 @@ TEST(explain_tells_nothing_of_another_users_requests) {
                     "no stored request");
 }
 
+TEST(the_start_of_an_id_will_do) {
+    const char *id = kcache_module_id(must_compile(daemon_start("a", NULL)->client, numbered(1)));
+    assert_contains(expect(KCACHE("inspect", text("%.6s", id)), 0), text("module %s", id));
+    assert_contains(expect(KCACHE("inspect", id[0] == '0' ? "1111" : "0000"), 1), "kcache list");
+}
+
+TEST(inspect_and_doctor_count_in_no_statistic) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const kcache_module *module = must_compile(daemon->client, numbered(1));
+    write_bytes("k.cubin", output_of(module, KCACHE_OUTPUT_CUBIN));
+    write_text("bad.cubin", "no image");
+    for (int i = 0; i < 3; i++) {
+        expect(KCACHE("inspect", kcache_module_id(module)), 0);
+        expect(KCACHE("inspect", "k.cubin"), 0);
+        expect(KCACHE("inspect", "bad.cubin"), 1);
+    }
+    KCACHE("doctor");
+    const cJSON *status = status_of(daemon->client), *entry;
+    assert_int_equal(json_number(status, "requests"), 1);
+    assert_int_equal(json_number(status, "hits") + json_number(status, "failures"), 0);
+    assert_true(cJSON_GetObjectItem(status, "saved_seconds")->valuedouble == 0);
+    const cJSON *entries = cJSON_GetObjectItem(KCACHE_JSON("list"), "list");
+    cJSON_ArrayForEach (entry, entries)
+        assert_int_equal(json_number(entry, "hits"), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(the_start_of_an_id_will_do),
+        SCRATCH_TEST(inspect_and_doctor_count_in_no_statistic),
         SCRATCH_TEST(an_id_a_cubin_and_ptx_show_the_same_tables),
         SCRATCH_TEST(what_is_no_module_is_refused),
         SCRATCH_TEST(explain_names_what_differs),

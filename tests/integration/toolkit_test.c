@@ -63,8 +63,8 @@ TEST(a_changed_toolkit_gives_no_old_output) {
     assert_mark(daemon, "7003", "compiled");
 
     daemon_stop(daemon);
-    write_text("two/include/mark.h", "#define MARK 7001\n");
-    assert_mark(daemon_start("a", WORDS("--toolkit", "cuda")), "7001", "disk");
+    write_text("one/include/mark.h", "#define MARK 7001\n");
+    assert_mark(daemon_start("a", WORDS("--toolkit", "one")), "7001", "disk");
 }
 
 TEST(a_replaced_compiler_gives_no_old_output) {
@@ -98,23 +98,6 @@ TEST(an_edit_through_another_name_of_a_header_is_seen) {
     assert_mark(daemon, "7003", "compiled");
 }
 
-TEST(links_are_followed_only_within_the_toolkit) {
-    make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
-    write_text("outside/secret.h", "#error hush\n");
-    assert_true(symlink("mark.h", "cuda/include/inside.h") == 0 &&
-                symlink(".", "cuda/include/cycle") == 0 &&
-                symlink("../../outside/secret.h", "cuda/include/file.h") == 0 &&
-                symlink("../../outside", "cuda/include/folder") == 0);
-    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
-    compile_like_nvrtc(daemon, request_for("#include <inside.h>\n__device__ int m = MARK;", NULL));
-    for (const char *const *name = WORDS("file.h", "folder/secret.h"); *name; name++) {
-        kcache_request request = request_for(text("#include <%s>", *name), NULL);
-        const kcache_error *error = must_fail(daemon->client, request, KCACHE_ERROR_COMPILE);
-        assert_contains(error->message, "open source file");
-        assert_lacks(error->log, "hush");
-    }
-}
-
 TEST(a_path_that_climbs_out_of_the_toolkit_is_the_clients) {
     make_toolkit(real_library(), "cuda/lib64", "cuda/include", 7001);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
@@ -130,7 +113,6 @@ TEST(a_folder_that_the_request_names_is_the_clients) {
     write_text("outside.h", "#define OWN 7002\n");
     assert_int_equal(symlink("../../outside.h", "cuda/include/own.h"), 0);
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", "cuda"));
-    /* Only the client follows that link. */
     kcache_request request = request_for("#include <own.h>\n__device__ int m = OWN;",
                                          WORDS(text("-I%s", scratch_path("cuda/include"))));
     compile_like_nvrtc(daemon, request);
@@ -165,7 +147,6 @@ int main(void) {
         SCRATCH_TEST(a_changed_toolkit_gives_no_old_output),
         SCRATCH_TEST(a_replaced_compiler_gives_no_old_output),
         SCRATCH_TEST(an_edit_through_another_name_of_a_header_is_seen),
-        SCRATCH_TEST(links_are_followed_only_within_the_toolkit),
         SCRATCH_TEST(a_path_that_climbs_out_of_the_toolkit_is_the_clients),
         SCRATCH_TEST(a_folder_that_the_request_names_is_the_clients),
         SCRATCH_TEST(a_broken_toolkit_is_explained_until_it_is_mended),

@@ -1,0 +1,21 @@
+/*
+ * How to add a missing part to the toolkit that is in use. The command depends on how that toolkit
+ * was installed and on its release: a wheel for another CUDA, or in another environment, lands
+ * where the daemon never looks.
+ */
+#pragma once
+
+enum { TOOLKIT_ADVICE_BYTES = 2048 };
+
+/* Each is the end of a sentence, and empty until toolkit_advice_prepare. */
+extern struct toolkit_advice {
+    char cccl[TOOLKIT_ADVICE_BYTES];
+    char curand[TOOLKIT_ADVICE_BYTES];
+    char headers[TOOLKIT_ADVICE_BYTES];
+    char linker[TOOLKIT_ADVICE_BYTES];
+    char device_runtime[TOOLKIT_ADVICE_BYTES];
+} toolkit_advice;
+
+/* `version` starts with NVRTC's major and minor. This looks at the disk, so call it outside the
+ * sandbox. */
+void toolkit_advice_prepare(const char *nvrtc_path, const char *version);
