@@ -5,7 +5,7 @@
 
 #define LIMIT_ADVICE "raise the limit with ulimit -n, or with LimitNOFILE in its systemd unit"
 
-/* An idle daemon has some 45 open, and needs more for a moment to start the compiler. */
+/* An idle daemon has some 40 open, and needs more for a moment to start the compiler. */
 enum { FEWEST_DESCRIPTORS = 64 };
 
 bool descriptors_raise_limit(struct buffer *problem) {

@@ -79,7 +79,8 @@ static void append_path(struct buffer *out, struct span folder, const char *rest
 }
 
 /* Into a folder that has nvidia/ already, --target installs nothing, and with --upgrade it deletes
- * the other wheels there. So where no pip owns the folder, the new files are copied in. */
+ * the other wheels there. So where no pip owns the folder, the new files are copied in,
+ * and not written over a library that is loaded. */
 static void advise_pip(struct buffer *out, const struct installation *toolkit, const char *extras) {
     SCOPED_BUFFER(package);
     struct span site = toolkit->site, prefix = folder_above(site, 3);
@@ -91,7 +92,7 @@ static void advise_pip(struct buffer *out, const struct installation *toolkit, c
         buffer_printf(out, " -m pip install %s", buffer_text(&package));
         return;
     }
-    buffer_printf(out, " d=$(mktemp -d) && pip install --target \"$d\" %s && cp -r \"$d\"/*",
+    buffer_printf(out, " d=$(mktemp -d) && pip install --target \"$d\" %s && cp -r --remove-destination \"$d\"/*",
                   buffer_text(&package));
     append_path(out, site, "");
 }

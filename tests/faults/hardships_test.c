@@ -48,7 +48,7 @@ TEST(an_overlong_warm_list_is_refused_in_little_memory) {
     const char *into_warm = "| (ulimit -v 200000; \"$0\" warm -)";
     assert_contains(expect(shell(text("yes a.cu | head -n 1100000 %s", into_warm)), 1),
                     "limit of 1048576 compiles");
-    assert_contains(expect(shell(text("yes a.cu --arch 80,90 | head -n 600000 %s", into_warm)), 1),
+    assert_contains(expect(shell(text("yes 'a.cu --arch 80,90' | head -n 600000 %s", into_warm)), 1),
                     "limit of 1048576 compiles");
     assert_contains(expect(shell(text("yes a | head -n 9000000 | tr '\\n' ' ' %s", into_warm)), 1),
                     "-:1 passes the limit of 1 MiB for a line");

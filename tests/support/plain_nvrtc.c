@@ -4,7 +4,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-enum { MOST_STRINGS = 64 };
+enum { MOST_STRINGS = 1024 };
 
 static void *nvrtc;
 static bool turns_cache_off;
