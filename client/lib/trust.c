@@ -31,6 +31,7 @@ static enum kind kind_of_type(uint32_t type) {
     case FS_CEPH:
     case FS_GPFS:
     case FS_NFS:
+    case FS_WEKA:
         return KIND_SERVED;
     case FS_LUSTRE:
         return KIND_SERVED_IN_SECONDS;

@@ -60,7 +60,7 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 *kcache inspect* _id_|_file_ [*--all*] [*--json*]
 
 Shows the kernels, variables, options and headers of an entry, a cubin or a PTX
-file. *--all* does not shorten long lists.
+file. The start of an _id_ will do. *--all* does not shorten long lists.
 
 ## launch
 
