@@ -74,7 +74,8 @@ bool bundle_starts(struct span bytes) {
     return span_starts_with(bytes, span_text(MAGIC));
 }
 
-/* An entry is an item of a list, and holds a zstd frame. Returns its size with the padding, or 0. */
+/* An entry is an item of a list, and holds a zstd frame. Returns its size with the padding, or 0.
+ */
 static uint64_t size_of_entry(const char *start) {
     static const char item[] = {0, 0, 2, 0}, zstd[] = {0x28, (char)0xb5, 0x2f, (char)0xfd};
     enum { SIZE_AT = 4, FRAME_AT = 8, ALIGNMENT = 8 };

@@ -30,9 +30,9 @@ bool bundle_starts(struct span bytes);
 /* Follows a bundle that arrives in pieces. A zeroed one is at the start. */
 struct bundle_scanner {
     bool is_past_header;
-    uint64_t to_skip;     /* of the present entry */
-    uint64_t trailing;    /* bytes since the last entry, once no other can follow */
-    char start[16];       /* of the header or of an entry, as far as it has come */
+    uint64_t to_skip;  /* of the present entry */
+    uint64_t trailing; /* bytes since the last entry, once no other can follow */
+    char start[16];    /* of the header or of an entry, as far as it has come */
     size_t start_size;
 };
 

@@ -185,10 +185,11 @@ int command_import(int argc, char **argv) {
     struct span file = span_text("");
     int result = map_file(arguments.file, &file);
     if (result == -EFBIG)
-        return report_failure(KCACHE_ERROR_LIMIT, arguments.as_json,
-                              "a bundle from a pipe passes the limit of %d GiB, or of half the free "
-                              "space in " P_tmpdir "; save it as a file, and import that",
-                              LIMIT_PIPED_BUNDLE_GIB);
+        return report_failure(
+            KCACHE_ERROR_LIMIT, arguments.as_json,
+            "a bundle from a pipe passes the limit of %d GiB, or of half the free "
+            "space in " P_tmpdir "; save it as a file, and import that",
+            LIMIT_PIPED_BUNDLE_GIB);
     if (result < 0)
         return report_failure(KCACHE_ERROR_FILE, arguments.as_json, "cannot read %s: %s",
                               arguments.file, strerror(-result));

@@ -153,7 +153,8 @@ static int count_line(struct warm_plan *plan, struct buffer *words, const char *
     (void)place;
     for (struct span rest = buffer_span(words), word;
          wire_list_next(&rest, &word) && !span_is(word, "--");) {
-        if (span_strip(&word, "--arch=") || (span_is(word, "--arch") && wire_list_next(&rest, &word)))
+        if (span_strip(&word, "--arch=") ||
+            (span_is(word, "--arch") && wire_list_next(&rest, &word)))
             archs_add(&archs, word.data);
     }
     size_t count = wire_list_count(buffer_span(archs.size > 0 ? &archs : &plan->archs));

@@ -253,10 +253,11 @@ static int use_connection(struct exchange *exchange) {
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
     note_sign_of_life(exchange);
     shortcuts_report_hits(exchange->shortcuts.client, connection);
-    int result = exchange->errands->type == MESSAGE_COMPILE || exchange->shortcuts.client->is_observer
-                     ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
-                                               exchange->count)
-                     : 0;
+    int result =
+        exchange->errands->type == MESSAGE_COMPILE || exchange->shortcuts.client->is_observer
+            ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
+                                      exchange->count)
+            : 0;
     while (result == 0 && exchange->undone > 0) {
         result = send_more(exchange);
         if (result == 0 || result == -EPIPE) /* the daemon may have said why it hung up */

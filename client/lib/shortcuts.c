@@ -117,7 +117,7 @@ int shortcuts_queue_preface(struct shortcuts *shortcuts, struct connection *conn
                                       .first_id = first_id,
                                       .last_id = first_id + count - 1,
                                       .lends_for_pchs = shortcuts->client->is_guest,
- .is_observer = shortcuts->client->is_observer};
+                                      .is_observer = shortcuts->client->is_observer};
     forget_proofs(shortcuts);
     if (connection->has_sent_preface && count == 1 && !connection->forecast)
         return 0;

@@ -15,9 +15,10 @@ bool descriptors_raise_limit(struct buffer *problem) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     if (files.rlim_max < FEWEST_DESCRIPTORS)
-        buffer_printf(problem,
-                      "kcached may have only %u file descriptors open, and needs at least %d; "
-                      LIMIT_ADVICE, (unsigned)files.rlim_max, FEWEST_DESCRIPTORS);
+        buffer_printf(
+            problem,
+            "kcached may have only %u file descriptors open, and needs at least %d; " LIMIT_ADVICE,
+            (unsigned)files.rlim_max, FEWEST_DESCRIPTORS);
     return files.rlim_max >= FEWEST_DESCRIPTORS;
 }
 
@@ -25,5 +26,6 @@ void advise_on_descriptors(struct buffer *problem, int error) {
     if (error == EMFILE)
         buffer_append_text(problem, "; kcached is out of file descriptors, so " LIMIT_ADVICE);
     else if (error == ENFILE)
-        buffer_append_text(problem, "; the machine is out of file descriptors, so raise fs.file-max");
+        buffer_append_text(problem,
+                           "; the machine is out of file descriptors, so raise fs.file-max");
 }

@@ -11,7 +11,10 @@ const char *network_file_system_of(const char *path) {
     static const struct {
         uint32_t type;
         const char *name;
-    } kinds[] = {{FS_NFS, "NFS"}, {FS_CIFS, "CIFS"}, {FS_SMB2, "SMB"}, {FS_FUSE, "FUSE"}, {FS_LUSTRE, "Lustre"}, {FS_GPFS, "GPFS"}, {FS_CEPH, "Ceph"}, {FS_PLAN9, "9P"}, {FS_BEEGFS, "BeeGFS"}, {FS_AFS, "AFS"}, {FS_KAFS, "AFS"}, {FS_PANFS, "PanFS"}, {FS_WEKA, "WekaFS"}};
+    } kinds[] = {{FS_NFS, "NFS"},       {FS_CIFS, "CIFS"}, {FS_SMB2, "SMB"},  {FS_FUSE, "FUSE"},
+                 {FS_LUSTRE, "Lustre"}, {FS_GPFS, "GPFS"}, {FS_CEPH, "Ceph"}, {FS_PLAN9, "9P"},
+                 {FS_BEEGFS, "BeeGFS"}, {FS_AFS, "AFS"},   {FS_KAFS, "AFS"},  {FS_PANFS, "PanFS"},
+                 {FS_WEKA, "WekaFS"}};
     struct statfs system = {0};
     statfs(path, &system);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {

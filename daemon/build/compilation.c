@@ -190,8 +190,10 @@ void compilation_supply(struct compilation *compilation, const struct observatio
                                                            .device = DEVICE_OF_CLIENT_DIRECTORIES,
                                                            .inode = compilation->manifest.count});
     else /* the worker learns nothing that the manifest does not hold */
-        answer_worker(compilation, (struct probed_message){item.state, DEVICE_OF_CLIENT_FILES,
-                                                           {item.file_number}, item.mtime, contents});
+        answer_worker(
+            compilation,
+            (struct probed_message){
+                item.state, DEVICE_OF_CLIENT_FILES, {item.file_number}, item.mtime, contents});
 }
 
 static void read_toolkit_file(struct task *task) {
@@ -203,8 +205,9 @@ static void read_toolkit_file(struct task *task) {
 static void supply_toolkit_file(struct compilation *compilation, const struct toolkit_file *file,
                                 struct span contents) {
     uint64_t mtime = compilation->options.request->mtimes_count ? file->mtime : 0;
-    answer_worker(compilation, (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, {file->inode},
-                                                       mtime, contents});
+    answer_worker(
+        compilation,
+        (struct probed_message){FILE_REGULAR, DEVICE_OF_TOOLKIT, {file->inode}, mtime, contents});
 }
 
 static void on_toolkit_file_read(struct task *task) {

@@ -5,11 +5,11 @@
 
 struct toolkit {
     char *root;
-    const char *passed_over;    /* $CUDA_HOME, if that is set and has no NVRTC */
-    char *library;              /* libnvrtc */
-    char *builtins;             /* libnvrtc-builtins, or "" */
-    char *linker;               /* libnvJitLink, or "" */
-    char *device_runtime;       /* libcudadevrt.a, or "" */
+    const char *passed_over; /* $CUDA_HOME, if that is set and has no NVRTC */
+    char *library;           /* libnvrtc */
+    char *builtins;          /* libnvrtc-builtins, or "" */
+    char *linker;            /* libnvJitLink, or "" */
+    char *device_runtime;    /* libcudadevrt.a, or "" */
     /* A list in search order; the stand-ins are last. These paths are part of every request, so
      * links in them are resolved: all ways to one toolkit then share entries. */
     struct buffer include_dirs;

@@ -123,7 +123,8 @@ static void watch_route_once(struct watch *watch, struct span folder) {
     if (map_find(&watch->routes, folder))
         return;
     struct map_node *node = must_alloc(sizeof *node + folder.size + 1);
-    map_insert(&watch->routes, node, span_of(memcpy(node + 1, folder.data, folder.size), folder.size));
+    map_insert(&watch->routes, node,
+               span_of(memcpy(node + 1, folder.data, folder.size), folder.size));
     watch_route(watch, node->key.data);
 }
 

@@ -6,7 +6,9 @@ void explain_header(const struct manifest_item *stored, const struct manifest_it
                     struct buffer *out) {
     struct listing_path listing;
     if (listing_path_read(stored->path, &listing)) {
-        buffer_printf(out, "the same request is stored, but the folder %.*s has gained or lost a header or a subfolder",
+        buffer_printf(out,
+                      "the same request is stored, but the folder %.*s has gained or lost a header "
+                      "or a subfolder",
                       SPAN_FORMAT(listing.folder.size > 0 ? listing.folder : span_text("./")));
         return;
     }

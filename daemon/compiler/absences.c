@@ -102,7 +102,8 @@ static struct listing *listing_in(struct folder *folder, struct span kind) {
 static void fetch_listing(const struct folder *folder, struct listing *listing,
                           file_source source) {
     struct probed_message file;
-    char *path = must_format("%.*s" LISTING_NAME "%s", SPAN_FORMAT(folder->node.key), listing->kind);
+    char *path =
+        must_format("%.*s" LISTING_NAME "%s", SPAN_FORMAT(folder->node.key), listing->kind);
     source(path, &file);
     free(path);
     listing->was_asked_for = true;

@@ -3,8 +3,8 @@
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/link_inputs.h"
-#include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/wanted_names.h"
 #include "proto/advice.h"
 
@@ -166,9 +166,9 @@ static bool link_all(const struct job_message *job, struct link_inputs *inputs,
                             "form sm_NN, not \"%s\"",
                             job->arch.data);
     if (!jitlink_is_loaded())
-        return product_fail(
-            product, FAILURE_TOOLKIT,
-            "this code must be linked, and the toolkit lacks libnvJitLink; %s", toolkit_advice.linker);
+        return product_fail(product, FAILURE_TOOLKIT,
+                            "this code must be linked, and the toolkit lacks libnvJitLink; %s",
+                            toolkit_advice.linker);
     if (link_inputs_count(inputs) == 0)
         return product_fail(product, FAILURE_LINK, "none of the link's inputs has device code");
     list_options(job, inputs->has_ltoir, &options);

@@ -71,7 +71,8 @@ static struct installation installation_of(struct span library, const char *vers
 
 /* With a space before it, and quoted if a shell would not take it as it is. */
 static void append_path(struct buffer *out, struct span folder, const char *rest) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-";
     const char *quote = span_trim(folder, plain).size > 0 ? "'" : "";
     buffer_printf(out, " %s", quote);
     text_append_replacing(out, folder, span_text("'"), span_text("'\\''"));
@@ -84,7 +85,8 @@ static void append_path(struct buffer *out, struct span folder, const char *rest
 static void advise_pip(struct buffer *out, const struct installation *toolkit, const char *extras) {
     SCOPED_BUFFER(package);
     struct span site = toolkit->site, prefix = folder_above(site, 3);
-    buffer_printf(&package, "'cuda-toolkit[%s]==%ld.%ld.*'", extras, toolkit->major, toolkit->minor);
+    buffer_printf(&package, "'cuda-toolkit[%s]==%ld.%ld.*'", extras, toolkit->major,
+                  toolkit->minor);
     buffer_append_text(out, "run:");
     if (has_file(site, "pip") && has_file(prefix, "bin/python") &&
         (has_file(prefix, "pyvenv.cfg") || has_file(prefix, "conda-meta"))) {
@@ -92,18 +94,22 @@ static void advise_pip(struct buffer *out, const struct installation *toolkit, c
         buffer_printf(out, " -m pip install %s", buffer_text(&package));
         return;
     }
-    buffer_printf(out, " d=$(mktemp -d) && pip install --target \"$d\" %s && cp -r --remove-destination \"$d\"/*",
-                  buffer_text(&package));
+    buffer_printf(
+        out,
+        " d=$(mktemp -d) && pip install --target \"$d\" %s && cp -r --remove-destination \"$d\"/*",
+        buffer_text(&package));
     append_path(out, site, "");
 }
 
-static void advise_conda(struct buffer *out, const struct installation *toolkit, const char *names) {
+static void advise_conda(struct buffer *out, const struct installation *toolkit,
+                         const char *names) {
     buffer_append_text(out, "run: conda install -c conda-forge -p");
     append_path(out, toolkit->conda, "");
     buffer_printf(out, " %s cuda-version=%ld.%ld", names, toolkit->major, toolkit->minor);
 }
 
-static void advise(struct buffer *out, const struct installation *toolkit, const struct part *part) {
+static void advise(struct buffer *out, const struct installation *toolkit,
+                   const struct part *part) {
     bool is_12 = toolkit->major == 12;
     if (toolkit->site.size > 0 && part->advice == toolkit_advice.device_runtime && is_12 &&
         toolkit->minor < FIRST_MINOR_WITH_DEVICE_RUNTIME) {
@@ -116,10 +122,11 @@ static void advise(struct buffer *out, const struct installation *toolkit, const
     } else if (toolkit->conda.size > 0) {
         advise_conda(out, toolkit, is_12 ? part->conda_in_12 : part->conda);
     } else {
-        buffer_printf(out,
-                      "add that the way the toolkit was installed; in NVIDIA's apt repository it is "
-                      "%s-%ld-%ld",
-                      part->debs, toolkit->major, toolkit->minor);
+        buffer_printf(
+            out,
+            "add that the way the toolkit was installed; in NVIDIA's apt repository it is "
+            "%s-%ld-%ld",
+            part->debs, toolkit->major, toolkit->minor);
     }
 }
 

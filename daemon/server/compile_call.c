@@ -78,8 +78,8 @@ static void destroy(struct call *call) {
 
 static void count(struct compile_call *compile, unsigned outcome) {
     if (call_counts(&compile->call))
-    statistics_count(&compile->call.server->statistics, outcome,
-                     monotonic_us() - compile->started_us);
+        statistics_count(&compile->call.server->statistics, outcome,
+                         monotonic_us() - compile->started_us);
 }
 
 static void refuse(struct compile_call *compile, enum failure code, const char *message) {

@@ -42,7 +42,8 @@ static struct entry *find_entry(struct server *server, struct span payload) {
 bool express_serve(struct connection *connection, const struct frame *frame) {
     struct server *server = connection->server;
     uint64_t started_us = monotonic_us();
-    struct entry *entry = connection->inspector.is_observer ? NULL : find_entry(server, frame->payload);
+    struct entry *entry =
+        connection->inspector.is_observer ? NULL : find_entry(server, frame->payload);
     if (!entry)
         return false;
     deliver_module(connection, frame->id, entry,

@@ -72,7 +72,8 @@ void store_file_free(struct store_file *file) {
         has_lost_wal_or_index(file) &&
         (!file_is_at(file->pinned_index, file->index_path) || access(file->wal_path, F_OK) == 0);
     disconnect(file, file->database.handle && file_is_at(file->pinned_file, file->path) &&
-                         !is_outdated && mend_index(file) && schema_format(&file->database) == STORE_FORMAT);
+                         !is_outdated && mend_index(file) &&
+                         schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
     buffer_free(&file->handicap);
     free(file->path);

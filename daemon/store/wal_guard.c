@@ -98,7 +98,8 @@ void wal_guard_install(struct wal_guard *guard, sqlite3 *connection) {
     *guard = (struct wal_guard){0};
     if (!file || !file->pMethods || file->pMethods->iVersion < 2 || !file->pMethods->xShmMap)
         return;
-    *guard = (struct wal_guard){.methods = *file->pMethods, .original = file->pMethods, .file = file};
+    *guard =
+        (struct wal_guard){.methods = *file->pMethods, .original = file->pMethods, .file = file};
     guard->methods.xShmLock = lock_index;
     guard->methods.xShmMap = map_index;
     file->pMethods = &guard->methods;
@@ -107,9 +108,9 @@ void wal_guard_install(struct wal_guard *guard, sqlite3 *connection) {
 /* The connections of a process share one mapping, and another may have used more of it. */
 static off_t bytes_mapped_in_process(const struct wal_guard *guard) {
     int regions = 0;
-    for (volatile void *memory = NULL;
-         guard->original->xShmMap(guard->file, regions, REGION_BYTES, false, &memory) == SQLITE_OK &&
-         memory;)
+    for (volatile void *memory = NULL; guard->original->xShmMap(guard->file, regions, REGION_BYTES,
+                                                                false, &memory) == SQLITE_OK &&
+                                       memory;)
         regions++;
     return (off_t)regions * REGION_BYTES;
 }

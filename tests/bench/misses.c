@@ -62,8 +62,10 @@ static void measure_many_folders(const struct daemon *daemon, struct span toolki
         kcache_request request =
             request_for(text("#define TURN %d\n%s", turn, buffer_text(&source)), folders);
         samples_add(&raw, time_raw(request.source, buffer_span(&options)));
-        samples_add(&misses, time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_COMPILED));
-        samples_add(&hits, time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_MEMORY));
+        samples_add(&misses,
+                    time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_COMPILED));
+        samples_add(&hits,
+                    time_request(client_for(daemon->socket, 0), &request, KCACHE_ORIGIN_MEMORY));
     }
     const char *peer = "NVRTC in a warm process";
     double raw_us = samples_take_median(&raw);

@@ -24,7 +24,8 @@ TEST(a_daemon_that_runs_out_of_descriptors_does_not_blame_the_toolkit) {
     struct rlimit usual;
     must_compile(daemon->client, numbered(1));
     require(prlimit(daemon->process->pid, RLIMIT_NOFILE, NULL, &usual) == 0);
-    require(prlimit(daemon->process->pid, RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}, NULL) == 0);
+    require(prlimit(daemon->process->pid, RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max},
+                    NULL) == 0);
     write_text("cuda/include/new.h", "");
     assert_contains(must_fail(daemon->client, numbered(2), KCACHE_ERROR_TOOLKIT)->message,
                     "ulimit -n");
@@ -37,7 +38,8 @@ TEST(an_endless_pipe_is_refused_before_it_fills_the_disk) {
     expect(KCACHE("export", "one.kcb"), 0);
     const char *into_import = "| (ulimit -f 2048; \"$0\" import -)";
     assert_contains(expect(shell(text("yes %s", into_import)), 1), "is not a kcache bundle");
-    for (const char *const *start = WORDS("head -c 16 one.kcb", "head -c 40 one.kcb", "cat one.kcb");
+    for (const char *const *start =
+             WORDS("head -c 16 one.kcb", "head -c 40 one.kcb", "cat one.kcb");
          *start; start++)
         assert_contains(expect(shell(text("(%s; cat /dev/zero) %s", *start, into_import)), 1),
                         "is damaged");
@@ -48,8 +50,9 @@ TEST(an_overlong_warm_list_is_refused_in_little_memory) {
     const char *into_warm = "| (ulimit -v 200000; \"$0\" warm -)";
     assert_contains(expect(shell(text("yes a.cu | head -n 1100000 %s", into_warm)), 1),
                     "limit of 1048576 compiles");
-    assert_contains(expect(shell(text("yes 'a.cu --arch 80,90' | head -n 600000 %s", into_warm)), 1),
-                    "limit of 1048576 compiles");
+    assert_contains(
+        expect(shell(text("yes 'a.cu --arch 80,90' | head -n 600000 %s", into_warm)), 1),
+        "limit of 1048576 compiles");
     assert_contains(expect(shell(text("yes a | head -n 9000000 | tr '\\n' ' ' %s", into_warm)), 1),
                     "-:1 passes the limit of 1 MiB for a line");
 }
@@ -68,7 +71,8 @@ TEST(a_newline_in_a_name_cannot_forge_a_line) {
     assert_is_escaped(KCACHE("import", "a\nforged.kcb"));
     assert_is_escaped(KCACHE("warm", "a\nforged.cu", "--arch", "sm_90"));
     assert_is_escaped(KCACHE("inspect", "a\nforged.cubin"));
-    for (const char *const *command = WORDS("status", "doctor", "verify", "clear"); *command; command++)
+    for (const char *const *command = WORDS("status", "doctor", "verify", "clear"); *command;
+         command++)
         assert_is_escaped(KCACHE(*command));
 }
 

@@ -39,7 +39,8 @@ static void set_checkpoint_lock(sqlite3 *connection, int action) {
     sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, &file);
     require(file);
     assert_int_equal(
-        file->pMethods->xShmLock(file, CHECKPOINT_LOCK, 1, action | SQLITE_SHM_EXCLUSIVE), SQLITE_OK);
+        file->pMethods->xShmLock(file, CHECKPOINT_LOCK, 1, action | SQLITE_SHM_EXCLUSIVE),
+        SQLITE_OK);
 }
 
 /* The WAL's header counts its resets. */
@@ -80,7 +81,8 @@ TEST(daemons_outlive_a_truncated_index_and_lose_nothing) {
         /* The last time, a daemon that has just started is the first to see it. */
         struct daemon *first = i == 3 ? daemon_start("c", flags) : daemons[i % 2];
         assert_origin(must_compile(first->client, numbered(i)), "disk");
-        expect(run(WORDS("env", text("KCACHE_SOCKET=%s", first->socket), built("kcache"), "list")), 0);
+        expect(run(WORDS("env", text("KCACHE_SOCKET=%s", first->socket), built("kcache"), "list")),
+               0);
     }
     assert_int_equal(json_number(KCACHE_JSON("verify"), "entries"), COUNT_OF(sizes));
     assert_int_equal(status_count(daemons[1], "ruined_stores"), 0);

@@ -16,7 +16,8 @@ static kcache_request spread(int count, const char *format) {
     for (int i = 0; i < count; i++) {
         SCOPED_BUFFER(name);
         text_append_replacing(&name, span_text(format), span_text("#"), span_text(text("%d", i)));
-        write_text(text("d%d/%s", i, buffer_text(&name)), i + 1 < count ? "" : "#define MARK 7001\n");
+        write_text(text("d%d/%s", i, buffer_text(&name)),
+                   i + 1 < count ? "" : "#define MARK 7001\n");
         options[i] = text("-Id%d", i);
         buffer_printf(&source, "#include <%s>\n", buffer_text(&name));
     }

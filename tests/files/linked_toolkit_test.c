@@ -65,7 +65,8 @@ TEST(a_link_shows_each_user_only_what_that_user_may_read) {
         print_message("skipped: this needs root\n");
         skip();
     }
-    for (const char *const *path = WORDS("secret.h", "home/open.h", "mixed/secret.h"); *path; path++)
+    for (const char *const *path = WORDS("secret.h", "home/open.h", "mixed/secret.h"); *path;
+         path++)
         write_text(*path, "#error hush\n");
     struct daemon *daemon = start_on_links(
         "cp -rs \"$PWD/store\" view; chmod -R a+rX view store; chmod 600 secret.h mixed/secret.h;"
@@ -102,8 +103,9 @@ TEST(a_folder_that_the_client_lacks_does_not_hide_the_toolkit_beneath_it) {
     struct frame frame;
     raw_ask(channel, "#include <mark.h>\n", WORDS(text("-I%s", scratch_path("store/extra"))));
     while ((frame = raw_receive(channel)).type == MESSAGE_QUESTION)
-        raw_answer_with(channel, (struct file_record){.state = FILE_ABSENT,
-                                                      .absent_prefix = strlen(scratch_path("store"))});
+        raw_answer_with(channel,
+                        (struct file_record){.state = FILE_ABSENT,
+                                             .absent_prefix = strlen(scratch_path("store"))});
     assert_int_equal(frame.type, MESSAGE_MODULE);
 }
 

@@ -20,7 +20,8 @@ static void skip_without(bool is_there, const char *need) {
 
 /* Mounts are this process's and its children's alone. */
 static void enter_own_mounts(void) {
-    skip_without(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0,
+    skip_without(unshare(CLONE_NEWNS) == 0 &&
+                     mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0,
                  "root");
 }
 
@@ -80,7 +81,8 @@ TEST(an_edit_is_seen_where_the_ctime_is_a_copy_of_the_mtime) {
     write_mark("behind", 7001);
     make_mount_point("fuse");
     make_mount_point("over");
-    process_start(WORDS("bindfs", "-f", "--no-allow-other", "--ctime-from-mtime", "behind", "fuse"));
+    process_start(
+        WORDS("bindfs", "-f", "--no-allow-other", "--ctime-from-mtime", "behind", "fuse"));
     WAIT_UNTIL(is_on_fuse("fuse"));
     mount_overlay("fuse");
     struct daemon *daemon = daemon_start("a", NULL);
@@ -97,7 +99,8 @@ static void swap_images(const char *build) {
     struct daemon *daemon = daemon_start("a", NULL);
     for (int mark = 7001; mark <= 7002; mark++) {
         write_mark("tree", mark);
-        skip_without(shell(text("set -- tree %d.img; %s; mount -o ro $2 image", mark, build)), build);
+        skip_without(shell(text("set -- tree %d.img; %s; mount -o ro $2 image", mark, build)),
+                     build);
         mount_overlay("image");
         assert_true(has_mark(daemon->client, "image", mark));
         assert_true(has_mark(daemon->client, "over", mark));

@@ -310,7 +310,8 @@ static void check_read(void *path, const struct observation *seen, struct span c
                                      : contents.size == 0);
     struct manifest_item item = manifest_draft_add(&draft, span_text(path), seen, true);
     hold(path_is_within(span_text(path), item.path));
-    hold((manifest_draft_absent_prefix(&draft, span_text(path)) > 0) == (seen->state == FILE_ABSENT));
+    hold((manifest_draft_absent_prefix(&draft, span_text(path)) > 0) ==
+         (seen->state == FILE_ABSENT));
     conversation.has_read = true;
 }
 

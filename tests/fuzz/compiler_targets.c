@@ -10,10 +10,10 @@
 #include "daemon/compiler/link_inputs.h"
 #include "daemon/compiler/root_dependence.h"
 #include "daemon/compiler/wanted_names.h"
-#include "proto/names.h"
-#include "proto/virtual_paths.h"
 #include "proto/listing.h"
+#include "proto/names.h"
 #include "proto/path.h"
+#include "proto/virtual_paths.h"
 #include "tests/fuzz/target.h"
 
 static const char odd_ptx[] =
@@ -277,7 +277,8 @@ static bool check_listings(struct span input) {
 }
 
 const struct fuzz_target compiler_targets[] = {
-    {"listings", check_listings, TEXT_SEEDS("inc/a.h\ninc/B.H\ninc/sub/vector\n/usr/.x.h\nc.h"), NULL},
+    {"listings", check_listings, TEXT_SEEDS("inc/a.h\ninc/B.H\ninc/sub/vector\n/usr/.x.h\nc.h"),
+     NULL},
     {"cubins", check_cubin, NULL, add_cubins},
     {"ptx", check_ptx, TEXT_SEEDS(odd_ptx, ".global .u32 a, b; .entry k() { ret; }"), add_ptx},
     {"link_inputs", check_link_input, TEXT_SEEDS(odd_ptx), add_link_inputs},

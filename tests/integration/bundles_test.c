@@ -243,10 +243,10 @@ TEST(a_bundle_moves_to_an_equal_toolkit_and_says_so_if_it_is_another) {
 TEST(cub_moves_with_the_real_toolkit_to_another_path) {
     struct daemon *daemon = daemon_start("a", NULL);
     kcache_request request = request_for(case_text("cub_sort.cu"), NULL);
-    assert_int_equal(
-        symlink(json_string(cJSON_GetObjectItem(status_of(daemon->client), "toolkit"), "path"),
-                "linked"),
-        0);
+    const char *root =
+        json_string(cJSON_GetObjectItem(status_of(daemon->client), "toolkit"), "path");
+    /* Real folders, as a link to the whole toolkit would be the same toolkit. */
+    expect(run(WORDS("cp", "-rsL", root, "linked")), 0);
     must_compile(daemon->client, request);
     expect(COMPILE(case_path("extern_call.cu"), "--link", case_path("extern_def.cu")), 0);
     expect(KCACHE("export", "f"), 0);

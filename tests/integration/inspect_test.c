@@ -1,8 +1,8 @@
 /* kcache inspect, and compile --explain. */
 #include <unistd.h>
 
-#include "tests/support/manage.h"
 #include "tests/support/daemon.h"
+#include "tests/support/manage.h"
 
 #define INSPECT(...) run(WORDS(built("kcache"), "inspect", __VA_ARGS__))
 
