@@ -7,6 +7,7 @@ proto_sources = files(
     'io.c',
     'key.c',
     'launch.c',
+    'list_index.c',
     'listing.c',
     'manage.c',
     'map.c',
@@ -22,6 +23,7 @@ proto_sources = files(
     'survey.c',
     'text.c',
     'wire.c',
+    'words.c',
 )
 
 # For the compiler and the drop-in alone.

@@ -35,8 +35,9 @@ struct kcache_client {
     bool is_guest;
     bool is_observer; /* its requests only examine the cache, and count in no statistic */
     uint32_t timeout_ms;
-    struct frozen *frozen; /* may be NULL */
-    struct memo *memo;     /* likewise */
+    _Atomic uint64_t is_silent_until; /* silence.c's */
+    struct frozen *frozen;            /* may be NULL */
+    struct memo *memo;                /* likewise */
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 
