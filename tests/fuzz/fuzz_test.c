@@ -51,12 +51,11 @@ struct trial {
     char input[MOST_INPUT_BYTES];
 };
 
-/* The programs lie one folder further up than they do for other tests. */
 static kcache_client *start_daemon(void) {
     const char *socket = scratch_path("a.sock");
-    process_start(WORDS(built("../kcached"), "--socket", socket, "--cache-dir",
+    process_start(WORDS(built("kcached"), "--socket", socket, "--cache-dir",
                         scratch_path("cache"), "--device", "none"));
-    WAIT_UNTIL(run(WORDS(built("../kcache"), "status"))->status == 0);
+    WAIT_UNTIL(run(WORDS(built("kcache"), "status"))->status == 0);
     return client_for(socket, 0);
 }
 
@@ -150,7 +149,7 @@ static void properties_hold(void **state) {
     if (child->status != 0) {
         SCOPED_BUFFER(escaped);
         struct span input = span_of(trial->input, trial->input_size);
-        const char *path = built(text("fuzz/%s.failed", trial->target->name));
+        const char *path = built(text("tests/fuzz/%s.failed", trial->target->name));
         write_bytes(path, input);
         text_append_line(&escaped, input);
         fprintf(stderr, "%s\nThe input, also in %s:\n%s\n", child->err, path,
