@@ -20,8 +20,9 @@ TEST(each_kind_of_installation_gets_its_own_command) {
 #define SITE "venv/lib/python3.12/site-packages"
     const char *library = real_library();
     make_toolkit(library, SITE "/nvidia/cu13/lib", SITE "/nvidia/cu13/include", 1);
+    write_text(SITE "/pip/__init__.py", "");
     for (const char *const *file =
-             WORDS(SITE "/pip/x", "venv/bin/python", "venv/pyvenv.cfg", "conda/conda-meta/history");
+             WORDS("venv/bin/python", "venv/pyvenv.cfg", "conda/conda-meta/history");
          *file; file++)
         write_text(*file, "");
     make_toolkit(library, "conda/lib", "conda/targets/x86_64-linux/include", 1);
