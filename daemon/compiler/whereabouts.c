@@ -45,10 +45,19 @@ static void look_for_full_paths(void *owner, struct span path, struct span text,
     if (!is_clients)
         return;
     search->is_found |= has_include_by_macro(text);
+    /* Hundreds of folders share their first name, and one search then does for them all. */
+    struct span lacked = span_text("");
     wire_for_each (option, search->job->options) {
-        if (span_starts_with(option, span_text("-I/")))
-            search->is_found |=
-                span_contains(text, path_without_dots(span_skip(option, strlen("-I"))).data);
+        if (!span_starts_with(option, span_text("-I/")))
+            continue;
+        struct span folder = path_without_dots(span_skip(option, strlen("-I")));
+        if (lacked.size > 0 && span_starts_with(folder, lacked))
+            continue;
+        struct span top = span_of(folder.data, 1 + strcspn(folder.data + 1, "/"));
+        if (memmem(text.data, text.size, top.data, top.size))
+            search->is_found |= span_contains(text, folder.data);
+        else
+            lacked = top;
     }
 }
 
