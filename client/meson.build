@@ -25,6 +25,7 @@ library_sources = files(
     'lib/gpu/queue_lifetime.c',
     'lib/gpu/transfers.c',
     'lib/launch_check.c',
+    'lib/listing.c',
     'lib/memo.c',
     'lib/module.c',
     'lib/options_file.c',
@@ -35,6 +36,7 @@ library_sources = files(
     'lib/shortcuts.c',
     'lib/silence.c',
     'lib/stamp.c',
+    'lib/trust.c',
     'lib/visible_gpu.c',
 )
 

@@ -8,6 +8,7 @@ base_sources = files(
 
 daemon_sources = files(
     'base/compression.c',
+    'base/descriptors.c',
     'base/digest.c',
     'base/file_system.c',
     'base/link.c',
@@ -28,6 +29,7 @@ daemon_sources = files(
     'build/pch_choice.c',
     'build/pch_shelf.c',
     'build/pch_slots.c',
+    'build/public_files.c',
     'build/toolchain.c',
     'build/toolkit.c',
     'build/turns.c',
@@ -97,6 +99,7 @@ daemon_sources = files(
     'store/store.c',
     'store/store_file.c',
     'store/transfer.c',
+    'store/wal_guard.c',
     'store/work.c',
     'store/writes.c',
 )
@@ -109,6 +112,7 @@ symbol_sources = files(
 )
 
 compiler_sources = files(
+    'compiler/absences.c',
     'compiler/cautions.c',
     'compiler/clients_texts.c',
     'compiler/declarations.c',

@@ -8,6 +8,7 @@ proto_sources = files(
     'key.c',
     'launch.c',
     'list_index.c',
+    'listing.c',
     'manage.c',
     'map.c',
     'messages.c',

@@ -1,5 +1,6 @@
 # The targets are built only where they run: under ASan, and by ./run fuzz.
 fuzz_parsers = files(
+    '../../daemon/compiler/absences.c',
     '../../daemon/compiler/declarations.c',
     '../../daemon/compiler/diagnosis.c',
     '../../daemon/compiler/clients_texts.c',
