@@ -12,20 +12,34 @@
 /* NVRTC's options, in their one spelling, that bear on the code that a link generates. */
 static const struct {
     const char *nvrtc, *linker;
-    bool is_for_lto;
 } passed_options[] = {
-    {"-G", "-g", false},
-    {"-lineinfo", "-lineinfo", false},
-    {"--maxrregcount=", "-maxrregcount=", false},
-    {"-Xptxas=", "-Xptxas=", false},
-    {"--ftz=true", "-ftz=1", true},
-    {"--fmad=false", "-fma=0", true},
-    {"--prec-div=false", "-prec-div=0", true},
-    {"--prec-sqrt=false", "-prec-sqrt=0", true},
-    {"--use_fast_math", "-ftz=1", true},
-    {"--use_fast_math", "-prec-div=0", true},
-    {"--use_fast_math", "-prec-sqrt=0", true},
+    {"-G", "-g"},
+    {"-lineinfo", "-lineinfo"},
+    {"--maxrregcount=", "-maxrregcount="},
+    {"-Xptxas=", "-Xptxas="},
 };
+
+/* Those that bear on it only with LTO-IR. The linker is told of each that is not the default. */
+static const struct arithmetic_option {
+    const char *nvrtc, *other_value, *linker;
+    bool is_part_of_fast_math;
+} arithmetic_options[] = {
+    {"--ftz=", "true", "-ftz=1", true},
+    {"--fmad=", "false", "-fma=0", false},
+    {"--prec-div=", "false", "-prec-div=0", true},
+    {"--prec-sqrt=", "false", "-prec-sqrt=0", true},
+};
+
+/* The last value counts, and overrides --use_fast_math wherever that stands. */
+static bool has_other_value(struct span options, const struct arithmetic_option *arithmetic) {
+    bool has_it =
+        arithmetic->is_part_of_fast_math && wire_list_has(options, span_text("--use_fast_math"));
+    wire_for_each (option, options) {
+        if (span_strip(&option, arithmetic->nvrtc))
+            has_it = span_is(option, arithmetic->other_value);
+    }
+    return has_it;
+}
 
 static void add_option(struct buffer *options, const char *start, struct span end) {
     SCOPED_BUFFER(option);
@@ -41,10 +55,13 @@ static void list_options(const struct job_message *job, bool is_lto, struct buff
     wire_for_each (option, job->options) {
         for (size_t i = 0; i < COUNT_OF(passed_options); i++) {
             struct span value = option;
-            if (span_strip(&value, passed_options[i].nvrtc) &&
-                (is_lto || !passed_options[i].is_for_lto))
+            if (span_strip(&value, passed_options[i].nvrtc))
                 add_option(options, passed_options[i].linker, value);
         }
+    }
+    for (size_t i = 0; is_lto && i < COUNT_OF(arithmetic_options); i++) {
+        if (has_other_value(job->options, &arithmetic_options[i]))
+            add_option(options, arithmetic_options[i].linker, span_text(""));
     }
 }
 
@@ -202,11 +219,16 @@ void link_own_output(const struct job_message *job, const struct product *unit,
 }
 
 /* The linked module says all that its units did. Gives the bytes to link. */
-static struct span inherit(struct product *product, struct span encoded_unit,
+static struct span inherit(struct product *product, struct link_record input,
                            struct text_set *headers) {
     struct module_body unit;
-    if (wire_decode(encoded_unit, &module_body_schema, &unit) < 0)
+    if (wire_decode(input.bytes, &module_body_schema, &unit) < 0)
         return span_text("");
+    if (unit.tile_ir.size > 0)
+        product_fail(product, FAILURE_LINK,
+                     "%s has Tile IR, which a link would leave out; compile its tile kernels by "
+                     "themselves, and link it with --simt-only",
+                     input.name.data);
     buffer_append(&product->log, unit.log);
     buffer_append(&product->lowered_names, unit.lowered_names);
     buffer_append(&product->absentees, unit.absentees);
@@ -242,8 +264,9 @@ void link_job_run(const struct job_message *job, struct product *product) {
             import(input, product);
             return;
         }
-        struct span bytes = input.is_unit ? inherit(product, input.bytes, &headers) : input.bytes;
-        if (!link_inputs_add(&inputs, input.name, bytes, job->arch, product))
+        struct span bytes = input.is_unit ? inherit(product, input, &headers) : input.bytes;
+        if (product->failure != FAILURE_NONE ||
+            !link_inputs_add(&inputs, input.name, bytes, job->arch, product))
             return;
     }
     buffer_append(&product->arch, job->arch);

@@ -69,12 +69,12 @@ static bool calls_unknown(struct span log, const char *option_start) {
            span_starts_with(log, span_text(option_start));
 }
 
-/* The daemon passes these on to any release, since only NVRTC knows which it has. */
+/* The daemon passes this on to any release, since only NVRTC knows whether it has that warning. */
 static bool drop_unknown_warning(struct tries *tries, struct span log) {
     struct buffer kept = {0};
     size_t dropped_before = tries->dropped.size;
     wire_for_each (option, buffer_span(&tries->options)) {
-        bool is_warning = span_is(option, "--Wreorder") || span_is(option, "--Wconversion");
+        bool is_warning = span_is(option, "--Wconversion");
         wire_list_add(is_warning && calls_unknown(log, option.data) ? &tries->dropped : &kept,
                       option);
     }
@@ -103,6 +103,14 @@ static bool move_system_folder(struct tries *tries, struct span log) {
     return tries->has_moved_system_folder;
 }
 
+/* NVRTC stops at its 100th error, so each hundred names that it refuses would cost another try. */
+static void raise_error_limit(struct tries *tries) {
+    SCOPED_BUFFER(option);
+    buffer_printf(&option, "-Xcudafe=--error_limit=%zu",
+                  100 + 4 * wire_list_count(buffer_span(&tries->expressions)));
+    wire_list_add(&tries->options, buffer_span(&option));
+}
+
 /* No option makes NVRTC compile such a source. */
 static bool has_host_code(struct span log) {
     return diagnosis_has_main(log) ||
@@ -124,6 +132,8 @@ static bool is_worth_another_try(struct tries *tries, const struct product *prod
     if (!wanted_drop_refused(&tries->expressions, log))
         return add_cures(tries, log);
     buffer_append(&tries->refusal_log, log);
+    if (span_contains(log, "Error limit reached"))
+        raise_error_limit(tries);
     return true;
 }
 
@@ -254,8 +264,8 @@ void source_job_run(const struct job_message *job, struct product *product) {
         product_fail(product, FAILURE_INVALID, "%s", files_problem());
     else if (!is_raw && calls_unknown(buffer_span(&product->log), "--warning-as-error"))
         product_fail(product, FAILURE_INVALID,
-                     "remove the option -Werror: before 13.1, NVRTC makes errors of warnings by "
-                     "number: --diag-error=177");
+                     "remove the option -Werror conversion: this NVRTC does not have that "
+                     "warning; --diag-error makes an error of any other, by its number");
     diagnose_compile(job, product, files_first_unreadable());
     if (product->failure == FAILURE_NONE)
         product_read_symbols(product);

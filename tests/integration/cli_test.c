@@ -74,7 +74,7 @@ TEST(wrong_usage_exits_with_two) {
         {KCACHE("compile", "k.cu", "b.cu"), "--link b.cu"},
         {KCACHE("compile", "k.cu", "-DX=1"), "-DX=1 is not an option; NVRTC's own go after --"},
         {KCACHE("compile", "k.cu", "--arch"), "--arch needs a value"},
-        {KCACHE("compile", "k.cu", "--emit", "elf"), "cubin, ptx or ltoir"},
+        {KCACHE("compile", "k.cu", "--emit", "elf"), "cubin, ptx, ltoir or tileir"},
         {KCACHE("compile", "k.cu", "-o", "./k.cu"), "would overwrite the source"},
         {KCACHE("status", "--jsno"), "--jsno is not an option"},
         {run(WORDS(built("kcached"), "--jobs", "0")), "--jobs takes a whole number"},

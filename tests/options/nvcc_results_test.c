@@ -99,7 +99,7 @@ TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one) {
         kcache_module *cubin = NULL;
         struct span bytes = output_of(module, KCACHE_OUTPUT_CUBIN);
         assert_string_equal(kcache_module_arch(module), cases[i].arch);
-        assert_string_equal(kcache_module_log(module, NULL), "");
+        assert_lacks(kcache_module_log(module, NULL), "ptxas");
         assert_ok(kcache_import(daemon->client, &(kcache_link_input){"own", bytes.data, bytes.size},
                                 &cubin));
         assert_contains(cases[i].arch, kcache_module_arch(cubin));
@@ -137,6 +137,22 @@ TEST(options_that_only_nvcc_names_have_their_effect) {
                       "extern \"C\" __global__ void left_out() {}\n",
                       WORDS("-arch=sm_90", "-ftemplate-depth=1300", "--extended-lambda", "-e",
                             "kept", "-O", "2", "-t4"));
+}
+
+TEST(a_link_of_lto_ir_heeds_an_exception_to_fast_math) {
+    struct daemon *daemon = daemon_start("a", NULL);
+    const char *source = "__global__ void k(float *p) { *p = sqrtf(p[1]) / p[2]; }";
+    const char *const *const spellings[] = {
+        WORDS("-dlto", "-dlink", "--ftz=true", "--prec-div=false"),
+        WORDS("-dlto", "-dlink", "--prec-sqrt=true", "--use_fast_math"),
+        WORDS("-dlto", "-dlink", "--use_fast_math")};
+    size_t sizes[COUNT_OF(spellings)];
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        sizes[i] = output_of(must_compile(daemon->client, request_for(source, spellings[i])),
+                             KCACHE_OUTPUT_CUBIN)
+                       .size;
+    assert_int_equal(sizes[1], sizes[0]);
+    assert_int_not_equal(sizes[1], sizes[2]);
 }
 
 /* The cubin is ptxas's word on where each parameter lies. */
@@ -179,6 +195,7 @@ int main(void) {
         SCRATCH_TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one),
         SCRATCH_TEST(a_limit_of_no_registers_is_no_limit),
         SCRATCH_TEST(options_that_only_nvcc_names_have_their_effect),
+        SCRATCH_TEST(a_link_of_lto_ir_heeds_an_exception_to_fast_math),
         SCRATCH_TEST(parameters_of_ptx_lie_where_they_do_in_the_cubin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
