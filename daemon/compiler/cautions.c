@@ -68,7 +68,12 @@ static void note_fast_integers(const struct job_message *job, struct product *pr
 }
 
 void cautions_add(const struct job_message *job, struct product *product) {
-    if (job->arch.size > 0)
-        note_features(job, product);
+    /* The first option has the arch for which the source was read, which -gencode can set apart. */
+    struct job_message as_read = *job;
+    struct span options = job->options, first;
+    if (wire_list_next(&options, &first) && span_strip(&first, "-arch="))
+        as_read.arch = first;
+    if (as_read.arch.size > 0)
+        note_features(&as_read, product);
     note_fast_integers(job, product);
 }

@@ -100,6 +100,9 @@ TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one) {
         struct span bytes = output_of(module, KCACHE_OUTPUT_CUBIN);
         assert_string_equal(kcache_module_arch(module), cases[i].arch);
         assert_lacks(kcache_module_log(module, NULL), "ptxas");
+        if (strcmp(cases[i].arch, "sm_90a") == 0)
+            assert_int_equal(strstr(kcache_module_log(module, NULL), "other branch") != NULL,
+                             strstr(cases[i].options[0], "compute_90a") == NULL);
         assert_ok(kcache_import(daemon->client, &(kcache_link_input){"own", bytes.data, bytes.size},
                                 &cubin));
         assert_contains(cases[i].arch, kcache_module_arch(cubin));
