@@ -109,7 +109,7 @@ static bool check_option(const struct plain *plain, const char *const *typed) {
     const char *words = names_arch ? NULL : device_words(typed);
     const kcache_module *module = must_compile(
         plain->client, request_for(words ? source_for(words, plain->words) : KERNEL, typed));
-    if (!words || strcmp(options_of(module), plain->options) != 0)
+    if (!words || !span_is(span_text(plain->options), options_of(module)))
         return false;
     require_harmless(typed[0], words, plain->words);
     require_harmless(typed[0], plain->words, words);
@@ -148,6 +148,7 @@ TEST(each_option_is_translated_or_refused_or_changes_no_device_code) {
     write_text("k.cu", KERNEL);
     write_text("empty.h", "");
     struct plain plain = {daemon_start("a", NULL)->client, device_words(WORDS("-x", "cu")), NULL};
+    require(plain.words);
     plain.options = options_of(must_compile(plain.client, request_for(KERNEL, NULL)));
     size_t options = 0, dropped = 0;
     struct span help = span_text(nvcc(WORDS("--help"), WORDS("-x", "cu"))->out);
