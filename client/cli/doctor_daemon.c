@@ -189,7 +189,9 @@ void check_daemon(struct examination *examination) {
         kcache_status(client, &json)) {
         const kcache_error *error = kcache_last_error();
         find(examination, "daemon", FAULTY, "%s%s", error->message,
-             error->code == KCACHE_ERROR_TIMEOUT ? "; restart it" : "");
+             error->code == KCACHE_ERROR_TIMEOUT && !strstr(error->message, "restart")
+                 ? "; restart it"
+                 : "");
     } else {
         cJSON *status = cJSON_Parse(json);
         client->is_observer = true;

@@ -91,7 +91,8 @@ void json_print(cJSON *object) {
 }
 
 int exit_status_of(const kcache_error *error) {
-    return error->code == KCACHE_ERROR_NO_DAEMON ? EXIT_NO_DAEMON : EXIT_FAILED;
+    bool is_silent = error->code == KCACHE_ERROR_TIMEOUT && strstr(error->message, "the daemon");
+    return error->code == KCACHE_ERROR_NO_DAEMON || is_silent ? EXIT_NO_DAEMON : EXIT_FAILED;
 }
 
 int print_usage(const char *usage) {

@@ -391,13 +391,19 @@ static bool translate_option(struct translator *translator, struct span option) 
     return apply(translator, rule, span_trim(value, BLANKS));
 }
 
-/* As for the host compiler, a folder that is named by both -I and -isystem counts as the latter. */
-static void append_all_but(struct buffer *out, struct span options, struct span system_paths) {
+/* As for the host compiler, a folder that is named by both -I and -isystem counts as the latter,
+ * and that compiler's own folders come last wherever they are named. */
+static void append_in_order(struct buffer *out, struct span options, struct span system_paths) {
+    SCOPED_BUFFER(last);
     struct list_index *index = list_index_of_strings(system_paths);
     wire_for_each (option, options) {
+        bool is_compilers =
+            span_is(option, "-I/usr/include") || span_is(option, "-I/usr/local/include");
         if (!list_has_string(system_paths, index, option))
-            wire_list_add(out, option);
+            wire_list_add(is_compilers ? &last : out, option);
     }
+    buffer_append(out, system_paths);
+    buffer_append(out, must_span(&last));
     list_index_free(index);
 }
 
@@ -410,9 +416,8 @@ static bool join_lists(struct translator *translator) {
     buffer_append(&host.first, must_span(&translator->options));
     buffer_append(&host.system_paths, must_span(&translator->system_paths));
     buffer_append(&host.system_paths, must_span(&host.last_paths));
-    append_all_but(&translator->out->options, must_span(&host.first),
-                   must_span(&host.system_paths));
-    buffer_append(&translator->out->options, must_span(&host.system_paths));
+    append_in_order(&translator->out->options, must_span(&host.first),
+                    must_span(&host.system_paths));
     return true;
 }
 

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "daemon/base/lexer.h"
 #include "daemon/compiler/clients_texts.h"
+#include "daemon/compiler/tool_log.h"
 #include "proto/advice.h"
 
 enum { FIRST_SPECIFIC_ARCH = 90, FIRST_FAMILY_ARCH = 100 };
@@ -67,6 +69,68 @@ static void note_fast_integers(const struct job_message *job, struct product *pr
         product_remark(product, NOTE_PREFIX, buffer_text(&note));
 }
 
+static struct span next_code(struct span *text) {
+    struct token token;
+    while ((token = lexer_next(text)).kind == TOKEN_SPACE || token.kind == TOKEN_COMMENT) {
+    }
+    return token.text;
+}
+
+/* Reads what follows a closing brace, up to a declarator or the end of the declaration. */
+static bool is_layout_attribute(struct span text) {
+    enum { LONGEST_ATTRIBUTE = 12 };
+    struct span word = next_code(&text);
+    bool is_attribute = span_is(word, "__attribute__") || span_is(word, "__align__");
+    for (int i = 0; is_attribute && i < LONGEST_ATTRIBUTE; i++) {
+        if (span_is(word, "__align__") || contains_any(word, "packed|aligned"))
+            break;
+        word = next_code(&text);
+        is_attribute = word.size > 0 && !span_is(word, ")") && i + 1 < LONGEST_ATTRIBUTE;
+    }
+    /* The same attribute may begin a declaration that follows a function, and a type comes next. */
+    size_t words = 0, depth = 0;
+    while (is_attribute && (word = next_code(&text)).size > 0 && !strchr(";,={[", word.data[0])) {
+        depth += span_is(word, "(");
+        words += depth == 0 && is_identifier(word);
+        depth -= depth > 0 && span_is(word, ")");
+    }
+    return is_attribute && words <= 1;
+}
+
+static bool has_ignored_layout(struct span text) {
+    if (!contains_any(text, "__align__|packed|aligned"))
+        return false;
+    for (struct span word; (word = next_code(&text)).size > 0;) {
+        if ((span_is(word, "}") && is_layout_attribute(text)) ||
+            (span_is(word, "gnu") && span_starts_with(text, span_text("::packed"))))
+            return true;
+    }
+    return false;
+}
+
+/* These compile under both, and mean something else here. */
+static void note_gcc_habits(const struct job_message *job, struct product *product) {
+    if (clients_texts_any(job, has_ignored_layout))
+        product_remark(product, WARNING_PREFIX,
+                       "NVRTC ignores an alignment or packing after a struct's closing brace, and "
+                       "gnu::packed, so that struct is not laid out as under nvcc; write "
+                       "struct __align__(N) or struct __attribute__((packed))");
+    if (!span_contains(job->options, "-D__BYTE_ORDER__") &&
+        clients_texts_find_word(job, "__BYTE_ORDER__").size > 0)
+        product_remark(product, NOTE_PREFIX,
+                       "the source tests __BYTE_ORDER__, which NVRTC does not define; for nvcc's "
+                       "branch, give -D__BYTE_ORDER__=1234 -D__ORDER_LITTLE_ENDIAN__=1234");
+}
+
+static void note_tuple_parameters(const struct job_message *job, struct product *product) {
+    struct span kernels = buffer_span(&product->symbols.kernels);
+    if (span_contains(kernels, "cuda::std::") && span_contains(kernels, "::tuple<") &&
+        clients_texts_find_word(job, "cuda").size == 0)
+        product_remark(product, NOTE_PREFIX,
+                       "a kernel takes a std::tuple, which is libcu++'s here; the host's has its "
+                       "members in the opposite order, so pass a struct or a cuda::std::tuple");
+}
+
 void cautions_add(const struct job_message *job, struct product *product) {
     /* The first option has the arch for which the source was read, which -gencode can set apart. */
     struct job_message as_read = *job;
@@ -76,4 +140,6 @@ void cautions_add(const struct job_message *job, struct product *product) {
     if (as_read.arch.size > 0)
         note_features(&as_read, product);
     note_fast_integers(job, product);
+    note_gcc_habits(job, product);
+    note_tuple_parameters(job, product);
 }

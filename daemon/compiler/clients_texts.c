@@ -28,13 +28,35 @@ static void search_text(void *owner, struct span path, struct span text, bool is
         search->found = find_among(search->words, reader.word);
 }
 
-struct span clients_texts_find_word(const struct job_message *job, const char *words) {
-    struct search search = {words, span_text("")};
+static void visit_each(const struct job_message *job,
+                       void (*visit)(void *, struct span, struct span, bool), void *owner) {
     struct named_text header;
-    search_text(&search, job->name, job->source, true);
+    visit(owner, job->name, job->source, true);
     for (struct span rest = job->headers;
          wire_list_next_message(&rest, &named_text_schema, &header);)
-        search_text(&search, header.name, header.text, true);
-    files_each_opened(search_text, &search);
+        visit(owner, header.name, header.text, true);
+    files_each_opened(visit, owner);
+}
+
+struct span clients_texts_find_word(const struct job_message *job, const char *words) {
+    struct search search = {words, span_text("")};
+    visit_each(job, search_text, &search);
     return search.found;
+}
+
+struct trial {
+    bool (*test)(struct span);
+    bool holds;
+};
+
+static void test_text(void *owner, struct span path, struct span text, bool is_clients) {
+    struct trial *trial = owner;
+    (void)path;
+    trial->holds = trial->holds || (is_clients && trial->test(text));
+}
+
+bool clients_texts_any(const struct job_message *job, bool (*test)(struct span text)) {
+    struct trial trial = {test, false};
+    visit_each(job, test_text, &trial);
+    return trial.holds;
 }

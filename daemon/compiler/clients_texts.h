@@ -6,3 +6,6 @@
 /* The first word of the source or of the client's headers, outside comments and strings, that is
  * one of `words`, which have | between them. Empty if there is none. It lies within `words`. */
 struct span clients_texts_find_word(const struct job_message *job, const char *words);
+
+/* Whether `test` holds for the source or for one of the client's headers. */
+bool clients_texts_any(const struct job_message *job, bool (*test)(struct span text));

@@ -165,6 +165,6 @@ void diagnose_compile(const struct job_message *job, struct product *product,
     append_cause(job, product, unreadable_path);
     if (!(job->flags & COMPILE_RAW) && hints_suspect_int64(job, buffer_span(&product->log)))
         buffer_append_text(&product->problem,
-                           "; " INT64_CAUSE ", so do not mix it with long or size_t: cast, or "
-                           "write 0LL for 0L");
+                           "; " INT64_CAUSE ", so do not mix it with long or size_t: cast, write "
+                           "0LL for 0L, and leave its typedef to <stdint.h>");
 }

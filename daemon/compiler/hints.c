@@ -8,6 +8,7 @@
 
 #define MISSING(name) "source file \"" name
 #define UNDEFINED(name) "identifier \"" name "\" is undefined"
+#define AMBIGUOUS(name) "overloaded function \"" name "\"|"
 #define NOT_IN_STD(name) "\"std\" has no member \"" name "\""
 
 /* In every table here, a string holds choices with | between them, and the first row that fits is
@@ -22,7 +23,9 @@ static const struct {
     {MISSING("cuda/") "|" MISSING("cub/") "|" MISSING("thrust/") "|" MISSING("nv/"), NULL,
      toolkit_advice.cccl},
     {MISSING("curand"), NULL, toolkit_advice.curand},
-    {MISSING("cuda_") "|" MISSING("crt/") "|" MISSING("cooperative_groups") "|" MISSING("mma.h"),
+    {MISSING("cuda_tile.h"), NULL,
+     "tile kernels need --enable-tile, -std=c++20, and an NVRTC that has them, such as 13.5"},
+    {MISSING("cuda.h") "|" MISSING("cuda_") "|" MISSING("crt/") "|" MISSING("cooperative_groups") "|" MISSING("mma.h"),
      NULL, toolkit_advice.headers},
     {"open source file", NULL,
      "add its folder with -I; a quoted name is also sought beside the program name"},
@@ -41,6 +44,15 @@ static const struct {
      NULL, "that is for the host, and " HOST_ONLY_ADVICE},
     {"namespace \"std\" has no member", NULL,
      "include its header; if that is included, this toolkit's libcu++ lacks the name"},
+    {"identifier \"__builtin_|identifier \"__FLT_|identifier \"__DBL_|identifier \"__INT|"
+     "identifier \"__UINT|identifier \"__SIZE|identifier \"__LONG|" UNDEFINED("typeof") "|"
+     UNDEFINED("__typeof__"), NULL,
+     "that is GCC's own, and NVRTC has no GNU extensions; use the standard's or CUDA's name for it"},
+    {AMBIGUOUS("sqrt") AMBIGUOUS("pow") AMBIGUOUS("exp") AMBIGUOUS("exp2") AMBIGUOUS("log")
+     AMBIGUOUS("log2") AMBIGUOUS("log10") AMBIGUOUS("sin") AMBIGUOUS("cos") AMBIGUOUS("ceil")
+     AMBIGUOUS("floor") AMBIGUOUS("round") AMBIGUOUS("fabs") AMBIGUOUS("fmod") AMBIGUOUS("fmin")
+     "overloaded function \"fmax\"", NULL,
+     "NVRTC has it for float and for double; cast the arguments to one of those"},
     {"exception handling", NULL,
      "exceptions are for the host; in device code, return a status, or call assert or __trap"},
     {"unrecognized option", NULL,

@@ -52,7 +52,8 @@ static const char system_headers[] =
     "unordered_set|valarray|vector|version|"
     "complex.h|dirent.h|dlfcn.h|fcntl.h|fenv.h|getopt.h|immintrin.h|emmintrin.h|xmmintrin.h|"
     "locale.h|malloc.h|mpi.h|omp.h|pthread.h|sched.h|setjmp.h|signal.h|strings.h|threads.h|"
-    "unistd.h|wchar.h|wctype.h|windows.h|sys/|bits/|linux/|arpa/|netinet/";
+    "byteswap.h|endian.h|features.h|unistd.h|wchar.h|wctype.h|windows.h|sys/|bits/|gnu/|linux/"
+    "|arpa/|netinet/";
 
 /* A name that ends in a slash stands for a folder. */
 static bool is_system_header(struct span name) {
@@ -203,6 +204,8 @@ static void append_verdict(const struct job_message *job, struct span name,
 bool host_headers_blame(const struct job_message *job, const struct logged_error *error,
                         struct buffer *out) {
     struct span missing = log_quoted_after(error->message, "open source file \"");
+    if (span_is(missing, "cuda.h")) /* kernels use its types, so the toolkit is to blame */
+        return false;
     struct culprit culprit = trace_includes(job, error->file);
     const struct host_header *absent = find_host_header(missing);
     bool lacks_host_header = is_system_header(missing) || (absent && !absent->has_device_code);

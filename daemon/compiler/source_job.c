@@ -31,6 +31,8 @@ static const struct {
      "the source has functions or variables without __device__"},
     {"--device-int128", "\"--device-int128\" flag", "the source uses __int128"},
     {"--device-float128", "\"--device-float128\" flag", "the source uses __float128"},
+    {"-D__asm__=asm", "identifier \"__asm__\"", "the source uses GCC's __asm__"},
+    {"-D__volatile__=volatile", "__volatile__", "the source uses GCC's __volatile__"},
 };
 
 struct tries {

@@ -68,7 +68,8 @@ TEST(every_command_and_call_names_a_stopped_daemon_while_a_long_compile_goes_on)
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         const struct process *ended = process_wait(waiting[i]);
         const char *said = text("%s%s", ended->out, ended->err);
-        if (ended->status == 0 || !strstr(said, "not answer"))
+        int expected = strcmp(commands[i][0], "doctor") == 0 ? 1 : 3;
+        if (ended->status != expected || !strstr(said, "not answer"))
             fail_msg("%s gave %d: %s", commands[i][0], ended->status, said);
     }
     kill(stopped->process->pid, SIGCONT);

@@ -105,11 +105,12 @@ static bool check_option(const struct plain *plain, const char *const *typed) {
         must_fail(plain->client, request_for(KERNEL, typed), KCACHE_ERROR_INVALID);
         return false;
     }
+    require(typed[0]);
     bool names_arch = strstr(typed[0], "--gpu-") || strstr(typed[0], "--generate-code");
     const char *words = names_arch ? NULL : device_words(typed);
     const kcache_module *module = must_compile(
         plain->client, request_for(words ? source_for(words, plain->words) : KERNEL, typed));
-    if (!words || !span_is(span_text(plain->options), options_of(module)))
+    if (!words || strcmp(options_of(module), plain->options) != 0)
         return false;
     require_harmless(typed[0], words, plain->words);
     require_harmless(typed[0], plain->words, words);

@@ -78,6 +78,14 @@ TEST(folders_are_searched_in_nvccs_order) {
             "b()");
 }
 
+TEST(the_host_compilers_own_folder_is_searched_last) {
+    need_nvcc();
+    write_text("mine/sysexits.h", "#define EX_USAGE 7\n");
+    compile_like_nvcc(daemon_start("a", NULL),
+                      "#include <sysexits.h>\n__global__ void k(char (*)[EX_USAGE]) {}",
+                      WORDS("-arch=sm_90", "-I/usr/include", "-Imine"));
+}
+
 TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one) {
     need_nvcc();
     struct daemon *daemon = daemon_start("a", NULL);
@@ -195,6 +203,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(macros_for_the_host_compiler_reach_device_code),
         SCRATCH_TEST(folders_are_searched_in_nvccs_order),
+        SCRATCH_TEST(the_host_compilers_own_folder_is_searched_last),
         SCRATCH_TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one),
         SCRATCH_TEST(a_limit_of_no_registers_is_no_limit),
         SCRATCH_TEST(options_that_only_nvcc_names_have_their_effect),

@@ -30,6 +30,38 @@ TEST(a_branch_for_the_gpus_own_target_is_noted) {
     assert_lacks(COMPILE(case_path("feature_off.cu"), "--raw")->err, "kcache:");
 }
 
+TEST(what_nvrtc_reads_otherwise_than_nvcc_is_remarked_on) {
+    const char *const *pairs = WORDS(
+        "typedef struct { float x, y, z; } __align__(16) P;", "closing brace",
+        "struct S { char a; int b; } /* why */ __attribute__((packed));", "closing brace",
+        "struct S { char a; } __attribute__((unused, aligned(16)));", "closing brace",
+        "struct [[gnu::packed]] S { char a; int b; };", "closing brace",
+        "#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__\n#endif", "-D__BYTE_ORDER__=1234",
+        "#include <tuple>\n__global__ void t(std::tuple<int, float>) {}", "opposite order",
+        "__device__ void f() { __asm__ __volatile__(\"membar.gl;\"); }", "-D__asm__=asm",
+        "struct __align__(16) S { char a; }; struct __attribute__((packed)) T { char a; };", "",
+        "__device__ void f() {}\n__align__(16) __device__ float a[4];", "",
+        "__device__ void f() {}\n__attribute__((noinline)) __device__ void aligned_load() {}", "");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2) {
+        const char *log =
+            log_for_arch(daemon, text("%s\n__global__ void k() {}", pairs[0]), "sm_90");
+        assert_contains(log, pairs[1]);
+        assert_int_equal(strstr(log, "kcache:") != NULL, pairs[1][0] != '\0');
+    }
+}
+
+TEST(what_only_gcc_has_is_called_so) {
+    const char *const *pairs =
+        WORDS("__device__ float f = __FLT_MAX__;", "GNU extensions",
+              "__device__ int f(int x) { return __builtin_popcount(x); }", "GNU extensions",
+              "__device__ double f(int x) { return sqrt(x); }", "cast the arguments",
+              "#include <endian.h>", "is a host header");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2)
+        assert_contains(error_of(daemon, pairs[0], NULL)->message, pairs[1]);
+}
+
 TEST(a_construct_of_a_later_standard_names_the_option) {
     const char *const *sources = WORDS(
         "__global__ void k() { []<class T>(T) {}(1); }", "__device__ void f(auto x) {}",
@@ -153,6 +185,8 @@ TEST(only_a_raw_log_has_the_nul_of_ptxas) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_branch_for_the_gpus_own_target_is_noted),
+        SCRATCH_TEST(what_nvrtc_reads_otherwise_than_nvcc_is_remarked_on),
+        SCRATCH_TEST(what_only_gcc_has_is_called_so),
         SCRATCH_TEST(a_construct_of_a_later_standard_names_the_option),
         SCRATCH_TEST(a_library_header_with_host_code_is_blamed_and_replaced),
         SCRATCH_TEST(what_is_for_the_host_is_called_so),
