@@ -32,6 +32,11 @@ static int deliver(const struct compile_arguments *arguments, const kcache_modul
                               "there is no %s to emit: %s", output_names[arguments->output],
                               why_no_output(arguments, module));
     output = output.data ? output : span_text("");
+    const char *ending = arguments->output_path ? strrchr(arguments->output_path, '.') : NULL;
+    if (arguments->output == KCACHE_OUTPUT_IMAGE && span_is(span_text(ending), ".cubin") &&
+        output.data == kcache_module_output(module, KCACHE_OUTPUT_TILEIR, NULL))
+        return report_failure(KCACHE_ERROR_INVALID, arguments->as_json,
+                              "there is no cubin to emit: %s", why_no_output(arguments, module));
     bool to_stdout = span_is(span_text(arguments->output_path), "-");
     if (to_stdout && isatty(STDOUT_FILENO) && span_has_nul(output))
         return report_usage("compile", "a terminal cannot show binary output; use -o FILE");

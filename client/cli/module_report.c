@@ -16,6 +16,8 @@ static const struct {
 static struct span log_of(const kcache_module *module) {
     struct span log;
     log.data = kcache_module_log(module, &log.size);
+    while (log.size > 0 && log.data[log.size - 1] == '\0') /* ptxas ends a raw log so */
+        log.size--;
     return log;
 }
 

@@ -24,7 +24,7 @@ static const char usage[] =
     "  kcache warm kernels/*.cu --arch sm_80,sm_90 -- -Iinclude\n"
     "  kcache warm kernels.txt --arch sm_90 && kcache export kernels.kcb\n";
 
-enum { MOST_JOBS = 1 << 20, MOST_LINE_BYTES = 1 << 20 };
+enum { MOST_JOBS = 1 << 20, MOST_LINE_BYTES = 1 << 20, MOST_WORDS = 8 << 20 };
 
 /* Before a letter or a digit it stays, so that a path from Windows is named as it was written. */
 static bool is_escape(struct span rest, char quote) {
@@ -150,7 +150,12 @@ static int keep_line(struct warm_plan *plan, struct buffer *words, const char *p
 
 static int count_line(struct warm_plan *plan, struct buffer *words, const char *place) {
     SCOPED_BUFFER(archs);
-    (void)place;
+    plan->word_count += wire_list_count(buffer_span(words));
+    if (plan->word_count > MOST_WORDS)
+        return report_failure(
+            KCACHE_ERROR_LIMIT, plan->as_json,
+            "at %s the lists pass the limit of %d words; warm them in several runs", place,
+            MOST_WORDS);
     for (struct span rest = buffer_span(words), word;
          wire_list_next(&rest, &word) && !span_is(word, "--");) {
         if (span_strip(&word, "--arch=") ||

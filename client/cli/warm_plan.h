@@ -22,7 +22,7 @@ struct warm_plan {
     struct buffer archs, shared_flags, shared_options; /* lists */
     struct buffer lines;                               /* of pointers to kernel_line */
     struct buffer jobs;                                /* of warm_job */
-    size_t job_count;                                  /* known before the jobs are made */
+    size_t job_count, word_count;                      /* known before the jobs are made */
 };
 
 /* KEEP_GOING, or the exit status. Start with a zeroed plan, and free it in either case. */

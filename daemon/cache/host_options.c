@@ -7,6 +7,7 @@
 
 enum meaning {
     HOST_KEEP,
+    HOST_FLAG, /* the text is a whole option */
     HOST_PATH,
     HOST_QUOTE_PATH,
     HOST_SYSTEM_PATH,
@@ -31,6 +32,9 @@ static const struct host_rule {
     {"-I --include-directory", HOST_PATH, "-I"},
     {"-include --include -imacros --imacros", HOST_KEEP, "--pre-include="},
     {"-std= --std", HOST_KEEP, "--std="},
+    {"-ffast-math -Ofast", HOST_FLAG, "-D__FAST_MATH__=1"},
+    {"-funsigned-char -fno-signed-char -fshort-wchar", HOST_REFUSE,
+     "it changes the limits of a type in device code, and NVRTC has nothing like it"},
     {"@ -specs --specs", HOST_REFUSE,
      "the host compiler's files of options are not read; use --options-file"},
     {"-fmacro-prefix-map -ffile-prefix-map", HOST_REFUSE, "NVRTC cannot rewrite __FILE__"},
@@ -62,8 +66,9 @@ static bool is_for_preprocessor(struct span word) {
 bool host_option_preprocesses(struct span word, bool *lacks_value) {
     struct span value;
     const struct host_rule *rule = rule_for(word, &value);
-    *lacks_value = span_is(word, "-Xpreprocessor") ||
-                   (rule && rule->meaning != HOST_REFUSE && value.size == 0);
+    *lacks_value =
+        span_is(word, "-Xpreprocessor") ||
+        (rule && rule->meaning != HOST_REFUSE && rule->meaning != HOST_FLAG && value.size == 0);
     return rule || *lacks_value || is_for_preprocessor(word);
 }
 
@@ -143,13 +148,17 @@ bool host_options_read(struct span words, struct host_options *options, struct b
             buffer_printf(&dropped, "%.*s ", SPAN_FORMAT(word));
         else if (rule->meaning == HOST_REFUSE)
             return option_refuse(word, rule->text, problem);
+        else if (rule->meaning == HOST_FLAG)
+            wire_list_add(&options->first, span_text(rule->text));
         else if (value.size == 0 && !wire_list_next(&words, &value))
             return option_refuse(word, "it lacks its value", problem);
         else
             keep(rule, value, options, &quote_paths);
     }
     if (dropped.size > 0) {
-        buffer_append_text(&dropped, "is for host code, and NVRTC compiles none");
+        buffer_append_text(
+            &dropped,
+            "is for the host compiler, of which NVRTC has neither the code nor the macros");
         option_note(notes, "dropped", span_text("-Xcompiler"), must_span(&dropped));
     }
     if (quote_paths.size > 0) {

@@ -16,7 +16,9 @@ void option_add(struct buffer *list, const char *spelling, struct span value) {
 void option_add_folder(struct buffer *list, struct span folder) {
     SCOPED_BUFFER(plain);
     path_append_plain(&plain, folder);
-    option_add(list, "-I", must_span(&plain));
+    /* NVRTC would take these off the folder's name. */
+    bool needs_dot = plain.size > 0 && strchr("=" BLANKS, plain.data[0]);
+    option_add(list, needs_dot ? "-I./" : "-I", must_span(&plain));
 }
 
 void option_add_dialect(struct buffer *list, struct span dialect) {

@@ -221,6 +221,28 @@ static void add_arch_options(struct buffer *options, const struct draft *draft) 
     }
 }
 
+/*
+ * nvcc seeks its own folder before those of -isystem, and CCCL's and the host's headers, for which
+ * the stand-ins are there, after them. An entry can move to another copy of its toolkit only if the
+ * toolkit's folders are its last options.
+ */
+static void add_folders(struct buffer *options, struct request *request,
+                        const struct translation *translation, struct span include_dirs) {
+    struct span system_paths = must_span(&translation->system_paths);
+    if (system_paths.size + translation->last_paths.size == 0)
+        request->place_count = wire_list_count(include_dirs);
+    for (struct span folder; wire_list_next(&include_dirs, &folder);) {
+        bool is_stand_ins = include_dirs.size == 0;
+        if (is_stand_ins || strcmp(basename(folder.data), "cccl") == 0) {
+            buffer_append(options, system_paths);
+            system_paths.size = 0;
+        }
+        add_toolkit_folder(options, request->toolkit_dots, folder);
+    }
+    buffer_append(options, system_paths);
+    buffer_append(options, must_span(&translation->last_paths));
+}
+
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
     const struct compile_message *message = &draft->message;
     const struct option_facts *facts = &draft->facts;
@@ -236,11 +258,8 @@ static struct request *make_canonical(struct draft *draft, const struct request_
     SCOPED_BUFFER(options);
     add_arch_options(&options, draft);
     buffer_append(&options, message->options);
-    if (!is_raw(draft) && message->link_inputs.size == 0) {
-        wire_for_each (directory, context->include_dirs)
-            add_toolkit_folder(&options, request->toolkit_dots, directory);
-        request->place_count = wire_list_count(context->include_dirs);
-    }
+    if (!is_raw(draft) && message->link_inputs.size == 0)
+        add_folders(&options, request, &draft->translation, context->include_dirs);
 
     struct job_message job = {
         .toolchain = facts->embeds_mtimes ? context->timed_toolchain : context->toolchain,
@@ -291,6 +310,8 @@ struct request *request_new(struct span payload, const struct request_context *c
     if ((!is_raw(&draft) && !translate(&draft, problem)) ||
         !request_text_prepare(message, &draft.text, problem) ||
         !options_scan(message->options, &draft.facts, problem) ||
+        !options_scan(must_span(&draft.translation.system_paths), &draft.facts, problem) ||
+        !options_scan(must_span(&draft.translation.last_paths), &draft.facts, problem) ||
         !settle_arch(&draft, context, problem)) {
         *failure = FAILURE_INVALID;
         return NULL;

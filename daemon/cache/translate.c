@@ -99,9 +99,12 @@ static bool is_outside(char byte, char *quote, int *depth) {
 static struct span cut_item(struct span *list) {
     char quote = 0;
     size_t end = 0;
-    for (int depth = 0; end < list->size &&
-                        !(is_outside(list->data[end], &quote, &depth) && list->data[end] == ',');)
-        end++;
+    for (int depth = 0; end < list->size; end++) {
+        if (list->data[end] == '\\' && end + 1 < list->size)
+            end++;
+        else if (is_outside(list->data[end], &quote, &depth) && list->data[end] == ',')
+            break;
+    }
     struct span item = span_of(list->data, end);
     *list = span_skip(*list, end + (end < list->size));
     return item;
@@ -136,13 +139,30 @@ static bool is_list_of_macros(struct span value) {
     return is_list || !span_contains(first, "=");
 }
 
+/* nvcc takes "\," and "\"" for the comma and the quote. In C, only a literal can have those. */
+static bool add_macro(struct translator *translator, const char *spelling, struct span macro) {
+    SCOPED_BUFFER(plain);
+    char quote = 0;
+    int depth = 0;
+    for (size_t i = 0; i < macro.size; i++) {
+        bool is_escape = macro.data[i] == '\\' && i + 1 < macro.size;
+        if (!is_escape)
+            is_outside(macro.data[i], &quote, &depth);
+        else if (quote || !strchr(",\"", macro.data[i + 1]))
+            buffer_append_text(&plain, "\\");
+        i += is_escape;
+        buffer_append(&plain, span_of(macro.data + i, 1));
+    }
+    return add(translator, spelling, must_span(&plain));
+}
+
 static bool add_macros(struct translator *translator, const char *spelling, struct span value) {
     if (!is_list_of_macros(value) || value.size == 0 || value.data[value.size - 1] == ',') {
         note_list(translator, value);
-        return add(translator, spelling, value);
+        return add_macro(translator, spelling, value);
     }
     while (value.size > 0)
-        add(translator, spelling, cut_item(&value));
+        add_macro(translator, spelling, cut_item(&value));
     return true;
 }
 
@@ -391,19 +411,22 @@ static bool translate_option(struct translator *translator, struct span option) 
     return apply(translator, rule, span_trim(value, BLANKS));
 }
 
+static bool is_host_compilers_folder(struct span option) {
+    return span_is(option, "-I/usr/include") || span_is(option, "-I/usr/local/include");
+}
+
 /* As for the host compiler, a folder that is named by both -I and -isystem counts as the latter,
- * and that compiler's own folders come last wherever they are named. */
-static void append_in_order(struct buffer *out, struct span options, struct span system_paths) {
-    SCOPED_BUFFER(last);
+ * and that compiler's own folders come late wherever they are named. */
+static void sort_folders(struct translation *out, struct span options, struct span system_paths) {
     struct list_index *index = list_index_of_strings(system_paths);
     wire_for_each (option, options) {
-        bool is_compilers =
-            span_is(option, "-I/usr/include") || span_is(option, "-I/usr/local/include");
         if (!list_has_string(system_paths, index, option))
-            wire_list_add(is_compilers ? &last : out, option);
+            wire_list_add(is_host_compilers_folder(option) ? &out->last_paths : &out->options,
+                          option);
     }
-    buffer_append(out, system_paths);
-    buffer_append(out, must_span(&last));
+    wire_for_each (option, system_paths)
+        wire_list_add(is_host_compilers_folder(option) ? &out->last_paths : &out->system_paths,
+                      option);
     list_index_free(index);
 }
 
@@ -415,9 +438,8 @@ static bool join_lists(struct translator *translator) {
         return false;
     buffer_append(&host.first, must_span(&translator->options));
     buffer_append(&host.system_paths, must_span(&translator->system_paths));
-    buffer_append(&host.system_paths, must_span(&host.last_paths));
-    append_in_order(&translator->out->options, must_span(&host.first),
-                    must_span(&host.system_paths));
+    sort_folders(translator->out, must_span(&host.first), must_span(&host.system_paths));
+    buffer_append(&translator->out->last_paths, must_span(&host.last_paths));
     return true;
 }
 
@@ -458,6 +480,8 @@ bool options_translate(struct span options, struct translation *translation, str
 
 void translation_free(struct translation *translation) {
     buffer_free(&translation->options);
+    buffer_free(&translation->system_paths);
+    buffer_free(&translation->last_paths);
     buffer_free(&translation->arch);
     buffer_free(&translation->source_arch);
 }

@@ -5,6 +5,8 @@
 
 struct translation {
     struct buffer options; /* list, without the arch */
+    /* Lists of -I, which nvcc seeks after its own folder, and after all others. */
+    struct buffer system_paths, last_paths;
     struct buffer arch;
     struct buffer source_arch; /* unless empty, the source is read for this arch instead */
     bool is_relocatable;       /* by -rdc or -dlto */

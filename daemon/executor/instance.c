@@ -70,8 +70,10 @@ static void find_layout(struct kernel *kernel, struct span params) {
     for (struct span rest = params; wire_list_next_message(&rest, &param_schema, &param); count++) {
         has_same_sizes &= param.offset >= tables_end && param.offset <= MOST_ARGUMENT_BYTES;
         tables_end = param.offset + param.size;
-        if (!cuda.cuFuncGetParamInfo)
+        if (!cuda.cuFuncGetParamInfo) { /* only a type that is aligned to 32 bytes or more moves */
+            has_same_offsets &= !kernel->instance->is_ptx || param.size % 32 != 0;
             continue;
+        }
         has_same_sizes &= cuda.cuFuncGetParamInfo(kernel->function, count, &offset, &size) == 0 &&
                           size == param.size;
         has_same_offsets &= offset == param.offset;
@@ -143,6 +145,7 @@ struct instance *instance_load(const struct load_message *load, struct problem *
         must_alloc(sizeof *instance + wire_list_count(load->kernels) * sizeof(struct kernel));
     *instance =
         (struct instance){.is_shared = load->is_shared != 0,
+                          .is_ptx = !span_starts_with(load->image, span_text("\177ELF")),
                           .prints = span_contains(load->image, "vprintf"),
                           .asserts = span_contains(load->image, "__assertfail"),
                           .uses_heap = image_uses_heap(load->image),

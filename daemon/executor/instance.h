@@ -20,7 +20,7 @@ struct instance {
     unsigned users;
 
     bool is_shared;
-    bool prints, asserts, uses_heap, launches_kernels;
+    bool is_ptx, prints, asserts, uses_heap, launches_kernels;
     uint64_t bytes;
     void *module;
     struct buffer image;  /* kept if shared, to compare */

@@ -54,7 +54,7 @@ offers_commands_and_flags() {
 # offers_values bash|zsh
 offers_values() {
     local i offers cases=(
-        'kcache compile saxpy.cu --emit ' 'cubin ltoir ptx'
+        'kcache compile saxpy.cu --emit ' 'cubin ltoir ptx tileir'
         'kcache compile --emit=p' 'ptx'
         'kcache compile --arch sm_9' 'sm_90 sm_90a'
         'kcache compile sax' 'saxpy.cu'

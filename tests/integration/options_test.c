@@ -9,10 +9,11 @@ static const char source[] = "#if __has_include(<gain.h>)\n#include <gain.h>\n#e
 TEST(spellings_of_one_option_share_an_entry) {
     const char *const *const groups[][12] = {
         {WORDS("-Imy dir"), WORDS("-I", "my dir"), WORDS("-I\"my dir\""), WORDS("-I 'my dir/'"),
-         WORDS("--include-path=my dir"), WORDS("-isystem", "my dir"), WORDS("\"-Imy dir\""),
-         WORDS("-I./my dir"), WORDS("-I.//my dir/.//"), WORDS("-Xcompiler", "-I'my dir'")},
-        {WORDS("-Ia", "-Ib"), WORDS("-isystem=b", "-Ia"), WORDS("-Ia -Ib"),
+         WORDS("--include-path=my dir"), WORDS("\"-Imy dir\""), WORDS("-I./my dir"),
+         WORDS("-I.//my dir/.//"), WORDS("-Xcompiler", "-I'my dir'")},
+        {WORDS("-Ia", "-isystem", "b"), WORDS("-isystem=b", "-Ia"), WORDS("-Ia -Ib -isystem ./b/"),
          WORDS("-isystemb", "-I", "a")},
+        {WORDS("-DC=(1,\"2\")"), WORDS("-DC=(1\\,\\\"2\\\")")},
         {WORDS("-DA=1"), WORDS("-DA=1 -arch=sm_90"), WORDS("-D", "A=1"),
          WORDS("--define-macro=A=1"), WORDS(" -D A=1\r\n"), WORDS("-Xcompiler=-DA=1"),
          WORDS("-Xcompiler", "\"-Wall -DA=1\""), WORDS("-DA=1", "-maxrregcount=0")},
@@ -122,7 +123,8 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
 
 TEST(a_host_option_that_would_change_device_code_is_refused) {
     struct daemon *daemon = daemon_start("a", NULL);
-    for (const char *const *option = WORDS("@more", "-ffile-prefix-map=a=b", "-iprefix", "-D");
+    for (const char *const *option =
+             WORDS("@more", "-ffile-prefix-map=a=b", "-iprefix", "-D", "-funsigned-char");
          *option; option++)
         assert_contains(must_fail(daemon->client, request_for(source, WORDS("-Xcompiler", *option)),
                                   KCACHE_ERROR_INVALID)

@@ -62,6 +62,7 @@ TEST(folders_are_searched_in_nvccs_order) {
     need_nvcc();
     struct daemon *daemon = daemon_start("a", NULL);
     write_text("a/name.h", "#define NAME a\n");
+    write_text("=a/name.h", "#define NAME b\n");
     write_text("b/name.h", "#define NAME b\n");
     const char *const *const cases[] = {
         WORDS("-arch=sm_90", "-Ia", "-Xcompiler", "-Ib"),
@@ -69,6 +70,7 @@ TEST(folders_are_searched_in_nvccs_order) {
         WORDS("-arch=sm_90", "-isystem", "a", "-Xcompiler", "-isystem,b"),
         WORDS("-arch=sm_90", "-Xcompiler", "-idirafter,a", "-isystem", "b"),
         WORDS("-arch=sm_90", "-Xcompiler", "-Ia,-iquote,b"),
+        WORDS("-arch=sm_90", "-I./=a"),
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(
@@ -78,12 +80,16 @@ TEST(folders_are_searched_in_nvccs_order) {
             "b()");
 }
 
-TEST(the_host_compilers_own_folder_is_searched_last) {
+TEST(system_folders_hide_no_header_that_nvcc_finds_first) {
     need_nvcc();
-    write_text("mine/sysexits.h", "#define EX_USAGE 7\n");
+    write_text("system/sysexits.h", "#define EX_USAGE 7\n");
+    write_text("system/math_constants.h", "#error\n");
+    write_text("last/stdint.h", "#error\n");
     compile_like_nvcc(daemon_start("a", NULL),
-                      "#include <sysexits.h>\n__global__ void k(char (*)[EX_USAGE]) {}",
-                      WORDS("-arch=sm_90", "-I/usr/include", "-Imine"));
+                      "#include <math_constants.h>\n#include <stdint.h>\n#include <sysexits.h>\n"
+                      "__global__ void k(char (*)[EX_USAGE + __FAST_MATH__]) {}",
+                      WORDS("-arch=sm_90", "-I/usr/include", "-isystem", "system", "-Xcompiler",
+                            "-idirafter,last,-ffast-math"));
 }
 
 TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one) {
@@ -203,7 +209,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(macros_for_the_host_compiler_reach_device_code),
         SCRATCH_TEST(folders_are_searched_in_nvccs_order),
-        SCRATCH_TEST(the_host_compilers_own_folder_is_searched_last),
+        SCRATCH_TEST(system_folders_hide_no_header_that_nvcc_finds_first),
         SCRATCH_TEST(the_source_is_read_for_the_virtual_arch_and_assembled_for_the_real_one),
         SCRATCH_TEST(a_limit_of_no_registers_is_no_limit),
         SCRATCH_TEST(options_that_only_nvcc_names_have_their_effect),

@@ -112,6 +112,7 @@ TEST(tile_ir_is_an_output_like_the_others) {
     for (const char *const *file = WORDS("both.tileir", "only"); *file; file++)
         assert_true(span_contains(read_bytes(*file), "TileIR") &&
                     span_contains(read_bytes(*file), "tiled"));
+    expect(COMPILE_TILES("-o", "none.cubin", "--", "--tile-only"), 1);
     assert_contains(expect(COMPILE_TILES("--emit", "cubin", "--", "--tile-only"), 1),
                     "--emit tileir");
     assert_contains(

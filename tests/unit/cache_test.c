@@ -152,7 +152,7 @@ TEST(no_folder_that_a_request_names_is_read_by_the_daemon) {
         SCOPED_BUFFER(problem);
         enum failure failure;
         for (size_t i = 0; i < named; i++)
-            wire_list_add(&options, span_text(text("--include-path=%s", folders[i])));
+            wire_list_add(&options, span_text(text("--pre-include=%s/a.h", folders[i])));
         wire_encode(&payload, &compile_schema,
                     &(struct compile_message){.options = buffer_span(&options)});
         struct request *request = request_new(buffer_span(&payload), &context, &failure, &problem);
