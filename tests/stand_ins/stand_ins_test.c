@@ -9,6 +9,11 @@ static const char *log_of(const struct daemon *daemon, const char *source,
     return kcache_module_log(must_compile(daemon->client, request_for(source, options)), NULL);
 }
 
+static const char *ptx_of(const struct daemon *daemon, const char *source,
+                          const char *const *options) {
+    return output_of(must_compile(daemon->client, request_for(source, options)), KCACHE_OUTPUT_PTX).data;
+}
+
 /* Each of these takes a second, and has little but an include. names_test.sh has them together. */
 static bool is_tested_with_others(const char *name) {
     return strstr(" atomic barrier bit bitset chrono concepts expected inplace_vector latch mdspan "
@@ -68,9 +73,9 @@ TEST(assert_h_heeds_the_sources_ndebug) {
                          "__global__ void off(int *p) { assert(no_such_name); }\n"
                          "#undef NDEBUG\n#include <cassert>\n"
                          "__global__ void on(int *p) { assert(*p); }";
-    const kcache_module *module =
-        must_compile(daemon_start("a", NULL)->client, request_for(source, NULL));
-    assert_contains(output_of(module, KCACHE_OUTPUT_PTX).data, "__assertfail");
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(ptx_of(daemon, source, NULL), "__assertfail");
+    assert_contains(ptx_of(daemon, strstr(source, "#undef"), WORDS("-DNDEBUG")), "__assertfail");
 }
 
 TEST(what_nvcc_has_with_no_include_comes_on_a_second_try) {
