@@ -6,7 +6,7 @@
 #
 # daemon/compiler/stand_in_names.c steers each name through two macros, when it compiles again.
 # __KCACHE_OWN_name leaves out a name that the source defines itself. __KCACHE_NEEDS_name makes
-# __kcache_on_demand.h declare a name that the source lacks.
+# __kcache_on_demand.h declare a name that the source lacks, or brings a function out of hiding.
 #
 #   include    headers to include: libcu++'s, or other stand-ins
 #   part       NAME.part holds more
@@ -132,6 +132,8 @@ foreach name, header : headers
 endforeach
 # Where it can, a name comes without the rest of its header, which may clash with the source's own.
 on_demand = []
+# The functions that wait in namespace __kcache, each with its lines.
+hidden = {}
 
 foreach line : c_lines
     if line.startswith('[')
@@ -146,6 +148,7 @@ foreach line : c_lines
     include = header == 'math.h' ? '' : f'#include "@header@"\n'
     if line.startswith(name + ':')
         text = line.replace(f'@name@: ', '').replace('\t', '\n    ')
+        is_hidden = text.startswith('FUNCTION') or text.startswith('template')
         text = text.replace('FUNCTION', 'template <class = void> __device__ inline')
         if 'host' in section
             on_demand += (f'#if defined(__KCACHE_NEEDS_@name@) || defined(__KCACHE_NEEDS_std_@name@)\n'
@@ -155,12 +158,24 @@ foreach line : c_lines
         endif
         # A function cannot stay if the source has replaced a name that the function uses.
         condition = f'!defined(__KCACHE_OWN_@name@) && !defined(__KCACHE_HAS_@name@)'
+        callees = ''
         foreach earlier : text.contains('__device__') ? std_names[header] : []
-            condition += text.contains(earlier) ? f' && !defined(__KCACHE_OWN_@earlier@)' : ''
+            if text.contains(earlier)
+                condition += f' && !defined(__KCACHE_OWN_@earlier@)'
+                callees += text.contains(earlier + '(') ? hidden.get(earlier, '') : ''
+            endif
         endforeach
+        if is_hidden
+            condition += f' && !defined(@name@)'
+            text = f'namespace __kcache {\n@text@\n}'
+        endif
         text = f'#if @condition@\n#define __KCACHE_HAS_@name@\n@text@\n#endif'
+        if is_hidden
+            hidden += {name: text + '\n'}
+            text += f'\n#if defined(__KCACHE_NEEDS_@name@) && defined(__KCACHE_HAS_@name@)\nusing __kcache::@name@;\n#endif'
+        endif
         std_names += {header: std_names[header] + name}
-        demanded = header in ['math.h', 'stddef.h', 'sys/types.h'] ? text : include
+        demanded = header in ['endian.h', 'math.h', 'stddef.h', 'sys/types.h'] ? callees + text : include
     else
         text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(@name@)\n#define '
             + line.replace(' = ', ' ') + '\n#endif')
@@ -212,7 +227,9 @@ foreach name, header : headers
     lines += 'part' in header ? fs.read(name + '.part').strip() : []
     foreach used : header.get('global', []) + wrapped_names
         condition = used in wrapped_names ? f' && defined(__KCACHE_HAS_@used@)' : ''
-        lines += f'#if !defined(__KCACHE_OWN_@used@)@condition@\nnamespace std { using ::@used@; }\n#endif'
+        condition += used in hidden ? f' && defined(__KCACHE_NEEDS_std_@used@)' : ''
+        scope = used in hidden ? '__kcache' : ''
+        lines += f'#if !defined(__KCACHE_OWN_@used@)@condition@\nnamespace std { using @scope@::@used@; }\n#endif'
         implicit_std_names += 'implicit' in header ? {used: name} : {}
     endforeach
     foreach space : header.get('namespace', [])

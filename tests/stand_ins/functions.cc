@@ -15,6 +15,7 @@ namespace own {
 #include "math.h"
 #include "stdlib.h"
 #include "string.h"
+using namespace __kcache;
 } // namespace own
 
 static int failures;

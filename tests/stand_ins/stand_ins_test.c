@@ -156,6 +156,26 @@ TEST(glm_compiles) {
                     "kernel  turn");
 }
 
+TEST(a_sources_own_function_is_called_though_its_arguments_need_converting) {
+    const char *start =
+        "#include <cctype>\n#include <cmath>\n#include <cstring>\n"
+        "#define ldiv(a, b) 1\n#include <cstdlib>\n#include \"own.h\"\nusing namespace std;\n"
+        "__global__ void k(int *p, char *b) {\n"
+        "    *p = (strcpy(b, (char *)\"abc\") - b) + strncmp(b, b, sizeof b) + isless(1, 2) +\n"
+        "         isnormal(1.f) + div(60000, 2) + toupper(0) + ldiv(0, 0)";
+    write_text("own.h", "__device__ char *strcpy(char *a, const void *) { return a + 3; }\n"
+                        "__device__ int strncmp(const char *, const char *, int) { return 30; }\n"
+                        "__device__ int isless(float, float) { return 300; }\n"
+                        "__device__ int isnormal(double) { return 3000; }\n"
+                        "template <class T> __device__ T div(T a, T b) { return a / b; }\n"
+                        "__device__ int toupper(char) { return 300000; }\n");
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(ptx_of(daemon, text("%s; }", start), NULL), " 333334;");
+    /* These stand-ins call their own strncmp and fpclassify, and show the source neither. */
+    assert_contains(ptx_of(daemon, text("%s + !!strstr(\"ab\", \"b\") + std::isnormal(1.f); }", start), NULL),
+                    " 333336;");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(stand_ins_compile_alone_and_inside_extern_c),
@@ -167,6 +187,7 @@ int main(void) {
         SCRATCH_TEST(a_name_that_only_libcudacxx_has_is_found),
         SCRATCH_TEST(a_host_function_may_be_mentioned_but_not_called),
         SCRATCH_TEST(glm_compiles),
+        SCRATCH_TEST(a_sources_own_function_is_called_though_its_arguments_need_converting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
