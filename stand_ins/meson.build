@@ -45,7 +45,12 @@ integers = {'max': widths['64'], 'ptr': widths['64']}
 foreach bits, width : widths
     integers += {bits: width, '_least' + bits: width, '_fast' + bits: width}
 endforeach
+# The C headers do without libcu++ where it cannot compile. From CUDA 13 on it refuses C++11 and
+# C++14, and every release clashes with a source's own typedef of one of these integers.
+standard_suits = '(__cplusplus >= 201703L || !__has_include(<cuda/std/numbers>))'
+integers_suit = []
 foreach kind, width : integers
+    integers_suit += f'!defined(__KCACHE_OWN_int@kind@_t) && !defined(__KCACHE_OWN_uint@kind@_t)'
     type = width[0]
     macro = kind.to_upper()
     c_lines += [
@@ -198,6 +203,8 @@ foreach line : fs.read('cpp_names.txt').split('\n')
         standards = section[1].split('-')
         condition = '__cplusplus >= 20@0@00L'.format(standards[0])
         condition += standards.length() == 1 ? '' : ' && __cplusplus < 20@0@99L'.format(standards[1])
+        # <cstddef> and <cmath> may be without libcu++.
+        condition += 'wraps' in headers[header] ? ' && ' + ' && '.join(integers_suit) : ''
         condition += section[2] == 'any' ? '' : ' && CCCL_VERSION >= @0@000'.format(section[2].replace('.', '00'))
     elif line != '' and not line.startswith('#')
         lines = [f'#if @condition@', 'namespace std {']
@@ -217,9 +224,8 @@ foreach name, header : headers
     wrapped_names = 'wraps' in header ? std_names[header['wraps']] : []
     lines += 'wraps' in header ? '#include "@0@"'.format(header['wraps']) : []
     foreach included : header.get('include', [])
-        # CUDA 13's libcu++ refuses C++11 and C++14. The C headers can then do without it.
         if included.startswith('<') and (name.endswith('.h') or 'wraps' in header)
-            lines += f'#if __cplusplus >= 201703L || !__has_include(<cuda/std/numbers>)\n#include @included@\n#endif'
+            lines += '#if @0@\n#include @1@\n#endif'.format(' && '.join([standard_suits] + integers_suit), included)
         else
             lines += '#include ' + included
         endif

@@ -139,7 +139,7 @@ TEST(each_error_that_comes_of_int64_says_so) {
         "__device__ void g(size_t &); __device__ void f(uint64_t x) { g(x); }",
         "template <class T> __device__ void g(T, T); __device__ void f(int64_t x) { g(x, 1L); }",
         "__device__ void g(int); __device__ void g(long); __device__ void f(int64_t x) { g(x); }",
-        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}", "typedef long int64_t;",
+        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}", "#include <limits>\ntypedef long int64_t;",
         "template <class T> struct S; template <> struct S<long> {};\n__device__ S<int64_t> s;");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *bodies; bodies++)

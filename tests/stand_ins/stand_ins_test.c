@@ -176,6 +176,16 @@ TEST(a_sources_own_function_is_called_though_its_arguments_need_converting) {
                     " 333336;");
 }
 
+TEST(a_source_keeps_its_own_integers_beside_the_c_headers) {
+    const char *own = "typedef unsigned long uint64_t; typedef long intptr_t;\n";
+    const char *includes = "#include <stdint.h>\n#include <cinttypes>\n#include <cmath>\n#include <cstddef>\n";
+    const char *use = "__device__ unsigned long *f(uint64_t *p, uint32_t) { return p; }\n"
+                      "__device__ long *g(intptr_t *p) { return p; }";
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(log_of(daemon, text("%s%s%s", own, includes, use), NULL), "own uint64_t");
+    assert_contains(log_of(daemon, text("%s%s%s", includes, own, use), NULL), "own uint64_t");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(stand_ins_compile_alone_and_inside_extern_c),
@@ -188,6 +198,7 @@ int main(void) {
         SCRATCH_TEST(a_host_function_may_be_mentioned_but_not_called),
         SCRATCH_TEST(glm_compiles),
         SCRATCH_TEST(a_sources_own_function_is_called_though_its_arguments_need_converting),
+        SCRATCH_TEST(a_source_keeps_its_own_integers_beside_the_c_headers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
