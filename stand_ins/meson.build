@@ -70,10 +70,21 @@ foreach kind, width : integers
     endforeach
 endforeach
 
+c_lines += '[endian.h]'
+foreach bits : ['16', '32', '64']
+    type = 'unsigned ' + widths[bits][0]
+    swap = f'@type@ y = 0;\tfor (int i = 0; i < @bits@; i += 8) y = y << 8 | (x >> i & 255);\treturn y;'
+    foreach name, body : {f'htobe@bits@': swap, f'be@bits@toh': swap, f'htole@bits@': 'return x;', f'le@bits@toh': 'return x;'}
+        c_lines += f'@name@: FUNCTION @type@ @name@(@type@ x) { @body@ }'
+    endforeach
+endforeach
+
 headers = {
+    '__kcache_features.h': {'implicit': true},
     'alloca.h': {},
     'assert.h': {'part': true},
-    'ctype.h': {'implicit': true},
+    'ctype.h': {'include': ['"endian.h"'], 'implicit': true},
+    'endian.h': {'implicit': true},
     'errno.h': {},
     'float.h': {'include': ['<cuda/std/cfloat>']},
     'inttypes.h': {'include': ['"stdint.h"']},
@@ -88,9 +99,9 @@ headers = {
     'stddef.h': {'include': ['<cuda/std/cstddef>'], 'part': true, 'implicit': true},
     'stdint.h': {'include': ['<cuda/std/cstdint>'], 'part': true},
     'stdio.h': {'implicit': true},
-    'stdlib.h': {'implicit': true},
+    'stdlib.h': {'include': ['"endian.h"'], 'implicit': true},
     'string.h': {'implicit': true},
-    'sys/types.h': {'implicit': true},
+    'sys/types.h': {'include': ['"../endian.h"'], 'implicit': true},
     'time.h': {'part': true, 'implicit': true},
 
     'cassert': {'include': ['"assert.h"']},
@@ -101,6 +112,7 @@ headers = {
     'climits': {'wraps': 'limits.h'},
     'cmath': {'wraps': 'math.h', 'include': ['<cuda/std/type_traits>'], 'global': math_names, 'part': true, 'implicit': true},
     'cstdarg': {'global': ['va_list']},
+    'cstdbool': {'wraps': 'stdbool.h'},
     'cstddef': {'wraps': 'stddef.h', 'global': ['ptrdiff_t', 'size_t'], 'implicit': true},
     'cstdint': {'wraps': 'stdint.h', 'global': ['size_t']},
     'cstdio': {'wraps': 'stdio.h', 'global': ['printf', 'size_t']},
@@ -139,6 +151,8 @@ endforeach
 on_demand = []
 # The functions that wait in namespace __kcache, each with its lines.
 hidden = {}
+# The macros that nvcc has with no include, each with its header.
+implicit_macros = {}
 
 foreach line : c_lines
     if line.startswith('[')
@@ -185,6 +199,7 @@ foreach line : c_lines
         text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(@name@)\n#define '
             + line.replace(' = ', ' ') + '\n#endif')
         demanded = header == 'limits.h' ? include : text
+        implicit_macros += is_implicit ? {name: header.startswith('_') ? 'limits.h' : header} : {}
     endif
     declarations += {header: declarations[header] + text}
     on_demand += is_implicit ? f'#if defined(__KCACHE_NEEDS_@name@)\n@demanded@\n#endif' : []
@@ -206,6 +221,11 @@ foreach line : fs.read('cpp_names.txt').split('\n')
         # <cstddef> and <cmath> may be without libcu++.
         condition += 'wraps' in headers[header] ? ' && ' + ' && '.join(integers_suit) : ''
         condition += section[2] == 'any' ? '' : ' && CCCL_VERSION >= @0@000'.format(section[2].replace('.', '00'))
+    elif line.startswith('__cpp_lib_')
+        name = line.split()[0]
+        definition = line.replace(' = ', ' ')
+        declarations += {header: declarations[header] + f'#if @condition@ && !defined(@name@)\n#define @definition@\n#endif'}
+        implicit_macros += 'implicit' in headers[header] ? {name: header} : {}
     elif line != '' and not line.startswith('#')
         lines = [f'#if @condition@', 'namespace std {']
         foreach name : line.split()
@@ -220,7 +240,7 @@ endforeach
 
 configurations = {}
 foreach name, header : headers
-    lines = []
+    lines = name.endswith('.h') and not name.startswith('_') ? ['#include <__kcache_features.h>'] : []
     wrapped_names = 'wraps' in header ? std_names[header['wraps']] : []
     lines += 'wraps' in header ? '#include "@0@"'.format(header['wraps']) : []
     foreach included : header.get('include', [])
@@ -262,3 +282,10 @@ configure_file(
     configuration: {'body': '\n'.join(on_demand)},
     install_dir: helpers_dir / 'stand_ins',
 )
+
+# For daemon/compiler/cautions.c.
+rows = []
+foreach name, header : implicit_macros
+    rows += f'{"@name@", "@header@"},'
+endforeach
+configure_file(input: 'implicit_macros.in', output: '__implicit_macros.inc', configuration: {'rows': '\n'.join(rows)})

@@ -131,6 +131,87 @@ static void note_tuple_parameters(const struct job_message *job, struct product 
                        "members in the opposite order, so pass a struct or a cuda::std::tuple");
 }
 
+static const struct implicit_macro {
+    const char *name, *header;
+} implicit_macros[] = {
+#include "stand_ins/__implicit_macros.inc"
+};
+
+struct macro_search {
+    const struct job_message *job;
+    const struct implicit_macro *macro;
+    bool is_defined;
+    bool is_tested[COUNT_OF(implicit_macros)];
+};
+
+static void mark_tested(struct macro_search *search, struct span word) {
+    for (size_t i = 0; i < COUNT_OF(implicit_macros); i++)
+        search->is_tested[i] |= span_is(word, implicit_macros[i].name);
+}
+
+static void find_tested_macros(void *search, struct span path, struct span text, bool is_clients) {
+    (void)path;
+    bool is_condition = false, follows_hash = false;
+    if (!is_clients || !span_contains(text, "#"))
+        return;
+    for (struct token token; (token = lexer_next(&text)).kind != TOKEN_END;) {
+        if (span_is(token.text, "\n"))
+            is_condition = false;
+        else if (token.kind == TOKEN_WORD && is_condition)
+            mark_tested(search, token.text);
+        else if (token.kind == TOKEN_WORD && follows_hash)
+            is_condition = span_is(token.text, "if") || span_is(token.text, "elif") ||
+                           span_is(token.text, "ifdef") || span_is(token.text, "ifndef");
+        if (token.kind != TOKEN_SPACE)
+            follows_hash = span_is(token.text, "#");
+    }
+}
+
+/* Whether `text` has the whole word `name` after `lead` and any blanks. */
+static bool has_word_after(struct span text, const char *lead, const char *name) {
+    while (span_skip_past(&text, lead)) {
+        while (span_strip(&text, " ") || span_strip(&text, "\t")) {
+        }
+        if (span_strip(&text, name) && (text.size == 0 || !is_word_byte(text.data[0])))
+            return true;
+    }
+    return false;
+}
+
+/* The header of the second tries has a definition of every one, which is off unless asked for. */
+static void find_definition(void *owner, struct span path, struct span text, bool is_clients) {
+    struct macro_search *search = owner;
+    (void)is_clients;
+    search->is_defined = search->is_defined || (!span_contains(path, "__kcache_on_demand.h") &&
+                                                has_word_after(text, "define", search->macro->name));
+}
+
+static bool is_defined(struct macro_search *search, const struct product *product) {
+    struct span options = buffer_span(&product->options);
+    search->is_defined = has_word_after(options, "-D", search->macro->name) ||
+                         has_word_after(options, "-D__KCACHE_NEEDS_", search->macro->name);
+    clients_texts_visit_all(search->job, find_definition, search);
+    return search->is_defined;
+}
+
+/* A second try supplies only what caused an error, and #if reads an unknown name as 0. */
+static void note_implicit_macros(const struct job_message *job, struct product *product) {
+    struct macro_search search = {.job = job};
+    clients_texts_visit_all(job, find_tested_macros, &search);
+    for (size_t i = 0; i < COUNT_OF(implicit_macros); i++) {
+        search.macro = &implicit_macros[i];
+        if (!search.is_tested[i] || is_defined(&search, product))
+            continue;
+        SCOPED_BUFFER(note);
+        buffer_printf(&note,
+                      "the source tests %s, which nvcc has with no include; for nvcc's branch, "
+                      "add #include <%s>",
+                      search.macro->name, search.macro->header);
+        product_remark(product, NOTE_PREFIX, buffer_text(&note));
+        return;
+    }
+}
+
 void cautions_add(const struct job_message *job, struct product *product) {
     /* The first option has the arch for which the source was read, which -gencode can set apart. */
     struct job_message as_read = *job;
@@ -141,5 +222,6 @@ void cautions_add(const struct job_message *job, struct product *product) {
         note_features(&as_read, product);
     note_fast_integers(job, product);
     note_gcc_habits(job, product);
+    note_implicit_macros(job, product);
     note_tuple_parameters(job, product);
 }

@@ -28,7 +28,7 @@ static void search_text(void *owner, struct span path, struct span text, bool is
         search->found = find_among(search->words, reader.word);
 }
 
-static void visit_each(const struct job_message *job,
+void clients_texts_visit_all(const struct job_message *job,
                        void (*visit)(void *, struct span, struct span, bool), void *owner) {
     struct named_text header;
     visit(owner, job->name, job->source, true);
@@ -40,7 +40,7 @@ static void visit_each(const struct job_message *job,
 
 struct span clients_texts_find_word(const struct job_message *job, const char *words) {
     struct search search = {words, span_text("")};
-    visit_each(job, search_text, &search);
+    clients_texts_visit_all(job, search_text, &search);
     return search.found;
 }
 
@@ -57,6 +57,6 @@ static void test_text(void *owner, struct span path, struct span text, bool is_c
 
 bool clients_texts_any(const struct job_message *job, bool (*test)(struct span text)) {
     struct trial trial = {test, false};
-    visit_each(job, test_text, &trial);
+    clients_texts_visit_all(job, test_text, &trial);
     return trial.holds;
 }

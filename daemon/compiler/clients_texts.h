@@ -9,3 +9,7 @@ struct span clients_texts_find_word(const struct job_message *job, const char *w
 
 /* Whether `test` holds for the source or for one of the client's headers. */
 bool clients_texts_any(const struct job_message *job, bool (*test)(struct span text));
+
+/* Visits the source and every header, the toolkit's too. */
+void clients_texts_visit_all(const struct job_message *job,
+                             void (*visit)(void *owner, struct span path, struct span text, bool is_clients), void *owner);

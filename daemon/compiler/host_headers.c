@@ -52,7 +52,7 @@ static const char system_headers[] =
     "unordered_set|valarray|vector|version|"
     "complex.h|dirent.h|dlfcn.h|fcntl.h|fenv.h|getopt.h|immintrin.h|emmintrin.h|xmmintrin.h|"
     "locale.h|malloc.h|mpi.h|omp.h|pthread.h|sched.h|setjmp.h|signal.h|strings.h|threads.h|"
-    "byteswap.h|endian.h|features.h|unistd.h|wchar.h|wctype.h|windows.h|sys/|bits/|gnu/|linux/"
+    "byteswap.h|features.h|unistd.h|wchar.h|wctype.h|windows.h|sys/|bits/|gnu/|linux/"
     "|arpa/|netinet/";
 
 /* A name that ends in a slash stands for a folder. */

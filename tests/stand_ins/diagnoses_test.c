@@ -37,6 +37,10 @@ TEST(what_nvrtc_reads_otherwise_than_nvcc_is_remarked_on) {
         "struct S { char a; } __attribute__((unused, aligned(16)));", "closing brace",
         "struct [[gnu::packed]] S { char a; int b; };", "closing brace",
         "#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__\n#endif", "-D__BYTE_ORDER__=1234",
+        "#if BYTE_ORDER == BIG_ENDIAN\n#endif", "add #include <endian.h>",
+        "#if 0\n# elif defined(INT_MAX)\n#endif\n__device__ uint u;", "add #include <limits.h>",
+        "#ifdef __cpp_lib_void_t\n#endif", "add #include <type_traits>",
+        "#ifndef M_PI\n#define M_PI 3\n#endif\n#if 1 // EOF\n#endif", "",
         "#include <tuple>\n__global__ void t(std::tuple<int, float>) {}", "opposite order",
         "__device__ void f() { __asm__ __volatile__(\"membar.gl;\"); }", "-D__asm__=asm",
         "struct __align__(16) S { char a; }; struct __attribute__((packed)) T { char a; };", "",
@@ -56,7 +60,7 @@ TEST(what_only_gcc_has_is_called_so) {
         WORDS("__device__ float f = __FLT_MAX__;", "GNU extensions",
               "__device__ int f(int x) { return __builtin_popcount(x); }", "GNU extensions",
               "__device__ double f(int x) { return sqrt(x); }", "cast the arguments",
-              "#include <endian.h>", "is a host header");
+              "#include <byteswap.h>", "is a host header");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2)
         assert_contains(error_of(daemon, pairs[0], NULL)->message, pairs[1]);

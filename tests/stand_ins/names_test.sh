@@ -117,6 +117,9 @@ the_cpp_headers_have_all_of_libcudacxx() {
         grep -vE "$is_not_defined|$needs_builtin|$is_elsewhere" >in_both
     (($(wc -l <in_both) > 700))
     sed 's/.*/namespace in_std { using std::&; }/' in_both | cat ours.h - >all.cu
+    # No feature-test macro may promise more than the host's.
+    c++ "$standard" -dM -E -xc++ hosts.h |
+        awk '$2 ~ /^__cpp_lib_/ { print "#if " $2 " > " $3 "\n#error " $2 "\n#endif" }' >>all.cu
     compile all.cu "$standard"
 }
 

@@ -186,6 +186,17 @@ TEST(a_source_keeps_its_own_integers_beside_the_c_headers) {
     assert_contains(log_of(daemon, text("%s%s%s", includes, own, use), NULL), "own uint64_t");
 }
 
+TEST(an_if_takes_the_branch_that_it_takes_under_nvcc) {
+    const char *const *pairs = WORDS(
+        "stdlib.h", "BYTE_ORDER != BIG_ENDIAN && __WORDSIZE == 64", "sys/types.h", "__BYTE_ORDER != __BIG_ENDIAN",
+        "endian.h", "BYTE_ORDER == 1234", "stdint.h", "__WORDSIZE == 64", "cstdbool", "__bool_true_false_are_defined",
+        "type_traits", "__cpp_lib_is_invocable == 201703L && !defined(__cpp_lib_remove_cvref)");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2)
+        assert_lacks(log_of(daemon, text("#include <%s>\n#if !(%s)\n#error\n#endif\n__global__ void k() {}", pairs[0], pairs[1]), NULL), "kcache:");
+    assert_contains(ptx_of(daemon, "__global__ void k(int *p) { *p = htobe32(0x01020304) + le16toh(1); }", NULL), " 67305986;");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(stand_ins_compile_alone_and_inside_extern_c),
@@ -199,6 +210,7 @@ int main(void) {
         SCRATCH_TEST(glm_compiles),
         SCRATCH_TEST(a_sources_own_function_is_called_though_its_arguments_need_converting),
         SCRATCH_TEST(a_source_keeps_its_own_integers_beside_the_c_headers),
+        SCRATCH_TEST(an_if_takes_the_branch_that_it_takes_under_nvcc),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
