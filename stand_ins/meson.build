@@ -13,6 +13,8 @@
 #   wraps      the C header whose names, from c_names.txt, this header puts in std
 #   global     more global names for std, which NVRTC or libcu++ declares
 #   namespace  namespaces of libcu++'s, for std
+#   optional   it is empty where libcu++ lacks it or refuses the standard. Sources seek such a
+#              header with __has_include, and then often use nothing of it in device code.
 #   implicit   nvcc includes this header into every source
 
 fs = import('fs')
@@ -139,6 +141,10 @@ foreach name : '''array concepts expected inplace_vector iterator mdspan memory 
         variant'''.split()
     headers += {name: {'include': [f'<cuda/std/@name@>', '"utility"']}}
 endforeach
+foreach name : '''barrier bitset chrono concepts expected inplace_vector latch mdspan memory numbers
+        ranges semaphore source_location'''.split()
+    headers += {name: headers[name] + {'optional': true}}
+endforeach
 
 # For each header, the lines that declare its names, and those names that std gets from it.
 declarations = {}
@@ -261,10 +267,15 @@ foreach name, header : headers
     foreach space : header.get('namespace', [])
         lines += f'#if !defined(__KCACHE_OWN_@space@)\nnamespace std { namespace @space@ = ::cuda::std::@space@; }\n#endif'
     endforeach
+    lines += declarations[name]
+    if 'optional' in header
+        # daemon/compiler/hints.c looks for the start of this line.
+        lines = [f'#if __has_include(<cuda/std/@name@>) && @standard_suits@'] + lines + ['#endif']
+    endif
     configurations += {name: {
         'name': name,
         'once': name.contains('assert') ? '' : '#pragma once',
-        'body': '\n'.join(lines + declarations[name]),
+        'body': '\n'.join(lines),
     }}
     if not name.contains('/')
         configure_file(input: 'header.in', output: name, configuration: configurations[name], install_dir: helpers_dir / 'stand_ins')

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/compiler/clients_texts.h"
+#include "daemon/compiler/files.h"
 #include "daemon/compiler/toolkit_advice.h"
 #include "proto/advice.h"
 
@@ -10,6 +11,7 @@
 #define UNDEFINED(name) "identifier \"" name "\" is undefined"
 #define AMBIGUOUS(name) "overloaded function \"" name "\"|"
 #define NOT_IN_STD(name) "\"std\" has no member \"" name "\""
+#define HOSTS_OWN_IN_STD NOT_IN_STD("cout") "|" NOT_IN_STD("cerr") "|" NOT_IN_STD("string") "|" NOT_IN_STD("vector") "|" NOT_IN_STD("function") "|" NOT_IN_STD("shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|" NOT_IN_STD("runtime_error") "|" NOT_IN_STD("bad_alloc")
 
 /* In every table here, a string holds choices with | between them, and the first row that fits is
  * given. */
@@ -37,10 +39,7 @@ static const struct {
      "identifier \"cudaGetDeviceProperties|identifier \"cudaDeviceReset|"
      "identifier \"cudaStreamSynchronize|identifier \"cudaEventSynchronize|"
      "identifier \"cudaEventElapsedTime|" UNDEFINED("cudaStreamCreate") "|"
-     UNDEFINED("cudaEventCreate") "|" NOT_IN_STD("cout") "|" NOT_IN_STD("cerr") "|"
-     NOT_IN_STD("string") "|" NOT_IN_STD("vector") "|" NOT_IN_STD("function") "|"
-     NOT_IN_STD("shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|"
-     NOT_IN_STD("runtime_error") "|" NOT_IN_STD("bad_alloc"),
+     UNDEFINED("cudaEventCreate") "|" HOSTS_OWN_IN_STD,
      NULL, "that is for the host, and " HOST_ONLY_ADVICE},
     {"namespace \"std\" has no member", NULL,
      "include its header; if that is included, this toolkit's libcu++ lacks the name"},
@@ -162,6 +161,62 @@ static bool hint_from_table(const struct job_message *job, struct span error, st
     return false;
 }
 
+/* `header` is as an #include names it. */
+static bool is_in_folders(const struct job_message *job, const char *header) {
+    wire_for_each (folder, job->options) {
+        SCOPED_BUFFER(path);
+        if (!span_strip(&folder, "-I"))
+            continue;
+        buffer_printf(&path, "%s/%s", folder.data, header);
+        if (files_look_at(buffer_text(&path)).contents.size > 0)
+            return true;
+    }
+    return false;
+}
+
+/* False if libcu++ has that header, and takes the job's standard. */
+static bool hint_at_libcudacxx(const struct job_message *job, struct span name, struct buffer *out) {
+    SCOPED_BUFFER(header);
+    buffer_printf(&header, "cuda/std/%.*s", SPAN_FORMAT(name));
+    if (!is_in_folders(job, "cuda/std/version"))
+        buffer_printf(out, "; %s", toolkit_advice.cccl);
+    else if (!is_in_folders(job, buffer_text(&header)))
+        buffer_printf(out,
+                      "; this toolkit's CCCL has no <%s>, so that needs a newer CCCL: use a later "
+                      "toolkit, or add a later CCCL's folder with -I",
+                      buffer_text(&header));
+    else if (standard_of(job) < 17 && is_in_folders(job, "cuda/std/numbers")) /* CUDA 13's */
+        buffer_printf(out, "; <%.*s> needs C++17 here: compile with --std=c++17", SPAN_FORMAT(name));
+    else
+        return false;
+    return true;
+}
+
+static void list_optional_stand_in(void *names, struct span path, struct span text, bool is_clients) {
+    if (!is_clients && span_skip_past(&path, "/stand_ins/") &&
+        span_skip_past(&text, "{\n#if __has_include(<cuda/std/"))
+        wire_list_add(names, span_cut(&text, '>'));
+}
+
+/* Some stand-ins are empty where libcu++ cannot serve, so the error comes only with a use. */
+static bool hint_at_cccl(const struct job_message *job, const struct logged_error *error,
+                         struct buffer *out) {
+    SCOPED_BUFFER(names);
+    struct span missing = log_quoted_after(error->message, MISSING("cuda/std/"));
+    if ((job->flags & COMPILE_RAW) || contains_any(error->message, HOSTS_OWN_IN_STD))
+        return false;
+    if (missing.size > 0)
+        return hint_at_libcudacxx(job, missing, out);
+    if (span_contains(error->message, "namespace \"std\" has no member") ||
+        (span_contains(error->message, "namespace name") && span_contains(error->quote, "std")))
+        files_each_opened(list_optional_stand_in, &names);
+    wire_for_each (name, buffer_span(&names)) {
+        if (hint_at_libcudacxx(job, name, out))
+            return true;
+    }
+    return false;
+}
+
 /* With an unknown type in its parameters, a kernel reads as a variable. Several errors about that
  * come before the one that names the type. */
 static struct logged_error find_root_cause(struct logged_error first, struct span later_errors) {
@@ -192,7 +247,7 @@ void hints_append(const struct job_message *job, struct span log, struct buffer 
     struct logged_error cause = find_root_cause(first, log);
     if (cause.line.data != first.line.data)
         buffer_printf(out, ", because %.*s", SPAN_FORMAT(cause.message));
-    if (!hint_at_arch(job, cause.line, out) && !hint_from_table(job, cause.line, out) &&
+    if (!hint_at_arch(job, cause.line, out) && !hint_at_cccl(job, &cause, out) && !hint_from_table(job, cause.line, out) &&
         !hint_at_standard(job, &cause, out))
         hint_at_header(cause.message, out);
 }

@@ -1,4 +1,6 @@
 /* What kcache adds to NVRTC's errors and logs, and that each cure which it names works. */
+#include <stdlib.h>
+
 #include "tests/support/daemon.h"
 
 #define INT64_CAUSE "int64_t is long long here"
@@ -186,6 +188,27 @@ TEST(only_a_raw_log_has_the_nul_of_ptxas) {
     assert_lacks(json, "\\u0000");
 }
 
+TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used) {
+    const char *chrono = "#if __has_include(<chrono>)\n#include <chrono>\n#endif\n";
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, request_for(chrono, WORDS("-std=c++14")));
+    assert_contains(error_of(daemon, text("%sstd::chrono::seconds s;", chrono), WORDS("-std=c++14"))->message,
+                    "compile with --std=c++17");
+    assert_contains(error_of(daemon, "#include <cuda/std/later>", NULL)->message, "needs a newer CCCL");
+}
+
+TEST(an_old_cccl_is_told_from_none) {
+    const char *wheels = getenv("KCACHE_TEST_PYTHON");
+    const char *use = "#include <numbers>\n__device__ double d = std::numbers::pi;";
+    if (!wheels)
+        skip();
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", text("%s/12", wheels)));
+    write_text("old/cuda/std/version", "\n");
+    must_compile(daemon->client, request_for("#include <memory>\n#include <source_location>", NULL));
+    assert_contains(error_of(daemon, use, NULL)->message, "if the toolkit lacks CCCL");
+    assert_contains(error_of(daemon, use, WORDS("-Iold"))->message, "needs a newer CCCL");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_branch_for_the_gpus_own_target_is_noted),
@@ -197,6 +220,8 @@ int main(void) {
         SCRATCH_TEST(each_error_that_comes_of_int64_says_so),
         SCRATCH_TEST(a_link_with_nvccs_int64_says_why_it_fails),
         SCRATCH_TEST(only_a_raw_log_has_the_nul_of_ptxas),
+        SCRATCH_TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used),
+        SCRATCH_TEST(an_old_cccl_is_told_from_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
