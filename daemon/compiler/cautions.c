@@ -131,6 +131,76 @@ static void note_tuple_parameters(const struct job_message *job, struct product 
                        "members in the opposite order, so pass a struct or a cuda::std::tuple");
 }
 
+/* Reads what follows a type's name: template arguments, a name, and no parameters. */
+static bool declares_variable(struct span text, struct span *arguments) {
+    struct span word = next_code(&text);
+    const char *start = text.data;
+    if (!span_is(word, "<"))
+        return false;
+    for (size_t depth = 1; depth > 0 && (word = next_code(&text)).size > 0;)
+        depth = depth + span_is(word, "<") - span_is(word, ">");
+    *arguments = span_of(start, (size_t)(text.data - start));
+    return is_identifier(next_code(&text)) && (word = next_code(&text)).size > 0 &&
+           strchr(";,=[{", word.data[0]);
+}
+
+/* `text` follows a "std". Atomics of four and eight bytes are laid out as the host's. */
+static bool has_other_layout(struct span text) {
+    struct span arguments, type = span_strip(&text, "::") ? next_code(&text) : span_text("");
+    if (span_is(type, "atomic"))
+        return declares_variable(text, &arguments) && !span_contains(arguments, "*") &&
+               contains_any(arguments, "bool|char|short|int8_t|int16_t");
+    return (span_is(type, "complex") || span_is(type, "bitset")) && declares_variable(text, &arguments);
+}
+
+/* Where a reader of C++ stands, as far as brackets and keywords tell. */
+struct place {
+    uint64_t in_struct; /* a bit for each open brace, the innermost lowest */
+    size_t parentheses;
+    bool is_struct_head, takes_no_room;
+};
+
+static void advance(struct place *place, struct span word) {
+    if (span_is(word, "struct") || span_is(word, "class"))
+        place->is_struct_head = place->parentheses == 0;
+    else if (span_is(word, "__device__") || span_is(word, "__global__") || span_is(word, "void"))
+        place->is_struct_head = false; /* "class" was of a function's template parameter */
+    else if (span_is(word, "static") || span_is(word, "typedef"))
+        place->takes_no_room = true;
+    else if (span_is(word, "("))
+        place->parentheses++;
+    else if (span_is(word, ")") && place->parentheses > 0)
+        place->parentheses--;
+    else if (span_is(word, "{"))
+        place->in_struct = place->in_struct << 1 | place->is_struct_head;
+    else if (span_is(word, "}"))
+        place->in_struct >>= 1;
+    if (strchr(";{}", word.data[0]))
+        place->is_struct_head = place->takes_no_room = false;
+}
+
+static bool has_member_of_other_layout(struct span text) {
+    struct place place = {0};
+    if (!contains_any(text, "std::complex|std::bitset|std::atomic"))
+        return false;
+    for (struct span word; (word = next_code(&text)).size > 0; advance(&place, word)) {
+        if (span_is(word, "cuda"))
+            span_strip(&text, "::std");
+        else if (span_is(word, "std") && (place.in_struct & 1) && place.parentheses == 0 &&
+                 !place.takes_no_room && has_other_layout(text))
+            return true;
+    }
+    return false;
+}
+
+static void note_members(const struct job_message *job, struct product *product) {
+    if (clients_texts_any(job, has_member_of_other_layout))
+        product_remark(product, NOTE_PREFIX,
+                       "a struct has a std::complex, a std::bitset or a narrow std::atomic, whose "
+                       "size or alignment is not the host's; for data that the host shares, use "
+                       "the cuda::std:: type on both sides");
+}
+
 static const struct implicit_macro {
     const char *name, *header;
 } implicit_macros[] = {
@@ -221,6 +291,7 @@ void cautions_add(const struct job_message *job, struct product *product) {
     if (as_read.arch.size > 0)
         note_features(&as_read, product);
     note_fast_integers(job, product);
+    note_members(job, product);
     note_gcc_habits(job, product);
     note_implicit_macros(job, product);
     note_tuple_parameters(job, product);

@@ -209,6 +209,24 @@ TEST(an_old_cccl_is_told_from_none) {
     assert_contains(error_of(daemon, use, WORDS("-Iold"))->message, "needs a newer CCCL");
 }
 
+TEST(a_member_that_the_host_lays_out_otherwise_is_noted) {
+    /* The note goes by the text alone, so these stand for the headers, which take seconds. */
+    const char *types = "namespace std { template <class> struct complex {};\n"
+                        "template <class> struct atomic {}; template <int> struct bitset {}; }\n"
+                        "namespace cuda { namespace std = ::std; }\n__global__ void k() {}\n";
+    const char *harmless =
+        "struct S { cuda::std::complex<float> a; std::complex<float> *p; std::atomic<int> i;\n"
+        "    typedef std::bitset<8> B; __device__ std::bitset<8> f(std::bitset<8> x, int) {\n"
+        "    std::bitset<8> y = x; return y; } };\n"
+        "template <class T> __device__ T g() { std::complex<T> z; }";
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (const char *const *member = WORDS("std::complex<float> z", "std::bitset<8> b[2]", "std::atomic<char> c{}");
+         *member; member++)
+        assert_contains(log_for_arch(daemon, text("%sstruct { float a; %s; } typedef S;", types, *member), "sm_90"),
+                        "is not the host's");
+    assert_lacks(log_for_arch(daemon, text("%s%s", types, harmless), "sm_90"), "kcache:");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_branch_for_the_gpus_own_target_is_noted),
@@ -222,6 +240,7 @@ int main(void) {
         SCRATCH_TEST(only_a_raw_log_has_the_nul_of_ptxas),
         SCRATCH_TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used),
         SCRATCH_TEST(an_old_cccl_is_told_from_none),
+        SCRATCH_TEST(a_member_that_the_host_lays_out_otherwise_is_noted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
