@@ -205,7 +205,8 @@ foreach line : c_lines
         text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(@name@)\n#define '
             + line.replace(' = ', ' ') + '\n#endif')
         demanded = header == 'limits.h' ? include : text
-        implicit_macros += is_implicit ? {name: header.startswith('_') ? 'limits.h' : header} : {}
+        public_header = header.startswith('_') ? 'limits.h' : header
+        implicit_macros += is_implicit ? {name: public_header} : {}
     endif
     declarations += {header: declarations[header] + text}
     on_demand += is_implicit ? f'#if defined(__KCACHE_NEEDS_@name@)\n@demanded@\n#endif' : []
@@ -246,7 +247,8 @@ endforeach
 
 configurations = {}
 foreach name, header : headers
-    lines = name.endswith('.h') and not name.startswith('_') ? ['#include <__kcache_features.h>'] : []
+    up = name.contains('/') ? '../' : ''
+    lines = name.endswith('.h') and not name.startswith('_') ? [f'#include "@up@__kcache_features.h"'] : []
     wrapped_names = 'wraps' in header ? std_names[header['wraps']] : []
     lines += 'wraps' in header ? '#include "@0@"'.format(header['wraps']) : []
     foreach included : header.get('include', [])

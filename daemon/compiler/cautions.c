@@ -150,7 +150,8 @@ static bool has_other_layout(struct span text) {
     if (span_is(type, "atomic"))
         return declares_variable(text, &arguments) && !span_contains(arguments, "*") &&
                contains_any(arguments, "bool|char|short|int8_t|int16_t");
-    return (span_is(type, "complex") || span_is(type, "bitset")) && declares_variable(text, &arguments);
+    return (span_is(type, "complex") || span_is(type, "bitset")) &&
+           declares_variable(text, &arguments);
 }
 
 /* Where a reader of C++ stands, as far as brackets and keywords tell. */
@@ -252,8 +253,9 @@ static bool has_word_after(struct span text, const char *lead, const char *name)
 static void find_definition(void *owner, struct span path, struct span text, bool is_clients) {
     struct macro_search *search = owner;
     (void)is_clients;
-    search->is_defined = search->is_defined || (!span_contains(path, "__kcache_on_demand.h") &&
-                                                has_word_after(text, "define", search->macro->name));
+    search->is_defined =
+        search->is_defined || (!span_contains(path, "__kcache_on_demand.h") &&
+                               has_word_after(text, "define", search->macro->name));
 }
 
 static bool is_defined(struct macro_search *search, const struct product *product) {

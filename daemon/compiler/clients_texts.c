@@ -29,7 +29,7 @@ static void search_text(void *owner, struct span path, struct span text, bool is
 }
 
 void clients_texts_visit_all(const struct job_message *job,
-                       void (*visit)(void *, struct span, struct span, bool), void *owner) {
+                             void (*visit)(void *, struct span, struct span, bool), void *owner) {
     struct named_text header;
     visit(owner, job->name, job->source, true);
     for (struct span rest = job->headers;

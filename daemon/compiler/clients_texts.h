@@ -12,4 +12,6 @@ bool clients_texts_any(const struct job_message *job, bool (*test)(struct span t
 
 /* Visits the source and every header, the toolkit's too. */
 void clients_texts_visit_all(const struct job_message *job,
-                             void (*visit)(void *owner, struct span path, struct span text, bool is_clients), void *owner);
+                             void (*visit)(void *owner, struct span path, struct span text,
+                                           bool is_clients),
+                             void *owner);

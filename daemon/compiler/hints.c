@@ -11,7 +11,24 @@
 #define UNDEFINED(name) "identifier \"" name "\" is undefined"
 #define AMBIGUOUS(name) "overloaded function \"" name "\"|"
 #define NOT_IN_STD(name) "\"std\" has no member \"" name "\""
-#define HOSTS_OWN_IN_STD NOT_IN_STD("cout") "|" NOT_IN_STD("cerr") "|" NOT_IN_STD("string") "|" NOT_IN_STD("vector") "|" NOT_IN_STD("function") "|" NOT_IN_STD("shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|" NOT_IN_STD("runtime_error") "|" NOT_IN_STD("bad_alloc")
+#define HOSTS_OWN_IN_STD                                                                                         \
+    NOT_IN_STD("cout")                                                                                           \
+    "|" NOT_IN_STD("cerr") "|" NOT_IN_STD("string") "|" NOT_IN_STD("vector") "|" NOT_IN_STD("func"               \
+                                                                                            "tio"                \
+                                                                                            "n") "|" NOT_IN_STD( \
+        "shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|" NOT_IN_STD("r"               \
+                                                                                               "u"               \
+                                                                                               "n"               \
+                                                                                               "t"               \
+                                                                                               "i"               \
+                                                                                               "m"               \
+                                                                                               "e"               \
+                                                                                               "_"               \
+                                                                                               "e"               \
+                                                                                               "r"               \
+                                                                                               "r"               \
+                                                                                               "o"               \
+                                                                                               "r") "|" NOT_IN_STD("bad_alloc")
 
 /* In every table here, a string holds choices with | between them, and the first row that fits is
  * given. */
@@ -175,7 +192,8 @@ static bool is_in_folders(const struct job_message *job, const char *header) {
 }
 
 /* False if libcu++ has that header, and takes the job's standard. */
-static bool hint_at_libcudacxx(const struct job_message *job, struct span name, struct buffer *out) {
+static bool hint_at_libcudacxx(const struct job_message *job, struct span name,
+                               struct buffer *out) {
     SCOPED_BUFFER(header);
     buffer_printf(&header, "cuda/std/%.*s", SPAN_FORMAT(name));
     if (!is_in_folders(job, "cuda/std/version"))
@@ -186,13 +204,15 @@ static bool hint_at_libcudacxx(const struct job_message *job, struct span name, 
                       "toolkit, or add a later CCCL's folder with -I",
                       buffer_text(&header));
     else if (standard_of(job) < 17 && is_in_folders(job, "cuda/std/numbers")) /* CUDA 13's */
-        buffer_printf(out, "; <%.*s> needs C++17 here: compile with --std=c++17", SPAN_FORMAT(name));
+        buffer_printf(out, "; <%.*s> needs C++17 here: compile with --std=c++17",
+                      SPAN_FORMAT(name));
     else
         return false;
     return true;
 }
 
-static void list_optional_stand_in(void *names, struct span path, struct span text, bool is_clients) {
+static void list_optional_stand_in(void *names, struct span path, struct span text,
+                                   bool is_clients) {
     if (!is_clients && span_skip_past(&path, "/stand_ins/") &&
         span_skip_past(&text, "{\n#if __has_include(<cuda/std/"))
         wire_list_add(names, span_cut(&text, '>'));
@@ -247,8 +267,8 @@ void hints_append(const struct job_message *job, struct span log, struct buffer 
     struct logged_error cause = find_root_cause(first, log);
     if (cause.line.data != first.line.data)
         buffer_printf(out, ", because %.*s", SPAN_FORMAT(cause.message));
-    if (!hint_at_arch(job, cause.line, out) && !hint_at_cccl(job, &cause, out) && !hint_from_table(job, cause.line, out) &&
-        !hint_at_standard(job, &cause, out))
+    if (!hint_at_arch(job, cause.line, out) && !hint_at_cccl(job, &cause, out) &&
+        !hint_from_table(job, cause.line, out) && !hint_at_standard(job, &cause, out))
         hint_at_header(cause.message, out);
 }
 

@@ -145,7 +145,8 @@ TEST(each_error_that_comes_of_int64_says_so) {
         "__device__ void g(size_t &); __device__ void f(uint64_t x) { g(x); }",
         "template <class T> __device__ void g(T, T); __device__ void f(int64_t x) { g(x, 1L); }",
         "__device__ void g(int); __device__ void g(long); __device__ void f(int64_t x) { g(x); }",
-        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}", "#include <limits>\ntypedef long int64_t;",
+        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}",
+        "#include <limits>\ntypedef long int64_t;",
         "template <class T> struct S; template <> struct S<long> {};\n__device__ S<int64_t> s;");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *bodies; bodies++)
@@ -192,9 +193,11 @@ TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used) {
     const char *chrono = "#if __has_include(<chrono>)\n#include <chrono>\n#endif\n";
     struct daemon *daemon = daemon_start("a", NULL);
     must_compile(daemon->client, request_for(chrono, WORDS("-std=c++14")));
-    assert_contains(error_of(daemon, text("%sstd::chrono::seconds s;", chrono), WORDS("-std=c++14"))->message,
-                    "compile with --std=c++17");
-    assert_contains(error_of(daemon, "#include <cuda/std/later>", NULL)->message, "needs a newer CCCL");
+    assert_contains(
+        error_of(daemon, text("%sstd::chrono::seconds s;", chrono), WORDS("-std=c++14"))->message,
+        "compile with --std=c++17");
+    assert_contains(error_of(daemon, "#include <cuda/std/later>", NULL)->message,
+                    "needs a newer CCCL");
 }
 
 TEST(an_old_cccl_is_told_from_none) {
@@ -204,7 +207,8 @@ TEST(an_old_cccl_is_told_from_none) {
         skip();
     struct daemon *daemon = daemon_start("a", WORDS("--toolkit", text("%s/12", wheels)));
     write_text("old/cuda/std/version", "\n");
-    must_compile(daemon->client, request_for("#include <memory>\n#include <source_location>", NULL));
+    must_compile(daemon->client,
+                 request_for("#include <memory>\n#include <source_location>", NULL));
     assert_contains(error_of(daemon, use, NULL)->message, "if the toolkit lacks CCCL");
     assert_contains(error_of(daemon, use, WORDS("-Iold"))->message, "needs a newer CCCL");
 }
@@ -220,9 +224,12 @@ TEST(a_member_that_the_host_lays_out_otherwise_is_noted) {
         "    std::bitset<8> y = x; return y; } };\n"
         "template <class T> __device__ T g() { std::complex<T> z; }";
     struct daemon *daemon = daemon_start("a", NULL);
-    for (const char *const *member = WORDS("std::complex<float> z", "std::bitset<8> b[2]", "std::atomic<char> c{}");
+    for (const char *const *member =
+             WORDS("std::complex<float> z", "std::bitset<8> b[2]", "std::atomic<char> c{}");
          *member; member++)
-        assert_contains(log_for_arch(daemon, text("%sstruct { float a; %s; } typedef S;", types, *member), "sm_90"),
+        assert_contains(log_for_arch(daemon,
+                                     text("%sstruct { float a; %s; } typedef S;", types, *member),
+                                     "sm_90"),
                         "is not the host's");
     assert_lacks(log_for_arch(daemon, text("%s%s", types, harmless), "sm_90"), "kcache:");
 }

@@ -11,7 +11,8 @@ static const char *log_of(const struct daemon *daemon, const char *source,
 
 static const char *ptx_of(const struct daemon *daemon, const char *source,
                           const char *const *options) {
-    return output_of(must_compile(daemon->client, request_for(source, options)), KCACHE_OUTPUT_PTX).data;
+    return output_of(must_compile(daemon->client, request_for(source, options)), KCACHE_OUTPUT_PTX)
+        .data;
 }
 
 /* Each of these takes a second, and has little but an include. names_test.sh has them together. */
@@ -172,13 +173,15 @@ TEST(a_sources_own_function_is_called_though_its_arguments_need_converting) {
     struct daemon *daemon = daemon_start("a", NULL);
     assert_contains(ptx_of(daemon, text("%s; }", start), NULL), " 333334;");
     /* These stand-ins call their own strncmp and fpclassify, and show the source neither. */
-    assert_contains(ptx_of(daemon, text("%s + !!strstr(\"ab\", \"b\") + std::isnormal(1.f); }", start), NULL),
-                    " 333336;");
+    assert_contains(
+        ptx_of(daemon, text("%s + !!strstr(\"ab\", \"b\") + std::isnormal(1.f); }", start), NULL),
+        " 333336;");
 }
 
 TEST(a_source_keeps_its_own_integers_beside_the_c_headers) {
     const char *own = "typedef unsigned long uint64_t; typedef long intptr_t;\n";
-    const char *includes = "#include <stdint.h>\n#include <cinttypes>\n#include <cmath>\n#include <cstddef>\n";
+    const char *includes =
+        "#include <stdint.h>\n#include <cinttypes>\n#include <cmath>\n#include <cstddef>\n";
     const char *use = "__device__ unsigned long *f(uint64_t *p, uint32_t) { return p; }\n"
                       "__device__ long *g(intptr_t *p) { return p; }";
     struct daemon *daemon = daemon_start("a", NULL);
@@ -187,14 +190,22 @@ TEST(a_source_keeps_its_own_integers_beside_the_c_headers) {
 }
 
 TEST(an_if_takes_the_branch_that_it_takes_under_nvcc) {
-    const char *const *pairs = WORDS(
-        "stdlib.h", "BYTE_ORDER != BIG_ENDIAN && __WORDSIZE == 64", "sys/types.h", "__BYTE_ORDER != __BIG_ENDIAN",
-        "endian.h", "BYTE_ORDER == 1234", "stdint.h", "__WORDSIZE == 64", "cstdbool", "__bool_true_false_are_defined",
-        "type_traits", "__cpp_lib_is_invocable == 201703L && !defined(__cpp_lib_remove_cvref)");
+    const char *const *pairs =
+        WORDS("stdlib.h", "BYTE_ORDER != BIG_ENDIAN && __WORDSIZE == 64", "sys/types.h",
+              "__BYTE_ORDER != __BIG_ENDIAN", "endian.h", "BYTE_ORDER == 1234", "stdint.h",
+              "__WORDSIZE == 64", "cstdbool", "__bool_true_false_are_defined", "type_traits",
+              "__cpp_lib_is_invocable == 201703L && !defined(__cpp_lib_remove_cvref)");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2)
-        assert_lacks(log_of(daemon, text("#include <%s>\n#if !(%s)\n#error\n#endif\n__global__ void k() {}", pairs[0], pairs[1]), NULL), "kcache:");
-    assert_contains(ptx_of(daemon, "__global__ void k(int *p) { *p = htobe32(0x01020304) + le16toh(1); }", NULL), " 67305986;");
+        assert_lacks(log_of(daemon,
+                            text("#include <%s>\n#if !(%s)\n#error\n#endif\n__global__ void k() {}",
+                                 pairs[0], pairs[1]),
+                            NULL),
+                     "kcache:");
+    assert_contains(ptx_of(daemon,
+                           "__global__ void k(int *p) { *p = htobe32(0x01020304) + le16toh(1); }",
+                           NULL),
+                    " 67305986;");
 }
 
 int main(void) {
