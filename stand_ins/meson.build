@@ -4,9 +4,11 @@
 # Names come into std one by one. A using-directive would be shorter, but after
 # "using namespace std" it would make every sqrt ambiguous between libcu++'s and NVRTC's own.
 #
-# daemon/compiler/stand_in_names.c steers each name through two macros, when it compiles again.
+# daemon/compiler/stand_in_names.c steers each name through macros, when it compiles again.
 # __KCACHE_OWN_name leaves out a name that the source defines itself. __KCACHE_NEEDS_name makes
 # __kcache_on_demand.h declare a name that the source lacks, or brings a function out of hiding.
+# __KCACHE_RIVAL_name keeps a name out of std, where "using namespace std" would set it against a
+# function of the source. The basic names, those that any CCCL has, compete as they do under nvcc.
 #
 #   include    headers to include: libcu++'s, or other stand-ins
 #   part       NAME.part holds more
@@ -236,7 +238,8 @@ foreach line : fs.read('cpp_names.txt').split('\n')
     elif line != '' and not line.startswith('#')
         lines = [f'#if @condition@', 'namespace std {']
         foreach name : line.split()
-            lines += f'#if !defined(__KCACHE_OWN_@name@)\nusing ::cuda::std::@name@;\n#endif'
+            rival = section[2] == 'any' ? '' : f' && !defined(__KCACHE_RIVAL_@name@)'
+            lines += f'#if !defined(__KCACHE_OWN_@name@)@rival@\nusing ::cuda::std::@name@;\n#endif'
             if 'implicit' in headers[header] and name not in implicit_std_names
                 implicit_std_names += {name: header}
             endif

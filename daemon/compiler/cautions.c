@@ -252,10 +252,9 @@ static bool has_word_after(struct span text, const char *lead, const char *name)
 /* The header of the second tries has a definition of every one, which is off unless asked for. */
 static void find_definition(void *owner, struct span path, struct span text, bool is_clients) {
     struct macro_search *search = owner;
-    (void)is_clients;
-    search->is_defined =
-        search->is_defined || (!span_contains(path, "__kcache_on_demand.h") &&
-                               has_word_after(text, "define", search->macro->name));
+    if (!search->is_defined && !span_contains(path, "__kcache_on_demand.h"))
+        search->is_defined = has_word_after(clients_texts_in_full(path, text, is_clients), "define",
+                                            search->macro->name);
 }
 
 static bool is_defined(struct macro_search *search, const struct product *product) {

@@ -60,3 +60,7 @@ bool clients_texts_any(const struct job_message *job, bool (*test)(struct span t
     clients_texts_visit_all(job, test_text, &trial);
     return trial.holds;
 }
+
+struct span clients_texts_in_full(struct span path, struct span text, bool is_clients) {
+    return is_clients || text.size > 0 ? text : files_look_at(path.data).contents;
+}

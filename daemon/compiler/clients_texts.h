@@ -15,3 +15,6 @@ void clients_texts_visit_all(const struct job_message *job,
                              void (*visit)(void *owner, struct span path, struct span text,
                                            bool is_clients),
                              void *owner);
+
+/* The whole of a visited text. A toolkit's header that was precompiled is visited as empty. */
+struct span clients_texts_in_full(struct span path, struct span text, bool is_clients);

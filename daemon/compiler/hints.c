@@ -11,24 +11,13 @@
 #define UNDEFINED(name) "identifier \"" name "\" is undefined"
 #define AMBIGUOUS(name) "overloaded function \"" name "\"|"
 #define NOT_IN_STD(name) "\"std\" has no member \"" name "\""
-#define HOSTS_OWN_IN_STD                                                                                         \
-    NOT_IN_STD("cout")                                                                                           \
-    "|" NOT_IN_STD("cerr") "|" NOT_IN_STD("string") "|" NOT_IN_STD("vector") "|" NOT_IN_STD("func"               \
-                                                                                            "tio"                \
-                                                                                            "n") "|" NOT_IN_STD( \
-        "shared_ptr") "|" NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|" NOT_IN_STD("r"               \
-                                                                                               "u"               \
-                                                                                               "n"               \
-                                                                                               "t"               \
-                                                                                               "i"               \
-                                                                                               "m"               \
-                                                                                               "e"               \
-                                                                                               "_"               \
-                                                                                               "e"               \
-                                                                                               "r"               \
-                                                                                               "r"               \
-                                                                                               "o"               \
-                                                                                               "r") "|" NOT_IN_STD("bad_alloc")
+// clang-format off
+#define HOSTS_OWN_IN_STD                                                                           \
+    NOT_IN_STD("cout") "|" NOT_IN_STD("cerr") "|" NOT_IN_STD("string") "|"                         \
+    NOT_IN_STD("vector") "|" NOT_IN_STD("function") "|" NOT_IN_STD("shared_ptr") "|"               \
+    NOT_IN_STD("make_shared") "|" NOT_IN_STD("exception") "|" NOT_IN_STD("runtime_error") "|"      \
+    NOT_IN_STD("bad_alloc")
+// clang-format on
 
 /* In every table here, a string holds choices with | between them, and the first row that fits is
  * given. */

@@ -157,6 +157,33 @@ static void remark_on_tries(const struct tries *tries, struct product *product) 
     }
 }
 
+static bool has_same_code(const struct product *a, const struct product *b) {
+    return span_equal(buffer_span(&a->ptx), buffer_span(&b->ptx)) &&
+           span_equal(buffer_span(&a->ltoir), buffer_span(&b->ltoir));
+}
+
+/* The first result stays if the source turns out to need std's functions, or never called them. */
+static void prefer_own_functions(struct tries *tries, struct product *product) {
+    SCOPED_BUFFER(options);
+    struct product second = {0};
+    struct job_message job = tries->job;
+    buffer_append(&options, job.options);
+    if (!stand_in_names_withdraw_rivals(&options, &job))
+        return;
+    job.options = buffer_span(&options);
+    files_disinherit();
+    pch_compile(&job, &second);
+    if (second.failure != FAILURE_NONE || has_same_code(product, &second)) {
+        product_free(&second);
+        return;
+    }
+    product_free(product);
+    *product = second;
+    log_drop_nuls(&product->log);
+    buffer_free(&tries->options);
+    tries->options = buffer_take(&options);
+}
+
 static void compile_until_settled(struct tries *tries, struct product *product, bool is_raw) {
     do {
         product_free(product);
@@ -166,6 +193,8 @@ static void compile_until_settled(struct tries *tries, struct product *product, 
         if (!is_raw)
             log_drop_nuls(&product->log);
     } while (!is_raw && is_worth_another_try(tries, product));
+    if (!is_raw && product->failure == FAILURE_NONE)
+        prefer_own_functions(tries, product);
 
     tries->job.options = buffer_span(&tries->options);
     buffer_append(&product->arch, tries->job.arch);

@@ -2,6 +2,7 @@
 #include "daemon/compiler/stand_in_names.h"
 
 #include "daemon/base/lexer.h"
+#include "daemon/compiler/clients_texts.h"
 #include "daemon/compiler/files.h"
 #include "daemon/compiler/text_set.h"
 #include "daemon/compiler/tool_log.h"
@@ -11,6 +12,7 @@
 #define NEEDS "__KCACHE_NEEDS_"
 #define NEEDS_STD NEEDS "std_"
 #define OWN "__KCACHE_OWN_"
+#define RIVAL "__KCACHE_RIVAL_"
 #define ALL_OF_LIBCUDACXX "ALL_OF_LIBCUDACXX"
 
 /* The errors that a second declaration of a name gives, or a macro in the place of a declared name.
@@ -35,13 +37,17 @@ static void collect_macros(struct text_set *macros, struct span text) {
     }
 }
 
+static bool opens_std(struct span text) {
+    return span_contains(text, "namespace std;");
+}
+
 static void read_opened_header(void *owner, struct span path, struct span text, bool is_clients) {
     struct fitting *fitting = owner;
     fitting->has_libcudacxx |= span_contains(path, "/cuda/std/");
     if (is_clients)
-        fitting->may_use_std_unqualified |= span_contains(text, "namespace std;");
+        fitting->may_use_std_unqualified |= opens_std(text);
     else if (span_contains(path, "/stand_ins/"))
-        collect_macros(&fitting->offered, text);
+        collect_macros(&fitting->offered, clients_texts_in_full(path, text, is_clients));
 }
 
 /* The daemon puts the folder of the stand-ins among the options. */
@@ -122,8 +128,7 @@ static bool heed_errors(struct fitting *fitting, struct span log,
 }
 
 bool stand_in_names_fit(struct buffer *options, struct span source, struct span log) {
-    struct fitting fitting = {.options = options,
-                              .may_use_std_unqualified = span_contains(source, "namespace std;")};
+    struct fitting fitting = {.options = options, .may_use_std_unqualified = opens_std(source)};
     wire_for_each (option, buffer_span(options))
         text_set_add(&fitting.defined, option);
     files_each_opened(read_opened_header, &fitting);
@@ -134,6 +139,50 @@ bool stand_in_names_fit(struct buffer *options, struct span source, struct span 
         has_changed = heed_errors(&fitting, log, supply) || supply_all_of_libcudacxx(&fitting, log);
         pre_include_first(options);
     }
+    text_set_free(&fitting.offered);
+    text_set_free(&fitting.defined);
+    return has_changed;
+}
+
+struct functions {
+    struct buffer declared;    /* list */
+    struct text_set qualified; /* the names after "std::" */
+};
+
+static bool may_end_type(struct span word) {
+    if (is_identifier(word))
+        return !span_is(word, "return") && !span_is(word, "else");
+    return span_is(word, "*") || span_is(word, "&") || span_is(word, ">");
+}
+
+static void list_functions(void *owner, struct span path, struct span text, bool is_clients) {
+    struct functions *functions = owner;
+    struct span last = span_text(""), before_last = last;
+    (void)path;
+    for (struct token token; is_clients && (token = lexer_next(&text)).kind != TOKEN_END;) {
+        if (token.kind == TOKEN_SPACE || token.kind == TOKEN_COMMENT)
+            continue;
+        if (span_is(token.text, "(") && is_identifier(last) && may_end_type(before_last))
+            wire_list_add(&functions->declared, last);
+        if (span_is(token.text, "std") && span_strip(&text, "::"))
+            text_set_add(&functions->qualified, lexer_next(&text).text);
+        before_last = last;
+        last = token.text;
+    }
+}
+
+bool stand_in_names_withdraw_rivals(struct buffer *options, const struct job_message *job) {
+    struct fitting fitting = {.options = options};
+    struct functions functions = {0};
+    bool has_changed = false;
+    if (!clients_texts_any(job, opens_std))
+        return false;
+    files_each_opened(read_opened_header, &fitting);
+    clients_texts_visit_all(job, list_functions, &functions);
+    wire_for_each (name, buffer_span(&functions.declared))
+        has_changed |= !text_set_has(&functions.qualified, name) && define(&fitting, RIVAL, name);
+    buffer_free(&functions.declared);
+    text_set_free(&functions.qualified);
     text_set_free(&fitting.offered);
     text_set_free(&fitting.defined);
     return has_changed;
@@ -157,6 +206,9 @@ static void remark_on(struct span options, const char *prefix, const char *lead,
 void stand_in_names_remark(struct span options, struct product *product) {
     remark_on(options, "-D" NEEDS, "compiled again with what NVRTC does not declare: ", product);
     remark_on(options, "-D" OWN, "compiled again without the stand-in headers' own ", product);
+    remark_on(
+        options, "-D" RIVAL,
+        "compiled again so that the source's own function is called, and not std's: ", product);
 }
 
 struct span stand_in_names_find_host_call(struct span options, struct span symbols) {

@@ -12,6 +12,11 @@
 /* Adds to the list `options` what the log's errors call for. False if they call for nothing new. */
 bool stand_in_names_fit(struct buffer *options, struct span source, struct span log);
 
+/* After "using namespace std", a function of std wins over the source's own, with no error,
+ * wherever the arguments fit it better. Adds options that take such functions out of std. False if
+ * the client's texts seem to declare none. */
+bool stand_in_names_withdraw_rivals(struct buffer *options, const struct job_message *job);
+
 /* Says in the product's log which names the options supplied or left out. */
 void stand_in_names_remark(struct span options, struct product *product);
 

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "tests/support/manage.h"
 #include "tests/support/reference.h"
 
 static const char *log_of(const struct daemon *daemon, const char *source,
@@ -172,9 +173,9 @@ TEST(a_sources_own_function_is_called_though_its_arguments_need_converting) {
                         "__device__ int toupper(char) { return 300000; }\n");
     struct daemon *daemon = daemon_start("a", NULL);
     assert_contains(ptx_of(daemon, text("%s; }", start), NULL), " 333334;");
-    /* These stand-ins call their own strncmp and fpclassify, and show the source neither. */
+    /* The stand-ins' strstr calls their own strncmp, and does not show it to the source. */
     assert_contains(
-        ptx_of(daemon, text("%s + !!strstr(\"ab\", \"b\") + std::isnormal(1.f); }", start), NULL),
+        ptx_of(daemon, text("%s + sizeof *strstr(b, b) + std::isupper('A'); }", start), NULL),
         " 333336;");
 }
 
@@ -208,6 +209,26 @@ TEST(an_if_takes_the_branch_that_it_takes_under_nvcc) {
                     " 67305986;");
 }
 
+TEST(std_keeps_a_function_that_the_source_overloads_and_needs) {
+    const char *source = "#include <utility>\nusing namespace std;\n"
+                         "__device__ void addressof() {}\n"
+                         "__global__ void k(int *p) { *addressof(*p) = 1; }";
+    assert_string_equal(log_of(daemon_start("a", NULL), source, NULL), "");
+}
+
+TEST(a_sources_own_function_wins_over_stds_with_or_without_a_pch) {
+    const char *source = "#include <stdlib.h>\n#include <utility>\nusing namespace std;\n"
+                         "#if BYTE_ORDER\n#endif\n__device__ int addressof(long) { return 4321; }\n"
+                         "__global__ void k(int *p) { *p = (long)addressof(*p); }";
+    struct daemon *daemon = daemon_start("a", WORDS("--pch-threshold", "0"));
+    for (int i = 0; status_count(daemon, "pch_compiles") == 0; i++) {
+        assert_in_range(i, 0, 50);
+        const char *varied = text("%s // %d", source, i);
+        assert_contains(ptx_of(daemon, varied, NULL), " 4321;");
+        assert_lacks(log_of(daemon, varied, NULL), "BYTE_ORDER");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(stand_ins_compile_alone_and_inside_extern_c),
@@ -222,6 +243,8 @@ int main(void) {
         SCRATCH_TEST(a_sources_own_function_is_called_though_its_arguments_need_converting),
         SCRATCH_TEST(a_source_keeps_its_own_integers_beside_the_c_headers),
         SCRATCH_TEST(an_if_takes_the_branch_that_it_takes_under_nvcc),
+        SCRATCH_TEST(std_keeps_a_function_that_the_source_overloads_and_needs),
+        SCRATCH_TEST(a_sources_own_function_wins_over_stds_with_or_without_a_pch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
