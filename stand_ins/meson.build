@@ -4,15 +4,19 @@
 # Names come into std one by one. A using-directive would be shorter, but after
 # "using namespace std" it would make every sqrt ambiguous between libcu++'s and NVRTC's own.
 #
-# daemon/compiler/stand_in_names.c steers each name through two macros, when it compiles again.
+# daemon/compiler/stand_in_names.c steers each name through macros, when it compiles again.
 # __KCACHE_OWN_name leaves out a name that the source defines itself. __KCACHE_NEEDS_name makes
-# __kcache_on_demand.h declare a name that the source lacks.
+# __kcache_on_demand.h declare a name that the source lacks, or brings a function out of hiding.
+# __KCACHE_RIVAL_name keeps a name out of std, where "using namespace std" would set it against a
+# function of the source. The basic names, those that any CCCL has, compete as they do under nvcc.
 #
 #   include    headers to include: libcu++'s, or other stand-ins
 #   part       NAME.part holds more
 #   wraps      the C header whose names, from c_names.txt, this header puts in std
 #   global     more global names for std, which NVRTC or libcu++ declares
 #   namespace  namespaces of libcu++'s, for std
+#   optional   it is empty where libcu++ lacks it or refuses the standard. Sources seek such a
+#              header with __has_include, and then often use nothing of it in device code.
 #   implicit   nvcc includes this header into every source
 
 fs = import('fs')
@@ -45,7 +49,12 @@ integers = {'max': widths['64'], 'ptr': widths['64']}
 foreach bits, width : widths
     integers += {bits: width, '_least' + bits: width, '_fast' + bits: width}
 endforeach
+# The C headers do without libcu++ where it cannot compile. From CUDA 13 on it refuses C++11 and
+# C++14, and every release clashes with a source's own typedef of one of these integers.
+standard_suits = '(__cplusplus >= 201703L || !__has_include(<cuda/std/numbers>))'
+integers_suit = []
 foreach kind, width : integers
+    integers_suit += f'!defined(__KCACHE_OWN_int@kind@_t) && !defined(__KCACHE_OWN_uint@kind@_t)'
     type = width[0]
     macro = kind.to_upper()
     c_lines += [
@@ -65,10 +74,21 @@ foreach kind, width : integers
     endforeach
 endforeach
 
+c_lines += '[endian.h]'
+foreach bits : ['16', '32', '64']
+    type = 'unsigned ' + widths[bits][0]
+    swap = f'@type@ y = 0;\tfor (int i = 0; i < @bits@; i += 8) y = y << 8 | (x >> i & 255);\treturn y;'
+    foreach name, body : {f'htobe@bits@': swap, f'be@bits@toh': swap, f'htole@bits@': 'return x;', f'le@bits@toh': 'return x;'}
+        c_lines += f'@name@: FUNCTION @type@ @name@(@type@ x) { @body@ }'
+    endforeach
+endforeach
+
 headers = {
+    '__kcache_features.h': {'implicit': true},
     'alloca.h': {},
     'assert.h': {'part': true},
-    'ctype.h': {'implicit': true},
+    'ctype.h': {'include': ['"endian.h"'], 'implicit': true},
+    'endian.h': {'implicit': true},
     'errno.h': {},
     'float.h': {'include': ['<cuda/std/cfloat>']},
     'inttypes.h': {'include': ['"stdint.h"']},
@@ -83,9 +103,9 @@ headers = {
     'stddef.h': {'include': ['<cuda/std/cstddef>'], 'part': true, 'implicit': true},
     'stdint.h': {'include': ['<cuda/std/cstdint>'], 'part': true},
     'stdio.h': {'implicit': true},
-    'stdlib.h': {'implicit': true},
+    'stdlib.h': {'include': ['"endian.h"'], 'implicit': true},
     'string.h': {'implicit': true},
-    'sys/types.h': {'implicit': true},
+    'sys/types.h': {'include': ['"../endian.h"'], 'implicit': true},
     'time.h': {'part': true, 'implicit': true},
 
     'cassert': {'include': ['"assert.h"']},
@@ -96,6 +116,7 @@ headers = {
     'climits': {'wraps': 'limits.h'},
     'cmath': {'wraps': 'math.h', 'include': ['<cuda/std/type_traits>'], 'global': math_names, 'part': true, 'implicit': true},
     'cstdarg': {'global': ['va_list']},
+    'cstdbool': {'wraps': 'stdbool.h'},
     'cstddef': {'wraps': 'stddef.h', 'global': ['ptrdiff_t', 'size_t'], 'implicit': true},
     'cstdint': {'wraps': 'stdint.h', 'global': ['size_t']},
     'cstdio': {'wraps': 'stdio.h', 'global': ['printf', 'size_t']},
@@ -122,6 +143,10 @@ foreach name : '''array concepts expected inplace_vector iterator mdspan memory 
         variant'''.split()
     headers += {name: {'include': [f'<cuda/std/@name@>', '"utility"']}}
 endforeach
+foreach name : '''barrier bitset chrono concepts expected inplace_vector latch mdspan memory numbers
+        ranges semaphore source_location'''.split()
+    headers += {name: headers[name] + {'optional': true}}
+endforeach
 
 # For each header, the lines that declare its names, and those names that std gets from it.
 declarations = {}
@@ -132,6 +157,10 @@ foreach name, header : headers
 endforeach
 # Where it can, a name comes without the rest of its header, which may clash with the source's own.
 on_demand = []
+# The functions that wait in namespace __kcache, each with its lines.
+hidden = {}
+# The macros that nvcc has with no include, each with its header.
+implicit_macros = {}
 
 foreach line : c_lines
     if line.startswith('[')
@@ -146,6 +175,7 @@ foreach line : c_lines
     include = header == 'math.h' ? '' : f'#include "@header@"\n'
     if line.startswith(name + ':')
         text = line.replace(f'@name@: ', '').replace('\t', '\n    ')
+        is_hidden = text.startswith('FUNCTION') or text.startswith('template')
         text = text.replace('FUNCTION', 'template <class = void> __device__ inline')
         if 'host' in section
             on_demand += (f'#if defined(__KCACHE_NEEDS_@name@) || defined(__KCACHE_NEEDS_std_@name@)\n'
@@ -155,16 +185,30 @@ foreach line : c_lines
         endif
         # A function cannot stay if the source has replaced a name that the function uses.
         condition = f'!defined(__KCACHE_OWN_@name@) && !defined(__KCACHE_HAS_@name@)'
+        callees = ''
         foreach earlier : text.contains('__device__') ? std_names[header] : []
-            condition += text.contains(earlier) ? f' && !defined(__KCACHE_OWN_@earlier@)' : ''
+            if text.contains(earlier)
+                condition += f' && !defined(__KCACHE_OWN_@earlier@)'
+                callees += text.contains(earlier + '(') ? hidden.get(earlier, '') : ''
+            endif
         endforeach
+        if is_hidden
+            condition += f' && !defined(@name@)'
+            text = f'namespace __kcache {\n@text@\n}'
+        endif
         text = f'#if @condition@\n#define __KCACHE_HAS_@name@\n@text@\n#endif'
+        if is_hidden
+            hidden += {name: text + '\n'}
+            text += f'\n#if defined(__KCACHE_NEEDS_@name@) && defined(__KCACHE_HAS_@name@)\nusing __kcache::@name@;\n#endif'
+        endif
         std_names += {header: std_names[header] + name}
-        demanded = header in ['math.h', 'stddef.h', 'sys/types.h'] ? text : include
+        demanded = header in ['endian.h', 'math.h', 'stddef.h', 'sys/types.h'] ? callees + text : include
     else
         text = (f'#if !defined(__KCACHE_OWN_@name@) && !defined(@name@)\n#define '
             + line.replace(' = ', ' ') + '\n#endif')
         demanded = header == 'limits.h' ? include : text
+        public_header = header.startswith('_') ? 'limits.h' : header
+        implicit_macros += is_implicit ? {name: public_header} : {}
     endif
     declarations += {header: declarations[header] + text}
     on_demand += is_implicit ? f'#if defined(__KCACHE_NEEDS_@name@)\n@demanded@\n#endif' : []
@@ -183,11 +227,19 @@ foreach line : fs.read('cpp_names.txt').split('\n')
         standards = section[1].split('-')
         condition = '__cplusplus >= 20@0@00L'.format(standards[0])
         condition += standards.length() == 1 ? '' : ' && __cplusplus < 20@0@99L'.format(standards[1])
+        # <cstddef> and <cmath> may be without libcu++.
+        condition += 'wraps' in headers[header] ? ' && ' + ' && '.join(integers_suit) : ''
         condition += section[2] == 'any' ? '' : ' && CCCL_VERSION >= @0@000'.format(section[2].replace('.', '00'))
+    elif line.startswith('__cpp_lib_')
+        name = line.split()[0]
+        definition = line.replace(' = ', ' ')
+        declarations += {header: declarations[header] + f'#if @condition@ && !defined(@name@)\n#define @definition@\n#endif'}
+        implicit_macros += 'implicit' in headers[header] ? {name: header} : {}
     elif line != '' and not line.startswith('#')
         lines = [f'#if @condition@', 'namespace std {']
         foreach name : line.split()
-            lines += f'#if !defined(__KCACHE_OWN_@name@)\nusing ::cuda::std::@name@;\n#endif'
+            rival = section[2] == 'any' ? '' : f' && !defined(__KCACHE_RIVAL_@name@)'
+            lines += f'#if !defined(__KCACHE_OWN_@name@)@rival@\nusing ::cuda::std::@name@;\n#endif'
             if 'implicit' in headers[header] and name not in implicit_std_names
                 implicit_std_names += {name: header}
             endif
@@ -198,13 +250,13 @@ endforeach
 
 configurations = {}
 foreach name, header : headers
-    lines = []
+    up = name.contains('/') ? '../' : ''
+    lines = name.endswith('.h') and not name.startswith('_') ? [f'#include "@up@__kcache_features.h"'] : []
     wrapped_names = 'wraps' in header ? std_names[header['wraps']] : []
     lines += 'wraps' in header ? '#include "@0@"'.format(header['wraps']) : []
     foreach included : header.get('include', [])
-        # CUDA 13's libcu++ refuses C++11 and C++14. The C headers can then do without it.
         if included.startswith('<') and (name.endswith('.h') or 'wraps' in header)
-            lines += f'#if __cplusplus >= 201703L || !__has_include(<cuda/std/numbers>)\n#include @included@\n#endif'
+            lines += '#if @0@\n#include @1@\n#endif'.format(' && '.join([standard_suits] + integers_suit), included)
         else
             lines += '#include ' + included
         endif
@@ -212,16 +264,23 @@ foreach name, header : headers
     lines += 'part' in header ? fs.read(name + '.part').strip() : []
     foreach used : header.get('global', []) + wrapped_names
         condition = used in wrapped_names ? f' && defined(__KCACHE_HAS_@used@)' : ''
-        lines += f'#if !defined(__KCACHE_OWN_@used@)@condition@\nnamespace std { using ::@used@; }\n#endif'
+        condition += used in hidden ? f' && defined(__KCACHE_NEEDS_std_@used@)' : ''
+        scope = used in hidden ? '__kcache' : ''
+        lines += f'#if !defined(__KCACHE_OWN_@used@)@condition@\nnamespace std { using @scope@::@used@; }\n#endif'
         implicit_std_names += 'implicit' in header ? {used: name} : {}
     endforeach
     foreach space : header.get('namespace', [])
         lines += f'#if !defined(__KCACHE_OWN_@space@)\nnamespace std { namespace @space@ = ::cuda::std::@space@; }\n#endif'
     endforeach
+    lines += declarations[name]
+    if 'optional' in header
+        # daemon/compiler/hints.c looks for the start of this line.
+        lines = [f'#if __has_include(<cuda/std/@name@>) && @standard_suits@'] + lines + ['#endif']
+    endif
     configurations += {name: {
         'name': name,
         'once': name.contains('assert') ? '' : '#pragma once',
-        'body': '\n'.join(lines + declarations[name]),
+        'body': '\n'.join(lines),
     }}
     if not name.contains('/')
         configure_file(input: 'header.in', output: name, configuration: configurations[name], install_dir: helpers_dir / 'stand_ins')
@@ -239,3 +298,10 @@ configure_file(
     configuration: {'body': '\n'.join(on_demand)},
     install_dir: helpers_dir / 'stand_ins',
 )
+
+# For daemon/compiler/cautions.c.
+rows = []
+foreach name, header : implicit_macros
+    rows += f'{"@name@", "@header@"},'
+endforeach
+configure_file(input: 'implicit_macros.in', output: '__implicit_macros.inc', configuration: {'rows': '\n'.join(rows)})

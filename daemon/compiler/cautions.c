@@ -131,6 +131,158 @@ static void note_tuple_parameters(const struct job_message *job, struct product 
                        "members in the opposite order, so pass a struct or a cuda::std::tuple");
 }
 
+/* Reads what follows a type's name: template arguments, a name, and no parameters. */
+static bool declares_variable(struct span text, struct span *arguments) {
+    struct span word = next_code(&text);
+    const char *start = text.data;
+    if (!span_is(word, "<"))
+        return false;
+    for (size_t depth = 1; depth > 0 && (word = next_code(&text)).size > 0;)
+        depth = depth + span_is(word, "<") - span_is(word, ">");
+    *arguments = span_of(start, (size_t)(text.data - start));
+    return is_identifier(next_code(&text)) && (word = next_code(&text)).size > 0 &&
+           strchr(";,=[{", word.data[0]);
+}
+
+/* `text` follows a "std". Atomics of four and eight bytes are laid out as the host's. */
+static bool has_other_layout(struct span text) {
+    struct span arguments, type = span_strip(&text, "::") ? next_code(&text) : span_text("");
+    if (span_is(type, "atomic"))
+        return declares_variable(text, &arguments) && !span_contains(arguments, "*") &&
+               contains_any(arguments, "bool|char|short|int8_t|int16_t");
+    return (span_is(type, "complex") || span_is(type, "bitset")) &&
+           declares_variable(text, &arguments);
+}
+
+/* Where a reader of C++ stands, as far as brackets and keywords tell. */
+struct place {
+    uint64_t in_struct; /* a bit for each open brace, the innermost lowest */
+    size_t parentheses;
+    bool is_struct_head, takes_no_room;
+};
+
+static void advance(struct place *place, struct span word) {
+    if (span_is(word, "struct") || span_is(word, "class"))
+        place->is_struct_head = place->parentheses == 0;
+    else if (span_is(word, "__device__") || span_is(word, "__global__") || span_is(word, "void"))
+        place->is_struct_head = false; /* "class" was of a function's template parameter */
+    else if (span_is(word, "static") || span_is(word, "typedef"))
+        place->takes_no_room = true;
+    else if (span_is(word, "("))
+        place->parentheses++;
+    else if (span_is(word, ")") && place->parentheses > 0)
+        place->parentheses--;
+    else if (span_is(word, "{"))
+        place->in_struct = place->in_struct << 1 | place->is_struct_head;
+    else if (span_is(word, "}"))
+        place->in_struct >>= 1;
+    if (strchr(";{}", word.data[0]))
+        place->is_struct_head = place->takes_no_room = false;
+}
+
+static bool has_member_of_other_layout(struct span text) {
+    struct place place = {0};
+    if (!contains_any(text, "std::complex|std::bitset|std::atomic"))
+        return false;
+    for (struct span word; (word = next_code(&text)).size > 0; advance(&place, word)) {
+        if (span_is(word, "cuda"))
+            span_strip(&text, "::std");
+        else if (span_is(word, "std") && (place.in_struct & 1) && place.parentheses == 0 &&
+                 !place.takes_no_room && has_other_layout(text))
+            return true;
+    }
+    return false;
+}
+
+static void note_members(const struct job_message *job, struct product *product) {
+    if (clients_texts_any(job, has_member_of_other_layout))
+        product_remark(product, NOTE_PREFIX,
+                       "a struct has a std::complex, a std::bitset or a narrow std::atomic, whose "
+                       "size or alignment is not the host's; for data that the host shares, use "
+                       "the cuda::std:: type on both sides");
+}
+
+static const struct implicit_macro {
+    const char *name, *header;
+} implicit_macros[] = {
+#include "stand_ins/__implicit_macros.inc"
+};
+
+struct macro_search {
+    const struct job_message *job;
+    const struct implicit_macro *macro;
+    bool is_defined;
+    bool is_tested[COUNT_OF(implicit_macros)];
+};
+
+static void mark_tested(struct macro_search *search, struct span word) {
+    for (size_t i = 0; i < COUNT_OF(implicit_macros); i++)
+        search->is_tested[i] |= span_is(word, implicit_macros[i].name);
+}
+
+static void find_tested_macros(void *search, struct span path, struct span text, bool is_clients) {
+    (void)path;
+    bool is_condition = false, follows_hash = false;
+    if (!is_clients || !span_contains(text, "#"))
+        return;
+    for (struct token token; (token = lexer_next(&text)).kind != TOKEN_END;) {
+        if (span_is(token.text, "\n"))
+            is_condition = false;
+        else if (token.kind == TOKEN_WORD && is_condition)
+            mark_tested(search, token.text);
+        else if (token.kind == TOKEN_WORD && follows_hash)
+            is_condition = span_is(token.text, "if") || span_is(token.text, "elif") ||
+                           span_is(token.text, "ifdef") || span_is(token.text, "ifndef");
+        if (token.kind != TOKEN_SPACE)
+            follows_hash = span_is(token.text, "#");
+    }
+}
+
+/* Whether `text` has the whole word `name` after `lead` and any blanks. */
+static bool has_word_after(struct span text, const char *lead, const char *name) {
+    while (span_skip_past(&text, lead)) {
+        while (span_strip(&text, " ") || span_strip(&text, "\t")) {
+        }
+        if (span_strip(&text, name) && (text.size == 0 || !is_word_byte(text.data[0])))
+            return true;
+    }
+    return false;
+}
+
+/* The header of the second tries has a definition of every one, which is off unless asked for. */
+static void find_definition(void *owner, struct span path, struct span text, bool is_clients) {
+    struct macro_search *search = owner;
+    if (!search->is_defined && !span_contains(path, "__kcache_on_demand.h"))
+        search->is_defined = has_word_after(clients_texts_in_full(path, text, is_clients), "define",
+                                            search->macro->name);
+}
+
+static bool is_defined(struct macro_search *search, const struct product *product) {
+    struct span options = buffer_span(&product->options);
+    search->is_defined = has_word_after(options, "-D", search->macro->name) ||
+                         has_word_after(options, "-D__KCACHE_NEEDS_", search->macro->name);
+    clients_texts_visit_all(search->job, find_definition, search);
+    return search->is_defined;
+}
+
+/* A second try supplies only what caused an error, and #if reads an unknown name as 0. */
+static void note_implicit_macros(const struct job_message *job, struct product *product) {
+    struct macro_search search = {.job = job};
+    clients_texts_visit_all(job, find_tested_macros, &search);
+    for (size_t i = 0; i < COUNT_OF(implicit_macros); i++) {
+        search.macro = &implicit_macros[i];
+        if (!search.is_tested[i] || is_defined(&search, product))
+            continue;
+        SCOPED_BUFFER(note);
+        buffer_printf(&note,
+                      "the source tests %s, which nvcc has with no include; for nvcc's branch, "
+                      "add #include <%s>",
+                      search.macro->name, search.macro->header);
+        product_remark(product, NOTE_PREFIX, buffer_text(&note));
+        return;
+    }
+}
+
 void cautions_add(const struct job_message *job, struct product *product) {
     /* The first option has the arch for which the source was read, which -gencode can set apart. */
     struct job_message as_read = *job;
@@ -140,6 +292,8 @@ void cautions_add(const struct job_message *job, struct product *product) {
     if (as_read.arch.size > 0)
         note_features(&as_read, product);
     note_fast_integers(job, product);
+    note_members(job, product);
     note_gcc_habits(job, product);
+    note_implicit_macros(job, product);
     note_tuple_parameters(job, product);
 }

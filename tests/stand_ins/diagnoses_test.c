@@ -1,4 +1,6 @@
 /* What kcache adds to NVRTC's errors and logs, and that each cure which it names works. */
+#include <stdlib.h>
+
 #include "tests/support/daemon.h"
 
 #define INT64_CAUSE "int64_t is long long here"
@@ -37,6 +39,10 @@ TEST(what_nvrtc_reads_otherwise_than_nvcc_is_remarked_on) {
         "struct S { char a; } __attribute__((unused, aligned(16)));", "closing brace",
         "struct [[gnu::packed]] S { char a; int b; };", "closing brace",
         "#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__\n#endif", "-D__BYTE_ORDER__=1234",
+        "#if BYTE_ORDER == BIG_ENDIAN\n#endif", "add #include <endian.h>",
+        "#if 0\n# elif defined(INT_MAX)\n#endif\n__device__ uint u;", "add #include <limits.h>",
+        "#ifdef __cpp_lib_void_t\n#endif", "add #include <type_traits>",
+        "#ifndef M_PI\n#define M_PI 3\n#endif\n#if 1 // EOF\n#endif", "",
         "#include <tuple>\n__global__ void t(std::tuple<int, float>) {}", "opposite order",
         "__device__ void f() { __asm__ __volatile__(\"membar.gl;\"); }", "-D__asm__=asm",
         "struct __align__(16) S { char a; }; struct __attribute__((packed)) T { char a; };", "",
@@ -56,7 +62,7 @@ TEST(what_only_gcc_has_is_called_so) {
         WORDS("__device__ float f = __FLT_MAX__;", "GNU extensions",
               "__device__ int f(int x) { return __builtin_popcount(x); }", "GNU extensions",
               "__device__ double f(int x) { return sqrt(x); }", "cast the arguments",
-              "#include <endian.h>", "is a host header");
+              "#include <byteswap.h>", "is a host header");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *pairs; pairs += 2)
         assert_contains(error_of(daemon, pairs[0], NULL)->message, pairs[1]);
@@ -139,7 +145,8 @@ TEST(each_error_that_comes_of_int64_says_so) {
         "__device__ void g(size_t &); __device__ void f(uint64_t x) { g(x); }",
         "template <class T> __device__ void g(T, T); __device__ void f(int64_t x) { g(x, 1L); }",
         "__device__ void g(int); __device__ void g(long); __device__ void f(int64_t x) { g(x); }",
-        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}", "typedef long int64_t;",
+        "__device__ void f(int64_t) {}\n__device__ void f(long long) {}",
+        "#include <limits>\ntypedef long int64_t;",
         "template <class T> struct S; template <> struct S<long> {};\n__device__ S<int64_t> s;");
     struct daemon *daemon = daemon_start("a", NULL);
     for (; *bodies; bodies++)
@@ -182,6 +189,51 @@ TEST(only_a_raw_log_has_the_nul_of_ptxas) {
     assert_lacks(json, "\\u0000");
 }
 
+TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used) {
+    const char *chrono = "#if __has_include(<chrono>)\n#include <chrono>\n#endif\n";
+    struct daemon *daemon = daemon_start("a", NULL);
+    must_compile(daemon->client, request_for(chrono, WORDS("-std=c++14")));
+    assert_contains(
+        error_of(daemon, text("%sstd::chrono::seconds s;", chrono), WORDS("-std=c++14"))->message,
+        "compile with --std=c++17");
+    assert_contains(error_of(daemon, "#include <cuda/std/later>", NULL)->message,
+                    "needs a newer CCCL");
+}
+
+TEST(an_old_cccl_is_told_from_none) {
+    const char *wheels = getenv("KCACHE_TEST_PYTHON");
+    const char *use = "#include <numbers>\n__device__ double d = std::numbers::pi;";
+    if (!wheels)
+        skip();
+    struct daemon *daemon = daemon_start("a", WORDS("--toolkit", text("%s/12", wheels)));
+    write_text("old/cuda/std/version", "\n");
+    must_compile(daemon->client,
+                 request_for("#include <memory>\n#include <source_location>", NULL));
+    assert_contains(error_of(daemon, use, NULL)->message, "if the toolkit lacks CCCL");
+    assert_contains(error_of(daemon, use, WORDS("-Iold"))->message, "needs a newer CCCL");
+}
+
+TEST(a_member_that_the_host_lays_out_otherwise_is_noted) {
+    /* The note goes by the text alone, so these stand for the headers, which take seconds. */
+    const char *types = "namespace std { template <class> struct complex {};\n"
+                        "template <class> struct atomic {}; template <int> struct bitset {}; }\n"
+                        "namespace cuda { namespace std = ::std; }\n__global__ void k() {}\n";
+    const char *harmless =
+        "struct S { cuda::std::complex<float> a; std::complex<float> *p; std::atomic<int> i;\n"
+        "    typedef std::bitset<8> B; __device__ std::bitset<8> f(std::bitset<8> x, int) {\n"
+        "    std::bitset<8> y = x; return y; } };\n"
+        "template <class T> __device__ T g() { std::complex<T> z; }";
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (const char *const *member =
+             WORDS("std::complex<float> z", "std::bitset<8> b[2]", "std::atomic<char> c{}");
+         *member; member++)
+        assert_contains(log_for_arch(daemon,
+                                     text("%sstruct { float a; %s; } typedef S;", types, *member),
+                                     "sm_90"),
+                        "is not the host's");
+    assert_lacks(log_for_arch(daemon, text("%s%s", types, harmless), "sm_90"), "kcache:");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_branch_for_the_gpus_own_target_is_noted),
@@ -193,6 +245,9 @@ int main(void) {
         SCRATCH_TEST(each_error_that_comes_of_int64_says_so),
         SCRATCH_TEST(a_link_with_nvccs_int64_says_why_it_fails),
         SCRATCH_TEST(only_a_raw_log_has_the_nul_of_ptxas),
+        SCRATCH_TEST(a_stand_in_that_libcudacxx_cannot_serve_fails_only_when_used),
+        SCRATCH_TEST(an_old_cccl_is_told_from_none),
+        SCRATCH_TEST(a_member_that_the_host_lays_out_otherwise_is_noted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

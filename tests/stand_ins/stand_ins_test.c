@@ -2,11 +2,18 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "tests/support/manage.h"
 #include "tests/support/reference.h"
 
 static const char *log_of(const struct daemon *daemon, const char *source,
                           const char *const *options) {
     return kcache_module_log(must_compile(daemon->client, request_for(source, options)), NULL);
+}
+
+static const char *ptx_of(const struct daemon *daemon, const char *source,
+                          const char *const *options) {
+    return output_of(must_compile(daemon->client, request_for(source, options)), KCACHE_OUTPUT_PTX)
+        .data;
 }
 
 /* Each of these takes a second, and has little but an include. names_test.sh has them together. */
@@ -68,9 +75,9 @@ TEST(assert_h_heeds_the_sources_ndebug) {
                          "__global__ void off(int *p) { assert(no_such_name); }\n"
                          "#undef NDEBUG\n#include <cassert>\n"
                          "__global__ void on(int *p) { assert(*p); }";
-    const kcache_module *module =
-        must_compile(daemon_start("a", NULL)->client, request_for(source, NULL));
-    assert_contains(output_of(module, KCACHE_OUTPUT_PTX).data, "__assertfail");
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(ptx_of(daemon, source, NULL), "__assertfail");
+    assert_contains(ptx_of(daemon, strstr(source, "#undef"), WORDS("-DNDEBUG")), "__assertfail");
 }
 
 TEST(what_nvcc_has_with_no_include_comes_on_a_second_try) {
@@ -151,6 +158,77 @@ TEST(glm_compiles) {
                     "kernel  turn");
 }
 
+TEST(a_sources_own_function_is_called_though_its_arguments_need_converting) {
+    const char *start =
+        "#include <cctype>\n#include <cmath>\n#include <cstring>\n"
+        "#define ldiv(a, b) 1\n#include <cstdlib>\n#include \"own.h\"\nusing namespace std;\n"
+        "__global__ void k(int *p, char *b) {\n"
+        "    *p = (strcpy(b, (char *)\"abc\") - b) + strncmp(b, b, sizeof b) + isless(1, 2) +\n"
+        "         isnormal(1.f) + div(60000, 2) + toupper(0) + ldiv(0, 0)";
+    write_text("own.h", "__device__ char *strcpy(char *a, const void *) { return a + 3; }\n"
+                        "__device__ int strncmp(const char *, const char *, int) { return 30; }\n"
+                        "__device__ int isless(float, float) { return 300; }\n"
+                        "__device__ int isnormal(double) { return 3000; }\n"
+                        "template <class T> __device__ T div(T a, T b) { return a / b; }\n"
+                        "__device__ int toupper(char) { return 300000; }\n");
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(ptx_of(daemon, text("%s; }", start), NULL), " 333334;");
+    /* The stand-ins' strstr calls their own strncmp, and does not show it to the source. */
+    assert_contains(
+        ptx_of(daemon, text("%s + sizeof *strstr(b, b) + std::isupper('A'); }", start), NULL),
+        " 333336;");
+}
+
+TEST(a_source_keeps_its_own_integers_beside_the_c_headers) {
+    const char *own = "typedef unsigned long uint64_t; typedef long intptr_t;\n";
+    const char *includes =
+        "#include <stdint.h>\n#include <cinttypes>\n#include <cmath>\n#include <cstddef>\n";
+    const char *use = "__device__ unsigned long *f(uint64_t *p, uint32_t) { return p; }\n"
+                      "__device__ long *g(intptr_t *p) { return p; }";
+    struct daemon *daemon = daemon_start("a", NULL);
+    assert_contains(log_of(daemon, text("%s%s%s", own, includes, use), NULL), "own uint64_t");
+    assert_contains(log_of(daemon, text("%s%s%s", includes, own, use), NULL), "own uint64_t");
+}
+
+TEST(an_if_takes_the_branch_that_it_takes_under_nvcc) {
+    const char *const *pairs =
+        WORDS("stdlib.h", "BYTE_ORDER != BIG_ENDIAN && __WORDSIZE == 64", "sys/types.h",
+              "__BYTE_ORDER != __BIG_ENDIAN", "endian.h", "BYTE_ORDER == 1234", "stdint.h",
+              "__WORDSIZE == 64", "cstdbool", "__bool_true_false_are_defined", "type_traits",
+              "__cpp_lib_is_invocable == 201703L && !defined(__cpp_lib_remove_cvref)");
+    struct daemon *daemon = daemon_start("a", NULL);
+    for (; *pairs; pairs += 2)
+        assert_lacks(log_of(daemon,
+                            text("#include <%s>\n#if !(%s)\n#error\n#endif\n__global__ void k() {}",
+                                 pairs[0], pairs[1]),
+                            NULL),
+                     "kcache:");
+    assert_contains(ptx_of(daemon,
+                           "__global__ void k(int *p) { *p = htobe32(0x01020304) + le16toh(1); }",
+                           NULL),
+                    " 67305986;");
+}
+
+TEST(std_keeps_a_function_that_the_source_overloads_and_needs) {
+    const char *source = "#include <utility>\nusing namespace std;\n"
+                         "__device__ void addressof() {}\n"
+                         "__global__ void k(int *p) { *addressof(*p) = 1; }";
+    assert_string_equal(log_of(daemon_start("a", NULL), source, NULL), "");
+}
+
+TEST(a_sources_own_function_wins_over_stds_with_or_without_a_pch) {
+    const char *source = "#include <stdlib.h>\n#include <utility>\nusing namespace std;\n"
+                         "#if BYTE_ORDER\n#endif\n__device__ int addressof(long) { return 4321; }\n"
+                         "__global__ void k(int *p) { *p = (long)addressof(*p); }";
+    struct daemon *daemon = daemon_start("a", WORDS("--pch-threshold", "0"));
+    for (int i = 0; status_count(daemon, "pch_compiles") == 0; i++) {
+        assert_in_range(i, 0, 50);
+        const char *varied = text("%s // %d", source, i);
+        assert_contains(ptx_of(daemon, varied, NULL), " 4321;");
+        assert_lacks(log_of(daemon, varied, NULL), "BYTE_ORDER");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(stand_ins_compile_alone_and_inside_extern_c),
@@ -162,6 +240,11 @@ int main(void) {
         SCRATCH_TEST(a_name_that_only_libcudacxx_has_is_found),
         SCRATCH_TEST(a_host_function_may_be_mentioned_but_not_called),
         SCRATCH_TEST(glm_compiles),
+        SCRATCH_TEST(a_sources_own_function_is_called_though_its_arguments_need_converting),
+        SCRATCH_TEST(a_source_keeps_its_own_integers_beside_the_c_headers),
+        SCRATCH_TEST(an_if_takes_the_branch_that_it_takes_under_nvcc),
+        SCRATCH_TEST(std_keeps_a_function_that_the_source_overloads_and_needs),
+        SCRATCH_TEST(a_sources_own_function_wins_over_stds_with_or_without_a_pch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
