@@ -17,8 +17,6 @@
 #include "daemon/compiler/whereabouts.h"
 #include "proto/advice.h"
 
-#define SYSTEM_FOLDER "/usr/include"
-
 enum { CURE_RDC };
 
 static const struct {
@@ -41,7 +39,6 @@ struct tries {
     struct buffer refusal_log;
     struct buffer dropped; /* list: options for warnings that this NVRTC lacks */
     bool is_cured[COUNT_OF(cures)];
-    bool has_moved_system_folder;
 };
 
 static void tries_free(struct tries *tries) {
@@ -85,26 +82,6 @@ static bool drop_unknown_warning(struct tries *tries, struct span log) {
     return tries->dropped.size > dropped_before;
 }
 
-/*
- * Libraries such as GLM are installed beside the C library's headers, which NVRTC cannot compile.
- * So -I/usr/include goes behind the stand-ins, as the host's compiler also seeks that folder last.
- */
-static bool move_system_folder(struct tries *tries, struct span log) {
-    if (tries->has_moved_system_folder ||
-        !span_starts_with(diagnosis_first_error(log), span_text(SYSTEM_FOLDER "/")))
-        return false;
-    CLEANUP(buffer_free) struct buffer before = buffer_take(&tries->options);
-    wire_for_each (option, buffer_span(&before)) {
-        if (span_is(span_trim(option, "/"), "-I" SYSTEM_FOLDER))
-            tries->has_moved_system_folder = true;
-        else
-            wire_list_add(&tries->options, option);
-    }
-    if (tries->has_moved_system_folder)
-        wire_list_add(&tries->options, span_text("-I" SYSTEM_FOLDER));
-    return tries->has_moved_system_folder;
-}
-
 /* NVRTC stops at its 100th error, so each hundred names that it refuses would cost another try. */
 static void raise_error_limit(struct tries *tries) {
     SCOPED_BUFFER(option);
@@ -128,8 +105,7 @@ static bool is_worth_another_try(struct tries *tries, const struct product *prod
     if (has_host_code(log))
         return false;
     /* Before the cures, since an unknown type also gives the symptom of -default-device. */
-    if (move_system_folder(tries, log) ||
-        stand_in_names_fit(&tries->options, tries->job.source, log))
+    if (stand_in_names_fit(&tries->options, tries->job.source, log))
         return true;
     if (!wanted_drop_refused(&tries->expressions, log))
         return add_cures(tries, log);
@@ -140,9 +116,6 @@ static bool is_worth_another_try(struct tries *tries, const struct product *prod
 }
 
 static void remark_on_tries(const struct tries *tries, struct product *product) {
-    if (tries->has_moved_system_folder)
-        product_remark(product, NOTE_PREFIX,
-                       "compiled again with " SYSTEM_FOLDER " sought after the stand-in headers");
     stand_in_names_remark(tries->job.options, product);
     wire_for_each (option, buffer_span(&tries->dropped)) {
         SCOPED_BUFFER(note);
