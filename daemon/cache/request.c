@@ -13,6 +13,7 @@
 #include "proto/advice.h"
 #include "proto/limits.h"
 #include "proto/path.h"
+#include "proto/source_text.h"
 #include "proto/text.h"
 #include "proto/virtual_paths.h"
 
@@ -126,6 +127,11 @@ static bool is_raw(const struct draft *draft) {
 static bool translate(struct draft *draft, struct buffer *problem) {
     struct compile_message *message = &draft->message;
     struct translation *translation = &draft->translation;
+    /* Translation sorts the options into several lists, so they are checked while they are one. */
+    wire_for_each (option, message->options) {
+        if (!source_text_is_whole(option, span_text("an option"), problem))
+            return false;
+    }
     if (!options_translate(message->options, translation, &draft->notes, problem))
         return false;
     bool is_unit = message->flags & COMPILE_UNIT;
