@@ -13,7 +13,6 @@
 #include "proto/advice.h"
 #include "proto/limits.h"
 #include "proto/path.h"
-#include "proto/source_text.h"
 #include "proto/text.h"
 #include "proto/virtual_paths.h"
 
@@ -127,11 +126,6 @@ static bool is_raw(const struct draft *draft) {
 static bool translate(struct draft *draft, struct buffer *problem) {
     struct compile_message *message = &draft->message;
     struct translation *translation = &draft->translation;
-    /* Translation sorts the options into several lists, so they are checked while they are one. */
-    wire_for_each (option, message->options) {
-        if (!source_text_is_whole(option, span_text("an option"), problem))
-            return false;
-    }
     if (!options_translate(message->options, translation, &draft->notes, problem))
         return false;
     bool is_unit = message->flags & COMPILE_UNIT;
@@ -313,7 +307,8 @@ struct request *request_new(struct span payload, const struct request_context *c
     *failure = read_message(payload, message, problem);
     if (*failure != FAILURE_NONE)
         return NULL;
-    if ((!is_raw(&draft) && !translate(&draft, problem)) ||
+    if (!request_text_check_lists(message, problem) ||
+        (!is_raw(&draft) && !translate(&draft, problem)) ||
         !request_text_prepare(message, &draft.text, problem) ||
         !options_scan(message->options, &draft.facts, problem) ||
         !options_scan(must_span(&draft.translation.system_paths), &draft.facts, problem) ||

@@ -111,14 +111,24 @@ static bool prepare_headers(struct compile_message *message, struct buffer *stor
     return rest.size == 0;
 }
 
+static bool are_whole(struct span list, const char *what, struct buffer *problem) {
+    wire_for_each (item, list) {
+        if (!source_text_is_whole(item, span_text(what), problem))
+            return false;
+    }
+    return true;
+}
+
+bool request_text_check_lists(const struct compile_message *message, struct buffer *problem) {
+    return are_whole(message->options, "an option", problem) &&
+           are_whole(message->name_expressions, "a kernel name", problem);
+}
+
 /* Of the options, only macros are code. */
-static bool prepare_list(struct span *list, bool is_options, struct span any_names,
-                         struct buffer *storage, struct buffer *problem) {
+static void prepare_list(struct span *list, bool is_options, struct span any_names,
+                         struct buffer *storage) {
     wire_for_each (item, *list) {
         SCOPED_BUFFER(renamed);
-        if (!source_text_is_whole(item, span_text(is_options ? "an option" : "a kernel name"),
-                                  problem))
-            return false;
         bool is_macro =
             span_starts_with(item, span_text("-D")) || span_starts_with(item, span_text("-U"));
         if (any_names.size > 0 && (!is_options || is_macro)) {
@@ -130,7 +140,6 @@ static bool prepare_list(struct span *list, bool is_options, struct span any_nam
         wire_list_add(storage, item);
     }
     *list = must_span(storage);
-    return true;
 }
 
 /* The program's folder decides which headers are found, so only the last part may change. */
@@ -154,11 +163,10 @@ bool request_text_prepare(struct compile_message *message, struct request_text *
     }
     if (!source_text_is_whole(message->name, span_text("the program name"), problem) ||
         !prepare_code(message, &message->source, &storage->source, message->name, problem) ||
-        !prepare_headers(message, &storage->headers, problem) ||
-        !prepare_list(&message->options, true, message->any_names, &storage->options, problem) ||
-        !prepare_list(&message->name_expressions, false, message->any_names,
-                      &storage->name_expressions, problem))
+        !prepare_headers(message, &storage->headers, problem))
         return false;
+    prepare_list(&message->options, true, message->any_names, &storage->options);
+    prepare_list(&message->name_expressions, false, message->any_names, &storage->name_expressions);
     if (message->any_names.size > 0)
         rename_program(message, &storage->name);
     return true;
