@@ -96,6 +96,25 @@ static double time_anew(const struct daemon *daemon, const char *frozen,
     return us;
 }
 
+/* One client compiles kernel after kernel behind the same headers, as a framework does. */
+static void measure_misses_behind_headers(const struct daemon *daemon, const char *include_option) {
+    SCOPED_BUFFER(options);
+    struct buffer raw = {0}, own = {0};
+    wire_list_add(&options, span_text(include_option));
+    buffer_append(&options, prepare_raw(daemon));
+    for (int turn = 0; turn < TURNS; turn++) {
+        /* Another macro each time, so that no PCH applies. */
+        const char *source =
+            text("#define TURN %d\n#include <library/all.h>\n%s", turn, case_text("saxpy.cu"));
+        kcache_request request = request_for(source, WORDS(include_option));
+        samples_add(&raw, time_raw(source, buffer_span(&options)));
+        samples_add(&own, time_request(daemon->client, &request, KCACHE_ORIGIN_COMPILED));
+    }
+    results_add((struct result){"A miss behind them, from a client that has used them",
+                                "NVRTC in a warm process", samples_take_median(&own),
+                                samples_take_median(&raw), NO_AIM, 0});
+}
+
 void measure_header_checks(struct daemon *daemon) {
     enum { STATS, ONE, BATCH, FROZEN, MEASURES, SETTLING_S = 4 };
     static const char *paths[HEADERS];
@@ -132,4 +151,5 @@ void measure_header_checks(struct daemon *daemon) {
                                 samples_take_median(&samples[BATCH]), stats_us, AT_MOST_TIMES, 3});
     results_add((struct result){"100 kernels behind them, one by one, frozen", peer,
                                 samples_take_median(&samples[FROZEN]), stats_us, AT_MOST_TIMES, 3});
+    measure_misses_behind_headers(daemon, options[0]);
 }
