@@ -63,6 +63,7 @@ is_address_sanitized = get_option('b_sanitize').contains('address')
 
 # Each folder lists its sources. The targets stand here, so that the programs are built side by
 # side and work from the build folder.
+subdir('util')
 subdir('proto')
 subdir('daemon')
 subdir('client')

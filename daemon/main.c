@@ -12,8 +12,8 @@
 #include "daemon/base/priority.h"
 #include "daemon/base/process.h"
 #include "daemon/server/server.h"
-#include "proto/io.h"
-#include "proto/text.h"
+#include "util/io.h"
+#include "util/text.h"
 
 /* Above the replies that can wait for one client, which would otherwise fault in page by page. */
 enum { RETURNED_BLOCK_BYTES = 3 << 19 };
@@ -34,7 +34,7 @@ static void prepare_process(void) {
     /* Left to adapt, malloc would keep each thread's largest buffers for good. */
     mallopt(M_MMAP_THRESHOLD, RETURNED_BLOCK_BYTES);
     mallopt(M_TRIM_THRESHOLD, RETURNED_BLOCK_BYTES);
-    setenv("UV_THREADPOOL_SIZE", LANE_THREADS, 1);
+    setenv("UV_THREADPOOL_SIZE", WORK_QUEUE_THREADS, 1);
     if (sodium_init() < 0)
         exit(EXIT_FAILURE);
     uint64_t seed;
@@ -99,7 +99,7 @@ static bool serve(const struct settings *settings, struct listener *listener,
     if (has_started && settings->detaches && chdir("/") < 0)
         log_line(LOG_WARNING, "cannot leave the working directory");
     priority_wake_promptly();
-    links_run_loop();
+    endpoints_run_loop();
     server_free(&server);
     reap_orphans();
     if (uv_loop_close(uv_default_loop()) != 0)

@@ -6,7 +6,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 enum {
     FRAME_MAGIC = 0x636b, /* "kc" */

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "proto/spin.h"
 #include "proto/wire.h"
+#include "util/spin.h"
 
 enum { PROTOCOL_VERSION = 1, FRAME_HEADER_BYTES = 16 };
 

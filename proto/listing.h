@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 #define LISTING_NAME ".kcache-listing"
 

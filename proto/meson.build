@@ -1,30 +1,16 @@
-proto_sources = files(
-    'buffer.c',
+proto_sources = util_sources + files(
     'channel.c',
-    'compiler.c',
     'executor.c',
-    'input_kind.c',
-    'io.c',
-    'key.c',
     'launch.c',
     'list_index.c',
     'listing.c',
+    'locations.c',
     'manage.c',
-    'map.c',
     'messages.c',
-    'names.c',
-    'path.c',
-    'places.c',
-    'probe.c',
-    'quantity.c',
-    'ranges.c',
+    'revalidation.c',
     'ring.c',
-    'source_text.c',
-    'survey.c',
-    'text.c',
     'wire.c',
     'words.c',
+    'worker.c',
 )
-
-# For the compiler and the drop-in alone.
-build_id_sources = files('build_id.c')
+subdir('cuda')

@@ -68,16 +68,16 @@ SCHEMA(module_body, LENIENT,
        FIELD(module_body, 10, BYTES, image),
        FIELD(module_body, 11, LIST, undefined),
        FIELD(module_body, 12, LIST, headers),
-       FIELD(module_body, 13, LIST, absentees),
+       FIELD(module_body, 13, LIST, non_kernels),
        FIELD(module_body, 14, NUMBER, mutability),
        FIELD(module_body, 15, NUMBER, is_movable),
        FIELD(module_body, 16, BYTES, tile_ir));
 
-SCHEMA(absentee, LENIENT,
-       FIELD(absentee_record, 1, BYTES, name),
-       FIELD(absentee_record, 2, NUMBER, absence),
-       FIELD(absentee_record, 3, BYTES, place),
-       FIELD(absentee_record, 4, BYTES, detail));
+SCHEMA(non_kernel, LENIENT,
+       FIELD(non_kernel_record, 1, BYTES, name),
+       FIELD(non_kernel_record, 2, NUMBER, absence),
+       FIELD(non_kernel_record, 3, BYTES, place),
+       FIELD(non_kernel_record, 4, BYTES, detail));
 
 SCHEMA(kernel, LENIENT,
        FIELD(kernel_record, 1, BYTES, symbol),

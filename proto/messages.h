@@ -6,29 +6,30 @@
 enum message_type {
     /* From the client. Each but FILES, PREFACE and STAMPS opens a request that one reply with the
        same id ends. */
-    MESSAGE_COMPILE = 1,  /* compile_message; MODULE or ERROR */
-    MESSAGE_OPEN = 2,     /* open_message; MODULE or ERROR */
-    MESSAGE_STATUS = 3,   /* no fields; REPORT */
-    MESSAGE_IDENTIFY = 4, /* no fields; IDENTITY */
-    MESSAGE_FILES = 5,    /* files_message, the answer to QUESTION */
-    MESSAGE_ATTACH = 6,   /* attach_message; ATTACHED or ERROR */
-    MESSAGE_MANAGE = 7,   /* manage_message, of manage.h; REPORT or ERROR */
-    MESSAGE_PREFACE = 8,  /* preface_message, of survey.h */
-    MESSAGE_STAMPS = 9,   /* stamps_message, the answer to a SURVEY that has none */
-    MESSAGE_IMPORT = 10,  /* import_message, of manage.h; REPORT or ERROR */
+    MESSAGE_COMPILE = 1,      /* compile_message; MODULE or ERROR */
+    MESSAGE_OPEN = 2,         /* open_message; MODULE or ERROR */
+    MESSAGE_STATUS = 3,       /* no fields; REPORT */
+    MESSAGE_IDENTIFY = 4,     /* no fields; IDENTITY */
+    MESSAGE_FILES = 5,        /* files_message, the answer to QUESTION */
+    MESSAGE_ATTACH = 6,       /* attach_message; ATTACHED or ERROR */
+    MESSAGE_MANAGE = 7,       /* manage_message, of manage.h; REPORT or ERROR */
+    MESSAGE_BATCH_HEADER = 8, /* preface_message, of survey.h */
+    MESSAGE_STAMPS = 9,       /* stamps_message, the answer to a SURVEY that has none */
+    MESSAGE_IMPORT = 10,      /* import_message, of manage.h; REPORT or ERROR */
 
     /* From the daemon. */
-    MESSAGE_MODULE = 64,   /* module_message */
-    MESSAGE_ERROR = 65,    /* error_message; with id 0 it ends the connection */
-    MESSAGE_REPORT = 66,   /* report_message */
-    MESSAGE_IDENTITY = 67, /* identity_message */
-    MESSAGE_QUESTION = 68, /* question_message */
-    MESSAGE_REMARK = 69,   /* remark_message, before a COMPILE's reply */
-    MESSAGE_ATTACHED = 70, /* attached_message, with a socket for what launch.h describes */
-    MESSAGE_LEASE = 71,    /* lease_message, with a worker's socket, before a COMPILE's reply */
-    MESSAGE_PROGRESS = 72, /* progress_message, before a MANAGE's reply */
-    MESSAGE_SURVEY = 73,   /* survey_message, before a COMPILE's reply */
-    MESSAGE_BELL = 74, /* no fields, and a descriptor; with the id of the PREFACE that wanted it */
+    MESSAGE_MODULE = 64,      /* module_message */
+    MESSAGE_ERROR = 65,       /* error_message; with id 0 it ends the connection */
+    MESSAGE_REPORT = 66,      /* report_message */
+    MESSAGE_IDENTITY = 67,    /* identity_message */
+    MESSAGE_QUESTION = 68,    /* question_message */
+    MESSAGE_REMARK = 69,      /* remark_message, before a COMPILE's reply */
+    MESSAGE_ATTACHED = 70,    /* attached_message, with a socket for what launch.h describes */
+    MESSAGE_LEASE = 71,       /* lease_message, with a worker's socket, before a COMPILE's reply */
+    MESSAGE_PROGRESS = 72,    /* progress_message, before a MANAGE's reply */
+    MESSAGE_STAMP_QUERY = 73, /* survey_message, before a COMPILE's reply */
+    MESSAGE_INVALIDATION_FD =
+        74, /* no fields, and a descriptor; with the id of the PREFACE that wanted it */
     MESSAGE_REVOKE = 75, /* no fields; with that id too */
     MESSAGE_OFFER =
         76, /* module_message; the reply if its SURVEY finds known stamps, else nothing */
@@ -155,7 +156,7 @@ struct module_message {
 
 /* What a body says of a library's headers can be 20 times its kernel, and is the same for the next.
  */
-enum shared_list { SHARED_HEADERS, SHARED_ABSENTEES, SHARED_LISTS };
+enum shared_list { SHARED_HEADERS, SHARED_NON_KERNELS, SHARED_LISTS };
 
 /* Whether a kernel can change any variable of a module. */
 enum mutability { MODULE_IS_FIXED = 1, MODULE_IS_MUTABLE = 2 };
@@ -173,14 +174,14 @@ struct module_body {
     struct span image;         /* a cubin that loads, where the outputs above need linking */
     struct span undefined;     /* list of global_record */
     struct span headers;       /* list of paths */
-    struct span absentees;     /* list of absentee_record */
+    struct span non_kernels;   /* list of absentee_record */
     uint64_t mutability;       /* 0 in what kcache 0.1 stored */
     uint64_t is_movable; /* the toolkit's path has reached it in no way that it does not show */
     struct span tile_ir;
 };
 
 static inline struct span *body_shared_list(struct module_body *body, size_t list) {
-    return list == SHARED_HEADERS ? &body->headers : &body->absentees;
+    return list == SHARED_HEADERS ? &body->headers : &body->non_kernels;
 }
 
 /* From the most telling cause to the least. */
@@ -192,7 +193,7 @@ enum absence {
 };
 
 /* A name that the source declares, and that someone may take for a kernel of the module. */
-struct absentee_record {
+struct non_kernel_record {
     struct span name;
     uint64_t absence;
     struct span place;  /* "file:line" */
@@ -281,4 +282,4 @@ enum { FILE_IDENTITY_MAX_BYTES = 32, FILE_STAMP_MAX_BYTES = 96 };
 extern const struct schema empty_schema, compile_schema, named_text_schema, open_schema,
     module_schema, module_body_schema, kernel_schema, param_schema, global_schema, error_schema,
     report_schema, identity_schema, question_schema, files_schema, file_schema, link_schema,
-    remark_schema, absentee_schema, attach_schema, attached_schema, lease_schema;
+    remark_schema, non_kernel_schema, attach_schema, attached_schema, lease_schema;

@@ -13,7 +13,7 @@
 
 #include <stdatomic.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 enum {
     RING_BYTES = 256 << 10,

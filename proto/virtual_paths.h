@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include "proto/key.h"
+#include "util/fast_hash.h"
 
-/* With one digit after it, this stands for a folder of the client's: see client/lib/roots.h. */
+/* With one digit after it, this stands for a folder of the client's: see client/lib/files/roots.h.
+ */
 #define ROOT_PREFIX "/kcache-root-"
 
 /*

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 enum field_type {
     FIELD_NUMBER, /* uint64_t */

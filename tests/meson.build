@@ -33,7 +33,7 @@ support = declare_dependency(
                 'support/launching.c',
                 'support/manage.c',
                 'support/raw_client.c',
-                'support/raw_tenant.c',
+                'support/raw_session.c',
                 'support/redis.c',
                 'support/reference.c',
                 'support/scratch.c',
@@ -132,9 +132,9 @@ units = {
     'cache': [[], []],
     'client': [[], []],
     'proto': [[], []],
-    'room': [[], []],
+    'space': [[], []],
     'symbols': [symbol_sources, demangler],
-    'values': [files('../client/cli/element.c', '../client/cli/npy.c'), libm],
+    'values': [files('../client/cli/launch/element.c', '../client/cli/launch/npy.c'), libm],
 }
 if not is_address_sanitized
     units += {'sandbox': [files('../daemon/compiler/sandbox.c'), seccomp]}
@@ -152,6 +152,7 @@ subdir('faults')
 subdir('files')
 subdir('fuzz')
 subdir('jitlink')
+subdir('layers')
 subdir('library')
 subdir('loader')
 subdir('options')

@@ -1,7 +1,7 @@
 /* kcache: the command line. */
 #include <errno.h>
 
-#include "client/cli/output.h"
+#include "client/cli/shared/output.h"
 
 static const char usage[] =
     "Usage: kcache COMMAND [OPTION]...\n"

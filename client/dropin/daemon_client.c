@@ -1,7 +1,7 @@
 #include "client/dropin/daemon_client.h"
 
+#include "client/lib/base/deadline.h"
 #include "client/lib/client.h"
-#include "client/lib/deadline.h"
 #include "client/lib/exchange.h"
 
 enum { CONNECT_TIMEOUT_MS = 10 * 1000, SLOW_FAILURE_US = 500 * 1000, REST_US = 60 * 1000 * 1000 };
@@ -30,12 +30,12 @@ bool daemon_is_worth_asking(void) {
     return monotonic_us() >= resting_until_us;
 }
 
-void daemon_ask(struct errand *errand) {
+void daemon_ask(struct rpc *rpc) {
     uint64_t started_us = monotonic_us();
-    errand->error = connect_once();
-    if (!errand->error)
-        exchange(shared_client, errand, 1, NO_DEADLINE);
-    kcache_code code = errand->error ? errand->error->code : KCACHE_OK;
+    rpc->error = connect_once();
+    if (!rpc->error)
+        exchange(shared_client, rpc, 1, NO_DEADLINE);
+    kcache_code code = rpc->error ? rpc->error->code : KCACHE_OK;
     if ((code == KCACHE_ERROR_NO_DAEMON || code == KCACHE_ERROR_TIMEOUT) &&
         monotonic_us() - started_us > SLOW_FAILURE_US)
         resting_until_us = monotonic_us() + REST_US;

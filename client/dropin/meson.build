@@ -1,6 +1,8 @@
 subdir('jitlink')
 subdir('loader')
 
+audit_sources = files('audit/audit.c', 'audit/restart.c')
+
 dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
     'arithmetic.c',
     'daemon_client.c',

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/io.h"
-#include "proto/places.h"
-#include "proto/text.h"
+#include "proto/locations.h"
+#include "util/io.h"
+#include "util/text.h"
 
 static struct stat first_stderr;
 

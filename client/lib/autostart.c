@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/lib/deadline.h"
-#include "proto/places.h"
+#include "client/lib/base/deadline.h"
+#include "proto/locations.h"
 
 enum { COMPLAINT_LIMIT = 4096 };
 

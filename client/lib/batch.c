@@ -7,19 +7,19 @@
 
 #include <stdlib.h>
 
-#include "client/lib/amend.h"
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
 #include "client/lib/encode.h"
 #include "client/lib/exchange.h"
-#include "proto/input_kind.h"
+#include "client/lib/personalize.h"
+#include "proto/cuda/input_kind.h"
 
 struct plan {
     kcache_request request;
     uint64_t features; /* COMPILE_IN_PIECES, unless the daemon has refused that */
     bool is_link;
-    struct errand *units; /* one for each input that is a source */
+    struct rpc *units; /* one for each input that is a source */
     size_t unit_count;
-    struct errand *link;
+    struct rpc *link;
 };
 
 static size_t input_count(const kcache_request *request) {
@@ -48,7 +48,7 @@ static void count_units(struct plan *plan) {
 }
 
 static void prepare_units(const struct plan *plan, struct workdir *workdir) {
-    struct errand *errand = plan->units;
+    struct rpc *rpc = plan->units;
     for (size_t i = 0; plan->unit_count > 0 && i < input_count(&plan->request); i++) {
         struct link_record input = input_at(&plan->request, i);
         if (!is_source(&plan->request, input))
@@ -56,15 +56,15 @@ static void prepare_units(const struct plan *plan, struct workdir *workdir) {
         struct compile_message own = {.source = input.bytes,
                                       .name = input.name,
                                       .flags = plan->features | (plan->is_link ? COMPILE_UNIT : 0)};
-        errand->type = MESSAGE_COMPILE;
-        errand->error = request_encode(&plan->request, own, workdir, errand);
-        errand++;
+        rpc->type = MESSAGE_COMPILE;
+        rpc->error = request_encode(&plan->request, own, workdir, rpc);
+        rpc++;
     }
 }
 
 static kcache_error *prepare_link(const struct plan *plan, struct workdir *workdir) {
     SCOPED_BUFFER(inputs);
-    struct errand *unit = plan->units;
+    struct rpc *unit = plan->units;
     for (size_t i = 0; i < input_count(&plan->request); i++) {
         struct link_record input = input_at(&plan->request, i);
         if (is_source(&plan->request, input)) {
@@ -84,16 +84,16 @@ static kcache_error *prepare_link(const struct plan *plan, struct workdir *workd
                          : request_encode(&plan->request, own, workdir, plan->link);
 }
 
-static void gather_explanation(struct buffer *out, struct span name, const struct errand *errand) {
-    if (errand->explanation.size > 0)
+static void gather_explanation(struct buffer *out, struct span name, const struct rpc *rpc) {
+    if (rpc->explanation.size > 0)
         buffer_printf(out, "%s%.*s: %.*s", out->size ? "\n" : "", SPAN_FORMAT(name),
-                      SPAN_FORMAT(buffer_span(&errand->explanation)));
+                      SPAN_FORMAT(buffer_span(&rpc->explanation)));
 }
 
 /* What the units have to say goes to the link, which stands for the request. */
 static void gather_from_units(const struct plan *plan) {
-    struct errand *link = plan->link;
-    const struct errand *unit = plan->units;
+    struct rpc *link = plan->link;
+    const struct rpc *unit = plan->units;
     struct buffer explanation = {0};
     for (size_t i = 0; i < input_count(&plan->request); i++) {
         struct link_record input = input_at(&plan->request, i);
@@ -114,22 +114,22 @@ static void gather_from_units(const struct plan *plan) {
 }
 
 static void conclude(const struct plan *plan, kcache_module **module, kcache_error **error) {
-    struct errand *last = plan->is_link ? plan->link : plan->units;
+    struct rpc *last = plan->is_link ? plan->link : plan->units;
     if (plan->is_link)
         gather_from_units(plan);
     struct amendment amendment = {buffer_span(&last->notes), buffer_span(&last->explanation),
                                   plan->request.any_names, plan->request.any_name_count};
-    *error = last->error ? error_amended(last->error, &amendment)
-                         : module_amend(last->module, &amendment);
+    *error = last->error ? error_personalized(last->error, &amendment)
+                         : module_personalize(last->module, &amendment);
     if (!*error) {
         *module = last->module;
         last->module = NULL;
     }
 }
 
-static void run_plans(kcache_client *client, struct plan *plans, size_t count,
-                      struct errand *errands, size_t unit_count, uint64_t deadline) {
-    struct errand *next_unit = errands, *links = errands + unit_count, *next_link = links;
+static void run_plans(kcache_client *client, struct plan *plans, size_t count, struct rpc *rpcs,
+                      size_t unit_count, uint64_t deadline) {
+    struct rpc *next_unit = rpcs, *links = rpcs + unit_count, *next_link = links;
     struct workdir workdir;
     workdir.is_known = false;
     for (struct plan *plan = plans; plan < plans + count; plan++) {
@@ -137,7 +137,7 @@ static void run_plans(kcache_client *client, struct plan *plans, size_t count,
         next_unit += plan->unit_count;
         prepare_units(plan, &workdir);
     }
-    exchange(client, errands, unit_count, deadline);
+    exchange(client, rpcs, unit_count, deadline);
     for (struct plan *plan = plans; plan < plans + count; plan++) {
         if (!plan->is_link)
             continue;
@@ -162,18 +162,18 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
         unit_count += plans[i].unit_count;
         link_count += plans[i].is_link;
     }
-    struct errand *errands = plans ? calloc(unit_count + link_count + 1, sizeof *errands) : NULL;
-    if (errands)
-        run_plans(client, plans, count, errands, unit_count, deadline);
+    struct rpc *rpcs = plans ? calloc(unit_count + link_count + 1, sizeof *rpcs) : NULL;
+    if (rpcs)
+        run_plans(client, plans, count, rpcs, unit_count, deadline);
     for (size_t i = 0; i < count; i++) {
-        if (!errors[i] && errands)
+        if (!errors[i] && rpcs)
             conclude(&plans[i], &modules[i], &errors[i]);
         else if (!errors[i])
             errors[i] = error_no_memory();
     }
-    for (size_t i = 0; errands && i < unit_count + link_count; i++)
-        errand_free(&errands[i]);
-    free(errands);
+    for (size_t i = 0; rpcs && i < unit_count + link_count; i++)
+        rpc_free(&rpcs[i]);
+    free(rpcs);
     free(plans);
 }
 

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "client/lib/autostart.h"
-#include "client/lib/deadline.h"
-#include "client/lib/shortcuts.h"
+#include "client/lib/base/deadline.h"
+#include "client/lib/revalidation.h"
 #include "proto/limits.h"
-#include "proto/places.h"
+#include "proto/locations.h"
 
 enum {
 
@@ -43,8 +43,8 @@ struct connection *connection_new(int socket) {
     struct connection *connection = fd < 0 ? NULL : malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection =
-        (struct connection){.next_id = 1, .pid = getpid(), .inode = inode_of(fd), .bell = -1};
+    *connection = (struct connection){
+        .next_id = 1, .pid = getpid(), .inode = inode_of(fd), .invalidation_fd = -1};
     channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
     return connection;
 }
@@ -58,11 +58,11 @@ void connection_free(struct connection *connection) {
         return;
     /* A forked child may have closed the descriptor, and have given its number to another file. */
     if (inode_of(connection->channel.socket) != connection->inode)
-        connection->channel.socket = connection->bell = -1;
+        connection->channel.socket = connection->invalidation_fd = -1;
     channel_close(&connection->channel);
-    fd_close(&connection->bell);
-    proof_unref(connection->forecast);
-    kcache_module_free(connection->lender.module);
+    fd_close(&connection->invalidation_fd);
+    stamp_set_unref(connection->forecast);
+    kcache_module_free(connection->shared_lists_owner.module);
     buffer_free(&connection->workdir);
     free(connection);
 }
@@ -72,8 +72,8 @@ void kcache_disconnect(kcache_client *client) {
         return;
     for (struct connection *connection; (connection = client_take(client));
          connection_free(connection))
-        shortcuts_report_hits(client, connection);
-    memo_free(client->memo);
+        revalidation_report_hits(client, connection);
+    module_cache_free(client->module_cache);
     frozen_free(client->frozen);
     free(client);
 }

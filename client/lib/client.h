@@ -16,14 +16,14 @@ struct connection {
     uint32_t next_id;
     pid_t pid;
     ino_t inode;
-    struct lender lender;
+    struct shared_lists_owner shared_lists_owner;
 
     /* These are shortcuts.c's. */
-    bool has_sent_preface;
-    int bell;               /* or -1 */
-    uint64_t epoch;         /* 0 unless the daemon would tell of its end */
-    struct proof *forecast; /* the last module's, if that is short */
-    struct buffer workdir;  /* as frozen paths were judged from */
+    bool has_sent_batch_header;
+    int invalidation_fd;        /* or -1 */
+    uint64_t epoch;             /* 0 unless the daemon would tell of its end */
+    struct stamp_set *forecast; /* the last module's, if that is short */
+    struct buffer workdir;      /* as frozen paths were judged from */
 };
 
 struct kcache_client {
@@ -35,9 +35,9 @@ struct kcache_client {
     bool is_guest;
     bool is_observer; /* its requests only examine the cache, and count in no statistic */
     uint32_t timeout_ms;
-    _Atomic uint64_t is_silent_until; /* silence.c's */
-    struct frozen *frozen;            /* may be NULL */
-    struct memo *memo;                /* likewise */
+    _Atomic uint64_t is_silent_until;  /* silence.c's */
+    struct frozen *frozen;             /* may be NULL */
+    struct module_cache *module_cache; /* likewise */
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 

@@ -4,11 +4,11 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
 #include "client/lib/exchange.h"
-#include "client/lib/memo.h"
+#include "client/lib/module_cache.h"
 #include "client/lib/visible_gpu.h"
-#include "proto/places.h"
+#include "proto/locations.h"
 
 /* Once one daemon of a folder has been silent, the others have had all that time to start. */
 enum { LATER_IDENTIFY_TIMEOUT_MS = 250 };
@@ -33,17 +33,17 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
  * for. */
 static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline,
                        kcache_error **refusal) {
-    CLEANUP(errand_free) struct errand errand = {.type = MESSAGE_IDENTIFY};
-    exchange(client, &errand, 1,
+    CLEANUP(rpc_free) struct rpc rpc = {.type = MESSAGE_IDENTIFY};
+    exchange(client, &rpc, 1,
              deadline_earlier(deadline, deadline_in(*refusal ? LATER_IDENTIFY_TIMEOUT_MS : 0)));
-    struct span served = span_text(errand.text);
+    struct span served = span_text(rpc.text);
     /* The user must hear of that, and not get a cold daemon of their own in silence. */
-    kcache_code code = errand.error ? errand.error->code : KCACHE_OK;
+    kcache_code code = rpc.error ? rpc.error->code : KCACHE_OK;
     if (!*refusal &&
         (code == KCACHE_ERROR_LIMIT || code == KCACHE_ERROR_TIMEOUT || code == KCACHE_ERROR_MEMORY))
-        *refusal = error_copy(errand.error);
+        *refusal = error_copy(rpc.error);
     if (uuid.size == 0)
-        return errand.text != NULL;
+        return rpc.text != NULL;
     return span_strip(&served, "GPU-") && strncasecmp(served.data, uuid.data, uuid.size) == 0;
 }
 
@@ -112,7 +112,7 @@ kcache_error *client_connect(const kcache_connect_options *options, enum patienc
                                                : environment_value("KCACHE_FROZEN"),
                        &client->frozen);
     if (!(options->flags & KCACHE_CONNECT_NO_REPEATS))
-        client->memo = memo_new();
+        client->module_cache = module_cache_new();
     if (error)
         kcache_disconnect(client);
     else

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/lib/files/pieces.h"
 #include "client/lib/options_file.h"
-#include "client/lib/pieces.h"
-#include "proto/places.h"
+#include "proto/locations.h"
 
 _Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN &&
                    KCACHE_REQUEST_UPLOAD == COMPILE_UPLOAD,
@@ -115,15 +115,15 @@ static kcache_error *list_headers(const kcache_request *request, struct compile_
 }
 
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct workdir *workdir, struct errand *errand) {
+                             struct workdir *workdir, struct rpc *rpc) {
     SCOPED_BUFFER(options);
     SCOPED_BUFFER(headers);
     SCOPED_BUFFER(kernels);
     SCOPED_BUFFER(any_names);
-    struct buffer *payload = &errand->payload;
+    struct buffer *payload = &rpc->payload;
     kcache_error *error = own.source.size > LIMIT_REQUEST_BYTES
                               ? too_large()
-                              : list_headers(request, &own, &headers, &errand->pieces);
+                              : list_headers(request, &own, &headers, &rpc->pieces);
     if (error)
         return error;
     own.flags |= request->flags;

@@ -1,8 +1,8 @@
 /* Turns a caller's request into the daemon's message. */
 #pragma once
 
-#include "client/lib/errand.h"
-#include "client/lib/error.h"
+#include "client/lib/base/error.h"
+#include "client/lib/rpc.h"
 #include "proto/limits.h"
 #include "proto/messages.h"
 
@@ -28,4 +28,4 @@ void workdir_find(struct workdir *workdir);
  * `workdir` may be NULL.
  */
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
-                             struct workdir *workdir, struct errand *errand);
+                             struct workdir *workdir, struct rpc *rpc);

@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "client/lib/deadline.h"
-#include "client/lib/shortcuts.h"
+#include "client/lib/base/deadline.h"
+#include "client/lib/revalidation.h"
 #include "client/lib/silence.h"
 #include "proto/limits.h"
 
@@ -15,11 +15,11 @@ enum { MOST_RECONNECTIONS = 5 };
 enum { BATCH_READ_BYTES = 64 << 10 };
 
 struct exchange {
-    struct errand *errands;
+    struct rpc *rpcs;
     size_t count;
     size_t undone;
     uint64_t deadline;
-    struct shortcuts shortcuts;
+    struct revalidation revalidation;
 
     struct connection *connection;
     uint32_t first_id;
@@ -28,21 +28,21 @@ struct exchange {
     struct silence silence;
 };
 
-void errand_free(struct errand *errand) {
-    buffer_free(&errand->payload);
-    buffer_free(&errand->pieces);
-    buffer_free(&errand->compile_error.outputs);
-    buffer_free(&errand->notes);
-    buffer_free(&errand->explanation);
-    kcache_module_free(errand->module);
-    free(errand->text);
-    kcache_error_free(errand->error);
+void rpc_free(struct rpc *rpc) {
+    buffer_free(&rpc->payload);
+    buffer_free(&rpc->pieces);
+    buffer_free(&rpc->compile_error.outputs);
+    buffer_free(&rpc->notes);
+    buffer_free(&rpc->explanation);
+    kcache_module_free(rpc->module);
+    free(rpc->text);
+    kcache_error_free(rpc->error);
 }
 
 static void fail_the_rest(struct exchange *exchange, kcache_error *error) {
     for (size_t i = 0; i < exchange->count; i++) {
-        if (!errand_is_done(&exchange->errands[i]))
-            exchange->errands[i].error = error_copy(error);
+        if (!rpc_is_done(&exchange->rpcs[i]))
+            exchange->rpcs[i].error = error_copy(error);
     }
     exchange->undone = 0;
     kcache_error_free(error);
@@ -57,16 +57,16 @@ static bool may_send(const struct exchange *exchange) {
 static int send_more(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     for (; may_send(exchange) && channel->out.size < LIMIT_ANSWER_BYTES; exchange->next_unsent++) {
-        const struct errand *errand = &exchange->errands[exchange->next_unsent];
-        if (errand_is_done(errand))
+        const struct rpc *rpc = &exchange->rpcs[exchange->next_unsent];
+        if (rpc_is_done(rpc))
             continue;
-        int result = channel_queue_encoded(channel, errand->type,
+        int result = channel_queue_encoded(channel, rpc->type,
                                            exchange->first_id + (uint32_t)exchange->next_unsent,
-                                           buffer_span(&errand->payload));
+                                           buffer_span(&rpc->payload));
         if (result < 0)
             return result;
         exchange->in_flight++;
-        exchange->bytes_in_flight += errand->payload.size;
+        exchange->bytes_in_flight += rpc->payload.size;
     }
     return channel_flush(channel);
 }
@@ -76,85 +76,83 @@ static int answer_question(struct exchange *exchange, const struct frame *frame)
     struct question_message question;
     if (wire_decode(frame->payload, &question_schema, &question) < 0)
         return -EBADMSG;
-    files_answer(&exchange->shortcuts.files, &question, &files);
+    files_answer(&exchange->revalidation.files, &question, &files);
     if (files.failed)
         return -ENOMEM;
     return channel_queue(&exchange->connection->channel, MESSAGE_FILES, frame->id, &files_schema,
                          &(struct files_message){buffer_span(&files)}, -1);
 }
 
-static void set_text(struct errand *errand, struct span text) {
-    errand->text = strdup(text.data);
-    if (!errand->text)
-        errand->error = error_no_memory();
+static void set_text(struct rpc *rpc, struct span text) {
+    rpc->text = strdup(text.data);
+    if (!rpc->text)
+        rpc->error = error_no_memory();
 }
 
-static int take_module(struct exchange *exchange, struct errand *errand,
-                       const struct frame *frame) {
+static int take_module(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct module_message message;
     kcache_module *module = NULL;
     kcache_error *error = module_from_frame(frame, &message, &module);
-    int result = module_share_lists(module, &message, &exchange->connection->lender);
-    if (result < 0 ||
-        (frame->type == MESSAGE_OFFER && !shortcuts_accept_offer(&exchange->shortcuts, &message))) {
+    int result = module_share_lists(module, &message, &exchange->connection->shared_lists_owner);
+    if (result < 0 || (frame->type == MESSAGE_OFFER &&
+                       !revalidation_accept_offer(&exchange->revalidation, &message))) {
         kcache_module_free(module);
         kcache_error_free(error);
         return result;
     }
-    errand->module = module;
-    errand->error = error;
-    if (module && errand->type == MESSAGE_COMPILE)
-        shortcuts_take_module(&exchange->shortcuts, exchange->connection, errand, &message);
+    rpc->module = module;
+    rpc->error = error;
+    if (module && rpc->type == MESSAGE_COMPILE)
+        revalidation_take_module(&exchange->revalidation, exchange->connection, rpc, &message);
     return 0;
 }
 
-static void take_error(struct errand *errand, struct span payload) {
+static void take_error(struct rpc *rpc, struct span payload) {
     struct error_message message;
-    errand->error = error_from_message(payload);
+    rpc->error = error_from_message(payload);
     if (wire_decode(payload, &error_schema, &message) < 0 || !message.is_repeatable ||
-        errand->error->code != message.code)
+        rpc->error->code != message.code)
         return;
-    errand->compile_error.nvrtc_result = message.nvrtc_result;
-    buffer_append(&errand->compile_error.outputs, message.outputs);
-    errand->compile_error.origin = message.origin;
-    errand->compile_error.compile_us = message.compile_us;
+    rpc->compile_error.nvrtc_result = message.nvrtc_result;
+    buffer_append(&rpc->compile_error.outputs, message.outputs);
+    rpc->compile_error.origin = message.origin;
+    rpc->compile_error.compile_us = message.compile_us;
 }
 
-static int take_reply(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
+static int take_reply(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
-    bool wants_module = errand->type == MESSAGE_COMPILE || errand->type == MESSAGE_OPEN;
+    bool wants_module = rpc->type == MESSAGE_COMPILE || rpc->type == MESSAGE_OPEN;
     if ((frame->type == MESSAGE_MODULE || frame->type == MESSAGE_OFFER) && wants_module)
-        return take_module(exchange, errand, frame);
+        return take_module(exchange, rpc, frame);
     if (frame->type == MESSAGE_ERROR)
-        take_error(errand, frame->payload);
+        take_error(rpc, frame->payload);
     else if (frame->type == MESSAGE_REPORT &&
-             (errand->type == MESSAGE_STATUS || errand->type == MESSAGE_MANAGE ||
-              errand->type == MESSAGE_IMPORT) &&
+             (rpc->type == MESSAGE_STATUS || rpc->type == MESSAGE_MANAGE ||
+              rpc->type == MESSAGE_IMPORT) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)
-        set_text(errand, report.json);
-    else if (frame->type == MESSAGE_IDENTITY && errand->type == MESSAGE_IDENTIFY &&
+        set_text(rpc, report.json);
+    else if (frame->type == MESSAGE_IDENTITY && rpc->type == MESSAGE_IDENTIFY &&
              wire_decode(frame->payload, &identity_schema, &identity) == 0)
-        set_text(errand, identity.gpu_uuid);
-    return errand_is_done(errand) ? 0 : -EBADMSG;
+        set_text(rpc, identity.gpu_uuid);
+    return rpc_is_done(rpc) ? 0 : -EBADMSG;
 }
 
-static int take_remark(struct errand *errand, struct span payload) {
+static int take_remark(struct rpc *rpc, struct span payload) {
     struct remark_message remark;
     if (wire_decode(payload, &remark_schema, &remark) < 0)
         return -EBADMSG;
-    errand->notes.size = errand->explanation.size = 0; /* a daemon that died may have sent one */
-    buffer_append(&errand->notes, remark.notes);
-    buffer_append(&errand->explanation, remark.explanation);
+    rpc->notes.size = rpc->explanation.size = 0; /* a daemon that died may have sent one */
+    buffer_append(&rpc->notes, remark.notes);
+    buffer_append(&rpc->explanation, remark.explanation);
     return 0;
 }
 
-static int take_lease(struct exchange *exchange, struct errand *errand, const struct frame *frame) {
+static int take_lease(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct lease_message lease;
-    if (!errand->take_lease || frame->fd < 0 ||
-        wire_decode(frame->payload, &lease_schema, &lease) < 0)
+    if (!rpc->take_lease || frame->fd < 0 || wire_decode(frame->payload, &lease_schema, &lease) < 0)
         return -EBADMSG;
-    kcache_error *error = errand->take_lease(errand, &lease, frame->fd);
+    kcache_error *error = rpc->take_lease(rpc, &lease, frame->fd);
     if (!error)
         return 0;
     fail_the_rest(exchange, error);
@@ -163,7 +161,7 @@ static int take_lease(struct exchange *exchange, struct errand *errand, const st
 
 static int take_frame(struct exchange *exchange, struct frame *frame) {
     if (frame->id == ASIDE_ID) {
-        shortcuts_take_aside(exchange->connection, frame);
+        revalidation_take_aside(exchange->connection, frame);
         return 0;
     }
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
@@ -171,22 +169,22 @@ static int take_frame(struct exchange *exchange, struct frame *frame) {
         return -ECONNRESET;
     }
     size_t index = frame->id - exchange->first_id;
-    if (index >= exchange->next_unsent || errand_is_done(&exchange->errands[index]))
+    if (index >= exchange->next_unsent || rpc_is_done(&exchange->rpcs[index]))
         return -EBADMSG;
     if (frame->type == MESSAGE_QUESTION)
         return answer_question(exchange, frame);
-    if (frame->type == MESSAGE_SURVEY)
-        return shortcuts_take_survey(&exchange->shortcuts, exchange->connection, frame);
+    if (frame->type == MESSAGE_STAMP_QUERY)
+        return revalidation_take_stamp_query(&exchange->revalidation, exchange->connection, frame);
     if (frame->type == MESSAGE_LEASE)
-        return take_lease(exchange, &exchange->errands[index], frame);
-    if (frame->type == MESSAGE_PROGRESS && exchange->errands[index].take_progress)
-        return exchange->errands[index].take_progress(&exchange->errands[index], frame->payload);
+        return take_lease(exchange, &exchange->rpcs[index], frame);
+    if (frame->type == MESSAGE_PROGRESS && exchange->rpcs[index].take_progress)
+        return exchange->rpcs[index].take_progress(&exchange->rpcs[index], frame->payload);
     if (frame->type == MESSAGE_REMARK)
-        return take_remark(&exchange->errands[index], frame->payload);
-    int result = take_reply(exchange, &exchange->errands[index], frame);
-    if (result == 0 && errand_is_done(&exchange->errands[index])) {
+        return take_remark(&exchange->rpcs[index], frame->payload);
+    int result = take_reply(exchange, &exchange->rpcs[index], frame);
+    if (result == 0 && rpc_is_done(&exchange->rpcs[index])) {
         exchange->in_flight--;
-        exchange->bytes_in_flight -= exchange->errands[index].payload.size;
+        exchange->bytes_in_flight -= exchange->rpcs[index].payload.size;
         exchange->undone--;
     }
     return result;
@@ -232,12 +230,12 @@ static int use_connection(struct exchange *exchange) {
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
     if (exchange->undone > 1) /* so that many replies take one read */
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
-    exchange->silence = silence_begin(exchange->shortcuts.client);
-    shortcuts_report_hits(exchange->shortcuts.client, connection);
+    exchange->silence = silence_begin(exchange->revalidation.client);
+    revalidation_report_hits(exchange->revalidation.client, connection);
     int result =
-        exchange->errands->type == MESSAGE_COMPILE || exchange->shortcuts.client->is_observer
-            ? shortcuts_queue_preface(&exchange->shortcuts, connection, exchange->first_id,
-                                      exchange->count)
+        exchange->rpcs->type == MESSAGE_COMPILE || exchange->revalidation.client->is_observer
+            ? revalidation_queue_batch_header(&exchange->revalidation, connection,
+                                              exchange->first_id, exchange->count)
             : 0;
     while (result == 0 && exchange->undone > 0) {
         result = send_more(exchange);
@@ -275,20 +273,20 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
     }
 }
 
-void exchange(kcache_client *client, struct errand *errands, size_t count, uint64_t deadline) {
-    struct exchange exchange = {.errands = errands, .count = count, .deadline = deadline};
+void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t deadline) {
+    struct exchange exchange = {.rpcs = rpcs, .count = count, .deadline = deadline};
     for (size_t i = 0; i < count; i++)
-        exchange.undone += !errand_is_done(&errands[i]);
-    shortcuts_begin(&exchange.shortcuts, client, count);
+        exchange.undone += !rpc_is_done(&rpcs[i]);
+    revalidation_begin(&exchange.revalidation, client, count);
     for (size_t i = 0; i < count; i++)
-        pieces_index(&errands[i].pieces, &exchange.shortcuts.files.pieces);
-    exchange.shortcuts.files.roots = count == 1 ? errands->roots : NULL;
+        pieces_index(&rpcs[i].pieces, &exchange.revalidation.files.pieces);
+    exchange.revalidation.files.roots = count == 1 ? rpcs->roots : NULL;
     while ((exchange.connection = client_take(client)) &&
-           !shortcuts_suit(&exchange.shortcuts, exchange.connection))
+           !revalidation_suit(&exchange.revalidation, exchange.connection))
         connection_free(exchange.connection);
     if (exchange.connection)
         exchange.undone -=
-            shortcuts_serve_repeats(&exchange.shortcuts, exchange.connection, errands, count);
+            revalidation_serve_repeats(&exchange.revalidation, exchange.connection, rpcs, count);
 
     for (unsigned reconnections = 0; exchange.undone > 0; reconnections++) {
         size_t undone_before = exchange.undone;
@@ -308,5 +306,5 @@ void exchange(kcache_client *client, struct errand *errands, size_t count, uint6
             fail_the_rest(&exchange, error);
     }
     client_put_back(client, exchange.connection);
-    shortcuts_end(&exchange.shortcuts);
+    revalidation_end(&exchange.revalidation);
 }

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "proto/names.h"
-#include "proto/text.h"
+#include "proto/cuda/kernel_names.h"
+#include "util/text.h"
 
 static kcache_error *malformed(void) {
     return error_new(KCACHE_ERROR_PROTOCOL, "the daemon sent a malformed module");
@@ -93,22 +93,22 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
 }
 
 int module_share_lists(kcache_module *module, const struct module_message *message,
-                       struct lender *lender) {
-    if (message->omitted_lists && (!lender->module || message->is_to_be_kept))
+                       struct shared_lists_owner *shared_lists_owner) {
+    if (message->omitted_lists && (!shared_lists_owner->module || message->is_to_be_kept))
         return -EBADMSG;
     if (!module)
         return message->is_to_be_kept ? -ENOMEM : 0;
     for (size_t i = 0; i < SHARED_LISTS; i++) {
         if (message->is_to_be_kept)
-            lender->lists[i] = *body_shared_list(&module->body, i);
+            shared_lists_owner->lists[i] = *body_shared_list(&module->body, i);
         else if (message->omitted_lists >> i & 1)
-            *body_shared_list(&module->body, i) = lender->lists[i];
+            *body_shared_list(&module->body, i) = shared_lists_owner->lists[i];
     }
     if (message->omitted_lists)
-        module->lender = module_ref(lender->module);
+        module->shared_lists_owner = module_ref(shared_lists_owner->module);
     if (message->is_to_be_kept) {
-        kcache_module_free(lender->module);
-        lender->module = module_ref(module);
+        kcache_module_free(shared_lists_owner->module);
+        shared_lists_owner->module = module_ref(module);
     }
     return 0;
 }
@@ -142,13 +142,13 @@ void kcache_module_free(kcache_module *module) {
         return;
     if (module->is_mapped)
         munmap((void *)module->bytes.data, module->bytes.size);
-    for (size_t i = 0; i < AMENDED_PARTS; i++)
-        buffer_free(&module->amended[i]);
+    for (size_t i = 0; i < PERSONALIZED_PARTS; i++)
+        buffer_free(&module->personalized[i]);
     for (size_t i = 0; i < MODULE_LISTS; i++)
         list_index_free(module->indexes[i]);
     free_kernels(module);
     kcache_module_free(module->original);
-    kcache_module_free(module->lender);
+    kcache_module_free(module->shared_lists_owner);
     free(module);
 }
 

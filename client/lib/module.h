@@ -3,18 +3,18 @@
 
 #include <stdatomic.h>
 
-#include "client/lib/error.h"
+#include "client/lib/base/error.h"
 #include "proto/channel.h"
 #include "proto/messages.h"
 
 enum {
-    AMENDED_LOG,
-    AMENDED_EXPLANATION,
-    AMENDED_KERNELS,
-    AMENDED_GLOBALS,
-    AMENDED_LOWERED,
-    AMENDED_ABSENTEES,
-    AMENDED_PARTS
+    PERSONALIZED_LOG,
+    PERSONALIZED_EXPLANATION,
+    PERSONALIZED_KERNELS,
+    PERSONALIZED_GLOBALS,
+    PERSONALIZED_LOWERED,
+    PERSONALIZED_NON_KERNELS,
+    PERSONALIZED_PARTS
 };
 
 enum module_list {
@@ -34,10 +34,10 @@ struct kcache_module {
     uint64_t compile_us;
     struct span bytes; /* after this struct, or a mapping */
     bool is_mapped;
-    kcache_module *original; /* of a twin: it has the bytes */
-    kcache_module *lender;   /* has the lists that the bytes lack */
-    struct module_body body; /* points into `bytes`, or into `amended` */
-    struct buffer amended[AMENDED_PARTS];
+    kcache_module *original;           /* of a twin: it has the bytes */
+    kcache_module *shared_lists_owner; /* has the lists that the bytes lack */
+    struct module_body body;           /* points into `bytes`, or into `amended` */
+    struct buffer personalized[PERSONALIZED_PARTS];
     const char *explanation;
     kcache_kernel *kernels; /* their params follow them */
     size_t kernel_count;
@@ -48,7 +48,7 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
                                 kcache_module **out);
 
 /* The module whose lists the daemon may leave out of later ones. A zeroed one is empty. */
-struct lender {
+struct shared_lists_owner {
     kcache_module *module;
     struct span lists[SHARED_LISTS]; /* as they came */
 };
@@ -56,7 +56,7 @@ struct lender {
 /* For every module of a connection, in order, and with NULL for one that could not be made. After
  * an -errno the two ends no longer agree. */
 int module_share_lists(kcache_module *module, const struct module_message *message,
-                       struct lender *lender);
+                       struct shared_lists_owner *shared_lists_owner);
 
 /* Shares the bytes of one that has not been amended. NULL without memory. */
 kcache_module *module_twin(kcache_module *original, kcache_origin origin);

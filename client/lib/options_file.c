@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "proto/compiler.h"
-#include "proto/io.h"
+#include "proto/cuda/source_text.h"
 #include "proto/limits.h"
-#include "proto/source_text.h"
 #include "proto/words.h"
+#include "proto/worker.h"
+#include "util/io.h"
 
 struct expansion {
     struct buffer *list;

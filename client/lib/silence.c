@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "client/lib/deadline.h"
-#include "client/lib/shortcuts.h"
+#include "client/lib/base/deadline.h"
+#include "client/lib/revalidation.h"
 
 /* A guest has another way to compile, and so gives up sooner. */
 enum { PERIOD_MS = 4000, PERIODS = 6, GUEST_PERIODS = 2 };

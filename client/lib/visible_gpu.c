@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 enum { INFORMATION_LIMIT = 16 << 10 };
 

@@ -1,7 +1,7 @@
 /* Which GPU CUDA would call device 0 in this process, found without starting CUDA. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 enum visible_gpu { GPU_NONE, GPU_KNOWN, GPU_UNSURE };
 

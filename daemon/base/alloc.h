@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 _Noreturn void out_of_memory(void);
 

@@ -1,7 +1,7 @@
 /* Bytes as one zstd frame. Each fills an empty buffer. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 bool compress_bytes(struct span plain, struct buffer *packed);
 

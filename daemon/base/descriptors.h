@@ -1,7 +1,7 @@
 /* The daemon's limit on open files. Each client, compile and large entry in memory takes one. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 /* To the hard limit. False, with a sentence in `problem`, if that is too low to work with. */
 bool descriptors_raise_limit(struct buffer *problem);

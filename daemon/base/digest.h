@@ -1,7 +1,7 @@
 /* The hash that, unlike a key, cannot be collided on purpose. */
 #pragma once
 
-#include "proto/key.h"
+#include "util/fast_hash.h"
 
 struct digest {
     unsigned char bytes[32]; /* BLAKE2b-256 */

@@ -4,8 +4,8 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#include "proto/file_systems.h"
-#include "proto/span.h"
+#include "util/file_systems.h"
+#include "util/span.h"
 
 const char *network_file_system_of(const char *path) {
     static const struct {

@@ -1,7 +1,7 @@
 /* Splits C++ into pieces, just well enough to tell code from comments and strings. */
 #pragma once
 
-#include "proto/span.h"
+#include "util/span.h"
 
 enum token_kind { TOKEN_END, TOKEN_WORD, TOKEN_LITERAL, TOKEN_COMMENT, TOKEN_SPACE, TOKEN_OTHER };
 

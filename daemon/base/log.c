@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/io.h"
-#include "proto/text.h"
+#include "util/io.h"
+#include "util/text.h"
 
 /* The variable alone proves nothing: a shell inside a service inherits it. */
 static bool is_journal(int fd) {

@@ -2,7 +2,7 @@
 
 #include <syslog.h>
 
-#include "proto/span.h"
+#include "util/span.h"
 
 /*
  * One line on standard error, with control characters escaped. The journal is told its `priority`,

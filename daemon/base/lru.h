@@ -1,8 +1,8 @@
 /* Copies of values by their keys, within a bound in bytes. The least recently used leave first. */
 #pragma once
 
-#include "proto/list.h"
-#include "proto/map.h"
+#include "util/list.h"
+#include "util/map.h"
 
 struct lru {
     struct map by_key;

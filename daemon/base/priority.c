@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 /* Since Linux 6.12, a process that wakes up preempts one that has a longer time slice. */
 enum { LONG_SLICE_NS = 8 * 1000 * 1000, SHORT_SLICE_NS = 100 * 1000 };

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "proto/places.h"
+#include "proto/locations.h"
 
 bool user_is_privileged(uid_t user) {
     return user == 0 || user == geteuid();

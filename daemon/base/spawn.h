@@ -3,7 +3,7 @@
 
 #include <uv.h>
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 /*
  * Runs `options.args[0]` in "/" and in a session of its own, since Ctrl-C is for the daemon, which

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 
 #include "proto/channel.h"
-#include "proto/io.h"
 #include "proto/messages.h"
+#include "util/io.h"
 
 static int socket_holding(int fd) {
     int ends[2];
@@ -12,7 +12,7 @@ static int socket_holding(int fd) {
         return -1;
     CLEANUP(channel_close) struct channel sender;
     channel_init(&sender, ends[0], 0, false);
-    if (channel_queue(&sender, MESSAGE_BELL, 0, &empty_schema, NULL, fd) < 0 ||
+    if (channel_queue(&sender, MESSAGE_INVALIDATION_FD, 0, &empty_schema, NULL, fd) < 0 ||
         channel_drain(&sender) < 0)
         fd_close(&ends[1]);
     return ends[1];

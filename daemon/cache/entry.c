@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "proto/io.h"
 #include "proto/limits.h"
+#include "util/io.h"
 
 /* The first item of some stored manifests. Its tags follow those of a manifest_item, so an older
  * daemon that shares the store finds that the manifest never holds, and serves nothing. */
@@ -72,12 +72,13 @@ static void find_shared_fields(struct entry *entry) {
     struct module_body body;
     if (wire_skim(entry->body, &module_body_schema, &body) < 0 ||
         body.headers.size < LONG_LIST_BYTES ||
-        entry->body.size - body.headers.size - body.absentees.size > LIMIT_INLINE_MODULE_BYTES)
+        entry->body.size - body.headers.size - body.non_kernels.size > LIMIT_INLINE_MODULE_BYTES)
         return;
     for (size_t i = 0; i < SHARED_LISTS; i++) {
         struct span list = *body_shared_list(&body, i);
         if (list.size > 0)
-            entry->shared_fields[i] = (struct shared_field){wire_field_of(list), key_of(list)};
+            entry->shared_fields[i] =
+                (struct shared_field){wire_field_of(list), fast_hash_of(list)};
     }
 }
 
@@ -104,7 +105,7 @@ struct entry *entry_new_identified(enum entry_kind kind, struct span request,
                                    struct span stored_manifest, struct span body) {
     struct entry *entry = entry_new(kind, request, stored_manifest, body);
     entry->id = entry_id_of(digest_of(request), stored_manifest);
-    entry->key = key_of(request);
+    entry->key = fast_hash_of(request);
     entry->created_us = clock_us(CLOCK_REALTIME);
     return entry;
 }

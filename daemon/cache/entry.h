@@ -8,9 +8,9 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
-#include "proto/list.h"
-#include "proto/map.h"
 #include "proto/messages.h"
+#include "util/list.h"
+#include "util/map.h"
 
 struct entry_id {
     unsigned char bytes[MODULE_ID_BYTES];
@@ -19,9 +19,10 @@ struct entry_id {
 enum entry_kind {
     ENTRY_MODULE, /* `body` is a module_body */
     ENTRY_STUB,   /* no `request` or `body`: enough to check whether they are worth fetching */
-    ENTRY_COMPILE_ERROR, /* `body` is a repeatable error_message, kept like a module */
-    ENTRY_FAILURE,       /* `body` is an error_message; shared with joiners and never kept */
-    ENTRY_SETBACK, /* a failure that has nothing to do with the request, and is worth a retry */
+    ENTRY_COMPILE_ERROR,     /* `body` is a repeatable error_message, kept like a module */
+    ENTRY_FAILURE,           /* `body` is an error_message; shared with joiners and never kept */
+    ENTRY_TRANSIENT_FAILURE, /* a failure that has nothing to do with the request, and is worth a
+                                retry */
 };
 
 #define NO_OWNER ((uid_t)-1)

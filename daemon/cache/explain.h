@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cache/manifest.h"
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* The request is stored, but for other headers. */
 void explain_header(const struct manifest_item *stored, const struct manifest_item *found,

@@ -32,7 +32,7 @@ void file_numbering_free(struct file_numbering *numbering) {
     map_clear(&numbering->by_identity, map_node_free);
 }
 
-struct manifest_item manifest_item_for(struct span path, const struct observation *seen,
+struct manifest_item manifest_item_for(struct span path, const struct reported_file *seen,
                                        struct file_numbering *numbering, bool mtimes_count) {
     struct manifest_item item = {.path = path, .state = seen->state, .digest = span_of("", 0)};
     if (seen->state == FILE_REGULAR) {
@@ -56,7 +56,7 @@ void manifest_draft_free(struct manifest_draft *draft) {
 }
 
 struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
-                                        const struct observation *seen, bool mtimes_count) {
+                                        const struct reported_file *seen, bool mtimes_count) {
     if (seen->state == FILE_ABSENT) {
         /* Only a cut at a slash implies the whole. Any other would let a lying client hide one of
          * another user's headers behind a name that no one has. */

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "daemon/base/digest.h"
-#include "proto/map.h"
 #include "proto/messages.h"
+#include "util/map.h"
 
 /* A manifest is a list of these. The store keeps the encoding, so the tags are fixed. */
 struct manifest_item {
@@ -21,7 +21,7 @@ struct manifest_item {
 extern const struct schema manifest_item_schema;
 
 /* What one client found at one path. */
-struct observation {
+struct reported_file {
     enum file_state state;
     size_t absent_prefix;
     int error_number;
@@ -41,7 +41,7 @@ struct file_numbering {
 void file_numbering_free(struct file_numbering *numbering);
 
 /* The item that says what `seen` says of `path`. It points into both. */
-struct manifest_item manifest_item_for(struct span path, const struct observation *seen,
+struct manifest_item manifest_item_for(struct span path, const struct reported_file *seen,
                                        struct file_numbering *numbering, bool mtimes_count);
 bool manifest_items_agree(const struct manifest_item *a, const struct manifest_item *b);
 
@@ -55,7 +55,7 @@ struct manifest_draft {
 
 void manifest_draft_free(struct manifest_draft *draft);
 struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
-                                        const struct observation *seen, bool mtimes_count);
+                                        const struct reported_file *seen, bool mtimes_count);
 
 /* Starts an empty draft with a manifest that holds. Give it the numbering of that check too. */
 void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cache/entry.h"
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* The tags are fixed. It travels as one zstd frame. */
 struct portable_message {

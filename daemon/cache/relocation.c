@@ -2,7 +2,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/cache/manifest.h"
-#include "proto/path.h"
+#include "util/path.h"
 
 /* With the dots that tell it from a folder of the client's. */
 static struct span spelling_of(struct span place) {
@@ -79,7 +79,7 @@ static bool can_move(const struct job_message *job, struct span manifest,
                      const struct module_body *body, struct span from, struct span to) {
     const struct span inputs[] = {job->source,  job->name,          job->options, job->headers,
                                   job->workdir, job->shell_workdir, manifest};
-    const struct span outputs[] = {body->cubin, body->image, body->log, body->absentees};
+    const struct span outputs[] = {body->cubin, body->image, body->log, body->non_kernels};
     struct span new;
     if (body->ltoir.size > 0 || !body->is_movable)
         return false;

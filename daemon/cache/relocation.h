@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* The last `count` options, as a list. Empty if those are not all -I with a full path. */
 struct span places_of(struct span options, size_t count);

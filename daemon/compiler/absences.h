@@ -9,8 +9,8 @@
  */
 #pragma once
 
-#include "daemon/compiler/files.h"
-#include "proto/map.h"
+#include "daemon/compiler/virtual_files.h"
+#include "util/map.h"
 
 /* A zeroed one knows nothing. */
 struct absences {

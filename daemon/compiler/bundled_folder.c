@@ -1,8 +1,8 @@
 #include "daemon/compiler/bundled_folder.h"
 
 #include "daemon/base/alloc.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/mishap.h"
+#include "daemon/compiler/virtual_files.h"
 
 /* The folder over which the library's headers lie, as the option spells it. */
 static char *covered;

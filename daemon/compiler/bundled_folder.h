@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/compiler/product.h"
+#include "daemon/compiler/job_output.h"
 #include "daemon/compiler/unpacked_headers.h"
 
 /* Before a compile with the option. False, with a failure, if that compile cannot be done. */

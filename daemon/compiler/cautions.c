@@ -5,7 +5,7 @@
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/clients_texts.h"
 #include "daemon/compiler/tool_log.h"
-#include "proto/advice.h"
+#include "proto/cuda/diagnostics.h"
 
 enum { FIRST_SPECIFIC_ARCH = 90, FIRST_FAMILY_ARCH = 100 };
 

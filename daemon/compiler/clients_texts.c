@@ -1,8 +1,8 @@
 #include "daemon/compiler/clients_texts.h"
 
 #include "daemon/base/lexer.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/tool_log.h"
+#include "daemon/compiler/virtual_files.h"
 
 struct search {
     const char *words;

@@ -1,7 +1,7 @@
 /* The texts of a compile that are the client's own, and not the toolkit's. */
 #pragma once
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* The first word of the source or of the client's headers, outside comments and strings, that is
  * one of `words`, which have | between them. Empty if there is none. It lies within `words`. */

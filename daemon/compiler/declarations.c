@@ -2,7 +2,7 @@
 
 #include "daemon/base/lexer.h"
 
-enum { DEEPEST_CONDITION = 32, LONGEST_CONDITION = 100, MOST_ABSENTEE_BYTES = 128 << 10 };
+enum { DEEPEST_CONDITION = 32, LONGEST_CONDITION = 100, MOST_NON_KERNEL_BYTES = 128 << 10 };
 
 struct scanner {
     struct span rest;
@@ -108,7 +108,7 @@ static void describe_conditions(const struct scanner *scanner, struct buffer *ou
 }
 
 static void read_declaration(struct scanner *scanner, bool is_kernel, struct span file,
-                             struct symbols *present, struct buffer *absentees) {
+                             struct symbols *present, struct buffer *non_kernels) {
     SCOPED_BUFFER(place);
     SCOPED_BUFFER(detail);
     bool has_body = false;
@@ -128,8 +128,8 @@ static void read_declaration(struct scanner *scanner, bool is_kernel, struct spa
     }
     if (absence != ABSENT_CONDITIONAL || detail.size > 0)
         wire_list_add_message(
-            absentees, &absentee_schema,
-            &(struct absentee_record){name, absence, buffer_span(&place), buffer_span(&detail)});
+            non_kernels, &non_kernel_schema,
+            &(struct non_kernel_record){name, absence, buffer_span(&place), buffer_span(&detail)});
 }
 
 static void read_namespace(struct scanner *scanner) {
@@ -170,14 +170,14 @@ static void read_template_head(struct scanner *scanner) {
 }
 
 void declarations_scan(struct span text, struct span file, struct symbols *present,
-                       struct buffer *absentees) {
+                       struct buffer *non_kernels) {
     struct scanner scanner = {.rest = text, .line = 1};
-    for (struct token token; absentees->size < MOST_ABSENTEE_BYTES &&
+    for (struct token token; non_kernels->size < MOST_NON_KERNEL_BYTES &&
                              (token = next_code(&scanner)).kind != TOKEN_END;) {
         bool is_kernel = span_is(token.text, "__global__");
         bool is_function = is_kernel || span_is(token.text, "__device__");
         if (is_function)
-            read_declaration(&scanner, is_kernel, file, present, absentees);
+            read_declaration(&scanner, is_kernel, file, present, non_kernels);
         else if (span_is(token.text, "template"))
             read_template_head(&scanner);
         else if (span_is(token.text, "namespace"))

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/compiler/symbols.h"
+#include "daemon/compiler/symbols/symbols.h"
 
 /* Appends an absentee_record for each, up to a bound. */
 void declarations_scan(struct span text, struct span file, struct symbols *present,
-                       struct buffer *absentees);
+                       struct buffer *non_kernels);

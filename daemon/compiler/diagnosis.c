@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 
-#include "daemon/compiler/demangle.h"
 #include "daemon/compiler/hints.h"
 #include "daemon/compiler/host_headers.h"
+#include "daemon/compiler/symbols/demangle.h"
 #include "daemon/compiler/text_set.h"
-#include "proto/advice.h"
+#include "proto/cuda/diagnostics.h"
 
 enum { LONGEST_QUOTE = 400, MOST_SYMBOLS_NAMED = 8, ERRORS_KEPT_OF_HOST_HEADER = 3 };
 

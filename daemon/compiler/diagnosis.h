@@ -1,8 +1,8 @@
 /* Reads the tools' logs for what went wrong, and for the cure. */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 /* The log's first error, on one line. Empty if it has none. */
 struct span diagnosis_first_error(struct span log);

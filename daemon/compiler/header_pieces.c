@@ -1,6 +1,6 @@
 #include "daemon/compiler/header_pieces.h"
 
-#include "proto/source_text.h"
+#include "proto/cuda/source_text.h"
 #include "proto/virtual_paths.h"
 
 static bool fetch_text(struct span names, file_source source, struct buffer *text) {

@@ -11,7 +11,7 @@
 
 #include "daemon/compiler/mishap.h"
 #include "daemon/compiler/pch_memory.h"
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "daemon/compiler/clients_texts.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/toolkit_advice.h"
-#include "proto/advice.h"
+#include "daemon/compiler/virtual_files.h"
+#include "proto/cuda/diagnostics.h"
 
 #define MISSING(name) "source file \"" name
 #define UNDEFINED(name) "identifier \"" name "\" is undefined"

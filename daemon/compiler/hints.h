@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/compiler/tool_log.h"
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* Appends "; " and the cure for the log's first error, or nothing if none is known. */
 void hints_append(const struct job_message *job, struct span log, struct buffer *out);

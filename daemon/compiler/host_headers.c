@@ -6,8 +6,8 @@
 #include "daemon/compiler/host_headers.h"
 
 #include "daemon/compiler/clients_texts.h"
-#include "daemon/compiler/files.h"
-#include "proto/advice.h"
+#include "daemon/compiler/virtual_files.h"
+#include "proto/cuda/diagnostics.h"
 
 #define REMOVE_IT "remove the include, or put it and its uses behind #ifndef __CUDACC_RTC__"
 #define USE_CUB "inside a kernel, use CUB's block algorithms, such as <cub/block/block_reduce.cuh>"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/compiler/tool_log.h"
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* If the error comes of a header for the host, appends a clause that names that header and the
  * cure, and returns true. */

@@ -7,10 +7,10 @@
 #include <xxhash.h>
 
 #include "daemon/compiler/tool_log.h"
-#include "proto/build_id.h"
-#include "proto/io.h"
+#include "proto/cuda/build_id.h"
 #include "proto/limits.h"
-#include "proto/text.h"
+#include "util/io.h"
+#include "util/text.h"
 
 typedef struct jitlink *linker_t;
 typedef int (*size_getter)(linker_t, size_t *);

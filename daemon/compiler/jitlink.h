@@ -1,7 +1,7 @@
 /* nvJitLink, opened at run time. A toolkit may lack it, and then only links fail. */
 #pragma once
 
-#include "proto/input_kind.h"
+#include "proto/cuda/input_kind.h"
 #include "proto/wire.h"
 
 struct link_input {

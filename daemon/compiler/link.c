@@ -3,11 +3,11 @@
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/diagnosis.h"
 #include "daemon/compiler/link_inputs.h"
+#include "daemon/compiler/name_expressions.h"
 #include "daemon/compiler/nvrtc.h"
 #include "daemon/compiler/text_set.h"
 #include "daemon/compiler/toolkit_advice.h"
-#include "daemon/compiler/wanted_names.h"
-#include "proto/advice.h"
+#include "proto/cuda/diagnostics.h"
 
 /* NVRTC's options, in their one spelling, that bear on the code that a link generates. */
 static const struct {
@@ -231,7 +231,7 @@ static struct span inherit(struct product *product, struct link_record input,
                      input.name.data);
     buffer_append(&product->log, unit.log);
     buffer_append(&product->lowered_names, unit.lowered_names);
-    buffer_append(&product->absentees, unit.absentees);
+    buffer_append(&product->non_kernels, unit.non_kernels);
     wire_for_each (header, unit.headers) {
         if (text_set_add(headers, header))
             wire_list_add(&product->headers, header);

@@ -1,8 +1,8 @@
 /* Links, with errors that can be trusted: nvJitLink's own result cannot be. */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 /* Does a job that has link inputs. */
 void link_job_run(const struct job_message *job, struct product *product);

@@ -4,8 +4,8 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/compiler/link_targets.h"
-#include "proto/advice.h"
-#include "proto/source_text.h"
+#include "proto/cuda/diagnostics.h"
+#include "proto/cuda/source_text.h"
 
 static bool fail_for_arch(const struct link_input *input, const struct targets *targets,
                           struct span arch, struct product *product) {

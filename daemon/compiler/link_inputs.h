@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/compiler/jitlink.h"
-#include "daemon/compiler/product.h"
+#include "daemon/compiler/job_output.h"
 
 /* A zeroed one is empty. It lasts as long as the worker. */
 struct link_inputs {

@@ -25,7 +25,7 @@
 #include "daemon/compiler/toolkit_advice.h"
 #include "daemon/compiler/worker.h"
 #include "proto/channel.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 enum { MEMORY_LIMIT = 1, NVRTC_PATH, LINKER_PATH, DEVICE_RUNTIME_PATH, BUILTINS_PATH };
 

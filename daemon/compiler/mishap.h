@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/compiler/product.h"
+#include "daemon/compiler/job_output.h"
 
 /* Any thread may call this. The first sentence is kept, and must be a literal. */
 void mishap_note(enum failure failure, const char *sentence);

@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/cache/option_rules.h"
 #include "daemon/compiler/bundled_folder.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/mishap.h"
 #include "daemon/compiler/pch_hazards.h"
-#include "proto/build_id.h"
+#include "daemon/compiler/virtual_files.h"
+#include "daemon/request/option_rules.h"
+#include "proto/cuda/build_id.h"
 #include "proto/limits.h"
-#include "proto/text.h"
+#include "util/text.h"
 
 typedef struct nvrtc_program *program_t;
 typedef int (*size_getter)(program_t, size_t *);

@@ -1,8 +1,8 @@
 /* NVRTC, opened at run time so that one build serves CUDA 12 and 13. */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 struct nvrtc_info {
     char version[16];

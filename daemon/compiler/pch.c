@@ -2,11 +2,11 @@
 
 #include <sys/mman.h>
 
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/nvrtc.h"
+#include "daemon/compiler/path_dependence.h"
 #include "daemon/compiler/pch_memory.h"
-#include "daemon/compiler/whereabouts.h"
-#include "proto/text.h"
+#include "daemon/compiler/virtual_files.h"
+#include "util/text.h"
 
 /* Instances made early would warn in another order, or not at all. */
 #define LATE_INSTANCES "--instantiate-templates-in-pch=false"
@@ -27,7 +27,7 @@ SCHEMA(pch_notes, STRICT,
 static struct {
     int fd;
     struct pch_message sizes;
-    bool was_spurned, is_tied_to_toolkit_path;
+    bool was_rejected, is_tied_to_toolkit_path;
 } accepted = {.fd = -1};
 
 static void compile_with(const struct job_message *job, const char *option,
@@ -103,7 +103,7 @@ void pch_make(const struct job_message *job, int fd, struct pch_message *sizes) 
         !has_expanded_name(span_of(bytes, image_size))) {
         files_bequeath(&files);
         notes.files = buffer_span(&files);
-        notes.is_tied_to_toolkit_path = whereabouts_may_be_computed_with(job);
+        notes.is_tied_to_toolkit_path = path_dependence_may_be_computed_with(job);
         wire_encode(&encoded, &pch_notes_schema, &notes);
         if (image_size + encoded.size <= room) {
             memcpy(bytes + image_size, buffer_span(&encoded).data, encoded.size);
@@ -175,15 +175,15 @@ void pch_compile(const struct job_message *job, struct product *product) {
     if (fd >= 0 && try_pch(job, fd, product))
         return;
     if (fd >= 0) {
-        accepted.was_spurned = true;
+        accepted.was_rejected = true;
         product_free(product);
         files_disinherit();
     }
     nvrtc_compile(job, product);
 }
 
-bool pch_was_spurned(void) {
-    return accepted.was_spurned;
+bool pch_was_rejected(void) {
+    return accepted.was_rejected;
 }
 
 bool pch_is_tied_to_toolkit_path(void) {

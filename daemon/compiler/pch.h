@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 /* Between files_begin and files_end. Leaves `sizes->size` 0 if none could be made. */
 void pch_make(const struct job_message *job, int fd, struct pch_message *sizes);
@@ -21,7 +21,7 @@ void pch_accept(int fd, struct pch_message sizes);
 void pch_compile(const struct job_message *job, struct product *product);
 
 /* Whether that had to be done again without. */
-bool pch_was_spurned(void);
+bool pch_was_rejected(void);
 
-/* What whereabouts_may_be_computed_with said of the PCH that was used, if one was. */
+/* What path_dependence_may_be_computed_with said of the PCH that was used, if one was. */
 bool pch_is_tied_to_toolkit_path(void);

@@ -1,7 +1,7 @@
 #include "daemon/compiler/pch_hazards.h"
 
 #include "daemon/base/lexer.h"
-#include "daemon/compiler/files.h"
+#include "daemon/compiler/virtual_files.h"
 
 /* The pragma may come from a macro, so any line counts that has both words, in either case. */
 static bool may_set_packing(struct span text) {

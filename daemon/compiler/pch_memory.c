@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "proto/span.h"
+#include "util/span.h"
 
 #define PCH_PATH "/.kcache-pch"
 

@@ -2,10 +2,10 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
-#include "daemon/compiler/files.h"
-#include "proto/map.h"
-#include "proto/path.h"
+#include "daemon/compiler/virtual_files.h"
 #include "proto/virtual_paths.h"
+#include "util/map.h"
+#include "util/path.h"
 
 struct search {
     const struct job_message *job;

@@ -11,8 +11,8 @@
  */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 /* Before the compile, and then for each header as it arrives, so that most such compiles are given
  * up early. These can miss a macro that is defined after the header that uses it. */

@@ -13,7 +13,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 /* The kernel leaves at least this much room below the main stack. */
 enum { STACK_LIMIT = 128 << 20 };

@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/pch.h"
 #include "daemon/compiler/pch_memory.h"
 #include "daemon/compiler/sandbox.h"
-#include "proto/io.h"
+#include "daemon/compiler/virtual_files.h"
+#include "util/io.h"
 
 enum { PCH_ROOM = 64 << 20, FORK_MEMORY_LIMIT = 1 << 30, FORK_PATIENCE_S = 60 };
 
@@ -99,7 +99,7 @@ static bool use_pch(const struct job_message *job, struct pch_trial *trial) {
     CLEANUP(product_free) struct product product = {0};
     pch_accept(trial->fd, trial->sizes);
     pch_compile(job, &product);
-    return product.failure == FAILURE_NONE && !pch_was_spurned();
+    return product.failure == FAILURE_NONE && !pch_was_rejected();
 }
 
 static bool passes_in_fork(pch_step step, struct job_message job, struct pch_trial *trial) {

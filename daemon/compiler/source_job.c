@@ -8,14 +8,14 @@
 #include "daemon/compiler/cautions.h"
 #include "daemon/compiler/declarations.h"
 #include "daemon/compiler/diagnosis.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/link.h"
+#include "daemon/compiler/name_expressions.h"
+#include "daemon/compiler/path_dependence.h"
 #include "daemon/compiler/pch.h"
 #include "daemon/compiler/stand_in_names.h"
 #include "daemon/compiler/tool_log.h"
-#include "daemon/compiler/wanted_names.h"
-#include "daemon/compiler/whereabouts.h"
-#include "proto/advice.h"
+#include "daemon/compiler/virtual_files.h"
+#include "proto/cuda/diagnostics.h"
 
 enum { CURE_RDC };
 
@@ -199,7 +199,7 @@ static void take_in_header(void *owner, struct span path, struct span contents, 
     struct product *product = owner;
     wire_list_add(&product->headers, path);
     if (is_clients)
-        declarations_scan(contents, path, &product->symbols, &product->absentees);
+        declarations_scan(contents, path, &product->symbols, &product->non_kernels);
 }
 
 /* A raw request brings the toolkit's headers as its own, megabytes with no kernel in them. */
@@ -210,7 +210,7 @@ static void take_in_raw_header(void *owner, struct span path, struct span conten
 
 static void describe_sources(const struct job_message *job, struct product *product) {
     struct named_text header;
-    declarations_scan(job->source, job->name, &product->symbols, &product->absentees);
+    declarations_scan(job->source, job->name, &product->symbols, &product->non_kernels);
     void (*take_in)(void *, struct span, struct span, bool) =
         job->flags & COMPILE_RAW ? take_in_raw_header : take_in_header;
     for (struct span rest = job->headers;
@@ -218,8 +218,8 @@ static void describe_sources(const struct job_message *job, struct product *prod
         take_in(product, header.name, header.text, true);
     files_each_opened(take_in, product);
     product->is_movable = !(job->flags & COMPILE_RAW) && product->tile_ir.size == 0 &&
-                          !pch_is_tied_to_toolkit_path() && !whereabouts_may_be_named(job) &&
-                          !whereabouts_may_be_computed_with(job);
+                          !pch_is_tied_to_toolkit_path() && !path_dependence_may_be_named(job) &&
+                          !path_dependence_may_be_computed_with(job);
 }
 
 /*

@@ -3,10 +3,10 @@
 
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/clients_texts.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/text_set.h"
 #include "daemon/compiler/tool_log.h"
-#include "proto/advice.h"
+#include "daemon/compiler/virtual_files.h"
+#include "proto/cuda/diagnostics.h"
 
 #define ON_DEMAND_HEADER "__kcache_on_demand.h"
 #define NEEDS "__KCACHE_NEEDS_"

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "daemon/compiler/product.h"
-#include "proto/compiler.h"
+#include "daemon/compiler/job_output.h"
+#include "proto/worker.h"
 
 /* Adds to the list `options` what the log's errors call for. False if they call for nothing new. */
 bool stand_in_names_fit(struct buffer *options, struct span source, struct span log);

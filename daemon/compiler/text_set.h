@@ -1,7 +1,7 @@
 /* A set of strings, for look-ups that must not scan a list. A zeroed set is empty. */
 #pragma once
 
-#include "proto/map.h"
+#include "util/map.h"
 
 struct text_set {
     struct map map;

@@ -1,7 +1,7 @@
 #include "daemon/compiler/tool_log.h"
 
 #include "daemon/base/lexer.h"
-#include "proto/advice.h"
+#include "proto/cuda/diagnostics.h"
 
 bool contains_any(struct span text, const char *choices) {
     for (struct span rest = span_text(choices); rest.size > 0;) {

@@ -1,7 +1,7 @@
 /* The logs of NVRTC, ptxas and nvJitLink, taken apart into errors. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 /* Each part lies within the log, and is empty if the error has no such part. */
 struct logged_error {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/path.h"
-#include "proto/text.h"
+#include "util/path.h"
+#include "util/text.h"
 
 struct toolkit_advice toolkit_advice;
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "proto/map.h"
+#include "util/map.h"
 
 #define INTERPOSED __attribute__((visibility("default")))
 #define FOLDER "/.kcache-unpacked"

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* NVRTC writes this file last, and installs nothing in a folder that has it. */
 #define BUNDLED_MARKER ".nvrtc_headers_version"

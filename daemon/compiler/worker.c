@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/header_pieces.h"
 #include "daemon/compiler/heap.h"
 #include "daemon/compiler/jitlink.h"
@@ -13,9 +12,10 @@
 #include "daemon/compiler/root_dependence.h"
 #include "daemon/compiler/sandbox.h"
 #include "daemon/compiler/source_job.h"
+#include "daemon/compiler/virtual_files.h"
 #include "proto/channel.h"
-#include "proto/io.h"
 #include "proto/limits.h"
+#include "util/io.h"
 
 enum { VERDICT_POLL_US = 500 };
 
@@ -122,8 +122,8 @@ static void transmit_product(struct product *product) {
                      LIMIT_OUTPUT_BYTES >> 20);
         body.log.size = 0;
     }
-    if (pch_was_spurned())
-        transmit(WORKER_PCH_SPURNED, &empty_schema, NULL);
+    if (pch_was_rejected())
+        transmit(WORKER_PCH_REJECTED, &empty_schema, NULL);
     if (product->failure == FAILURE_NONE)
         transmit_outcome(WORKER_RESULT, &module_body_schema, &body);
     else

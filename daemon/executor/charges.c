@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "daemon/executor/driver.h"
-#include "proto/text.h"
+#include "util/text.h"
 
 struct gauge *gauge;
 

@@ -28,12 +28,12 @@ static bool refuse_malformed(struct problem *problem) {
                   KCACHE_RELEASE);
 }
 
-static const struct kernel *find_kernel(struct tenant *tenant,
+static const struct kernel *find_kernel(struct session *session,
                                         const struct launch_command *launch) {
-    pthread_mutex_lock(&tenant->lock);
+    pthread_mutex_lock(&session->lock);
     const struct instance *instance =
-        launch->module < LIMIT_LOADED_MODULES ? tenant->instances[launch->module] : NULL;
-    pthread_mutex_unlock(&tenant->lock);
+        launch->module < LIMIT_LOADED_MODULES ? session->instances[launch->module] : NULL;
+    pthread_mutex_unlock(&session->lock);
     return instance && launch->kernel < instance->kernel_count ? &instance->kernels[launch->kernel]
                                                                : NULL;
 }
@@ -43,7 +43,7 @@ static bool launch_kernel(struct queue *queue, const struct launch_command *laun
     if (launch->header.size < sizeof *launch ||
         launch->args_size > launch->header.size - sizeof *launch)
         return refuse_malformed(problem);
-    const struct kernel *kernel = find_kernel(queue->tenant, launch);
+    const struct kernel *kernel = find_kernel(queue->session, launch);
     if (!kernel)
         return REFUSE(problem, FAILURE_INVALID, "a launch names a kernel that is not loaded");
     if (launch->args_size != kernel->args_size)
@@ -54,7 +54,7 @@ static bool launch_kernel(struct queue *queue, const struct launch_command *laun
         deadline_ms = kernel_timeout_ms;
     if (kernel->instance->prints && !queue->owes_text) {
         queue->owes_text = true;
-        queue->tenant->printing_queues++;
+        queue->session->printing_queues++;
     }
     if (deadline_ms > 0)
         queue_mark(queue);
@@ -66,12 +66,12 @@ static bool launch_kernel(struct queue *queue, const struct launch_command *laun
     return true;
 }
 
-static bool check_range(struct tenant *tenant, uint64_t address, uint64_t bytes,
+static bool check_range(struct session *session, uint64_t address, uint64_t bytes,
                         struct problem *problem) {
-    pthread_mutex_lock(&tenant->lock);
-    bool is_held = ranges_holding(&tenant->slabs, address, bytes) ||
-                   ranges_holding(&tenant->variables, address, bytes);
-    pthread_mutex_unlock(&tenant->lock);
+    pthread_mutex_lock(&session->lock);
+    bool is_held = ranges_holding(&session->slabs, address, bytes) ||
+                   ranges_holding(&session->variables, address, bytes);
+    pthread_mutex_unlock(&session->lock);
     return is_held ||
            REFUSE(problem, FAILURE_INVALID,
                   "the %" PRIu64 " bytes at 0x%" PRIx64 " are not this client's", bytes, address);
@@ -80,12 +80,12 @@ static bool check_range(struct tenant *tenant, uint64_t address, uint64_t bytes,
 static char *find_host_bytes(struct queue *queue, const struct memory_command *command,
                              struct problem *problem) {
     struct pinned host = {0};
-    pthread_mutex_lock(&queue->tenant->lock);
+    pthread_mutex_lock(&queue->session->lock);
     if (command->host_slot == STAGING_SLOT)
         host = (struct pinned){.start = queue->memory->staging, .size = STAGING_BYTES};
-    else if (command->host_slot < LIMIT_HOST_BUFFERS && queue->tenant->hosts[command->host_slot])
-        host = *queue->tenant->hosts[command->host_slot];
-    pthread_mutex_unlock(&queue->tenant->lock);
+    else if (command->host_slot < LIMIT_HOST_BUFFERS && queue->session->hosts[command->host_slot])
+        host = *queue->session->hosts[command->host_slot];
+    pthread_mutex_unlock(&queue->session->lock);
     if (command->host_offset < host.size && command->bytes <= host.size - command->host_offset)
         return host.start + command->host_offset;
     COMPLAIN(problem, FAILURE_INVALID, "a copy names bytes outside this client's host buffers");
@@ -124,14 +124,14 @@ static bool move_memory(struct queue *queue, const struct memory_command *comman
                         struct problem *problem) {
     if (command->header.size != sizeof *command)
         return refuse_malformed(problem);
-    if (!check_range(queue->tenant, command->address, command->bytes, problem))
+    if (!check_range(queue->session, command->address, command->bytes, problem))
         return false;
     queue_note(queue, NULL, 0);
     if (command->header.type == COMMAND_FILL)
         return fill(queue, command, problem);
     if (command->header.type != COMMAND_COPY)
         return copy_with_host(queue, command, problem);
-    return check_range(queue->tenant, command->source, command->bytes, problem) &&
+    return check_range(queue->session, command->source, command->bytes, problem) &&
            driver_did(cuda.cuMemcpyDtoDAsync_v2(command->address, command->source, command->bytes,
                                                 queue_stream(queue)->handle),
                       "copy", problem);

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/executor/ending.h"
-#include "proto/text.h"
+#include "daemon/executor/shutdown.h"
+#include "util/text.h"
 
 enum {
     DEVICE_MULTIPROCESSORS = 16,

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 /* Idle queues are held back for a moment only, and then have several times as long. */
 enum { HOLD_US = 2000, RELEASE_US = 8000, POLL_US = 50 };

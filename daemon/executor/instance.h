@@ -3,7 +3,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/executor/problem.h"
-#include "proto/list.h"
+#include "util/list.h"
 
 struct kernel {
     const struct instance *instance;

@@ -1,6 +1,6 @@
 #include "daemon/executor/instances.h"
 
-#include "daemon/executor/chores.h"
+#include "daemon/executor/deferred_work.h"
 #include "daemon/executor/gate.h"
 
 enum { GATE_PATIENCE_US = 250 * 1000, MOST_UNUSED = 4096 };
@@ -69,7 +69,7 @@ static void evict_oldest_unused(void) {
             list_remove(item);
             unused_bytes -= instance->bytes;
             unused_count--;
-            chores_release(instance_unload, instance, CHARGE_GPU, 0);
+            deferred_work_release(instance_unload, instance, CHARGE_GPU, 0);
             return;
         }
     }
@@ -77,7 +77,7 @@ static void evict_oldest_unused(void) {
 
 void instances_put_back(struct instance *instance) {
     if (!instance->is_shared) {
-        chores_release(instance_unload, instance, CHARGE_GPU, instance->bytes);
+        deferred_work_release(instance_unload, instance, CHARGE_GPU, instance->bytes);
         return;
     }
     pthread_mutex_lock(&lock);

@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "daemon/base/process.h"
-#include "daemon/executor/chores.h"
 #include "daemon/executor/commands.h"
-#include "daemon/executor/confine.h"
+#include "daemon/executor/deferred_work.h"
 #include "daemon/executor/driver.h"
-#include "daemon/executor/ending.h"
 #include "daemon/executor/instances.h"
 #include "daemon/executor/output.h"
 #include "daemon/executor/parent.h"
+#include "daemon/executor/sandbox.h"
+#include "daemon/executor/shutdown.h"
 #include "daemon/executor/slabs.h"
 #include "daemon/executor/streams.h"
 #include "daemon/executor/watchdog.h"
@@ -58,7 +58,7 @@ static bool start(const struct frame *frame, struct problem *problem) {
             problem, FAILURE_DRIVER,
             "the executor cannot enter its sandbox; the kernel must allow seccomp filters");
     restock();
-    return chores_start(restock, problem);
+    return deferred_work_start(restock, problem);
 }
 
 static void take_orders(struct channel *orders) {
@@ -66,7 +66,7 @@ static void take_orders(struct channel *orders) {
     int result = channel_fill(orders);
     while (result >= 0 && (result = channel_next(orders, &frame)) > 0) {
         if (frame.type == EXECUTOR_SEAT)
-            tenant_start(frame.id, frame.fd);
+            session_start(frame.id, frame.fd);
     }
     if (result < 0)
         retire();

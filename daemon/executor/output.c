@@ -32,24 +32,24 @@ void output_collect(struct buffer *text) {
         fallocate(STDOUT_FILENO, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, collected);
 }
 
-void output_give(struct tenant *tenant, struct span text) {
-    struct mailbox *mailbox = tenant->mailbox;
-    uint64_t unread = tenant->output_written - mailbox->output_taken;
+void output_give(struct session *session, struct span text) {
+    struct mailbox *mailbox = session->mailbox;
+    uint64_t unread = session->output_written - mailbox->output_taken;
     size_t room = unread < MAILBOX_OUTPUT_BYTES ? MAILBOX_OUTPUT_BYTES - unread : 0;
     size_t size = text.size < room ? text.size : room;
-    ring_write(mailbox->output, MAILBOX_OUTPUT_BYTES, tenant->output_written, text.data, size);
-    tenant->output_written += size;
-    mailbox->output_written = tenant->output_written;
+    ring_write(mailbox->output, MAILBOX_OUTPUT_BYTES, session->output_written, text.data, size);
+    session->output_written += size;
+    mailbox->output_written = session->output_written;
     mailbox->output_dropped += text.size - size;
 }
 
 void output_deliver(void) {
     SCOPED_BUFFER(text);
-    struct list *tenants = registry_lock();
+    struct list *sessions = registry_lock();
     output_collect(&text);
-    list_for_each (item, tenants) {
-        if (text.size > 0 && TENANT_OF(item)->printing_queues > 0)
-            output_give(TENANT_OF(item), buffer_span(&text));
+    list_for_each (item, sessions) {
+        if (text.size > 0 && SESSION_OF(item)->printing_queues > 0)
+            output_give(SESSION_OF(item), buffer_span(&text));
     }
     registry_unlock();
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/executor/tenant.h"
+#include "daemon/executor/session.h"
 
 /* Takes over standard output and error. */
 bool output_start(struct problem *problem);
@@ -14,4 +14,4 @@ void output_deliver(void);
 
 /* The same in two steps, under the registry's lock. */
 void output_collect(struct buffer *text);
-void output_give(struct tenant *tenant, struct span text);
+void output_give(struct session *session, struct span text);

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/executor/chores.h"
+#include "daemon/executor/deferred_work.h"
 #include "daemon/executor/driver.h"
-#include "proto/ranges.h"
+#include "util/ranges.h"
 
 enum { REGISTER_DEVICE_MAP = 2 };
 
@@ -46,5 +46,5 @@ static void unpin(void *thing) {
 
 void pinned_release(struct pinned *pinned) {
     if (pinned)
-        chores_release(unpin, pinned, CHARGE_PINNED, pinned->size);
+        deferred_work_release(unpin, pinned, CHARGE_PINNED, pinned->size);
 }

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "proto/probe.h"
+#include "proto/cuda/gpu_probe.h"
 
 enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, UUID_BYTES = 16, ERROR_NO_DEVICE = 100 };
 

@@ -11,9 +11,9 @@
 #include "daemon/executor/charges.h"
 #include "daemon/executor/commands.h"
 #include "daemon/executor/driver.h"
-#include "daemon/executor/ending.h"
 #include "daemon/executor/gate.h"
 #include "daemon/executor/output.h"
+#include "daemon/executor/shutdown.h"
 #include "daemon/executor/watchdog.h"
 
 enum {
@@ -66,7 +66,7 @@ static void settle_debts(struct queue *queue) {
     }
     if (queue->owes_text) {
         output_deliver();
-        queue->tenant->printing_queues--;
+        queue->session->printing_queues--;
     }
     queue->owes_text = queue->owes_time = false;
 }
@@ -132,10 +132,10 @@ void queue_refuse(struct queue *queue, const struct problem *problem) {
 }
 
 static void expel(struct queue *queue) {
-    mailbox_close(queue->tenant->mailbox, MAILBOX_FAILED,
+    mailbox_close(queue->session->mailbox, MAILBOX_FAILED,
                   "this process overwrote a queue's shared memory, so the executor dropped it");
     queue->is_stopping = true;
-    shutdown(queue->tenant->channel.socket, SHUT_RD);
+    shutdown(queue->session->channel.socket, SHUT_RD);
     ring_wake_client(queue->memory);
 }
 
@@ -204,9 +204,9 @@ static void run(void *thing) {
     stream_return(&queue->borrower);
 }
 
-bool queue_start(struct queue *queue, struct tenant *tenant, uint64_t position,
+bool queue_start(struct queue *queue, struct session *session, uint64_t position,
                  struct problem *problem) {
-    queue->tenant = tenant;
+    queue->session = session;
     queue->consumed = position;
     queue->memory->submitted = position;
     queue->memory->finished = position;

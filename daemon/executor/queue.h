@@ -3,11 +3,11 @@
 
 #include "daemon/executor/backlog.h"
 #include "daemon/executor/launches.h"
+#include "daemon/executor/session.h"
 #include "daemon/executor/streams.h"
-#include "daemon/executor/tenant.h"
 
 struct queue {
-    struct tenant *tenant;
+    struct session *session;
     struct queue_memory *memory;
     int memory_fd; /* until the client has it */
     struct pinned *pinned;
@@ -40,7 +40,7 @@ struct queue *queue_take(struct problem *problem);
 void queue_free(struct queue *queue);
 void queues_restock(void);
 
-bool queue_start(struct queue *queue, struct tenant *tenant, uint64_t position,
+bool queue_start(struct queue *queue, struct session *session, uint64_t position,
                  struct problem *problem);
 /* It begins no more commands. */
 void queue_stop(struct queue *queue);

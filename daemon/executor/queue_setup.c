@@ -1,7 +1,7 @@
 /* Making a queue takes milliseconds, most of them to pin its memory, so one is kept ready. */
 #include <errno.h>
 
-#include "daemon/executor/chores.h"
+#include "daemon/executor/deferred_work.h"
 #include "daemon/executor/driver.h"
 #include "daemon/executor/queue.h"
 
@@ -49,7 +49,7 @@ static struct queue *queue_new(struct problem *problem) {
 
 struct queue *queue_take(struct problem *problem) {
     struct queue *queue = atomic_exchange(&spare, NULL);
-    chores_restock();
+    deferred_work_restock();
     return queue ? queue : queue_new(problem);
 }
 

@@ -4,10 +4,10 @@
 #include <sys/random.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/executor/chores.h"
+#include "daemon/executor/deferred_work.h"
 #include "daemon/executor/driver.h"
-#include "proto/gpu_memory.h"
-#include "proto/ranges.h"
+#include "proto/cuda/gpu_memory.h"
+#include "util/ranges.h"
 
 /* Linux puts nothing here: programs lie above it, and libraries and mappings above those. */
 #define SPACE_START (32ULL << 40)
@@ -114,7 +114,7 @@ bool slab_create(uint64_t size, uint64_t *address, int *fd, struct problem *prob
         spare.address = 0;
     }
     pthread_mutex_unlock(&lock);
-    chores_restock();
+    deferred_work_restock();
     return takes_spare || create_anew(size, address, fd, problem);
 }
 

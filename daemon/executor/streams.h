@@ -6,7 +6,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/executor/graph.h"
-#include "proto/list.h"
+#include "util/list.h"
 
 struct stream {
     struct list node;

@@ -5,7 +5,7 @@
 
 #include "daemon/base/alloc.h"
 #include "proto/executor.h"
-#include "proto/list.h"
+#include "util/list.h"
 
 struct account {
     struct list node;

@@ -6,18 +6,18 @@
 #include <uv.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/base/link.h"
+#include "daemon/base/endpoint.h"
 #include "daemon/base/process.h"
 #include "daemon/base/spawn.h"
 #include "daemon/base/timer.h"
-#include "proto/places.h"
+#include "proto/locations.h"
 
 /* A driver that is not in persistence mode takes seconds for each GPU. */
 enum { START_PATIENCE_MS = 120 * 1000, END_PATIENCE_MS = 5000, REPORT_BYTES = 16 << 10 };
 
 struct child {
     uv_process_t process;
-    struct link *orders, *reports; /* NULL once closed */
+    struct endpoint *orders, *reports; /* NULL once closed */
     struct timer *killer;
     const struct child_events *events;
     void *owner;
@@ -34,8 +34,8 @@ static void on_closed(uv_handle_t *handle) {
 }
 
 static void child_free(struct child *child) {
-    link_free(child->orders);
-    link_free(child->reports);
+    endpoint_free(child->orders);
+    endpoint_free(child->reports);
     timer_free(child->killer);
     uv_close((uv_handle_t *)&child->process, on_closed);
 }
@@ -78,7 +78,7 @@ void child_retire(struct child *child) {
     if (child->is_ending)
         return;
     child->is_ending = true;
-    link_free(child->orders);
+    endpoint_free(child->orders);
     child->orders = NULL;
     timer_start(child->killer, child->is_ready ? END_PATIENCE_MS : 0);
     child->events->ending(child->owner);
@@ -89,7 +89,7 @@ static void open_device(struct child *child, struct span payload) {
     bool is_allowed =
         wire_decode(payload, &device_schema, &message) == 0 && is_gpu_device(message.path);
     CLEANUP(fd_close) int fd = is_allowed ? open(message.path.data, O_RDWR | O_CLOEXEC) : -1;
-    link_send(child->reports, EXECUTOR_OPEN_DEVICE, 0, &empty_schema, NULL, fd);
+    endpoint_send(child->reports, EXECUTOR_OPEN_DEVICE, 0, &empty_schema, NULL, fd);
 }
 
 static void on_report(void *owner, const struct frame *frame) {
@@ -115,7 +115,7 @@ static void on_report(void *owner, const struct frame *frame) {
 static void on_reports_broken(void *owner, int error) {
     (void)error;
     struct child *child = owner;
-    link_free(child->reports);
+    endpoint_free(child->reports);
     child->reports = NULL;
     child_retire(child);
     finish_if_gone(child);
@@ -163,8 +163,8 @@ static bool spawn_executor(struct child *child, char *program, int orders_end, i
 
 struct child *child_start(const struct setup_message *setup, int ledger_fd,
                           const struct child_events *events, void *owner, struct buffer *problem) {
-    static const struct link_events order_events = {on_orders_frame, on_orders_broken},
-                                    report_events = {on_report, on_reports_broken};
+    static const struct endpoint_events order_events = {on_orders_frame, on_orders_broken},
+                                        report_events = {on_report, on_reports_broken};
     int orders[2] = {-1, -1}, reports[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, orders) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, reports) < 0) {
@@ -174,11 +174,12 @@ struct child *child_start(const struct setup_message *setup, int ledger_fd,
         return NULL;
     }
     struct child *child = must_alloc(sizeof *child);
-    *child = (struct child){.orders = link_new(orders[0], 0, &order_events, child),
-                            .reports = link_new(reports[0], REPORT_BYTES, &report_events, child),
-                            .killer = timer_new(kill_process, child),
-                            .events = events,
-                            .owner = owner};
+    *child =
+        (struct child){.orders = endpoint_new(orders[0], 0, &order_events, child),
+                       .reports = endpoint_new(reports[0], REPORT_BYTES, &report_events, child),
+                       .killer = timer_new(kill_process, child),
+                       .events = events,
+                       .owner = owner};
     char *program = helper_path("kcached-exec");
     bool has_started = spawn_executor(child, program, orders[1], reports[1], problem);
     fd_close(&orders[1]);
@@ -187,7 +188,7 @@ struct child *child_start(const struct setup_message *setup, int ledger_fd,
         child_free(child);
         child = NULL;
     } else {
-        link_send(child->orders, EXECUTOR_SETUP, 0, &setup_schema, setup, ledger_fd);
+        endpoint_send(child->orders, EXECUTOR_SETUP, 0, &setup_schema, setup, ledger_fd);
         timer_start(child->killer, START_PATIENCE_MS);
     }
     free(program);
@@ -202,7 +203,7 @@ int child_seat(struct child *child, uint32_t seat) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
-    link_send(child->orders, EXECUTOR_SEAT, seat, &empty_schema, NULL, ends[1]);
+    endpoint_send(child->orders, EXECUTOR_SEAT, seat, &empty_schema, NULL, ends[1]);
     fd_close(&ends[1]);
     return ends[0];
 }

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "daemon/base/log.h"
-#include "proto/probe.h"
+#include "proto/cuda/gpu_probe.h"
 
 static struct gpu parse_line(struct span line, unsigned index) {
     struct gpu gpu = {.index = index};

@@ -1,7 +1,7 @@
 /* The GPU that a daemon serves. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 struct gpu {
     unsigned arch; /* 90 for sm_90; 0 if there is no GPU */

@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/process.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 /* So that an executor which keeps dying is not started in a tight loop. */
 enum { REWARM_MS = 200, REWARM_AFTER_FAILURE_MS = 30 * 1000 };

@@ -13,7 +13,7 @@
 #include "daemon/launch/account.h"
 #include "daemon/launch/child.h"
 #include "daemon/launch/gpu.h"
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 
 enum executor_state { EXECUTOR_IS_STARTING, EXECUTOR_IS_READY, EXECUTOR_IS_ENDING };
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "daemon/base/alloc.h"
-#include "proto/quantity.h"
-#include "proto/source_text.h"
+#include "proto/cuda/source_text.h"
+#include "util/quantity.h"
 
 #define BLANKS " \t\r\n"
 

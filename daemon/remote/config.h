@@ -4,7 +4,7 @@
 #include <sys/un.h>
 
 #include "daemon/base/digest.h"
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 struct remote_address {
     char host[256]; /* empty for a Unix socket */

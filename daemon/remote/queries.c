@@ -2,9 +2,9 @@
 #include <sodium.h>
 
 #include "daemon/cache/relocation.h"
+#include "daemon/remote/encryption.h"
 #include "daemon/remote/remote.h"
-#include "daemon/remote/seal.h"
-#include "proto/text.h"
+#include "util/text.h"
 
 /* A round's size follows the bytes that the last one brought. */
 enum { SMALLEST_ROUND = 16, LARGEST_ROUND = 128, ROUND_BYTES = 4 << 20 };
@@ -244,7 +244,7 @@ static void start_round(void *owner) {
         }
     }
     if (count > 0)
-        lane_submit(&queries->lane, &queries->task, run_round, finish_round);
+        work_queue_submit(&queries->work_queue, &queries->task, run_round, finish_round);
 }
 
 static struct query *enqueue(struct queries *queries, enum query_kind kind) {
@@ -316,7 +316,7 @@ void queries_init(struct queries *queries, struct remote *remote) {
                          .redis = {.config = remote->config, .is_stopping = &remote->is_stopping},
                          .timer = timer_new(start_round, queries),
                          .renewal_timer = timer_new(renew_leases, queries)};
-    lane_init(&queries->lane);
+    work_queue_init(&queries->work_queue);
     queries->round_size = SMALLEST_ROUND;
     list_init(&queries->urgent);
     list_init(&queries->waiting);

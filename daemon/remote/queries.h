@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "daemon/base/task.h"
 #include "daemon/base/timer.h"
+#include "daemon/base/work_queue.h"
 #include "daemon/cache/entry.h"
-#include "daemon/cache/request.h"
 #include "daemon/remote/redis.h"
+#include "daemon/request/request.h"
 
 /* A request has as many entries, for different headers, and the oldest makes room. */
 enum { MOST_REMOTE_ENTRIES = 16 };
@@ -20,7 +20,7 @@ struct lease_token {
 struct queries {
     struct remote *remote;
     struct redis redis;
-    struct lane lane;
+    struct work_queue work_queue;
     struct task task;
     struct list urgent, waiting, in_round; /* a slot or a lease depends on the first */
     size_t round_size;

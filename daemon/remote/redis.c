@@ -5,8 +5,8 @@
 #include <poll.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/remote/dialing.h"
-#include "proto/io.h"
+#include "daemon/remote/async_connect.h"
+#include "util/io.h"
 
 const bool redis_is_built_in = true;
 

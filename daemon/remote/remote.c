@@ -3,7 +3,7 @@
 #include <sodium.h>
 
 #include "daemon/base/log.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 enum {
     FIRST_RETRY_MS = 500,

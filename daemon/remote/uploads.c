@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
+#include "daemon/remote/encryption.h"
 #include "daemon/remote/remote.h"
-#include "daemon/remote/seal.h"
 
 /* Each large entry keeps a descriptor too. */
 enum { MOST_WAITING_BYTES = 256 << 20, MOST_WAITING = 1024 };
@@ -113,8 +113,8 @@ void uploads_resume(struct uploads *uploads) {
     if (!item)
         return;
     uploads->is_at_work = true;
-    lane_submit(&uploads->lane, &CONTAINER_OF(item, struct upload, node)->task, send_upload,
-                finish_upload);
+    work_queue_submit(&uploads->work_queue, &CONTAINER_OF(item, struct upload, node)->task,
+                      send_upload, finish_upload);
 }
 
 void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
@@ -138,7 +138,7 @@ void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_coun
 void uploads_init(struct uploads *uploads, struct remote *remote) {
     *uploads = (struct uploads){
         .remote = remote, .redis = {.config = remote->config, .is_stopping = &remote->is_stopping}};
-    lane_init(&uploads->lane);
+    work_queue_init(&uploads->work_queue);
     list_init(&uploads->waiting);
 }
 

@@ -6,7 +6,7 @@
 struct uploads {
     struct remote *remote;
     struct redis redis;
-    struct lane lane;
+    struct work_queue work_queue;
     struct list waiting;
     bool is_at_work;
     size_t count, bytes; /* with the one under way */

@@ -17,7 +17,7 @@ void call_begin(struct call *call, struct connection *connection, uint32_t id,
 
 void call_charge(struct call *call, size_t bytes) {
     call->charged_bytes += bytes;
-    link_charge(call->connection->link, bytes);
+    endpoint_charge(call->connection->endpoint, bytes);
 }
 
 void call_begin_lookup(struct call *call) {
@@ -27,11 +27,11 @@ void call_begin_lookup(struct call *call) {
 
 void call_keep_entry(struct call *call, struct entry *entry) {
     if (call->memory_clearings == call->server->memory.clearings)
-        memory_keep(&call->server->memory, entry);
+        memory_cache_keep(&call->server->memory, entry);
 }
 
 struct toolchain_copy call_copy_toolchain(const struct call *call) {
-    const struct toolchain *current = call->server->keeper.current;
+    const struct toolchain *current = call->server->toolchains.current;
     struct toolchain_copy toolchain = {0};
     if (current) {
         struct request_context context = toolchain_context(current, 0);
@@ -42,7 +42,7 @@ struct toolchain_copy call_copy_toolchain(const struct call *call) {
 }
 
 bool call_counts(const struct call *call) {
-    return !call->connection->inspector.is_observer;
+    return !call->connection->check_context.is_observer;
 }
 
 void call_end(struct call *call) {
@@ -50,14 +50,14 @@ void call_end(struct call *call) {
     list_remove(&call->node);
     call->server->open_calls--;
     call->server->awaited_calls -= call->is_awaited;
-    link_refund(call->connection->link, call->charged_bytes);
+    endpoint_refund(call->connection->endpoint, call->charged_bytes);
     call->server->last_call_ms = uv_now(uv_default_loop());
     call->destroy(call);
 }
 
 void call_reply(struct call *call, uint16_t type, const struct schema *schema,
                 const void *message) {
-    link_send(call->connection->link, type, call->id, schema, message, -1);
+    endpoint_send(call->connection->endpoint, type, call->id, schema, message, -1);
     call_end(call);
 }
 
@@ -75,15 +75,16 @@ void call_reply_json(struct call *call, cJSON *report) {
     cJSON_Delete(report);
 }
 
-void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery) {
+void call_reply_entry(struct call *call, const struct entry *entry,
+                      struct reply_options reply_options) {
     if (entry->kind == ENTRY_MODULE) {
-        deliver_module(call->connection, call->id, entry, delivery);
+        reply_module(call->connection, call->id, entry, reply_options);
         call_end(call);
         return;
     }
     struct error_message error;
     wire_decode(entry->body, &error_schema, &error);
-    error.origin = error.is_repeatable ? delivery.origin : 0;
+    error.origin = error.is_repeatable ? reply_options.origin : 0;
     error.compile_us = error.is_repeatable ? entry->compile_us : 0;
     call_reply(call, MESSAGE_ERROR, &error_schema, &error);
 }

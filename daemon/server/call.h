@@ -1,7 +1,7 @@
 /* A request between its arrival and its reply. Each kind embeds this. */
 #pragma once
 
-#include "daemon/server/delivery.h"
+#include "daemon/server/reply.h"
 
 struct call {
     struct map_node by_id;
@@ -11,10 +11,10 @@ struct call {
     uint32_t id;
     bool is_awaited; /* by a drain */
     size_t charged_bytes;
-    uint64_t memory_clearings;          /* when it began to look for entries */
-    struct view *view;                  /* if the call asks about files */
-    struct inspection *inspection;      /* likewise */
-    void (*destroy)(struct call *call); /* drops all that it waits for, and frees it */
+    uint64_t memory_clearings;             /* when it began to look for entries */
+    struct file_view *view;                /* if the call asks about files */
+    struct manifest_check *manifest_check; /* likewise */
+    void (*destroy)(struct call *call);    /* drops all that it waits for, and frees it */
 };
 
 void call_begin(struct call *call, struct connection *connection, uint32_t id,
@@ -45,7 +45,8 @@ void call_fail(struct call *call, enum failure code, const char *message);
 /* Deletes the report. */
 void call_reply_json(struct call *call, cJSON *report);
 /* With the module or the failure that the entry holds. */
-void call_reply_entry(struct call *call, const struct entry *entry, struct delivery delivery);
+void call_reply_entry(struct call *call, const struct entry *entry,
+                      struct reply_options reply_options);
 
 void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);

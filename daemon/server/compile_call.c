@@ -6,10 +6,10 @@
  * Every function here that takes the next step may end the call, so none touches it afterwards.
  */
 #include "daemon/server/call.h"
-#include "daemon/server/preparation.h"
-#include "proto/io.h"
+#include "daemon/server/canonicalize_task.h"
+#include "util/io.h"
 
-enum { MOST_SETBACKS = 2 };
+enum { MOST_TRANSIENT_FAILURES = 2 };
 
 /* Where the candidates come from. */
 enum source { FROM_MEMORY, FROM_STORE, FROM_FLIGHT };
@@ -18,16 +18,16 @@ struct compile_call {
     struct call call;
     uint64_t started_us;
     struct buffer payload;
-    struct preparation *preparation;
-    struct toolchain_waiter waiter;
+    struct canonicalize_task *canonicalize_task;
+    struct toolchain_waiter toolchain_waiter;
     struct toolchain *toolchain;
     struct request *request;
 
     enum source source;
     struct entries candidates;
     struct entry *candidate; /* the one being checked or loaded */
-    struct inspection inspection;
-    uint64_t offered_survey; /* the client takes the candidate if this proves it */
+    struct manifest_check manifest_check;
+    uint64_t offered_stamp_query; /* the client takes the candidate if this proves it */
     struct buffer tried_ids;
     struct store_call *store_call;
 
@@ -40,9 +40,9 @@ struct compile_call {
     struct buffer explanation;
     uint64_t explained_created_us;
 
-    struct rider rider;
-    bool has_ridden;
-    unsigned setbacks;
+    struct waiter waiter;
+    bool has_joined;
+    unsigned transient_failures;
 };
 
 static void prepare(struct compile_call *compile);
@@ -64,12 +64,12 @@ static void forget_request(struct compile_call *compile) {
 
 static void destroy(struct call *call) {
     struct compile_call *compile = CONTAINER_OF(call, struct compile_call, call);
-    list_remove(&compile->waiter.node);
-    preparation_cancel(compile->preparation);
+    list_remove(&compile->toolchain_waiter.node);
+    canonicalize_task_cancel(compile->canonicalize_task);
     store_cancel(compile->store_call);
-    flight_leave(&compile->rider);
-    inspection_free(&compile->inspection);
-    view_free(call->view);
+    flight_leave(&compile->waiter);
+    manifest_check_free(&compile->manifest_check);
+    file_view_free(call->view);
     forget_request(compile);
     buffer_free(&compile->payload);
     buffer_free(&compile->explanation);
@@ -89,29 +89,30 @@ static void refuse(struct compile_call *compile, enum failure code, const char *
 
 static void send_remarks(struct compile_call *compile) {
     struct remark_message remark = {.notes = buffer_span(&compile->request->notes)};
-    if (compile->has_ridden) /* a hit has nothing to explain */
+    if (compile->has_joined) /* a hit has nothing to explain */
         remark.explanation = buffer_span(&compile->explanation);
     if (remark.notes.size > 0 || remark.explanation.size > 0)
-        link_send(compile->call.connection->link, MESSAGE_REMARK, compile->call.id, &remark_schema,
-                  &remark, -1);
+        endpoint_send(compile->call.connection->endpoint, MESSAGE_REMARK, compile->call.id,
+                      &remark_schema, &remark, -1);
 }
 
 /* A module that was right when it was asked for may be of a toolchain or a store that has gone. */
 static bool is_current(const struct compile_call *compile, const struct entry *entry) {
-    return compile->toolchain && compile->toolchain == compile->call.server->keeper.current &&
-           memory_has(entry);
+    return compile->toolchain && compile->toolchain == compile->call.server->toolchains.current &&
+           memory_cache_has(entry);
 }
 
-static struct delivery delivery_of(struct compile_call *compile, const struct entry *entry,
-                                   enum origin origin, struct proof proof) {
+static struct reply_options reply_options_for(struct compile_call *compile,
+                                              const struct entry *entry, enum origin origin,
+                                              struct check_token proof) {
     struct connection *connection = compile->call.connection;
     bool may_repeat = proof.exists && is_current(compile, entry);
-    return (struct delivery){.origin = origin,
-                             .epoch = may_repeat ? repeats_grant(connection) : 0,
-                             .proof = proof.exists ? proof.survey : 0,
-                             /* A unit's body comes back whole, in the request for its link. */
-                             .may_abridge = connection->inspector.takes_surveys &&
-                                            !(compile->request->job.flags & COMPILE_UNIT)};
+    return (struct reply_options){.origin = origin,
+                                  .epoch = may_repeat ? repeats_grant(connection) : 0,
+                                  .proof = proof.exists ? proof.stamp_query : 0,
+                                  /* A unit's body comes back whole, in the request for its link. */
+                                  .may_abridge = connection->check_context.takes_stamp_queries &&
+                                                 !(compile->request->job.flags & COMPILE_UNIT)};
 }
 
 /* The client answers this by asking again, and only that request is a hit or a compile. */
@@ -130,7 +131,7 @@ static void note_outcome(struct compile_call *compile, struct entry *entry, enum
     if (!call_counts(&compile->call)) {
         if (entry_is_result(entry)) {
             call_keep_entry(&compile->call, entry);
-            store_add_holder(compile->call.server->store, entry, compile->rider.user);
+            store_add_holder(compile->call.server->store, entry, compile->waiter.user);
         }
         return;
     }
@@ -142,14 +143,14 @@ static void note_outcome(struct compile_call *compile, struct entry *entry, enum
         return;
     call_keep_entry(&compile->call, entry);
     if (is_module && is_current(compile, entry))
-        express_learn(compile->call.server, buffer_span(&compile->payload), compile->request,
-                      entry);
+        repeat_lookup_learn(compile->call.server, buffer_span(&compile->payload), compile->request,
+                            entry);
     if (is_module && compile->request->wants_upload &&
         (origin == ORIGIN_MEMORY || origin == ORIGIN_DISK))
         remote_upload_again(compile->call.server->remote, compile->request, entry);
     if (origin != ORIGIN_COMPILED) {
         compile->call.server->statistics.saved_us += entry->compile_us;
-        store_note_hit(compile->call.server->store, entry, compile->rider.user);
+        store_note_hit(compile->call.server->store, entry, compile->waiter.user);
     }
 }
 
@@ -157,18 +158,18 @@ static void serve(struct compile_call *compile, struct entry *entry, enum origin
     send_remarks(compile);
     note_outcome(compile, entry, origin);
     call_reply_entry(&compile->call, entry,
-                     delivery_of(compile, entry, origin, compile->inspection.proof));
+                     reply_options_for(compile, entry, origin, compile->manifest_check.proof));
 }
 
 static enum origin candidate_origin(const struct compile_call *compile) {
-    return compile->has_ridden             ? ORIGIN_JOINED
+    return compile->has_joined             ? ORIGIN_JOINED
            : compile->source == FROM_STORE ? ORIGIN_DISK
                                            : ORIGIN_MEMORY;
 }
 
 static void serve_candidate(struct compile_call *compile) {
-    if (compile->offered_survey == 0 ||
-        compile->offered_survey != compile->inspection.proof.survey) {
+    if (compile->offered_stamp_query == 0 ||
+        compile->offered_stamp_query != compile->manifest_check.proof.stamp_query) {
         serve(compile, compile->candidate, candidate_origin(compile));
         return;
     }
@@ -178,14 +179,15 @@ static void serve_candidate(struct compile_call *compile) {
 
 /* The module travels while the client looks at its files. */
 static void offer_candidate(struct compile_call *compile) {
-    if (compile->inspection.open_survey == 0 || compile->candidate->kind != ENTRY_MODULE)
+    if (compile->manifest_check.open_stamp_query == 0 || compile->candidate->kind != ENTRY_MODULE)
         return;
-    compile->offered_survey = compile->inspection.open_survey;
-    struct delivery delivery = delivery_of(compile, compile->candidate, candidate_origin(compile),
-                                           (struct proof){true, compile->offered_survey});
-    delivery.is_offer = true;
+    compile->offered_stamp_query = compile->manifest_check.open_stamp_query;
+    struct reply_options reply_options =
+        reply_options_for(compile, compile->candidate, candidate_origin(compile),
+                          (struct check_token){true, compile->offered_stamp_query});
+    reply_options.is_offer = true;
     send_remarks(compile);
-    deliver_module(compile->call.connection, compile->call.id, compile->candidate, delivery);
+    reply_module(compile->call.connection, compile->call.id, compile->candidate, reply_options);
 }
 
 static void on_loaded(void *owner, struct store_result *result) {
@@ -201,7 +203,7 @@ static void on_loaded(void *owner, struct store_result *result) {
 
 static void accept_candidate(struct compile_call *compile) {
     if (compile->candidate->kind == ENTRY_STUB)
-        compile->store_call = store_load(compile->call.server->store, compile->rider.user,
+        compile->store_call = store_load(compile->call.server->store, compile->waiter.user,
                                          &compile->candidate->id, on_loaded, compile);
     else
         serve_candidate(compile);
@@ -212,18 +214,18 @@ static void reject_candidate(struct compile_call *compile) {
     bool is_kept = entry_is_result(entry) || entry->kind == ENTRY_STUB;
     if (is_kept && entry->created_us < compile->variant_created_us) {
         compile->variant_created_us = entry->created_us;
-        compile->variant = view_difference(compile->call.view);
+        compile->variant = file_view_difference(compile->call.view);
     }
     if (is_kept && compile->request->wants_explanation &&
-        entry_is_held_by(entry, compile->rider.user) &&
+        entry_is_held_by(entry, compile->waiter.user) &&
         entry->created_us > compile->explained_created_us) {
         compile->explained_created_us = entry->created_us;
         compile->explanation.size = 0;
-        view_explain_difference(compile->call.view, &compile->explanation);
+        file_view_explain_difference(compile->call.view, &compile->explanation);
     }
     entry_unref(entry);
     compile->candidate = NULL;
-    compile->offered_survey = 0;
+    compile->offered_stamp_query = 0;
 }
 
 static void on_checked(void *owner, enum verdict verdict) {
@@ -247,9 +249,9 @@ static void on_found(void *owner, struct store_result *result) {
     try_candidates(compile);
 }
 
-static void ride(struct compile_call *compile) {
-    compile->has_ridden = true;
-    if (flight_join(&compile->call.server->flights, &compile->rider, compile->request,
+static void join_flight(struct compile_call *compile) {
+    compile->has_joined = true;
+    if (flight_join(&compile->call.server->scheduler, &compile->waiter, compile->request,
                     compile->toolchain, compile->variant))
         return;
     SCOPED_BUFFER(sentence);
@@ -264,7 +266,7 @@ static void on_explained(void *owner, struct store_result *result) {
                   result->explanation.size > 0
                       ? buffer_span(&result->explanation)
                       : span_text("the store is not in use; see kcache status"));
-    ride(compile);
+    join_flight(compile);
 }
 
 // NOLINTBEGIN(misc-no-recursion): look, try_candidates and this nest once, after a flight
@@ -275,15 +277,15 @@ static void seek_more_candidates(struct compile_call *compile) {
         look(compile);
         break;
     case FROM_MEMORY:
-        compile->store_call = store_find(server->store, compile->rider.user, compile->request,
+        compile->store_call = store_find(server->store, compile->waiter.user, compile->request,
                                          must_span(&compile->tried_ids), on_found, compile);
         break;
     case FROM_STORE:
         if (compile->request->wants_explanation && compile->explanation.size == 0)
-            compile->store_call = store_explain(server->store, compile->rider.user,
+            compile->store_call = store_explain(server->store, compile->waiter.user,
                                                 compile->request, on_explained, compile);
         else
-            ride(compile);
+            join_flight(compile);
         break;
     }
 }
@@ -297,12 +299,12 @@ static void try_candidates(void *owner) {
             continue;
         }
         buffer_append(&compile->tried_ids, BYTES_OF(entry->id));
-        if (entry->owner != NO_OWNER && entry->owner != compile->rider.user) {
+        if (entry->owner != NO_OWNER && entry->owner != compile->waiter.user) {
             entry_unref(entry);
             continue;
         }
         compile->candidate = entry;
-        enum verdict verdict = inspection_check(&compile->inspection, entry);
+        enum verdict verdict = manifest_check_run(&compile->manifest_check, entry);
         if (verdict == VERDICT_HOLDS)
             accept_candidate(compile);
         else if (verdict == VERDICT_PENDING)
@@ -318,8 +320,8 @@ static void look(void *owner) {
     struct compile_call *compile = owner;
     compile->source = FROM_MEMORY;
     call_begin_lookup(&compile->call);
-    memory_find(&compile->call.server->memory, compile->request->key,
-                buffer_span(&compile->request->canonical), &compile->candidates);
+    memory_cache_find(&compile->call.server->memory, compile->request->key,
+                      buffer_span(&compile->request->canonical), &compile->candidates);
     try_candidates(compile);
 }
 // NOLINTEND(misc-no-recursion)
@@ -330,22 +332,23 @@ static void start_over(void *owner) {
     prepare(compile);
 }
 
-static void on_landed(struct rider *rider, struct entry *outcome, bool fed) {
-    struct compile_call *compile = CONTAINER_OF(rider, struct compile_call, rider);
-    view_settled next_step = look;
-    if (outcome && outcome->kind == ENTRY_SETBACK && compile->setbacks++ < MOST_SETBACKS) {
+static void on_flight_finished(struct waiter *waiter, struct entry *outcome, bool fed) {
+    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
+    file_view_settled next_step = look;
+    if (outcome && outcome->kind == ENTRY_TRANSIENT_FAILURE &&
+        compile->transient_failures++ < MOST_TRANSIENT_FAILURES) {
         next_step = start_over;
-    } else if (outcome && (fed || outcome->kind == ENTRY_SETBACK)) {
+    } else if (outcome && (fed || outcome->kind == ENTRY_TRANSIENT_FAILURE)) {
         if (outcome->kind == ENTRY_MODULE)
-            inspection_conclude(&compile->inspection, outcome);
-        serve(compile, outcome, rider->was_fetched_for ? ORIGIN_REMOTE : ORIGIN_COMPILED);
+            manifest_check_conclude(&compile->manifest_check, outcome);
+        serve(compile, outcome, waiter->was_fetched_for ? ORIGIN_REMOTE : ORIGIN_COMPILED);
         return;
     } else if (outcome) {
         compile->source = FROM_FLIGHT;
         entries_push(&compile->candidates, entry_ref(outcome));
         next_step = try_candidates;
     }
-    if (view_reset(compile->call.view, next_step, compile))
+    if (file_view_reset(compile->call.view, next_step, compile))
         next_step(compile);
 }
 
@@ -353,7 +356,7 @@ static void on_prepared(void *owner, struct request *request, enum failure failu
                         const char *problem) {
     struct compile_call *compile = owner;
     struct call *call = &compile->call;
-    compile->preparation = NULL;
+    compile->canonicalize_task = NULL;
     compile->request = request;
     if (!request) {
         refuse(compile, failure, problem);
@@ -366,14 +369,14 @@ static void on_prepared(void *owner, struct request *request, enum failure failu
         compile->toolchain = NULL;
     }
     if (!call->view)
-        call->view = compile->rider.view =
-            view_new(&call->server->views,
-                     (struct view_options){call->connection->link, call->id, call->connection->user,
-                                           request->mtimes_count, &call->connection->habits});
-    view_expect(call->view, must_span(&request->piece_paths));
-    compile->inspection.view = call->view;
-    compile->inspection.key =
-        (struct checklist_key){.user = compile->rider.user, .mtimes_count = request->mtimes_count};
+        call->view = compile->waiter.view = file_view_new(
+            &call->server->views,
+            (struct file_view_options){call->connection->endpoint, call->id, call->connection->user,
+                                       request->mtimes_count, &call->connection->prefetch_paths});
+    file_view_expect(call->view, must_span(&request->piece_paths));
+    compile->manifest_check.view = call->view;
+    compile->manifest_check.key = (struct verified_manifest_key){
+        .user = compile->waiter.user, .mtimes_count = request->mtimes_count};
     look(compile);
 }
 
@@ -383,11 +386,11 @@ static void prepare_with(struct compile_call *compile, struct toolchain *toolcha
     struct request_context context = {.build_id = span_text("")};
     if (toolchain)
         context = toolchain_context(toolchain, server->gpu.arch);
-    context.user = compile->rider.user;
+    context.user = compile->waiter.user;
     compile->toolchain = toolchain_ref(toolchain);
     if (compile->payload.size > PREPARED_ON_LOOP_BYTES) {
-        compile->preparation = preparation_start(&server->preparing, &compile->payload, context,
-                                                 toolchain, on_prepared, compile);
+        compile->canonicalize_task = canonicalize_task_start(
+            &server->preparing, &compile->payload, context, toolchain, on_prepared, compile);
         return;
     }
     SCOPED_BUFFER(problem);
@@ -397,28 +400,29 @@ static void prepare_with(struct compile_call *compile, struct toolchain *toolcha
     on_prepared(compile, request, failure, request ? "" : buffer_text(&problem));
 }
 
-static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
-    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
+static void on_toolchain_loaded(struct toolchain_waiter *toolchain_waiter, const char *problem) {
+    struct compile_call *compile =
+        CONTAINER_OF(toolchain_waiter, struct compile_call, toolchain_waiter);
     if (problem && request_names_nvrtc(must_span(&compile->payload)))
         prepare_with(compile, NULL);
     /* The compiler may have been killed while it loaded, or an install have been under way. */
-    else if (problem && compile->setbacks++ >= MOST_SETBACKS)
+    else if (problem && compile->transient_failures++ >= MOST_TRANSIENT_FAILURES)
         refuse(compile, FAILURE_TOOLKIT, problem);
     else
         prepare(compile);
 }
 
 static void prepare(struct compile_call *compile) {
-    struct toolchain_keeper *keeper = &compile->call.server->keeper;
-    struct toolchain *toolchain = keeper_current_for_requests(keeper);
+    struct toolchain_manager *toolchains = &compile->call.server->toolchains;
+    struct toolchain *toolchain = toolchain_manager_current_for_requests(toolchains);
     if (toolchain)
         prepare_with(compile, toolchain);
     else
-        keeper_load(keeper, &compile->waiter);
+        toolchain_manager_load(toolchains, &compile->toolchain_waiter);
 }
 
-static void on_leased(struct rider *rider, int socket, bool is_for_pch) {
-    struct call *call = &CONTAINER_OF(rider, struct compile_call, rider)->call;
+static void on_leased(struct waiter *waiter, int socket, bool is_for_pch) {
+    struct call *call = &CONTAINER_OF(waiter, struct compile_call, waiter)->call;
     connection_send(call->connection, MESSAGE_LEASE, call->id, &lease_schema,
                     &(struct lease_message){call->server->settings->compile_memory, is_for_pch},
                     socket);
@@ -435,14 +439,15 @@ void compile_call_start(struct connection *connection, const struct frame *frame
     compile->started_us = monotonic_us();
     call_charge(&compile->call, compile_call_cost(frame));
     buffer_append(&compile->payload, frame->payload);
-    compile->call.inspection = &compile->inspection;
-    inspection_init(&compile->inspection, &connection->inspector, frame->id, on_checked, compile);
-    list_init(&compile->waiter.node);
-    compile->waiter.loaded = on_toolchain_loaded;
-    compile->rider = (struct rider){.user = connection->user,
-                                    .tried_ids = &compile->tried_ids,
-                                    .lends_for_pchs = connection->lends_for_pchs,
-                                    .landed = on_landed,
-                                    .leased = on_leased};
+    compile->call.manifest_check = &compile->manifest_check;
+    manifest_check_init(&compile->manifest_check, &connection->check_context, frame->id, on_checked,
+                        compile);
+    list_init(&compile->toolchain_waiter.node);
+    compile->toolchain_waiter.loaded = on_toolchain_loaded;
+    compile->waiter = (struct waiter){.user = connection->user,
+                                      .tried_ids = &compile->tried_ids,
+                                      .lends_for_pchs = connection->lends_for_pchs,
+                                      .on_finished = on_flight_finished,
+                                      .leased = on_leased};
     start_over(compile);
 }

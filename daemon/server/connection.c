@@ -5,8 +5,8 @@
 
 #include "daemon/base/process.h"
 #include "daemon/server/call.h"
-#include "proto/io.h"
 #include "proto/limits.h"
+#include "util/io.h"
 
 void connection_free(struct connection *connection) {
     seat_abandon(connection->seat);
@@ -14,22 +14,22 @@ void connection_free(struct connection *connection) {
     for (struct list *item; (item = list_pop(&connection->calls));)
         call_end(CONTAINER_OF(item, struct call, node));
     map_clear(&connection->calls_by_id, NULL);
-    habits_free(&connection->habits);
-    inspector_free(&connection->inspector);
+    prefetch_paths_free(&connection->prefetch_paths);
+    check_context_free(&connection->check_context);
     list_remove(&connection->granted);
     list_remove(&connection->node);
-    link_free(connection->link);
-    parcels_abandon(connection->parcels);
+    endpoint_free(connection->endpoint);
+    unread_fds_abandon(connection->unread_fds);
     free(connection);
 }
 
 void connection_send(struct connection *connection, uint16_t type, uint32_t id,
                      const struct schema *schema, const void *message, int fd) {
-    if (fd < 0 ||
-        parcels_add(connection->parcels, channel_unsent_fds(link_channel(connection->link))))
-        link_send(connection->link, type, id, schema, message, fd);
+    if (fd < 0 || unread_fds_add(connection->unread_fds,
+                                 channel_unsent_fds(endpoint_channel(connection->endpoint))))
+        endpoint_send(connection->endpoint, type, id, schema, message, fd);
     else
-        link_condemn(connection->link, -ETOOMANYREFS);
+        endpoint_condemn(connection->endpoint, -ETOOMANYREFS);
 }
 
 bool connection_is_privileged(const struct connection *connection) {
@@ -51,8 +51,8 @@ static void send_error(struct connection *connection, uint32_t id, enum failure 
     va_start(arguments, format);
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-    link_send(connection->link, MESSAGE_ERROR, id, &error_schema,
-              &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
+    endpoint_send(connection->endpoint, MESSAGE_ERROR, id, &error_schema,
+                  &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
 }
 
 static void send_excess(struct connection *connection, uint32_t id, enum excess excess) {
@@ -80,7 +80,7 @@ static void on_broken(void *owner, int error) {
 static void start_call(struct connection *connection, const struct frame *frame) {
     switch (frame->type) {
     case MESSAGE_COMPILE:
-        if (!express_serve(connection, frame))
+        if (!repeat_lookup_serve(connection, frame))
             compile_call_start(connection, frame);
         break;
     case MESSAGE_OPEN:
@@ -99,8 +99,8 @@ static void start_call(struct connection *connection, const struct frame *frame)
         attach_call_start(connection, frame);
         break;
     case MESSAGE_IDENTIFY:
-        link_send(connection->link, MESSAGE_IDENTITY, frame->id, &identity_schema,
-                  &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
+        endpoint_send(connection->endpoint, MESSAGE_IDENTITY, frame->id, &identity_schema,
+                      &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
         break;
     default:
         send_error(connection, frame->id, FAILURE_PROTOCOL,
@@ -109,17 +109,17 @@ static void start_call(struct connection *connection, const struct frame *frame)
     }
 }
 
-static void take_preface(struct connection *connection, const struct frame *frame) {
-    struct preface_message preface;
-    if (wire_decode(frame->payload, &preface_schema, &preface) < 0) {
+static void take_batch_header(struct connection *connection, const struct frame *frame) {
+    struct batch_header_message batch_header;
+    if (wire_decode(frame->payload, &batch_header_schema, &batch_header) < 0) {
         on_broken(connection, -EBADMSG);
         return;
     }
-    inspector_take_preface(&connection->inspector, &preface);
-    connection->lends_for_pchs |= preface.lends_for_pchs != 0;
-    if (preface.wants_bell)
-        repeats_send_bell(connection, frame->id);
-    repeats_count(connection, preface.repeats);
+    check_context_take_batch_header(&connection->check_context, &batch_header);
+    connection->lends_for_pchs |= batch_header.lends_for_pchs != 0;
+    if (batch_header.wants_invalidation_fd)
+        repeats_send_invalidation_fd(connection, frame->id);
+    repeats_count(connection, batch_header.repeats);
 }
 
 static void on_frame(void *owner, const struct frame *frame) {
@@ -129,15 +129,16 @@ static void on_frame(void *owner, const struct frame *frame) {
     struct call *call = node ? CONTAINER_OF(node, struct call, by_id) : NULL;
     if (frame->type == MESSAGE_FILES) {
         /* An answer can come after its call has ended, as when the compiler died meanwhile. */
-        if (call && !(call->view && view_take_answer(call->view, frame->payload)))
+        if (call && !(call->view && file_view_take_answer(call->view, frame->payload)))
             on_broken(connection, -EBADMSG);
     } else if (frame->type == MESSAGE_STAMPS) {
-        if (!call || !call->inspection || !inspection_take_stamps(call->inspection, frame->payload))
+        if (!call || !call->manifest_check ||
+            !manifest_check_take_stamps(call->manifest_check, frame->payload))
             on_broken(connection, -EBADMSG);
     } else if (call || frame->id == 0) {
         on_broken(connection, -EBADMSG);
-    } else if (frame->type == MESSAGE_PREFACE) {
-        take_preface(connection, frame);
+    } else if (frame->type == MESSAGE_BATCH_HEADER) {
+        take_batch_header(connection, frame);
     } else if (connection->calls_by_id.count >= LIMIT_REQUESTS_IN_FLIGHT) {
         send_error(connection, frame->id, FAILURE_LIMIT,
                    "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
@@ -150,7 +151,7 @@ static void on_frame(void *owner, const struct frame *frame) {
 }
 
 void connection_open(struct server *server, int socket) {
-    static const struct link_events events = {on_frame, on_broken};
+    static const struct endpoint_events events = {on_frame, on_broken};
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
@@ -160,14 +161,15 @@ void connection_open(struct server *server, int socket) {
     struct connection *connection = must_alloc(sizeof *connection);
     connection->server = server;
     connection->user = peer.uid;
-    connection->link = link_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
+    connection->endpoint = endpoint_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
     list_init(&connection->calls);
     list_init(&connection->granted);
-    inspector_init(&connection->inspector, connection->link, &server->views.checklists);
+    check_context_init(&connection->check_context, connection->endpoint,
+                       &server->views.verified_manifests);
     list_append(&server->connections, &connection->node);
     connection->quota = quota_enter(&server->quotas, server->settings, peer.uid);
-    connection->parcels = parcels_new(&server->parcels, connection->quota, socket);
-    link_meter(connection->link, &connection->quota->bytes);
+    connection->unread_fds = unread_fds_new(&server->unread_fds, connection->quota, socket);
+    endpoint_meter(connection->endpoint, &connection->quota->bytes);
     if (!meter_has_room(&connection->quota->connections, 0)) {
         send_excess(connection, 0, EXCESS_CONNECTIONS);
         connection_free(connection);

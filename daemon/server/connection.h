@@ -1,23 +1,23 @@
 /* One client's socket. It starts a call for each request, and ends them all when it closes. */
 #pragma once
 
-#include "daemon/cache/inspection.h"
 #include "daemon/server/server.h"
+#include "daemon/verify/manifest_check.h"
 
 struct connection {
     struct list node;
     struct server *server;
-    struct link *link;
+    struct endpoint *endpoint;
     uid_t user; /* as the kernel says */
     struct quota *quota;
-    struct parcels *parcels;
+    struct unread_fds *unread_fds;
     struct map calls_by_id;
     struct list calls;
     bool lends_for_pchs; /* as its PREFACE said */
-    struct habits habits;
-    struct inspector inspector;
+    struct prefetch_paths prefetch_paths;
+    struct check_context check_context;
     struct key kept_lists[SHARED_LISTS]; /* by the client */
-    uint32_t bell_id;                    /* 0 unless it has a bell */
+    uint32_t invalidation_id;            /* 0 unless it has a bell */
     struct list granted;                 /* in the list of repeats */
     struct seat *seat;                   /* once it has asked for an executor */
 };

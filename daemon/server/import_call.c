@@ -13,7 +13,7 @@ struct import_call {
 
 static void destroy(struct call *call) {
     struct import_call *import = CONTAINER_OF(call, struct import_call, call);
-    call->connection->quota->chores.used--;
+    call->connection->quota->maintenances.used--;
     list_remove(&import->waiter.node);
     store_cancel(import->store_call);
     buffer_free(&import->payload);
@@ -66,8 +66,8 @@ static enum failure check(const struct connection *connection, struct span paylo
     if (wire_list_count(message->entries) > LIMIT_IMPORTED_ENTRIES)
         buffer_printf(problem, "the request passes the limit of %d entries",
                       LIMIT_IMPORTED_ENTRIES);
-    else if (!meter_has_room(&connection->quota->chores, 0))
-        quota_refuse(connection->quota, EXCESS_CHORES, problem);
+    else if (!meter_has_room(&connection->quota->maintenances, 0))
+        quota_refuse(connection->quota, EXCESS_MAINTENANCES, problem);
     return problem->size > 0 ? FAILURE_LIMIT : FAILURE_NONE;
 }
 
@@ -76,7 +76,7 @@ void import_call_start(struct connection *connection, const struct frame *frame)
     struct import_call *import = must_alloc(sizeof *import);
     struct import_message message;
     call_begin(&import->call, connection, frame->id, destroy);
-    connection->quota->chores.used++;
+    connection->quota->maintenances.used++;
     list_init(&import->waiter.node);
     call_charge(&import->call, 2 * frame->payload.size);
     buffer_append(&import->payload, frame->payload);
@@ -92,5 +92,5 @@ void import_call_start(struct connection *connection, const struct frame *frame)
                               .is_private = names_user || !connection_is_privileged(connection),
                               .is_dry_run = message.flags & IMPORT_DRY_RUN};
     import->waiter.loaded = on_toolchain_known;
-    keeper_await(&connection->server->keeper, &import->waiter);
+    toolchain_manager_await(&connection->server->toolchains, &import->waiter);
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proto/text.h"
+#include "util/text.h"
 
 cJSON *json_of_text(const char *text) {
     SCOPED_BUFFER(quoted);

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "daemon/base/alloc.h"
-#include "proto/io.h"
-#include "proto/path.h"
-#include "proto/places.h"
+#include "proto/locations.h"
+#include "util/io.h"
+#include "util/path.h"
 
 enum { FIRST_PASSED_FD = 3 };
 

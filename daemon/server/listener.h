@@ -1,7 +1,7 @@
 /* The listening socket: systemd's, or one made here. */
 #pragma once
 
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 
 struct listener {
     int socket;

@@ -2,7 +2,7 @@
  * reads. */
 #include "daemon/server/call.h"
 #include "daemon/server/json.h"
-#include "daemon/store/chore.h"
+#include "daemon/store/maintenance.h"
 #include "proto/limits.h"
 
 /* The short pause is when other daemons get the store's lock. */
@@ -13,26 +13,26 @@ struct manage_call {
     struct buffer payload;
     int64_t user;
     struct toolchain_waiter waiter;
-    struct chore *chore;
+    struct maintenance *maintenance;
     struct timer *pause;
 };
 
 static void destroy(struct call *call) {
     struct manage_call *manage = CONTAINER_OF(call, struct manage_call, call);
-    call->connection->quota->chores.used--;
+    call->connection->quota->maintenances.used--;
     list_remove(&manage->waiter.node);
     buffer_free(&manage->payload);
-    chore_free(manage->chore);
+    maintenance_free(manage->maintenance);
     timer_free(manage->pause);
     free(manage);
 }
 
 static void resume(void *owner) {
     struct manage_call *manage = owner;
-    if (channel_unsent(link_channel(manage->call.connection->link)) > 0)
+    if (channel_unsent(endpoint_channel(manage->call.connection->endpoint)) > 0)
         timer_start(manage->pause, READER_PAUSE_MS);
     else
-        chore_continue(manage->chore);
+        maintenance_continue(manage->maintenance);
 }
 
 static void on_stepped(void *owner, const struct progress_message *progress) {
@@ -40,12 +40,12 @@ static void on_stepped(void *owner, const struct progress_message *progress) {
     size_t held = progress->total * sizeof(struct chosen);
     if (held > manage->call.charged_bytes)
         call_charge(&manage->call, held);
-    link_send(manage->call.connection->link, MESSAGE_PROGRESS, manage->call.id, &progress_schema,
-              progress, -1);
+    endpoint_send(manage->call.connection->endpoint, MESSAGE_PROGRESS, manage->call.id,
+                  &progress_schema, progress, -1);
     timer_start(manage->pause, STEP_PAUSE_MS);
 }
 
-static void on_ended(void *owner, const struct chore_result *result) {
+static void on_ended(void *owner, const struct maintenance_result *result) {
     struct manage_call *manage = owner;
     if (result->failure) {
         call_fail(&manage->call, result->failure, result->problem);
@@ -84,19 +84,19 @@ static enum failure check(const struct connection *connection, struct span paylo
     else if (order->name.size > LIMIT_GLOB_BYTES)
         buffer_printf(problem, "the name passes the limit of %d bytes for a pattern",
                       LIMIT_GLOB_BYTES);
-    else if (!meter_has_room(&connection->quota->chores, 0))
-        quota_refuse(connection->quota, EXCESS_CHORES, problem);
+    else if (!meter_has_room(&connection->quota->maintenances, 0))
+        quota_refuse(connection->quota, EXCESS_MAINTENANCES, problem);
     return problem->size > 0 ? FAILURE_LIMIT : FAILURE_NONE;
 }
 
-static void start_chore(struct toolchain_waiter *waiter, const char *toolkit_problem) {
-    static const struct chore_events events = {on_stepped, on_ended};
+static void start_maintenance(struct toolchain_waiter *waiter, const char *toolkit_problem) {
+    static const struct maintenance_events events = {on_stepped, on_ended};
     struct manage_call *manage = CONTAINER_OF(waiter, struct manage_call, waiter);
     struct call *call = &manage->call;
     (void)toolkit_problem;
-    manage->chore =
-        chore_start(call->server->store, must_span(&manage->payload), call->connection->user,
-                    manage->user, call_copy_toolchain(call), &events, manage);
+    manage->maintenance =
+        maintenance_start(call->server->store, must_span(&manage->payload), call->connection->user,
+                          manage->user, call_copy_toolchain(call), &events, manage);
     buffer_free(&manage->payload);
 }
 
@@ -105,7 +105,7 @@ void manage_call_start(struct connection *connection, const struct frame *frame)
     struct manage_call *manage = must_alloc(sizeof *manage);
     struct manage_message order;
     call_begin(&manage->call, connection, frame->id, destroy);
-    connection->quota->chores.used++;
+    connection->quota->maintenances.used++;
     list_init(&manage->waiter.node);
     enum failure failure = check(connection, frame->payload, &order, &problem);
     if (failure) {
@@ -117,10 +117,10 @@ void manage_call_start(struct connection *connection, const struct frame *frame)
                                                           : connection->user;
     call_charge(&manage->call, frame->payload.size);
     manage->pause = timer_new(resume, manage);
-    manage->waiter.loaded = start_chore;
+    manage->waiter.loaded = start_maintenance;
     buffer_append(&manage->payload, frame->payload);
     if (order.action == MANAGE_EXPORT) /* which tells the toolkit's places from other options */
-        keeper_await(&connection->server->keeper, &manage->waiter);
+        toolchain_manager_await(&connection->server->toolchains, &manage->waiter);
     else
-        start_chore(&manage->waiter, NULL);
+        start_maintenance(&manage->waiter, NULL);
 }

@@ -21,7 +21,7 @@ static void serve(struct call *call, struct entry *entry, enum origin origin) {
     call_keep_entry(call, entry);
     if (call_counts(call) && entry_is_held_by(entry, call->connection->user))
         store_note_hit(call->server->store, entry, call->connection->user);
-    call_reply_entry(call, entry, (struct delivery){.origin = origin});
+    call_reply_entry(call, entry, (struct reply_options){.origin = origin});
 }
 
 static void on_loaded(void *owner, struct store_result *result) {
@@ -50,7 +50,7 @@ void open_call_start(struct connection *connection, const struct frame *frame) {
     memcpy(id.bytes, message.id.data, sizeof id.bytes);
     call_begin_lookup(&open->call);
     /* The store may know of a holder whom another daemon added. */
-    struct entry *entry = memory_find_id(&connection->server->memory, &id);
+    struct entry *entry = memory_cache_find_id(&connection->server->memory, &id);
     if (may_open(&open->call, entry))
         serve(&open->call, entry, ORIGIN_MEMORY);
     else

@@ -6,9 +6,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/process.h"
-#include "proto/io.h"
 #include "proto/limits.h"
-#include "proto/text.h"
+#include "util/io.h"
+#include "util/text.h"
 
 enum { LOG_PAUSE_US = 60 * 1000 * 1000 };
 
@@ -28,13 +28,13 @@ static struct quota *find_or_add(struct list *quotas, const struct settings *set
     }
     struct quota *quota = must_alloc(sizeof *quota);
     quota->user = user;
-    quota->bell = -1;
+    quota->invalidation_fd = -1;
     quota->connections.limit = settings->user_connections
                                    ? settings->user_connections
                                    : within_descriptor_limit(user, LIMIT_USER_CONNECTIONS);
     quota->bytes.limit = settings->user_bytes;
     quota->descriptors.limit = within_descriptor_limit(user, LIMIT_USER_UNREAD_DESCRIPTORS);
-    quota->chores.limit = LIMIT_USER_CHORES;
+    quota->maintenances.limit = LIMIT_USER_MAINTENANCES;
     quota->most_compiles = settings->user_compiles;
     list_append(quotas, &quota->node);
     return quota;
@@ -50,7 +50,7 @@ void quota_leave(struct quota *quota) {
     if (--quota->connections.used > 0)
         return;
     assert(quota->bytes.used == 0 && quota->descriptors.used == 0);
-    fd_close(&quota->bell);
+    fd_close(&quota->invalidation_fd);
     list_remove(&quota->node);
     free(quota);
 }
@@ -84,10 +84,10 @@ void quota_refuse(struct quota *quota, enum excess excess, struct buffer *senten
                       "--user-compiles",
                       quota->most_compiles);
         break;
-    case EXCESS_CHORES:
+    case EXCESS_MAINTENANCES:
         buffer_printf(sentence,
                       "%d requests to list, remove, pin, verify, export or import; ask again later",
-                      LIMIT_USER_CHORES);
+                      LIMIT_USER_MAINTENANCES);
         break;
     case EXCESS_DESCRIPTORS:
         buffer_printf(sentence,

@@ -3,8 +3,8 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/meter.h"
-#include "daemon/settings.h"
-#include "proto/list.h"
+#include "daemon/settings/settings.h"
+#include "util/list.h"
 
 struct quota {
     struct list node;
@@ -12,10 +12,10 @@ struct quota {
     struct meter connections;
     struct meter bytes;       /* of requests, answers and replies on their way */
     struct meter descriptors; /* sent, and not yet received */
-    struct meter chores;
+    struct meter maintenances;
     unsigned most_compiles; /* the flights count them, as those can outlast a connection */
-    int bell;               /* repeats.h explains it; -1 until it is wanted */
-    uint64_t bell_epoch;
+    int invalidation_fd;    /* repeats.h explains it; -1 until it is wanted */
+    uint64_t invalidation_epoch;
 };
 
 /* Counts one more connection, even past the limit. */
@@ -28,7 +28,7 @@ enum excess {
     EXCESS_BYTES,
     EXCESS_DESCRIPTORS,
     EXCESS_COMPILES,
-    EXCESS_CHORES
+    EXCESS_MAINTENANCES
 };
 
 /* Appends the sentence for the client. The log gets it too, but not so often as to be flooded. */

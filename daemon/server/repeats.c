@@ -22,38 +22,41 @@ void repeats_revoke(void *server) {
     begin_epoch(repeats);
     for (struct list *item; (item = list_pop(&repeats->granted));) {
         struct connection *connection = CONTAINER_OF(item, struct connection, granted);
-        link_send(connection->link, MESSAGE_REVOKE, connection->bell_id, &empty_schema, NULL, -1);
+        endpoint_send(connection->endpoint, MESSAGE_REVOKE, connection->invalidation_id,
+                      &empty_schema, NULL, -1);
     }
 }
 
-void repeats_send_bell(struct connection *connection, uint32_t id) {
+void repeats_send_invalidation_fd(struct connection *connection, uint32_t id) {
     struct quota *quota = connection->quota;
-    if (connection->bell_id != 0 || connection->server->settings->memory_cache == 0)
+    if (connection->invalidation_id != 0 || connection->server->settings->memory_cache == 0)
         return;
-    if (quota->bell < 0)
-        quota->bell = epoll_create1(EPOLL_CLOEXEC);
-    if (quota->bell < 0)
+    if (quota->invalidation_fd < 0)
+        quota->invalidation_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (quota->invalidation_fd < 0)
         return;
-    connection->bell_id = id;
-    connection_send(connection, MESSAGE_BELL, id, &empty_schema, NULL, quota->bell);
+    connection->invalidation_id = id;
+    connection_send(connection, MESSAGE_INVALIDATION_FD, id, &empty_schema, NULL,
+                    quota->invalidation_fd);
 }
 
-static bool rings_for(int bell, int watch) {
-    return epoll_ctl(bell, EPOLL_CTL_ADD, watch, &(struct epoll_event){.events = EPOLLIN}) == 0 ||
+static bool rings_for(int invalidation_fd, int watch) {
+    return epoll_ctl(invalidation_fd, EPOLL_CTL_ADD, watch,
+                     &(struct epoll_event){.events = EPOLLIN}) == 0 ||
            errno == EEXIST;
 }
 
 uint64_t repeats_grant(struct connection *connection) {
     struct server *server = connection->server;
     struct quota *quota = connection->quota;
-    const struct watch *watch = &server->keeper.current->watch;
-    if (connection->bell_id == 0 || watch->is_partial || watch->anchor < 0)
+    const struct watch *watch = &server->toolchains.current->watch;
+    if (connection->invalidation_id == 0 || watch->is_partial || watch->anchor < 0)
         return 0;
-    if (quota->bell_epoch != server->repeats.epoch &&
-        !(rings_for(quota->bell, watch->fd) &&
-          rings_for(quota->bell, store_watch_fd(server->store))))
+    if (quota->invalidation_epoch != server->repeats.epoch &&
+        !(rings_for(quota->invalidation_fd, watch->fd) &&
+          rings_for(quota->invalidation_fd, store_watch_fd(server->store))))
         return 0;
-    quota->bell_epoch = server->repeats.epoch;
+    quota->invalidation_epoch = server->repeats.epoch;
     if (list_is_empty(&connection->granted))
         list_append(&server->repeats.granted, &connection->granted);
     return server->repeats.epoch;
@@ -69,9 +72,9 @@ void repeats_count(struct connection *connection, struct span records) {
         memcpy(id.bytes, record.id.data, sizeof id.bytes);
         server->statistics.repeats += record.count;
         server->statistics.saved_us += record.count * record.compile_us;
-        struct entry *entry = memory_find_id(&server->memory, &id);
+        struct entry *entry = memory_cache_find_id(&server->memory, &id);
         if (entry && entry_is_held_by(entry, connection->user)) {
-            memory_keep(&server->memory, entry);
+            memory_cache_keep(&server->memory, entry);
             store_note_use(server->store, entry, connection->user, record.count);
         }
     }

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "daemon/cache/entry.h"
-#include "proto/survey.h"
+#include "proto/revalidation.h"
 
 struct connection;
 struct server;
@@ -25,7 +25,7 @@ void repeats_init(struct repeats *repeats);
 /* Ends the epoch. `server` is a struct server. */
 void repeats_revoke(void *server);
 
-void repeats_send_bell(struct connection *connection, uint32_t id);
+void repeats_send_invalidation_fd(struct connection *connection, uint32_t id);
 
 /* The epoch for a module of the current toolchain, or 0 if this client cannot repeat it. */
 uint64_t repeats_grant(struct connection *connection);

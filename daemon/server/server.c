@@ -6,9 +6,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/server/connection.h"
-#include "proto/io.h"
+#include "util/io.h"
 
-enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_CHECKLIST_BYTES = 32 << 20 };
+enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_VERIFIED_MANIFEST_BYTES = 32 << 20 };
 
 static void stop_listening(struct server *server) {
     server->state = SERVER_DRAINING;
@@ -29,18 +29,19 @@ static void stop(struct server *server) {
     service_close(&server->service);
     for (struct list *item; (item = list_pop(&server->connections));)
         connection_free(CONTAINER_OF(item, struct connection, node));
-    parcel_office_stop(&server->parcels);
+    fd_tracker_stop(&server->unread_fds);
     pool_stop(&server->pool);
-    flights_stop(&server->flights);
+    scheduler_stop(&server->scheduler);
     contents_stop(&server->views.contents);
     remote_stop(server->remote);
-    keeper_stop(&server->keeper);
+    toolchain_manager_stop(&server->toolchains);
     store_stop(server->store);
 }
 
 static bool is_drained(const struct server *server) {
     list_for_each (item, &server->connections) {
-        if (channel_unsent(link_channel(CONTAINER_OF(item, struct connection, node)->link)) > 0)
+        if (channel_unsent(
+                endpoint_channel(CONTAINER_OF(item, struct connection, node)->endpoint)) > 0)
             return false;
     }
     return server->awaited_calls == 0 && !remote_is_busy(server->remote);
@@ -76,7 +77,7 @@ static void check_idle(void *owner) {
     struct server *server = owner;
     uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
     uint64_t idle_ms = uv_now(uv_default_loop()) - server->last_call_ms;
-    if (server->open_calls > 0 || !list_is_empty(&server->flights.in_order) ||
+    if (server->open_calls > 0 || !list_is_empty(&server->scheduler.in_order) ||
         pool_has_clients(&server->pool) || (server->remote && server->remote->uploads.is_at_work))
         idle_ms = 0;
     if (idle_ms >= limit_ms)
@@ -107,45 +108,45 @@ static void start_accepting(void *owner) {
 static void on_toolchain_outdated(void *owner) {
     struct server *server = owner;
     repeats_revoke(server);
-    pch_shelf_expire(&server->flights.shelf);
+    pch_cache_expire(&server->scheduler.pch_cache);
 }
 
 static void start_parts(struct server *server) {
     const struct settings *settings = server->settings;
-    keeper_init(&server->keeper, settings->toolkit, settings->compile_memory, on_toolchain_outdated,
-                server);
+    toolchain_manager_init(&server->toolchains, settings->toolkit, settings->compile_memory,
+                           on_toolchain_outdated, server);
     repeats_init(&server->repeats);
-    express_init(&server->express);
-    keeper_load(&server->keeper, NULL);
+    repeat_lookup_init(&server->repeat_lookup);
+    toolchain_manager_load(&server->toolchains, NULL);
     pool_init(&server->pool, settings, &server->gpu);
-    memory_init(&server->memory, settings->memory_cache);
+    memory_cache_init(&server->memory, settings->memory_cache);
     server->memory.cleared = repeats_revoke;
     server->memory.owner = server;
-    checklists_init(&server->views.checklists, MOST_CHECKLIST_BYTES);
+    verified_manifests_init(&server->views.verified_manifests, MOST_VERIFIED_MANIFEST_BYTES);
     stamps_init(&server->views.stamps);
     contents_init(&server->views.contents);
     contents_start(&server->views.contents);
-    lane_init(&server->views.hashing);
-    lane_init(&server->preparing);
+    work_queue_init(&server->views.hashing);
+    work_queue_init(&server->preparing);
     struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
     server->store = store_open(settings->cache_dir, bounds, &server->memory);
     server->remote = remote_open(&settings->remote);
-    flights_init(&server->flights,
-                 (struct flights_options){
-                     .store = server->store,
-                     .remote = server->remote,
-                     .memory = &server->memory,
-                     .contents = &server->views.contents,
-                     .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
-                     .file_lane = &server->keeper.lane,
-                     .cache_dir = settings->cache_dir,
-                     .jobs = settings->jobs,
-                     .user_compiles = settings->user_compiles,
-                     .timeout_s = settings->compile_timeout_s,
-                     .memory_limit = settings->compile_memory,
-                 });
+    scheduler_init(&server->scheduler,
+                   (struct scheduler_options){
+                       .store = server->store,
+                       .remote = server->remote,
+                       .memory = &server->memory,
+                       .contents = &server->views.contents,
+                       .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
+                       .file_work_queue = &server->toolchains.work_queue,
+                       .cache_dir = settings->cache_dir,
+                       .jobs = settings->jobs,
+                       .user_compiles = settings->user_compiles,
+                       .timeout_s = settings->compile_timeout_s,
+                       .memory_limit = settings->compile_memory,
+                   });
 }
 
 bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
@@ -160,7 +161,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
                               .drain_timer = timer_new(drain, server)};
     service_open(&server->service, !settings->detaches);
     list_init(&server->quotas);
-    parcel_office_init(&server->parcels);
+    fd_tracker_init(&server->unread_fds);
     list_init(&server->connections);
     uv_poll_init(loop, &server->acceptor, listener->socket);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
@@ -194,9 +195,9 @@ bool server_start(struct server *server, const struct settings *settings, struct
 
 void server_free(struct server *server) {
     pool_free(&server->pool);
-    memory_clear(&server->memory);
-    express_clear(&server->express);
-    checklists_clear(&server->views.checklists);
+    memory_cache_clear(&server->memory);
+    repeat_lookup_clear(&server->repeat_lookup);
+    verified_manifests_clear(&server->views.verified_manifests);
     stamps_clear(&server->views.stamps);
     contents_clear(&server->views.contents);
     remote_free(server->remote);

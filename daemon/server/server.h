@@ -5,14 +5,14 @@
  */
 #pragma once
 
-#include "daemon/build/flights.h"
 #include "daemon/launch/pool.h"
-#include "daemon/server/express.h"
+#include "daemon/scheduler/scheduler.h"
 #include "daemon/server/listener.h"
-#include "daemon/server/parcels.h"
+#include "daemon/server/repeat_lookup.h"
 #include "daemon/server/repeats.h"
-#include "daemon/server/service.h"
+#include "daemon/server/sd_notify.h"
 #include "daemon/server/statistics.h"
+#include "daemon/server/unread_fds.h"
 
 enum server_state { SERVER_SERVING, SERVER_DRAINING };
 
@@ -21,20 +21,20 @@ struct server {
     const struct settings *settings;
     struct listener *listener;
     struct gpu gpu;
-    struct toolchain_keeper keeper;
+    struct toolchain_manager toolchains;
     struct memory_cache memory;
     struct store *store;
     struct remote *remote; /* or NULL */
-    struct view_services views;
+    struct file_view_services views;
     struct repeats repeats;
-    struct express express;
-    struct lane preparing;
-    struct flights flights;
+    struct repeat_lookup repeat_lookup;
+    struct work_queue preparing;
+    struct scheduler scheduler;
     struct pool pool;
 
     struct list connections;
     struct list quotas;
-    struct parcel_office parcels;
+    struct fd_tracker unread_fds;
     size_t open_calls;
     size_t awaited_calls; /* those that began before the daemon was told to stop */
     uint64_t drain_ends_us;

@@ -3,7 +3,7 @@
 
 #include "daemon/server/call.h"
 #include "daemon/server/status_executors.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 struct status_call {
     struct call call;
@@ -76,14 +76,14 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     add_count(root, "max_memory_bytes", server->memory.max_bytes);
 }
 
-static void add_pchs(cJSON *root, const struct pch_shelf *shelf) {
+static void add_pchs(cJSON *root, const struct pch_cache *pch_cache) {
     uint64_t bytes = 0;
-    add_count(root, "pch_count", pch_shelf_count(shelf, &bytes));
+    add_count(root, "pch_count", pch_cache_count(pch_cache, &bytes));
     add_count(root, "pch_bytes", bytes);
-    add_count(root, "max_pch_bytes", shelf->settings.max_bytes);
-    add_count(root, "pchs_being_made", shelf->being_made);
-    add_count(root, "pchs_made", shelf->made);
-    add_count(root, "pch_compiles", shelf->compiles);
+    add_count(root, "max_pch_bytes", pch_cache->settings.max_bytes);
+    add_count(root, "pchs_being_made", pch_cache->being_made);
+    add_count(root, "pchs_made", pch_cache->made);
+    add_count(root, "pch_compiles", pch_cache->compiles);
 }
 
 static cJSON *describe_use(const struct connection *asker, struct share share) {
@@ -92,7 +92,7 @@ static cJSON *describe_use(const struct connection *asker, struct share share) {
     add_count(object, "user", quota->user);
     add_count(object, "connections", quota->connections.used);
     add_count(object, "max_connections", quota->connections.limit);
-    add_count(object, "compiles", flights_started_by(&asker->server->flights, quota->user));
+    add_count(object, "compiles", scheduler_started_by(&asker->server->scheduler, quota->user));
     add_count(object, "max_compiles", quota->most_compiles);
     add_count(object, "bytes_in_flight", quota->bytes.used);
     add_count(object, "max_bytes_in_flight", quota->bytes.limit);
@@ -138,7 +138,7 @@ static void add_remote(cJSON *root, const struct remote *remote) {
 enum shown_state { WAITING, QUEUED, COMPILING, STORING, SHOWN_STATES };
 static const char *const state_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
 static const enum shown_state shown_states[] = {
-    [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED,  [FLIGHT_VISITING] = WAITING,
+    [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED,  [FLIGHT_ASKING_REMOTE] = WAITING,
     [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,    [FLIGHT_CHOOSING] = COMPILING,
     [FLIGHT_COMPILING] = COMPILING, [FLIGHT_COMMITTING] = STORING,
 };
@@ -150,7 +150,7 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
     add_text(object, "arch", flight->request->job.arch.data);
     add_text(object, "state", state_names[shown_states[flight->state]]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
-    add_count(object, "askers", list_count(&flight->riders));
+    add_count(object, "askers", list_count(&flight->waiters));
     return object;
 }
 
@@ -159,7 +159,7 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     enum { MOST_LISTED = 100 };
     uint64_t counts[COUNT_OF(state_names)] = {0}, listed = 0;
     cJSON *running = cJSON_AddArrayToObject(root, "running");
-    list_for_each (item, &asker->server->flights.in_order) {
+    list_for_each (item, &asker->server->scheduler.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
         counts[shown_states[flight->state]]++;
         if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
@@ -179,15 +179,15 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     add_seconds(root, "uptime_seconds", monotonic_us() - server->started_us);
     add_count(root, "clients", list_count(&server->connections));
     cJSON_AddItemToObject(root, "gpu", describe_gpu(&server->gpu));
-    cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->keeper.current));
+    cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->toolchains.current));
     add_text(root, "toolkit_problem", status->toolkit_problem);
-    add_count(root, "compiles", server->flights.compiles);
-    add_count(root, "links", server->flights.links);
+    add_count(root, "compiles", server->scheduler.compiles);
+    add_count(root, "links", server->scheduler.links);
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
     add_remote(root, server->remote);
     add_count(root, "received_header_bytes", server->views.received_bytes);
-    add_pchs(root, &server->flights.shelf);
+    add_pchs(root, &server->scheduler.pch_cache);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
     add_flights(root, status->call.connection);
@@ -214,5 +214,5 @@ void status_call_start(struct connection *connection, const struct frame *frame)
     call_begin(&status->call, connection, frame->id, destroy);
     list_init(&status->waiter.node);
     status->waiter.loaded = on_toolchain_known;
-    keeper_await(&connection->server->keeper, &status->waiter);
+    toolchain_manager_await(&connection->server->toolchains, &status->waiter);
 }

@@ -1,6 +1,6 @@
 #include "daemon/server/status_executors.h"
 
-#include "proto/io.h"
+#include "util/io.h"
 
 static const struct gauge *gauge_of(const struct executor *executor) {
     return &executor->account->ledger->gauges[executor->gauge];

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "daemon/store/records.h"
-#include "proto/io.h"
-#include "proto/text.h"
+#include "util/io.h"
+#include "util/text.h"
 
 /* The first value of each statement is the user. */
 #define IS_HELD                                                                                    \

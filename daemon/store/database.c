@@ -7,7 +7,7 @@
 
 #include "daemon/base/descriptors.h"
 #include "daemon/base/file_system.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 bool database_fail(struct database *database, const char *format, ...) {
     va_list arguments;

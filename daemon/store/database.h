@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 
 #include "daemon/store/wal_guard.h"
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 #define ADVICE_CACHE_DIR "choose another --cache-dir or XDG_CACHE_HOME"
 

@@ -10,7 +10,7 @@
 #include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
 #include "daemon/base/watch_anchor.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 #define GENERATION_PATH "%s/generation"
 

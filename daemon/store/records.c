@@ -1,8 +1,8 @@
 #include "daemon/store/records.h"
 
 #include "daemon/base/compression.h"
-#include "proto/compiler.h"
 #include "proto/limits.h"
+#include "proto/worker.h"
 
 enum { LONGEST_LABEL = 200 };
 
@@ -15,7 +15,7 @@ void parts_free(struct parts *parts) {
 /* With the id in it, a row that turns up under another id fails too. */
 static struct key checksum_of(const struct entry_id *id, struct span manifest, struct span request,
                               struct span body) {
-    return key_extend(key_extend(key_extend(key_of(BYTES_OF(*id)), manifest), request), body);
+    return key_extend(key_extend(key_extend(fast_hash_of(BYTES_OF(*id)), manifest), request), body);
 }
 
 /* Both queries for entries start with these columns. */
@@ -83,7 +83,7 @@ enum record_state records_examine(struct database *database, const struct entry_
         return RECORD_ABSENT;
     if (!unpack(&row, id, &plain))
         return RECORD_DAMAGED;
-    struct key key = key_of(buffer_span(&plain.request));
+    struct key key = fast_hash_of(buffer_span(&plain.request));
     struct digest digest = digest_of(buffer_span(&plain.request));
     struct entry_id expected = entry_id_of(digest, buffer_span(&plain.manifest));
     return span_equal(rows_blob(&row, KEY), BYTES_OF(key)) &&

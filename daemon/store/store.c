@@ -1,11 +1,11 @@
 #include "daemon/store/store.h"
 
+#include "daemon/base/endpoint.h"
 #include "daemon/base/file_system.h"
-#include "daemon/base/link.h"
 #include "daemon/base/log.h"
 #include "daemon/cache/explain.h"
 #include "daemon/store/records.h"
-#include "daemon/store/work.h"
+#include "daemon/store/threads.h"
 #include "daemon/store/writes.h"
 
 enum { HIT_SAVE_DELAY_MS = 2000, MOST_TALLIED_BYTES = 32 << 20 };
@@ -86,23 +86,23 @@ static void call_free(struct store_call *call) {
 }
 
 static struct store_call *submit(struct store *store, enum store_side side, struct store_call *call,
-                                 void (*perform)(struct store_work *, struct room *)) {
+                                 void (*perform)(struct store_work *, struct store_context *)) {
     must_span(&call->ids);
     must_span(&call->uses);
     store_submit(store, side, &call->work, perform, finish_call);
     return call;
 }
 
-static void perform_write_off(struct store_work *work, struct room *room) {
-    write_off_damaged(room, buffer_span(&CALL_OF(work)->ids));
+static void perform_write_off(struct store_work *work, struct store_context *context) {
+    write_off_damaged(context, buffer_span(&CALL_OF(work)->ids));
 }
 
 static void finish_call(struct task *task) {
     struct store_call *call = CALL_OF(CONTAINER_OF(task, struct store_work, task));
     struct store_work *work = &call->work;
     struct store *store = work->store;
-    if (work->handicap.size > 0)
-        set_problem(store, buffer_text(&work->handicap));
+    if (work->degraded_reason.size > 0)
+        set_problem(store, buffer_text(&work->degraded_reason));
     else if (work->problem.size > 0 && !work->found_ruin && !work->was_refused)
         set_problem(store, buffer_text(&work->problem));
     else if (call->proves_writing && !work->was_refused)
@@ -132,9 +132,9 @@ void store_cancel(struct store_call *call) {
         call_free(call);
 }
 
-static void perform_find(struct store_work *work, struct room *room) {
+static void perform_find(struct store_work *work, struct store_context *context) {
     struct store_call *call = CALL_OF(work);
-    records_find(room->database, call->request->key, buffer_span(&call->request->canonical),
+    records_find(context->database, call->request->key, buffer_span(&call->request->canonical),
                  buffer_span(&call->ids), &call->result.entries, &call->damaged_ids);
 }
 
@@ -146,10 +146,10 @@ struct store_call *store_find(struct store *store, uid_t user, struct request *r
     return submit(store, STORE_READER, call, perform_find);
 }
 
-static void perform_load(struct store_work *work, struct room *room) {
+static void perform_load(struct store_work *work, struct store_context *context) {
     struct store_call *call = CALL_OF(work);
-    struct entry *entry =
-        records_load(room->database, (const struct entry_id *)call->ids.data, &call->damaged_ids);
+    struct entry *entry = records_load(context->database, (const struct entry_id *)call->ids.data,
+                                       &call->damaged_ids);
     if (entry)
         entries_push(&call->result.entries, entry);
 }
@@ -161,10 +161,10 @@ struct store_call *store_load(struct store *store, uid_t user, const struct entr
     return submit(store, STORE_READER, call, perform_load);
 }
 
-static void perform_explain(struct store_work *work, struct room *room) {
+static void perform_explain(struct store_work *work, struct store_context *context) {
     struct store_call *call = CALL_OF(work);
     SCOPED_BUFFER(requests);
-    records_list_requests(room->database, work->task.user, call->request->job.name, &requests);
+    records_list_requests(context->database, work->task.user, call->request->job.name, &requests);
     explain_request(&call->request->job, buffer_span(&requests), &call->result.explanation);
 }
 
@@ -176,20 +176,20 @@ struct store_call *store_explain(struct store *store, uid_t user, struct request
     return submit(store, STORE_WRITER, call, perform_explain);
 }
 
-static void perform_count(struct store_work *work, struct room *room) {
+static void perform_count(struct store_work *work, struct store_context *context) {
     struct store_totals *totals = &CALL_OF(work)->result.totals;
-    totals->all = catalog_share(room->database, EVERY_USER);
-    totals->own = catalog_share(room->database, work->task.user);
-    totals->disk_bytes = store_file_bytes(room->file);
+    totals->all = catalog_share(context->database, EVERY_USER);
+    totals->own = catalog_share(context->database, work->task.user);
+    totals->disk_bytes = store_file_bytes(context->file);
     totals->free_bytes = free_bytes_at(work->store->directory);
-    totals->ruins = store_file_ruins(room->file, &totals->ruined_bytes);
+    totals->ruins = store_file_ruins(context->file, &totals->ruined_bytes);
     totals->network_file_system = network_file_system_of(work->store->directory);
     totals->is_open_to_others = folder_is_open_to_others(work->store->directory);
 }
 
-static void perform_retry_and_count(struct store_work *work, struct room *room) {
-    CALL_OF(work)->proves_writing = room_try_writing(room, CALL_OF(work)->unwritten_bytes);
-    perform_count(work, room);
+static void perform_retry_and_count(struct store_work *work, struct store_context *context) {
+    CALL_OF(work)->proves_writing = space_try_writing(context, CALL_OF(work)->unwritten_bytes);
+    perform_count(work, context);
 }
 
 /* Whoever has applied the cure wants to hear that it worked. */
@@ -201,13 +201,13 @@ struct store_call *store_count(struct store *store, uid_t user, store_done done,
                           : submit(store, STORE_READER, call, perform_count);
 }
 
-static void perform_put(struct store_work *work, struct room *room) {
-    write_entry(room, CALL_OF(work)->entry, work->task.user);
+static void perform_put(struct store_work *work, struct store_context *context) {
+    write_entry(context, CALL_OF(work)->entry, work->task.user);
 }
 
-static void perform_import(struct store_work *work, struct room *room) {
+static void perform_import(struct store_work *work, struct store_context *context) {
     struct store_call *call = CALL_OF(work);
-    transfer_import(room, &call->import, &call->result.imported);
+    transfer_import(context, &call->import, &call->result.imported);
 }
 
 struct store_call *store_import(struct store *store, uid_t user, struct import_order order,
@@ -218,8 +218,8 @@ struct store_call *store_import(struct store *store, uid_t user, struct import_o
     return submit(store, STORE_WRITER, call, perform_import);
 }
 
-static void perform_note_uses(struct store_work *work, struct room *room) {
-    write_uses(room, buffer_span(&CALL_OF(work)->uses));
+static void perform_note_uses(struct store_work *work, struct store_context *context) {
+    write_uses(context, buffer_span(&CALL_OF(work)->uses));
 }
 
 /* What was removed since the hit must not come back. */
@@ -287,15 +287,15 @@ void store_note_hit(struct store *store, struct entry *entry, uid_t user) {
     store_note_use(store, entry, user, 1);
 }
 
-static void perform_nothing(struct store_work *work, struct room *room) {
+static void perform_nothing(struct store_work *work, struct store_context *context) {
     (void)work;
-    (void)room;
+    (void)context;
 }
 
 void store_sync_memory(struct store *store) {
     if (!generation_has_changed(&store->generation))
         return;
-    memory_clear(store->memory);
+    memory_cache_clear(store->memory);
     generation_acknowledge(&store->generation, store->directory);
     /* A deleted store takes its room on the disk until every connection has left it. */
     for (int side = 0; side < STORE_SIDES; side++)
@@ -303,7 +303,7 @@ void store_sync_memory(struct store *store) {
 }
 
 void store_sync_memory_for_requests(struct store *store) {
-    if (links_were_read_since(&store->look_mark))
+    if (endpoints_were_read_since(&store->look_mark))
         store_sync_memory(store);
 }
 
@@ -311,9 +311,9 @@ int store_watch_fd(const struct store *store) {
     return store->generation.anchor < 0 ? -1 : store->generation.watch;
 }
 
-static void perform_tidy(struct store_work *work, struct room *room) {
+static void perform_tidy(struct store_work *work, struct store_context *context) {
     (void)work;
-    room_tidy(room);
+    space_tidy(context);
 }
 
 struct store *store_open(const char *directory, struct store_bounds bounds,
@@ -325,7 +325,7 @@ struct store *store_open(const char *directory, struct store_bounds bounds,
     store->save_timer = timer_new(save_hits, store);
     list_init(&store->tallies);
     for (size_t side = 0; side < STORE_SIDES; side++) {
-        lane_init(&store->sides[side].lane);
+        work_queue_init(&store->sides[side].work_queue);
         store_file_init(&store->sides[side].file, store->directory,
                         bounds.max_bytes >= LEAST_STORE_BYTES);
     }
@@ -333,7 +333,7 @@ struct store *store_open(const char *directory, struct store_bounds bounds,
     store_file_refresh(&store->sides[STORE_READER].file);
     /* A later connection would share the others' mapping of the index, without knowing whether
      * the file is still that long. */
-    store_file_refresh(&store->sides[STORE_SURVEYOR].file);
+    store_file_refresh(&store->sides[STORE_SCANNER].file);
     generation_open(&store->generation, directory);
     if (network_file_system_of(directory))
         log_line(LOG_WARNING, NETWORK_STORE_WARNING, network_file_system_of(directory));

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "daemon/cache/memory.h"
-#include "daemon/cache/request.h"
-#include "daemon/store/transfer.h"
+#include "daemon/cache/memory_cache.h"
+#include "daemon/request/request.h"
+#include "daemon/store/import_export.h"
 
 struct store;
 struct store_call;

@@ -13,7 +13,7 @@
 #include "daemon/base/log.h"
 #include "daemon/store/generation.h"
 #include "daemon/store/schema.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 /* A disk that ruins every store must not be filled with them. */
 enum { MOST_RUINS = 8 };
@@ -47,7 +47,7 @@ static void disconnect(struct store_file *file, bool tidies) {
 
 /* The connections that still have them no longer agree with any new one. */
 static bool has_lost_wal_or_index(const struct store_file *file) {
-    return file->handicap.size == 0 && file->pinned_wal >= 0 && file->pinned_index >= 0 &&
+    return file->degraded_reason.size == 0 && file->pinned_wal >= 0 && file->pinned_index >= 0 &&
            !(file_is_at(file->pinned_wal, file->wal_path) &&
              file_is_at(file->pinned_index, file->index_path));
 }
@@ -75,7 +75,7 @@ void store_file_free(struct store_file *file) {
                          !is_outdated && mend_index(file) &&
                          schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
-    buffer_free(&file->handicap);
+    buffer_free(&file->degraded_reason);
     free(file->path);
     free(file->wal_path);
     free(file->index_path);
@@ -199,7 +199,7 @@ static void connect_somehow(struct store_file *file) {
     }
     if (!is_open) {
         disconnect(file, false);
-        file->handicap = buffer_take(&database->problem);
+        file->degraded_reason = buffer_take(&database->problem);
         is_open = connect_for_reading(file);
         database->problem.size = 0;
     }
@@ -212,8 +212,9 @@ static void connect_somehow(struct store_file *file) {
 bool store_file_refresh(struct store_file *file) {
     bool is_open = file->database.handle,
          has_moved = is_open && !file_is_at(file->pinned_file, file->path);
-    bool is_retry_due =
-        file->handicap.size > 0 ? monotonic_us() - file->tried_us > RETRY_PAUSE_US : !is_open;
+    bool is_retry_due = file->degraded_reason.size > 0
+                            ? monotonic_us() - file->tried_us > RETRY_PAUSE_US
+                            : !is_open;
     if (!has_moved && !is_retry_due && !has_lost_wal_or_index(file))
         return is_open && mend_index(file);
 
@@ -229,9 +230,9 @@ bool store_file_refresh(struct store_file *file) {
         database_fail(&file->database, "its -wal or -shm file was deleted");
         set_aside(file);
     }
-    buffer_free(&file->handicap);
+    buffer_free(&file->degraded_reason);
     if (result < 0)
-        buffer_printf(&file->handicap, "its folder cannot be made (%s); " ADVICE_CACHE_DIR,
+        buffer_printf(&file->degraded_reason, "its folder cannot be made (%s); " ADVICE_CACHE_DIR,
                       strerror(-result));
     else
         connect_somehow(file);
@@ -241,7 +242,7 @@ bool store_file_refresh(struct store_file *file) {
 
 bool store_file_recover(struct store_file *file) {
     struct database *database = &file->database;
-    if (!database->is_ruined || file->handicap.size > 0)
+    if (!database->is_ruined || file->degraded_reason.size > 0)
         return false;
     CLEANUP(unlock_folder) int folder = lock_folder(database->directory);
     /* Another connection may have seen it first, or a newer daemon have changed the tables. */

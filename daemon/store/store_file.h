@@ -12,7 +12,7 @@ struct store_file {
     char *path, *wal_path, *index_path;
     /* These tell whether the paths still lead to what the connection has. */
     int pinned_file, pinned_wal, pinned_index;
-    struct buffer handicap; /* why it is closed, or open only for reading */
+    struct buffer degraded_reason; /* why it is closed, or open only for reading */
     uint64_t tried_us;
     uint64_t obstructed_until_us; /* a little after a write could not begin */
 };

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/base/file_system.h"
-#include "proto/span.h"
+#include "util/span.h"
 
 /* From SQLite's description of the WAL-index format, which all of its releases share. */
 enum {

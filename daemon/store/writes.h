@@ -1,10 +1,10 @@
 /* What serving requests writes to the store. These calls block. */
 #pragma once
 
-#include "daemon/store/room.h"
+#include "daemon/store/space.h"
 
 /* Keeps an intact entry of that id, with its holders. */
-void write_entry(struct room *room, const struct entry *entry, uid_t holder);
+void write_entry(struct store_context *context, const struct entry *entry, uid_t holder);
 
 struct entry_use {
     struct entry *entry;
@@ -14,7 +14,7 @@ struct entry_use {
 };
 
 /* `uses` is a run of entry_use. */
-void write_uses(struct room *room, struct span uses);
+void write_uses(struct store_context *context, struct span uses);
 
 /* Drops those of a run of ids that are still damaged: another daemon may have stored one anew. */
-void write_off_damaged(struct room *room, struct span ids);
+void write_off_damaged(struct store_context *context, struct span ids);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 double now_us(void);
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "kcache.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 static const struct program *program;
 static bool is_saxpy;

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "daemon/store/records.h"
-#include "proto/compiler.h"
-#include "proto/text.h"
+#include "proto/worker.h"
 #include "tests/bench/measure.h"
 #include "tests/support/daemon.h"
 #include "tests/support/stores.h"
+#include "util/text.h"
 
 enum { CLIENTS = 1000, LOOKS = 10, KERNELS = 8, SOURCE_BYTES = 512 };
 
@@ -108,7 +108,7 @@ static void fill_store(const char *folder, const char *saxpy, uint32_t count) {
                                daemon->client, request_for(variant(source, saxpy, 0), NULL))),
                            id.bytes, sizeof id.bytes));
     daemon_stop(daemon);
-    struct room *room = room_open(5ULL << 30, NO_USER_BOUND);
+    struct store_context *room = room_open(5ULL << 30, NO_USER_BOUND);
     struct entry *real = records_load(room->database, &id, &(struct buffer){0});
     require(real && wire_decode(real->request, &job_schema, &job) == 0);
     for (uint32_t number = 1; number < count; number++) {
@@ -117,7 +117,7 @@ static void fill_store(const char *folder, const char *saxpy, uint32_t count) {
         wire_encode(&request, &job_schema, &job);
         struct entry *copy =
             entry_new(ENTRY_MODULE, buffer_span(&request), real->manifest, real->body);
-        copy->key = key_of(copy->request);
+        copy->key = fast_hash_of(copy->request);
         copy->id = entry_id_of(digest_of(copy->request), copy->manifest);
         copy->compile_us = real->compile_us;
         copy->created_us = clock_us(CLOCK_REALTIME);

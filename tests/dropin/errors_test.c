@@ -74,7 +74,7 @@ TEST(a_search_for_headers_by_failing_is_all_hits_the_second_time) {
     assert_summary(run_expecting(command, expected), .hits = 13, .bypassed = 2);
 }
 
-static struct entry_id write_error(struct room *room, uint64_t number, size_t size) {
+static struct entry_id write_error(struct store_context *room, uint64_t number, size_t size) {
     SCOPED_BUFFER(manifest);
     struct entry *model = made_up_entry(number, size, 0);
     entry_append_error_mark(&manifest);
@@ -89,14 +89,14 @@ static struct entry_id write_error(struct room *room, uint64_t number, size_t si
     return id;
 }
 
-static bool has(struct room *room, struct entry_id id) {
+static bool has(struct store_context *room, struct entry_id id) {
     return records_examine(room->database, &id) == RECORD_INTACT;
 }
 
 TEST(errors_evict_no_module_and_are_the_first_to_go) {
     enum { SIZE = 20 << 10, MODULES = 15, FLOOD = 100 };
     for (int is_share = 0; is_share < 2; is_share++) {
-        struct room *room =
+        struct store_context *room =
             is_share ? room_open(16 << 20, 700 << 10) : room_open(1 << 20, NO_USER_BOUND);
         struct entry_id modules[MODULES], last = {0};
         for (size_t i = 0; i < MODULES; i++)

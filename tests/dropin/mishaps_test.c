@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/compiler.h"
 #include "proto/limits.h"
+#include "proto/worker.h"
 #include "tests/support/dropin.h"
 #include "tests/support/raw_client.h"
 

@@ -6,8 +6,8 @@
 #include "tests/support/manage.h"
 #include "tests/support/stores.h"
 
-static struct room *open_written_store(void) {
-    struct room *room = room_open(1 << 30, NO_USER_BOUND);
+static struct store_context *open_written_store(void) {
+    struct store_context *room = room_open(1 << 30, NO_USER_BOUND);
     must_write(room, geteuid(), 1, 1000, 1);
     return room;
 }
@@ -22,7 +22,7 @@ static int checkpoint(sqlite3 *connection, int mode) {
 }
 
 TEST(a_daemon_copies_no_frame_while_another_connection_could_reset_the_wal) {
-    struct room *room = open_written_store();
+    struct store_context *room = open_written_store();
     sqlite3 *writer = sql_open();
     sql_run(writer, "BEGIN IMMEDIATE");
     assert_int_equal(checkpoint(room->database->handle, SQLITE_CHECKPOINT_PASSIVE), 0);
@@ -50,7 +50,7 @@ static int resets(void) {
 }
 
 TEST(a_daemon_does_not_reset_the_wal_while_another_connection_starts_a_checkpoint) {
-    struct room *room = open_written_store();
+    struct store_context *room = open_written_store();
     sqlite3 *other = sql_open();
     assert_true(checkpoint(other, SQLITE_CHECKPOINT_PASSIVE) > 0);
     int before = resets();
@@ -64,7 +64,7 @@ TEST(a_daemon_does_not_reset_the_wal_while_another_connection_starts_a_checkpoin
 }
 
 TEST(a_long_wal_is_still_played_in_and_reused) {
-    struct room *room = open_written_store();
+    struct store_context *room = open_written_store();
     for (uint64_t number = 2; number < 14; number++)
         must_write(room, geteuid(), number, 1 << 20, 1);
     assert_in_range(file_size("cache/store.db-wal"), 1, 6 << 20);
@@ -99,7 +99,7 @@ static ssize_t fail_to_write(int fd, const void *bytes, size_t size, off_t offse
 
 static const char *problem_after(int error) {
     sqlite3_vfs *system = sqlite3_vfs_find(NULL);
-    struct room *room = open_written_store();
+    struct store_context *room = open_written_store();
     struct entry *entry = made_up_entry(2, 1000, 1);
     write_error = error;
     /* SQLite uses one of the two, as it was built. */

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "proto/listing.h"
-#include "proto/text.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
 #include "tests/support/reference.h"
+#include "util/text.h"
 
 /* Header N, whose name `format` gives, is in folder N. The last one's value reaches the code. */
 static kcache_request spread(int count, const char *format) {

@@ -6,10 +6,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "client/lib/stamp.h"
-#include "proto/file_systems.h"
+#include "client/lib/files/stamp.h"
 #include "tests/support/daemon.h"
 #include "tests/support/toolkits.h"
+#include "util/file_systems.h"
 
 static void skip_without(bool is_there, const char *need) {
     if (is_there)
@@ -55,7 +55,7 @@ static bool has_mark(kcache_client *client, const char *folder, int mark) {
 }
 
 static bool is_trusted(const char *path) {
-    struct sighting sighting;
+    struct file_status sighting;
     sight(&sighting, AT_FDCWD, path, path, &(struct pass){.now_s = time(NULL) + 60});
     return sighting.is_trusted;
 }

@@ -4,9 +4,9 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "client/lib/stamp.h"
-#include "proto/file_systems.h"
+#include "client/lib/files/stamp.h"
 #include "tests/support/scratch.h"
+#include "util/file_systems.h"
 
 enum { FS_FAT = 0x4d44, FS_EXFAT = 0x2011bab0, MOUNT_ID_OFFSET = 0x90 };
 
@@ -44,8 +44,8 @@ int statfs(const char *path, struct statfs *system) {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-static struct sighting look_in_mount(uint64_t mount) {
-    struct sighting sighting;
+static struct file_status look_in_mount(uint64_t mount) {
+    struct file_status sighting;
     pretended_mount = mount;
     sight(&sighting, AT_FDCWD, "a.h", "a.h", &(struct pass){.now_s = 2000});
     return sighting;
@@ -75,9 +75,9 @@ TEST(each_file_system_is_trusted_as_the_manual_says) {
     write_text("a.h", "int a;");
     for (size_t i = 0; i < COUNT_OF(pretences); i++) {
         pretended = pretences[i];
-        struct sighting one = look_in_mount(100 + 2 * i), other = look_in_mount(101 + 2 * i);
+        struct file_status one = look_in_mount(100 + 2 * i), other = look_in_mount(101 + 2 * i);
         enum trust found = !one.is_trusted ? TRUST_NONE
-                           : span_equal(sighting_stamp(&one), sighting_stamp(&other))
+                           : span_equal(file_status_stamp(&one), file_status_stamp(&other))
                                ? TRUST_IN_ANY_MOUNT
                                : TRUST_IN_THIS_MOUNT;
         if (found != pretended.expected ||
@@ -89,7 +89,7 @@ TEST(each_file_system_is_trusted_as_the_manual_says) {
 /* On a network each would be a round trip. */
 TEST(a_file_system_is_asked_its_type_once) {
     struct pass pass = {.now_s = 2000};
-    struct sighting sighting;
+    struct file_status sighting;
     write_text("a.h", "int a;");
     pretended = (struct pretence){.type = FS_NFS};
     statfs_calls = 0;

@@ -1,15 +1,15 @@
 /* Fuzz targets for what the daemon reads of a client: its request, and its files. */
 #include "daemon/base/lexer.h"
 #include "daemon/cache/explain.h"
-#include "daemon/cache/option_rules.h"
-#include "daemon/cache/preamble.h"
-#include "daemon/cache/request_text.h"
-#include "daemon/cache/view.h"
-#include "proto/advice.h"
+#include "daemon/pch/preamble.h"
+#include "daemon/request/option_rules.h"
+#include "daemon/request/request_text.h"
+#include "daemon/verify/file_view.h"
+#include "proto/cuda/diagnostics.h"
+#include "proto/cuda/source_text.h"
 #include "proto/limits.h"
-#include "proto/path.h"
-#include "proto/source_text.h"
 #include "tests/fuzz/target.h"
+#include "util/path.h"
 
 static const char code[] = "\xef\xbb\xbf#include \"mine.h\" // mine_too\r\n"
                            "#error don't \\\n go on\r"
@@ -239,7 +239,8 @@ static bool check_any_names(struct span input) {
     return message.source.size != input.size;
 }
 
-/* Stands in for daemon/base/link.c: it holds the view's open question, and all that was answered.
+/* Stands in for daemon/base/endpoint.c: it holds the view's open question, and all that was
+ * answered.
  */
 static struct conversation {
     struct buffer question;
@@ -249,31 +250,31 @@ static struct conversation {
     size_t charged;
 } conversation;
 
-void link_send(struct link *link, uint16_t type, uint32_t id, const struct schema *schema,
-               const void *message, int fd) {
+void endpoint_send(struct endpoint *link, uint16_t type, uint32_t id, const struct schema *schema,
+                   const void *message, int fd) {
     (void)link, (void)id, (void)fd;
     hold(type == MESSAGE_QUESTION && conversation.question.size == 0);
     wire_encode(&conversation.question, schema, message);
 }
 
-void link_charge(struct link *link, size_t bytes) {
+void endpoint_charge(struct endpoint *link, size_t bytes) {
     (void)link;
     conversation.charged += bytes;
 }
 
-void link_refund(struct link *link, size_t bytes) {
+void endpoint_refund(struct endpoint *link, size_t bytes) {
     (void)link;
     hold(bytes <= conversation.charged);
     conversation.charged -= bytes;
 }
 
-static bool answer(struct view *view, struct span files) {
+static bool answer(struct file_view *view, struct span files) {
     CLEANUP(buffer_free) struct buffer asked = buffer_take(&conversation.question);
     SCOPED_BUFFER(payload);
     struct question_message question;
     hold(wire_decode(buffer_span(&asked), &question_schema, &question) == 0);
     wire_encode(&payload, &files_schema, &(struct files_message){files});
-    if (!view_take_answer(view, buffer_span(&payload)))
+    if (!file_view_take_answer(view, buffer_span(&payload)))
         return false;
     struct span path;
     wire_for_each (file, files) {
@@ -303,7 +304,7 @@ static void note_verdict(void *owner, enum verdict verdict) {
     conversation.verdict = verdict;
 }
 
-static void check_read(void *path, const struct observation *seen, struct span contents) {
+static void check_read(void *path, const struct reported_file *seen, struct span contents) {
     CLEANUP(manifest_draft_free) struct manifest_draft draft = {0};
     struct digest digest = digest_of(contents);
     hold(seen->state == FILE_REGULAR ? span_equal(BYTES_OF(digest), BYTES_OF(seen->digest))
@@ -315,10 +316,10 @@ static void check_read(void *path, const struct observation *seen, struct span c
     conversation.has_read = true;
 }
 
-static void check_verdict(const struct view *view, struct span manifest) {
+static void check_verdict(const struct file_view *view, struct span manifest) {
     SCOPED_BUFFER(explanation);
     if (conversation.verdict == VERDICT_DIFFERS) {
-        view_explain_difference(view, &explanation);
+        file_view_explain_difference(view, &explanation);
         hold(explanation.size > 0 || !is_list_of(manifest, &manifest_item_schema));
         return;
     }
@@ -332,17 +333,19 @@ static void check_verdict(const struct view *view, struct span manifest) {
  * A manifest holds only if the client said so of every item. */
 static bool check_answers(struct span input) {
     static char *const read_paths[] = {"inc/a.h", "inc/gone/b.h", "inc/gone/c.h", "inc/a.h"};
-    struct view_services services = {0};
-    CLEANUP(habits_free) struct habits habits = {0};
+    struct file_view_services services = {0};
+    CLEANUP(prefetch_paths_free) struct prefetch_paths habits = {0};
     struct span manifest, files;
     if (!wire_list_next(&input, &manifest))
         return false;
     stamps_init(&services.stamps);
     contents_init(&services.contents);
-    habits_add(&habits, span_text("inc/gone"));
-    struct view *view = view_new(&services, (struct view_options){.habits = &habits});
+    prefetch_paths_add(&habits, span_text("inc/gone"));
+    struct file_view *view =
+        file_view_new(&services, (struct file_view_options){.habits = &habits});
 
-    conversation.verdict = view_check(view, manifest, input.size % 16 == 0, note_verdict, NULL);
+    conversation.verdict =
+        file_view_check(view, manifest, input.size % 16 == 0, note_verdict, NULL);
     while (conversation.verdict == VERDICT_PENDING && wire_list_next(&input, &files) &&
            answer(view, files)) {
     }
@@ -352,12 +355,12 @@ static bool check_answers(struct span input) {
     for (size_t i = 0; conversation.has_read && i < COUNT_OF(read_paths); i++) {
         hold(conversation.question.size == 0);
         conversation.has_read = false;
-        view_read(view, span_text(read_paths[i]), check_read, read_paths[i]);
+        file_view_read(view, span_text(read_paths[i]), check_read, read_paths[i]);
         while (!conversation.has_read && wire_list_next(&input, &files) && answer(view, files)) {
         }
     }
 
-    view_free(view);
+    file_view_free(view);
     hold(conversation.charged == 0);
     stamps_clear(&services.stamps);
     contents_clear(&services.contents);

@@ -2,12 +2,12 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-#include "client/cli/compile_arguments.h"
-#include "client/cli/launch_arguments.h"
-#include "client/cli/manage_arguments.h"
-#include "client/cli/npy.h"
-#include "client/cli/output.h"
-#include "client/cli/type_check.h"
+#include "client/cli/compile/compile_arguments.h"
+#include "client/cli/launch/launch_arguments.h"
+#include "client/cli/launch/npy.h"
+#include "client/cli/launch/type_check.h"
+#include "client/cli/shared/output.h"
+#include "client/cli/store/manage_arguments.h"
 #include "tests/fuzz/target.h"
 
 /* The input is a type, "=" and a value. What is read is printed as something that reads the same.

@@ -4,20 +4,20 @@
 
 #include "daemon/compiler/absences.h"
 #include "daemon/compiler/declarations.h"
-#include "daemon/compiler/demangle.h"
 #include "daemon/compiler/diagnosis.h"
-#include "daemon/compiler/files.h"
 #include "daemon/compiler/link_inputs.h"
 #include "daemon/compiler/link_targets.h"
+#include "daemon/compiler/name_expressions.h"
 #include "daemon/compiler/root_dependence.h"
 #include "daemon/compiler/stand_in_names.h"
+#include "daemon/compiler/symbols/demangle.h"
 #include "daemon/compiler/tool_log.h"
-#include "daemon/compiler/wanted_names.h"
+#include "daemon/compiler/virtual_files.h"
+#include "proto/cuda/kernel_names.h"
 #include "proto/listing.h"
-#include "proto/names.h"
-#include "proto/path.h"
 #include "proto/virtual_paths.h"
 #include "tests/fuzz/target.h"
+#include "util/path.h"
 
 static const char odd_ptx[] =
     "/* a */ // .entry in_a_comment() {}\n.version 8.0\n.target sm_90a\n.file 1 \"/.entry {.cu\"\n"
@@ -160,10 +160,11 @@ static bool check_declarations(struct span input) {
     symbols_add_kernel(&present, (struct kernel_record){.symbol = span_text("_Z7presentv")});
     declarations_scan(input, span_text("k.cu"), &present, &absentees);
     struct span rest = buffer_span(&absentees);
-    for (struct absentee_record found; wire_list_next_message(&rest, &absentee_schema, &found);) {
+    for (struct non_kernel_record found;
+         wire_list_next_message(&rest, &non_kernel_schema, &found);) {
         SCOPED_BUFFER(explanation);
-        names_explain_absentee(&(struct module_body){.arch = span_text("sm_90")}, &found,
-                               &explanation);
+        names_explain_non_kernel(&(struct module_body){.arch = span_text("sm_90")}, &found,
+                                 &explanation);
         hold(found.name.size > 0 && span_contains(input, found.name.data));
         hold(span_starts_with(buffer_span(&explanation), found.name));
         hold(found.absence == ABSENT_DEVICE_FUNCTION || !span_is(found.name, "present"));

@@ -12,7 +12,7 @@ static struct queue_memory memory;
 static char host_bytes[HOST_BYTES];
 static struct pinned host = {.start = host_bytes, .size = HOST_BYTES};
 static struct stream stream;
-static struct tenant tenant = {.lock = PTHREAD_MUTEX_INITIALIZER, .hosts = {[1] = &host}};
+static struct session tenant = {.lock = PTHREAD_MUTEX_INITIALIZER, .hosts = {[1] = &host}};
 static struct queue the_queue = {.tenant = &tenant, .memory = &memory, .borrower.stream = &stream};
 
 static int use_gpu(uint64_t address, uint64_t count, size_t unit) {

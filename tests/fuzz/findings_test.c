@@ -1,6 +1,6 @@
 /* The right result for each input on which a fuzz target has failed. */
-#include "daemon/cache/request_text.h"
-#include "daemon/cache/translate.h"
+#include "daemon/request/request_text.h"
+#include "daemon/request/translate.h"
 #include "proto/limits.h"
 #include "tests/support/check.h"
 

@@ -3,14 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/cli/bundle.h"
-#include "client/cli/warm_plan.h"
+#include "client/cli/store/bundle.h"
+#include "client/cli/warm/warm_plan.h"
 #include "daemon/base/compression.h"
 #include "daemon/cache/manifest.h"
 #include "daemon/cache/portable.h"
 #include "daemon/remote/config.h"
-#include "proto/io.h"
 #include "tests/fuzz/target.h"
+#include "util/io.h"
 
 static void hold_settled(const struct portable *portable, const struct entry *entry,
                          struct span places) {

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "client/lib/module.h"
-#include "proto/text.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/daemon.h"
+#include "util/text.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>

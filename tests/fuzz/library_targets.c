@@ -2,13 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/amend.h"
-#include "client/lib/error.h"
+#include "client/lib/base/error.h"
+#include "client/lib/files/roots.h"
 #include "client/lib/module.h"
-#include "client/lib/roots.h"
+#include "client/lib/personalize.h"
 #include "client/lib/visible_gpu.h"
-#include "proto/path.h"
 #include "tests/fuzz/target.h"
+#include "util/path.h"
 
 static const char *const any_names[] = {"first_own_name", "b"};
 
@@ -38,7 +38,7 @@ static void check_look_ups(const kcache_module *module) {
 static void check_amended(const kcache_module *plain, kcache_module *amended) {
     struct amendment amendment = {span_text("a note\n"), span_text(ANY_NAME_PREFIX "01"), any_names,
                                   COUNT_OF(any_names)};
-    hold(!module_amend(amended, &amendment) && amended->kernel_count == plain->kernel_count);
+    hold(!module_personalize(amended, &amendment) && amended->kernel_count == plain->kernel_count);
     hold(strcmp(kcache_module_explanation(amended), "b") == 0);
     hold(span_starts_with(span_text(kcache_module_log(amended, NULL)), amendment.notes));
     for (size_t i = 0; i < plain->kernel_count; i++) {
@@ -82,7 +82,7 @@ static void add_module(struct buffer *list, const struct samples *samples) {
 /* Whatever comes, the caller gets a failure whose sentence is safe to print. */
 static bool check_error(struct span input) {
     kcache_error *error = error_from_message(input);
-    kcache_error *amended = error_amended(
+    kcache_error *amended = error_personalized(
         error, &(struct amendment){.any_names = any_names, .any_name_count = COUNT_OF(any_names)});
     check_error_text(error);
     check_error_text(amended);

@@ -1,23 +1,5 @@
 # The targets are built only where they run: under ASan, and by ./run fuzz.
-fuzz_parsers = files(
-    '../../daemon/compiler/absences.c',
-    '../../daemon/compiler/declarations.c',
-    '../../daemon/compiler/diagnosis.c',
-    '../../daemon/compiler/clients_texts.c',
-    '../../daemon/compiler/hints.c',
-    '../../daemon/compiler/host_headers.c',
-    '../../daemon/compiler/jitlink.c',
-    '../../daemon/compiler/link_inputs.c',
-    '../../daemon/compiler/link_targets.c',
-    '../../daemon/compiler/stand_in_names.c',
-    '../../daemon/compiler/text_set.c',
-    '../../daemon/compiler/tool_log.c',
-    '../../daemon/compiler/product.c',
-    '../../daemon/compiler/root_dependence.c',
-    '../../daemon/compiler/toolkit_advice.c',
-    '../../daemon/compiler/wanted_names.c',
-    '../../daemon/executor/commands.c',
-)
+fuzz_parsers = compiler_parser_sources + executor_parser_sources
 fuzz_dependencies = [daemon_dependencies, demangler, libm]
 fuzz_targets = static_library(
     'fuzz-targets',

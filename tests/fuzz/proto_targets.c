@@ -8,24 +8,24 @@
 #include <unistd.h>
 
 #include "daemon/cache/manifest.h"
-#include "proto/build_id.h"
 #include "proto/channel.h"
-#include "proto/compiler.h"
+#include "proto/cuda/build_id.h"
+#include "proto/cuda/kernel_names.h"
 #include "proto/executor.h"
-#include "proto/io.h"
 #include "proto/launch.h"
 #include "proto/manage.h"
-#include "proto/names.h"
-#include "proto/quantity.h"
-#include "proto/survey.h"
-#include "proto/text.h"
+#include "proto/revalidation.h"
 #include "proto/words.h"
+#include "proto/worker.h"
 #include "tests/fuzz/target.h"
+#include "util/io.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 enum { PAYLOAD_LIMIT = 512 };
 
 /* The first bytes of the input for frames. The stream follows. */
-struct delivery {
+struct reply_options {
     uint8_t piece_size; /* less one */
     uint8_t accepts_fds;
     uint8_t pieces_with_fd; /* a bit for each of the first eight */
@@ -79,7 +79,7 @@ static int check_next_frame(struct channel *channel, struct span *unread) {
 
 /* However a stream is cut up, its frames are those of the protocol, and no descriptor is kept. */
 static bool check_frames(struct span input) {
-    struct delivery delivery;
+    struct reply_options delivery;
     struct channel channel;
     int sockets[2], pipe_ends[2], result = 0;
     if (input.size < sizeof delivery)
@@ -109,7 +109,8 @@ static bool check_frames(struct span input) {
 
 static void add_frames(struct buffer *list, const struct samples *samples) {
     (void)samples;
-    static const struct delivery deliveries[] = {{255, 0, 0}, {4, 0, 0}, {23, 1, 3}, {7, 1, 9}};
+    static const struct reply_options deliveries[] = {
+        {255, 0, 0}, {4, 0, 0}, {23, 1, 3}, {7, 1, 9}};
     for (size_t i = 0; i < COUNT_OF(deliveries); i++) {
         SCOPED_BUFFER(seed);
         buffer_append(&seed, span_of(&deliveries[i], sizeof deliveries[i]));
@@ -124,16 +125,16 @@ static void add_frames(struct buffer *list, const struct samples *samples) {
 }
 
 static const struct schema *const schemas[] = {
-    &absentee_schema, &attach_schema,        &attached_schema,     &bounds_schema,
-    &compile_schema,  &device_schema,        &empty_schema,        &error_schema,
-    &exited_schema,   &file_schema,          &files_schema,        &global_schema,
-    &identity_schema, &job_schema,           &kernel_schema,       &lease_schema,
-    &link_schema,     &manifest_item_schema, &load_schema,         &module_body_schema,
-    &module_schema,   &open_schema,          &named_text_schema,   &param_schema,
-    &probe_schema,    &probed_schema,        &question_schema,     &ready_schema,
-    &remark_schema,   &report_schema,        &resource_schema,     &setup_schema,
-    &manage_schema,   &progress_schema,      &entry_record_schema, &preface_schema,
-    &repeat_schema,   &survey_schema,        &stamps_schema,       &pch_schema,
+    &non_kernel_schema, &attach_schema,        &attached_schema,     &bounds_schema,
+    &compile_schema,    &device_schema,        &empty_schema,        &error_schema,
+    &exited_schema,     &file_schema,          &files_schema,        &global_schema,
+    &identity_schema,   &job_schema,           &kernel_schema,       &lease_schema,
+    &link_schema,       &manifest_item_schema, &load_schema,         &module_body_schema,
+    &module_schema,     &open_schema,          &named_text_schema,   &param_schema,
+    &probe_schema,      &probed_schema,        &question_schema,     &ready_schema,
+    &remark_schema,     &report_schema,        &resource_schema,     &setup_schema,
+    &manage_schema,     &progress_schema,      &entry_record_schema, &batch_header_schema,
+    &repeat_schema,     &stamp_query_schema,   &stamps_schema,       &pch_schema,
     &import_schema};
 
 static void *member_of(struct any_message *message, const struct field *field) {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 const struct fuzz_target *fuzz_target_at(size_t index) {
     static const struct fuzz_target *const groups[] = {

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
 #include "proto/wire.h"
+#include "util/buffer.h"
 
 /* Small enough that the daemon would give no part of one to another thread. */
 enum { MOST_INPUT_BYTES = 32 << 10 };
@@ -39,7 +39,7 @@ const struct fuzz_target *fuzz_target_at(size_t index);
 _Noreturn void fuzz_fail(const char *file, int line, const char *property);
 #define hold(property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property))
 
-/* By the C library's decoder, which shares no code with proto/text.c. */
+/* By the C library's decoder, which shares no code with util/text.c. */
 bool is_utf8(struct span text);
 /* UTF-8 with no control characters but for those in `allowed`. */
 bool is_printable(struct span text, const char *allowed);

@@ -10,7 +10,7 @@ enum { MS = 1000 };
 
 /* 0.cu is the smallest and the oldest, and took longest to compile. */
 static void write_three_entries(void) {
-    struct room *room = room_open(8 << 20, NO_USER_BOUND);
+    struct store_context *room = room_open(8 << 20, NO_USER_BOUND);
     for (uint64_t number = 0; number < 3; number++)
         must_write(room, geteuid(), number, 1000 * (number + 1), 100000 * MS >> number * 4);
     sql_run(room->database->handle, "UPDATE entries SET used_us = used_us - (4 - serial) * "
@@ -109,7 +109,7 @@ TEST(a_pinned_entry_goes_only_when_it_is_named) {
 }
 
 static void write_many_entries(uint64_t count, size_t size) {
-    struct room *room = room_open(1 << 30, NO_USER_BOUND);
+    struct store_context *room = room_open(1 << 30, NO_USER_BOUND);
     for (uint64_t number = 0; number < count; number++)
         must_write(room, geteuid(), number, size, MS);
     room_close(room);

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/places.h"
+#include "proto/locations.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
 #include "tests/support/redis.h"

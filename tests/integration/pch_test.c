@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 #include "tests/support/manage.h"
 #include "tests/support/reference.h"
 

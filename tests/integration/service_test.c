@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/places.h"
+#include "proto/locations.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/survey.h"
+#include "proto/revalidation.h"
 #include "tests/support/manage.h"
 #include "tests/support/raw_client.h"
 #include "tests/support/toolkits.h"
@@ -258,9 +258,10 @@ TEST(a_bell_rings_until_its_dying_daemon_has_hung_up) {
         assert_int_equal(rename("cuda", "away"), 0);
         must_fail(daemon->client, numbered(1), KCACHE_ERROR_TOOLKIT);
         struct channel *channel = raw_connect(daemon);
-        assert_int_equal(channel_send(channel, MESSAGE_PREFACE, 1, &preface_schema,
-                                      &(struct preface_message){.wants_bell = true}),
-                         0);
+        assert_int_equal(
+            channel_send(channel, MESSAGE_BATCH_HEADER, 1, &batch_header_schema,
+                         &(struct batch_header_message){.wants_invalidation_fd = true}),
+            0);
         CLEANUP(fd_close) int bell = raw_receive(channel).fd;
         assert_int_equal(rename("away", "cuda"), 0);
         raw_ask(channel, "__global__ void k() {}", NULL);
@@ -339,11 +340,12 @@ TEST(one_users_stamps_prove_nothing_for_another) {
     for (const uid_t *user = (const uid_t[]){0, 61001}, *end = user + 2; user < end; user++) {
         become(*user);
         struct channel *channel = raw_connect(daemon);
-        assert_int_equal(channel_send(channel, MESSAGE_PREFACE, 1, &preface_schema,
-                                      &(struct preface_message){0}),
+        assert_int_equal(channel_send(channel, MESSAGE_BATCH_HEADER, 1, &batch_header_schema,
+                                      &(struct batch_header_message){0}),
                          0);
         raw_ask(channel, kernel(0).source, kernel(0).options);
-        assert_int_equal(raw_receive(channel).type, *user == 0 ? MESSAGE_SURVEY : MESSAGE_QUESTION);
+        assert_int_equal(raw_receive(channel).type,
+                         *user == 0 ? MESSAGE_STAMP_QUERY : MESSAGE_QUESTION);
         if (*user == 0)
             assert_int_equal(raw_receive(channel).type, MESSAGE_OFFER);
         /* Unknown stamps lead to the long way, and a claim out of turn to a hang-up. */

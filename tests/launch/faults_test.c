@@ -6,7 +6,7 @@
 
 #include "client/lib/gpu/queue.h"
 #include "tests/support/launching.h"
-#include "tests/support/raw_tenant.h"
+#include "tests/support/raw_session.h"
 
 /* A buffer whose contents are the address of another, and a host buffer. */
 struct belongings {
@@ -249,7 +249,7 @@ TEST(a_client_whose_addresses_are_taken_gets_another_executor) {
     cause_fault(rig, module_of_case(daemon, "wild_store.cu"));
     WAIT_UNTIL(executor_count(daemon) == 0);
 
-    struct raw_tenant squatter = raw_tenant_open(daemon);
+    struct raw_session squatter = raw_session_open(daemon);
     struct raw_reply slab = RAW_ASK(&squatter, LAUNCH_CREATE_SLAB, -1, .size = 2 << 20);
     assert_int_equal(
         RAW_ASK(&squatter, LAUNCH_IMPORT_SLAB, slab.fd, .address = own.large, .size = 2 << 20)

@@ -4,7 +4,7 @@
  */
 #include <ctype.h>
 
-#include "daemon/cache/option_rules.h"
+#include "daemon/request/option_rules.h"
 #include "proto/words.h"
 #include "tests/options/nvcc.h"
 

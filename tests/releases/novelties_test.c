@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "client/dropin/nvrtc/variables.h"
-#include "daemon/cache/option_rules.h"
+#include "daemon/request/option_rules.h"
 #include "tests/releases/releases.h"
 
 static bool is_among(struct span word, const char *words) {

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

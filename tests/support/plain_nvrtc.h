@@ -1,7 +1,7 @@
 /* NVRTC called as any program would call it: the peer that results and times are compared with. */
 #pragma once
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 /* `library` is libnvrtc's path. Exits on failure. */
 void plain_nvrtc_open(const char *library, bool uses_own_cache);

@@ -1,8 +1,8 @@
 /* plain-nvrtc LIBRARY JOB OUT: one compile, in a process apart from the sanitized tests. */
 #include <fcntl.h>
 
-#include "proto/io.h"
 #include "tests/support/plain_nvrtc.h"
+#include "util/io.h"
 
 int main(int argc, char **argv) {
     SCOPED_BUFFER(encoded);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "client/lib/files.h"
-#include "proto/compiler.h"
+#include "client/lib/files/files.h"
 #include "proto/limits.h"
-#include "proto/places.h"
+#include "proto/locations.h"
+#include "proto/worker.h"
 
 static void free_channel(void *channel) {
     channel_close(channel);

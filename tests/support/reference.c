@@ -1,6 +1,6 @@
 #include "tests/support/reference.h"
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 static void write_job(const char *path, kcache_request request, const kcache_module *module) {
     SCOPED_BUFFER(options);

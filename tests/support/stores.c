@@ -5,15 +5,15 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "proto/compiler.h"
+#include "proto/worker.h"
 
 struct opened {
-    struct room room;
+    struct store_context room;
     struct store_file file;
     atomic_bool is_stopping;
 };
 
-void room_close(struct room *room) {
+void room_close(struct store_context *room) {
     if (room->file)
         store_file_free(room->file);
     room->file = NULL;
@@ -24,14 +24,14 @@ static void release_room(void *room) {
     free(room);
 }
 
-struct room *room_open(uint64_t max_bytes, uint64_t user_bytes) {
+struct store_context *room_open(uint64_t max_bytes, uint64_t user_bytes) {
     struct opened *opened = must_alloc(sizeof *opened);
     require(sodium_init() >= 0);
     store_file_init(&opened->file, scratch_path("cache"), true);
-    opened->room = (struct room){.file = &opened->file,
-                                 .database = &opened->file.database,
-                                 .bounds = {max_bytes, user_bytes},
-                                 .is_stopping = &opened->is_stopping};
+    opened->room = (struct store_context){.file = &opened->file,
+                                          .database = &opened->file.database,
+                                          .bounds = {max_bytes, user_bytes},
+                                          .is_stopping = &opened->is_stopping};
     at_end(release_room, opened);
     store_file_refresh(&opened->file);
     return &opened->room;
@@ -53,21 +53,21 @@ struct entry *made_up_entry(uint64_t number, size_t size, uint64_t compile_us) {
                 &(struct module_body){.arch = span_text("sm_90"), .cubin = buffer_span(&cubin)});
     struct entry *entry =
         entry_new(ENTRY_MODULE, buffer_span(&request), span_text(""), buffer_span(&body));
-    entry->key = key_of(entry->request);
+    entry->key = fast_hash_of(entry->request);
     entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
     entry->compile_us = compile_us;
     entry->created_us = clock_us(CLOCK_REALTIME);
     return entry;
 }
 
-struct entry_id must_write(struct room *room, uid_t user, uint64_t number, size_t size,
+struct entry_id must_write(struct store_context *room, uid_t user, uint64_t number, size_t size,
                            uint64_t compile_us) {
     struct entry *entry = made_up_entry(number, size, compile_us);
     struct entry_id id = entry->id;
     write_entry(room, entry, user);
     entry_unref(entry);
     assert_string_equal(buffer_text(&room->database->problem), "");
-    assert_string_equal(buffer_text(&room->file->handicap), "");
+    assert_string_equal(buffer_text(&room->file->degraded_reason), "");
     return id;
 }
 

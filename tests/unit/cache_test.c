@@ -1,11 +1,11 @@
 /* The parts that decide what a hit is, without a compiler. */
 #include "daemon/base/lru.h"
-#include "daemon/cache/arch.h"
-#include "daemon/cache/memory.h"
-#include "daemon/cache/request.h"
+#include "daemon/cache/memory_cache.h"
+#include "daemon/request/arch.h"
+#include "daemon/request/request.h"
 #include "daemon/store/records.h"
-#include "proto/path.h"
 #include "tests/support/stores.h"
+#include "util/path.h"
 
 static void release_entry(void *entry) {
     entry_unref(entry);
@@ -15,7 +15,7 @@ static void release_entry(void *entry) {
 static struct entry *colliding_entry(const char *request, const char *body) {
     struct entry *entry =
         entry_new(ENTRY_MODULE, span_text(request), span_text(""), span_text(body));
-    entry->key = key_of(span_text("one key"));
+    entry->key = fast_hash_of(span_text("one key"));
     entry->id = entry_id_of(digest_of(entry->request), entry->manifest);
     return at_end(release_entry, entry);
 }
@@ -32,15 +32,15 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct entry *honest = colliding_entry("honest", "right"),
                  *forged = colliding_entry("forged", "wrong");
     struct memory_cache memory;
-    struct room *room = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
     SCOPED_BUFFER(damaged);
-    memory_init(&memory, 1 << 20);
-    memory_keep(&memory, honest);
-    memory_keep(&memory, forged);
-    memory_find(&memory, honest->key, honest->request, &found);
+    memory_cache_init(&memory, 1 << 20);
+    memory_cache_keep(&memory, honest);
+    memory_cache_keep(&memory, forged);
+    memory_cache_find(&memory, honest->key, honest->request, &found);
     assert_only(&found, "right");
-    memory_clear(&memory);
+    memory_cache_clear(&memory);
 
     write_entry(room, honest, 1);
     write_entry(room, forged, 2);
@@ -51,7 +51,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
 
 TEST(storing_an_entry_again_keeps_its_holders) {
     struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
-    struct room *room = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
     SCOPED_BUFFER(damaged);
     write_entry(room, entry, 1);
     write_entry(room, entry, 2);

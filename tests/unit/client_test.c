@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/lib/launch_check.h"
+#include "client/lib/gpu/launch_check.h"
 #include "client/lib/visible_gpu.h"
 #include "tests/support/scratch.h"
 

@@ -6,8 +6,8 @@
 
 #include "proto/channel.h"
 #include "proto/messages.h"
-#include "proto/text.h"
 #include "tests/support/check.h"
+#include "util/text.h"
 
 static struct span random_bytes(uint64_t *seed, char *room, size_t most) {
     size_t size = random_below(seed, most);

@@ -1,6 +1,6 @@
 /* The readers of PTX and cubins, on odd input. tests/fuzz gives them damaged input. */
-#include "daemon/compiler/demangle.h"
-#include "daemon/compiler/symbols.h"
+#include "daemon/compiler/symbols/demangle.h"
+#include "daemon/compiler/symbols/symbols.h"
 #include "tests/support/daemon.h"
 
 static const char ptx[] =

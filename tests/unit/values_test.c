@@ -1,7 +1,7 @@
 /* The numbers and .npy files of kcache launch, and the sets of ranges beneath the allocators. */
-#include "client/cli/npy.h"
-#include "proto/ranges.h"
+#include "client/cli/launch/npy.h"
 #include "tests/support/scratch.h"
+#include "util/ranges.h"
 
 static const char *read_and_print(const char *type_name, const char *word) {
     SCOPED_BUFFER(bytes);

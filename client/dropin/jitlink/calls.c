@@ -22,8 +22,8 @@
 #include "client/dropin/jitlink/outcome.h"
 #include "client/dropin/jitlink/serve.h"
 #include "client/dropin/report.h"
-#include "proto/key.h"
-#include "proto/text.h"
+#include "util/fast_hash.h"
+#include "util/text.h"
 
 enum { LONGEST_HISTORY = 8 << 10, LONGEST_NAME = 200 };
 
@@ -84,7 +84,7 @@ static int destroy(const struct hook *hook, struct linker *linker, void **handle
 static void shorten_history(struct buffer *history) {
     if (history->size <= LONGEST_HISTORY)
         return;
-    struct key key = key_of(buffer_span(history));
+    struct key key = fast_hash_of(buffer_span(history));
     history->size = 0;
     buffer_append_text(history, "earlier steps with key ");
     text_append_hex(history, BYTES_OF(key));

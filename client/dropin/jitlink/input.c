@@ -4,7 +4,7 @@
 #include <elf.h>
 #include <stdlib.h>
 
-#include "proto/input_kind.h"
+#include "proto/cuda/input_kind.h"
 
 enum { TYPE_PTX = 2, TYPE_LTOIR = 3, TYPE_INDEX = 7 };
 

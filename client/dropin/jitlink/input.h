@@ -1,7 +1,7 @@
 /* What can be told of a link's input without nvJitLink. */
 #pragma once
 
-#include "proto/span.h"
+#include "util/span.h"
 
 /* When nvJitLink has real work to do for an input, as opposed to copying it. */
 enum input_work { WORK_NONE, WORK_AT_COMPLETE, WORK_AT_ADD };

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "proto/io.h"
+#include "util/io.h"
 
 /* The file is laid over a run of zeros that is one byte longer, which supplies the NUL. */
 static bool map(struct input_file *file, int fd, size_t size) {

@@ -1,7 +1,7 @@
 /* The bytes of a file that a program adds to a link. A zeroed input_file is empty. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 /* From this size on, a copy of an input costs more than some links take. */
 enum { LARGE_INPUT_BYTES = 16 << 20 };

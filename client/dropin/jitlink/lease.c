@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "client/lib/deadline.h"
-#include "proto/compiler.h"
+#include "client/lib/base/deadline.h"
 #include "proto/limits.h"
+#include "proto/worker.h"
 
 enum { SILENCE_PATIENCE_MS = 4000 };
 

@@ -8,7 +8,7 @@
 #include "client/dropin/jitlink/watch.h"
 #include "client/dropin/locks.h"
 #include "client/dropin/report.h"
-#include "proto/build_id.h"
+#include "proto/cuda/build_id.h"
 
 struct span function_name(const char *symbol) {
     struct span rest = span_text(symbol);

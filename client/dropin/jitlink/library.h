@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/dropin/hooks.h"
-#include "proto/span.h"
+#include "util/span.h"
 
 enum { NVJITLINK_SUCCESS = 0 };
 

@@ -5,7 +5,7 @@
 #include "client/dropin/arithmetic.h"
 #include "client/dropin/jitlink/library.h"
 #include "client/dropin/locks.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 static struct map linkers;
 

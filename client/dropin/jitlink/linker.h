@@ -4,7 +4,7 @@
 #include "client/dropin/jitlink/input.h"
 #include "client/dropin/jitlink/step.h"
 #include "client/lib/module.h"
-#include "proto/map.h"
+#include "util/map.h"
 
 struct linker {
     struct map_node node;

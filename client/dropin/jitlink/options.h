@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proto/span.h"
+#include "util/span.h"
 
 /* True for the options of nvJitLinkCreate that are known to do nothing but shape the output. */
 bool option_is_cacheable(struct span option);

@@ -8,11 +8,11 @@
 #include "client/dropin/jitlink/library.h"
 #include "client/dropin/jitlink/outcome.h"
 #include "client/dropin/report.h"
-#include "proto/compiler.h"
-#include "proto/io.h"
+#include "proto/worker.h"
+#include "util/io.h"
 
 struct request {
-    struct errand errand;
+    struct rpc rpc;
     struct linker *linker;
     const struct step *step;
     struct buffer stamps; /* of the source files that the step looks at, once they are known */
@@ -59,10 +59,9 @@ static void perform_for_daemon(struct request *request) {
 }
 
 /* A daemon that was restarted leases the step again, and gets the outcome of the first time. */
-static kcache_error *take_lease(struct errand *errand, const struct lease_message *terms,
-                                int socket) {
+static kcache_error *take_lease(struct rpc *rpc, const struct lease_message *terms, int socket) {
     (void)terms;
-    struct request *request = CONTAINER_OF(errand, struct request, errand);
+    struct request *request = CONTAINER_OF(rpc, struct request, rpc);
     CLEANUP(lease_end) struct channel lease;
     int result = lease_begin(&lease, socket);
     if (result == 0 && !request->is_performed)
@@ -80,31 +79,31 @@ static void ask(struct request *request) {
     SCOPED_BUFFER(source);
     SCOPED_BUFFER(name);
     struct linker *linker = request->linker;
-    struct errand *errand = &request->errand;
-    errand_free(errand);
-    *errand = (struct errand){.type = MESSAGE_COMPILE, .take_lease = take_lease};
+    struct rpc *rpc = &request->rpc;
+    rpc_free(rpc);
+    *rpc = (struct rpc){.type = MESSAGE_COMPILE, .take_lease = take_lease};
     buffer_append(&source, buffer_span(&linker->history));
     buffer_append(&source, buffer_span(&request->stamps));
     buffer_printf(&name, "%s (%s)", buffer_text(&linker->name),
                   request->step->kind == STEP_COMPLETE ? "link" : "link input");
-    wire_encode(&errand->payload, &compile_schema,
+    wire_encode(&rpc->payload, &compile_schema,
                 &(struct compile_message){.source = buffer_span(&source),
                                           .name = buffer_span(&name),
                                           .flags = COMPILE_RAW | COMPILE_CLIENTS_LINK,
                                           .nvrtc_id = library_prepare(linker->library),
                                           .worker_revision = span_text(COMPILER_REVISION)});
-    if (linker->history.failed || source.failed || errand->payload.failed)
-        errand->error = error_no_memory();
+    if (linker->history.failed || source.failed || rpc->payload.failed)
+        rpc->error = error_no_memory();
     else
-        daemon_ask(errand);
+        daemon_ask(rpc);
 }
 
 /* True if the daemon had an outcome, but from a time when a source file was different. */
 static bool got_stale_outcome(struct request *request) {
-    if (request->is_performed || !request->errand.module)
+    if (request->is_performed || !request->rpc.module)
         return false;
     buffer_free(&request->stamps);
-    return !outcome_check_stamps(&request->errand.module->body, &request->stamps);
+    return !outcome_check_stamps(&request->rpc.module->body, &request->stamps);
 }
 
 /* A served Add keeps a copy of its input. That is the slower way for a large archive of which the
@@ -113,7 +112,7 @@ static bool is_faster_to_perform(const struct request *request) {
     enum { COPIED_BYTES_PER_US = 500 };
     size_t size = request->step->bytes.size;
     return size >= LARGE_INPUT_BYTES && !request->linker->outcome &&
-           outcome_took_us(&request->errand.module->body) < size / COPIED_BYTES_PER_US;
+           outcome_took_us(&request->rpc.module->body) < size / COPIED_BYTES_PER_US;
 }
 
 static bool accept_outcome(struct linker *linker, struct step *step, kcache_module **outcome) {
@@ -142,7 +141,7 @@ static void let_performer_go_first(const struct linker *linker) {
 
 int serve_step(struct linker *linker, struct step *step) {
     struct request request = {.linker = linker, .step = step, .result = NVJITLINK_SUCCESS};
-    struct errand *errand = &request.errand;
+    struct rpc *rpc = &request.rpc;
     let_performer_go_first(linker);
     /* Only an outcome can tell which source files matter. So the first request leaves them out,
      * and if they have changed since that outcome, a second request has their stamps in its key. */
@@ -153,18 +152,17 @@ int serve_step(struct linker *linker, struct step *step) {
         is_stale = got_stale_outcome(&request);
     }
     /* A step that must not be stored is no news, whoever performed it. */
-    if (errand->error && errand->error->code != KCACHE_ERROR_LINK)
-        report_warning(errand->error->message);
-    if (!errand->module || is_stale)
+    if (rpc->error && rpc->error->code != KCACHE_ERROR_LINK)
+        report_warning(rpc->error->message);
+    if (!rpc->module || is_stale)
         linker->is_cacheable = false;
     bool is_served = linker->is_cacheable && !request.is_performed &&
-                     !is_faster_to_perform(&request) &&
-                     accept_outcome(linker, step, &errand->module);
+                     !is_faster_to_perform(&request) && accept_outcome(linker, step, &rpc->module);
     if (is_served || request.is_performed)
         buffer_append(&linker->history, buffer_span(&request.stamps));
     else
         request.result = perform_step(linker, step);
-    errand_free(errand);
+    rpc_free(rpc);
     buffer_free(&request.stamps);
     buffer_free(&request.outcome);
     return request.result;

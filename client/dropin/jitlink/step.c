@@ -2,7 +2,7 @@
 
 #include "client/dropin/jitlink/input.h"
 #include "client/dropin/jitlink/library.h"
-#include "proto/text.h"
+#include "util/text.h"
 
 void step_free(struct step *step) {
     input_file_close(&step->file);
@@ -21,12 +21,12 @@ bool step_load(struct step *step) {
     }
     if (!input_is_self_contained(step->type, step->bytes))
         return false;
-    step->key = key_of(step->bytes);
+    step->key = fast_hash_of(step->bytes);
     return true;
 }
 
 static bool has_key(struct span bytes, struct key key) {
-    struct key found = key_of(bytes);
+    struct key found = fast_hash_of(bytes);
     return span_equal(BYTES_OF(found), BYTES_OF(key));
 }
 

@@ -4,7 +4,7 @@
 #include "client/dropin/hooks.h"
 #include "client/dropin/jitlink/input_file.h"
 #include "client/dropin/jitlink/watch.h"
-#include "proto/key.h"
+#include "util/fast_hash.h"
 
 enum step_kind { STEP_ADD_DATA, STEP_ADD_FILE, STEP_COMPLETE };
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "client/dropin/loader/objects.h"
-#include "proto/text.h"
 #include "proto/wire.h"
+#include "util/text.h"
 
 static _Thread_local struct watch *current;
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 struct watch {
     const char *input_path; /* a file that the call is expected to read, or NULL */

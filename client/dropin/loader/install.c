@@ -18,7 +18,7 @@
 
 #include "client/dropin/loader/exports.h"
 #include "client/dropin/loader/libraries.h"
-#include "proto/span.h"
+#include "util/span.h"
 
 static const struct interposer *const interposers[] = {&nvrtc_interposer, &jitlink_interposer};
 
@@ -27,7 +27,7 @@ static unsigned long long loads_seen;
 static void (*next_gmon_start)(void);
 
 /* Positions are those of the loader's list, to which each load appends its objects. */
-struct survey {
+struct stamp_query {
     const void *caller;
     size_t count, position_of_caller;
     size_t first_new, position;
@@ -35,39 +35,40 @@ struct survey {
 
 static int count_object(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
-    struct survey *survey = data;
-    if (object_contains(object, survey->caller))
-        survey->position_of_caller = survey->count;
-    survey->count++;
+    struct stamp_query *stamp_query = data;
+    if (object_contains(object, stamp_query->caller))
+        stamp_query->position_of_caller = stamp_query->count;
+    stamp_query->count++;
     return 0;
 }
 
 static int hook_if_wanted(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
-    struct survey *survey = data;
-    if (survey->position++ < survey->first_new)
+    struct stamp_query *stamp_query = data;
+    if (stamp_query->position++ < stamp_query->first_new)
         return 0;
     struct span name = span_text(object_name(object));
     for (size_t i = 0; i < COUNT_OF(interposers); i++) {
         if (span_starts_with(name, span_text(interposers[i]->library_prefix)))
-            library_hook(object, interposers[i], survey->first_new);
+            library_hook(object, interposers[i], stamp_query->first_new);
     }
     return 0;
 }
 
 static void hook_new_objects(unsigned long long loads, const void *caller) {
-    struct survey survey = {.caller = caller};
-    dl_iterate_phdr(count_object, &survey);
+    struct stamp_query stamp_query = {.caller = caller};
+    dl_iterate_phdr(count_object, &stamp_query);
     /* Failed loads are counted too, so a few old objects may be looked at again. */
-    survey.first_new = loads - loads_seen < survey.count ? survey.count - (loads - loads_seen) : 0;
+    stamp_query.first_new =
+        loads - loads_seen < stamp_query.count ? stamp_query.count - (loads - loads_seen) : 0;
     /* dlopen keeps other threads out until its constructors have run, but the start of a program
      * does not. If the caller is old, another thread may still be relocating the new objects. */
-    if (survey.position_of_caller < survey.first_new)
+    if (stamp_query.position_of_caller < stamp_query.first_new)
         return;
     if (loads_seen == 0)
         *(void **)&next_gmon_start = next_definition("__gmon_start__");
     loads_seen = loads;
-    dl_iterate_phdr(hook_if_wanted, &survey);
+    dl_iterate_phdr(hook_if_wanted, &stamp_query);
 }
 
 static int notice_start_up(struct dl_phdr_info *first, size_t size, void *caller) {

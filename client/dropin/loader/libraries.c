@@ -19,7 +19,7 @@
 #endif
 
 #include "client/dropin/loader/thunks.h"
-#include "proto/span.h"
+#include "util/span.h"
 
 enum { MOST_LIBRARIES = 256, MOST_SYMBOLS = 16384 };
 

@@ -1,3 +1,2 @@
 dropin_loader_sources = files('dladdr.c', 'exports.c', 'install.c', 'libraries.c', 'objects.c', 'thunks.S')
 dropin_script = meson.current_source_dir() / 'dropin.map'
-audit_sources = files('audit/audit.c', 'audit/restart.c')

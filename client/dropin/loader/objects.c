@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/span.h"
+#include "util/span.h"
 
 #if defined(__x86_64__)
 #define RELOCATION(name) R_X86_64_##name

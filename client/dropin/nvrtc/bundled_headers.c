@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "client/dropin/variables.h"
-#include "proto/compiler.h"
-#include "proto/places.h"
-#include "proto/text.h"
+#include "proto/dropin.h"
+#include "proto/locations.h"
+#include "proto/worker.h"
+#include "util/text.h"
 
 #define OPTION "--use-bundled-headers="
 #define FIXED_BUNDLE_FOLDER "/kcache-bundled-headers"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "client/dropin/locks.h"
-#include "proto/build_id.h"
+#include "proto/cuda/build_id.h"
 
 enum { OLDEST_MAJOR_VERSION = 12 };
 

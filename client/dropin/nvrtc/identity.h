@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/dropin/hooks.h"
-#include "proto/buffer.h"
+#include "util/buffer.h"
 
 struct compiler {
     struct buffer path, builtins_path;

@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "client/dropin/locks.h"
-#include "client/lib/deadline.h"
-#include "proto/compiler.h"
-#include "proto/places.h"
+#include "client/lib/base/deadline.h"
+#include "proto/locations.h"
+#include "proto/worker.h"
 
 enum { START_PATIENCE_MS = 60 * 1000 };
 

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "proto/compiler.h"
-#include "proto/path.h"
+#include "proto/worker.h"
+#include "util/path.h"
 
 struct option_path {
     struct span path; /* within the option; empty if it has none */

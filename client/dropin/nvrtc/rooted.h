@@ -1,9 +1,10 @@
-/* A program's name, options and working directory, spelled with roots (client/lib/roots.h). */
+/* A program's name, options and working directory, spelled with roots (client/lib/files/roots.h).
+ */
 #pragma once
 
 #include "client/dropin/nvrtc/program.h"
 #include "client/lib/encode.h"
-#include "client/lib/roots.h"
+#include "client/lib/files/roots.h"
 
 /* A zeroed one is empty. */
 struct rooted {

@@ -6,27 +6,26 @@
 #include "client/dropin/nvrtc/rooted.h"
 #include "client/dropin/nvrtc/variables.h"
 #include "client/dropin/report.h"
-#include "proto/compiler.h"
-#include "proto/places.h"
+#include "proto/locations.h"
+#include "proto/worker.h"
 
 _Static_assert(sizeof(kcache_header) == 2 * sizeof(char *) && offsetof(kcache_header, name) == 0,
                "a program's headers are used as they lie");
 
 struct compile_request {
-    struct errand errand;
+    struct rpc rpc;
     struct rooted rooted;
     struct compiler *compiler;
     uint32_t worker;
 };
 
 static void compile_request_free(struct compile_request *request) {
-    errand_free(&request->errand);
+    rpc_free(&request->rpc);
     rooted_free(&request->rooted);
 }
 
-static kcache_error *take_lease(struct errand *errand, const struct lease_message *lease,
-                                int socket) {
-    struct compile_request *request = CONTAINER_OF(errand, struct compile_request, errand);
+static kcache_error *take_lease(struct rpc *rpc, const struct lease_message *lease, int socket) {
+    struct compile_request *request = CONTAINER_OF(rpc, struct compile_request, rpc);
     if (!lease->is_for_pch)
         lender_end(request->compiler, request->worker);
     return lender_begin(request->compiler, lease, socket, &request->worker);
@@ -50,49 +49,48 @@ static kcache_error *encode(const struct program *program, const struct buffer *
         .flags = rooted->roots.count > 0 ? features : features & ~(uint64_t)COMPILE_ROOTED,
         .nvrtc_id = buffer_span(&request->compiler->id),
         .worker_revision = span_text(COMPILER_REVISION)};
-    return request_encode(&raw, own, &rooted->workdir, &request->errand);
+    return request_encode(&raw, own, &rooted->workdir, &request->rpc);
 }
 
 static void ask(struct compile_request *request, const struct program *program,
                 const struct buffer *options, struct compiler *compiler, uint64_t features) {
     compile_request_free(request);
-    *request = (struct compile_request){.errand = {.type = MESSAGE_COMPILE,
-                                                   .roots = &request->rooted.roots,
-                                                   .take_lease = take_lease},
-                                        .compiler = compiler};
-    request->errand.error = encode(program, options, features, request);
-    if (!request->errand.error)
-        daemon_ask(&request->errand);
+    *request = (struct compile_request){
+        .rpc = {.type = MESSAGE_COMPILE, .roots = &request->rooted.roots, .take_lease = take_lease},
+        .compiler = compiler};
+    request->rpc.error = encode(program, options, features, request);
+    if (!request->rpc.error)
+        daemon_ask(&request->rpc);
     lender_end(compiler, request->worker);
 }
 
 static bool has_failed_with(const struct compile_request *request, enum failure failure) {
-    return request->errand.error && (int)request->errand.error->code == (int)failure;
+    return request->rpc.error && (int)request->rpc.error->code == (int)failure;
 }
 
 static bool accept_result(struct program *program, const struct bundled_headers *bundled,
                           struct compile_request *request) {
-    struct errand *errand = &request->errand;
-    const kcache_module *module = errand->module;
+    struct rpc *rpc = &request->rpc;
+    const kcache_module *module = rpc->module;
     roots_expand(&request->rooted.roots,
-                 module ? module->body.log : span_of(errand->error->log, errand->error->log_size),
+                 module ? module->body.log : span_of(rpc->error->log, rpc->error->log_size),
                  &program->log);
     bundled_headers_restore(bundled, &program->log);
     buffer_text(&program->log);
-    program->error_outputs = buffer_take(&errand->compile_error.outputs);
+    program->error_outputs = buffer_take(&rpc->compile_error.outputs);
     if (module)
         program->body = module->body;
     if (program->log.failed || program->error_outputs.failed ||
         (!module && wire_decode(buffer_span(&program->error_outputs), &module_body_schema,
                                 &program->body) < 0))
         return false;
-    bool is_hit = (module ? module->origin : errand->compile_error.origin) != ORIGIN_COMPILED;
-    uint64_t compile_us = module ? module->compile_us : errand->compile_error.compile_us;
+    bool is_hit = (module ? module->origin : rpc->compile_error.origin) != ORIGIN_COMPILED;
+    uint64_t compile_us = module ? module->compile_us : rpc->compile_error.compile_us;
     report_tally(
         (struct tally){.compiles = !is_hit, .hits = is_hit, .saved_us = is_hit ? compile_us : 0});
-    program->result = (int)errand->compile_error.nvrtc_result;
-    program->module = errand->module;
-    errand->module = NULL;
+    program->result = (int)rpc->compile_error.nvrtc_result;
+    program->module = rpc->module;
+    rpc->module = NULL;
     return true;
 }
 
@@ -121,10 +119,10 @@ bool serve(struct program *program) {
     if (has_failed_with(&request,
                         FAILURE_PROTOCOL)) /* a daemon of release 0.3 knows neither flag */
         ask(&request, program, &bundled.options, compiler, 0);
-    if (request.errand.module || request.errand.compile_error.nvrtc_result != 0)
+    if (request.rpc.module || request.rpc.compile_error.nvrtc_result != 0)
         return accept_result(program, &bundled, &request);
     /* The source's own faults, and options that only the real library can serve, are no news. */
     if (!has_failed_with(&request, FAILURE_COMPILE) && !has_failed_with(&request, FAILURE_INVALID))
-        report_warning(request.errand.error->message);
+        report_warning(request.rpc.error->message);
     return false;
 }

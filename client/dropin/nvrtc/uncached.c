@@ -1,7 +1,7 @@
 #include "client/dropin/nvrtc/uncached.h"
 
 #include "client/dropin/report.h"
-#include "proto/io.h"
+#include "util/io.h"
 
 static _Thread_local uint64_t started_us;
 

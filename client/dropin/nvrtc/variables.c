@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "client/dropin/arithmetic.h"
-#include "proto/span.h"
+#include "util/span.h"
 
 /* These are of all releases from 12.8 on. tests/releases/novelties_test.c lists the other variables
  * that NVRTC reads, with the reason why each is harmless. */

@@ -2,14 +2,14 @@
 
 #include <sys/mman.h>
 
-#include "client/lib/gpu/ask.h"
+#include "client/lib/gpu/executor_loss.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/heap.h"
-#include "client/lib/gpu/hosts.h"
-#include "client/lib/gpu/loaded.h"
-#include "client/lib/gpu/loss.h"
+#include "client/lib/gpu/host_buffers.h"
+#include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/output.h"
 #include "client/lib/gpu/queue.h"
+#include "client/lib/gpu/rpc.h"
 
 enum { MOST_TRIES = 8 };
 

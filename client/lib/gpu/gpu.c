@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "client/lib/gpu/attach.h"
+#include "client/lib/gpu/executor_loss.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/heap.h"
-#include "client/lib/gpu/hosts.h"
-#include "client/lib/gpu/loaded.h"
-#include "client/lib/gpu/loss.h"
+#include "client/lib/gpu/host_buffers.h"
+#include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/queue.h"
 
 bool error_take_if(kcache_error **error, kcache_code code) {

@@ -9,12 +9,12 @@
 
 #include <pthread.h>
 
+#include "client/lib/base/deadline.h"
 #include "client/lib/client.h"
-#include "client/lib/deadline.h"
 #include "proto/launch.h"
 #include "proto/limits.h"
-#include "proto/ranges.h"
 #include "proto/ring.h"
+#include "util/ranges.h"
 
 struct kcache_gpu {
     pthread_mutex_t lock;

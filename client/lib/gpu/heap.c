@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/lib/driver.h"
-#include "client/lib/gpu/ask.h"
-#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/fork_guard.h"
+#include "client/lib/gpu/migration.h"
+#include "client/lib/gpu/own_context.h"
 #include "client/lib/gpu/queue.h"
+#include "client/lib/gpu/rpc.h"
 
 /* Each slab takes a descriptor, so they grow with what is held. */
 enum { ALIGNMENT = 256, GROWTH_FRACTION = 4, LARGEST_SHARED_SLAB = 1 << 30 };

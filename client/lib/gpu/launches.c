@@ -1,7 +1,7 @@
 /* A launch, from its arguments to the ring. */
-#include "client/lib/gpu/loaded.h"
+#include "client/lib/gpu/launch_check.h"
+#include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/queue.h"
-#include "client/lib/launch_check.h"
 
 struct launch {
     const kcache_module *module;

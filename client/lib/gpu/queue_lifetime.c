@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "client/lib/gpu/ask.h"
-#include "client/lib/gpu/crowding.h"
 #include "client/lib/gpu/fork_guard.h"
+#include "client/lib/gpu/migration.h"
 #include "client/lib/gpu/queue.h"
+#include "client/lib/gpu/rpc.h"
 
 static void queue_free(kcache_queue *queue) {
     queue->gpu->queues[queue->slot] = NULL;

@@ -4,11 +4,11 @@
  */
 #include <inttypes.h>
 
-#include "client/lib/gpu/ask.h"
 #include "client/lib/gpu/heap.h"
-#include "client/lib/gpu/hosts.h"
-#include "client/lib/gpu/loaded.h"
+#include "client/lib/gpu/host_buffers.h"
+#include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/queue.h"
+#include "client/lib/gpu/rpc.h"
 
 static struct memory_command command_for(enum command_type type, uint64_t address, size_t bytes) {
     return (struct memory_command){

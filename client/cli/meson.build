@@ -1,0 +1,8 @@
+cli_sources = files('main.c')
+subdir('compile')
+subdir('launch')
+subdir('run')
+subdir('shared')
+subdir('status')
+subdir('store')
+subdir('warm')

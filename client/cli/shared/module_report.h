@@ -1,0 +1,15 @@
+/* A compile's result, for people and for programs. `seconds` is how long the request took. */
+#pragma once
+
+#include "client/cli/shared/output.h"
+
+/* The log goes to standard error, and the rest to `stream`. */
+void module_print_summary(FILE *stream, const kcache_request *request, const kcache_module *module,
+                          double seconds);
+void module_print_json(const kcache_module *module, const kcache_request *request, double seconds);
+
+/* What is true of a module however it was fetched. */
+cJSON *module_describe(const kcache_module *module);
+
+/* "sm_90, cubin 3.8 KiB, PTX 1 KiB". */
+void module_append_outputs(struct buffer *out, const kcache_module *module);

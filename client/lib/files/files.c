@@ -1,0 +1,189 @@
+#include "client/lib/files/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "client/lib/files/listing.h"
+#include "proto/limits.h"
+#include "util/io.h"
+#include "util/path.h"
+
+void files_begin(struct files *files, struct frozen *frozen, bool is_batch) {
+    char workdir[PATH_MAX];
+    *files = (struct files){.frozen = frozen, .is_batch = is_batch};
+    if (frozen && getcwd(workdir, sizeof workdir) && workdir[0] == '/')
+        buffer_append_text(&files->workdir, workdir);
+}
+
+void files_end(struct files *files) {
+    map_clear(&files->pieces, NULL);
+    file_statuses_free(&files->seen);
+    buffer_free(&files->workdir);
+    buffer_free(&files->name);
+}
+
+bool files_is_frozen(struct files *files, struct span path) {
+    return files->frozen &&
+           frozen_covers(files->frozen, buffer_span(&files->workdir), path, &files->name);
+}
+
+/* Most of a stat goes in walking the path, so a folder that has come up a few times is opened. */
+struct folders {
+    struct folder {
+        struct span path;
+        unsigned uses;
+        int fd;
+    } recent[8];
+    size_t next;
+    struct pass pass;
+};
+
+static void folders_close(struct folders *folders) {
+    for (size_t i = 0; i < COUNT_OF(folders->recent); i++) {
+        if (folders->recent[i].uses > 0)
+            fd_close(&folders->recent[i].fd);
+    }
+}
+
+#define SCOPED_FOLDERS(name) CLEANUP(folders_close) struct folders name = {.pass.now_s = time(NULL)}
+
+static int open_folder(struct folders *folders, struct span path) {
+    enum { USES_BEFORE_OPENING = 4 };
+    char name[PATH_MAX];
+    struct folder *folder = folders->recent, *end = folder + COUNT_OF(folders->recent);
+    while (folder < end && !(folder->uses > 0 && span_equal(folder->path, path)))
+        folder++;
+    if (folder == end) {
+        folder = &folders->recent[folders->next++ % COUNT_OF(folders->recent)];
+        if (folder->uses > 0)
+            fd_close(&folder->fd);
+        *folder = (struct folder){.path = path, .fd = -1};
+    }
+    if (++folder->uses == USES_BEFORE_OPENING && path.size < sizeof name) {
+        *(char *)mempcpy(name, path.data, path.size) = '\0';
+        folder->fd = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    return folder->fd;
+}
+
+static void sight_in_folder(struct folders *folders, struct span path,
+                            struct file_status *file_status) {
+    struct span folder = path_directory(path);
+    int fd = folder.size > 1 && folder.size + 1 < path.size ? open_folder(folders, folder) : -1;
+    sight(file_status, fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? path.data + folder.size + 1 : path.data,
+          path.data, &folders->pass);
+}
+
+/* Reads the file too, unless `contents` is NULL. Returns whether the path is frozen. */
+static bool look(struct files *files, struct folders *folders, struct span path,
+                 struct file_status *file_status, struct buffer *contents) {
+    if (pieces_sight(&files->pieces, path, file_status, contents))
+        return false;
+    bool is_frozen = files_is_frozen(files, path);
+    const struct file_status *known =
+        files->is_batch && !is_frozen ? file_statuses_find(&files->seen, path) : NULL;
+    if (known)
+        *file_status = *known;
+    if ((known ||
+         (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), file_status))) &&
+        !(contents && file_status->state == FILE_REGULAR))
+        return is_frozen;
+    struct listing_path listing;
+    if (listing_path_read(path, &listing))
+        sight_listing(file_status, listing, &folders->pass, contents);
+    else if (contents)
+        sight_and_read(file_status, path.data, &folders->pass, contents);
+    else
+        sight_in_folder(folders, path, file_status);
+    if (is_frozen)
+        frozen_keep(files->frozen, buffer_span(&files->name), file_status);
+    else if (files->is_batch)
+        file_statuses_keep(&files->seen, path, file_status);
+    return is_frozen;
+}
+
+/* The list with real folders in place of roots. If `storage` fails, the list is empty. */
+static struct span real_paths(const struct files *files, struct span paths,
+                              struct buffer *storage) {
+    SCOPED_BUFFER(real);
+    if (!files->roots || files->roots->count == 0)
+        return paths;
+    wire_for_each (path, paths) {
+        struct span rest = path;
+        const struct span *root = roots_find(files->roots, path, &rest);
+        real.size = 0;
+        buffer_append(&real, root ? *root : span_text(""));
+        buffer_append(&real, rest);
+        wire_list_add(storage, buffer_span(&real));
+    }
+    storage->failed |= real.failed;
+    return storage->failed ? span_text("") : buffer_span(storage);
+}
+
+/* As the daemon spells the path, in which a root is one folder. */
+static size_t absent_prefix_of(const struct files *files, struct span path, struct span real) {
+    struct span rest = path;
+    const struct span *root = files->roots ? roots_find(files->roots, path, &rest) : NULL;
+    size_t length = shallowest_absent_directory(real);
+    if (!root || length == 0)
+        return length;
+    return path.size - rest.size + (length > root->size ? length - root->size : 0);
+}
+
+void files_answer(struct files *files, const struct question_message *question,
+                  struct buffer *records) {
+    SCOPED_BUFFER(storage);
+    SCOPED_FOLDERS(folders);
+    struct span asked = question->paths, path;
+    wire_for_each (real, real_paths(files, asked, &storage)) {
+        SCOPED_BUFFER(contents);
+        struct file_status file_status;
+        wire_list_next(&asked, &path);
+        look(files, &folders, real, &file_status, question->wants_contents ? &contents : NULL);
+        records->failed |= contents.failed;
+        struct file_record file = {.state = file_status.state};
+        if (file_status.state == FILE_FAILED)
+            file.error_number = (uint64_t)file_status.error;
+        if (file_status.error == ENOENT && question->wants_contents)
+            file.absent_prefix = absent_prefix_of(files, path, real);
+        if (file_status.state == FILE_REGULAR) {
+            file.stamp = file_status_stamp(&file_status);
+            file.contents = buffer_span(&contents);
+        }
+        /* Only its names count in a listing. */
+        if (file_status.state == FILE_REGULAR &&
+            !listing_path_read(path, &(struct listing_path){0})) {
+            file.identity = span_of(&file_status.stamp.identity, sizeof file_status.stamp.identity);
+            /* Line tables hold file times, which differ between two copies of a root. */
+            file.mtime = span_equal(path, real) ? (uint64_t)file_status.stamp.mtime_s : 0;
+        }
+        wire_list_add_message(records, &file_schema, &file);
+        if (records->size > LIMIT_ANSWER_BYTES)
+            break;
+    }
+    records->failed |= storage.failed;
+}
+
+void files_stamp_query(struct files *files, struct span paths, struct buffer *stamps,
+                       struct buffer *frozen) {
+    SCOPED_BUFFER(storage);
+    SCOPED_FOLDERS(folders);
+    struct span path;
+    bool has_frozen = false;
+    buffer_reserve(stamps, 2 * paths.size);
+    wire_for_each (real, real_paths(files, paths, &storage)) {
+        struct file_status file_status;
+        wire_list_next(&paths, &path);
+        /* The daemon must ask about a root's paths again, as the next request's root may differ. */
+        bool is_frozen = look(files, &folders, real, &file_status, NULL) && span_equal(path, real);
+        stamps_append(stamps, file_status.state, file_status_stamp(&file_status));
+        if (frozen && files->frozen)
+            buffer_append(frozen, span_of(&(char){(char)is_frozen}, 1));
+        has_frozen |= is_frozen;
+    }
+    stamps->failed |= storage.failed;
+    if (frozen && !has_frozen)
+        frozen->size = 0;
+}

@@ -1,0 +1,31 @@
+/* Answers the daemon's questions about files, for one call. */
+#pragma once
+
+#include "client/lib/files/frozen.h"
+#include "client/lib/files/pieces.h"
+#include "client/lib/files/roots.h"
+#include "proto/revalidation.h"
+
+/* A zeroed one looks at every path each time that it is asked. */
+struct files {
+    struct frozen *frozen;     /* or NULL */
+    struct buffer workdir;     /* if there are frozen folders */
+    bool is_batch;             /* each path is looked at once */
+    const struct roots *roots; /* or NULL */
+    struct map pieces;         /* of struct piece */
+    struct file_statuses seen;
+    struct buffer name;
+};
+
+void files_begin(struct files *files, struct frozen *frozen, bool is_batch);
+void files_end(struct files *files);
+
+/* Appends a list of file_record, for as many of the paths as one answer takes. */
+void files_answer(struct files *files, const struct question_message *question,
+                  struct buffer *records);
+
+/* Appends a stamp for each path and, if `frozen` is not NULL and any path is, a byte for each. */
+void files_stamp_query(struct files *files, struct span paths, struct buffer *stamps,
+                       struct buffer *frozen);
+
+bool files_is_frozen(struct files *files, struct span path);

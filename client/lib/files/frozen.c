@@ -1,0 +1,153 @@
+#include "client/lib/files/frozen.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "client/lib/base/try_lock.h"
+#include "proto/limits.h"
+#include "util/io.h"
+#include "util/path.h"
+
+struct kept_file_status {
+    struct map_node node;
+    struct file_status file_status;
+    char path[];
+};
+
+const struct file_status *file_statuses_find(const struct file_statuses *file_statuses,
+                                             struct span path) {
+    const struct kept_file_status *kept =
+        (struct kept_file_status *)map_find(&file_statuses->by_path, path);
+    return kept ? &kept->file_status : NULL;
+}
+
+void file_statuses_keep(struct file_statuses *file_statuses, struct span path,
+                        const struct file_status *file_status) {
+    if (file_status->state == FILE_FAILED) /* which the next look may not be */
+        return;
+    struct kept_file_status *kept =
+        (struct kept_file_status *)map_find(&file_statuses->by_path, path);
+    if (!kept && file_statuses->by_path.count < LIMIT_MANIFEST_PATHS &&
+        (kept = malloc(sizeof *kept + path.size)))
+        map_insert(&file_statuses->by_path, &kept->node,
+                   span_of(memcpy(kept->path, path.data, path.size), path.size));
+    if (kept)
+        kept->file_status = *file_status;
+}
+
+void file_statuses_free(struct file_statuses *file_statuses) {
+    map_clear(&file_statuses->by_path, map_node_free);
+}
+
+struct frozen {
+    struct buffer folders; /* list; absolute */
+    uint64_t scope;
+    atomic_bool lock;
+    struct file_statuses seen;
+};
+
+/* Programs name a folder by its links as well as by where they lead. */
+static void add_folder(struct buffer *folders, struct span given) {
+    SCOPED_BUFFER(absolute);
+    SCOPED_BUFFER(normal);
+    char path[PATH_MAX];
+    const char *home = getenv("HOME");
+    if (home &&
+        span_strip(&given, "~/")) /* as it comes from a file of settings, or from between quotes */
+        buffer_printf(&absolute, "%s/", home);
+    else if (given.data[0] != '/' && getcwd(path, sizeof path))
+        buffer_printf(&absolute, "%s/", path);
+    buffer_append(&absolute, given);
+    if (buffer_text(&absolute)[0] != '/')
+        return;
+    path_append_normal(&normal, buffer_span(&absolute));
+    folders->failed |= absolute.failed || normal.failed;
+    wire_list_add(folders, buffer_span(&normal));
+    if (realpath(buffer_text(&absolute), path) && !span_is(buffer_span(&normal), path))
+        wire_list_add(folders, span_text(path));
+}
+
+kcache_error *frozen_new(const char *folders, struct frozen **frozen) {
+    SCOPED_BUFFER(list);
+    for (struct span rest = span_text(folders); rest.size > 0;) {
+        struct span folder = span_trim(span_cut(&rest, ':'), " \t\r\n");
+        if (folder.size > 0)
+            add_folder(&list, folder);
+    }
+    if (list.size == 0 && !list.failed)
+        return NULL;
+    *frozen = list.failed ? NULL : calloc(1, sizeof **frozen);
+    if (!*frozen)
+        return error_no_memory();
+    (*frozen)->folders = buffer_take(&list);
+    if (getrandom(&(*frozen)->scope, sizeof(uint64_t), GRND_NONBLOCK) < 0)
+        (*frozen)->scope = clock_us(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
+    return NULL;
+}
+
+void frozen_free(struct frozen *frozen) {
+    if (!frozen)
+        return;
+    if (brief_lock(&frozen->lock))
+        file_statuses_free(&frozen->seen);
+    buffer_free(&frozen->folders);
+    free(frozen);
+}
+
+static bool is_within_any(struct span path, struct span folders) {
+    wire_for_each (folder, folders) {
+        if (path_is_within(path, folder))
+            return true;
+    }
+    return false;
+}
+
+/* A ".." after a link need not lead where it seems to, so it must start and end in a frozen folder,
+ * and the name keeps it. Those at the very start climb out of the working directory, which has no
+ * links. */
+bool frozen_covers(const struct frozen *frozen, struct span workdir, struct span path,
+                   struct buffer *name) {
+    struct span folders = buffer_span(&frozen->folders);
+    name->size = 0;
+    if (path.size == 0 || (path.data[0] != '/' && workdir.size == 0))
+        return false;
+    if (path.data[0] != '/') {
+        while (span_strip(&path, "./") ||
+               (span_starts_with(path, span_text("../")) &&
+                (workdir = path_directory(workdir), span_strip(&path, "../")))) {
+        }
+        buffer_append(name, span_is(workdir, "/") ? span_text("") : workdir);
+        buffer_append_text(name, "/");
+    }
+    buffer_append(name, path);
+    if (name->failed || !is_within_any(buffer_span(name), folders))
+        return false;
+    if (!span_contains(path, ".."))
+        return true;
+    SCOPED_BUFFER(normal);
+    path_append_normal(&normal, buffer_span(name));
+    return !normal.failed && is_within_any(buffer_span(&normal), folders);
+}
+
+bool frozen_recall(struct frozen *frozen, struct span name, struct file_status *file_status) {
+    if (!brief_lock(&frozen->lock))
+        return false;
+    const struct file_status *known = file_statuses_find(&frozen->seen, name);
+    if (known)
+        *file_status = *known;
+    brief_unlock(&frozen->lock);
+    return known != NULL;
+}
+
+void frozen_keep(struct frozen *frozen, struct span name, struct file_status *file_status) {
+    if (file_status->state == FILE_REGULAR && !file_status->is_trusted) {
+        file_status->stamp.scope = frozen->scope;
+        file_status->is_trusted = true;
+    }
+    if (!brief_lock(&frozen->lock))
+        return;
+    file_statuses_keep(&frozen->seen, name, file_status);
+    brief_unlock(&frozen->lock);
+}

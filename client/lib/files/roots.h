@@ -1,0 +1,44 @@
+/*
+ * A root is a folder whose place is an accident: a temporary folder, or the folder into which
+ * packages are installed. A request spells paths beneath its Nth root as "/kcache-root-N/...", so
+ * its key and its manifest are the same for another temporary folder or another venv. Whenever the
+ * daemon asks about such a path, the client looks beneath its own root.
+ *
+ * A source file's own name can be an accident too, when it is random or a hash of the options with
+ * their paths. It then gets a fixed name in the first root.
+ *
+ * This file only maps paths. Whoever makes a request decides which of its paths may be mapped.
+ */
+#pragma once
+
+#include "proto/virtual_paths.h"
+#include "util/buffer.h"
+
+enum { MOST_ROOTS = 10 };
+
+/* A zeroed one has none. The spans are borrowed from the paths that were added. */
+struct roots {
+    struct span folders[MOST_ROOTS];
+    size_t count;
+    struct span renamed_file; /* the full path of a file in the first root; or empty */
+};
+
+/* The start of an absolute folder's path that is a root, or an empty span. */
+struct span root_of(struct span folder);
+
+/* Whether a file's name looks like a hash, or like one that Python's tempfile makes. */
+bool root_name_is_generated(struct span name);
+
+/* Harmless for an empty span, for a root that is there already, and past the limit. */
+void roots_add(struct roots *roots, struct span root);
+
+/* Appends the path as a request spells it. */
+void roots_contract(const struct roots *roots, struct span path, struct buffer *out);
+
+/* The root or renamed file that a request's path starts with, and in `rest` what follows it. NULL
+ * if there is none.
+ */
+const struct span *roots_find(const struct roots *roots, struct span path, struct span *rest);
+
+/* Appends a path or a log with the real folder in place of each root's name. */
+void roots_expand(const struct roots *roots, struct span text, struct buffer *out);

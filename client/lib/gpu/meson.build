@@ -1,0 +1,18 @@
+library_sources += files(
+    'attach.c',
+    'executor_loss.c',
+    'fork_guard.c',
+    'gpu.c',
+    'heap.c',
+    'host_buffers.c',
+    'launch_check.c',
+    'launches.c',
+    'migration.c',
+    'modules.c',
+    'output.c',
+    'own_context.c',
+    'queue.c',
+    'queue_lifetime.c',
+    'rpc.c',
+    'transfers.c',
+)

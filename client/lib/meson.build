@@ -1,0 +1,20 @@
+library_sources = files(
+    'api.c',
+    'autostart.c',
+    'batch.c',
+    'client.c',
+    'connect.c',
+    'encode.c',
+    'exchange.c',
+    'manage.c',
+    'module.c',
+    'module_cache.c',
+    'options_file.c',
+    'personalize.c',
+    'revalidation.c',
+    'silence.c',
+    'visible_gpu.c',
+)
+subdir('base')
+subdir('files')
+subdir('gpu')

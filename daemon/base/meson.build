@@ -1,0 +1,16 @@
+# What the daemon and the compiler share.
+base_sources = files('alloc.c', 'lexer.c', 'priority.c', 'process.c')
+
+daemon_sources += files(
+    'compression.c',
+    'descriptors.c',
+    'digest.c',
+    'endpoint.c',
+    'file_system.c',
+    'log.c',
+    'lru.c',
+    'spawn.c',
+    'timer.c',
+    'watch_anchor.c',
+    'work_queue.c',
+)

@@ -1,0 +1,6 @@
+symbol_sources = files(
+    'cubin.c',
+    'demangle.c',
+    'ptx.c',
+    'symbols.c',
+)

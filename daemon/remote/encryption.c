@@ -1,0 +1,93 @@
+#include "daemon/remote/encryption.h"
+
+#include <sodium.h>
+
+#include "daemon/cache/portable.h"
+#include "daemon/cache/relocation.h"
+#include "proto/limits.h"
+#include "util/text.h"
+
+/* In every key, so that releases which disagree on a value never meet. */
+#define REMOTE_FORMAT "1"
+
+enum {
+    NONCE_BYTES = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES,
+    START_BYTES = VALUE_TAG_BYTES + NONCE_BYTES,
+    OVERHEAD_BYTES = START_BYTES + crypto_aead_xchacha20poly1305_ietf_ABYTES,
+};
+
+enum purpose { FOR_NAMES = 1, FOR_VALUES, FOR_TAGS };
+
+static struct digest subkey(const struct remote_config *config, enum purpose purpose) {
+    struct digest key;
+    crypto_kdf_derive_from_key(key.bytes, sizeof key.bytes, purpose, "kcremote", config->key.bytes);
+    return key;
+}
+
+struct digest seal_name(const struct remote_config *config, const struct job_message *job,
+                        size_t place_count) {
+    SCOPED_BUFFER(bytes);
+    struct job_message placeless = *job;
+    struct digest key = subkey(config, FOR_NAMES), name;
+    placeless.options.size -= places_of(job->options, place_count).size;
+    buffer_append(&bytes, span_of(&(uint8_t){(uint8_t)place_count}, 1));
+    wire_encode(&bytes, &job_schema, &placeless);
+    crypto_generichash(name.bytes, sizeof name.bytes, (const unsigned char *)must_span(&bytes).data,
+                       bytes.size, key.bytes, sizeof key.bytes);
+    return name;
+}
+
+/* A proxy that shards by what is between the braces keeps the two together. */
+void seal_key(const struct remote_config *config, const struct digest *name, enum key_kind kind,
+              struct buffer *key) {
+    buffer_printf(key, "%s:" REMOTE_FORMAT ":{", config->prefix);
+    text_append_hex(key, BYTES_OF(*name));
+    buffer_append_text(key, kind == KEY_OF_LEASE ? "}:lease" : "}");
+    must_span(key);
+}
+
+/* An id covers the request, with its places, and the manifest. */
+static void write_tag(const struct remote_config *config, const struct entry *entry,
+                      unsigned char *tag) {
+    struct digest key = subkey(config, FOR_TAGS);
+    crypto_generichash(tag, VALUE_TAG_BYTES, entry->id.bytes, sizeof entry->id.bytes, key.bytes,
+                       sizeof key.bytes);
+}
+
+bool seal_entry(const struct remote_config *config, const struct digest *name,
+                const struct entry *entry, size_t place_count, struct buffer *value) {
+    SCOPED_BUFFER(packed);
+    struct digest key = subkey(config, FOR_VALUES);
+    unsigned char *out = portable_pack(entry, place_count, LIMIT_REMOTE_BYTES, &packed)
+                             ? (unsigned char *)buffer_reserve(value, packed.size + OVERHEAD_BYTES)
+                             : NULL;
+    if (!out)
+        return false;
+    write_tag(config, entry, out);
+    randombytes_buf(out + VALUE_TAG_BYTES, NONCE_BYTES);
+    crypto_aead_xchacha20poly1305_ietf_encrypt(
+        out + START_BYTES, NULL, (const unsigned char *)packed.data, packed.size, name->bytes,
+        sizeof name->bytes, NULL, out + VALUE_TAG_BYTES, key.bytes);
+    value->size += packed.size + OVERHEAD_BYTES;
+    return true;
+}
+
+bool seal_open(const struct remote_config *config, const struct digest *name, struct span value,
+               struct span places, struct entry **entry) {
+    SCOPED_BUFFER(packed);
+    CLEANUP(portable_free) struct portable portable = {0};
+    struct digest key = subkey(config, FOR_VALUES);
+    const unsigned char *in = (const unsigned char *)value.data;
+    size_t size = value.size - OVERHEAD_BYTES;
+    char *out = value.size > OVERHEAD_BYTES && size <= LIMIT_REMOTE_BYTES
+                    ? buffer_reserve(&packed, size)
+                    : NULL;
+    if (!out ||
+        crypto_aead_xchacha20poly1305_ietf_decrypt(
+            (unsigned char *)out, NULL, NULL, in + START_BYTES, value.size - START_BYTES,
+            name->bytes, sizeof name->bytes, in + VALUE_TAG_BYTES, key.bytes) != 0 ||
+        !portable_unpack(span_of(out, size), &portable))
+        return false;
+    *entry = portable_settle(&portable, places, NO_OWNER);
+    return true;
+}

@@ -1,0 +1,57 @@
+#include "daemon/server/reply.h"
+
+#include "proto/limits.h"
+
+static bool client_has_list(const struct connection *connection, const struct entry *entry,
+                            size_t list) {
+    const struct shared_field *field = &entry->shared_fields[list];
+    return field->bytes.size > 0 &&
+           span_equal(BYTES_OF(connection->kept_lists[list]), BYTES_OF(field->key));
+}
+
+static void abridge(struct connection *connection, const struct entry *entry,
+                    struct module_message *module, struct buffer *storage) {
+    struct span rest = entry->body;
+    size_t size = rest.size;
+    uint64_t omitted = 0;
+    for (size_t i = 0; i < SHARED_LISTS; i++) {
+        omitted |= (uint64_t)client_has_list(connection, entry, i) << i;
+        size -= omitted >> i ? entry->shared_fields[i].bytes.size : 0;
+    }
+    module->is_to_be_kept = !(omitted & 1 << SHARED_HEADERS) || size > LIMIT_INLINE_MODULE_BYTES;
+    for (size_t i = 0; i < SHARED_LISTS; i++) {
+        struct span field = entry->shared_fields[i].bytes;
+        if (module->is_to_be_kept) {
+            connection->kept_lists[i] = entry->shared_fields[i].key;
+        } else if (omitted >> i & 1) {
+            buffer_append(storage, span_of(rest.data, (size_t)(field.data - rest.data)));
+            rest = span_skip(rest, (size_t)(field.data - rest.data) + field.size);
+        }
+    }
+    if (module->is_to_be_kept)
+        return;
+    buffer_append(storage, rest);
+    module->body = must_span(storage);
+    module->omitted_lists = omitted;
+}
+
+void reply_module(struct connection *connection, uint32_t id, const struct entry *entry,
+                  struct reply_options reply_options) {
+    SCOPED_BUFFER(abridged);
+    struct module_message module = {.id = BYTES_OF(entry->id),
+                                    .origin = reply_options.origin,
+                                    .compile_us = entry->compile_us,
+                                    .body = entry->body_fd < 0 ? entry->body : span_text(""),
+                                    .epoch = reply_options.epoch,
+                                    .proof = reply_options.proof};
+    if (reply_options.may_abridge && entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
+        abridge(connection, entry, &module, &abridged);
+    uint16_t type = reply_options.is_offer ? MESSAGE_OFFER : MESSAGE_MODULE;
+    int fd = module.omitted_lists ? -1 : entry->body_fd;
+    bool has_company = connection->calls_by_id.count > 1 ||
+                       channel_has_input(endpoint_channel(connection->endpoint));
+    if (fd < 0 && has_company)
+        endpoint_gather(connection->endpoint, type, id, &module_schema, &module);
+    else
+        connection_send(connection, type, id, &module_schema, &module, fd);
+}

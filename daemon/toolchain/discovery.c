@@ -1,0 +1,250 @@
+#include "daemon/toolchain/discovery.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/base/descriptors.h"
+#include "daemon/base/process.h"
+#include "proto/locations.h"
+#include "util/path.h"
+
+/* Stands for the folders in which pip installs, beneath a prefix. */
+#define SITE_PACKAGES "/lib/python3*/*-packages"
+
+static int compare_newest_first(const void *a, const void *b) {
+    return strverscmp(*(char *const *)b, *(char *const *)a);
+}
+
+/* What kept the latest search from reading a folder that is there, or 0. */
+static int search_error;
+
+static int note_search_error(const char *path, int error) {
+    (void)path;
+    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+        search_error = error;
+    return 0;
+}
+
+/* The paths that match `pattern` after the literal `base`, as a list, highest version first. */
+static struct buffer expand(struct span base, const char *pattern) {
+    SCOPED_BUFFER(escaped);
+    for (size_t i = 0; i < base.size; i++)
+        buffer_printf(&escaped, "%s%c", strchr("*?[\\", base.data[i]) ? "\\" : "", base.data[i]);
+    buffer_append_text(&escaped, pattern);
+
+    struct buffer paths = {0};
+    glob_t matches;
+    if (glob(buffer_text(&escaped), GLOB_NOSORT, note_search_error, &matches) == 0) {
+        qsort(matches.gl_pathv, matches.gl_pathc, sizeof(char *), compare_newest_first);
+        for (size_t i = 0; i < matches.gl_pathc; i++)
+            wire_list_add(&paths, span_text(matches.gl_pathv[i]));
+        globfree(&matches);
+    }
+    return paths;
+}
+
+static char *first_match(struct span base, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer paths = expand(base, pattern);
+    struct span rest = buffer_span(&paths), first;
+    return wire_list_next(&rest, &first) ? must_copy(first) : NULL;
+}
+
+static bool add_include_dirs(struct toolkit *toolkit, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
+    wire_for_each (directory, buffer_span(&found)) {
+        char real[PATH_MAX];
+        struct span resolved = realpath(directory.data, real) ? span_text(real) : directory;
+        /* CUDA 13 moved CUB, Thrust and libcu++ one level down. */
+        CLEANUP(buffer_free) struct buffer cccl = expand(resolved, "/cccl");
+        wire_list_add(&toolkit->spelled_dirs, directory);
+        wire_list_add(&toolkit->include_dirs, resolved);
+        buffer_append(&toolkit->include_dirs, buffer_span(&cccl));
+    }
+    return found.size > 0;
+}
+
+static void find_include_dirs(struct toolkit *toolkit) {
+    /* In a conda environment, include/ holds every package's headers but not CUDA's. */
+    char *own_header = first_match(span_text(toolkit->root), "/include/cuda_fp16.h");
+    if (own_header || !add_include_dirs(toolkit, "/targets/*-linux/include"))
+        add_include_dirs(toolkit, "/include");
+    free(own_header);
+}
+
+static bool try_layout(struct toolkit *toolkit, struct span root, const char *library_folder) {
+    char *pattern = must_format("%s/libnvrtc.so.[1-9][0-9]", library_folder);
+    toolkit->library = first_match(root, pattern);
+    free(pattern);
+    if (toolkit->library)
+        toolkit->root = must_copy(root);
+    return toolkit->library != NULL;
+}
+
+static void add_growing_dirs(struct toolkit *toolkit, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
+    buffer_append(&toolkit->growing_dirs, buffer_span(&found));
+}
+
+static bool try_root(struct toolkit *toolkit, struct span root) {
+    if (try_layout(toolkit, root, "/lib64") || try_layout(toolkit, root, "/lib") ||
+        try_layout(toolkit, root, "/targets/*-linux/lib")) {
+        find_include_dirs(toolkit);
+        wire_list_add(&toolkit->growing_dirs, path_directory(span_text(toolkit->library)));
+        return true;
+    }
+    /* CUDA 12's wheels each have a folder of their own. */
+    if (!try_layout(toolkit, root, "/cuda_nvrtc/lib"))
+        return false;
+    add_include_dirs(toolkit, "/cuda_*/include");
+    add_include_dirs(toolkit, "/curand/include");
+    add_include_dirs(toolkit, "/nvjitlink/include");
+    for (const char *const *pattern = (const char *const[]){"", "/cuda_*", "/cuda_*/lib", "/curand",
+                                                            "/nvjitlink", "/nvjitlink/lib", NULL};
+         *pattern; pattern++)
+        add_growing_dirs(toolkit, *pattern);
+    return true;
+}
+
+static bool try_roots(struct toolkit *toolkit, struct span base, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer roots = expand(base, pattern);
+    wire_for_each (root, buffer_span(&roots)) {
+        if (try_root(toolkit, root))
+            return true;
+    }
+    return false;
+}
+
+/* `base` may be a toolkit, a Python prefix, a folder that pip installed into, or its nvidia/. */
+static bool try_place(struct toolkit *toolkit, struct span base) {
+    static const char *const patterns[] = {"",
+                                           "/cu[1-9][0-9]",
+                                           "/nvidia/cu[1-9][0-9]",
+                                           "/nvidia",
+                                           SITE_PACKAGES "/nvidia/cu[1-9][0-9]",
+                                           SITE_PACKAGES "/nvidia"};
+    SCOPED_BUFFER(absolute);
+    SCOPED_BUFFER(normal);
+    if (base.size == 0)
+        return false;
+    char *workdir = base.data[0] == '/' ? NULL : getcwd(NULL, 0);
+    buffer_printf(&absolute, "%s/%.*s", workdir ? workdir : "", SPAN_FORMAT(base));
+    free(workdir);
+    path_append_normal(&normal, buffer_span(&absolute));
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (try_roots(toolkit, buffer_span(&normal), patterns[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool try_places(struct toolkit *toolkit, const char *base, const char *pattern) {
+    if (!base)
+        return false;
+    CLEANUP(buffer_free) struct buffer places = expand(span_text(base), pattern);
+    wire_for_each (place, buffer_span(&places)) {
+        if (try_place(toolkit, place))
+            return true;
+    }
+    return false;
+}
+
+static bool try_search_path(struct toolkit *toolkit, const char *variable, bool means_parent) {
+    for (struct span rest = span_text(environment_value(variable)); rest.size > 0;) {
+        struct span folder = span_cut(&rest, ':');
+        if (span_starts_with(folder, span_text("/")) &&
+            try_place(toolkit, means_parent ? path_directory(folder) : folder))
+            return true;
+    }
+    return false;
+}
+
+/* docs/daemon.md lists this order, which comes after $CUDA_HOME. */
+static bool try_usual_places(struct toolkit *toolkit) {
+    const char *home = environment_value("HOME");
+    return try_places(toolkit, environment_value("CUDA_PATH"), "") ||
+           try_places(toolkit, "/usr/local/cuda", "") || try_places(toolkit, "/opt/cuda", "") ||
+           try_places(toolkit, "/usr/local/cuda", "-*") ||
+           try_places(toolkit, environment_value("CONDA_PREFIX"), "") ||
+           try_places(toolkit, environment_value("VIRTUAL_ENV"), "") ||
+           try_search_path(toolkit, "PYTHONPATH", false) || try_places(toolkit, home, "/.local") ||
+           try_search_path(toolkit, "PATH", true) ||
+           try_places(toolkit, home, "/.pyenv/versions/*") ||
+           try_places(toolkit, "/usr/local", "") ||
+           try_places(toolkit, environment_value("XDG_DATA_HOME"), "/kcache/wheels") ||
+           try_places(toolkit, home, "/.local/share/kcache/wheels");
+}
+
+/* Beside NVRTC, or in another of CUDA 12's wheels. */
+static char *find_companion(const struct toolkit *toolkit, const char *name) {
+    char *beside = must_format("/%s", name), *in_wheel = must_format("/*/lib/%s", name);
+    char *path = first_match(path_directory(span_text(toolkit->library)), beside);
+    if (!path)
+        path = first_match(span_text(toolkit->root), in_wheel);
+    free(beside);
+    free(in_wheel);
+    return path ? path : must_copy(span_text(""));
+}
+
+static void add_companions(struct toolkit *toolkit) {
+    char *linker_name = must_format("libnvJitLink.so%s", strrchr(toolkit->library, '.'));
+    char *stand_ins = helper_path("stand_ins");
+    SCOPED_BUFFER(normal);
+    toolkit->builtins = find_companion(toolkit, "libnvrtc-builtins.so.*");
+    toolkit->linker = find_companion(toolkit, linker_name);
+    toolkit->device_runtime = find_companion(toolkit, "libcudadevrt.a");
+    path_append_normal(&normal, span_text(stand_ins));
+    wire_list_add(&toolkit->include_dirs, must_span(&normal));
+    free(linker_name);
+    free(stand_ins);
+}
+
+static bool search(const char *chosen, struct toolkit *toolkit) {
+    const char *asked = chosen ? chosen : environment_value("CUDA_HOME");
+    bool is_as_asked = try_place(toolkit, span_text(asked));
+    if (!is_as_asked && (chosen || !try_usual_places(toolkit)))
+        return false;
+    toolkit->passed_over = is_as_asked ? NULL : asked;
+    add_companions(toolkit);
+    return true;
+}
+
+bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem) {
+    search_error = 0;
+    bool is_found = search(chosen, toolkit);
+    if (search_error != 0) { /* what was found may be a part of a toolkit, or the wrong one */
+        buffer_printf(problem, "cannot look for the CUDA toolkit: %s", strerror(search_error));
+        advise_on_descriptors(problem, search_error);
+        toolkit_free(toolkit);
+        return false;
+    }
+    if (is_found)
+        return true;
+    if (chosen)
+        buffer_printf(problem,
+                      "there is no libnvrtc in %s; give --toolkit a CUDA 12 or 13 folder, such as "
+                      "/usr/local/cuda, a conda environment or a Python environment",
+                      chosen);
+    else
+        buffer_append_text(
+            problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
+                     "folders; set CUDA_HOME, or run: pip install --target "
+                     "~/.local/share/kcache/wheels 'cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink]"
+                     "==13.0.*' (for a driver before 580: 12.9.*, and nvcc for crt)");
+    return false;
+}
+
+void toolkit_free(struct toolkit *toolkit) {
+    free(toolkit->root);
+    free(toolkit->library);
+    free(toolkit->builtins);
+    free(toolkit->linker);
+    free(toolkit->device_runtime);
+    buffer_free(&toolkit->include_dirs);
+    buffer_free(&toolkit->spelled_dirs);
+    buffer_free(&toolkit->growing_dirs);
+    *toolkit = (struct toolkit){0};
+}

@@ -1,0 +1,212 @@
+#include "daemon/toolchain/toolchain.h"
+
+#include "daemon/base/log.h"
+#include "util/io.h"
+
+/* The headers are scanned while the fork server starts; the load ends when both have. */
+struct toolchain_load {
+    struct task scan;
+    struct toolchain_manager *toolchains; /* NULL once that has stopped */
+    struct toolchain *toolchain;
+    bool is_scanning, is_starting;
+    struct buffer problem, scan_problem;
+};
+
+struct toolchain *toolchain_ref(struct toolchain *toolchain) {
+    if (toolchain)
+        toolchain->references++;
+    return toolchain;
+}
+
+void toolchain_unref(struct toolchain *toolchain) {
+    if (!toolchain || --toolchain->references > 0)
+        return;
+    fork_server_free(toolchain->server);
+    headers_free(&toolchain->headers);
+    watch_close(&toolchain->watch);
+    toolkit_free(&toolchain->toolkit);
+    buffer_free(&toolchain->archs);
+    free(toolchain->nvrtc_version);
+    free(toolchain->build_id);
+    free(toolchain->pch_problem);
+    free(toolchain);
+}
+
+struct request_context toolchain_context(const struct toolchain *toolchain, unsigned gpu_arch) {
+    return (struct request_context){
+        .toolchain = BYTES_OF(toolchain->identity[0]),
+        .timed_toolchain = span_of(toolchain->identity, sizeof toolchain->identity),
+        .include_dirs = buffer_span(&toolchain->toolkit.include_dirs),
+        .archs = buffer_span(&toolchain->archs),
+        .build_id = span_text(toolchain->build_id),
+        .gpu_arch = gpu_arch,
+    };
+}
+
+static void adopt(struct toolchain_manager *toolchains, struct toolchain *toolchain) {
+    struct key identity = key_extend(toolchain->headers.contents_key, span_text(COMPILER_REVISION));
+    toolchain->identity[0] = key_extend(identity, span_text(toolchain->build_id));
+    toolchain->identity[1] = toolchain->headers.mtimes_key;
+    toolchains->current = toolchain_ref(toolchain);
+    if (toolchain->toolkit.passed_over)
+        log_line(LOG_WARNING, "CUDA_HOME is %s, which has no libnvrtc",
+                 toolchain->toolkit.passed_over);
+    log_line(LOG_INFO, "compiling with NVRTC %s from %s", toolchain->nvrtc_version,
+             toolchain->toolkit.root);
+}
+
+static void finish_if_done(struct toolchain_load *load) {
+    struct toolchain_manager *toolchains = load->toolchains;
+    if (load->is_scanning || load->is_starting)
+        return;
+    if (toolchains) {
+        if (load->problem.size == 0)
+            buffer_append(&load->problem, buffer_span(&load->scan_problem));
+        const char *problem = load->problem.size > 0 ? buffer_text(&load->problem) : NULL;
+        if (!problem)
+            adopt(toolchains, load->toolchain);
+        else if (!toolchains->last_problem || strcmp(problem, toolchains->last_problem) != 0)
+            log_line(LOG_ERR, "%s", problem);
+        free(toolchains->last_problem);
+        toolchains->last_problem = problem ? must_copy(span_text(problem)) : NULL;
+        toolchains->load = NULL;
+
+        struct list waiters;
+        list_move(&waiters, &toolchains->waiters);
+        for (struct list *item; (item = list_pop(&waiters));) {
+            struct toolchain_waiter *waiter = CONTAINER_OF(item, struct toolchain_waiter, node);
+            waiter->loaded(waiter, problem);
+        }
+    }
+    toolchain_unref(load->toolchain);
+    buffer_free(&load->problem);
+    buffer_free(&load->scan_problem);
+    free(load);
+}
+
+static void on_server_started(void *owner, const struct ready_message *ready, const char *problem) {
+    struct toolchain_load *load = owner;
+    if (ready) {
+        load->toolchain->nvrtc_version = must_copy(ready->nvrtc_version);
+        load->toolchain->build_id = must_copy(ready->build_id);
+        buffer_append(&load->toolchain->archs, ready->archs);
+        load->toolchain->pch_problem = ready->has_pch ? NULL : must_copy(ready->pch_problem);
+    } else {
+        buffer_append_text(&load->problem, problem);
+    }
+    load->is_starting = false;
+    finish_if_done(load);
+}
+
+static void scan_headers(struct task *task) {
+    struct toolchain_load *load = CONTAINER_OF(task, struct toolchain_load, scan);
+    struct toolchain *toolchain = load->toolchain;
+    headers_scan(&toolchain->headers, buffer_span(&toolchain->toolkit.include_dirs),
+                 &toolchain->watch, &load->scan_problem);
+}
+
+static void on_scanned(struct task *task) {
+    struct toolchain_load *load = CONTAINER_OF(task, struct toolchain_load, scan);
+    load->is_scanning = false;
+    finish_if_done(load);
+}
+
+static void watch_layout(struct toolchain *toolchain) {
+    const struct toolkit *toolkit = &toolchain->toolkit;
+    const char *paths[] = {toolkit->library, toolkit->builtins, toolkit->linker,
+                           toolkit->device_runtime};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        watch_route(&toolchain->watch, paths[i]);
+        watch_contents(&toolchain->watch, paths[i]);
+    }
+    wire_for_each (path, buffer_span(&toolkit->spelled_dirs))
+        watch_route(&toolchain->watch, path.data);
+    wire_for_each (path, buffer_span(&toolkit->growing_dirs))
+        watch_names(&toolchain->watch, path.data);
+}
+
+void toolchain_manager_load(struct toolchain_manager *toolchains, struct toolchain_waiter *waiter) {
+    if (waiter)
+        list_append(&toolchains->waiters, &waiter->node);
+    if (toolchains->load)
+        return;
+    struct toolchain *toolchain = must_alloc(sizeof *toolchain);
+    struct toolchain_load *load = toolchains->load = must_alloc(sizeof *load);
+    *load = (struct toolchain_load){
+        .toolchains = toolchains, .toolchain = toolchain, .is_scanning = true};
+    toolchain->references = 1;
+    watch_open(&toolchain->watch);
+    if (toolkit_find(toolchains->chosen_toolkit, &toolchain->toolkit, &load->problem)) {
+        watch_layout(toolchain);
+        toolchain->server = fork_server_start(&toolchain->toolkit, toolchains->compile_memory,
+                                              on_server_started, load, &load->problem);
+        load->is_starting = toolchain->server != NULL;
+    }
+    work_queue_submit(&toolchains->work_queue, &load->scan, scan_headers, on_scanned);
+}
+
+struct toolchain *toolchain_manager_current(struct toolchain_manager *toolchains) {
+    struct toolchain *toolchain = toolchains->current;
+    if (toolchain && (toolchain->is_outdated || !fork_server_is_alive(toolchain->server) ||
+                      watch_saw_change(&toolchain->watch))) {
+        toolchain->is_outdated = true;
+        toolchains->outdated(toolchains->owner);
+        watch_close(&toolchain->watch); /* which would ring every bell for as long as it lives */
+        toolchains->current = NULL;
+        toolchain_unref(toolchain);
+    }
+    return toolchains->current;
+}
+
+struct toolchain *toolchain_manager_current_for_requests(struct toolchain_manager *toolchains) {
+    struct toolchain *toolchain = toolchains->current;
+    return toolchain && !endpoints_were_read_since(&toolchain->look_mark) && !toolchain->is_outdated
+               ? toolchain
+               : toolchain_manager_current(toolchains);
+}
+
+void toolchain_manager_await(struct toolchain_manager *toolchains,
+                             struct toolchain_waiter *waiter) {
+    if (toolchain_manager_current(toolchains))
+        waiter->loaded(waiter, NULL);
+    else
+        toolchain_manager_load(toolchains, waiter);
+}
+
+static void on_mounts_changed(uv_poll_t *handle, int status, int events) {
+    (void)status;
+    (void)events;
+    toolchain_manager_current(CONTAINER_OF(handle, struct toolchain_manager, mounts_poll));
+}
+
+void toolchain_manager_init(struct toolchain_manager *toolchains, const char *chosen_toolkit,
+                            uint64_t compile_memory, void (*outdated)(void *), void *owner) {
+    *toolchains = (struct toolchain_manager){.chosen_toolkit = chosen_toolkit,
+                                             .compile_memory = compile_memory,
+                                             .outdated = outdated,
+                                             .owner = owner};
+    list_init(&toolchains->waiters);
+    work_queue_init(&toolchains->work_queue);
+    toolchains->mounts = mounts_open();
+    if (toolchains->mounts >= 0 &&
+        uv_poll_init(uv_default_loop(), &toolchains->mounts_poll, toolchains->mounts) == 0)
+        uv_poll_start(&toolchains->mounts_poll, UV_PRIORITIZED, on_mounts_changed);
+    else
+        fd_close(&toolchains->mounts);
+}
+
+void toolchain_manager_stop(struct toolchain_manager *toolchains) {
+    struct toolchain_load *load = toolchains->load;
+    if (toolchains->mounts >= 0)
+        uv_close((uv_handle_t *)&toolchains->mounts_poll, NULL);
+    fd_close(&toolchains->mounts);
+    toolchain_unref(toolchains->current);
+    free(toolchains->last_problem);
+    if (!load)
+        return;
+    load->toolchains = NULL;
+    fork_server_free(load->toolchain->server);
+    load->toolchain->server = NULL;
+    load->is_starting = false;
+    finish_if_done(load);
+}

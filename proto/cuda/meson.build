@@ -1,0 +1,9 @@
+proto_sources += files(
+    'gpu_probe.c',
+    'input_kind.c',
+    'kernel_names.c',
+    'source_text.c',
+)
+
+# For the compiler and the drop-in alone.
+build_id_sources = files('build_id.c')

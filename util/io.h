@@ -1,0 +1,37 @@
+/* Whole-file reads and writes, and the clocks. Functions that return int give 0 or -errno. */
+#pragma once
+
+#include <time.h>
+
+#include "util/buffer.h"
+
+/* Closes a descriptor unless it is negative, and sets it to -1. Keeps errno. */
+void fd_close(int *fd);
+
+/* Moves a descriptor off 0, 1 and 2, where what a program prints would go to it. -1 on failure. */
+int fd_above_standard(int fd);
+
+/* Moves a descriptor out of a variable that would close it. */
+static inline int fd_take(int *fd) {
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
+/* Appends all that `fd` still holds. -EFBIG if that is more than `limit` bytes. */
+int fd_read_all(int fd, size_t limit, struct buffer *contents);
+int fd_write_all(int fd, struct span bytes);
+int file_read(const char *path, size_t limit, struct buffer *contents);
+
+/* Creates a directory and its missing parents, for their owner alone. */
+int directory_create(const char *path);
+
+static inline uint64_t clock_us(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static inline uint64_t monotonic_us(void) {
+    return clock_us(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,11 @@
+util_sources = files(
+    'buffer.c',
+    'fast_hash.c',
+    'io.c',
+    'map.c',
+    'path.c',
+    'quantity.c',
+    'ranges.c',
+    'text.c',
+    'vector.c',
+)

@@ -1,0 +1,20 @@
+/* Paths as text. Nothing here asks the file system. */
+#pragma once
+
+#include "util/buffer.h"
+
+/* What stands before the last slash: "a" of "a/b.h", "/" of "/b.h", "" of "b.h". */
+struct span path_directory(struct span path);
+
+/* Appends an absolute path without its ".", ".." and repeated slashes. */
+void path_append_normal(struct buffer *out, struct span path);
+
+/* Appends a folder's path without its "." and its spare slashes. A ".." stays, as it may follow a
+ * link. */
+void path_append_plain(struct buffer *out, struct span path);
+
+/* Whether `path` is spelled as `directory` or as something in it. */
+bool path_is_within(struct span path, struct span directory);
+
+/* "/a" of "/././a". */
+struct span path_without_dots(struct span path);
