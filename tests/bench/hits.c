@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/wire.h"
 #include "tests/bench/compile_bench.h"
 
 enum { KERNELS = 100, HEADERS = 500, TURNS = 41 };
