@@ -1,5 +1,4 @@
-/* What `kcache run` tells the drop-in through the environment, and what the drop-in reports back.
- */
+/* What `kcache run` tells the drop-in through the environment, and what the drop-in reports. */
 #pragma once
 
 #include <stdint.h>
@@ -12,10 +11,10 @@
 #define QUIET_VARIABLE "KCACHE_QUIET"
 #define EXACT_PATHS_VARIABLE "KCACHE_EXACT_PATHS"
 
-/* Names a file, to which the drop-in appends a struct tally for each compile. */
+/* Names the file to which the drop-in appends compile_counts, for `kcache run` to add up. */
 #define TALLY_VARIABLE "KCACHE_TALLY"
 
-struct tally {
+struct compile_counts {
     uint64_t compiles, hits, saved_us;
     uint64_t bypassed, bypassed_us; /* compiles that were left to the real library */
 };

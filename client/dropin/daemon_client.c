@@ -4,10 +4,14 @@
 #include "client/lib/client.h"
 #include "client/lib/exchange.h"
 
-enum { CONNECT_TIMEOUT_MS = 10 * 1000, SLOW_FAILURE_US = 500 * 1000, REST_US = 60 * 1000 * 1000 };
+enum {
+    CONNECT_TIMEOUT_MS = 10 * 1000,
+    SLOW_FAILURE_US = 500 * 1000,
+    RETRY_DELAY_US = 60 * 1000 * 1000
+};
 
 static _Atomic(kcache_client *) shared_client;
-static _Atomic uint64_t resting_until_us;
+static _Atomic uint64_t retry_at_us;
 
 static kcache_error *connect_once(void) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
@@ -15,22 +19,22 @@ static kcache_error *connect_once(void) {
     if (shared_client)
         return NULL;
     options.timeout_ms = CONNECT_TIMEOUT_MS;
-    /* Repeats need a descriptor to stay open, and the program may close it. */
+    /* The module cache needs a descriptor to stay open, and the host program may close it. */
     options.flags = KCACHE_CONNECT_NO_REPEATS;
     kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
     if (error)
         return error;
-    client->is_guest = true;
+    client->is_guest = true; /* the host may close its sockets, and waits for no restart */
     if (!atomic_compare_exchange_strong(&shared_client, &first, client))
         kcache_disconnect(client);
     return NULL;
 }
 
-bool daemon_is_worth_asking(void) {
-    return monotonic_us() >= resting_until_us;
+bool daemon_client_is_usable(void) {
+    return monotonic_us() >= retry_at_us;
 }
 
-void daemon_ask(struct rpc *rpc) {
+void daemon_client_exchange(struct rpc *rpc) {
     uint64_t started_us = monotonic_us();
     rpc->error = connect_once();
     if (!rpc->error)
@@ -38,5 +42,5 @@ void daemon_ask(struct rpc *rpc) {
     kcache_code code = rpc->error ? rpc->error->code : KCACHE_OK;
     if ((code == KCACHE_ERROR_NO_DAEMON || code == KCACHE_ERROR_TIMEOUT) &&
         monotonic_us() - started_us > SLOW_FAILURE_US)
-        resting_until_us = monotonic_us() + REST_US;
+        retry_at_us = monotonic_us() + RETRY_DELAY_US;
 }

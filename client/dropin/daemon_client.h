@@ -3,9 +3,9 @@
 
 #include "client/lib/rpc.h"
 
-/* False for a minute after the daemon has hung or failed to start, as that takes seconds to find
- * out. Requests should then go straight to the real library. */
-bool daemon_is_worth_asking(void);
+/* False for a minute after the daemon has hung or failed to start, because each such failure takes
+ * seconds to detect. Calls should then go straight to the real library. */
+bool daemon_client_is_usable(void);
 
-/* Sends the request and waits until it has a module or an error. */
-void daemon_ask(struct rpc *rpc);
+/* Connects if need be, sends the request, and waits until `rpc` has a module or an error. */
+void daemon_client_exchange(struct rpc *rpc);

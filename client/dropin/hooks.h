@@ -1,9 +1,16 @@
 /*
- * How calls to NVRTC and nvJitLink reach the drop-in.
+ * The drop-in is a library that `kcache run` preloads into a host program, to cache the program's
+ * NVRTC compiles and nvJitLink links. Start reading here.
  *
  * A hook is one exported function of such a library, whose callers are sent to the drop-in first.
- * An interposer is the drop-in's code for one kind of library: it says which functions it wants
- * hooked, and answers the calls that it can. loader/ installs the hooks and knows nothing of CUDA.
+ * The real function is the library's own code for it. An interposer is the drop-in's code for one
+ * kind of library (nvrtc/calls.c, jitlink/calls.c): it says which functions it wants hooked, and
+ * answers the calls that it can. loader/ installs the hooks and knows nothing of CUDA. A call is
+ * served if the interposer answers it from the cache, without the real function.
+ *
+ * The drop-in must never break its host, so it never asserts or exits. A function that cannot do
+ * its job returns false or NULL, and the call goes to the real library. Only code that talks to the
+ * daemon or a worker has a kcache_error, whose message may become the process's one warning.
  */
 #pragma once
 
@@ -19,25 +26,23 @@ struct hook {
     struct hooked_library *library;
 };
 
-/* One load of one library. It is never freed, but `path` and its hooks are only valid while the
- * library stays loaded. */
+/* One load of one library. The struct is never freed, but `path` and the hooks are valid only while
+ * the library stays loaded. */
 struct hooked_library {
     const struct interposer *interposer;
     const char *path; /* as the loader has it, which may be relative to an earlier directory */
     const struct hook *hooks;
     size_t hook_count;
-    bool is_complete;    /* no caller can reach a hooked function but through its hook */
-    void *_Atomic state; /* for the interposer; NULL at first */
+    bool is_fully_hooked; /* no caller can get past the hooks */
+    void *_Atomic state;  /* belongs to the interposer; NULL at first */
 };
 
 struct interposer {
     const char *library_prefix; /* of the library's soname or file name */
     bool (*wants)(const char *symbol);
-    /*
-     * Called for each call of a hooked function, with the caller's first integer arguments. True,
-     * with `*result` set, if it has answered. Otherwise the real function is then entered with the
-     * registers, the stack and errno as the caller left them.
-     */
+    /* Gets each call of a hooked function, with the caller's first integer arguments. Returns true,
+     * with `*result` set, if it has answered. Otherwise the real function is entered next, with the
+     * registers, the stack and errno as the caller left them. */
     bool (*answer)(const struct hook *hook, void *const args[HOOK_ARGUMENTS], int *result);
 };
 

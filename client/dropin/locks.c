@@ -26,8 +26,8 @@ static void release_in_parent(void) {
 
 static void release_in_child(void) {
     release_all();
-    pthread_rwlock_init(&fork_lock,
-                        NULL); /* it knows its writer by a thread's id, which has changed */
+    /* Unlocking would fail: the lock knows its writer by a thread id, which the fork changed. */
+    pthread_rwlock_init(&fork_lock, NULL);
 }
 
 static void install_handlers(void) {
@@ -43,11 +43,11 @@ void lock_release(enum lock lock) {
     pthread_mutex_unlock(&locks[lock]);
 }
 
-void forks_hold(void) {
+void lock_out_forks(void) {
     pthread_once(&handlers_once, install_handlers);
     pthread_rwlock_rdlock(&fork_lock);
 }
 
-void forks_allow(void) {
+void lock_allow_forks(void) {
     pthread_rwlock_unlock(&fork_lock);
 }

@@ -1,14 +1,13 @@
-/* The drop-in's locks. A fork waits for them, so a child finds all free. None is taken in another.
- */
+/* The drop-in's locks. They never nest. fork waits for them, so a child finds them all free. */
 #pragma once
 
-enum lock { LOCK_LENDERS, LOCK_PROGRAMS, LOCK_LINKERS, LOCKS };
+enum lock { LOCK_LOCAL_WORKERS, LOCK_PROGRAMS, LOCK_LINKERS, LOCKS };
 
 void lock_take(enum lock lock);
 void lock_release(enum lock lock);
 
-/* Around use of the loader, some of whose locks a child would find taken for good. It keeps out
- * only forks: a constructor may compile while the loader is locked, so threads must not wait for
- * each other. */
-void forks_hold(void);
-void forks_allow(void);
+/* These bracket calls to the dynamic loader, some of whose locks would stay taken for good in a
+ * child. They keep out forks but not other threads: a constructor may compile while it holds the
+ * loader's lock, so threads that waited for each other here could deadlock. */
+void lock_out_forks(void);
+void lock_allow_forks(void);

@@ -20,15 +20,15 @@ __attribute__((constructor)) static void remember_stderr(void) {
     errno = error;
 }
 
-/* A program that closed it may have a file of data there now. */
+/* A program that has closed its standard error may have a data file open as descriptor 2. */
 static bool has_same_stderr(void) {
     struct stat now;
     return fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
            now.st_ino == first_stderr.st_ino;
 }
 
-/* A program must not die because the drop-in wrote to a closed pipe, or past a limit on files. */
-static void write_harmlessly(int fd, struct span bytes) {
+/* The host must not die because the drop-in wrote to a closed pipe or past a file size limit. */
+static void write_without_signals(int fd, struct span bytes) {
     sigset_t raised, before, pending;
     sigemptyset(&raised);
     sigaddset(&raised, SIGPIPE);
@@ -52,13 +52,13 @@ void report_warning(const char *cause) {
     buffer_append_text(&line, "kcache: warning: compiling without the cache: ");
     text_append_line(&line, span_text(cause));
     buffer_append_text(&line, "\n");
-    write_harmlessly(STDERR_FILENO, buffer_span(&line));
+    write_without_signals(STDERR_FILENO, buffer_span(&line));
 }
 
-void report_tally(struct tally tally) {
+void report_counts(struct compile_counts counts) {
     const char *path = environment_value(TALLY_VARIABLE);
     CLEANUP(fd_close)
     int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
     if (fd >= 0)
-        write_harmlessly(fd, span_of(&tally, sizeof tally));
+        write_without_signals(fd, span_of(&counts, sizeof counts));
 }

@@ -1,9 +1,9 @@
-/* All that the drop-in ever says: one warning, and counts for `kcache run --summary`. */
+/* The drop-in's only output: one warning, and counts for `kcache run --summary`. */
 #pragma once
 
 #include "proto/dropin.h"
 
-/* Only the first of a process and its forks is printed. */
+/* Prints the process's first warning only. A child inherits the fact that it was printed. */
 void report_warning(const char *cause);
 
-void report_tally(struct tally tally);
+void report_counts(struct compile_counts counts);

@@ -69,8 +69,8 @@ use_aarch64() {
         -Wl,--version-script="$source/client/dropin/loader/dropin.map" -Wl,-z,defs
 }
 
-# The probe drop-in is built with every protection of control flow. Some systems' start files lack
-# them, and would switch them off, so it has none.
+# The probe drop-in is built with every protection of control flow. It is linked without start
+# files, because on some systems they lack the protections, and would switch them off.
 build_probe() {
     local protection=-fcf-protection=full
     [[ $("$cc" -dumpmachine) != aarch64* ]] || protection='-mbranch-protection=standard -mno-outline-atomics'

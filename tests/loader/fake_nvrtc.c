@@ -8,7 +8,7 @@
 #define RELEASE 13
 #endif
 
-/* So old that the drop-in counts a compile, but asks no daemon. */
+/* This version is so old that the drop-in counts a compile, but asks no daemon. */
 int nvrtcVersion(int *major, int *minor) {
     *major = 11;
     *minor = 0;

@@ -36,7 +36,7 @@ int nvrtcDestroyProgram(void **program);
 int nvrtcProbe(void *program);
 int nvrtcProbeCallBack(void (*function)(void));
 
-/* It passes these on. Those without a result print their arguments. */
+/* The probe interposer passes these on. The ones that return nothing print their arguments. */
 void nvrtcCallBack(void (*function)(void));
 // NOLINTNEXTLINE(bugprone-reserved-identifier): NVRTC chose the name
 void __nvrtcCPEx(long a, long b, long c, long d, long e, long f, long g, long h, long i);

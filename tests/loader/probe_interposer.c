@@ -1,8 +1,7 @@
-/*
- * With the loader's sources this makes a drop-in that shows which calls are hooked. It marks the
- * results of the calls that it answers. Before it passes a call on, it spoils errno and the
- * registers that a function may spoil, and writes a dot to standard error.
- */
+/* With the sources of client/dropin/loader this makes the probe drop-in, which shows which calls
+ * are hooked. It adds HOOK_MARK to the results of the calls that it answers. Before it passes a
+ * call on, it overwrites errno and the caller-saved registers, and writes a dot to standard
+ * error. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@ if not is_address_sanitized
     release_sources = {
         'bundled_headers': [],
         'exhaustion': [],
-        'novelties': files('../../client/dropin/arithmetic.c', '../../client/dropin/nvrtc/variables.c', '../../daemon/request/option_rules.c'),
+        'novelties': files('../../client/dropin/host_settings.c', '../../daemon/request/option_rules.c'),
         'sameness': [],
     }
     foreach name, sources : release_sources

@@ -1,7 +1,7 @@
 /* These fail when a new release of NVRTC brings something that nobody has looked at yet. */
 #include <stdlib.h>
 
-#include "client/dropin/nvrtc/variables.h"
+#include "client/dropin/host_settings.h"
 #include "daemon/request/option_rules.h"
 #include "tests/releases/releases.h"
 
@@ -56,7 +56,7 @@ static void check_variable(struct span name) {
     if (is_among(name, harmless))
         return;
     setenv(variable, "1", 1);
-    const char *found = nvrtc_steering_variable();
+    const char *found = host_setting_for_nvrtc();
     unsetenv(variable);
     if (!found || strcmp(found, variable) != 0)
         fail_msg("kcache does not know the variable %s", variable);

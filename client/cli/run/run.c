@@ -49,12 +49,12 @@ static void call_daemon(void) {
     kcache_disconnect(client);
 }
 
-static struct tally print_summary(int fd) {
-    struct tally sum = {0};
-    for (struct tally one; read(fd, &one, sizeof one) == sizeof one;)
-        sum = (struct tally){sum.compiles + one.compiles, sum.hits + one.hits,
-                             sum.saved_us + one.saved_us, sum.bypassed + one.bypassed,
-                             sum.bypassed_us + one.bypassed_us};
+static struct compile_counts print_summary(int fd) {
+    struct compile_counts sum = {0};
+    for (struct compile_counts one; read(fd, &one, sizeof one) == sizeof one;)
+        sum = (struct compile_counts){sum.compiles + one.compiles, sum.hits + one.hits,
+                                      sum.saved_us + one.saved_us, sum.bypassed + one.bypassed,
+                                      sum.bypassed_us + one.bypassed_us};
     SCOPED_BUFFER(line);
     buffer_printf(&line, "kcache: %" PRIu64 " compile%s, %" PRIu64 " hit%s, %.2f s saved",
                   sum.compiles, sum.compiles == 1 ? "" : "s", sum.hits, sum.hits == 1 ? "" : "s",
@@ -85,7 +85,7 @@ static int run_with_summary(char **command) {
     unlink(path.data);
     if (status < 0)
         return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
-    struct tally sum = print_summary(tally);
+    struct compile_counts sum = print_summary(tally);
     if (outer >= 0)
         fd_write_all(outer, span_of(&sum, sizeof sum));
     return end_like(status);

@@ -1,4 +1,4 @@
-/* What the audit library has in place of libc, of which the loader would give it a second copy. */
+/* The audit library's substitutes for libc, of which the loader would load it a second copy. */
 #pragma once
 
 #include <sys/mman.h>
@@ -6,8 +6,8 @@
 
 #include "client/dropin/loader/objects.h"
 
-/* What follows `prefix` in `text`, or NULL. */
-static inline const char *after(const char *text, const char *prefix) {
+/* Returns what follows `prefix` in `text`, or NULL if `text` starts otherwise. */
+static inline const char *skip_prefix(const char *text, const char *prefix) {
     while (*prefix && *text == *prefix)
         text++, prefix++;
     return *prefix ? NULL : text;

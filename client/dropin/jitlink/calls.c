@@ -1,24 +1,27 @@
 /*
- * nvJitLink's functions, as the drop-in answers them.
+ * The interposer for nvJitLink.
  *
- * Every handle is a real one, and all work is done by the program's own library, in the calling
- * thread. The daemon only stores what came of it, and lets simultaneous askers share one link.
+ * Every handle is a real one, and all work is done by the host's own library, in the calling
+ * thread. The daemon only stores the results, and lets processes that ask at once share one link.
  *
- * A link is a series of steps: its Adds, then its Complete. The history of a link is a text that
- * determines it up to some step, and is that step's key. The outcome of a step is what the getters
- * give after it. A step whose outcome comes from the cache is served: the real library skips it,
- * and falls behind. When a later step misses, or a call comes that the outcome cannot answer, the
- * real library first catches up, by replaying the served steps from copies of their inputs.
+ * A link is a series of steps: its Adds (AddData or AddFile), then its Complete. The drop-in
+ * records the options and each step in the link's history, a text that determines the link so far
+ * and is the key of the latest step. The outcome of a step is what the getters give after it.
+ *
+ * A step is either performed by the real library, or served: its outcome comes from the cache, and
+ * the real library falls behind. When a later step misses, or a call comes that the outcome cannot
+ * answer, the real library first catches up, by replaying the served steps from copies of their
+ * inputs. serve.c asks the daemon for a step, and linker.c performs and replays steps.
  *
  * Adds that compile nothing go straight to the real library, until the first Add that may compile.
  * From there on every step is cached, because the real library may be behind. Only successes are
- * stored. So errors, odd uses and newer functions are exactly nvJitLink's.
+ * stored, so errors, unusual uses and newer functions behave exactly as they do in nvJitLink.
  */
 #include <sched.h>
 
 #include "client/dropin/daemon_client.h"
+#include "client/dropin/host_settings.h"
 #include "client/dropin/jitlink/library.h"
-#include "client/dropin/jitlink/options.h"
 #include "client/dropin/jitlink/outcome.h"
 #include "client/dropin/jitlink/serve.h"
 #include "client/dropin/report.h"
@@ -27,13 +30,52 @@
 
 enum { LONGEST_HISTORY = 8 << 10, LONGEST_NAME = 200 };
 
-static void take_option(struct linker *linker, struct span option) {
+/* The options that are known to do nothing but shape the output. A link with any other option is
+ * not cached. -time and -verbose are left out because their logs hold timings. */
+static const char linker_options[] =
+    "arch maxrregcount lto dlto ptx r O O0 O1 O2 O3 Ofc Ofast-compile g lineinfo ftz prec-div "
+    "prec-sqrt fma kernels-used variables-used optimize-unused-variables nvvm-latest split-compile "
+    "split-compile-extended jump-table-density no-cache device-stack-protector";
+
+/* For -Xptxas. Left out are -v, whose log holds timings, and every option that names a file. */
+static const char ptxas_options[] =
+    "O O0 O1 O2 O3 opt-level Ofc Ofast-compile maxrregcount maxntid minnctapersm fmad dlcm "
+    "def-load-cache dscm def-store-cache flcm force-load-cache fscm force-store-cache g "
+    "device-debug lineinfo generate-line-info allow-expensive-optimizations register-usage-level "
+    "w disable-warnings Werror warning-as-error warn-spills warn-on-spills warn-lmem-usage "
+    "warn-on-local-memory-usage warn-double-usage warn-on-double-precision-use "
+    "suppress-stack-size-warning";
+
+static const char nvvm_options[] = "opt ftz prec-div prec-sqrt fma g generate-line-info";
+
+static bool is_listed(struct span option, const char *names) {
+    /* A value with a space in it may be split into more options. */
+    if (!span_strip(&option, "-") || span_contains(option, " ") || span_contains(option, "\t"))
+        return false;
+    span_strip(&option, "-");
+    struct span name = span_cut(&option, '=');
+    for (struct span rest = span_text(names); rest.size > 0;) {
+        if (span_equal(span_cut(&rest, ' '), name))
+            return true;
+    }
+    return false;
+}
+
+static bool option_is_cacheable(struct span option) {
+    if (span_strip(&option, "-Xptxas="))
+        return !span_contains(option, ",") && is_listed(option, ptxas_options);
+    if (span_strip(&option, "-Xnvvm="))
+        return is_listed(option, nvvm_options);
+    return is_listed(option, linker_options);
+}
+
+static void record_option(struct linker *linker, struct span option) {
     cpu_set_t processors;
     linker->is_cacheable &= option_is_cacheable(option);
     buffer_printf(&linker->history, "option of %zu bytes: ", option.size);
     text_append_line(&linker->history, option);
     buffer_append_text(&linker->history, "\n");
-    /* This value stands for the number of processors, which decides how the code is split. */
+    /* The value 0 stands for the number of processors, which decides how the code is split. */
     if ((span_is(option, "-split-compile=0") || span_is(option, "-split-compile-extended=0")) &&
         sched_getaffinity(0, sizeof processors, &processors) == 0)
         buffer_printf(&linker->history, "%d processors\n", CPU_COUNT(&processors));
@@ -56,7 +98,7 @@ static int create(const struct hook *hook, void *const *args) {
     linker->is_cacheable = is_watched;
     buffer_printf(&linker->history, "%s\n", hook->name);
     for (uint32_t i = 0; options && i < count; i++)
-        take_option(linker, span_text(options[i]));
+        record_option(linker, span_text(options[i]));
     return result;
 }
 
@@ -65,11 +107,11 @@ static void count_once(struct linker *linker) {
         return;
     linker->is_counted = true;
     if (linker->is_cacheable && linker->has_missed)
-        report_tally((struct tally){.compiles = 1});
+        report_counts((struct compile_counts){.compiles = 1});
     else if (linker->is_cacheable && linker->outcome)
-        report_tally((struct tally){.hits = 1, .saved_us = linker->saved_us});
+        report_counts((struct compile_counts){.hits = 1, .saved_us = linker->saved_us});
     else
-        report_tally((struct tally){.bypassed = 1, .bypassed_us = linker->real_us});
+        report_counts((struct compile_counts){.bypassed = 1, .bypassed_us = linker->real_us});
 }
 
 static int destroy(const struct hook *hook, struct linker *linker, void **handle) {
@@ -91,7 +133,7 @@ static void shorten_history(struct buffer *history) {
     buffer_append_text(history, "\n");
 }
 
-/* Adds a loaded step to the history. True if the step is one to cache. */
+/* Adds a loaded step to the history. Returns true if the step should go through the cache. */
 static bool record_step(struct linker *linker, const struct step *step) {
     shorten_history(&linker->history);
     step_describe(step, &linker->history);
@@ -105,12 +147,22 @@ static bool record_step(struct linker *linker, const struct step *step) {
     return linker->most_work == WORK_AT_ADD;
 }
 
-static int take_step(struct linker *linker, struct step step) {
+static bool host_settings_allow_cache(void) {
+    SCOPED_BUFFER(cause);
+    const char *setting = host_setting_for_jitlink();
+    if (setting) {
+        buffer_printf(&cause, "%s is set, which changes what nvJitLink does", setting);
+        report_warning(buffer_text(&cause));
+    }
+    return !setting;
+}
+
+static int run_step(struct linker *linker, struct step step) {
     linker->has_steps = true;
-    linker->is_cacheable = linker->is_cacheable && !library_is_steered() &&
-                           daemon_is_worth_asking() && step_load(&step);
+    linker->is_cacheable = linker->is_cacheable && host_settings_allow_cache() &&
+                           daemon_client_is_usable() && step_load(&step);
     int result = linker->is_cacheable && record_step(linker, &step) ? serve_step(linker, &step)
-                                                                    : perform_step(linker, &step);
+                                                                    : linker_perform(linker, &step);
     if (step.kind == STEP_COMPLETE || result != NVJITLINK_SUCCESS) {
         count_once(linker);
         linker->is_cacheable = false;
@@ -120,7 +172,7 @@ static int take_step(struct linker *linker, struct step step) {
 }
 
 static bool read_step(const struct hook *hook, void *const *args, struct step *step) {
-    struct span function = function_name(hook->name);
+    struct span function = library_function_name(hook->name);
     int type = (int)(intptr_t)args[1];
     if (span_is(function, "AddData"))
         *step = (struct step){.kind = STEP_ADD_DATA,
@@ -145,7 +197,7 @@ static bool answer_getter(struct linker *linker, struct span function, void *out
 }
 
 /* A function that the drop-in does not know may take a link as any argument, and may change it. */
-static void step_aside(const struct hook *hook, void *const *args) {
+static void stop_caching_links(const struct hook *hook, void *const *args) {
     for (size_t i = 0; i < HOOK_ARGUMENTS; i++) {
         struct linker *linker = linker_find(args[i], hook->library);
         if (linker) {
@@ -156,7 +208,7 @@ static void step_aside(const struct hook *hook, void *const *args) {
 }
 
 static bool answer(const struct hook *hook, void *const *args, int *result) {
-    struct span function = function_name(hook->name);
+    struct span function = library_function_name(hook->name);
     struct linker *linker = NULL;
     struct step step;
     if (span_is(function, "Create")) {
@@ -171,16 +223,16 @@ static bool answer(const struct hook *hook, void *const *args, int *result) {
     linker = linker_find(args[0], hook->library);
     if (read_step(hook, args, &step)) {
         if (linker)
-            *result = take_step(linker, step);
+            *result = run_step(linker, step);
         return linker != NULL;
     }
     if (linker && span_starts_with(function, span_text("Get")))
         return answer_getter(linker, function, args[1], result);
-    step_aside(hook, args);
+    stop_caching_links(hook, args);
     return false;
 }
 
-/* The two that are left out take no link. The second hands private functions to other libraries. */
+/* Version and API take no link. API hands private functions to other libraries. */
 static bool wants(const char *symbol) {
     struct span name = span_text(symbol);
     return (span_strip(&name, "nvJitLink") || span_strip(&name, "__nvJitLink")) &&

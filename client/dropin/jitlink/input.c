@@ -2,14 +2,17 @@
 
 #include <ar.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "proto/cuda/input_kind.h"
+#include "util/io.h"
 
 enum { TYPE_PTX = 2, TYPE_LTOIR = 3, TYPE_INDEX = 7 };
 
-/* The caller's type is needed for bare bitcode, and for PTX that does not start with its version.
- */
+/* The caller's type is needed for bare bitcode, and for PTX that does not start with .version. */
 static enum input_kind kind_of(int type, struct span bytes) {
     enum input_kind kind = input_kind_of(bytes);
     if (kind == INPUT_SOURCE && type == TYPE_LTOIR)
@@ -17,11 +20,9 @@ static enum input_kind kind_of(int type, struct span bytes) {
     return kind == INPUT_SOURCE && type == TYPE_PTX ? INPUT_PTX : kind;
 }
 
-/*
- * Adding LTO-IR takes under a millisecond. Adding PTX compiles it, and so may adding a fatbin, an
+/* Adding LTO-IR takes under a millisecond. Adding PTX compiles it, and so may adding a fatbin, an
  * object or an archive, which can hold PTX. A link of cubins takes under a millisecond too, but
- * from sm_100 on it takes tens of milliseconds, some of them in each Add.
- */
+ * from sm_100 on it takes tens of milliseconds, some of them in each Add. */
 enum input_work input_work_of(int type, struct span bytes, const char *arch) {
     enum { FIRST_COSTLY_ARCH = 100 };
     enum input_kind kind = kind_of(type, bytes);
@@ -107,4 +108,36 @@ bool input_is_self_contained(int type, struct span bytes) {
     default:
         return false;
     }
+}
+
+/* The file is laid over a run of zeros that is one byte longer, which supplies the NUL. */
+static bool map(struct input_file *file, int fd, size_t size) {
+    void *zeros = mmap(NULL, size + 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED)
+        return false;
+    *file = (struct input_file){.bytes = span_of(zeros, size), .is_mapped = true};
+    return mmap(zeros, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED;
+}
+
+bool input_file_open(struct input_file *file, const char *path) {
+    struct stat status;
+    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    size_t size = (size_t)status.st_size;
+    if (size >= LARGE_INPUT_BYTES)
+        return map(file, fd, size);
+    if (!buffer_reserve(&file->copy, size) || fd_read_all(fd, size, &file->copy) < 0)
+        return false;
+    file->bytes = span_of(buffer_text(&file->copy), file->copy.size);
+    return true;
+}
+
+void input_file_close(struct input_file *file) {
+    if (file->is_mapped)
+        munmap((void *)file->bytes.data, file->bytes.size + 1);
+    buffer_free(&file->copy);
+    *file = (struct input_file){0};
 }

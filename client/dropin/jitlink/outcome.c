@@ -9,8 +9,8 @@
 
 enum output { ERROR_LOG, INFO_LOG, LOGS, CUBIN = LOGS, PTX, LTOIR, OUTPUTS };
 
-/* Each has a twin whose name ends in "Size". A note under the getter's name holds three numbers:
- * the twin's result, the size that it reports, and how many bytes the getter writes. */
+/* Each getter has a twin whose name ends in "Size". The note under a getter's name holds three
+ * numbers: the twin's result, the size that it reports, and how many bytes the getter writes. */
 static const char *const getters[OUTPUTS] = {"GetErrorLog", "GetInfoLog", "GetLinkedCubin",
                                              "GetLinkedPtx", "GetLinkedLTOIR"};
 
@@ -56,7 +56,7 @@ static bool capture_output(const struct linker *linker, enum output output, stru
     return true;
 }
 
-static void note_circumstances(struct buffer *notes, const struct watch *watch, uint64_t took_us) {
+static void note_time_and_files(struct buffer *notes, const struct watch *watch, uint64_t took_us) {
     char number[32];
     snprintf(number, sizeof number, "%" PRIu64, took_us);
     add_note(notes, "microseconds", span_text(number));
@@ -73,7 +73,7 @@ bool outcome_capture(const struct linker *linker, const struct step *step,
     for (enum output i = 0; is_whole && i < (step->kind == STEP_COMPLETE ? OUTPUTS : LOGS); i++)
         is_whole = capture_output(linker, i, &bytes[i], &notes);
     add_note(&notes, "error log", buffer_span(&bytes[ERROR_LOG]));
-    note_circumstances(&notes, watch, took_us);
+    note_time_and_files(&notes, watch, took_us);
     wire_encode(encoded, &module_body_schema,
                 &(struct module_body){.arch = buffer_span(&linker->arch),
                                       .cubin = buffer_span(&bytes[CUBIN]),
@@ -126,6 +126,6 @@ bool outcome_check_stamps(const struct module_body *body, struct buffer *stamps)
         if (span_is(note.name, "source file"))
             wire_list_add(&paths, note.text);
     }
-    stamps_append(stamps, buffer_span(&paths));
+    watch_append_stamps(stamps, buffer_span(&paths));
     return span_equal(buffer_span(stamps), find_note(body, "stamps"));
 }

@@ -1,13 +1,9 @@
+/* Takes one step of a link through the daemon. */
 #pragma once
 
 #include "client/dropin/jitlink/linker.h"
 
-/*
- * Gets a loaded step, which the linker's history already ends with, from the cache or else performs
- * it, once, whatever the daemon does. Returns its result. A step that was served moves into the
- * linker. After a step that could not be stored, the linker is no longer cacheable.
- */
+/* Serves a loaded step, with which the linker's history already ends, or else performs it exactly
+ * once, whatever the daemon does. Returns the step's result. The linker takes over a served step's
+ * copies. After a step that could not be stored, the linker is no longer cacheable. */
 int serve_step(struct linker *linker, struct step *step);
-
-/* Performs a step without the cache, and returns its result. */
-int perform_step(struct linker *linker, const struct step *step);

@@ -12,20 +12,20 @@
 
 static _Thread_local struct watch *current;
 
-/* Events on threads that have no watch, such as those that the library starts for -split-compile.
- * Any call that was running at the time may have caused them. */
-static _Atomic uint64_t strays;
+/* Counts events on threads that have no watch, such as those that the library starts for
+ * -split-compile. Any call that was running at the time may have caused them. */
+static _Atomic uint64_t unwatched_events;
 
-static void note_side_effect(void) {
+static void record_side_effect(void) {
     if (current)
         current->has_side_effects = true;
     else
-        strays++;
+        unwatched_events++;
 }
 
-static FILE *note_stream(FILE *stream) {
+static FILE *record_stream(FILE *stream) {
     if (stream == stdout || stream == stderr)
-        note_side_effect();
+        record_side_effect();
     return stream;
 }
 
@@ -43,7 +43,7 @@ static void append_stamp(struct buffer *stamps, const char *path, const struct s
         buffer_append_text(stamps, ", absent\n");
 }
 
-void stamps_append(struct buffer *stamps, struct span paths) {
+void watch_append_stamps(struct buffer *stamps, struct span paths) {
     struct stat status;
     wire_for_each (path, paths)
         append_stamp(stamps, path.data, stat(path.data, &status) == 0 ? &status : NULL);
@@ -52,7 +52,7 @@ void stamps_append(struct buffer *stamps, struct span paths) {
 static int watched_stat(const char *path, struct stat *status) {
     int result = stat(path, status), error = errno;
     if (!current) {
-        strays++;
+        unwatched_events++;
     } else if (!is_input(path) && !wire_list_has(buffer_span(&current->paths), span_text(path))) {
         wire_list_add(&current->paths, span_text(path));
         append_stamp(&current->stamps, path, result == 0 ? status : NULL);
@@ -69,18 +69,18 @@ static int watched_xstat(int version, const char *path, struct stat *status) {
 
 static FILE *watched_fopen(const char *path, const char *mode) {
     if (!is_input(path))
-        note_side_effect();
+        record_side_effect();
     return fopen(path, mode);
 }
 
 static char *watched_getcwd(char *path, size_t size) {
-    note_side_effect();
+    record_side_effect();
     return getcwd(path, size);
 }
 
 __attribute__((format(printf, 2, 0))) static int watched_vfprintf(FILE *stream, const char *format,
                                                                   va_list arguments) {
-    return vfprintf(note_stream(stream), format, arguments);
+    return vfprintf(record_stream(stream), format, arguments);
 }
 
 PRINTF_LIKE(2) static int watched_fprintf(FILE *stream, const char *format, ...) {
@@ -100,27 +100,27 @@ PRINTF_LIKE(1) static int watched_printf(const char *format, ...) {
 }
 
 static int watched_puts(const char *line) {
-    note_side_effect();
+    record_side_effect();
     return puts(line);
 }
 
 static int watched_fputs(const char *text, FILE *stream) {
-    return fputs(text, note_stream(stream));
+    return fputs(text, record_stream(stream));
 }
 
 static size_t watched_fwrite(const void *items, size_t size, size_t count, FILE *stream) {
-    return fwrite(items, size, count, note_stream(stream));
+    return fwrite(items, size, count, record_stream(stream));
 }
 
 static ssize_t watched_write(int fd, const void *bytes, size_t size) {
     if (fd == STDOUT_FILENO || fd == STDERR_FILENO)
-        note_side_effect();
+        record_side_effect();
     return write(fd, bytes, size);
 }
 
 enum { SEARCH_GOES_ON, IMPORTS_REPLACED, IMPORTS_NOT_REPLACED };
 
-/* The linker's complaints go through vfprintf, so a release that lacks it cannot be trusted. */
+/* nvJitLink prints problems with vfprintf, so a release without that import is not cached. */
 static int watch_if_library(struct dl_phdr_info *object, size_t size, void *map) {
     (void)size;
     static const struct import imports[] = {
@@ -145,13 +145,13 @@ bool watch_install(void *library) {
 }
 
 void watch_begin(struct watch *watch) {
-    watch->strays_before = strays;
+    watch->unwatched_events_before = unwatched_events;
     current = watch;
 }
 
 void watch_end(struct watch *watch) {
     current = NULL;
-    watch->has_side_effects |= strays != watch->strays_before;
+    watch->has_side_effects |= unwatched_events != watch->unwatched_events_before;
 }
 
 void watch_free(struct watch *watch) {

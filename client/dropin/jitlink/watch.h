@@ -1,9 +1,12 @@
 /*
- * Sees what nvJitLink does during a call beyond reading its arguments and giving its results.
+ * A watch records what nvJitLink does during a call, beyond reading arguments and giving results.
  *
- * It reports some problems, such as a duplicate definition, on standard error alone, while the call
- * succeeds. A stored result would lose that message. And up to release 13.0 at least, it writes the
- * current size and time of each source file that an input's line table names into the cubin.
+ * The library reports some problems, such as a duplicate definition, only on standard error, while
+ * the call succeeds. A stored outcome would lose that message, so such a step is not stored.
+ *
+ * Up to release 13.0 at least, the library also writes into the cubin the size and modification
+ * time of each source file that an input's line table names. A stamp is a line of text with those
+ * facts about one file. Stamps become part of the link's history.
  */
 #pragma once
 
@@ -12,19 +15,19 @@
 struct watch {
     const char *input_path; /* a file that the call is expected to read, or NULL */
     bool has_side_effects;  /* it printed, opened another file or asked for the working directory */
-    struct buffer paths;    /* list of the other files whose size and time it asked for */
-    struct buffer stamps;   /* what it was told of those files, as stamps_append puts it */
-    uint64_t strays_before;
+    struct buffer paths;    /* wire list of the other files that it called stat for */
+    struct buffer stamps;   /* the stamps of those files */
+    uint64_t unwatched_events_before;
 };
 
 /* Routes some of the library's calls to libc through the drop-in, which passes them all on. */
 bool watch_install(void *library);
 
-/* These two bracket calls that this thread makes. */
+/* Between these two calls, what the library does in this thread is recorded in `watch`. */
 void watch_begin(struct watch *watch);
 void watch_end(struct watch *watch);
 
 void watch_free(struct watch *watch);
 
-/* Appends a line for each file in the list, with its present size and time. */
-void stamps_append(struct buffer *stamps, struct span paths);
+/* Appends the present stamp of each file in the wire list `paths`. */
+void watch_append_stamps(struct buffer *stamps, struct span paths);

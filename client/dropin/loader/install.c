@@ -1,33 +1,34 @@
 /*
  * Notices when a program loads NVRTC or nvJitLink, however it does so, and has the library hooked.
+ * "The loader" is ld.so, and an "object" is an executable or shared library that it has loaded.
  *
  * The drop-in is preloaded, but exports no name of those libraries and wraps neither dlopen nor
- * dlsym. So a program finds exactly the libraries and symbols that it finds alone.
+ * dlsym. So a program finds exactly the libraries and symbols that it would find without kcache.
  *
- * It learns of new libraries through __gmon_start__. The start-up code that the toolchain puts in
- * every shared object calls that function if any loaded object defines it, after the loader has
- * relocated everything that is being loaded, and before the object's constructors. So at the first
- * such call of a load, no code can have copied an address of the new library's.
+ * The drop-in learns of new objects through __gmon_start__. The start-up code of every shared
+ * object calls that function, if any loaded object defines it. The call comes after the loader has
+ * relocated all the objects of a load, and before the calling object's constructors. So at the
+ * first such call of a load, no code can have copied an address of the new library's, and
+ * libraries.c can redirect every caller.
  *
- * That call can go to another definition, such as a profiler's. The drop-in then first sees the
- * library during some later load, when the program may hold addresses that cannot be found. Hooks
- * therefore answer only once the library's own start-up code has called, which proves that they
- * were installed in time.
+ * That call may go to another definition instead, such as a profiler's. The drop-in then first sees
+ * the library during a later load, when the program may hold addresses that cannot be found. Hooks
+ * therefore answer only once they are confirmed: the library's own start-up code has called
+ * __gmon_start__ here, which proves that they were installed in time.
  */
 #include <errno.h>
 
-#include "client/dropin/loader/exports.h"
 #include "client/dropin/loader/libraries.h"
 #include "util/span.h"
 
 static const struct interposer *const interposers[] = {&nvrtc_interposer, &jitlink_interposer};
 
-/* These change only inside dl_iterate_phdr, which holds a lock of the loader's. */
+/* These change only inside dl_iterate_phdr, whose lock keeps other threads out. */
 static unsigned long long loads_seen;
 static void (*next_gmon_start)(void);
 
-/* Positions are those of the loader's list, to which each load appends its objects. */
-struct stamp_query {
+/* A pass over the loader's list of objects, to which each load appends. Positions count from 0. */
+struct object_scan {
     const void *caller;
     size_t count, position_of_caller;
     size_t first_new, position;
@@ -35,47 +36,46 @@ struct stamp_query {
 
 static int count_object(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
-    struct stamp_query *stamp_query = data;
-    if (object_contains(object, stamp_query->caller))
-        stamp_query->position_of_caller = stamp_query->count;
-    stamp_query->count++;
+    struct object_scan *scan = data;
+    if (object_contains(object, scan->caller))
+        scan->position_of_caller = scan->count;
+    scan->count++;
     return 0;
 }
 
 static int hook_if_wanted(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
-    struct stamp_query *stamp_query = data;
-    if (stamp_query->position++ < stamp_query->first_new)
+    struct object_scan *scan = data;
+    if (scan->position++ < scan->first_new)
         return 0;
     struct span name = span_text(object_name(object));
     for (size_t i = 0; i < COUNT_OF(interposers); i++) {
         if (span_starts_with(name, span_text(interposers[i]->library_prefix)))
-            library_hook(object, interposers[i], stamp_query->first_new);
+            libraries_hook(object, interposers[i], scan->first_new);
     }
     return 0;
 }
 
 static void hook_new_objects(unsigned long long loads, const void *caller) {
-    struct stamp_query stamp_query = {.caller = caller};
-    dl_iterate_phdr(count_object, &stamp_query);
-    /* Failed loads are counted too, so a few old objects may be looked at again. */
-    stamp_query.first_new =
-        loads - loads_seen < stamp_query.count ? stamp_query.count - (loads - loads_seen) : 0;
+    struct object_scan scan = {.caller = caller};
+    dl_iterate_phdr(count_object, &scan);
+    /* `loads` counts failed loads too, so a few old objects may be looked at again. */
+    scan.first_new = loads - loads_seen < scan.count ? scan.count - (loads - loads_seen) : 0;
     /* dlopen keeps other threads out until its constructors have run, but the start of a program
      * does not. If the caller is old, another thread may still be relocating the new objects. */
-    if (stamp_query.position_of_caller < stamp_query.first_new)
+    if (scan.position_of_caller < scan.first_new)
         return;
     if (loads_seen == 0)
         *(void **)&next_gmon_start = next_definition("__gmon_start__");
     loads_seen = loads;
-    dl_iterate_phdr(hook_if_wanted, &stamp_query);
+    dl_iterate_phdr(hook_if_wanted, &scan);
 }
 
 static int notice_start_up(struct dl_phdr_info *first, size_t size, void *caller) {
     (void)size;
     if (first->dlpi_adds != loads_seen)
         hook_new_objects(first->dlpi_adds, caller);
-    library_confirm(caller);
+    libraries_confirm(caller);
     return 1;
 }
 

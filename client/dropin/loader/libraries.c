@@ -1,22 +1,21 @@
 /*
- * Two changes reach every caller of a library that has just been loaded:
+ * Two changes send every caller of a newly loaded library to the thunks (thunks.h):
  *
  * - The library gets a copy of its symbol table in which the hooked functions have the addresses of
  *   thunks. That covers dlsym, dlvsym, lazy binding and all objects that are loaded later.
- * - Addresses that the loader has already bound are replaced in the objects that hold them.
+ * - Addresses that the loader has already bound are rebound: replaced in the objects that hold
+ *   them.
  *
- * A caller that was missed would read results from a program that the real library never compiled.
- * So unless both changes succeed, the thunks only pass calls on.
+ * A caller that was missed would ask the real library for the results of a compile that it never
+ * did. So unless both changes succeed, the thunks only pass calls on.
+ *
+ * dladdr is wrapped too. Programs find the toolkit's folder by asking it about one of NVRTC's
+ * functions. The address that they hold is a thunk's, so libc alone would name the drop-in.
  */
 #include "client/dropin/loader/libraries.h"
 
-#include <errno.h>
+#include <dlfcn.h>
 #include <stdatomic.h>
-#if defined(__x86_64__)
-#include <cpuid.h>
-#else
-#include <sys/auxv.h>
-#endif
 
 #include "client/dropin/loader/thunks.h"
 #include "util/span.h"
@@ -30,42 +29,14 @@ struct library {
     bool awaits_confirmation;
 };
 
-/*
- * All of this is static, as the program's allocator may not have run its constructor yet. That also
- * puts the copied symbols above the library in the usual layout of memory, which matters to tools
- * that take a table below an object's load address for an offset.
- */
+/* All of this is static, as the program's allocator may not have run its constructor yet. In the
+ * usual layout of memory that also puts the copied symbols above the library, which matters to
+ * tools that mistake a table's address for an offset if it is below the object's load address. */
 static struct library libraries[MOST_LIBRARIES];
 static ElfW(Sym) symbols[MOST_SYMBOLS];
-static struct hook hooks[MOST_HOOKS];
 static struct { size_t index, bytes; } symbol_of_hook[MOST_HOOKS];
 static size_t libraries_used, symbols_used;
 static atomic_size_t hooks_used; /* dladdr reads the hooks below this count with no lock */
-
-bool thunks_save_wide_vectors;
-
-static bool has_wide_vectors(void) {
-#if defined(__x86_64__)
-    unsigned eax, ebx, ecx, edx;
-    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_OSXSAVE);
-#else
-    return getauxval(AT_HWCAP) & HWCAP_SVE;
-#endif
-}
-
-bool thunk_dispatch(unsigned index, void *const *args, int *result, void **real) {
-    const struct hook *hook = &hooks[index];
-    int error = errno;
-    bool is_answered =
-        hook->library->is_complete && hook->library->interposer->answer(hook, args, result);
-    *real = hook->real;
-    errno = error;
-    return is_answered;
-}
-
-static const void *thunk_of(const struct hook *hook) {
-    return thunks + (hook - hooks) * THUNK_BYTES;
-}
 
 /* Several names may share one address, and then the caller gets the hook of the name it used. */
 static const void *redirect_to_thunk(const void *bound, const char *name, const void *context) {
@@ -93,8 +64,9 @@ static int rebind_object(struct dl_phdr_info *object, size_t size, void *data) {
     return 0;
 }
 
-static bool rebind_callers(const struct hooked_library *library, size_t first_new, bool is_trial) {
-    struct rebinding rebinding = {UINTPTR_MAX, 0, redirect_to_thunk, library, is_trial};
+static bool rebind_callers(const struct hooked_library *library, size_t first_new,
+                           bool is_dry_run) {
+    struct rebinding rebinding = {UINTPTR_MAX, 0, redirect_to_thunk, library, is_dry_run};
     for (size_t i = 0; i < library->hook_count; i++) {
         uintptr_t real = (uintptr_t)library->hooks[i].real;
         rebinding.lowest = real < rebinding.lowest ? real : rebinding.lowest;
@@ -103,7 +75,8 @@ static bool rebind_callers(const struct hooked_library *library, size_t first_ne
     return dl_iterate_phdr(rebind_object, &(struct walk){first_new, rebinding}) == 0;
 }
 
-/* Fills the free space with the library's copy of `table` and its hooks, but does not claim it. */
+/* Writes the library's hooks and its copy of `table` into the unused part of the static arrays. The
+ * caller raises the counts only once the library is hooked. */
 static bool prepare_hooks(struct library *library, const struct symbol_table *table) {
     ElfW(Addr) base = library->base;
     ElfW(Sym) *copy = &symbols[symbols_used];
@@ -118,30 +91,31 @@ static bool prepare_hooks(struct library *library, const struct symbol_table *ta
         size_t next = hooks_used + library->shared.hook_count++;
         if (next == MOST_HOOKS || type == STT_GNU_IFUNC)
             return false;
-        hooks[next] = (struct hook){name, pointer_to(base + copy[i].st_value), &library->shared};
+        thunk_hooks[next] =
+            (struct hook){name, pointer_to(base + copy[i].st_value), &library->shared};
         symbol_of_hook[next].index = i;
         symbol_of_hook[next].bytes = copy[i].st_size;
-        copy[i].st_value = (ElfW(Addr))thunk_of(&hooks[next]) - base;
+        copy[i].st_value = (ElfW(Addr))thunk_of(&thunk_hooks[next]) - base;
     }
     return library->shared.hook_count > 0;
 }
 
-void library_hook(const struct dl_phdr_info *object, const struct interposer *interposer,
-                  size_t first_new) {
+void libraries_hook(const struct dl_phdr_info *object, const struct interposer *interposer,
+                    size_t first_new) {
     struct symbol_table table = object_symbols(object);
     if (libraries_used == MOST_LIBRARIES || table.count > MOST_SYMBOLS - symbols_used)
         return;
     struct library *library = &libraries[libraries_used];
     *library = (struct library){.shared = {.interposer = interposer,
                                            .path = object->dlpi_name,
-                                           .hooks = &hooks[hooks_used]},
+                                           .hooks = &thunk_hooks[hooks_used]},
                                 .original = table.symbols,
                                 .copy = &symbols[symbols_used],
                                 .base = object->dlpi_addr};
     if (!prepare_hooks(library, &table) || !rebind_callers(&library->shared, first_new, true))
         return;
     if (libraries_used == 0)
-        thunks_save_wide_vectors = has_wide_vectors();
+        thunks_init();
     if (!object_replace_symbols(object, library->copy))
         return;
     libraries_used++;
@@ -154,10 +128,10 @@ static int confirm_if_loaded(struct dl_phdr_info *object, size_t size, void *dat
     (void)size;
     if (!object_contains(object, data))
         return 0;
-    /* An earlier load may have lain at the same address, so only the latest can be this object. */
+    /* An unloaded library may have had the same address, so only the latest entry counts. */
     for (size_t i = libraries_used; i-- > 0;) {
         if (libraries[i].base == object->dlpi_addr) {
-            libraries[i].shared.is_complete |= libraries[i].awaits_confirmation;
+            libraries[i].shared.is_fully_hooked |= libraries[i].awaits_confirmation;
             libraries[i].awaits_confirmation = false;
             break;
         }
@@ -165,7 +139,7 @@ static int confirm_if_loaded(struct dl_phdr_info *object, size_t size, void *dat
     return 1;
 }
 
-void library_confirm(const void *address) {
+void libraries_confirm(const void *address) {
     bool is_any_waiting = false;
     for (size_t i = 0; i < libraries_used; i++)
         is_any_waiting |= libraries[i].awaits_confirmation;
@@ -173,17 +147,53 @@ void library_confirm(const void *address) {
         dl_iterate_phdr(confirm_if_loaded, (void *)address);
 }
 
-bool hooked_function_at(const void *address, struct hooked_function *found) {
+static int next_dladdr(const void *address, Dl_info *info) {
+    static int (*_Atomic next)(const void *, Dl_info *);
+    if (!next)
+        next = (int (*)(const void *, Dl_info *))next_definition("dladdr");
+    return next ? next(address, info) : 0;
+}
+
+static int next_dladdr1(const void *address, Dl_info *info, void **extra, int flags) {
+    static int (*_Atomic next)(const void *, Dl_info *, void **, int);
+    if (!next)
+        next = (int (*)(const void *, Dl_info *, void **, int))next_definition("dladdr1");
+    return next ? next(address, info, extra, flags) : 0;
+}
+
+/* Answers dladdr from the latest hook whose thunk or real function contains `address`. False if
+ * there is none, or if the hook's library has been unloaded and so no longer uses the copy. */
+static bool describe(const void *address, Dl_info *info, void **extra, int flags) {
     for (size_t i = hooks_used; i-- > 0;) {
-        const struct hook *hook = &hooks[i];
+        const struct hook *hook = &thunk_hooks[i];
         bool is_thunk = (uintptr_t)address - (uintptr_t)thunk_of(hook) < THUNK_BYTES;
         if (!is_thunk && (uintptr_t)address - (uintptr_t)hook->real >= symbol_of_hook[i].bytes)
             continue;
         const struct library *library = CONTAINER_OF(hook->library, struct library, shared);
+        struct link_map *map = NULL;
+        Dl_info found;
+        if (!next_dladdr1(hook->real, &found, (void **)&map, RTLD_DL_LINKMAP) ||
+            pointer_to(map_dynamic_value(map, DT_SYMTAB)) != library->copy)
+            return false;
+        *info = found;
+        info->dli_sname = hook->name;
+        info->dli_saddr = is_thunk ? (void *)thunk_of(hook) : hook->real;
         const ElfW(Sym) *table = is_thunk ? library->copy : library->original;
-        *found = (struct hooked_function){hook, is_thunk ? thunk_of(hook) : hook->real,
-                                          &table[symbol_of_hook[i].index], library->copy};
+        if (flags == RTLD_DL_SYMENT)
+            *extra = (void *)&table[symbol_of_hook[i].index];
+        else if (flags == RTLD_DL_LINKMAP)
+            *extra = map;
         return true;
     }
     return false;
 }
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+EXPORTED int dladdr(const void *address, Dl_info *info) {
+    return describe(address, info, NULL, 0) ? 1 : next_dladdr(address, info);
+}
+
+EXPORTED int dladdr1(const void *address, Dl_info *info, void **extra, int flags) {
+    return describe(address, info, extra, flags) ? 1 : next_dladdr1(address, info, extra, flags);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,6 +1,5 @@
 #include "client/dropin/loader/objects.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -49,8 +48,8 @@ static size_t dynamic_number(const struct dl_phdr_info *object, ElfW(Sxword) tag
     return entry ? entry->d_un.d_val : 0;
 }
 
-/* The loader adds the load address to these entries, except in a read-only dynamic section such as
- * the vDSO's. NULL if the table is absent, or lies outside the object. */
+/* Returns NULL if the table is absent or lies outside the object. The loader has added the load
+ * address to such an entry, except in a read-only dynamic section such as the vDSO's. */
 static const void *dynamic_table(const struct dl_phdr_info *object, ElfW(Sxword) tag) {
     const ElfW(Dyn) *entry = dynamic_entry(object, tag);
     if (!entry)
@@ -68,7 +67,14 @@ const char *object_name(const struct dl_phdr_info *object) {
     return names && soname ? names + soname : basename(object->dlpi_name);
 }
 
-struct gnu_hash gnu_hash_at(const uint32_t *header) {
+/* A bucket holds the index of its first symbol, or 0. From `first_hashed` on, each symbol has its
+ * hash in `chains`, with the lowest bit set if the symbol is the last of its bucket. */
+struct gnu_hash {
+    uint32_t bucket_count, first_hashed;
+    const uint32_t *buckets, *chains;
+};
+
+static struct gnu_hash gnu_hash_at(const uint32_t *header) {
     const uint32_t *buckets = (const uint32_t *)((const ElfW(Addr) *)(header + 4) + header[2]);
     return (struct gnu_hash){header[0], header[1], buckets, buckets + header[0]};
 }
@@ -95,8 +101,49 @@ struct symbol_table object_symbols(const struct dl_phdr_info *object) {
     return table;
 }
 
-/* Code is never made writable, as a hardened system would not let it become executable again. The
- * first value of a thread-local variable is no use to change, as threads have already copied it. */
+static uint32_t gnu_hash_of(const char *name) {
+    uint32_t hash = 5381;
+    for (; *name; name++)
+        hash = hash * 33 + (unsigned char)*name;
+    return hash;
+}
+
+static void *definition_in(const struct link_map *map, const char *name) {
+    ElfW(Addr) hash_table = map_dynamic_value(map, DT_GNU_HASH);
+    if (hash_table == 0)
+        return NULL;
+    /* The loader leaves offsets, and not addresses, in a read-only dynamic section. */
+    ElfW(Addr) base = hash_table < map->l_addr ? map->l_addr : 0;
+    struct gnu_hash table = gnu_hash_at(pointer_to(base + hash_table));
+    const ElfW(Sym) *symbols = pointer_to(base + map_dynamic_value(map, DT_SYMTAB));
+    const char *names = pointer_to(base + map_dynamic_value(map, DT_STRTAB));
+    uint32_t hash = gnu_hash_of(name);
+    uint32_t index = table.bucket_count ? table.buckets[hash % table.bucket_count] : 0;
+    for (bool is_last = index == 0; !is_last; index++) {
+        uint32_t link = table.chains[index - table.first_hashed];
+        const ElfW(Sym) *symbol = &symbols[index];
+        if ((link | 1) == (hash | 1) && symbol->st_shndx != SHN_UNDEF &&
+            ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            strcmp(names + symbol->st_name, name) == 0)
+            return pointer_to(map->l_addr + symbol->st_value);
+        is_last = link & 1;
+    }
+    return NULL;
+}
+
+void *next_definition(const char *name) {
+    bool is_after_dropin = false;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        void *found = is_after_dropin ? definition_in(map, name) : NULL;
+        if (found)
+            return found;
+        is_after_dropin |= map->l_ld == _DYNAMIC;
+    }
+    return NULL;
+}
+
+/* Code is never made writable, as a hardened system would not let it become executable again.
+ * Changing the initial value of a thread-local variable is useless, as threads have copied it. */
 static bool can_write_word(const struct dl_phdr_info *object, ElfW(Addr) address) {
     size_t page_size = (size_t)getpagesize();
     const ElfW(Phdr) *load = segment_at(object, PT_LOAD, address);
@@ -152,8 +199,8 @@ static bool rebind_relocation(const struct dl_phdr_info *object, const struct sy
             continue;
         const char *name = symbol ? table->names + symbol->st_name : "";
         const void *wanted = rebinding->redirect(pointer_to(bound), name, rebinding->context);
-        if (wanted && !(rebinding->is_trial ? can_write_word(object, slot)
-                                            : write_word(object, slot, wanted)))
+        if (wanted && !(rebinding->is_dry_run ? can_write_word(object, slot)
+                                              : write_word(object, slot, wanted)))
             return false;
     }
     return true;
@@ -162,7 +209,7 @@ static bool rebind_relocation(const struct dl_phdr_info *object, const struct sy
 bool object_rebind(const struct dl_phdr_info *object, const struct rebinding *rebinding) {
     struct symbol_table table = {dynamic_table(object, DT_SYMTAB), dynamic_table(object, DT_STRTAB),
                                  0};
-    /* The relative relocations come first, and are most of a large library's. */
+    /* Relative relocations, most of a large library's, come first and bind no symbol: skip them. */
     const struct {
         const ElfW(Rela) * relocations;
         size_t first, bytes;

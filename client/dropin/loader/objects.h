@@ -4,7 +4,9 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+
+/* Marks a function that the loader must find. For the drop-in, dropin.map has to list it too. */
+#define EXPORTED __attribute__((visibility("default")))
 
 struct symbol_table {
     const ElfW(Sym) * symbols;
@@ -16,7 +18,7 @@ static inline void *pointer_to(ElfW(Addr) address) {
     return (void *)address; // NOLINT(performance-no-int-to-ptr): the loader gives integers
 }
 
-/* The value of an entry of the dynamic section, or 0 if there is none. */
+/* Returns the value of an entry of the dynamic section, or 0 if there is none. */
 static inline ElfW(Addr) map_dynamic_value(const struct link_map *map, ElfW(Sxword) tag) {
     for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == tag)
@@ -25,33 +27,30 @@ static inline ElfW(Addr) map_dynamic_value(const struct link_map *map, ElfW(Sxwo
     return 0;
 }
 
-/* A bucket holds the index of its first symbol, or 0. From `first_hashed` on, each symbol has its
- * hash in `chains`, with the lowest bit set if the symbol is the last of its bucket. */
-struct gnu_hash {
-    uint32_t bucket_count, first_hashed;
-    const uint32_t *buckets, *chains;
-};
-
-struct gnu_hash gnu_hash_at(const uint32_t *header);
+/* Returns the function `name` of the first object after the drop-in that has one, or NULL. Unlike
+ * dlsym with RTLD_NEXT, it leaves a pending dlerror alone and cannot be misled by a wrapper of
+ * dlsym. It takes no lock: call it inside dl_iterate_phdr, or for a name that libc defines, as the
+ * objects up to libc are never unloaded. */
+void *next_definition(const char *name);
 
 bool object_contains(const struct dl_phdr_info *object, const void *address);
 
-/* The soname, or else the last part of the path. */
+/* Returns the soname, or else the last part of the path. */
 const char *object_name(const struct dl_phdr_info *object);
 
-/* Empty if the object has none, or if object_replace_symbols has already replaced it. */
+/* The table is empty if the object has none, or if object_replace_symbols has replaced it. */
 struct symbol_table object_symbols(const struct dl_phdr_info *object);
 
-/* Has the loader read `symbols`, which must last, in place of the object's own table. */
+/* Makes the loader use `symbols`, which must never be freed, in place of the object's own table. */
 bool object_replace_symbols(const struct dl_phdr_info *object, const ElfW(Sym) * symbols);
 
 struct rebinding {
     ElfW(Addr) lowest, highest; /* addresses outside this range stay as they are */
-    /* The address to store in place of `bound`, or NULL to leave it. `name` is the symbol that the
-     * object asked for, which may be empty, or a variable that holds the address. */
+    /* Returns the address to store in place of `bound`, or NULL to leave it. `name` is the symbol
+     * that the object asked for. It may be empty, or name a variable that holds the address. */
     const void *(*redirect)(const void *bound, const char *name, const void *context);
     const void *context;
-    bool is_trial; /* nothing is written */
+    bool is_dry_run; /* only checks that every address could be written */
 };
 
 /* Redirects the addresses that the loader has bound in the object. False if an address that has to
@@ -63,7 +62,7 @@ struct import {
     void *replacement;
 };
 
-/* Changes which functions the object reaches when it calls those of other libraries. False if it
- * does not import the first of the names, or if an address could not be changed. */
+/* Sends the object's calls of the named functions to their replacements. False if the object does
+ * not import the first of the names, or if an address could not be changed. */
 bool object_replace_imports(const struct dl_phdr_info *object, const struct import *imports,
                             size_t count);

@@ -1,4 +1,4 @@
-/* See thunks.h. The index travels in a register that the ABI leaves to the PLT as scratch. */
+/* See thunks.h. A thunk's index travels in a register that the ABI leaves to the PLT as scratch. */
 #include "client/dropin/loader/thunks.h"
 
 #if defined(__x86_64__)

@@ -37,13 +37,13 @@ static bool is_throwaway(const char *folder) {
 
 static bool is_empty_folder(const char *path) {
     DIR *folder = opendir(path);
-    size_t count = 0;
+    bool is_empty = true;
     if (!folder)
         return false;
-    for (const struct dirent *entry; count == 0 && (entry = readdir(folder));)
-        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    for (const struct dirent *entry; is_empty && (entry = readdir(folder));)
+        is_empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
     closedir(folder);
-    return count == 0;
+    return is_empty;
 }
 
 /* Debug information has the path of each header, which a debugger or a profiler then opens. */
@@ -57,29 +57,21 @@ static bool adds_debug_information(const char *option) {
            span_contains(name, "-tile");
 }
 
-static bool mentions_either(const char *text, const char *folder) {
-    return strstr(text, folder) || strstr(text, FIXED_BUNDLE_FOLDER);
-}
-
 static bool can_replace(const char *folder, const struct program *program, const char *own_option) {
     if (environment_value(EXACT_PATHS_VARIABLE) || folder[0] != '/' || !is_throwaway(folder) ||
         !is_empty_folder(folder) || !is_absent(FIXED_BUNDLE_FOLDER))
         return false;
-    const struct buffer *lists[] = {&program->options, &program->texts, &program->headers};
+    const string_vector *lists[] = {&program->options, &program->texts, &program->headers};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
-        for (size_t i = 0; i < strings_count(lists[list]); i++) {
-            const char *text = strings_of(lists[list])[i];
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            const char *text = lists[list]->items[i];
             if (text != own_option &&
-                (mentions_either(text, folder) ||
+                (strstr(text, folder) || strstr(text, FIXED_BUNDLE_FOLDER) ||
                  (lists[list] == &program->options && adds_debug_information(text))))
                 return false;
         }
     }
     return true;
-}
-
-static void add_option(struct bundled_headers *bundled, const char *option) {
-    buffer_append(&bundled->options, span_of(&option, sizeof option));
 }
 
 static bool arrange_folder(struct bundled_headers *bundled, const struct program *program,
@@ -90,24 +82,24 @@ static bool arrange_folder(struct bundled_headers *bundled, const struct program
         return false;
     bundled->is_replaced = can_replace(folder, program, option);
     if (bundled->is_replaced) {
-        add_option(bundled, OPTION FIXED_BUNDLE_FOLDER);
+        vector_push(&bundled->options, OPTION FIXED_BUNDLE_FOLDER);
         return true;
     }
     if (install(folder, 0, NULL) != 0)
         return false;
     buffer_printf(&bundled->first_include, "-I%s", folder);
     buffer_printf(&bundled->second_include, "-I%s/cccl", folder);
-    add_option(bundled, buffer_text(&bundled->first_include));
-    add_option(bundled, buffer_text(&bundled->second_include));
+    vector_push(&bundled->options, buffer_text(&bundled->first_include));
+    vector_push(&bundled->options, buffer_text(&bundled->second_include));
     return !bundled->first_include.failed && !bundled->second_include.failed;
 }
 
 bool bundled_headers_arrange(struct bundled_headers *bundled, const struct program *program) {
-    for (size_t i = 0; i < strings_count(&program->options); i++) {
-        const char *option = strings_of(&program->options)[i];
+    for (size_t i = 0; i < program->options.count; i++) {
+        const char *option = program->options.items[i];
         struct span folder = span_trim(span_text(option), BLANKS);
         if (!span_strip(&folder, OPTION)) {
-            add_option(bundled, option);
+            vector_push(&bundled->options, option);
             continue;
         }
         if (bundled->folder.size > 0) /* a second folder */
@@ -129,7 +121,7 @@ void bundled_headers_restore(const struct bundled_headers *bundled, struct buffe
 }
 
 void bundled_headers_free(struct bundled_headers *bundled) {
-    buffer_free(&bundled->options);
+    vector_free(&bundled->options);
     buffer_free(&bundled->folder);
     buffer_free(&bundled->first_include);
     buffer_free(&bundled->second_include);

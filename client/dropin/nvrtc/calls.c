@@ -1,15 +1,24 @@
 /*
- * NVRTC's functions, as the drop-in answers them.
+ * The interposer for NVRTC.
  *
- * Every program is a real one, made by the real library; only its compile is skipped. Whatever the
- * drop-in does not know how to answer, it leaves to that library, after making up for the compile.
- * So errors, odd uses and newer functions are exactly NVRTC's.
+ * A "program" in this folder is an nvrtcProgram. The real library creates every program, and only
+ * the compile is skipped: the drop-in keeps copies of the inputs (program.h), gets the result from
+ * the daemon (serve.c), and answers the getters from that result.
+ *
+ * A call that the drop-in cannot answer goes to the real library. If the program's compile was
+ * served, the real library first replays it. So errors, unusual uses and newer functions behave
+ * exactly as they do in NVRTC.
  */
-#include "client/dropin/arithmetic.h"
+#include "client/dropin/host_settings.h"
 #include "client/dropin/nvrtc/serve.h"
-#include "client/dropin/nvrtc/uncached.h"
+#include "client/dropin/report.h"
+#include "util/io.h"
 
 enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID = 10 };
+
+/* Times a compile that is left to the real library. The real function returns straight to its
+ * caller, so the time runs until the thread's next call, which normally asks for the result. */
+static _Thread_local uint64_t real_compile_started_us;
 
 static int create(const struct hook *hook, void *const *args) {
     int (*real)(void **, const char *, const char *, int, const char *const *,
@@ -28,14 +37,14 @@ static int add_name(const struct hook *hook, struct program *program, const char
     return result;
 }
 
-/* What was served stays the result, as the headers may have changed or gone since. */
-static void make_up_for_compile(struct program *program) {
-    int (*compile)(void *, int, const char *const *) = (void *)program->compile_hook;
-    program->compile_hook = 0;
+/* The served result stays in force, as the headers may have changed or gone since. */
+static void replay_compile(struct program *program) {
+    int (*compile)(void *, int, const char *const *) = (void *)program->deferred_compile;
+    program->deferred_compile = NULL;
     if (!compile)
         return;
-    CLEANUP(arithmetic_restore) const struct arithmetic callers = arithmetic_use_default();
-    compile(program->handle, (int)strings_count(&program->options), strings_of(&program->options));
+    CLEANUP(host_float_mode_restore) const struct float_mode callers = host_float_mode_reset();
+    compile(program->handle, (int)program->options.count, program->options.items);
 }
 
 static bool compile(const struct hook *hook, struct program *program, void *const *args) {
@@ -45,10 +54,10 @@ static bool compile(const struct hook *hook, struct program *program, void *cons
         return false;
     for (int i = 0; i < count; i++)
         program_add_string(program, &program->options, options[i]);
-    if (program->state != PROGRAM_NEW || !serve(program))
+    if (program->state != PROGRAM_NEW || !serve_compile(program))
         return false;
     program->state = PROGRAM_SERVED;
-    program->compile_hook = hook->real;
+    program->deferred_compile = hook->real;
     return true;
 }
 
@@ -58,20 +67,23 @@ static int give_lowered_name(const struct program *program, const char *expressi
     return *symbol ? NVRTC_SUCCESS : NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
 }
 
-enum reading { READ_ANSWERED, READ_AS_IF_NEW, READ_UNKNOWN };
+enum reading {
+    READ_ANSWERED,
+    READ_AS_IF_NEW, /* there is no such output, so the real getter is right without a compile */
+    READ_UNKNOWN,   /* the real getter needs the compile to be replayed */
+};
 
 /* Release 0.3 stored no Tile IR, so its absence from a result does not show that there is none. */
 static bool may_lack_tile_ir(const struct program *program) {
-    for (size_t i = 0; program->body.tile_ir.size == 0 && i < strings_count(&program->options);
-         i++) {
-        const char *option = strings_of(&program->options)[i];
+    for (size_t i = 0; program->body.tile_ir.size == 0 && i < program->options.count; i++) {
+        const char *option = program->options.items[i];
         if (strstr(option, "-enable-tile") || strstr(option, "-tile-only"))
             return true;
     }
     return false;
 }
 
-/* Of a binary that the compile did not give, NVRTC says the same as before any compile. */
+/* Answers a getter from the served result, if it can. */
 static enum reading read_result(const struct program *program, struct span name, void *const *args,
                                 int *result) {
     const struct module_body *body = &program->body;
@@ -109,12 +121,12 @@ static enum reading read_result(const struct program *program, struct span name,
     return READ_UNKNOWN;
 }
 
-/* cuDNN compiles through the second of these, whose arguments are NVIDIA's secret. */
+/* cuDNN compiles through __nvrtcCP*, private functions whose arguments are not documented. */
 static bool is_compile(struct span name) {
     return span_is(name, "nvrtcCompileProgram") || span_starts_with(name, span_text("__nvrtcCP"));
 }
 
-/* False if the real function is to be called, for which the real program is then ready. */
+/* False if the real function must be called. Any compile that it needs has then been replayed. */
 static bool answer_for_program(const struct hook *hook, struct program *program, void *const *args,
                                int *result) {
     struct span name = span_text(hook->name);
@@ -134,17 +146,19 @@ static bool answer_for_program(const struct hook *hook, struct program *program,
         program->state == PROGRAM_SERVED ? read_result(program, name, args, result) : READ_UNKNOWN;
     if (reading != READ_UNKNOWN)
         return reading == READ_ANSWERED;
-    make_up_for_compile(program);
+    replay_compile(program);
     if (program->state == PROGRAM_NEW || is_compile(name))
         program->state = PROGRAM_REAL;
     return false;
 }
 
-/* Of a function that is not known, the first argument is only compared with the programs' handles.
- */
+/* An unknown function's first argument may be anything, so it is only compared with handles. */
 static bool answer(const struct hook *hook, void *const *args, int *result) {
     struct span name = span_text(hook->name);
-    uncached_compile_end();
+    if (real_compile_started_us != 0)
+        report_counts(
+            (struct compile_counts){.bypassed_us = monotonic_us() - real_compile_started_us});
+    real_compile_started_us = 0;
     if (span_is(name, "nvrtcCreateProgram")) {
         *result = create(hook, args);
         return true;
@@ -156,8 +170,10 @@ static bool answer(const struct hook *hook, void *const *args, int *result) {
     struct program *program = program_find(args[0], hook);
     if (program && answer_for_program(hook, program, args, result))
         return true;
-    if (is_compile(name) && (program || !span_is(name, "nvrtcCompileProgram")))
-        uncached_compile_begin();
+    if (is_compile(name) && (program || !span_is(name, "nvrtcCompileProgram"))) {
+        report_counts((struct compile_counts){.bypassed = 1});
+        real_compile_started_us = monotonic_us();
+    }
     return false;
 }
 

@@ -39,7 +39,7 @@ static void *open_builtins(void *library, const char *name) {
     return found ? found : dlopen(name, RTLD_LAZY);
 }
 
-/* The name that it was loaded by may be relative to a folder that the process has left. */
+/* Uses the library's origin, as its name may be relative to a folder that the process has left. */
 static bool describe(void *library, struct buffer *path, struct buffer *id) {
     char folder[PATH_MAX];
     struct link_map *map = NULL;
@@ -50,52 +50,52 @@ static bool describe(void *library, struct buffer *path, struct buffer *id) {
     return true;
 }
 
-static void identify(struct compiler *compiler, void *library, const char *name) {
+static void identify(struct identity *nvrtc, void *library, const char *name) {
     SCOPED_BUFFER(builtins_name);
     int (*version)(int *, int *), major = 0, minor = 0;
     *(void **)&version = library ? dlsym(library, "nvrtcVersion") : NULL;
     if (!version || version(&major, &minor) != 0 || major < OLDEST_MAJOR_VERSION) {
-        buffer_printf(&compiler->problem, "%s is older than CUDA %d", name, OLDEST_MAJOR_VERSION);
+        buffer_printf(&nvrtc->problem, "%s is older than CUDA %d", name, OLDEST_MAJOR_VERSION);
         return;
     }
     buffer_printf(&builtins_name, "libnvrtc-builtins%s.so.%d.%d",
                   strstr(basename(name), ".alt.") ? ".alt" : "", major, minor);
     void *builtins = open_builtins(library, buffer_text(&builtins_name));
-    bool is_known = builtins && describe(library, &compiler->path, &compiler->id);
-    buffer_append_text(&compiler->id, "-");
+    bool is_known = builtins && describe(library, &nvrtc->path, &nvrtc->id);
+    buffer_append_text(&nvrtc->id, "-");
     if (!builtins)
-        buffer_printf(&compiler->problem, "%s is not on the library path",
+        buffer_printf(&nvrtc->problem, "%s is not on the library path",
                       buffer_text(&builtins_name));
-    else if (!is_known || !describe(builtins, &compiler->builtins_path, &compiler->id) ||
-             compiler->id.failed)
-        buffer_printf(&compiler->problem, "the loader cannot say where %s is", name);
+    else if (!is_known || !describe(builtins, &nvrtc->builtins_path, &nvrtc->id) ||
+             nvrtc->id.failed)
+        buffer_printf(&nvrtc->problem, "the loader cannot say where %s is", name);
 }
 
-static void compiler_free(struct compiler *compiler) {
-    buffer_free(&compiler->path);
-    buffer_free(&compiler->builtins_path);
-    buffer_free(&compiler->id);
-    buffer_free(&compiler->problem);
-    free(compiler);
+static void identity_free(struct identity *nvrtc) {
+    buffer_free(&nvrtc->path);
+    buffer_free(&nvrtc->builtins_path);
+    buffer_free(&nvrtc->id);
+    buffer_free(&nvrtc->problem);
+    free(nvrtc);
 }
 
-struct compiler *compiler_of(struct hooked_library *library) {
-    struct compiler *compiler = library->state;
+struct identity *identity_of(struct hooked_library *library) {
+    struct identity *nvrtc = library->state;
     void *first = NULL;
-    if (compiler || !(compiler = calloc(1, sizeof *compiler)))
-        return compiler;
-    forks_hold();
+    if (nvrtc || !(nvrtc = calloc(1, sizeof *nvrtc)))
+        return nvrtc;
+    lock_out_forks();
     void *handle = dlopen(library->path, RTLD_LAZY | RTLD_NOLOAD);
-    identify(compiler, handle, library->path);
+    identify(nvrtc, handle, library->path);
     if (handle)
         dlclose(handle);
-    forks_allow();
-    dlerror(); /* the program must not take a failure here for its own */
-    buffer_text(&compiler->problem);
-    buffer_text(&compiler->path);
-    buffer_text(&compiler->builtins_path);
-    if (atomic_compare_exchange_strong(&library->state, &first, compiler))
-        return compiler;
-    compiler_free(compiler);
+    lock_allow_forks();
+    dlerror(); /* clears any failure, which the host would take for its own */
+    buffer_text(&nvrtc->problem);
+    buffer_text(&nvrtc->path);
+    buffer_text(&nvrtc->builtins_path);
+    if (atomic_compare_exchange_strong(&library->state, &first, nvrtc))
+        return nvrtc;
+    identity_free(nvrtc);
     return first;
 }

@@ -1,15 +1,15 @@
-/* Which NVRTC the program has loaded. */
+/* Finds out which NVRTC the host program has loaded, and which built-ins library goes with it. */
 #pragma once
 
 #include "client/dropin/hooks.h"
 #include "util/buffer.h"
 
-struct compiler {
+struct identity {
     struct buffer path, builtins_path;
-    struct buffer id;          /* the build IDs of the two, as kcached-compile gives them */
-    struct buffer problem;     /* why kcache cannot stand in for it; else empty */
-    struct connection *lender; /* lender.c's */
+    struct buffer id;               /* both build IDs, as kcached-compile reports them */
+    struct buffer problem;          /* why its compiles cannot be cached; else empty */
+    struct connection *fork_server; /* belongs to local_worker.c */
 };
 
-/* It lasts as long as the process. NULL without memory. */
-struct compiler *compiler_of(struct hooked_library *library);
+/* The identity lasts as long as the process. Returns NULL without memory. */
+struct identity *identity_of(struct hooked_library *library);

@@ -1,7 +1,10 @@
 /*
- * Compiles for the daemon with an NVRTC that is not the daemon's. A lease is a socket: this process
- * hands it to a kcached-compile of its own, whose worker the daemon then drives like one of its
- * own.
+ * The daemon cannot compile for a host program whose NVRTC is not the daemon's own. On a miss it
+ * sends the client a lease instead: a socket on which it expects a worker. A local worker is a
+ * worker that the client starts for a lease, as the client's user and with the client's NVRTC. The
+ * daemon drives it like any of its own workers.
+ *
+ * Local workers are forked by a fork server, a kcached-compile that is started at the first lease.
  */
 #pragma once
 
@@ -9,9 +12,10 @@
 #include "client/lib/client.h"
 #include "proto/messages.h"
 
-/* Sets `*worker` to what lender_end needs, unless the lease is for a PCH. */
-kcache_error *lender_begin(struct compiler *compiler, const struct lease_message *lease, int socket,
-                           uint32_t *worker);
+/* Starts a worker on `socket`, which is borrowed. Sets `*worker` to its id, unless the lease is for
+ * a precompiled header: that worker runs on after the request, and is never killed. */
+kcache_error *local_worker_start(struct identity *nvrtc, const struct lease_message *lease,
+                                 int socket, uint32_t *worker);
 
-/* Stops it, as the daemon cannot. 0 is for none. */
-void lender_end(struct compiler *compiler, uint32_t worker);
+/* Kills a worker, which the daemon cannot do. The id 0 stands for no worker. */
+void local_worker_kill(struct identity *nvrtc, uint32_t worker);

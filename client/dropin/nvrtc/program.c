@@ -12,11 +12,9 @@ static struct program **bucket_of(const void *handle) {
     return &buckets[(uintptr_t)handle % BUCKETS];
 }
 
-void program_add_string(struct program *program, struct buffer *strings, const char *text) {
+void program_add_string(struct program *program, string_vector *strings, const char *text) {
     char *copy = text ? strdup(text) : NULL;
-    if (copy)
-        buffer_append(strings, span_of(&copy, sizeof copy));
-    if (!copy || strings->failed) {
+    if (!copy || !vector_push(strings, copy)) {
         free(copy);
         program->state = PROGRAM_REAL;
     }
@@ -51,10 +49,10 @@ struct program *program_find(const void *handle, const struct hook *hook) {
     return program;
 }
 
-static void strings_free(struct buffer *strings) {
-    for (size_t i = 0; i < strings_count(strings); i++)
-        free(((char **)strings->data)[i]);
-    buffer_free(strings);
+static void strings_free(string_vector *strings) {
+    vector_for_each (text, strings)
+        free((char *)*text);
+    vector_free(strings);
 }
 
 void program_remove(struct program *program) {

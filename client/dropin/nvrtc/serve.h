@@ -1,8 +1,8 @@
-/* One compile, through the daemon. */
+/* Gets the result of a program's compile from the daemon. */
 #pragma once
 
 #include "client/dropin/nvrtc/program.h"
 
-/* True, with the program's result, module and log set, if the daemon gave a module or a compile
- * error. In every other case the real library must be asked. */
-bool serve(struct program *program);
+/* Returns true, with the program's result, outputs and log set, if the daemon gave a module or a
+ * compile error. In every other case the real library must compile. */
+bool serve_compile(struct program *program);
