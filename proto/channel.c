@@ -11,7 +11,7 @@
 enum {
     FRAME_MAGIC = 0x636b, /* "kc" */
     READ_STEP = 8 << 10,
-    /* A buffer that one large frame stretched past this is given back. */
+    /* A buffer that a large frame has grown beyond this is freed when it becomes empty. */
     KEPT_CAPACITY = 256 << 10,
     MAX_WAITING_FDS = 4,
 };
@@ -121,7 +121,7 @@ static ssize_t send_with_fd(int socket, struct span bytes, int fd) {
 
 int channel_flush(struct channel *channel) {
     while (channel_unsent(channel) > 0) {
-        /* A descriptor rides on the first byte of its frame, so a send stops short of the next. */
+        /* A descriptor must go with its frame's first byte, so each such frame starts a send. */
         struct queued_fd *queued = (struct queued_fd *)channel->out_fds.data;
         size_t queued_count = channel->out_fds.size / sizeof *queued;
         size_t riding = queued_count > 0 && queued[0].offset == channel->out_sent;
@@ -150,8 +150,7 @@ static int keep_fds(struct channel *channel, struct msghdr *message) {
     return channel->in_fds.size > MAX_WAITING_FDS * sizeof(int) ? -EBADMSG : 0;
 }
 
-/* The size of the frame that is being read, less its header; 0 if that is not known or too large.
- */
+/* Returns the payload size of the frame that is being read; 0 if it is unknown or too large. */
 static size_t announced_size(const struct channel *channel) {
     struct frame_header header = {0};
     if (channel->in.size - channel->in_taken >= sizeof header)

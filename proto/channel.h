@@ -1,8 +1,7 @@
-/*
- * Frames, each with at most one descriptor, over a Unix stream socket. Both ends of every socket
- * use this. No call blocks or raises SIGPIPE, except as channel_send and channel_receive say.
- * Functions that return int give -errno on failure, after which the channel can only be closed.
- */
+/* A channel sends and receives frames over a Unix stream socket. A frame is a header, a payload (a
+ * message, see wire.h) and at most one descriptor. No call raises SIGPIPE, and only the last three
+ * block. Functions that return int give -errno on failure, after which the channel can only be
+ * closed. */
 #pragma once
 
 #include "proto/wire.h"
@@ -14,7 +13,7 @@ struct frame {
     uint16_t type;
     uint32_t id;
     struct span payload; /* valid until the next channel_fill or channel_next */
-    int fd;              /* the receiver's to close, or -1 */
+    int fd;              /* -1, or a descriptor that the receiver must close */
 };
 
 struct channel {
@@ -42,7 +41,7 @@ int channel_queue(struct channel *channel, uint16_t type, uint32_t id, const str
 /* Queues a frame whose message is already encoded. */
 int channel_queue_encoded(struct channel *channel, uint16_t type, uint32_t id, struct span payload);
 
-/* Sends what the socket takes now. */
+/* Sends as much of the queued frames as the socket takes without blocking. */
 int channel_flush(struct channel *channel);
 
 static inline bool channel_has_input(const struct channel *channel) {
@@ -55,25 +54,23 @@ static inline size_t channel_unsent(const struct channel *channel) {
 
 size_t channel_unsent_fds(const struct channel *channel);
 
-/* The bytes that the channel holds, with all of a frame that has only begun to arrive. */
+/* Returns the bytes that the channel holds. A frame that has begun to arrive counts in full. */
 size_t channel_load(const struct channel *channel);
 
-/* Frees the buffers that are empty. Not while a frame is in use. */
+/* Frees the buffers that are empty. Do not call it while a frame's payload is in use. */
 void channel_trim(struct channel *channel);
 
-/* Reads what the socket holds now, which may be nothing. -ECONNRESET at its end. */
+/* Reads what the socket holds, which may be nothing. Gives -ECONNRESET once the peer has closed. */
 int channel_fill(struct channel *channel);
 
-/* channel_fill until bytes come, for as long as spin.h allows. Returns 1 if some came, else 0. */
+/* Repeats channel_fill for as long as util/spin.h allows. Returns 1 if bytes came, else 0. */
 int channel_fill_spinning(struct channel *channel);
 
-/*
- * Returns 1 with the next whole frame, or 0 if it has not arrived. A bad frame is refused from its
- * header alone: -EPROTONOSUPPORT (another version), -EMSGSIZE or -EBADMSG.
- */
+/* Returns 1 with the next whole frame, or 0 if it has not arrived. A bad frame is refused from its
+ * header alone, with -EPROTONOSUPPORT (another version), -EMSGSIZE or -EBADMSG. */
 int channel_next(struct channel *channel, struct frame *frame);
 
-/* Blocking forms, for a process with one thing to do. */
+/* These block until all is sent or a frame has come, for a process with nothing else to do. */
 int channel_send(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
                  const void *message);
 int channel_drain(struct channel *channel);

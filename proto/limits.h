@@ -1,4 +1,4 @@
-/* Every size and count that one process may refuse of another. docs/limits.md lists them. */
+/* The sizes and counts beyond which one process refuses another. docs/limits.md lists them. */
 #pragma once
 
 enum {
@@ -29,7 +29,7 @@ enum {
     /* A client ends an answer with the file that takes it past this size. */
     LIMIT_ANSWER_BYTES = 1 << 20,
 
-    /* Of one user. Flags change the first two. */
+    /* For each user. The daemon's flags can change the first two. */
     LIMIT_USER_CONNECTIONS = 8192,
     LIMIT_USER_COMPILES = 4096,
     LIMIT_USER_UNREAD_DESCRIPTORS = 16384,
@@ -39,14 +39,14 @@ enum {
     LIMIT_GLOB_BYTES = 255,
     LIMIT_CHOSEN_ARCHS = 64,
     LIMIT_IMPORTED_ENTRIES = 64, /* in one request */
-    /* One entry, compressed. */
+    /* The size of one compressed entry, in a bundle and in the remote cache. */
     LIMIT_BUNDLED_BYTES = 60 << 20,
     LIMIT_REMOTE_BYTES = 16 << 20,
     LIMIT_PIPED_BUNDLE_GIB = 8,
 
     LIMIT_EXECUTORS = 256,    /* the most that --max-executors takes */
-    LIMIT_GPU_CLIENTS = 1024, /* of one user */
-    /* Of one client of an executor. */
+    LIMIT_GPU_CLIENTS = 1024, /* for each user */
+    /* For each client of an executor. */
     LIMIT_QUEUES = 64,
     LIMIT_SLABS = 1024,
     LIMIT_HOST_BUFFERS = 1024,

@@ -1,5 +1,5 @@
 /*
- * Finds an item of a wire list by its position or by a key, without reading those before it.
+ * An index finds an item of a wire list by position or by key, without reading earlier items.
  *
  * An index is optional. Every function here takes NULL for it, and then reads the list from its
  * start, which is faster for a short list and is still right when memory has run out.
@@ -13,17 +13,17 @@ struct list_index;
 /* Appends a uint64_t to `hashes` for each key by which the item is to be found. */
 typedef void list_hasher(struct span item, struct buffer *hashes);
 
-/* It points into the list. `hasher` may be NULL. NULL for a short list, and without memory. */
+/* The index borrows `list`. `hasher` may be NULL. Gives NULL for a short list or without memory. */
 struct list_index *list_index_new(struct span list, list_hasher *hasher);
 void list_index_free(struct list_index *index);
 
 uint64_t list_hash(struct span key);
 void list_hash_add(struct buffer *hashes, uint64_t hash);
 
-/* Its data is NULL past the last. */
+/* Returns the item at `position`. The span's data is NULL if the list has no such item. */
 struct span list_item_at(struct span list, const struct list_index *index, size_t position);
 
-/* Visits, in the list's order, at least every item that has a key with the hash. */
+/* Visits in order each item that has a key with the hash, and perhaps others: compare each item. */
 struct list_search {
     struct span item;
     size_t position;

@@ -28,7 +28,7 @@ void listing_append_kind(struct buffer *out, struct span name) {
     listing_append_name(out, dot ? span_skip(name, (size_t)(dot - name.data)) : span_text("."));
 }
 
-/* Not by tolower, as the client's locale could differ from the compiler's. */
+/* This avoids tolower, as the client's locale could differ from the compiler's. */
 void listing_append_name(struct buffer *out, struct span name) {
     size_t start = out->size;
     buffer_append(out, name);

@@ -1,9 +1,9 @@
 /*
- * A listing is a virtual file that holds the names of one kind in a folder. With it the compiler
- * can rule out any number of headers in that folder without a question for each. It stands in the
- * manifest like a header, so an entry stops holding once the folder gains or loses such a name.
+ * A listing is a virtual file that holds the names of one kind in a client's folder. With it the
+ * compiler can rule out any number of headers there without asking the client about each. The
+ * manifest records it like a header, so an entry stops matching when those names change.
  *
- * The kind keeps object files and editors' backups from counting. In the folder inc/:
+ * Listing by kind keeps object files and editors' backups from mattering. In the folder inc/:
  *
  *     inc/.kcache-listing.h    the names that end in ".h"
  *     inc/.kcache-listing.     the names without a dot
@@ -27,11 +27,11 @@ struct listing_path {
 /* False if the path is not a listing's. */
 bool listing_path_read(struct span path, struct listing_path *listing);
 
-/* Whether a name that a listing lacks is sure to be absent. */
+/* Whether a file of this name is sure to be absent if the folder's listing lacks the name. */
 bool listing_covers(struct span name);
 
 /* Appends the kind of listing that would have a file of this name. */
 void listing_append_kind(struct buffer *out, struct span name);
 
-/* Appends the name as a listing spells it. Some file systems ignore case. */
+/* Appends the name in lower case, as a listing has it, because some file systems ignore case. */
 void listing_append_name(struct buffer *out, struct span name);

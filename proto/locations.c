@@ -15,7 +15,7 @@ const char *environment_value(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* FNV-1a: libkcache has libc alone, and nobody gains by colliding with themselves. */
+/* The hash is FNV-1a: it needs no library, and a collision could affect only this user. */
 static uint64_t hash_daemon_environment(void) {
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES",
                                         "CUDA_DEVICE_ORDER",

@@ -1,5 +1,4 @@
-/* What a client and the daemon say about the store's entries as such: listing, removing and so on.
- */
+/* The messages by which a client lists, removes, pins, verifies, exports and imports entries. */
 #pragma once
 
 #include "proto/wire.h"
@@ -14,7 +13,7 @@ enum manage_action {
     MANAGE_LAST = MANAGE_EXPORT
 };
 
-/* Each puts the largest, or the latest, first. Names ascend. */
+/* Sizes and counts sort largest first, times latest first, and names in ascending order. */
 enum entry_order {
     ORDER_USED,
     ORDER_CREATED,
@@ -27,14 +26,14 @@ enum entry_order {
 };
 
 enum manage_flag {
-    MANAGE_ONE_USER = 1, /* `user` counts. Otherwise: the asker, or for root and the owner, all. */
+    MANAGE_ONE_USER = 1, /* only `user`'s entries; else the client's, or all if it is privileged */
     MANAGE_SPARE_PINNED = 2,
-    MANAGE_DOWN_TO_SIZE = 4, /* only as many as leave `size` bytes, the least valuable first */
+    MANAGE_DOWN_TO_SIZE = 4, /* remove the least valuable entries until `size` bytes are left */
     MANAGE_ERRORS_ONLY = 8,  /* stored compile errors, and no modules */
     MANAGE_KNOWN_FLAGS = 15,
 };
 
-/* Chooses entries by their ids or, without any, by all of the rest. */
+/* Chooses entries by their ids or, if there are no ids, by all the other fields together. */
 struct manage_message {
     uint64_t action;
     uint64_t flags;
@@ -45,11 +44,11 @@ struct manage_message {
     uint64_t size;
     uint64_t order;
     uint64_t limit;    /* 0: none */
-    struct span archs; /* list; for an export, and then only these */
+    struct span archs; /* list; if it is not empty, an export takes only these */
     uint64_t used_within_us;
 };
 
-/* The first has `done` 0. */
+/* One of a series of replies to a manage_message. In the first, `done` is 0. */
 struct progress_message {
     uint64_t done;
     uint64_t total;
@@ -61,7 +60,7 @@ struct entry_record {
     struct span id;
     struct span name;
     struct span arch;
-    struct span kernel; /* the first */
+    struct span kernel; /* the name of the first kernel */
     uint64_t kernel_count;
     uint64_t size;
     uint64_t hits;
@@ -69,7 +68,7 @@ struct entry_record {
     uint64_t created_us; /* since 1970 */
     uint64_t used_us;
     uint64_t is_pinned;
-    struct span users; /* a run of little-endian uint32_t; only the asker, unless that sees all */
+    struct span users; /* little-endian uint32_t; others' ids only for a privileged client */
     uint64_t is_error; /* it holds a compile error, and no module */
 };
 

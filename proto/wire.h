@@ -44,10 +44,10 @@ void wire_encode(struct buffer *out, const struct schema *schema, const void *me
 
 /* Sets every field of `message`. Returns 0, -EBADMSG, or -ENOTSUP for a strict schema. */
 int wire_decode(struct span in, const struct schema *schema, void *message);
-/* The same without a look inside the lists. A malformed one ends early for whoever reads it. */
+/* Like wire_decode, but does not check lists. A malformed list then ends early for its reader. */
 int wire_skim(struct span in, const struct schema *schema, void *message);
 
-/* All of the field whose decoded bytes these are, which must not be empty. */
+/* Given a decoded value that is not empty, returns its whole field, with header and padding. */
 struct span wire_field_of(struct span value);
 
 void wire_list_add(struct buffer *list, struct span item);

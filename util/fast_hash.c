@@ -1,6 +1,6 @@
 #include "util/fast_hash.h"
 
-#define XXH_INLINE_ALL /* libkcache links libc alone */
+#define XXH_INLINE_ALL /* so that users of this file need no library but libc */
 #include <xxhash.h>
 
 struct key fast_hash_of(struct span bytes) {

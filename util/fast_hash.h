@@ -1,4 +1,4 @@
-/* The fast hash. It can be collided on purpose, so it finds things and proves nothing to others. */
+/* A fast hash for look-ups. An adversary can make it collide, so equal keys prove nothing. */
 #pragma once
 
 #include "util/span.h"
@@ -11,5 +11,5 @@ struct key {
 
 struct key fast_hash_of(struct span bytes);
 
-/* A key that depends on an earlier key and on more bytes. */
+/* Returns a key that depends on an earlier key and on more bytes. */
 struct key key_extend(struct key key, struct span bytes);

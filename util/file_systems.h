@@ -1,4 +1,4 @@
-/* The types that statfs reports. Linux's own headers lack those that are built outside its tree. */
+/* The file system types that statfs reports. Linux's headers lack the out-of-tree ones. */
 #pragma once
 
 #define FS_AFS 0x5346414fU

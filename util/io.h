@@ -8,22 +8,22 @@
 /* Closes a descriptor unless it is negative, and sets it to -1. Keeps errno. */
 void fd_close(int *fd);
 
-/* Moves a descriptor off 0, 1 and 2, where what a program prints would go to it. -1 on failure. */
+/* Moves a descriptor off 0, 1 and 2, where it would get a program's output. -1 on failure. */
 int fd_above_standard(int fd);
 
-/* Moves a descriptor out of a variable that would close it. */
+/* Returns the descriptor and sets the variable to -1, so that its cleanup closes nothing. */
 static inline int fd_take(int *fd) {
     int taken = *fd;
     *fd = -1;
     return taken;
 }
 
-/* Appends all that `fd` still holds. -EFBIG if that is more than `limit` bytes. */
+/* Appends all that can be read from `fd`. Gives -EFBIG if that is more than `limit` bytes. */
 int fd_read_all(int fd, size_t limit, struct buffer *contents);
 int fd_write_all(int fd, struct span bytes);
 int file_read(const char *path, size_t limit, struct buffer *contents);
 
-/* Creates a directory and its missing parents, for their owner alone. */
+/* Creates a directory and its missing parents, with mode 0700. */
 int directory_create(const char *path);
 
 static inline uint64_t clock_us(clockid_t clock) {

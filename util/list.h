@@ -1,9 +1,6 @@
 /* An intrusive, circular, doubly linked list. The head is a node too. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "util/span.h"
 
 struct list {
@@ -14,7 +11,7 @@ static inline void list_init(struct list *list) {
     list->previous = list->next = list;
 }
 
-/* Of a head: no items. Of an item: in no list. */
+/* True for a head that has no items, and for an item that is in no list. */
 static inline bool list_is_empty(const struct list *list) {
     return list->next == list;
 }
@@ -25,7 +22,7 @@ static inline void list_append(struct list *list, struct list *item) {
     list->previous = item;
 }
 
-/* Harmless for an item that was initialized or removed before. */
+/* Does nothing to an item that is in no list, if it was initialized or removed before. */
 static inline void list_remove(struct list *item) {
     item->previous->next = item->next;
     item->next->previous = item->previous;
@@ -43,7 +40,7 @@ static inline struct list *list_pop(struct list *list) {
     return item;
 }
 
-/* Makes `to` the head of all that `from` held. */
+/* Moves all items of `from` to the head `to`, which need not be initialized. */
 static inline void list_move(struct list *to, struct list *from) {
     list_append(from, to);
     list_remove(from);

@@ -9,12 +9,11 @@ struct span path_directory(struct span path);
 /* Appends an absolute path without its ".", ".." and repeated slashes. */
 void path_append_normal(struct buffer *out, struct span path);
 
-/* Appends a folder's path without its "." and its spare slashes. A ".." stays, as it may follow a
- * link. */
+/* Appends a path without its "." and spare slashes. A ".." stays, as it may follow a symlink. */
 void path_append_plain(struct buffer *out, struct span path);
 
-/* Whether `path` is spelled as `directory` or as something in it. */
+/* Whether `path`, as it is written, is `directory` or lies beneath it. */
 bool path_is_within(struct span path, struct span directory);
 
-/* "/a" of "/././a". */
+/* Skips each leading "/.": gives "/a" for "/././a". */
 struct span path_without_dots(struct span path);

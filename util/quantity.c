@@ -49,7 +49,7 @@ bool parse_duration(const char *text, uint64_t *microseconds) {
         {"seconds", 1}, {"minutes", 60}, {"hours", 3600}, {"days", 86400}, {"weeks", 604800}};
     double amount = 0;
     const char *unit = read_amount(text, &amount);
-    /* Case counts: "6M" is months to some, and must not prune all but six minutes. */
+    /* Case matters: some people write "6M" for six months, which must not be read as minutes. */
     for (size_t i = 0; unit && *unit && i < COUNT_OF(units); i++) {
         if (span_starts_with(span_text(units[i].name), span_text(unit)))
             return settle(amount * units[i].seconds * 1e6, microseconds);

@@ -14,7 +14,7 @@ static size_t index_after(const struct ranges *ranges, uint64_t address) {
 
 bool ranges_add(struct ranges *ranges, struct range range) {
     size_t index = index_after(ranges, range.start), count = ranges_count(ranges);
-    ranges->items.failed = false; /* a failure left the set whole */
+    ranges->items.failed = false; /* an earlier failure left the set intact */
     if (!buffer_reserve(&ranges->items, sizeof range))
         return false;
     struct range *place = ranges_at(ranges, index);

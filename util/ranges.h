@@ -26,7 +26,7 @@ static inline uint64_t range_end(const struct range *range) {
     return range->start + range->size;
 }
 
-/* False without memory. */
+/* The range must not overlap another. Returns false, with the set unchanged, without memory. */
 bool ranges_add(struct ranges *ranges, struct range range);
 void ranges_remove(struct ranges *ranges, struct range *range);
 void ranges_free(struct ranges *ranges);
@@ -37,7 +37,7 @@ struct range *ranges_after(const struct ranges *ranges, uint64_t address);
 /* The range that holds `address` and all `size` bytes from there, or NULL. */
 struct range *ranges_holding(const struct ranges *ranges, uint64_t address, uint64_t size);
 
-/* `step` is a power of two. */
+/* `step` must be a power of two. */
 static inline uint64_t round_up(uint64_t value, uint64_t step) {
     return (value + step - 1) & ~(step - 1);
 }

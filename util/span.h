@@ -1,4 +1,4 @@
-/* Borrowed bytes, and the few macros that every part uses. */
+/* A span is a run of bytes that something else owns. This file also has a few general macros. */
 #pragma once
 
 #include <stdbool.h>
@@ -53,7 +53,7 @@ static inline bool span_contains(struct span span, const char *text) {
     return memmem(span.data, span.size, text, strlen(text)) != NULL;
 }
 
-/* Takes what stands before the first `separator` off `rest`, and drops the separator. */
+/* Returns what precedes the first `separator`, or all of `rest`, and advances `rest` past both. */
 static inline struct span span_cut(struct span *rest, char separator) {
     const char *end = memchr(rest->data, separator, rest->size);
     struct span piece = span_of(rest->data, end ? (size_t)(end - rest->data) : rest->size);
@@ -61,7 +61,7 @@ static inline struct span span_cut(struct span *rest, char separator) {
     return piece;
 }
 
-/* Takes `prefix` off `span`, if it starts so. */
+/* If `span` starts with `prefix`, removes the prefix and returns true. */
 static inline bool span_strip(struct span *span, const char *prefix) {
     bool starts = span_starts_with(*span, span_text(prefix));
     if (starts)
@@ -69,14 +69,14 @@ static inline bool span_strip(struct span *span, const char *prefix) {
     return starts;
 }
 
-/* Takes all up to the end of the first `mark` off `span`. Without one, false, and it is emptied. */
+/* Advances `span` past the first `mark`. If there is none, empties it and returns false. */
 static inline bool span_skip_past(struct span *span, const char *mark) {
     const char *found = memmem(span->data, span->size, mark, strlen(mark));
     *span = span_skip(*span, found ? (size_t)(found - span->data) + strlen(mark) : span->size);
     return found != NULL;
 }
 
-/* Without any of `bytes`, or NULs, at either end. */
+/* Returns the span without the NULs and the characters of `bytes` at either end. */
 static inline struct span span_trim(struct span span, const char *bytes) {
     while (span.size > 0 && strchr(bytes, span.data[0]))
         span = span_skip(span, 1);

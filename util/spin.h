@@ -1,19 +1,17 @@
-/*
- * Waking a process on another core costs several times a hit, most of all in a virtual machine. So
- * one that expects a frame soon polls for a moment before it sleeps. That is wasted, or worse, when
- * the peer needs this very core, so each poll in vain doubles the number of waits that do without.
- */
+/* Waking a process on another core is slow, most of all in a virtual machine. So a process that
+ * expects input soon spins: it polls for a moment before it sleeps. Spinning is harmful when the
+ * peer needs the same core, so each spin in vain doubles the number of waits that skip it. */
 #pragma once
 
 #include "util/io.h"
 
-/* A zeroed one is ready. */
+/* A zeroed spinner is ready. */
 struct spinner {
     unsigned penalty;
     unsigned skips_left;
 };
 
-/* When to stop polling, on the monotonic clock; 0 if this wait should just sleep. */
+/* Returns when to stop polling, on the monotonic clock, or 0 if this wait should just sleep. */
 static inline uint64_t spinner_begin(struct spinner *spinner) {
     enum { SPIN_US = 80 };
     if (spinner->skips_left == 0)

@@ -22,7 +22,7 @@ static size_t decode_utf8(struct span text, uint32_t *code_point) {
     return length;
 }
 
-/* With those that turn the text after them around. */
+/* Includes the bidirectional controls, which can reverse the text that follows them. */
 static bool is_control(uint32_t code_point) {
     return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
            (code_point >= 0x202a && code_point <= 0x202e) ||

@@ -1,15 +1,15 @@
-/* Turns bytes that came from users into text that is safe where it is going. */
+/* Escapes untrusted bytes for JSON, terminals and logs, and converts hex and sizes. */
 #pragma once
 
 #include "util/buffer.h"
 
-/* A quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
+/* Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_append_json(struct buffer *out, struct span text);
 
 /* For a terminal or a log: control characters and bytes that are not UTF-8 become \xNN. */
 void text_append_line(struct buffer *out, struct span text);
 
-/* The same, but newlines and tabs pass, and a NUL is dropped. */
+/* Like text_append_line, but newlines and tabs pass, and a NUL is dropped. */
 void text_append_lines(struct buffer *out, struct span text);
 
 /* Appends `text` with every `old` in it replaced. */
@@ -19,8 +19,8 @@ void text_append_replacing(struct buffer *out, struct span text, struct span old
 void text_write_hex(char *out, struct span bytes);
 void text_append_hex(struct buffer *out, struct span bytes);
 
-/* Reads exactly `size` bytes' worth of hex digits. */
+/* Fills `bytes` from `text`. False unless the text is exactly 2 * `size` hex digits. */
 bool text_parse_hex(const char *text, unsigned char *bytes, size_t size);
 
-/* "512 B", "1.5 MiB". */
+/* Appends a size such as "512 B" or "1.5 MiB". */
 void text_append_size(struct buffer *out, uint64_t bytes);

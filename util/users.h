@@ -1,4 +1,4 @@
-/* Apart from the rest of proto/, as a static program that links getpwnam gets a warning. */
+/* This is inline and apart, as linking getpwnam into a static program gives a warning. */
 #pragma once
 
 #include <pwd.h>
@@ -6,7 +6,7 @@
 
 #include "util/quantity.h"
 
-/* A user's name, or number. */
+/* Parses a user's name or number. Returns false for any other text. */
 static inline bool parse_user(const char *text, uid_t *user) {
     const struct passwd *named = getpwnam(text);
     uint64_t number = 0;

@@ -1,4 +1,4 @@
-/* Allocation for the daemon's processes, which end when it fails: clients reconnect and retry. */
+/* Allocation for the daemon's processes. A failure aborts, and clients reconnect and retry. */
 #pragma once
 
 #include <stdlib.h>
@@ -7,14 +7,14 @@
 
 _Noreturn void out_of_memory(void);
 
-/* Zeroed. */
+/* The memory is zeroed. The caller frees what these three functions return. */
 void *must_alloc(size_t size);
 char *must_format(const char *format, ...) PRINTF_LIKE(1);
 
-/* A copy with a NUL after it. */
+/* Returns a copy with a NUL after it. */
 char *must_copy(struct span bytes);
 
-/* The whole of a buffer: a cut-off one must never pass for a request or a manifest. */
+/* Aborts if an append has failed, as a truncated request or manifest must never be used. */
 static inline struct span must_span(const struct buffer *buffer) {
     if (buffer->failed)
         out_of_memory();

@@ -1,4 +1,4 @@
-/* Bytes as one zstd frame. Each fills an empty buffer. */
+/* Compresses bytes as one zstd frame, and back. The output buffer must be empty. */
 #pragma once
 
 #include "util/buffer.h"

@@ -3,8 +3,8 @@
 
 #include "util/buffer.h"
 
-/* To the hard limit. False, with a sentence in `problem`, if that is too low to work with. */
+/* Raises the limit to the hard limit. False, with a sentence in `problem`, if that is too low. */
 bool descriptors_raise_limit(struct buffer *problem);
 
-/* Ends a sentence about a failure with its cure, if `error` means that descriptors ran out. */
+/* Appends advice to the sentence in `problem`, if the errno means that descriptors ran out. */
 void advise_on_descriptors(struct buffer *problem, int error);

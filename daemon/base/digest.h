@@ -1,4 +1,4 @@
-/* The hash that, unlike a key, cannot be collided on purpose. */
+/* The cryptographic hash. Unlike a key (util/fast_hash.h), nobody can make a digest collide. */
 #pragma once
 
 #include "util/fast_hash.h"

@@ -8,16 +8,16 @@
 #include "util/io.h"
 #include "util/list.h"
 
-/* A peer with this much unread is not listened to until it catches up. */
+/* A peer that has left this many bytes unread is not listened to until it catches up. */
 enum { BACKLOG_LIMIT = 1 << 20 };
 
-/* After this many, other links get their turn. */
+/* After this many frames, other endpoints get their turn. */
 enum { FRAMES_PER_TURN = 32 };
 
 /* Gathering more for one write would only keep the peer idle. */
 enum { GATHERED_BYTES = 32 << 10 };
 
-/* So little is never refused: a user at the limit can still be told so, and ask for the status. */
+/* A load this small is never refused, so a user at the limit can get errors and the status. */
 enum { SMALL_LOAD = 128 << 10 };
 
 struct endpoint {
@@ -27,9 +27,9 @@ struct endpoint {
     void *owner;
     int watched;
     int error;
-    int verdict; /* ends it like an error, though the socket works */
+    int verdict; /* the error of endpoint_condemn; the socket still works */
     struct meter *meter;
-    size_t load, extra_load; /* as the meter has them */
+    size_t load, extra_load; /* the bytes of buffers, and of charges, in the meter */
     bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
     struct list in_round;
     size_t gathered_bytes; /* since the last write */
@@ -37,7 +37,7 @@ struct endpoint {
     bool is_ended;
 };
 
-/* Of all links together. */
+/* These are shared by all endpoints. */
 static uint64_t frames_sent, frames_received, readings = 1;
 static struct list this_round = {&this_round, &this_round}; /* read, and yet to deliver */
 
@@ -47,7 +47,7 @@ static bool is_backed_up(const struct endpoint *endpoint) {
     return endpoint->channel.out.size > BACKLOG_LIMIT || channel_unsent_fds(&endpoint->channel) > 0;
 }
 
-/* Only a change is passed on: libuv pays a system call for each. */
+/* Sets the events to poll for, but only if they have changed, as that costs a system call. */
 static void watch(struct endpoint *endpoint) {
     bool must_wake =
         channel_unsent(&endpoint->channel) > 0 || endpoint->error || endpoint->is_paused;
@@ -136,7 +136,7 @@ static void conclude_turn(struct endpoint *endpoint, int result) {
     endpoint->events->broken(endpoint->owner, result);
 }
 
-/* Clients are all read before any is served, so that one look for changes does for them all. */
+/* All clients are read before any is served, so that one check for changes covers them all. */
 static void on_ready(uv_poll_t *poll, int status, int ready) {
     struct endpoint *endpoint = CONTAINER_OF(poll, struct endpoint, poll);
     int result = status < 0 ? -ECONNRESET : endpoint->error;

@@ -1,6 +1,9 @@
 /*
- * A channel driven by the loop. Callbacks come only from the loop, never from inside endpoint_send,
- * and never after endpoint_free, which a callback may call.
+ * An endpoint is a channel (proto/channel.h) that the event loop drives. Callbacks come only from
+ * the loop, never from inside endpoint_send, and never after endpoint_free, which they may call.
+ *
+ * The loop runs in rounds. A round first reads every metered endpoint (a client's) that is ready,
+ * and then gives each a turn, in which it delivers a bounded number of frames to its owner.
  */
 #pragma once
 
@@ -11,32 +14,31 @@ struct endpoint;
 
 struct endpoint_events {
     void (*frame)(void *owner, const struct frame *frame);
-    /* The last event. `error` is -errno, as from the channel; -ECONNRESET if the peer left. */
+    /* The last event. `error` is the channel's -errno, which is -ECONNRESET if the peer left. */
     void (*broken)(void *owner, int error);
 };
 
-/* Owns `socket`. The peer may send no descriptors. */
+/* The endpoint owns `socket`. The peer may send no descriptors. */
 struct endpoint *endpoint_new(int socket, size_t payload_limit,
                               const struct endpoint_events *events, void *owner);
 void endpoint_free(struct endpoint *endpoint);
 
-/* From here on its buffers count in `meter`. If they take that past its limit it breaks, with
- * -EDQUOT, but can still send a last frame. */
+/* Counts the endpoint's buffers in `meter` from here on. If they take the meter past its limit, the
+ * endpoint breaks with -EDQUOT, but can still send a last frame. */
 void endpoint_meter(struct endpoint *endpoint, struct meter *meter);
-/* Counts what is held elsewhere for this peer in the same way, until it is refunded. */
+/* Counts memory that is held elsewhere for this peer in the same meter, until it is refunded. */
 void endpoint_charge(struct endpoint *endpoint, size_t bytes);
 void endpoint_refund(struct endpoint *endpoint, size_t bytes);
-/* Has the loop report the link as broken with `error`. It too can still send. */
+/* Makes the loop report the endpoint as broken with `error`. It can still send a last frame. */
 void endpoint_condemn(struct endpoint *endpoint, int error);
 
 const struct channel *endpoint_channel(const struct endpoint *endpoint);
 
-/* Runs the loop to its end. After a frame is sent it polls for a moment, as another often follows.
- */
+/* Runs the loop to its end. After sending a frame it spins, as an answer often follows at once. */
 void endpoints_run_loop(void);
 
-/* False if every frame so far had arrived when this was last asked with `mark`, which starts as 0.
- * What was checked just after that is then new enough for them all. */
+/* Whether any socket was read since the last call with `mark`, which starts as 0. If not, a check
+ * for changes that followed that call is newer than every request, and is still valid. */
 bool endpoints_were_read_since(uint64_t *mark);
 
 /* Queues a frame and sends what it can. A failure shows later, as `broken`. */
@@ -44,6 +46,6 @@ void endpoint_send(struct endpoint *endpoint, uint16_t type, uint32_t id,
                    const struct schema *schema, const void *message, int fd);
 void endpoint_send_encoded(struct endpoint *endpoint, uint16_t type, uint32_t id,
                            struct span payload);
-/* For one of many replies: it may wait until the frames that were read have been delivered. */
+/* Like endpoint_send, but may hold the frame until the turn ends, to send many in one write. */
 void endpoint_gather(struct endpoint *endpoint, uint16_t type, uint32_t id,
                      const struct schema *schema, const void *message);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* "NFS", "Lustre" and so on, if other machines can change what is at `path`; else NULL. */
+/* Returns a name such as "NFS" if other machines can change what is at `path`; else NULL. */
 const char *network_file_system_of(const char *path);
 
 /* Whether `path` still leads to the file that `fd` has open. */
@@ -13,9 +13,8 @@ bool file_is_at(int fd, const char *path);
 /* Whether a user other than root and this process's could replace the folder's files. */
 bool folder_is_open_to_others(const char *path);
 
-/* 0 if there is no such file. */
+/* Returns 0 if there is no such file. */
 uint64_t file_size(const char *path);
 
-/* What is left for an ordinary user on the disk that holds `path`; UINT64_MAX if that is unknown.
- */
+/* Returns the space left for an ordinary user on the disk of `path`; UINT64_MAX if unknown. */
 uint64_t free_bytes_at(const char *path);

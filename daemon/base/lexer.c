@@ -16,7 +16,7 @@ static size_t word_length(struct span text) {
     return length;
 }
 
-/* One that is not closed ends with its line, as an apostrophe in "#error don't" must. */
+/* A literal that is not closed ends with its line, as the apostrophe in "#error don't" must. */
 static size_t quoted_length(struct span text) {
     size_t length = 1;
     while (length < text.size && text.data[length] != text.data[0] && text.data[length] != '\n')

@@ -1,4 +1,4 @@
-/* Splits C++ into pieces, just well enough to tell code from comments and strings. */
+/* Splits C++ into tokens, just well enough to tell code from comments and strings. */
 #pragma once
 
 #include "util/span.h"
@@ -10,7 +10,7 @@ struct token {
     struct span text;
 };
 
-/* Takes the next piece off `rest`. Together the pieces are the whole text. A newline is a piece of
+/* Takes the next token off `rest`. Together the tokens are the whole text. A newline is a token of
  * its own, unless a backslash stands before it. */
 struct token lexer_next(struct span *rest);
 
@@ -25,5 +25,5 @@ struct word_reader {
     struct span defined; /* the macro in whose definition it stands, or empty */
 };
 
-/* False at the end. */
+/* Advances to the next word. Returns false at the end of the text. */
 bool word_reader_next(struct word_reader *reader);

@@ -4,8 +4,6 @@
 
 #include "util/span.h"
 
-/*
- * One line on standard error, with control characters escaped. The journal is told its `priority`,
- * one of syslog's. Safe from any thread.
- */
+/* Writes one line to standard error, with control characters escaped. If that is the journal, the
+ * line carries `priority`, which is one of syslog's. Any thread may call this. */
 void log_line(int priority, const char *format, ...) PRINTF_LIKE(2);

@@ -1,5 +1,7 @@
 #include "daemon/base/lru.h"
 
+#include <assert.h>
+
 #include "daemon/base/alloc.h"
 
 struct item {
@@ -33,6 +35,7 @@ struct span lru_find(struct lru *lru, struct span key) {
 }
 
 static void drop(struct lru *lru, struct item *item) {
+    assert(lru->bytes >= lru_cost(item->node.key.size, item->value_size));
     lru->bytes -= lru_cost(item->node.key.size, item->value_size);
     map_remove(&lru->by_key, &item->node);
     list_remove(&item->recency);
@@ -51,7 +54,7 @@ void lru_put(struct lru *lru, struct span key, struct span value) {
         lru_forget(lru, key);
         return;
     }
-    /* Copied first, as either may point into the item that is replaced. */
+    /* Copy first, as the key or the value may point into the item that is replaced. */
     struct item *item = must_alloc(cost);
     item->value_size = value.size;
     memcpy(item->bytes, value.data, value.size);

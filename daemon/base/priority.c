@@ -1,12 +1,8 @@
 #include "daemon/base/priority.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/resource.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "util/io.h"
 
 /* Since Linux 6.12, a process that wakes up preempts one that has a longer time slice. */
 enum { LONG_SLICE_NS = 8 * 1000 * 1000, SHORT_SLICE_NS = 100 * 1000 };

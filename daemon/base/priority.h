@@ -1,10 +1,7 @@
-/* Lets a hit have a core at once, even while every core compiles. */
+/* Sets time slices so that the daemon gets a core at once, even while every core compiles. */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
-
-/* For the daemon's loop, and then its threads and children do not inherit it. */
+/* Gives the daemon's loop a short time slice, which its threads and children do not inherit. */
 void priority_wake_promptly(void);
-/* For the fork server, whose workers do. */
+/* Gives the fork server a long time slice, which its workers inherit. */
 void priority_let_others_wake(void);

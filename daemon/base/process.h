@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Root, and the user that this process runs as. */
+/* True for root, and for the user that this process runs as. */
 bool user_is_privileged(uid_t user);
 
 unsigned usable_cores(void);
@@ -12,5 +12,5 @@ unsigned usable_cores(void);
 /* Closes every descriptor from `first` up. */
 void close_fds_from(int first);
 
-/* As helper_locate. Free it. */
+/* Returns the path that helper_locate finds. The caller frees it. */
 char *helper_path(const char *name);

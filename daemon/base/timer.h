@@ -8,6 +8,6 @@ struct timer;
 struct timer *timer_new(void (*expired)(void *owner), void *owner);
 void timer_free(struct timer *timer);
 
-/* Replaces any earlier setting. */
+/* Starts the timer, or restarts it with the new delay if it is running. */
 void timer_start(struct timer *timer, uint64_t delay_ms);
 void timer_stop(struct timer *timer);

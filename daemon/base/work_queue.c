@@ -1,5 +1,8 @@
 #include "daemon/base/work_queue.h"
 
+#include <assert.h>
+
+/* The waiting tasks of one user. */
 struct queue {
     struct list node;
     uid_t user;
@@ -17,6 +20,7 @@ static void on_loop(uv_work_t *work, int status) {
     (void)status;
     struct work_queue *work_queue = CONTAINER_OF(work, struct work_queue, work);
     struct task *task = work_queue->running;
+    assert(task);
     start_next(work_queue);
     task->finish(task);
 }

@@ -1,4 +1,4 @@
-/* Words that more than one process says. */
+/* Parts of messages that more than one program prints. */
 #pragma once
 
 /* Starts each line that kcache adds to a compiler's log. */

@@ -1,4 +1,4 @@
-/* What a file given to the linker is, told by its contents. */
+/* Tells from its contents what kind of file a linker has been given. */
 #pragma once
 
 #include "util/span.h"

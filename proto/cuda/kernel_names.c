@@ -4,7 +4,7 @@
 
 enum { MOST_NAMES_LISTED = 12, LONGEST_COMPARED = 128 };
 
-/* From the most exact way of naming something to the least. The first that finds any counts. */
+/* The ways to match a name, from the most exact on. The first way that has any match decides. */
 enum closeness {
     BY_SYMBOL,
     BY_SPELLING,
@@ -65,7 +65,7 @@ bool names_equal(struct span a, struct span b) {
     return same_spelling(a, b, false);
 }
 
-/* FNV-1a of all that same_spelling never skips. */
+/* FNV-1a of the bytes that same_spelling never skips. */
 uint64_t names_hash(struct span name) {
     uint64_t hash = 0xcbf29ce484222325;
     for (; (name = past_filler(name, true)).size > 0; name = span_skip(name, 1))
@@ -106,7 +106,7 @@ static bool is_named(struct named item, struct span wanted, enum closeness close
     return false;
 }
 
-/* Every spelling that is_named could accept. */
+/* Adds a hash for every spelling that is_named could accept. */
 static void hash_named(struct named item, struct buffer *hashes) {
     list_hash_add(hashes, names_hash(item.symbol));
     do {
@@ -166,7 +166,7 @@ static void list_name(struct buffer *out, size_t position, struct span name) {
         buffer_append_text(out, ", and more");
 }
 
-/* The number of matches, of which `last` is the last. `candidates` may be NULL. */
+/* Returns the number of matches, and sets `last` to the last. `candidates` may be NULL. */
 static size_t find(struct table table, const char *lowered, struct span wanted,
                    struct list_search *last, struct buffer *candidates) {
     size_t count = 0;

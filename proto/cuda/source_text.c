@@ -13,7 +13,7 @@ static enum encoding guess_encoding(struct span text) {
         return UTF16_LITTLE;
     if (span_starts_with(text, span_text("\xfe\xff")))
         return UTF16_BIG;
-    /* Without a mark: source starts mostly in ASCII, whose UTF-16 has a NUL in every other byte. */
+    /* There is no mark. Source is mostly ASCII, which in UTF-16 has a NUL in every other byte. */
     size_t nuls[2] = {0}, size = text.size < SAMPLE_BYTES ? text.size : SAMPLE_BYTES;
     for (size_t i = 0; i < size; i++)
         nuls[i % 2] += text.data[i] == '\0';
@@ -32,7 +32,7 @@ static void append_utf8(struct buffer *out, uint32_t code_point) {
     buffer_append(out, span_of(bytes, extra + 1));
 }
 
-/* iconv would load a module from disk, which a worker cannot. */
+/* iconv would load a module from disk, which a sandboxed worker cannot do. */
 static void decode_utf16(struct span text, bool is_big, struct buffer *out) {
     const unsigned char *bytes = (const unsigned char *)text.data;
     uint32_t lead = 0;
@@ -90,7 +90,7 @@ bool source_text_clean(struct span *text, struct buffer *storage, struct span na
     }
     while (span_strip(text, mark)) {
     }
-    /* sizeof of a string counts its NUL, and DOS editors end a file with Ctrl-Z. */
+    /* Drop the NUL that sizeof counts, which strchr finds too, and the Ctrl-Z of DOS editors. */
     while (text->size > 0 && strchr("\x1a", text->data[text->size - 1]))
         text->size--;
     if (memchr(text->data, '\r', text->size)) {

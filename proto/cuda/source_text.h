@@ -1,15 +1,13 @@
-/* Source files as people save them, made into what NVRTC can read. */
+/* Converts source files, however an editor saved them, to text that NVRTC can read. */
 #pragma once
 
 #include "util/buffer.h"
 
-/*
- * Drops a byte-order mark and closing NULs, decodes UTF-16, and makes every line end in a line
- * feed. `text` comes to point into `storage` if it has to change. False, with a sentence about
- * `name`, for what cannot be mended.
- */
+/* Drops a byte-order mark and trailing NULs, decodes UTF-16, and makes every line end in a line
+ * feed. If the bytes have to be rewritten, `text` then points into `storage`. Returns false, with a
+ * sentence about `name` in `problem`, if the text cannot be converted. */
 bool source_text_clean(struct span *text, struct buffer *storage, struct span name,
                        struct buffer *problem);
 
-/* NVRTC takes C strings, and would silently drop whatever follows a NUL. */
+/* False, with a sentence in `problem`, if the text has a NUL, at which NVRTC would stop. */
 bool source_text_is_whole(struct span text, struct span name, struct buffer *problem);
