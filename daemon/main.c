@@ -11,7 +11,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/priority.h"
 #include "daemon/base/process.h"
-#include "daemon/server/server.h"
+#include "daemon/server/lifecycle.h"
 #include "util/io.h"
 #include "util/text.h"
 

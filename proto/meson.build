@@ -7,6 +7,7 @@ proto_sources = util_sources + files(
     'locations.c',
     'manage.c',
     'messages.c',
+    'outputs.c',
     'revalidation.c',
     'ring.c',
     'wire.c',

@@ -60,6 +60,13 @@ static bool take_field(struct span *in, struct field_header *header, struct span
     return true;
 }
 
+bool wire_next_field(struct span *in, uint16_t *tag, struct span *value) {
+    struct field_header header = {0};
+    bool is_taken = take_field(in, &header, value);
+    *tag = header.tag;
+    return is_taken;
+}
+
 void wire_encode(struct buffer *out, const struct schema *schema, const void *message) {
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];

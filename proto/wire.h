@@ -50,6 +50,9 @@ int wire_skim(struct span in, const struct schema *schema, void *message);
 /* Given a decoded value that is not empty, returns its whole field, with header and padding. */
 struct span wire_field_of(struct span value);
 
+/* Takes the first field off `in`, whatever its tag. False at the end, or if it is malformed. */
+bool wire_next_field(struct span *in, uint16_t *tag, struct span *value);
+
 void wire_list_add(struct buffer *list, struct span item);
 void wire_list_add_message(struct buffer *list, const struct schema *schema, const void *message);
 

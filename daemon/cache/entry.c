@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "proto/limits.h"
+#include "proto/outputs.h"
 #include "util/io.h"
 
 /* The first item of some stored manifests. Its tags follow those of a manifest_item, so an older
@@ -69,16 +70,16 @@ static struct span copy_of(struct span bytes) {
 
 static void find_shared_fields(struct entry *entry) {
     enum { LONG_LIST_BYTES = 1024 };
-    struct module_body body;
-    if (wire_skim(entry->body, &module_body_schema, &body) < 0 ||
-        body.headers.size < LONG_LIST_BYTES ||
-        entry->body.size - body.headers.size - body.non_kernels.size > LIMIT_INLINE_MODULE_BYTES)
+    struct span lists[SHARED_LISTS] = {[SHARED_HEADERS] = outputs_find(entry->body, "headers"),
+                                       [SHARED_NON_KERNELS] =
+                                           outputs_find(entry->body, "non_kernels")};
+    size_t rest = entry->body.size - lists[SHARED_HEADERS].size - lists[SHARED_NON_KERNELS].size;
+    if (lists[SHARED_HEADERS].size < LONG_LIST_BYTES || rest > LIMIT_INLINE_MODULE_BYTES)
         return;
     for (size_t i = 0; i < SHARED_LISTS; i++) {
-        struct span list = *body_shared_list(&body, i);
-        if (list.size > 0)
+        if (lists[i].size > 0)
             entry->shared_fields[i] =
-                (struct shared_field){wire_field_of(list), fast_hash_of(list)};
+                (struct shared_field){wire_field_of(lists[i]), fast_hash_of(lists[i])};
     }
 }
 

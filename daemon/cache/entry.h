@@ -17,7 +17,7 @@ struct entry_id {
 };
 
 enum entry_kind {
-    ENTRY_MODULE, /* `body` is a module_body */
+    ENTRY_MODULE, /* `body` is a list of named outputs (proto/outputs.h) */
     ENTRY_STUB,   /* no `request` or `body`: enough to check whether they are worth fetching */
     ENTRY_COMPILE_ERROR,     /* `body` is a repeatable error_message, kept like a module */
     ENTRY_FAILURE,           /* `body` is an error_message; shared with joiners and never kept */

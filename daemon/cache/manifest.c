@@ -1,6 +1,7 @@
 #include "daemon/cache/manifest.h"
 
 #include "daemon/base/alloc.h"
+#include "proto/listing.h"
 
 // clang-format off
 SCHEMA(manifest_item, STRICT,
@@ -87,4 +88,30 @@ size_t manifest_draft_absent_prefix(const struct manifest_draft *draft, struct s
             return end;
     }
     return 0;
+}
+
+void manifest_explain_difference(const struct manifest_item *stored,
+                                 const struct manifest_item *found, struct buffer *out) {
+    struct listing_path listing;
+    if (listing_path_read(stored->path, &listing)) {
+        buffer_printf(out,
+                      "the same request is stored, but the folder %.*s has gained or lost a header "
+                      "or a subfolder",
+                      SPAN_FORMAT(listing.folder.size > 0 ? listing.folder : span_text("./")));
+        return;
+    }
+    const char *change = "has another mtime, which -lineinfo and -G put in the output";
+    if (stored->state == FILE_ABSENT)
+        change = "exists now, and did not before";
+    else if (found->state == FILE_ABSENT)
+        change = "is gone";
+    else if (found->state != stored->state)
+        change = "is readable, or a file, in only one of the two";
+    else if (!span_equal(stored->digest, found->digest))
+        change = "has other contents";
+    else if (stored->file_number != found->file_number)
+        change = "is a link to another header in only one of the two";
+    buffer_printf(out, "the same request is stored, but the %s %.*s %s",
+                  found->state == FILE_DIRECTORY ? "folder" : "header", SPAN_FORMAT(stored->path),
+                  change);
 }

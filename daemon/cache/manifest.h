@@ -45,6 +45,10 @@ struct manifest_item manifest_item_for(struct span path, const struct reported_f
                                        struct file_numbering *numbering, bool mtimes_count);
 bool manifest_items_agree(const struct manifest_item *a, const struct manifest_item *b);
 
+/* Appends a sentence on why a request missed, given the first item that the client lacks. */
+void manifest_explain_difference(const struct manifest_item *stored,
+                                 const struct manifest_item *found, struct buffer *out);
+
 /* A manifest being recorded. A zeroed one is ready. */
 struct manifest_draft {
     struct buffer items;

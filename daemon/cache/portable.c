@@ -2,7 +2,6 @@
 
 #include "daemon/base/compression.h"
 #include "daemon/cache/manifest.h"
-#include "daemon/cache/relocation.h"
 #include "proto/limits.h"
 
 // clang-format off
@@ -11,16 +10,16 @@ SCHEMA(portable, STRICT,
        FIELD(portable_message, 2, LIST, manifest),
        FIELD(portable_message, 3, BYTES, body),
        FIELD(portable_message, 4, NUMBER, compile_us),
-       FIELD(portable_message, 5, NUMBER, place_count),
+       FIELD(portable_message, 5, NUMBER, toolkit_dir_count),
        FIELD(portable_message, 6, NUMBER, is_private));
 // clang-format on
 
-bool portable_pack(const struct entry *entry, size_t place_count, size_t limit,
+bool portable_pack(const struct entry *entry, size_t toolkit_dir_count, size_t limit,
                    struct buffer *packed) {
     SCOPED_BUFFER(plain);
     wire_encode(&plain, &portable_schema,
                 &(struct portable_message){entry->request, entry->manifest, entry->body,
-                                           entry->compile_us, place_count,
+                                           entry->compile_us, toolkit_dir_count,
                                            entry->owner != NO_OWNER});
     return !plain.failed && plain.size <= LIMIT_REPLY_BYTES &&
            compress_bytes(buffer_span(&plain), packed) && packed->size <= limit;
@@ -39,44 +38,42 @@ static bool is_manifest(struct span manifest) {
 }
 
 bool portable_unpack(struct span packed, struct portable *portable) {
-    enum { MOST_PLACES = 64 };
+    enum { MOST_TOOLKIT_DIRS = 64 };
     const uint64_t longest_compile_us = 365ULL * 24 * 3600 * 1000 * 1000;
     struct portable_message *message = &portable->message;
-    struct module_body body;
     *portable = (struct portable){0};
-    if (!decompress_bytes(packed, &portable->bytes) ||
-        wire_decode(buffer_span(&portable->bytes), &portable_schema, message) < 0 ||
-        wire_decode(message->request, &job_schema, &portable->job) < 0 ||
-        wire_decode(message->body, &module_body_schema, &body) < 0 ||
-        message->place_count > MOST_PLACES || message->compile_us > longest_compile_us ||
-        portable->job.name.size > LIMIT_PATH_BYTES)
-        return false;
-    portable->places = places_of(portable->job.options, message->place_count);
-    return is_manifest(message->manifest) &&
-           wire_list_count(portable->places) == message->place_count;
+    return decompress_bytes(packed, &portable->bytes) &&
+           wire_decode(buffer_span(&portable->bytes), &portable_schema, message) == 0 &&
+           message->toolkit_dir_count <= MOST_TOOLKIT_DIRS &&
+           message->compile_us <= longest_compile_us && is_manifest(message->manifest);
 }
 
 void portable_free(struct portable *portable) {
     buffer_free(&portable->bytes);
+    buffer_free(&portable->new_request);
+    buffer_free(&portable->new_body);
 }
 
-struct entry *portable_settle(const struct portable *portable, struct span places, uid_t owner) {
+void portable_replace_request(struct portable *portable, struct buffer request) {
+    buffer_free(&portable->new_request);
+    portable->new_request = request;
+    portable->message.request = must_span(&request);
+}
+
+void portable_replace_body(struct portable *portable, struct buffer body) {
+    buffer_free(&portable->new_body);
+    portable->new_body = body;
+    portable->message.body = must_span(&body);
+}
+
+struct entry *portable_to_entry(const struct portable *portable, uid_t owner) {
     SCOPED_BUFFER(manifest);
-    SCOPED_BUFFER(request);
-    SCOPED_BUFFER(body);
     const struct portable_message *message = &portable->message;
-    bool moves = !span_equal(places, portable->places);
-    if (moves && !relocate(&portable->job, message->manifest, message->body, portable->places,
-                           places, &request, &body))
-        return NULL;
-    if (!moves)
-        wire_encode(&request, &job_schema, &portable->job);
     if (owner != NO_OWNER)
         entry_append_owner(&manifest, owner);
     buffer_append(&manifest, message->manifest);
     struct entry *entry =
-        entry_new_identified(ENTRY_MODULE, must_span(&request), must_span(&manifest),
-                             moves ? must_span(&body) : message->body);
+        entry_new_identified(ENTRY_MODULE, message->request, must_span(&manifest), message->body);
     entry->compile_us = message->compile_us;
     return entry;
 }

@@ -1,35 +1,39 @@
-/* An entry as it travels between machines, in a bundle or through the remote. These calls block. */
+/*
+ * The portable form of an entry, in which it travels between machines: in a bundle, or through the
+ * remote tier. It is a portable_message, compressed as one zstd frame. These calls block.
+ */
 #pragma once
 
 #include "daemon/cache/entry.h"
-#include "proto/worker.h"
 
-/* The tags are fixed. It travels as one zstd frame. */
+/* Bundles and the remote hold this encoding, so its tags are fixed. */
 struct portable_message {
     struct span request;
     struct span manifest;
     struct span body;
     uint64_t compile_us;
-    uint64_t place_count; /* as relocation.h has it; 0 if there are none, or they are not known */
-    uint64_t is_private;  /* no daemon has vouched for it */
+    uint64_t toolkit_dir_count; /* as in struct request; 0 if there are none, or it is not known */
+    uint64_t is_private;        /* one user imported it, and no daemon has vouched for it */
 };
 
 extern const struct schema portable_schema;
 
 /* False if it would take more than `limit` bytes. */
-bool portable_pack(const struct entry *entry, size_t place_count, size_t limit,
+bool portable_pack(const struct entry *entry, size_t toolkit_dir_count, size_t limit,
                    struct buffer *packed);
 
 struct portable {
-    struct buffer bytes;
-    struct portable_message message; /* this and the rest point into `bytes` */
-    struct job_message job;
-    struct span places;
+    struct portable_message message; /* points into the buffers below */
+    struct buffer bytes, new_request, new_body;
 };
 
-/* False unless every part is well-formed. Free it in either case. */
+/* Checks what all kinds share; job_unpack checks the rest. Free `portable` even on failure. */
 bool portable_unpack(struct span packed, struct portable *portable);
 void portable_free(struct portable *portable);
 
-/* Its entry for a toolkit in these places, or NULL if it cannot move there. */
-struct entry *portable_settle(const struct portable *portable, struct span places, uid_t owner);
+/* Each takes over the buffer. Spans into the part that it replaces become invalid. */
+void portable_replace_request(struct portable *portable, struct buffer request);
+void portable_replace_body(struct portable *portable, struct buffer body);
+
+/* Makes an entry that serves `owner` alone, or every user if that is NO_OWNER. */
+struct entry *portable_to_entry(const struct portable *portable, uid_t owner);

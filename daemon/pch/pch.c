@@ -83,7 +83,7 @@ static void on_file_needed(void *owner, struct span path) {
         memcpy(&seen.digest, item->digest.data, seen.has_digest ? sizeof seen.digest : 0);
     }
     if (item && (seen.state != FILE_REGULAR ||
-                 contents_find(pch->making->order.contents, &seen.digest, &contents)))
+                 file_cache_find_contents(pch->making->order.files, &seen.digest, &contents)))
         compilation_supply(pch->making->compilation, &seen, contents);
     else
         on_ended(pch, NULL);

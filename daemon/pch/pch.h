@@ -10,7 +10,7 @@
 
 #include "daemon/scheduler/waiter.h"
 #include "daemon/toolchain/compilation.h"
-#include "daemon/verify/contents.h"
+#include "daemon/verify/file_cache.h"
 
 enum pch_state {
     PCH_IS_BEING_MADE,
@@ -41,7 +41,7 @@ struct pch_order {
     uint64_t most_bytes;
     /* It needs no client: its files are those that an earlier compile recorded here. */
     struct span manifest;
-    struct contents *contents;
+    struct file_cache *files;
     struct waiter *lender; /* of the worker, for a lent request. Only pch_start_making uses it. */
     /* From the loop, once it is ready or useless. */
     void (*ended)(void *owner, struct pch *pch);

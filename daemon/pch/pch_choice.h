@@ -2,12 +2,13 @@
 #pragma once
 
 #include "daemon/pch/pch_cache.h"
-#include "daemon/verify/file_view.h"
+#include "daemon/verify/candidate_search.h"
 
 /* A zeroed one is idle. */
 struct pch_choice {
     struct pch_option options[MOST_PCH_OPTIONS];
-    size_t count, next;
+    size_t count, tried;
+    struct candidate_search search;
     struct file_view *view;
     /* `option` is NULL if none holds. The view has just checked it, and it lasts until the end. */
     void (*chosen)(struct pch_choice *choice, const struct pch_option *option);

@@ -148,12 +148,13 @@ static bool rules_out_pch(struct span option) {
            (rule && rule->action == ACTION_TILE);
 }
 
-bool preamble_read(struct preamble *preamble, const struct job_message *job) {
+bool preamble_read(struct preamble *preamble, const struct request *request) {
+    const struct job_message *job = &request->job;
     struct span parts[SETTING_PARTS];
     struct span start =
         span_of(job->source.data, job->source.size < MOST_BYTES ? job->source.size : MOST_BYTES);
-    if (job->link_inputs.size > 0 || has_odd_comment_before_code(start) ||
-        span_contains(job->options, "__BASE_") || span_contains(job->headers, "__BASE_"))
+    if (has_odd_comment_before_code(start) || span_contains(job->options, "__BASE_") ||
+        span_contains(job->headers, "__BASE_"))
         return false;
     wire_for_each (option, job->options) {
         if (rules_out_pch(option))
@@ -202,7 +203,11 @@ struct request *preamble_request(const struct preamble *preamble, size_t length,
     job.source = must_span(&source);
     job.name = must_span(&name);
     job.name_expressions = span_text("");
-    return request_derive(request, &job);
+    struct request *maker = request_for_job(&job);
+    maker->kind = request->kind;
+    maker->mtimes_count = request->mtimes_count;
+    maker->toolkit_dots = request->toolkit_dots;
+    return maker;
 }
 
 bool preamble_is_served_by(const struct preamble *preamble, const struct job_message *job,

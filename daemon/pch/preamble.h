@@ -15,7 +15,7 @@ struct preamble {
 };
 
 /* False, leaving it empty, if this request can have no PCH. */
-bool preamble_read(struct preamble *preamble, const struct job_message *job);
+bool preamble_read(struct preamble *preamble, const struct request *request);
 void preamble_free(struct preamble *preamble);
 
 #define NO_COMMON_START SIZE_MAX

@@ -2,8 +2,7 @@
 
 #include <sodium.h>
 
-#include "daemon/cache/portable.h"
-#include "daemon/cache/relocation.h"
+#include "daemon/kinds/kinds.h"
 #include "proto/limits.h"
 #include "util/text.h"
 
@@ -24,14 +23,15 @@ static struct digest subkey(const struct remote_config *config, enum purpose pur
     return key;
 }
 
-struct digest seal_name(const struct remote_config *config, const struct job_message *job,
-                        size_t place_count) {
+struct digest seal_name(const struct remote_config *config, struct span request,
+                        size_t toolkit_dir_count) {
     SCOPED_BUFFER(bytes);
-    struct job_message placeless = *job;
     struct digest key = subkey(config, FOR_NAMES), name;
-    placeless.options.size -= places_of(job->options, place_count).size;
-    buffer_append(&bytes, span_of(&(uint8_t){(uint8_t)place_count}, 1));
-    wire_encode(&bytes, &job_schema, &placeless);
+    const struct job_operations *operations = job_kind_of(request)->operations;
+    if (operations->append_remote_key)
+        operations->append_remote_key(request, toolkit_dir_count, &bytes);
+    else
+        buffer_append(&bytes, request);
     crypto_generichash(name.bytes, sizeof name.bytes, (const unsigned char *)must_span(&bytes).data,
                        bytes.size, key.bytes, sizeof key.bytes);
     return name;
@@ -55,10 +55,10 @@ static void write_tag(const struct remote_config *config, const struct entry *en
 }
 
 bool seal_entry(const struct remote_config *config, const struct digest *name,
-                const struct entry *entry, size_t place_count, struct buffer *value) {
+                const struct entry *entry, size_t toolkit_dir_count, struct buffer *value) {
     SCOPED_BUFFER(packed);
     struct digest key = subkey(config, FOR_VALUES);
-    unsigned char *out = portable_pack(entry, place_count, LIMIT_REMOTE_BYTES, &packed)
+    unsigned char *out = portable_pack(entry, toolkit_dir_count, LIMIT_REMOTE_BYTES, &packed)
                              ? (unsigned char *)buffer_reserve(value, packed.size + OVERHEAD_BYTES)
                              : NULL;
     if (!out)
@@ -73,7 +73,7 @@ bool seal_entry(const struct remote_config *config, const struct digest *name,
 }
 
 bool seal_open(const struct remote_config *config, const struct digest *name, struct span value,
-               struct span places, struct entry **entry) {
+               const struct request *request, struct entry **entry) {
     SCOPED_BUFFER(packed);
     CLEANUP(portable_free) struct portable portable = {0};
     struct digest key = subkey(config, FOR_VALUES);
@@ -86,8 +86,10 @@ bool seal_open(const struct remote_config *config, const struct digest *name, st
         crypto_aead_xchacha20poly1305_ietf_decrypt(
             (unsigned char *)out, NULL, NULL, in + START_BYTES, value.size - START_BYTES,
             name->bytes, sizeof name->bytes, in + VALUE_TAG_BYTES, key.bytes) != 0 ||
-        !portable_unpack(span_of(out, size), &portable))
+        job_unpack(span_of(out, size), &portable) != request->kind)
         return false;
-    *entry = portable_settle(&portable, places, NO_OWNER);
+    const struct job_operations *operations = request->kind->operations;
+    if (!operations->move_to_request || operations->move_to_request(&portable, request))
+        *entry = portable_to_entry(&portable, NO_OWNER);
     return true;
 }

@@ -6,11 +6,11 @@
 
 #include "daemon/cache/entry.h"
 #include "daemon/remote/config.h"
-#include "proto/worker.h"
+#include "daemon/request/request.h"
 
 /* The same on every host with an equal toolkit, wherever that lies. */
-struct digest seal_name(const struct remote_config *config, const struct job_message *job,
-                        size_t place_count);
+struct digest seal_name(const struct remote_config *config, struct span request,
+                        size_t toolkit_dir_count);
 
 enum key_kind { KEY_OF_ENTRIES, KEY_OF_LEASE };
 
@@ -23,8 +23,9 @@ enum { VALUE_TAG_BYTES = 16 };
 
 /* False if it would be too large. */
 bool seal_entry(const struct remote_config *config, const struct digest *name,
-                const struct entry *entry, size_t place_count, struct buffer *value);
+                const struct entry *entry, size_t toolkit_dir_count, struct buffer *value);
 
-/* False if the value is not authentic. `*entry` stays NULL if it is bound to other places. */
+/* False if the value is not authentic. `*entry` stays NULL if it cannot move to this
+ * request's toolkit. */
 bool seal_open(const struct remote_config *config, const struct digest *name, struct span value,
-               struct span places, struct entry **entry);
+               const struct request *request, struct entry **entry);

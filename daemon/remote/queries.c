@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <sodium.h>
 
-#include "daemon/cache/relocation.h"
 #include "daemon/remote/encryption.h"
 #include "daemon/remote/remote.h"
 #include "util/text.h"
@@ -58,7 +57,8 @@ static void add_commands(struct redis *redis, struct query *query) {
     SCOPED_BUFFER(number);
     const struct remote_config *config = redis->config;
     if (query->request && !query->has_name)
-        query->answer.name = seal_name(config, &query->request->job, query->request->place_count);
+        query->answer.name = seal_name(config, buffer_span(&query->request->canonical),
+                                       query->request->toolkit_dir_count);
     seal_key(config, &query->answer.name, KEY_OF_ENTRIES, &entries_key);
     seal_key(config, &query->answer.name, KEY_OF_LEASE, &lease_key);
     struct span entries = buffer_span(&entries_key), lease = buffer_span(&lease_key),
@@ -100,13 +100,12 @@ static bool is_readable(struct redis *redis, struct reply reply) {
 static void read_entries(const struct remote_config *config, struct query *query,
                          struct reply list) {
     const struct request *request = query->request;
-    struct span places = places_of(request->job.options, request->place_count);
     query->answer.rejected += reply_has_wrong_type(list);
     for (size_t i = 0; i < list.count && i < MOST_REMOTE_ENTRIES; i++) {
         struct span value = reply_item(list, i).text;
         struct entry *entry = NULL;
         query->fetched_bytes += value.size;
-        if (!seal_open(config, &query->answer.name, value, places, &entry) ||
+        if (!seal_open(config, &query->answer.name, value, request, &entry) ||
             (entry && !span_equal(entry->request, buffer_span(&request->canonical)))) {
             query->answer.rejected++;
             entry_unref(entry);

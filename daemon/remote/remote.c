@@ -68,13 +68,13 @@ void remote_note_write(struct remote *remote, struct span sentence) {
 }
 
 bool remote_takes(const struct remote *remote, const struct request *request) {
-    return remote && (!request->is_lent || remote->config->shares_lent);
+    return remote && (!request->kind->is_lent || remote->config->shares_lent);
 }
 
 void remote_upload_again(struct remote *remote, const struct request *request,
                          struct entry *entry) {
     if (remote_takes(remote, request) && !remote->config->is_read_only && entry->owner == NO_OWNER)
-        uploads_add(&remote->uploads, entry, request->place_count, NULL, false);
+        uploads_add(&remote->uploads, entry, request->toolkit_dir_count, NULL, false);
 }
 
 void remote_hurry(struct remote *remote) {

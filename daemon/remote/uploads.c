@@ -14,7 +14,7 @@ struct upload {
     struct task task;
     struct uploads *uploads;
     struct entry *entry;
-    size_t place_count;
+    size_t toolkit_dir_count;
     struct lease *lease;
     bool replaces_all;
     unsigned tries;
@@ -60,11 +60,10 @@ static void send_upload(struct task *task) {
     SCOPED_BUFFER(value);
     struct upload *upload = CONTAINER_OF(task, struct upload, task);
     struct redis *redis = &upload->uploads->redis;
-    struct job_message job;
-    wire_decode(upload->entry->request, &job_schema, &job);
-    struct digest name = seal_name(redis->config, &job, upload->place_count);
+    struct digest name =
+        seal_name(redis->config, upload->entry->request, upload->toolkit_dir_count);
     upload->outcome = TOO_LARGE;
-    if (!seal_entry(redis->config, &name, upload->entry, upload->place_count, &value))
+    if (!seal_entry(redis->config, &name, upload->entry, upload->toolkit_dir_count, &value))
         return;
     seal_key(redis->config, &name, KEY_OF_ENTRIES, &key);
     upload->outcome = CUT_OFF;
@@ -117,12 +116,12 @@ void uploads_resume(struct uploads *uploads) {
                       send_upload, finish_upload);
 }
 
-void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
+void uploads_add(struct uploads *uploads, struct entry *entry, size_t toolkit_dir_count,
                  struct lease *lease, bool replaces_all) {
     struct upload *upload = must_alloc(sizeof *upload);
     *upload = (struct upload){.uploads = uploads,
                               .entry = entry_ref(entry),
-                              .place_count = place_count,
+                              .toolkit_dir_count = toolkit_dir_count,
                               .lease = lease,
                               .replaces_all = replaces_all};
     uploads->count++;

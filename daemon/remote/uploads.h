@@ -17,6 +17,6 @@ void uploads_stop(struct uploads *uploads);
 
 /* Takes `lease`, which may be NULL, and releases it once the entry is there. With `replaces_all`,
  * the request's other values go. */
-void uploads_add(struct uploads *uploads, struct entry *entry, size_t place_count,
+void uploads_add(struct uploads *uploads, struct entry *entry, size_t toolkit_dir_count,
                  struct lease *lease, bool replaces_all);
 void uploads_resume(struct uploads *uploads);

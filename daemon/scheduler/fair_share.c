@@ -40,7 +40,7 @@ struct user_share *fair_share_user_share(struct fair_share *fair_share, uid_t us
 }
 
 void user_share_settle(struct user_share *user_share) {
-    if (user_share->scheduler + user_share->waiters + user_share->slots > 0)
+    if (user_share->flights + user_share->waiters + user_share->slots > 0)
         return;
     list_remove(&user_share->node);
     free(user_share);

@@ -13,7 +13,7 @@
 struct user_share {
     struct list node;
     uid_t user;
-    size_t scheduler, waiters, slots;
+    size_t flights, waiters, slots;
     uint64_t since_ms;
     struct flight *next; /* for the caller, while it chooses */
 };

@@ -41,7 +41,7 @@ void flight_finish(struct flight *flight) {
     remote_lookup_end(&flight->remote_lookup);
     stop_compiling(flight);
     lock_file_leave_request(&scheduler->lock_file, flight->key);
-    flight->starter->scheduler--;
+    flight->starter->flights--;
     user_share_settle(flight->starter);
     scheduler_advance_soon(scheduler);
 
@@ -91,7 +91,7 @@ static void on_compiled(void *owner, struct entry *outcome) {
     struct scheduler *scheduler = flight->scheduler;
     flight->outcome = outcome;
     if (outcome->kind != ENTRY_TRANSIENT_FAILURE)
-        ++*(job_is_link(&flight->request->job) ? &scheduler->links : &scheduler->compiles);
+        ++*(flight->request->kind->is_link ? &scheduler->links : &scheduler->compiles);
     remote_lookup_share(&flight->remote_lookup, outcome);
     if (may_have_pch(flight) &&
         (outcome->kind == ENTRY_MODULE || outcome->kind == ENTRY_TRANSIENT_FAILURE)) {
@@ -170,7 +170,7 @@ static bool make_pch(struct flight *flight, const struct pch_option *option) {
     struct scheduler *scheduler = flight->scheduler;
     struct pch_asker asker = asker_for(flight, first_waiter(&flight->waiters)->user);
     struct pch_order order = {.options = options_for(flight),
-                              .contents = scheduler->options.contents,
+                              .files = scheduler->options.files,
                               .lender = first_waiter(&flight->waiters)};
     if (!pch_slots_make(&scheduler->pch_slots, flight->slot_user, flight->slot, &asker, option,
                         order))
@@ -198,7 +198,7 @@ void flight_use_slot(struct flight *flight) {
     struct waiter *first = first_waiter(&flight->waiters);
     struct pch_asker asker = asker_for(flight, first->user);
     if (!may_have_pch(flight) || first->stalls > 0 ||
-        (flight->request->is_lent && !first->lends_for_pchs)) {
+        (flight->request->kind->is_lent && !first->lends_for_pchs)) {
         start_compiling(flight, NULL);
         return;
     }
@@ -307,10 +307,10 @@ struct flight *flight_new(struct scheduler *scheduler, struct key key, struct re
                               .toolchain = toolchain_ref(toolchain),
                               .starter = starter,
                               .slot = NO_SLOT};
-    starter->scheduler++;
-    if ((request->is_lent || !toolchain->pch_problem) && !job_is_link(&request->job) &&
+    starter->flights++;
+    if (request->kind->may_use_pch && (request->kind->is_lent || !toolchain->pch_problem) &&
         scheduler->options.pch.max_bytes > 0)
-        preamble_read(&flight->preamble, &request->job);
+        preamble_read(&flight->preamble, request);
     enter(flight, FLIGHT_LOCKING);
     list_init(&flight->waiters);
     map_insert(&scheduler->by_key, &flight->by_key, BYTES_OF(flight->key));

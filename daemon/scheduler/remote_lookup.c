@@ -17,205 +17,198 @@ enum {
 
 static void on_answer(void *owner, struct remote_answer *answer);
 
-static void ask(struct remote_lookup *remote_lookup, enum query_kind kind) {
-    remote_lookup->asked = kind;
-    remote_lookup->asked_us = monotonic_us();
-    remote_lookup->fetched_bytes = remote_lookup->remote->counts.fetched_bytes;
-    remote_lookup->query = query_start(
-        &remote_lookup->remote->queries, kind, remote_lookup->request,
-        remote_lookup->has_name ? &remote_lookup->answer.name : NULL, on_answer, remote_lookup);
-    timer_start(remote_lookup->timer, remote_lookup->budget_us / 1000);
+static void ask(struct remote_lookup *lookup, enum query_kind kind) {
+    lookup->asked = kind;
+    lookup->asked_us = monotonic_us();
+    lookup->fetched_bytes = lookup->remote->counts.fetched_bytes;
+    lookup->query = query_start(&lookup->remote->queries, kind, lookup->request,
+                                lookup->has_name ? &lookup->answer.name : NULL, on_answer, lookup);
+    timer_start(lookup->timer, lookup->budget_us / 1000);
 }
 
-static void ask_afresh(struct remote_lookup *remote_lookup, enum query_kind kind) {
-    remote_lookup->budget_us = remote_lookup->remote->config->timeout_ms * 1000ULL;
-    remote_lookup->claiming_us = remote_lookup->remote->claiming_us;
-    ask(remote_lookup, kind);
+static void ask_afresh(struct remote_lookup *lookup, enum query_kind kind) {
+    lookup->budget_us = lookup->remote->config->timeout_ms * 1000ULL;
+    lookup->claiming_us = lookup->remote->claiming_us;
+    ask(lookup, kind);
 }
 
-static void settle(struct remote_lookup *remote_lookup) {
-    remote_lookup->is_open = false;
-    remote_lookup->remote->counts.misses++;
+static void settle(struct remote_lookup *lookup) {
+    lookup->is_open = false;
+    lookup->remote->counts.misses++;
 }
 
-static void go_ahead(struct remote_lookup *remote_lookup) {
-    settle(remote_lookup);
-    remote_lookup->events->cleared(remote_lookup);
+static void go_ahead(struct remote_lookup *lookup) {
+    settle(lookup);
+    lookup->events->cleared(lookup);
 }
 
-static void wait_a_while(struct remote_lookup *remote_lookup) {
-    uint64_t pause_ms = (monotonic_us() - remote_lookup->waiting_since_us) / 1000 / POLL_DIVISOR;
+static void wait_a_while(struct remote_lookup *lookup) {
+    uint64_t pause_ms = (monotonic_us() - lookup->waiting_since_us) / 1000 / POLL_DIVISOR;
     pause_ms = pause_ms < SHORTEST_POLL_MS ? SHORTEST_POLL_MS : pause_ms;
-    timer_start(remote_lookup->timer, pause_ms < LONGEST_POLL_MS ? pause_ms : LONGEST_POLL_MS);
+    timer_start(lookup->timer, pause_ms < LONGEST_POLL_MS ? pause_ms : LONGEST_POLL_MS);
 }
 
 static void on_timer(void *owner) {
-    struct remote_lookup *remote_lookup = owner;
-    struct remote *remote = remote_lookup->remote;
-    if (remote_lookup->query && (remote->queries.is_at_own_work ||
-                                 remote->counts.fetched_bytes != remote_lookup->fetched_bytes)) {
+    struct remote_lookup *lookup = owner;
+    struct remote *remote = lookup->remote;
+    if (lookup->query &&
+        (remote->queries.is_at_own_work || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
         /* An entry that comes in spares a compile that this one would have waited for. */
-        remote_lookup->fetched_bytes = remote->counts.fetched_bytes;
-        timer_start(remote_lookup->timer, remote->config->timeout_ms);
-    } else if (remote_lookup->query) {
-        query_cancel(remote_lookup->query);
-        remote_lookup->query = NULL;
+        lookup->fetched_bytes = remote->counts.fetched_bytes;
+        timer_start(lookup->timer, remote->config->timeout_ms);
+    } else if (lookup->query) {
+        query_cancel(lookup->query);
+        lookup->query = NULL;
         remote_note_timeout(remote);
-        go_ahead(remote_lookup);
-    } else if (monotonic_us() - remote_lookup->waiting_since_us > remote_lookup->patience_us) {
-        go_ahead(remote_lookup);
+        go_ahead(lookup);
+    } else if (monotonic_us() - lookup->waiting_since_us > lookup->patience_us) {
+        go_ahead(lookup);
     } else {
-        ask_afresh(remote_lookup, QUERY_PEEK);
+        ask_afresh(lookup, QUERY_PEEK);
     }
 }
 
-static void decide_by_lease(struct remote_lookup *remote_lookup) {
-    if (remote_lookup->answer.lease_state == LEASE_IS_THEIRS && remote_lookup->waits < MOST_WAITS) {
-        remote_lookup->remote->counts.waits++;
-        if (remote_lookup->waits++ == 0)
-            remote_lookup->waiting_since_us = monotonic_us();
-        wait_a_while(remote_lookup);
-        remote_lookup->events->blocked(remote_lookup);
-    } else if (remote_lookup->answer.lease_state == LEASE_IS_FREE &&
-               !remote_lookup->remote->config->is_read_only) {
-        remote_lookup->events->cleared(remote_lookup);
+static void decide_by_lease(struct remote_lookup *lookup) {
+    if (lookup->answer.lease_state == LEASE_IS_THEIRS && lookup->waits < MOST_WAITS) {
+        lookup->remote->counts.waits++;
+        if (lookup->waits++ == 0)
+            lookup->waiting_since_us = monotonic_us();
+        wait_a_while(lookup);
+        lookup->events->blocked(lookup);
+    } else if (lookup->answer.lease_state == LEASE_IS_FREE &&
+               !lookup->remote->config->is_read_only) {
+        lookup->events->cleared(lookup);
     } else {
-        go_ahead(remote_lookup);
+        go_ahead(lookup);
     }
 }
 
-static void on_checked(void *owner, enum verdict verdict);
-
-static void accept_candidate(struct remote_lookup *remote_lookup) {
-    struct entry *entry = remote_lookup->candidate;
-    remote_lookup->candidate = NULL;
-    remote_lookup->is_open = false;
-    remote_lookup->remote->counts.hits++;
-    remote_lookup->events->found(remote_lookup, entry);
+static bool advance(struct candidate_search *search) {
+    struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
+    entry_unref(lookup->candidate);
+    lookup->candidate = entries_pop(&lookup->answer.entries);
+    return lookup->candidate != NULL;
 }
 
-static void try_candidates(struct remote_lookup *remote_lookup) {
-    const struct waiter *waiter = first_waiter(remote_lookup->waiters);
-    bool knows_paths = remote_lookup->request->is_lent || user_is_privileged(waiter->user);
-    for (entry_unref(remote_lookup->candidate);
-         (remote_lookup->candidate = entries_pop(&remote_lookup->answer.entries));
-         entry_unref(remote_lookup->candidate)) {
-        remote_lookup->checking_since_us = monotonic_us();
-        enum verdict verdict = file_view_check(waiter->view, remote_lookup->candidate->manifest,
-                                               knows_paths, on_checked, remote_lookup);
-        if (verdict == VERDICT_HOLDS)
-            accept_candidate(remote_lookup);
-        if (verdict != VERDICT_DIFFERS)
-            return;
+static enum verdict check(struct candidate_search *search) {
+    struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
+    const struct waiter *waiter = first_waiter(lookup->waiters);
+    bool knows_paths = lookup->request->kind->is_lent || user_is_privileged(waiter->user);
+    lookup->checking_since_us = monotonic_us();
+    return file_view_check(waiter->view, lookup->candidate->manifest, knows_paths,
+                           candidate_search_resume, search);
+}
+
+static void on_search_ended(struct candidate_search *search, enum verdict verdict) {
+    struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
+    struct entry *entry = lookup->candidate;
+    if (verdict != VERDICT_HOLDS) {
+        decide_by_lease(lookup);
+        return;
     }
-    decide_by_lease(remote_lookup);
+    lookup->candidate = NULL;
+    lookup->is_open = false;
+    lookup->remote->counts.hits++;
+    lookup->events->found(lookup, entry);
 }
 
-static void on_checked(void *owner, enum verdict verdict) {
-    if (verdict == VERDICT_HOLDS)
-        accept_candidate(owner);
-    else
-        try_candidates(owner);
-}
-
-static void take_answer(struct remote_lookup *remote_lookup, struct remote_answer *answer) {
+static void take_answer(struct remote_lookup *lookup, struct remote_answer *answer) {
     /* A value that was rejected comes again with the next answer. */
-    if (answer->rejected > remote_lookup->rejected) {
-        remote_lookup->remote->counts.rejected += answer->rejected - remote_lookup->rejected;
-        remote_lookup->rejected = answer->rejected;
+    if (answer->rejected > lookup->rejected) {
+        lookup->remote->counts.rejected += answer->rejected - lookup->rejected;
+        lookup->rejected = answer->rejected;
     }
-    entries_free(&remote_lookup->answer.entries);
-    remote_lookup->answer = *answer;
-    remote_lookup->has_name = true;
+    entries_free(&lookup->answer.entries);
+    lookup->answer = *answer;
+    lookup->has_name = true;
     answer->entries = (struct entries){0};
     answer->lease = NULL;
 }
 
 static void on_answer(void *owner, struct remote_answer *answer) {
-    struct remote_lookup *remote_lookup = owner;
-    uint64_t spent_us = monotonic_us() - remote_lookup->asked_us;
-    remote_lookup->budget_us -=
-        spent_us < remote_lookup->budget_us ? spent_us : remote_lookup->budget_us;
-    remote_lookup->remote->claiming_us += remote_lookup->asked == QUERY_CLAIM ? spent_us : 0;
-    remote_lookup->query = NULL;
-    timer_stop(remote_lookup->timer);
+    struct remote_lookup *lookup = owner;
+    uint64_t spent_us = monotonic_us() - lookup->asked_us;
+    lookup->budget_us -= spent_us < lookup->budget_us ? spent_us : lookup->budget_us;
+    lookup->remote->claiming_us += lookup->asked == QUERY_CLAIM ? spent_us : 0;
+    lookup->query = NULL;
+    timer_stop(lookup->timer);
     if (answer->has_failed) {
-        go_ahead(remote_lookup);
-    } else if (remote_lookup->asked != QUERY_PEEK) {
-        take_answer(remote_lookup, answer);
-        try_candidates(remote_lookup);
-    } else if (strcmp(answer->holder.text, remote_lookup->answer.holder.text) == 0) {
-        wait_a_while(remote_lookup);
+        go_ahead(lookup);
+    } else if (lookup->asked != QUERY_PEEK) {
+        take_answer(lookup, answer);
+        candidate_search_resume(&lookup->search, VERDICT_DIFFERS);
+    } else if (strcmp(answer->holder.text, lookup->answer.holder.text) == 0) {
+        wait_a_while(lookup);
     } else {
-        ask_afresh(remote_lookup, QUERY_LOOK);
+        ask_afresh(lookup, QUERY_LOOK);
     }
 }
 
-bool remote_lookup_start(struct remote_lookup *remote_lookup, struct remote *remote,
+bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
                          struct request *request, const struct list *waiters, uint64_t patience_us,
                          const struct remote_lookup_events *events) {
     if (!remote_takes(remote, request))
         return false;
-    *remote_lookup = (struct remote_lookup){.remote = remote,
-                                            .request = request,
-                                            .waiters = waiters,
-                                            .events = events,
-                                            .patience_us = patience_us};
+    *lookup = (struct remote_lookup){.remote = remote,
+                                     .request = request,
+                                     .waiters = waiters,
+                                     .events = events,
+                                     .search = {advance, check, on_search_ended},
+                                     .patience_us = patience_us};
     if (remote->state == REMOTE_DOWN)
         return false;
-    remote_lookup->is_open = true;
-    remote_lookup->timer = timer_new(on_timer, remote_lookup);
-    ask_afresh(remote_lookup, QUERY_LOOK);
+    lookup->is_open = true;
+    lookup->timer = timer_new(on_timer, lookup);
+    ask_afresh(lookup, QUERY_LOOK);
     return true;
 }
 
 /* The claims of the flights before it have delayed it too. With little time left it does without.
  */
-bool remote_lookup_claim(struct remote_lookup *remote_lookup, unsigned slot_count) {
-    if (!remote_lookup->is_open)
+bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
+    if (!lookup->is_open)
         return false;
-    const struct remote *remote = remote_lookup->remote;
-    uint64_t delay_us = (remote->claiming_us - remote_lookup->claiming_us) / slot_count;
+    const struct remote *remote = lookup->remote;
+    uint64_t delay_us = (remote->claiming_us - lookup->claiming_us) / slot_count;
     if (remote->state == REMOTE_DOWN ||
-        delay_us + remote->config->timeout_ms * 1000ULL / 4 > remote_lookup->budget_us) {
-        settle(remote_lookup);
+        delay_us + remote->config->timeout_ms * 1000ULL / 4 > lookup->budget_us) {
+        settle(lookup);
         return false;
     }
-    remote_lookup->budget_us -= delay_us;
-    ask(remote_lookup, QUERY_CLAIM);
+    lookup->budget_us -= delay_us;
+    ask(lookup, QUERY_CLAIM);
     return true;
 }
 
-bool remote_lookup_is_stalled(const struct remote_lookup *remote_lookup) {
-    if (!remote_lookup->candidate)
+bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
+    if (!lookup->candidate)
         return false;
-    unsigned stalls = first_waiter(remote_lookup->waiters)->stalls;
-    return monotonic_us() - remote_lookup->checking_since_us >
+    unsigned stalls = first_waiter(lookup->waiters)->stalls;
+    return monotonic_us() - lookup->checking_since_us >
            (uint64_t)CHECK_PATIENCE_US << (stalls < MOST_DOUBLINGS ? stalls : MOST_DOUBLINGS);
 }
 
-void remote_lookup_step_aside(struct remote_lookup *remote_lookup) {
-    lease_release(remote_lookup->answer.lease, false);
-    remote_lookup->answer.lease = NULL;
+void remote_lookup_step_aside(struct remote_lookup *lookup) {
+    lease_release(lookup->answer.lease, false);
+    lookup->answer.lease = NULL;
 }
 
-void remote_lookup_share(struct remote_lookup *remote_lookup, struct entry *outcome) {
-    struct lease *lease = remote_lookup->answer.lease;
-    remote_lookup->answer.lease = NULL;
-    if (remote_lookup->remote && !remote_lookup->remote->config->is_read_only &&
-        outcome->kind == ENTRY_MODULE)
-        uploads_add(&remote_lookup->remote->uploads, outcome, remote_lookup->request->place_count,
-                    lease, remote_lookup->rejected > 0);
+void remote_lookup_share(struct remote_lookup *lookup, struct entry *outcome) {
+    struct lease *lease = lookup->answer.lease;
+    lookup->answer.lease = NULL;
+    if (lookup->remote && !lookup->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
+        uploads_add(&lookup->remote->uploads, outcome, lookup->request->toolkit_dir_count, lease,
+                    lookup->rejected > 0);
     else
         lease_release(lease,
                       outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
 }
 
-void remote_lookup_end(struct remote_lookup *remote_lookup) {
-    query_cancel(remote_lookup->query);
-    timer_free(remote_lookup->timer);
-    remote_lookup_step_aside(remote_lookup);
-    entries_free(&remote_lookup->answer.entries);
-    entry_unref(remote_lookup->candidate);
-    *remote_lookup = (struct remote_lookup){0};
+void remote_lookup_end(struct remote_lookup *lookup) {
+    query_cancel(lookup->query);
+    timer_free(lookup->timer);
+    remote_lookup_step_aside(lookup);
+    entries_free(&lookup->answer.entries);
+    entry_unref(lookup->candidate);
+    *lookup = (struct remote_lookup){0};
 }

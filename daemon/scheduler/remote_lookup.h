@@ -8,16 +8,17 @@
 
 #include "daemon/remote/remote.h"
 #include "daemon/scheduler/waiter.h"
+#include "daemon/verify/candidate_search.h"
 
 struct remote_lookup;
 
 struct remote_lookup_events {
     /* The owner gets a reference to an entry that holds for the first rider. */
-    void (*found)(struct remote_lookup *remote_lookup, struct entry *entry);
+    void (*found)(struct remote_lookup *lookup, struct entry *entry);
     /* Nothing was found: go on. */
-    void (*cleared)(struct remote_lookup *remote_lookup);
+    void (*cleared)(struct remote_lookup *lookup);
     /* Another host is compiling it. One of the other two follows later. */
-    void (*blocked)(struct remote_lookup *remote_lookup);
+    void (*blocked)(struct remote_lookup *lookup);
 };
 
 /* A zeroed one has no remote, and is settled. */
@@ -37,6 +38,7 @@ struct remote_lookup {
     bool has_name;
     uint64_t rejected;
 
+    struct candidate_search search;
     struct entry *candidate; /* that the first rider's view is checking */
     uint64_t checking_since_us;
 
@@ -45,21 +47,21 @@ struct remote_lookup {
 };
 
 /* False if the remote is not to be asked. `patience_us` bounds all waits for other hosts. */
-bool remote_lookup_start(struct remote_lookup *remote_lookup, struct remote *remote,
+bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
                          struct request *request, const struct list *waiters, uint64_t patience_us,
                          const struct remote_lookup_events *events);
 
 /* False if the flight may compile at once. */
-bool remote_lookup_claim(struct remote_lookup *remote_lookup, unsigned slot_count);
+bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count);
 
 /* Whether the first rider has left a check unanswered for too long. */
-bool remote_lookup_is_stalled(const struct remote_lookup *remote_lookup);
+bool remote_lookup_is_stalled(const struct remote_lookup *lookup);
 
 /* Lets another host have the lease, and the compile goes on without. */
-void remote_lookup_step_aside(struct remote_lookup *remote_lookup);
+void remote_lookup_step_aside(struct remote_lookup *lookup);
 
 /* Uploads a module. After a failure, those who wait each find that out for themselves. */
-void remote_lookup_share(struct remote_lookup *remote_lookup, struct entry *outcome);
+void remote_lookup_share(struct remote_lookup *lookup, struct entry *outcome);
 
 /* Harmless the second time. */
-void remote_lookup_end(struct remote_lookup *remote_lookup);
+void remote_lookup_end(struct remote_lookup *lookup);

@@ -147,7 +147,7 @@ bool flight_join(struct scheduler *scheduler, struct waiter *waiter, struct requ
     struct key key = key_extend(request->key, BYTES_OF(variant));
     struct flight *flight = find_flight(scheduler, key, request);
     struct user_share *user_share = fair_share_user_share(&scheduler->fair_share, waiter->user);
-    if (!flight && user_share->scheduler >= scheduler->options.user_compiles)
+    if (!flight && user_share->flights >= scheduler->options.user_compiles)
         return false;
     if (!flight)
         flight = flight_new(scheduler, key, request, toolchain, user_share);
@@ -162,7 +162,7 @@ void flight_leave(struct waiter *waiter) {
 
 size_t scheduler_started_by(const struct scheduler *scheduler, uid_t user) {
     const struct user_share *user_share = fair_share_find(&scheduler->fair_share, user);
-    return user_share ? user_share->scheduler : 0;
+    return user_share ? user_share->flights : 0;
 }
 
 void scheduler_init(struct scheduler *scheduler, struct scheduler_options options) {

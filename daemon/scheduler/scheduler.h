@@ -13,7 +13,7 @@ struct scheduler_options {
     struct store *store;
     struct remote *remote; /* or NULL */
     struct memory_cache *memory;
-    struct contents *contents;
+    struct file_cache *files;
     struct pch_settings pch;
     struct work_queue *file_work_queue;
     const char *cache_dir;

@@ -41,10 +41,6 @@ struct toolchain_copy call_copy_toolchain(const struct call *call) {
     return toolchain;
 }
 
-bool call_counts(const struct call *call) {
-    return !call->connection->check_context.is_observer;
-}
-
 void call_end(struct call *call) {
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);

@@ -35,9 +35,6 @@ struct toolchain_copy call_copy_toolchain(const struct call *call);
     "the request is malformed, or uses a feature that this daemon (" KCACHE_RELEASE                \
     ") lacks; upgrade or restart kcached"
 
-/* False for kcache inspect and kcache doctor, whose requests are neither hits nor failures. */
-bool call_counts(const struct call *call);
-
 /* Each of these ends the call and frees it. */
 void call_end(struct call *call);
 void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);

@@ -1,5 +1,7 @@
 #include "daemon/server/canonicalize_task.h"
 
+#include "daemon/kinds/kinds.h"
+
 struct canonicalize_task {
     struct task task;
     struct buffer payload, *lender;

@@ -1,27 +1,9 @@
 #include "daemon/server/connection.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 
 #include "daemon/base/process.h"
-#include "daemon/server/call.h"
-#include "proto/limits.h"
 #include "util/io.h"
-
-void connection_free(struct connection *connection) {
-    seat_abandon(connection->seat);
-    /* One call's end can finish another, so the list is read anew each time. */
-    for (struct list *item; (item = list_pop(&connection->calls));)
-        call_end(CONTAINER_OF(item, struct call, node));
-    map_clear(&connection->calls_by_id, NULL);
-    prefetch_paths_free(&connection->prefetch_paths);
-    check_context_free(&connection->check_context);
-    list_remove(&connection->granted);
-    list_remove(&connection->node);
-    endpoint_free(connection->endpoint);
-    unread_fds_abandon(connection->unread_fds);
-    free(connection);
-}
 
 void connection_send(struct connection *connection, uint16_t type, uint32_t id,
                      const struct schema *schema, const void *message, int fd) {
@@ -43,135 +25,51 @@ bool connection_may_name(const struct connection *connection, uid_t user, struct
     return may;
 }
 
-PRINTF_LIKE(4)
-static void send_error(struct connection *connection, uint32_t id, enum failure code,
-                       const char *format, ...) {
-    SCOPED_BUFFER(message);
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vprintf(&message, format, arguments);
-    va_end(arguments);
-    endpoint_send(connection->endpoint, MESSAGE_ERROR, id, &error_schema,
-                  &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
+/* Every hit is counted here. `entry` is NULL if a client repeats one that is not its user's. */
+static void count_hits(struct connection *connection, struct entry *entry, uint64_t count,
+                       uint64_t compile_us) {
+    connection->server->statistics.saved_us += count * compile_us;
+    if (entry)
+        store_note_hits(connection->server->store, entry, connection->user, count);
 }
 
-static void send_excess(struct connection *connection, uint32_t id, enum excess excess) {
-    SCOPED_BUFFER(sentence);
-    quota_refuse(connection->quota, excess, &sentence);
-    send_error(connection, id, FAILURE_LIMIT, "%s", buffer_text(&sentence));
-}
-
-static void on_broken(void *owner, int error) {
-    struct connection *connection = owner;
-    if (error == -EDQUOT || error == -ETOOMANYREFS)
-        send_excess(connection, 0, error == -EDQUOT ? EXCESS_BYTES : EXCESS_DESCRIPTORS);
-    else if (error == -EMSGSIZE)
-        send_error(connection, 0, FAILURE_LIMIT, "a message passes the limit of %d MiB",
-                   LIMIT_REQUEST_BYTES >> 20);
-    else if (error == -EPROTONOSUPPORT)
-        send_error(connection, 0, FAILURE_PROTOCOL,
-                   "this daemon (%s) speaks protocol version %d; upgrade or restart kcached",
-                   KCACHE_RELEASE, PROTOCOL_VERSION);
-    else if (error == -EBADMSG)
-        send_error(connection, 0, FAILURE_PROTOCOL, "a message is malformed or out of turn");
-    connection_free(connection);
-}
-
-static void start_call(struct connection *connection, const struct frame *frame) {
-    switch (frame->type) {
-    case MESSAGE_COMPILE:
-        if (!repeat_lookup_serve(connection, frame))
-            compile_call_start(connection, frame);
-        break;
-    case MESSAGE_OPEN:
-        open_call_start(connection, frame);
-        break;
-    case MESSAGE_STATUS:
-        status_call_start(connection, frame);
-        break;
-    case MESSAGE_MANAGE:
-        manage_call_start(connection, frame);
-        break;
-    case MESSAGE_IMPORT:
-        import_call_start(connection, frame);
-        break;
-    case MESSAGE_ATTACH:
-        attach_call_start(connection, frame);
-        break;
-    case MESSAGE_IDENTIFY:
-        endpoint_send(connection->endpoint, MESSAGE_IDENTITY, frame->id, &identity_schema,
-                      &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
-        break;
-    default:
-        send_error(connection, frame->id, FAILURE_PROTOCOL,
-                   "this daemon (%s) does not know request type %u; upgrade or restart kcached",
-                   KCACHE_RELEASE, frame->type);
-    }
-}
-
-static void take_batch_header(struct connection *connection, const struct frame *frame) {
-    struct batch_header_message batch_header;
-    if (wire_decode(frame->payload, &batch_header_schema, &batch_header) < 0) {
-        on_broken(connection, -EBADMSG);
+void connection_count_reply(struct connection *connection, struct entry *entry, enum origin origin,
+                            uint64_t started_us) {
+    struct server *server = connection->server;
+    bool is_hit = entry_is_result(entry) && origin != ORIGIN_COMPILED;
+    if (connection->is_observer) {
+        if (entry_is_result(entry))
+            store_add_holder(server->store, entry, connection->user);
         return;
     }
-    check_context_take_batch_header(&connection->check_context, &batch_header);
-    connection->lends_for_pchs |= batch_header.lends_for_pchs != 0;
-    if (batch_header.wants_invalidation_fd)
-        repeats_send_invalidation_fd(connection, frame->id);
-    repeats_count(connection, batch_header.repeats);
+    statistics_count(&server->statistics,
+                     is_hit || entry->kind == ENTRY_MODULE ? origin : OUTCOME_FAILED,
+                     monotonic_us() - started_us);
+    server->statistics.error_hits += is_hit && entry->kind == ENTRY_COMPILE_ERROR;
+    if (is_hit)
+        count_hits(connection, entry, 1, entry->compile_us);
 }
 
-static void on_frame(void *owner, const struct frame *frame) {
-    struct connection *connection = owner;
-    struct map_node *node =
-        map_find(&connection->calls_by_id, span_of(&frame->id, sizeof frame->id));
-    struct call *call = node ? CONTAINER_OF(node, struct call, by_id) : NULL;
-    if (frame->type == MESSAGE_FILES) {
-        /* An answer can come after its call has ended, as when the compiler died meanwhile. */
-        if (call && !(call->view && file_view_take_answer(call->view, frame->payload)))
-            on_broken(connection, -EBADMSG);
-    } else if (frame->type == MESSAGE_STAMPS) {
-        if (!call || !call->manifest_check ||
-            !manifest_check_take_stamps(call->manifest_check, frame->payload))
-            on_broken(connection, -EBADMSG);
-    } else if (call || frame->id == 0) {
-        on_broken(connection, -EBADMSG);
-    } else if (frame->type == MESSAGE_BATCH_HEADER) {
-        take_batch_header(connection, frame);
-    } else if (connection->calls_by_id.count >= LIMIT_REQUESTS_IN_FLIGHT) {
-        send_error(connection, frame->id, FAILURE_LIMIT,
-                   "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
-    } else if (frame->type == MESSAGE_COMPILE &&
-               !meter_has_room(&connection->quota->bytes, compile_call_cost(frame))) {
-        send_excess(connection, frame->id, EXCESS_BYTES);
-    } else {
-        start_call(connection, frame);
-    }
+void connection_count_failure(struct connection *connection, uint64_t started_us) {
+    if (!connection->is_observer)
+        statistics_count(&connection->server->statistics, OUTCOME_FAILED,
+                         monotonic_us() - started_us);
 }
 
-void connection_open(struct server *server, int socket) {
-    static const struct endpoint_events events = {on_frame, on_broken};
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
-        fd_close(&socket);
-        return;
-    }
-    struct connection *connection = must_alloc(sizeof *connection);
-    connection->server = server;
-    connection->user = peer.uid;
-    connection->endpoint = endpoint_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
-    list_init(&connection->calls);
-    list_init(&connection->granted);
-    check_context_init(&connection->check_context, connection->endpoint,
-                       &server->views.verified_manifests);
-    list_append(&server->connections, &connection->node);
-    connection->quota = quota_enter(&server->quotas, server->settings, peer.uid);
-    connection->unread_fds = unread_fds_new(&server->unread_fds, connection->quota, socket);
-    endpoint_meter(connection->endpoint, &connection->quota->bytes);
-    if (!meter_has_room(&connection->quota->connections, 0)) {
-        send_excess(connection, 0, EXCESS_CONNECTIONS);
-        connection_free(connection);
+void connection_count_repeats(struct connection *connection, struct span records) {
+    struct server *server = connection->server;
+    struct entry_id id;
+    for (struct repeat_record record; wire_list_next_message(&records, &repeat_schema, &record);) {
+        if (record.id.size != sizeof id.bytes || record.count > UINT32_MAX ||
+            record.compile_us > UINT32_MAX)
+            continue;
+        memcpy(id.bytes, record.id.data, sizeof id.bytes);
+        struct entry *entry = memory_cache_find_id(&server->memory, &id);
+        if (entry && entry_is_held_by(entry, connection->user))
+            memory_cache_keep(&server->memory, entry);
+        else
+            entry = NULL;
+        server->statistics.repeats += record.count;
+        count_hits(connection, entry, record.count, record.compile_us);
     }
 }

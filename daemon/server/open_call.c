@@ -19,8 +19,8 @@ static bool may_open(const struct call *call, const struct entry *entry) {
 
 static void serve(struct call *call, struct entry *entry, enum origin origin) {
     call_keep_entry(call, entry);
-    if (call_counts(call) && entry_is_held_by(entry, call->connection->user))
-        store_note_hit(call->server->store, entry, call->connection->user);
+    if (!call->connection->is_observer && entry_is_held_by(entry, call->connection->user))
+        store_note_hits(call->server->store, entry, call->connection->user, 1);
     call_reply_entry(call, entry, (struct reply_options){.origin = origin});
 }
 

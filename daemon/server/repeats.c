@@ -4,78 +4,88 @@
 #include <sodium.h>
 #include <sys/epoll.h>
 
-#include "daemon/server/connection.h"
+enum { MOST_BYTES = 4 << 20, LARGEST_PAYLOAD = 64 << 10 };
 
-/* Random, as a client's modules outlive the daemon. */
+struct remembered_entry {
+    uint64_t epoch;
+    struct entry_id id;
+};
+
+/* The number is random, because a client's modules outlive the daemon. It is never 0. */
 static void begin_epoch(struct repeats *repeats) {
     randombytes_buf(&repeats->epoch, sizeof repeats->epoch);
     repeats->epoch |= 1;
 }
 
-void repeats_init(struct repeats *repeats) {
+void repeats_init(struct repeats *repeats, struct toolchain_manager *toolchains,
+                  struct memory_cache *memory) {
+    *repeats = (struct repeats){.toolchains = toolchains, .memory = memory};
     begin_epoch(repeats);
-    list_init(&repeats->granted);
+    list_init(&repeats->clients);
+    lru_init(&repeats->by_message, MOST_BYTES);
 }
 
-void repeats_revoke(void *server) {
-    struct repeats *repeats = &((struct server *)server)->repeats;
+void repeats_free(struct repeats *repeats) {
+    lru_clear(&repeats->by_message);
+}
+
+void repeats_revoke(void *owner) {
+    struct repeats *repeats = owner;
     begin_epoch(repeats);
-    for (struct list *item; (item = list_pop(&repeats->granted));) {
-        struct connection *connection = CONTAINER_OF(item, struct connection, granted);
-        endpoint_send(connection->endpoint, MESSAGE_REVOKE, connection->invalidation_id,
-                      &empty_schema, NULL, -1);
+    for (struct list *item; (item = list_pop(&repeats->clients));) {
+        struct repeat_client *client = CONTAINER_OF(item, struct repeat_client, node);
+        endpoint_send(client->endpoint, MESSAGE_REVOKE, client->revoke_id, &empty_schema, NULL, -1);
     }
 }
 
-void repeats_send_invalidation_fd(struct connection *connection, uint32_t id) {
-    struct quota *quota = connection->quota;
-    if (connection->invalidation_id != 0 || connection->server->settings->memory_cache == 0)
-        return;
+int repeats_subscribe(const struct repeats *repeats, struct repeat_client *client, uint32_t id) {
+    struct quota *quota = client->quota;
+    if (client->revoke_id != 0 || repeats->memory->max_bytes == 0)
+        return -1;
     if (quota->invalidation_fd < 0)
         quota->invalidation_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (quota->invalidation_fd < 0)
-        return;
-    connection->invalidation_id = id;
-    connection_send(connection, MESSAGE_INVALIDATION_FD, id, &empty_schema, NULL,
-                    quota->invalidation_fd);
+    if (quota->invalidation_fd >= 0)
+        client->revoke_id = id;
+    return quota->invalidation_fd;
 }
 
-static bool rings_for(int invalidation_fd, int watch) {
-    return epoll_ctl(invalidation_fd, EPOLL_CTL_ADD, watch,
-                     &(struct epoll_event){.events = EPOLLIN}) == 0 ||
+static bool add_watch(int epoll, int watch) {
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, watch, &(struct epoll_event){.events = EPOLLIN}) == 0 ||
            errno == EEXIST;
 }
 
-uint64_t repeats_grant(struct connection *connection) {
-    struct server *server = connection->server;
-    struct quota *quota = connection->quota;
-    const struct watch *watch = &server->toolchains.current->watch;
-    if (connection->invalidation_id == 0 || watch->is_partial || watch->anchor < 0)
+uint64_t repeats_grant(struct repeats *repeats, struct repeat_client *client) {
+    struct quota *quota = client->quota;
+    const struct watch *watch = &repeats->toolchains->current->watch;
+    if (client->revoke_id == 0 || watch->is_partial || watch->anchor < 0)
         return 0;
-    if (quota->invalidation_epoch != server->repeats.epoch &&
-        !(rings_for(quota->invalidation_fd, watch->fd) &&
-          rings_for(quota->invalidation_fd, store_watch_fd(server->store))))
+    if (quota->invalidation_epoch != repeats->epoch &&
+        !(add_watch(quota->invalidation_fd, watch->fd) &&
+          add_watch(quota->invalidation_fd, store_watch_fd(repeats->store))))
         return 0;
-    quota->invalidation_epoch = server->repeats.epoch;
-    if (list_is_empty(&connection->granted))
-        list_append(&server->repeats.granted, &connection->granted);
-    return server->repeats.epoch;
+    quota->invalidation_epoch = repeats->epoch;
+    if (list_is_empty(&client->node))
+        list_append(&repeats->clients, &client->node);
+    return repeats->epoch;
 }
 
-void repeats_count(struct connection *connection, struct span records) {
-    struct server *server = connection->server;
-    struct entry_id id;
-    for (struct repeat_record record; wire_list_next_message(&records, &repeat_schema, &record);) {
-        if (record.id.size != sizeof id.bytes || record.count > UINT32_MAX ||
-            record.compile_us > UINT32_MAX)
-            continue;
-        memcpy(id.bytes, record.id.data, sizeof id.bytes);
-        server->statistics.repeats += record.count;
-        server->statistics.saved_us += record.count * record.compile_us;
-        struct entry *entry = memory_cache_find_id(&server->memory, &id);
-        if (entry && entry_is_held_by(entry, connection->user)) {
-            memory_cache_keep(&server->memory, entry);
-            store_note_use(server->store, entry, connection->user, record.count);
-        }
-    }
+void repeats_remember(struct repeats *repeats, struct span payload, const struct request *request,
+                      const struct entry *entry) {
+    if (entry->stored_manifest.size > 0 || payload.size > LARGEST_PAYLOAD ||
+        request->notes.size > 0 || request->wants_upload || request->is_unit)
+        return;
+    struct remembered_entry value = {repeats->epoch, entry->id};
+    lru_put(&repeats->by_message, payload, span_of(&value, sizeof value));
+}
+
+struct entry *repeats_find(struct repeats *repeats, struct span payload) {
+    const char *found =
+        payload.size <= LARGEST_PAYLOAD ? lru_find(&repeats->by_message, payload).data : NULL;
+    /* These two calls notice any change that has happened, and so end the epoch. */
+    if (!found || !toolchain_manager_current_for_requests(repeats->toolchains))
+        return NULL;
+    store_sync_memory_for_requests(repeats->store);
+    const struct remembered_entry *value = (const struct remembered_entry *)found;
+    return value->epoch == repeats->epoch ? memory_cache_find_id(repeats->memory, &value->id)
+                                          : NULL;
 }

@@ -42,16 +42,17 @@ void reply_module(struct connection *connection, uint32_t id, const struct entry
                                     .origin = reply_options.origin,
                                     .compile_us = entry->compile_us,
                                     .body = entry->body_fd < 0 ? entry->body : span_text(""),
-                                    .epoch = reply_options.epoch,
-                                    .proof = reply_options.proof};
-    if (reply_options.may_abridge && entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
+                                    .proof = reply_options.stamp_query};
+    if (reply_options.may_repeat)
+        module.epoch = repeats_grant(&connection->server->repeats, &connection->repeats);
+    if (reply_options.may_omit_lists && connection->checks.takes_stamp_queries &&
+        entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
         abridge(connection, entry, &module, &abridged);
-    uint16_t type = reply_options.is_offer ? MESSAGE_OFFER : MESSAGE_MODULE;
     int fd = module.omitted_lists ? -1 : entry->body_fd;
     bool has_company = connection->calls_by_id.count > 1 ||
                        channel_has_input(endpoint_channel(connection->endpoint));
     if (fd < 0 && has_company)
-        endpoint_gather(connection->endpoint, type, id, &module_schema, &module);
+        endpoint_gather(connection->endpoint, MESSAGE_MODULE, id, &module_schema, &module);
     else
-        connection_send(connection, type, id, &module_schema, &module, fd);
+        connection_send(connection, MESSAGE_MODULE, id, &module_schema, &module, fd);
 }

@@ -5,9 +5,9 @@
 
 struct reply_options {
     enum origin origin;
-    uint64_t epoch, proof; /* as a module_message has them */
-    bool may_abridge;      /* by the lists that the client has kept */
-    bool is_offer;
+    bool may_repeat;      /* the client may use the module again by itself (repeats.h) */
+    uint64_t stamp_query; /* which files it must look at first, as in struct check_token */
+    bool may_omit_lists;  /* the lists that the client has kept from an earlier module */
 };
 
 void reply_module(struct connection *connection, uint32_t id, const struct entry *entry,

@@ -1,18 +1,14 @@
-/*
- * The running daemon. A request goes from connection.c to compile_call.c, open_call.c,
- * attach_call.c, manage_call.c, import_call.c or status_call.c, and ends in one of call.c's
- * replies.
- */
+/* The state of the running daemon, which every call can reach. Only the loop touches it. */
 #pragma once
 
 #include "daemon/launch/pool.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/server/listener.h"
-#include "daemon/server/repeat_lookup.h"
 #include "daemon/server/repeats.h"
 #include "daemon/server/sd_notify.h"
 #include "daemon/server/statistics.h"
 #include "daemon/server/unread_fds.h"
+#include "daemon/verify/verified_manifests.h"
 
 enum server_state { SERVER_SERVING, SERVER_DRAINING };
 
@@ -26,8 +22,8 @@ struct server {
     struct store *store;
     struct remote *remote; /* or NULL */
     struct file_view_services views;
+    struct verified_manifests verified_manifests;
     struct repeats repeats;
-    struct repeat_lookup repeat_lookup;
     struct work_queue preparing;
     struct scheduler scheduler;
     struct pool pool;
@@ -47,8 +43,3 @@ struct server {
     uv_signal_t stop_signals[3];
     struct timer *accept_timer, *idle_timer, *drain_timer;
 };
-
-/* Whether it starts or not, run the loop to its end and then call server_free. */
-bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
-                  struct buffer *problem);
-void server_free(struct server *server);

@@ -146,8 +146,8 @@ static const enum shown_state shown_states[] = {
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
     bool is_visible = flight->starter->user == asker->user || connection_is_privileged(asker);
     cJSON *object = cJSON_CreateObject();
-    add_text(object, "name", is_visible ? flight->request->job.name.data : NULL);
-    add_text(object, "arch", flight->request->job.arch.data);
+    add_text(object, "name", is_visible ? flight->request->label.name.data : NULL);
+    add_text(object, "arch", flight->request->label.arch.data);
     add_text(object, "state", state_names[shown_states[flight->state]]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
     add_count(object, "askers", list_count(&flight->waiters));

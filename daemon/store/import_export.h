@@ -1,13 +1,8 @@
 /* Entries out of the store for a bundle, and into it from one. These calls block. */
 #pragma once
 
+#include "daemon/request/kind.h"
 #include "daemon/store/space.h"
-
-/* The daemon's toolchain, copied for another thread. A zeroed one stands for none. */
-struct toolchain_copy {
-    struct buffer identity;
-    struct buffer folders; /* list */
-};
 
 void toolchain_copy_free(struct toolchain_copy *toolchain);
 

@@ -1,8 +1,9 @@
 #include "daemon/store/records.h"
 
 #include "daemon/base/compression.h"
+#include "daemon/kinds/kinds.h"
 #include "proto/limits.h"
-#include "proto/worker.h"
+#include "proto/outputs.h"
 
 enum { LONGEST_LABEL = 200 };
 
@@ -162,18 +163,19 @@ void records_list_requests(struct database *database, uid_t user, struct span na
     }
 }
 
-struct label label_of(struct span body) {
-    struct module_body module;
-    struct kernel_record first = {.name = span_text("")};
-    wire_decode(body, &module_body_schema, &module);
-    uint64_t count = wire_list_count(module.kernels);
-    wire_list_next_message(&module.kernels, &kernel_schema, &first);
-    first.name.size = first.name.size < LONGEST_LABEL ? first.name.size : LONGEST_LABEL;
-    module.arch.size = module.arch.size < LONGEST_LABEL ? module.arch.size : LONGEST_LABEL;
-    return (struct label){module.arch, first.name, count};
+static struct span shorten(struct span text) {
+    return span_of(text.data, text.size < LONGEST_LABEL ? text.size : LONGEST_LABEL);
 }
 
-static struct label label_of_entry(const struct entry *entry, const struct job_message *job) {
+struct label label_of(struct span outputs) {
+    struct kernel_record first = {.name = span_text("")};
+    struct span kernels = outputs_find(outputs, "kernels");
+    uint64_t count = wire_list_count(kernels);
+    wire_list_next_message(&kernels, &kernel_schema, &first);
+    return (struct label){shorten(outputs_find(outputs, "arch")), shorten(first.name), count};
+}
+
+static struct label label_of_entry(const struct entry *entry, const struct job_label *job) {
     return entry->kind == ENTRY_MODULE ? label_of(entry->body)
                                        : (struct label){job->arch, span_text(""), 0};
 }
@@ -185,16 +187,14 @@ bool parts_compress(struct parts *packed, const struct entry *entry) {
 }
 
 uint64_t records_size(const struct entry *entry, const struct parts *packed) {
-    struct job_message job;
-    wire_decode(entry->request, &job_schema, &job);
+    struct job_label job = job_label_of(entry->request);
     return packed->manifest.size + packed->request.size + packed->body.size + 2 * job.name.size +
            label_of_entry(entry, &job).kernel.size;
 }
 
 bool records_insert(struct database *database, const struct entry *entry,
                     struct digest request_digest, const struct parts *packed) {
-    struct job_message job;
-    wire_decode(entry->request, &job_schema, &job);
+    struct job_label job = job_label_of(entry->request);
     struct span manifest = buffer_span(&packed->manifest), request = buffer_span(&packed->request),
                 body = buffer_span(&packed->body);
     struct key checksum = checksum_of(&entry->id, manifest, request, body);

@@ -29,13 +29,13 @@ void records_check_absence(struct database *database, const struct entry_id *id)
 void records_list_requests(struct database *database, uid_t user, struct span name,
                            struct buffer *requests);
 
-/* What a listing shows of a module_body. It points into that. */
+/* What a listing shows of a job's outputs. It points into them. */
 struct label {
     struct span arch, kernel;
     uint64_t kernel_count;
 };
 
-struct label label_of(struct span body);
+struct label label_of(struct span outputs);
 
 /* The three blobs of an entry, in the order of their columns. */
 struct parts {

@@ -3,7 +3,6 @@
 #include "daemon/base/endpoint.h"
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
-#include "daemon/cache/explain.h"
 #include "daemon/store/records.h"
 #include "daemon/store/threads.h"
 #include "daemon/store/writes.h"
@@ -164,8 +163,9 @@ struct store_call *store_load(struct store *store, uid_t user, const struct entr
 static void perform_explain(struct store_work *work, struct store_context *context) {
     struct store_call *call = CALL_OF(work);
     SCOPED_BUFFER(requests);
-    records_list_requests(context->database, work->task.user, call->request->job.name, &requests);
-    explain_request(&call->request->job, buffer_span(&requests), &call->result.explanation);
+    records_list_requests(context->database, work->task.user, call->request->label.name, &requests);
+    call->request->kind->operations->explain_miss(call->request, buffer_span(&requests),
+                                                  &call->result.explanation);
 }
 
 /* On the writer's side, as it reads much and no hit may wait for it. */
@@ -262,7 +262,8 @@ void store_add_holder(struct store *store, struct entry *entry, uid_t user) {
     submit(store, STORE_WRITER, call, perform_note_uses);
 }
 
-void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64_t hits) {
+void store_note_hits(struct store *store, struct entry *entry, uid_t user, uint64_t hits) {
+    store_add_holder(store, entry, user);
     struct tally_key key = {entry->id, user};
     struct tally *tally = (struct tally *)map_find(&store->unsaved_hits, span_of(&key, sizeof key));
     if (!tally) {
@@ -280,11 +281,6 @@ void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64
     store->tallied_bytes += tally->use.hits == hits ? entry->request.size + entry->body.size : 0;
     if (store->tallied_bytes > MOST_TALLIED_BYTES)
         store_save_hits(store, user);
-}
-
-void store_note_hit(struct store *store, struct entry *entry, uid_t user) {
-    store_add_holder(store, entry, user);
-    store_note_use(store, entry, user, 1);
 }
 
 static void perform_nothing(struct store_work *work, struct store_context *context) {

@@ -78,9 +78,9 @@ struct store_call *store_import(struct store *store, uid_t user, struct import_o
 /* Suppresses the callback; a write still happens. Takes NULL. */
 void store_cancel(struct store_call *call);
 
-/* These two reach the disk in the background. By a hit the user comes to hold the entry. */
-void store_note_hit(struct store *store, struct entry *entry, uid_t user);
-/* Makes the user a holder, as a hit does, but counts nothing. */
+/*
+ * These two make the user a holder of the entry, and reach the disk in the background. If the store
+ * has lost the entry, or the user's reference to it, it gets them again.
+ */
 void store_add_holder(struct store *store, struct entry *entry, uid_t user);
-/* If the store has lost the entry, or the user's reference to it, it gets them again. */
-void store_note_use(struct store *store, struct entry *entry, uid_t user, uint64_t hits);
+void store_note_hits(struct store *store, struct entry *entry, uid_t user, uint64_t hits);

@@ -140,7 +140,7 @@ static void answer_worker(struct compilation *compilation, struct probed_message
  * and the worker must not conclude from this that the toolkit's headers are absent. */
 static bool overlaps_toolkit(const struct compilation *compilation, struct span folder) {
     const struct toolchain *toolchain = compilation->options.toolchain;
-    if (!toolchain || (compilation->options.request->job.flags & COMPILE_RAW))
+    if (!compilation->options.request->kind->uses_toolkit_headers)
         return false;
     folder = path_without_dots(folder);
     wire_for_each (directory, buffer_span(&toolchain->toolkit.include_dirs)) {
@@ -340,7 +340,7 @@ static void on_worker_exit(void *owner, int status) {
     struct compilation *compilation = owner;
     SCOPED_BUFFER(memory);
     text_append_size(&memory, compilation->options.memory_limit);
-    if (compilation->options.request->is_lent)
+    if (compilation->options.request->kind->is_lent)
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_CRASH,
              "the client's own compiler keeps dying; the source may crash NVRTC, or pass the "
              "memory limit of %s",
@@ -352,7 +352,7 @@ static void on_worker_exit(void *owner, int status) {
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_CRASH,
              "the compiler keeps being killed; if the machine is out of memory, lower kcached's "
              "--jobs or --compile-memory");
-    else if (WIFSIGNALED(status) && compilation->options.request->job.link_inputs.size > 0)
+    else if (WIFSIGNALED(status) && compilation->options.request->kind->is_link)
         fail(compilation, ENTRY_FAILURE, FAILURE_CRASH,
              "nvJitLink crashed on these inputs (%s); one may be damaged, or from a newer toolkit",
              strsignal(WTERMSIG(status)));
@@ -413,7 +413,7 @@ struct compilation *compilation_start(struct compilation_options options,
     toolchain_ref(options.toolchain);
 
     CLEANUP(fd_close) int socket = -1;
-    compilation->worker = options.request->is_lent
+    compilation->worker = options.request->kind->is_lent
                               ? worker_await(&worker_events, compilation, &socket)
                               : worker_take(options.toolchain->server, &worker_events, compilation);
     if (options.pch_input)
@@ -425,7 +425,7 @@ struct compilation *compilation_start(struct compilation_options options,
         return compilation;
     }
     compilation->deadline = timer_new(on_deadline, compilation);
-    if (options.request->is_lent) {
+    if (options.request->kind->is_lent) {
         timer_start(compilation->deadline, CLAIM_PATIENCE_MS);
         events->needs_worker(owner, socket);
     } else {

@@ -1,6 +1,5 @@
 #include "daemon/verify/file_view.h"
 
-#include "daemon/cache/explain.h"
 #include "proto/limits.h"
 #include "proto/revalidation.h"
 #include "proto/virtual_paths.h"
@@ -36,7 +35,7 @@ struct file_view {
 
     enum activity activity;
     void *owner;
-    file_view_checked checked;
+    verdict_callback checked;
     file_view_was_read was_read;
     file_view_settled settled;
 
@@ -49,6 +48,22 @@ struct file_view {
     bool knows_paths;
     struct buffer found; /* the item that the last check found in place of the one it wanted */
 };
+
+void prefetch_paths_free(struct prefetch_paths *prefetch) {
+    map_clear(&prefetch->known, map_node_free);
+    buffer_free(&prefetch->paths);
+}
+
+void prefetch_paths_add(struct prefetch_paths *prefetch, struct span path) {
+    enum { MOST_BYTES = 256 << 10 };
+    if (map_find(&prefetch->known, path))
+        return;
+    if (prefetch->known.count >= LIMIT_PATHS_PER_QUESTION || prefetch->paths.size > MOST_BYTES)
+        prefetch_paths_free(prefetch);
+    struct map_node *node = must_alloc(sizeof *node + path.size);
+    map_insert(&prefetch->known, node, span_of(memcpy(node + 1, path.data, path.size), path.size));
+    wire_list_add(&prefetch->paths, path);
+}
 
 struct file_view *file_view_new(struct file_view_services *services,
                                 struct file_view_options options) {
@@ -141,7 +156,7 @@ static enum verdict continue_check(struct file_view *view) {
 }
 
 enum verdict file_view_check(struct file_view *view, struct span manifest, bool knows_paths,
-                             file_view_checked done, void *owner) {
+                             verdict_callback done, void *owner) {
     file_numbering_free(&view->numbering);
     view->activity = VIEW_CHECKING;
     view->unchecked = manifest;
@@ -160,7 +175,7 @@ void file_view_explain_difference(const struct file_view *view, struct buffer *o
     struct span rest = view->unchecked;
     if (wire_list_next_message(&rest, &manifest_item_schema, &wanted) &&
         wire_decode(buffer_span(&view->found), &manifest_item_schema, &found) == 0)
-        explain_header(&wanted, &found, out);
+        manifest_explain_difference(&wanted, &found, out);
 }
 
 bool file_view_list_stamps(const struct file_view *view, struct span manifest, struct buffer *paths,
@@ -210,7 +225,7 @@ static bool recall(struct file_view *view, struct span path, struct reported_fil
     *seen = *known;
     return known->state == FILE_ABSENT || known->state == FILE_DIRECTORY ||
            (known->has_digest &&
-            contents_find(&view->services->contents, &known->digest, contents));
+            file_cache_find_contents(&view->services->files, &known->digest, contents));
 }
 
 static void finish_read(struct file_view *view, const struct reported_file *seen,
@@ -281,14 +296,15 @@ static struct reported_file observe(struct file_view *view, const struct file_re
         seen.stamp_size = (uint8_t)file->stamp.size;
         memcpy(seen.stamp, file->stamp.data, file->stamp.size);
     }
-    struct stamps *stamps = &view->services->stamps;
+    struct file_cache *cache = &view->services->files;
     if (seen.state == FILE_REGULAR && digest) {
         view->services->received_bytes += file->contents.size;
         seen.has_digest = true;
         seen.digest = *digest;
-        stamps_remember(stamps, view->options.user, file->stamp, *digest);
+        file_cache_keep_digest(cache, view->options.user, file->stamp, *digest);
     } else if (seen.state == FILE_REGULAR) {
-        seen.has_digest = stamps_find(stamps, view->options.user, file->stamp, &seen.digest);
+        seen.has_digest =
+            file_cache_find_digest(cache, view->options.user, file->stamp, &seen.digest);
     }
     return seen;
 }
@@ -319,7 +335,7 @@ static void take_in(struct file_view *view, struct span files, const struct dige
         wire_list_next_message(&files, &file_schema, &file);
         struct reported_file seen = observe(view, &file, digests);
         if (seen.has_digest) {
-            contents_remember(&view->services->contents, &seen.digest, file.contents);
+            file_cache_keep_contents(&view->services->files, &seen.digest, file.contents);
             note_seen(view, must_span(&view->wanted), seen);
         }
         finish_read(view, &seen, file.contents);

@@ -9,26 +9,31 @@
 #include "daemon/base/endpoint.h"
 #include "daemon/base/work_queue.h"
 #include "daemon/cache/manifest.h"
-#include "daemon/verify/contents.h"
-#include "daemon/verify/prefetch_paths.h"
-#include "daemon/verify/stamps.h"
-#include "daemon/verify/verified_manifests.h"
+#include "daemon/verify/file_cache.h"
 
 enum verdict { VERDICT_PENDING, VERDICT_HOLDS, VERDICT_DIFFERS };
 
-typedef void (*file_view_checked)(void *owner, enum verdict verdict);
+typedef void (*verdict_callback)(void *owner, enum verdict verdict);
 typedef void (*file_view_was_read)(void *owner, const struct reported_file *seen,
                                    struct span contents);
 typedef void (*file_view_settled)(void *owner);
 
 /* What all views share. */
 struct file_view_services {
-    struct stamps stamps;
-    struct verified_manifests verified_manifests;
-    struct contents contents;
+    struct file_cache files;
     struct work_queue hashing;
     uint64_t received_bytes; /* of headers, from all clients */
 };
+
+/* The paths that a connection's compiles have read, and its next will likely read. Starts zeroed.
+ */
+struct prefetch_paths {
+    struct map known;
+    struct buffer paths; /* a list, no longer than one question takes */
+};
+
+void prefetch_paths_add(struct prefetch_paths *prefetch, struct span path);
+void prefetch_paths_free(struct prefetch_paths *prefetch);
 
 struct file_view_options {
     struct endpoint *endpoint;
@@ -48,7 +53,7 @@ void file_view_free(struct file_view *view);
  * `knows_paths`, each is revealed only when all before it have matched.
  */
 enum verdict file_view_check(struct file_view *view, struct span manifest, bool knows_paths,
-                             file_view_checked done, void *owner);
+                             verdict_callback done, void *owner);
 
 /* Where and how the last check differed. Equal for views that differ in the same way. */
 struct key file_view_difference(const struct file_view *view);

@@ -1,254 +1,217 @@
 #include "daemon/verify/manifest_check.h"
 
+#include <assert.h>
+
 enum { MOST_UNFROZEN_BYTES = 256 << 10 };
 
-/* The requests that one PREFACE stands before. */
 struct batch {
     unsigned references;
-    uint64_t first_id, last_id;
-    struct buffer paths, stamps;
+    uint64_t first_id, last_id; /* of the requests that have yet to arrive */
     struct map shared_checks;
-    size_t charged_bytes;
 };
 
 struct shared_check {
     struct map_node node;
     struct verified_manifest_key key;
     enum verdict verdict;
-    struct check_token proof;
-    uint64_t open_stamp_query;
-    struct list waiters;
+    struct check_token token;
+    struct list waiters; /* of struct manifest_check, while the verdict is pending */
 };
 
-static void batch_release(struct check_context *check_context, struct batch **reference) {
+static void batch_release(struct check_context *context, struct batch **reference) {
     struct batch *batch = *reference;
     *reference = NULL;
     if (!batch || --batch->references > 0)
         return;
-    endpoint_refund(check_context->endpoint, batch->charged_bytes);
-    buffer_free(&batch->paths);
-    buffer_free(&batch->stamps);
+    endpoint_refund(context->endpoint, batch->shared_checks.count * sizeof(struct shared_check));
     map_clear(&batch->shared_checks, map_node_free);
     free(batch);
 }
 
-static void batch_charge(struct check_context *check_context, struct batch *batch, size_t bytes) {
-    batch->charged_bytes += bytes;
-    endpoint_charge(check_context->endpoint, bytes);
+void check_context_init(struct check_context *context, struct endpoint *endpoint,
+                        struct verified_manifests *verified) {
+    *context = (struct check_context){.endpoint = endpoint, .verified = verified};
+    verified_manifests_init(&context->unfrozen, MOST_UNFROZEN_BYTES);
 }
 
-void check_context_init(struct check_context *check_context, struct endpoint *endpoint,
-                        struct verified_manifests *verified_manifests) {
-    *check_context =
-        (struct check_context){.endpoint = endpoint, .verified_manifests = verified_manifests};
-    verified_manifests_init(&check_context->unfrozen, MOST_UNFROZEN_BYTES);
+void check_context_free(struct check_context *context) {
+    batch_release(context, &context->batch);
+    verified_manifests_clear(&context->unfrozen);
 }
 
-void check_context_free(struct check_context *check_context) {
-    batch_release(check_context, &check_context->batch);
-    verified_manifests_clear(&check_context->unfrozen);
-}
-
-void check_context_take_batch_header(struct check_context *check_context,
-                                     const struct batch_header_message *batch_header) {
-    check_context->takes_stamp_queries = true;
-    check_context->is_observer |= batch_header->is_observer != 0;
-    batch_release(check_context, &check_context->batch);
-    if (batch_header->first_id == 0)
+void check_context_begin_batch(struct check_context *context, uint64_t first_id, uint64_t last_id) {
+    context->takes_stamp_queries = true;
+    batch_release(context, &context->batch);
+    if (first_id == 0)
         return;
-    struct batch *batch = check_context->batch = must_alloc(sizeof *batch);
-    *batch = (struct batch){
-        .references = 1, .first_id = batch_header->first_id, .last_id = batch_header->last_id};
-    buffer_append(&batch->paths, batch_header->paths);
-    buffer_append(&batch->stamps, batch_header->stamps);
-    batch_charge(check_context, batch, batch_header->paths.size + batch_header->stamps.size);
+    context->batch = must_alloc(sizeof *context->batch);
+    *context->batch = (struct batch){.references = 1, .first_id = first_id, .last_id = last_id};
 }
 
-/* The batch that a request which has just arrived is of, with a reference; or NULL. */
-static struct batch *join_batch(struct check_context *check_context, uint32_t request_id) {
-    struct batch *batch = check_context->batch;
+/* Returns a reference to the batch of a request that has just arrived, or NULL if it has none. */
+static struct batch *join_batch(struct check_context *context, uint32_t request_id) {
+    struct batch *batch = context->batch;
     bool is_member = batch && request_id >= batch->first_id && request_id <= batch->last_id;
     if (is_member) {
         batch->references++;
         batch->first_id = request_id + 1ULL; /* an id that is used again is a later request's */
     }
     if (!is_member || request_id == batch->last_id)
-        batch_release(check_context, &check_context->batch);
+        batch_release(context, &context->batch);
     return is_member ? batch : NULL;
 }
 
-void check_context_pass_over(struct check_context *check_context, uint32_t request_id) {
-    batch_release(check_context, &(struct batch *){join_batch(check_context, request_id)});
+void check_context_skip_request(struct check_context *context, uint32_t request_id) {
+    batch_release(context, &(struct batch *){join_batch(context, request_id)});
 }
 
-void manifest_check_init(struct manifest_check *manifest_check, struct check_context *check_context,
-                         uint32_t request_id, file_view_checked done, void *owner) {
-    *manifest_check = (struct manifest_check){.check_context = check_context,
-                                              .batch = join_batch(check_context, request_id),
-                                              .request_id = request_id,
-                                              .done = done,
-                                              .owner = owner};
-    list_init(&manifest_check->waiting);
+void manifest_check_init(struct manifest_check *check, struct check_context *context,
+                         uint32_t request_id, verdict_callback on_verdict, void *owner) {
+    *check = (struct manifest_check){.context = context,
+                                     .batch = join_batch(context, request_id),
+                                     .request_id = request_id,
+                                     .on_verdict = on_verdict,
+                                     .owner = owner};
+    list_init(&check->waiting);
 }
 
-/* Those that wait for one that has no verdict are of its connection, and end with it. */
-void manifest_check_free(struct manifest_check *manifest_check) {
-    list_remove(&manifest_check->waiting);
-    batch_release(manifest_check->check_context, &manifest_check->batch);
+/*
+ * A check is freed before its verdict only when its connection closes. Its waiters share that
+ * connection and are freed too, so none is notified here.
+ */
+void manifest_check_free(struct manifest_check *check) {
+    list_remove(&check->waiting);
+    batch_release(check->context, &check->batch);
 }
 
-static void send_stamp_query(struct manifest_check *manifest_check,
-                             struct stamp_query_message stamp_query) {
-    struct check_context *check_context = manifest_check->check_context;
-    stamp_query.number = ++check_context->last_stamp_query;
-    manifest_check->proof = (struct check_token){true, stamp_query.number};
-    endpoint_send(check_context->endpoint, MESSAGE_STAMP_QUERY, manifest_check->request_id,
-                  &stamp_query_schema, &stamp_query, -1);
+static void send_stamp_query(struct manifest_check *check, struct stamp_query_message query) {
+    query.number = ++check->context->last_stamp_query;
+    check->token = (struct check_token){true, query.number};
+    endpoint_send(check->context->endpoint, MESSAGE_STAMP_QUERY, check->request_id,
+                  &stamp_query_schema, &query, -1);
 }
 
-/* The view has just seen all of the manifest. */
-static void learn_from_view(struct manifest_check *manifest_check) {
+/*
+ * The view has just seen every file of the manifest. Remember their stamps for the next check, and
+ * tell the client, which needs them to repeat the request. Such a query needs no answer.
+ */
+static void remember_stamps(struct manifest_check *check) {
     SCOPED_BUFFER(paths);
     SCOPED_BUFFER(stamps);
-    struct check_context *check_context = manifest_check->check_context;
-    manifest_check->proof =
-        (struct check_token){.exists = manifest_check->entry->manifest.size == 0};
-    if (manifest_check->proof.exists || !check_context->takes_stamp_queries ||
-        !file_view_list_stamps(manifest_check->view, manifest_check->entry->manifest, &paths,
-                               &stamps))
+    struct check_context *context = check->context;
+    check->token = (struct check_token){.exists = check->entry->manifest.size == 0};
+    if (check->token.exists || !context->takes_stamp_queries ||
+        !file_view_list_stamps(check->view, check->entry->manifest, &paths, &stamps))
         return;
-    verified_manifests_forget(&check_context->unfrozen, &manifest_check->key);
-    verified_manifests_remember(check_context->verified_manifests, &manifest_check->key,
-                                must_span(&paths), must_span(&stamps));
-    send_stamp_query(manifest_check, (struct stamp_query_message){.paths = buffer_span(&paths),
-                                                                  .stamps = buffer_span(&stamps)});
+    verified_manifests_forget(&context->unfrozen, &check->key);
+    verified_manifests_remember(context->verified, &check->key, must_span(&paths),
+                                must_span(&stamps));
+    send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
+                                                         .stamps = buffer_span(&stamps)});
 }
 
-void manifest_check_conclude(struct manifest_check *manifest_check, const struct entry *entry) {
-    manifest_check->entry = entry;
-    manifest_check->key.manifest = entry->manifest_digest;
-    learn_from_view(manifest_check);
+void manifest_check_adopt(struct manifest_check *check, const struct entry *entry) {
+    check->entry = entry;
+    check->key.manifest = entry->manifest_digest;
+    remember_stamps(check);
 }
 
-static enum verdict check_alone(struct manifest_check *manifest_check);
+static enum verdict check_alone(struct manifest_check *check);
 
-static void report(struct manifest_check *manifest_check, enum verdict verdict) {
+static void report(struct manifest_check *check, enum verdict verdict) {
     if (verdict != VERDICT_PENDING)
-        manifest_check->done(manifest_check->owner, verdict);
+        check->on_verdict(check->owner, verdict);
 }
 
-/* Where it differs, each must see for itself how. */
-// NOLINTBEGIN(misc-no-recursion): a waiter leads no finding, so this nests once
-static enum verdict share(struct manifest_check *manifest_check, enum verdict verdict) {
-    struct shared_check *shared_check = manifest_check->shared_check;
-    if (!shared_check || verdict == VERDICT_PENDING)
+/* If the manifest differs, each waiter checks for itself, as its own view must learn how. */
+// NOLINTBEGIN(misc-no-recursion): a waiter decides no shared check, so this nests only once
+static enum verdict share_verdict(struct manifest_check *check, enum verdict verdict) {
+    struct shared_check *shared = check->shared;
+    if (!shared || verdict == VERDICT_PENDING)
         return verdict;
-    manifest_check->shared_check = NULL;
-    shared_check->verdict = verdict;
-    shared_check->proof = manifest_check->proof;
-    for (struct list *item; (item = list_pop(&shared_check->waiters));) {
+    check->shared = NULL;
+    shared->verdict = verdict;
+    shared->token = check->token;
+    for (struct list *item; (item = list_pop(&shared->waiters));) {
         struct manifest_check *waiter = CONTAINER_OF(item, struct manifest_check, waiting);
-        waiter->proof = shared_check->proof;
+        waiter->token = shared->token;
         report(waiter, verdict == VERDICT_HOLDS ? verdict : check_alone(waiter));
     }
     return verdict;
 }
 
-static enum verdict after_view(struct manifest_check *manifest_check, enum verdict verdict) {
+static enum verdict take_views_verdict(struct manifest_check *check, enum verdict verdict) {
     if (verdict == VERDICT_HOLDS)
-        learn_from_view(manifest_check);
-    return share(manifest_check, verdict);
+        remember_stamps(check);
+    return share_verdict(check, verdict);
 }
 
 static void on_view_checked(void *owner, enum verdict verdict) {
-    report(owner, after_view(owner, verdict));
+    report(owner, take_views_verdict(owner, verdict));
 }
 
-static enum verdict check_by_view(struct manifest_check *manifest_check) {
-    const struct entry *entry = manifest_check->entry;
-    manifest_check->has_missed =
-        true; /* what the view has seen makes its further checks the cheaper */
-    return after_view(manifest_check,
-                      file_view_check(manifest_check->view, entry->manifest,
-                                      entry_is_held_by(entry, manifest_check->key.user),
-                                      on_view_checked, manifest_check));
+static enum verdict check_by_view(struct manifest_check *check) {
+    bool knows_paths = entry_is_held_by(check->entry, check->key.user);
+    check->has_used_view = true;
+    return take_views_verdict(check, file_view_check(check->view, check->entry->manifest,
+                                                     knows_paths, on_view_checked, check));
 }
 
-/* That a user has a checklist shows that they know its paths. */
-static const struct verified_manifest *
-find_verified_manifest(const struct manifest_check *manifest_check) {
-    struct check_context *check_context = manifest_check->check_context;
+/* The manifest has held for this user before, so its paths are no secret from them. */
+static const struct verified_manifest *find_verified(const struct manifest_check *check) {
     const struct verified_manifest *unfrozen =
-        verified_manifests_find(&check_context->unfrozen, &manifest_check->key);
-    return unfrozen
-               ? unfrozen
-               : verified_manifests_find(check_context->verified_manifests, &manifest_check->key);
+        verified_manifests_find(&check->context->unfrozen, &check->key);
+    return unfrozen ? unfrozen : verified_manifests_find(check->context->verified, &check->key);
 }
 
-static enum verdict check_alone(struct manifest_check *manifest_check) {
-    const struct batch *batch = manifest_check->batch;
-    const struct verified_manifest *verified_manifest =
-        manifest_check->check_context->takes_stamp_queries && !manifest_check->has_missed
-            ? find_verified_manifest(manifest_check)
-            : NULL;
-    if (!verified_manifest)
-        return check_by_view(manifest_check);
-    if (verified_manifest->paths_size == 0) {
-        manifest_check->proof = (struct check_token){.exists = true};
-        return share(manifest_check, VERDICT_HOLDS);
+static enum verdict check_alone(struct manifest_check *check) {
+    const struct verified_manifest *verified =
+        check->context->takes_stamp_queries && !check->has_used_view ? find_verified(check) : NULL;
+    if (!verified)
+        return check_by_view(check);
+    if (verified->paths_size == 0) { /* every path is frozen */
+        check->token = (struct check_token){.exists = true};
+        return share_verdict(check, VERDICT_HOLDS);
     }
-    if (batch &&
-        span_equal(verified_manifest_paths(verified_manifest), buffer_span(&batch->paths))) {
-        manifest_check->proof = (struct check_token){true, PROOF_IN_BATCH_HEADER};
-        return stamps_are_known(buffer_span(&batch->stamps),
-                                verified_manifest_known(verified_manifest))
-                   ? share(manifest_check, VERDICT_HOLDS)
-                   : check_by_view(manifest_check);
-    }
-    manifest_check->is_querying_stamps = true;
-    manifest_check->queried_paths_key = verified_manifest->paths_key;
-    send_stamp_query(manifest_check, (struct stamp_query_message){
-                                         .paths = verified_manifest_paths(verified_manifest),
-                                         .known = verified_manifest_known(verified_manifest)});
-    manifest_check->open_stamp_query = manifest_check->proof.stamp_query;
-    if (manifest_check->shared_check)
-        manifest_check->shared_check->open_stamp_query = manifest_check->open_stamp_query;
+    check->is_querying_stamps = true;
+    check->queried_paths_key = verified->paths_key;
+    send_stamp_query(check,
+                     (struct stamp_query_message){.paths = verified_manifest_paths(verified),
+                                                  .known = verified_manifest_known(verified)});
     return VERDICT_PENDING;
 }
 // NOLINTEND(misc-no-recursion)
 
-enum verdict manifest_check_run(struct manifest_check *manifest_check, const struct entry *entry) {
-    struct batch *batch = manifest_check->batch;
-    manifest_check->entry = entry;
-    manifest_check->key.manifest = entry->manifest_digest;
-    manifest_check->proof = (struct check_token){.exists = true};
-    manifest_check->open_stamp_query = 0;
+enum verdict manifest_check_run(struct manifest_check *check, const struct entry *entry) {
+    assert(!check->is_querying_stamps && !check->shared && list_is_empty(&check->waiting));
+    struct batch *batch = check->batch;
+    check->entry = entry;
+    check->key.manifest = entry->manifest_digest;
+    check->token = (struct check_token){.exists = true};
     if (entry->manifest.size == 0)
         return VERDICT_HOLDS;
-    struct span key = span_of(&manifest_check->key, sizeof manifest_check->key);
-    struct shared_check *shared_check =
+    struct span key = span_of(&check->key, sizeof check->key);
+    struct shared_check *shared =
         batch ? (struct shared_check *)map_find(&batch->shared_checks, key) : NULL;
-    if (shared_check && shared_check->verdict == VERDICT_PENDING) {
-        list_append(&shared_check->waiters, &manifest_check->waiting);
-        manifest_check->open_stamp_query = shared_check->open_stamp_query;
+    if (shared && shared->verdict == VERDICT_PENDING)
+        list_append(&shared->waiters, &check->waiting);
+    if (shared && shared->verdict != VERDICT_DIFFERS) {
+        check->token = shared->token;
+        return shared->verdict;
     }
-    if (shared_check && shared_check->verdict != VERDICT_DIFFERS) {
-        manifest_check->proof = shared_check->proof;
-        return shared_check->verdict;
+    if (batch && !shared) {
+        shared = check->shared = must_alloc(sizeof *shared);
+        shared->key = check->key;
+        list_init(&shared->waiters);
+        map_insert(&batch->shared_checks, &shared->node, span_of(&shared->key, key.size));
+        endpoint_charge(check->context->endpoint, sizeof *shared);
     }
-    if (batch && !shared_check) {
-        shared_check = manifest_check->shared_check = must_alloc(sizeof *shared_check);
-        shared_check->key = manifest_check->key;
-        list_init(&shared_check->waiters);
-        map_insert(&batch->shared_checks, &shared_check->node,
-                   span_of(&shared_check->key, key.size));
-        batch_charge(manifest_check->check_context, batch, sizeof *shared_check);
-    }
-    return check_alone(manifest_check);
+    return check_alone(check);
 }
 
-static void thaw(struct manifest_check *manifest_check, struct span all_paths,
-                 struct stamps_message answer) {
+/* Keeps a copy of the verified manifest without the paths that the answer calls frozen. */
+static void remember_unfrozen(struct manifest_check *check, struct span all_paths,
+                              struct stamps_message answer) {
     SCOPED_BUFFER(paths);
     SCOPED_BUFFER(stamps);
     struct span stamp;
@@ -262,25 +225,20 @@ static void thaw(struct manifest_check *manifest_check, struct span all_paths,
         }
         index++;
     }
-    verified_manifests_remember(&manifest_check->check_context->unfrozen, &manifest_check->key,
-                                must_span(&paths), must_span(&stamps));
+    verified_manifests_remember(&check->context->unfrozen, &check->key, must_span(&paths),
+                                must_span(&stamps));
 }
 
-bool manifest_check_take_stamps(struct manifest_check *manifest_check, struct span payload) {
+bool manifest_check_take_stamps(struct manifest_check *check, struct span payload) {
     struct stamps_message answer;
-    if (!manifest_check->is_querying_stamps || wire_decode(payload, &stamps_schema, &answer) < 0)
+    if (!check->is_querying_stamps || wire_decode(payload, &stamps_schema, &answer) < 0)
         return false;
-    manifest_check->is_querying_stamps = false;
-    if (manifest_check->shared_check)
-        manifest_check->shared_check->open_stamp_query = 0;
-    /* It may have been forgotten, or thawed, since the question. */
-    const struct verified_manifest *verified_manifest =
-        answer.frozen.size > 0 ? find_verified_manifest(manifest_check) : NULL;
-    if (verified_manifest && answer.are_known &&
-        span_equal(BYTES_OF(verified_manifest->paths_key),
-                   BYTES_OF(manifest_check->queried_paths_key)))
-        thaw(manifest_check, verified_manifest_paths(verified_manifest), answer);
-    report(manifest_check,
-           answer.are_known ? share(manifest_check, VERDICT_HOLDS) : check_by_view(manifest_check));
+    check->is_querying_stamps = false;
+    /* The verified manifest may have been evicted or replaced since the query was sent. */
+    const struct verified_manifest *verified = answer.frozen.size > 0 ? find_verified(check) : NULL;
+    if (verified && answer.are_known &&
+        span_equal(BYTES_OF(verified->paths_key), BYTES_OF(check->queried_paths_key)))
+        remember_unfrozen(check, verified_manifest_paths(verified), answer);
+    report(check, answer.are_known ? share_verdict(check, VERDICT_HOLDS) : check_by_view(check));
     return true;
 }

@@ -1,72 +1,76 @@
 /*
- * Whether an entry's manifest holds for a client, by the cheapest way that is sure:
+ * Decides whether an entry's manifest holds for a client, in the cheapest way that is sure:
  *
- * 1. another request of the same batch has shown it, or is about to;
- * 2. the stamps of its paths, less the frozen ones, are as when it last held. They have come with
- *    the request, or the client says so in answer to one question;
- * 3. the view compares it file by file. Only that way finds that it differs.
+ * 1. A shared check. A batch is a run of requests that the client made at one moment, as its batch
+ *    header says. When several of them meet the same manifest, one check serves them all.
+ * 2. A stamp query. If the manifest has held for this user before (verified_manifests.h), one
+ *    question asks whether the stamps of all its paths are still the same. Paths that the client
+ *    has declared frozen are left out of the question from then on.
+ * 3. The file view compares the manifest file by file. Only this way can find that it differs.
+ *
+ * A client that has sent no batch header is from before release 0.3, and gets only the third way.
  */
 #pragma once
 
+#include "daemon/cache/entry.h"
 #include "daemon/verify/file_view.h"
-#include "proto/revalidation.h"
+#include "daemon/verify/verified_manifests.h"
 
-/* What one connection's inspections share. */
+/* What the checks of one connection share. */
 struct check_context {
     struct endpoint *endpoint;
-    struct verified_manifests *verified_manifests; /* the daemon's */
-    struct verified_manifests unfrozen; /* the same, without this client's frozen paths */
+    struct verified_manifests *verified; /* the daemon's */
+    struct verified_manifests unfrozen;  /* copies of some, without this client's frozen paths */
     bool takes_stamp_queries;
-    bool is_observer; /* as its PREFACE has said */
     uint64_t last_stamp_query;
-    struct batch *batch;
+    struct batch *batch; /* of the requests that are about to arrive, or NULL */
 };
 
-void check_context_init(struct check_context *check_context, struct endpoint *endpoint,
-                        struct verified_manifests *verified_manifests);
-/* After its inspections. */
-void check_context_free(struct check_context *check_context);
-void check_context_take_batch_header(struct check_context *check_context,
-                                     const struct batch_header_message *batch_header);
-/* For a request that needs no inspection. */
-void check_context_pass_over(struct check_context *check_context, uint32_t request_id);
+void check_context_init(struct check_context *context, struct endpoint *endpoint,
+                        struct verified_manifests *verified);
+/* Free its checks first. */
+void check_context_free(struct check_context *context);
 
-/* With this, the client can see by itself whether the entry still holds. */
+/* The requests with these ids, which follow, are a batch. With a `first_id` of 0 there is none. */
+void check_context_begin_batch(struct check_context *context, uint64_t first_id, uint64_t last_id);
+/* Call for a request that is answered without a manifest_check, so that its batch can end. */
+void check_context_skip_request(struct check_context *context, uint32_t request_id);
+
+/* Tells the client how to see by itself whether an entry still holds (daemon/server/repeats.h). */
 struct check_token {
     bool exists;
-    uint64_t stamp_query; /* 0 if there is nothing to look at */
+    uint64_t stamp_query; /* the query that lists the paths to look at; 0 if there are none */
 };
 
-/* One request's, for one entry at a time. */
+/* Belongs to one request, and checks one entry at a time. */
 struct manifest_check {
-    struct check_context *check_context;
-    struct batch *batch;
+    struct check_context *context;
+    struct batch *batch; /* or NULL */
     struct file_view *view;
     uint32_t request_id;
-    file_view_checked done;
+    verdict_callback on_verdict;
     void *owner;
 
     const struct entry *entry;
     struct verified_manifest_key key;
-    bool is_querying_stamps, has_missed;
-    uint64_t open_stamp_query; /* that a pending verdict waited for at first, or 0 */
+    bool is_querying_stamps;
+    bool has_used_view; /* the view keeps what it has seen, so it is the cheaper way from then on */
     struct key queried_paths_key;
-    struct shared_check *shared_check; /* that it works out for its batch */
-    struct list waiting;               /* for another's finding */
-    struct check_token proof;          /* once the entry holds */
+    struct shared_check *shared; /* if it is deciding for others of its batch too */
+    struct list waiting;         /* in a shared check that another request is deciding */
+    struct check_token token;    /* set when the entry holds */
 };
 
-/* Call as the request arrives, and set `view` and the key's user and mtimes before the first check.
- */
-void manifest_check_init(struct manifest_check *manifest_check, struct check_context *check_context,
-                         uint32_t request_id, file_view_checked done, void *owner);
-void manifest_check_free(struct manifest_check *manifest_check);
+/* Call as the request arrives. Set `view`, and the key's user and mtimes, before the first run. */
+void manifest_check_init(struct manifest_check *check, struct check_context *context,
+                         uint32_t request_id, verdict_callback on_verdict, void *owner);
+void manifest_check_free(struct manifest_check *check);
 
-/* As file_view_check. The entry must last until the verdict. */
-enum verdict manifest_check_run(struct manifest_check *manifest_check, const struct entry *entry);
+/* If the verdict is pending, `on_verdict` gets it later, and the entry must last until then. */
+enum verdict manifest_check_run(struct manifest_check *check, const struct entry *entry);
 
-/* For an entry that the view itself has fed. */
-void manifest_check_conclude(struct manifest_check *manifest_check, const struct entry *entry);
+/* Makes the token for an entry that was compiled from this view's files, and so needs no check. */
+void manifest_check_adopt(struct manifest_check *check, const struct entry *entry);
 
 /* Takes a stamps_message. False if it is malformed or was not asked for. */
-bool manifest_check_take_stamps(struct manifest_check *manifest_check, struct span payload);
+bool manifest_check_take_stamps(struct manifest_check *check, struct span payload);

@@ -1,8 +1,7 @@
 daemon_sources += files(
-    'contents.c',
+    'candidate_search.c',
+    'file_cache.c',
     'file_view.c',
     'manifest_check.c',
-    'prefetch_paths.c',
-    'stamps.c',
     'verified_manifests.c',
 )

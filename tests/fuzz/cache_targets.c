@@ -1,6 +1,7 @@
 /* Fuzz targets for what the daemon reads of a client: its request, and its files. */
 #include "daemon/base/lexer.h"
-#include "daemon/cache/explain.h"
+#include "daemon/kinds/cuda/explain.h"
+#include "daemon/kinds/kinds.h"
 #include "daemon/pch/preamble.h"
 #include "daemon/request/option_rules.h"
 #include "daemon/request/request_text.h"
@@ -127,7 +128,7 @@ static bool names_a_difference(const struct job_message *asked, const struct job
     SCOPED_BUFFER(list);
     SCOPED_BUFFER(explanation);
     wire_list_add_message(&list, &job_schema, stored);
-    explain_request(asked, buffer_span(&list), &explanation);
+    explain_request(&(struct request){.job = *asked}, buffer_span(&list), &explanation);
     hold(explanation.size > 0);
     return span_starts_with(buffer_span(&explanation), span_text("unlike"));
 }
@@ -334,15 +335,14 @@ static void check_verdict(const struct file_view *view, struct span manifest) {
 static bool check_answers(struct span input) {
     static char *const read_paths[] = {"inc/a.h", "inc/gone/b.h", "inc/gone/c.h", "inc/a.h"};
     struct file_view_services services = {0};
-    CLEANUP(prefetch_paths_free) struct prefetch_paths habits = {0};
+    CLEANUP(prefetch_paths_free) struct prefetch_paths prefetch = {0};
     struct span manifest, files;
     if (!wire_list_next(&input, &manifest))
         return false;
-    stamps_init(&services.stamps);
-    contents_init(&services.contents);
-    prefetch_paths_add(&habits, span_text("inc/gone"));
+    file_cache_init(&services.files);
+    prefetch_paths_add(&prefetch, span_text("inc/gone"));
     struct file_view *view =
-        file_view_new(&services, (struct file_view_options){.habits = &habits});
+        file_view_new(&services, (struct file_view_options){.prefetch_paths = &prefetch});
 
     conversation.verdict =
         file_view_check(view, manifest, input.size % 16 == 0, note_verdict, NULL);
@@ -362,8 +362,7 @@ static bool check_answers(struct span input) {
 
     file_view_free(view);
     hold(conversation.charged == 0);
-    stamps_clear(&services.stamps);
-    contents_clear(&services.contents);
+    file_cache_clear(&services.files);
     buffer_free(&conversation.question);
     buffer_free(&conversation.paths);
     buffer_free(&conversation.files);
@@ -411,13 +410,13 @@ static struct job_message job_of(struct span source) {
 static bool check_preamble(struct span input) {
     CLEANUP(preamble_free) struct preamble preamble = {0}, again = {0};
     struct request asked = {.job = job_of(input)};
-    if (!preamble_read(&preamble, &asked.job))
+    if (!preamble_read(&preamble, &asked))
         return false;
     size_t length = preamble_common_start(&preamble, buffer_span(&preamble.text));
     hold(length > 0 && length <= preamble.text.size && preamble.text.data[length - 1] == '\n');
     struct request *maker = preamble_request(&preamble, length, &asked);
     hold(preamble_is_served_by(&preamble, &asked.job, &maker->job));
-    hold(preamble_read(&again, &maker->job) &&
+    hold(preamble_read(&again, maker) &&
          preamble_common_start(&again, buffer_span(&preamble.text)) == length);
     request_unref(maker);
     return true;

@@ -7,20 +7,23 @@
 #include "client/cli/warm/warm_plan.h"
 #include "daemon/base/compression.h"
 #include "daemon/cache/manifest.h"
-#include "daemon/cache/portable.h"
+#include "daemon/kinds/cuda/relocation.h"
+#include "daemon/kinds/kinds.h"
 #include "daemon/remote/config.h"
+#include "proto/outputs.h"
 #include "tests/fuzz/target.h"
 #include "util/io.h"
 
-static void hold_settled(const struct portable *portable, const struct entry *entry,
-                         struct span places) {
-    struct job_message job;
+static void hold_settled(const struct portable_message *original, const struct entry *entry,
+                         struct span dirs) {
+    struct job_message job, original_job;
     struct module_body body;
-    hold(entry->owner == 7 && span_equal(entry->manifest, portable->message.manifest));
+    wire_decode(original->request, &job_schema, &original_job);
+    hold(entry->owner == 7 && span_equal(entry->manifest, original->manifest));
     hold(wire_decode(entry->request, &job_schema, &job) == 0 &&
-         span_equal(job.source, portable->job.source));
-    hold(job.options.size >= places.size &&
-         span_equal(span_skip(job.options, job.options.size - places.size), places));
+         span_equal(job.source, original_job.source));
+    hold(job.options.size >= dirs.size &&
+         span_equal(span_skip(job.options, job.options.size - dirs.size), dirs));
     hold(wire_decode(entry->body, &module_body_schema, &body) == 0);
 }
 
@@ -29,20 +32,52 @@ static bool check_portable(struct span input) {
     SCOPED_BUFFER(packed);
     SCOPED_BUFFER(elsewhere);
     CLEANUP(portable_free) struct portable portable;
+    struct portable_message original;
+    struct job_message job;
     hold(compress_bytes(input, &packed));
-    if (!portable_unpack(buffer_span(&packed), &portable))
+    if (!job_unpack(buffer_span(&packed), &portable))
         return false;
-    struct entry *same = portable_settle(&portable, portable.places, 7);
-    hold(same && span_equal(same->body, portable.message.body));
-    hold_settled(&portable, same, portable.places);
-    for (size_t i = 0; i < portable.message.place_count; i++)
+    wire_decode(input, &portable_schema, &original);
+    wire_decode(original.request, &job_schema, &job);
+    struct span dirs = toolkit_dirs_of(job.options, original.toolkit_dir_count);
+    hold(relocate(&portable, dirs));
+    struct entry *same = portable_to_entry(&portable, 7);
+    hold(span_equal(same->body, original.body));
+    hold_settled(&original, same, dirs);
+    for (size_t i = 0; i < original.toolkit_dir_count; i++)
         wire_list_add(&elsewhere, span_text("-I/./elsewhere"));
-    struct entry *moved = portable_settle(&portable, buffer_span(&elsewhere), 7);
+    struct entry *moved =
+        relocate(&portable, buffer_span(&elsewhere)) ? portable_to_entry(&portable, 7) : NULL;
     if (moved)
-        hold_settled(&portable, moved, buffer_span(&elsewhere));
+        hold_settled(&original, moved, buffer_span(&elsewhere));
     entry_unref(same);
     entry_unref(moved);
     return true;
+}
+
+/* Outputs are read up to the first fault, each lies within the input, and the first is found. */
+static bool check_outputs(struct span input) {
+    SCOPED_BUFFER(copy);
+    struct span rest = input;
+    struct named_text output;
+    if (!outputs_next(&rest, &output))
+        return false;
+    if (!span_has_nul(output.name)) {
+        outputs_add(&copy, output.name.data, output.text);
+        hold(span_equal(outputs_find(input, output.name.data), output.text));
+        hold(span_equal(outputs_find(buffer_span(&copy), output.name.data), output.text));
+    }
+    while (outputs_next(&rest, &output))
+        hold(output.text.size == 0 || lies_within(output.text, input));
+    return true;
+}
+
+static void add_outputs(struct buffer *list, const struct samples *samples) {
+    SCOPED_BUFFER(named);
+    outputs_add(&named, "kernel.o", span_text("object"));
+    outputs_add(&named, "stderr", span_text("warning"));
+    wire_list_add(list, buffer_span(&named));
+    wire_list_add(list, samples->body);
 }
 
 static void add_portable(struct buffer *list, const struct samples *samples) {
@@ -160,6 +195,7 @@ static bool check_remote_settings(struct span input) {
 }
 
 const struct fuzz_target fleet_targets[] = {
+    {"outputs", check_outputs, NULL, add_outputs},
     {"portable_entries", check_portable, NULL, add_portable},
     {"bundles", check_bundle, NULL, add_bundle},
     {"piped_bundles", check_piped_bundle, NULL, add_piped_bundle},

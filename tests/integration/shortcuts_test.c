@@ -346,8 +346,6 @@ TEST(one_users_stamps_prove_nothing_for_another) {
         raw_ask(channel, kernel(0).source, kernel(0).options);
         assert_int_equal(raw_receive(channel).type,
                          *user == 0 ? MESSAGE_STAMP_QUERY : MESSAGE_QUESTION);
-        if (*user == 0)
-            assert_int_equal(raw_receive(channel).type, MESSAGE_OFFER);
         /* Unknown stamps lead to the long way, and a claim out of turn to a hang-up. */
         assert_int_equal(channel_send(channel, MESSAGE_STAMPS, RAW_REQUEST_ID, &stamps_schema,
                                       &(struct stamps_message){.are_known = *user != 0}),
@@ -356,7 +354,7 @@ TEST(one_users_stamps_prove_nothing_for_another) {
     }
 }
 
-TEST(an_offer_counts_as_a_hit_only_if_it_is_taken) {
+TEST(a_candidate_counts_as_a_hit_only_if_it_holds) {
     struct daemon *daemon = start_with_kernels();
     assert_batch_has(daemon->client, 7000);
     assert_int_equal(status_count(daemon, "hits"), KERNELS);
@@ -446,7 +444,7 @@ int main(void) {
         SCRATCH_TEST(a_repeat_sees_a_removal_by_any_daemon),
         SCRATCH_TEST(no_order_of_changes_and_requests_gives_a_stale_module),
         SCRATCH_TEST(one_users_stamps_prove_nothing_for_another),
-        SCRATCH_TEST(an_offer_counts_as_a_hit_only_if_it_is_taken),
+        SCRATCH_TEST(a_candidate_counts_as_a_hit_only_if_it_holds),
         SCRATCH_TEST(lists_that_a_reply_leaves_out_are_whole_and_outlive_their_client),
         SCRATCH_TEST(a_forked_child_and_its_parent_both_go_on),
     };

@@ -1,8 +1,8 @@
 /* The parts that decide what a hit is, without a compiler. */
 #include "daemon/base/lru.h"
 #include "daemon/cache/memory_cache.h"
+#include "daemon/kinds/kinds.h"
 #include "daemon/request/arch.h"
-#include "daemon/request/request.h"
 #include "daemon/store/records.h"
 #include "tests/support/stores.h"
 #include "util/path.h"

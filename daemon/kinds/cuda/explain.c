@@ -1,33 +1,6 @@
-#include "daemon/cache/explain.h"
+#include "daemon/kinds/cuda/explain.h"
 
 #include "proto/list_index.h"
-#include "proto/listing.h"
-
-void explain_header(const struct manifest_item *stored, const struct manifest_item *found,
-                    struct buffer *out) {
-    struct listing_path listing;
-    if (listing_path_read(stored->path, &listing)) {
-        buffer_printf(out,
-                      "the same request is stored, but the folder %.*s has gained or lost a header "
-                      "or a subfolder",
-                      SPAN_FORMAT(listing.folder.size > 0 ? listing.folder : span_text("./")));
-        return;
-    }
-    const char *change = "has another mtime, which -lineinfo and -G put in the output";
-    if (stored->state == FILE_ABSENT)
-        change = "exists now, and did not before";
-    else if (found->state == FILE_ABSENT)
-        change = "is gone";
-    else if (found->state != stored->state)
-        change = "is readable, or a file, in only one of the two";
-    else if (!span_equal(stored->digest, found->digest))
-        change = "has other contents";
-    else if (stored->file_number != found->file_number)
-        change = "is a link to another header in only one of the two";
-    buffer_printf(out, "the same request is stored, but the %s %.*s %s",
-                  found->state == FILE_DIRECTORY ? "folder" : "header", SPAN_FORMAT(stored->path),
-                  change);
-}
 
 /* How far apart two requests are, and in what. */
 struct differences {
@@ -135,7 +108,8 @@ static struct differences compare(const struct job_message *asked,
     return found;
 }
 
-void explain_request(const struct job_message *asked, struct span stored, struct buffer *out) {
+void explain_request(const struct request *request, struct span stored, struct buffer *out) {
+    const struct job_message *asked = &request->job;
     struct differences nearest = {.distance = OTHER_SOURCE + PROGRAM_NAME};
     struct job_message other;
     while (wire_list_next_message(&stored, &job_schema, &other)) {

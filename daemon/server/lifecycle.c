@@ -1,11 +1,11 @@
-#include "daemon/server/server.h"
+#include "daemon/server/lifecycle.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "daemon/base/log.h"
-#include "daemon/server/connection.h"
+#include "daemon/server/dispatch.h"
 #include "util/io.h"
 
 enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_VERIFIED_MANIFEST_BYTES = 32 << 20 };
@@ -32,7 +32,7 @@ static void stop(struct server *server) {
     fd_tracker_stop(&server->unread_fds);
     pool_stop(&server->pool);
     scheduler_stop(&server->scheduler);
-    contents_stop(&server->views.contents);
+    file_cache_stop(&server->views.files);
     remote_stop(server->remote);
     toolchain_manager_stop(&server->toolchains);
     store_stop(server->store);
@@ -107,7 +107,7 @@ static void start_accepting(void *owner) {
 
 static void on_toolchain_outdated(void *owner) {
     struct server *server = owner;
-    repeats_revoke(server);
+    repeats_revoke(&server->repeats);
     pch_cache_expire(&server->scheduler.pch_cache);
 }
 
@@ -115,30 +115,29 @@ static void start_parts(struct server *server) {
     const struct settings *settings = server->settings;
     toolchain_manager_init(&server->toolchains, settings->toolkit, settings->compile_memory,
                            on_toolchain_outdated, server);
-    repeats_init(&server->repeats);
-    repeat_lookup_init(&server->repeat_lookup);
+    repeats_init(&server->repeats, &server->toolchains, &server->memory);
     toolchain_manager_load(&server->toolchains, NULL);
     pool_init(&server->pool, settings, &server->gpu);
     memory_cache_init(&server->memory, settings->memory_cache);
     server->memory.cleared = repeats_revoke;
-    server->memory.owner = server;
-    verified_manifests_init(&server->views.verified_manifests, MOST_VERIFIED_MANIFEST_BYTES);
-    stamps_init(&server->views.stamps);
-    contents_init(&server->views.contents);
-    contents_start(&server->views.contents);
+    server->memory.owner = &server->repeats;
+    verified_manifests_init(&server->verified_manifests, MOST_VERIFIED_MANIFEST_BYTES);
+    file_cache_init(&server->views.files);
+    file_cache_start(&server->views.files);
     work_queue_init(&server->views.hashing);
     work_queue_init(&server->preparing);
     struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
-    server->store = store_open(settings->cache_dir, bounds, &server->memory);
+    server->store = server->repeats.store =
+        store_open(settings->cache_dir, bounds, &server->memory);
     server->remote = remote_open(&settings->remote);
     scheduler_init(&server->scheduler,
                    (struct scheduler_options){
                        .store = server->store,
                        .remote = server->remote,
                        .memory = &server->memory,
-                       .contents = &server->views.contents,
+                       .files = &server->views.files,
                        .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
                        .file_work_queue = &server->toolchains.work_queue,
                        .cache_dir = settings->cache_dir,
@@ -196,10 +195,9 @@ bool server_start(struct server *server, const struct settings *settings, struct
 void server_free(struct server *server) {
     pool_free(&server->pool);
     memory_cache_clear(&server->memory);
-    repeat_lookup_clear(&server->repeat_lookup);
-    verified_manifests_clear(&server->views.verified_manifests);
-    stamps_clear(&server->views.stamps);
-    contents_clear(&server->views.contents);
+    repeats_free(&server->repeats);
+    verified_manifests_clear(&server->verified_manifests);
+    file_cache_clear(&server->views.files);
     remote_free(server->remote);
     store_free(server->store);
 }

@@ -1,48 +1,49 @@
-#include "daemon/cache/relocation.h"
+#include "daemon/kinds/cuda/relocation.h"
 
 #include "daemon/base/alloc.h"
 #include "daemon/cache/manifest.h"
+#include "proto/worker.h"
 #include "util/path.h"
 
 /* With the dots that tell it from a folder of the client's. */
-static struct span spelling_of(struct span place) {
-    return span_skip(place, strlen("-I"));
+static struct span spelling_of(struct span dir) {
+    return span_skip(dir, strlen("-I"));
 }
 
-static struct span folder_of(struct span place) {
-    return path_without_dots(spelling_of(place));
+static struct span folder_of(struct span dir) {
+    return path_without_dots(spelling_of(dir));
 }
 
-struct span places_of(struct span options, size_t count) {
+struct span toolkit_dirs_of(struct span options, size_t count) {
     struct span skipped;
     size_t total = wire_list_count(options);
     for (size_t i = count; i < total; i++)
         wire_list_next(&options, &skipped);
-    wire_for_each (place, options) {
-        if (count > total || !span_starts_with(place, span_text("-I/")) || span_has_nul(place))
+    wire_for_each (dir, options) {
+        if (count > total || !span_starts_with(dir, span_text("-I/")) || span_has_nul(dir))
             return span_text("");
     }
     return options;
 }
 
-struct span places_matching(struct span options, struct span folders) {
-    struct span places = places_of(options, wire_list_count(folders)), folder;
-    wire_for_each (place, places) {
-        if (!wire_list_next(&folders, &folder) || !span_equal(folder_of(place), folder))
+struct span toolkit_dirs_matching(struct span options, struct span folders) {
+    struct span dirs = toolkit_dirs_of(options, wire_list_count(folders)), folder;
+    wire_for_each (dir, dirs) {
+        if (!wire_list_next(&folders, &folder) || !span_equal(folder_of(dir), folder))
             return span_text("");
     }
-    return places;
+    return dirs;
 }
 
-void places_append_like(struct buffer *places, struct span folders, struct span model) {
+void toolkit_dirs_append_like(struct buffer *dirs, struct span folders, struct span model) {
     struct span folder;
-    wire_for_each (place, model) {
+    wire_for_each (dir, model) {
         SCOPED_BUFFER(option);
         if (!wire_list_next(&folders, &folder))
             return;
-        buffer_append(&option, span_of(place.data, place.size - folder_of(place).size));
+        buffer_append(&option, span_of(dir.data, dir.size - folder_of(dir).size));
         buffer_append(&option, folder);
-        wire_list_add(places, must_span(&option));
+        wire_list_add(dirs, must_span(&option));
     }
 }
 
@@ -74,7 +75,7 @@ static bool has_header_above(struct span manifest, struct span folder) {
     return false;
 }
 
-/* `job` lacks its places. LTO-IR is packed, and could hold anything. */
+/* `job` lacks its toolkit dirs. LTO-IR is packed, and could hold anything. */
 static bool can_move(const struct job_message *job, struct span manifest,
                      const struct module_body *body, struct span from, struct span to) {
     const struct span inputs[] = {job->source,  job->name,          job->options, job->headers,
@@ -96,7 +97,7 @@ static bool can_move(const struct job_message *job, struct span manifest,
     return to.size == 0;
 }
 
-/* One place may be within another, so the longest counts. */
+/* One toolkit dir may be within another, so the longest counts. */
 static void move_header(struct span path, struct span from, struct span to, struct buffer *list) {
     SCOPED_BUFFER(moved);
     struct span old_start = span_text(""), new_start = old_start, new;
@@ -112,28 +113,37 @@ static void move_header(struct span path, struct span from, struct span to, stru
     wire_list_add(list, must_span(&moved));
 }
 
-bool relocate(const struct job_message *job, struct span manifest, struct span encoded_body,
-              struct span from, struct span to, struct buffer *new_job, struct buffer *new_body) {
+bool relocate(struct portable *portable, struct span to) {
     SCOPED_BUFFER(options);
     SCOPED_BUFFER(headers);
-    struct job_message moved = *job;
+    const struct portable_message *message = &portable->message;
+    struct job_message job;
     struct module_body body;
-    moved.options.size -= from.size;
-    if (wire_decode(encoded_body, &module_body_schema, &body) < 0 ||
-        !span_starts_with(body.options, job->options) ||
-        !can_move(&moved, manifest, &body, from, to))
+    wire_skim(message->request, &job_schema, &job);
+    wire_skim(message->body, &module_body_schema, &body);
+    struct span old_options = job.options;
+    struct span from = toolkit_dirs_of(old_options, message->toolkit_dir_count);
+    if (span_equal(from, to))
+        return true;
+    job.options.size -= from.size;
+    if (!span_starts_with(body.options, old_options) ||
+        !can_move(&job, message->manifest, &body, from, to))
         return false;
-    buffer_append(&options, moved.options);
-    buffer_append(&options, to);
-    moved.options = must_span(&options);
-    wire_encode(new_job, &job_schema, &moved);
 
-    /* The compiler may have added some. */
-    buffer_append(&options, span_skip(body.options, job->options.size));
+    struct buffer new_request = {0}, new_body = {0};
+    buffer_append(&options, job.options);
+    buffer_append(&options, to);
+    job.options = must_span(&options);
+    wire_encode(&new_request, &job_schema, &job);
+
+    /* The compiler may have added options of its own after the job's. */
+    buffer_append(&options, span_skip(body.options, old_options.size));
     wire_for_each (path, body.headers)
         move_header(path, from, to, &headers);
     body.options = must_span(&options);
     body.headers = must_span(&headers);
-    wire_encode(new_body, &module_body_schema, &body);
+    wire_encode(&new_body, &module_body_schema, &body);
+    portable_replace_request(portable, new_request);
+    portable_replace_body(portable, new_body);
     return true;
 }

@@ -1,0 +1,1 @@
+daemon_sources += files('canonical.c', 'cuda.c', 'explain.c', 'relocation.c')

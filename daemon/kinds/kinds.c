@@ -1,0 +1,32 @@
+#include "daemon/kinds/kinds.h"
+
+#include <assert.h>
+
+#include "daemon/kinds/cuda/canonical.h"
+
+struct request *request_new(struct span payload, const struct request_context *context,
+                            enum failure *failure, struct buffer *problem) {
+    struct request *request = cuda_make_request(payload, context, failure, problem);
+    if (!request)
+        return NULL;
+    request->kind = job_kind_of(buffer_span(&request->canonical));
+    assert(request->kind);
+    return request;
+}
+
+bool request_names_compiler(struct span payload) {
+    struct compile_message message;
+    return wire_decode(payload, &compile_schema, &message) == 0 && message.nvrtc_id.size > 0;
+}
+
+struct job_label job_label_of(struct span request) {
+    const struct job_kind *kind = job_kind_of(request);
+    return kind ? kind->operations->label(request)
+                : (struct job_label){span_text(""), span_text("")};
+}
+
+const struct job_kind *job_unpack(struct span packed, struct portable *portable) {
+    const struct job_kind *kind =
+        portable_unpack(packed, portable) ? job_kind_of(portable->message.request) : NULL;
+    return kind && kind->operations->accept(portable) ? kind : NULL;
+}

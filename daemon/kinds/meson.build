@@ -1,0 +1,2 @@
+daemon_sources += files('kinds.c', 'table.c')
+subdir('cuda')

@@ -1,0 +1,26 @@
+/* Every kind of job. docs/architecture.md says how to add one. */
+#include "daemon/kinds/table.h"
+
+#include "daemon/kinds/cuda/cuda.h"
+
+/* A request is of the first kind that matches it. */
+static const struct job_kind kinds[] = {
+    /* A step of a link that a program makes with its own nvJitLink. */
+    {"lent link", cuda_is_lent_link, &cuda_operations, .is_link = true, .is_lent = true},
+    /* A source that a program compiles with its own NVRTC, which is not the daemon's. */
+    {"lent nvrtc", cuda_is_lent, &cuda_operations, .is_lent = true, .may_use_pch = true},
+    /* Modules and files that the daemon's nvJitLink links. */
+    {"link", cuda_is_link, &cuda_operations, .is_link = true},
+    /* A source whose options go to the daemon's NVRTC as they are, with no headers added. */
+    {"raw nvrtc", cuda_is_raw, &cuda_operations, .may_use_pch = true},
+    /* A source with nvcc's options, which sees the toolkit's headers and the stand-ins. */
+    {"nvrtc", cuda_is_job, &cuda_operations, .uses_toolkit_headers = true, .may_use_pch = true},
+};
+
+const struct job_kind *job_kind_of(struct span request) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i].matches(request))
+            return &kinds[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,75 @@
+/*
+ * A job is a piece of work whose result kcache keeps, such as a compile or a link. Its kind says
+ * what sort of work that is and who does it. daemon/kinds/table.c has a row for each kind.
+ *
+ * A job is identified by its canonical request: bytes that only its kind can decode. The store, the
+ * remote tier and the scheduler compare and hash those bytes. For anything else they read the
+ * kind's row, or call its operations.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "util/buffer.h"
+
+struct portable;
+struct request;
+
+/* What listings show of a job. Both point into its canonical request, and have a NUL after them. */
+struct job_label {
+    struct span name, arch;
+};
+
+/* The daemon's toolchain, copied for use on another thread. It is zeroed if there is none. */
+struct toolchain_copy {
+    struct buffer identity;
+    struct buffer folders; /* the list of its include folders */
+};
+
+/*
+ * These may be called on any thread. An entry travels to other machines in its portable form
+ * (daemon/cache/portable.h), and may name folders that lie elsewhere there. A kind whose entries
+ * are the same on every machine and for every user leaves the last four operations NULL.
+ */
+struct job_operations {
+    struct job_label (*label)(struct span request);
+
+    /* Says how the request differs from the nearest of `stored`, a list of canonical requests. */
+    void (*explain_miss)(const struct request *request, struct span stored, struct buffer *out);
+
+    /* Checks the request and the outputs of an entry that has come from outside. */
+    bool (*accept)(struct portable *portable);
+
+    /* Appends what identifies the job in the remote tier: the request, less its local folders. */
+    void (*append_remote_key)(struct span request, size_t toolkit_dir_count, struct buffer *key);
+
+    /* Counts the toolkit's folders in a stored request. False if `user` may not export it. */
+    bool (*prepare_export)(struct span request, const struct toolchain_copy *toolchain, uid_t user,
+                           size_t *toolkit_dir_count);
+
+    /* Rewrites an entry from a bundle for this daemon. False if no request here will find it. */
+    bool (*move_to_daemon)(struct portable *portable, const struct toolchain_copy *toolchain,
+                           uid_t user);
+
+    /* Rewrites an entry from the remote tier for the request that sought it, or returns false. */
+    bool (*move_to_request)(struct portable *portable, const struct request *request);
+};
+
+struct job_kind {
+    const char *name;
+    bool (*matches)(struct span request);
+    const struct job_operations *operations;
+
+    /* The statistics count it under "links", and not under "compiles". */
+    bool is_link;
+
+    /*
+     * The client lends the worker, which runs the program's own compiler. The daemon cannot vouch
+     * for that, so the user is part of the request and no other user gets the result.
+     */
+    bool is_lent;
+
+    /* The daemon reads its own toolkit's headers for it. Otherwise all files are the client's. */
+    bool uses_toolkit_headers;
+    bool may_use_pch;
+};
