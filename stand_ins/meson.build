@@ -1,22 +1,30 @@
-# The standard headers that NVRTC lacks, made from c_names.txt and cpp_names.txt. kcached seeks
-# them last.
+# Generates the stand-in headers, which replace the standard headers that NVRTC lacks, from
+# c_names.txt and cpp_names.txt. kcached puts their folder last on the include path. The generated
+# bytes are part of cache keys.
 #
 # Names come into std one by one. A using-directive would be shorter, but after
 # "using namespace std" it would make every sqrt ambiguous between libcu++'s and NVRTC's own.
 #
-# daemon/compiler/stand_in_names.c steers each name through macros, when it compiles again.
-# __KCACHE_OWN_name leaves out a name that the source defines itself. __KCACHE_NEEDS_name makes
-# __kcache_on_demand.h declare a name that the source lacks, or brings a function out of hiding.
-# __KCACHE_RIVAL_name keeps a name out of std, where "using namespace std" would set it against a
-# function of the source. The basic names, those that any CCCL has, compete as they do under nvcc.
+# When daemon/compiler/source/stand_in_names.c compiles a source again, it controls each name with
+# these macros:
 #
-#   include    headers to include: libcu++'s, or other stand-ins
-#   part       NAME.part holds more
+#   __KCACHE_OWN_name    leaves the name out, because the source defines that name itself.
+#   __KCACHE_NEEDS_name  makes __kcache_on_demand.h declare a name that the source lacks, or makes
+#                        a hidden function visible. A hidden function is in namespace __kcache,
+#                        where it cannot win over a function of the source.
+#   __KCACHE_RIVAL_name  keeps the name out of std, where "using namespace std" would make it
+#                        compete with a function of the source. This has no effect on the names
+#                        that every CCCL release has, which compete as they do under nvcc.
+#
+# Each entry of the `headers` dictionary may have these keys:
+#
+#   include    the headers that this header includes: libcu++'s, or other stand-ins
+#   part       the file NAME.part has more of this header's text
 #   wraps      the C header whose names, from c_names.txt, this header puts in std
 #   global     more global names for std, which NVRTC or libcu++ declares
-#   namespace  namespaces of libcu++'s, for std
-#   optional   it is empty where libcu++ lacks it or refuses the standard. Sources seek such a
-#              header with __has_include, and then often use nothing of it in device code.
+#   namespace  namespaces of libcu++ that get an alias in std
+#   optional   the header is empty where libcu++ lacks it or refuses the C++ standard. Sources
+#              test for such a header with __has_include, and often use none of it in device code.
 #   implicit   nvcc includes this header into every source
 
 fs = import('fs')
@@ -38,7 +46,7 @@ foreach name : unary_functions + binary_functions
 endforeach
 
 # Each width, with its type, the modifier for scanf, and its largest signed and unsigned values.
-# The types are libcu++'s, which it declares whatever came before.
+# The types must match libcu++'s, as libcu++ declares them even if they are declared already.
 widths = {
     '8': ['char', 'hh', '127', '255'],
     '16': ['short', 'h', '32767', '65535'],
@@ -49,8 +57,8 @@ integers = {'max': widths['64'], 'ptr': widths['64']}
 foreach bits, width : widths
     integers += {bits: width, '_least' + bits: width, '_fast' + bits: width}
 endforeach
-# The C headers do without libcu++ where it cannot compile. From CUDA 13 on it refuses C++11 and
-# C++14, and every release clashes with a source's own typedef of one of these integers.
+# The C headers do without libcu++ where libcu++ cannot compile. From CUDA 13 on it refuses C++11
+# and C++14, and every release clashes with a source's own typedef of one of these integers.
 standard_suits = '(__cplusplus >= 201703L || !__has_include(<cuda/std/numbers>))'
 integers_suit = []
 foreach kind, width : integers
@@ -94,7 +102,7 @@ headers = {
     'inttypes.h': {'include': ['"stdint.h"']},
     'iso646.h': {},
     'limits.h': {'include': ['<cuda/std/climits>'], 'implicit': true},
-    # libcu++ defines INFINITY and NAN unasked, and would warn of ours if it came later.
+    # libcu++ always defines INFINITY and NAN, and would warn if it came after our definitions.
     'math.h': {'include': ['<cuda/std/cmath>'], 'part': true, 'implicit': true},
     'memory.h': {'include': ['"string.h"']},
     'stdalign.h': {},
@@ -148,16 +156,17 @@ foreach name : '''barrier bitset chrono concepts expected inplace_vector latch m
     headers += {name: headers[name] + {'optional': true}}
 endforeach
 
-# For each header, the lines that declare its names, and those names that std gets from it.
+# For each header: the lines that declare its names, and the names that std gets from the header.
 declarations = {}
 std_names = {}
 foreach name, header : headers
     declarations += {name: []}
     std_names += {name: []}
 endforeach
-# Where it can, a name comes without the rest of its header, which may clash with the source's own.
+# The lines of __kcache_on_demand.h. Where possible a name comes without the rest of its header,
+# because the rest may clash with the source's own names.
 on_demand = []
-# The functions that wait in namespace __kcache, each with its lines.
+# The hidden functions, each with the lines that declare it.
 hidden = {}
 # The macros that nvcc has with no include, each with its header.
 implicit_macros = {}
@@ -183,7 +192,7 @@ foreach line : c_lines
                 + (text.contains('#define') ? '' : f'namespace std { using ::@name@; }\n') + '#endif')
             continue
         endif
-        # A function cannot stay if the source has replaced a name that the function uses.
+        # A function is left out if the source has replaced a name that the function uses.
         condition = f'!defined(__KCACHE_OWN_@name@) && !defined(__KCACHE_HAS_@name@)'
         callees = ''
         foreach earlier : text.contains('__device__') ? std_names[header] : []
@@ -214,7 +223,8 @@ foreach line : c_lines
     on_demand += is_implicit ? f'#if defined(__KCACHE_NEEDS_@name@)\n@demanded@\n#endif' : []
 endforeach
 
-# The names of std that nvcc has with no include, each with its header. Parts declare these first.
+# The names of std that nvcc has with no include, each with its header. The names listed here
+# are declared in .part files; the loops below add the others.
 implicit_std_names = {'numeric_limits': 'limits', 'max': 'algorithm', 'min': 'algorithm'}
 foreach name : unary_functions + binary_functions + ['isfinite', 'isinf', 'isnan', 'signbit']
     implicit_std_names += {name: 'cmath'}
@@ -227,7 +237,7 @@ foreach line : fs.read('cpp_names.txt').split('\n')
         standards = section[1].split('-')
         condition = '__cplusplus >= 20@0@00L'.format(standards[0])
         condition += standards.length() == 1 ? '' : ' && __cplusplus < 20@0@99L'.format(standards[1])
-        # <cstddef> and <cmath> may be without libcu++.
+        # <cstddef> and <cmath> may have had to do without libcu++.
         condition += 'wraps' in headers[header] ? ' && ' + ' && '.join(integers_suit) : ''
         condition += section[2] == 'any' ? '' : ' && CCCL_VERSION >= @0@000'.format(section[2].replace('.', '00'))
     elif line.startswith('__cpp_lib_')
@@ -274,7 +284,7 @@ foreach name, header : headers
     endforeach
     lines += declarations[name]
     if 'optional' in header
-        # daemon/compiler/hints.c looks for the start of this line.
+        # daemon/compiler/diagnostics/hints.c looks for the start of this line.
         lines = [f'#if __has_include(<cuda/std/@name@>) && @standard_suits@'] + lines + ['#endif']
     endif
     configurations += {name: {
@@ -299,7 +309,7 @@ configure_file(
     install_dir: helpers_dir / 'stand_ins',
 )
 
-# For daemon/compiler/cautions.c.
+# This table is for daemon/compiler/diagnostics/warnings.c.
 rows = []
 foreach name, header : implicit_macros
     rows += f'{"@name@", "@header@"},'

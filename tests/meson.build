@@ -137,7 +137,7 @@ units = {
     'values': [files('../client/cli/launch/element.c', '../client/cli/launch/npy.c'), libm],
 }
 if not is_address_sanitized
-    units += {'sandbox': [files('../daemon/compiler/sandbox.c'), seccomp]}
+    units += {'sandbox': [files('../daemon/compiler/sandbox/sandbox.c'), seccomp]}
 endif
 foreach name, extras : units
     program = executable(

@@ -2,18 +2,18 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/compiler/mishap.h"
-#include "daemon/compiler/pch_memory.h"
-#include "proto/worker.h"
-
-#define INTERPOSED __attribute__((visibility("default")))
+#include "daemon/compiler/files/pch_memory.h"
+#include "daemon/compiler/sandbox/interference.h"
+#include "daemon/compiler/sandbox/sandbox.h"
 
 enum { LARGEST_HEAP_BLOCK = 32 << 20, HEAP_STEP = 4 << 20, ROOM_FOR_A_STACK = 16 << 20 };
 
@@ -25,7 +25,7 @@ void heap_keep_freed_memory(void) {
     mallopt(M_TOP_PAD, HEAP_STEP);
 }
 
-/* The blocks are never freed, and only their headers are ever touched. */
+/* Fills every gap with a block that is never freed. Only the blocks' headers are ever touched. */
 void heap_retire_free_memory(void) {
     malloc_trim(0);
     const char *end = sbrk(0);
@@ -37,6 +37,48 @@ void heap_retire_free_memory(void) {
         free(block);
     }
     malloc_trim(0);
+}
+
+/* This advice to madvise is new in Linux 5.14. An older kernel refuses it, which is harmless. */
+enum { POPULATE_READ = 22, POPULATE_WRITE = 23, STEP_BYTES = 1 << 20 };
+
+/* A compile with a few hundred headers grows the heap by about this much. */
+enum { HEAP_ROOM_BYTES = 16 << 20 };
+
+/* Returns false if a job arrived before the whole range was populated. */
+static bool populate(int socket, uintptr_t start, size_t size, int advice) {
+    uintptr_t end = start + size;
+    start -= start % (uintptr_t)sysconf(_SC_PAGESIZE);
+    for (; start < end; start += STEP_BYTES) {
+        if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 0) != 0)
+            return false;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
+        madvise((void *)start, end - start < STEP_BYTES ? end - start : STEP_BYTES, advice);
+    }
+    return true;
+}
+
+static int populate_object(struct dl_phdr_info *object, size_t size, void *socket) {
+    (void)size;
+    if (strstr(object->dlpi_name, "nvJitLink")) /* large, and seldom used */
+        return 0;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            !populate(*(int *)socket, object->dlpi_addr + segment->p_vaddr, segment->p_memsz,
+                      segment->p_flags & PF_W ? POPULATE_WRITE : POPULATE_READ))
+            return 1;
+    }
+    return 0;
+}
+
+void heap_prefault_until_readable(int socket) {
+    void *volatile room =
+        malloc(HEAP_ROOM_BYTES); /* the heap stays this much larger after the free */
+    free(room);
+    size_t heap_size = mallinfo2().arena;
+    if (populate(socket, (uintptr_t)sbrk(0) - heap_size, heap_size, POPULATE_WRITE))
+        dl_iterate_phdr(populate_object, &socket);
 }
 
 void heap_exit_when_exhausted(void) {
@@ -126,7 +168,8 @@ INTERPOSED int mprotect(void *address, size_t size, int protection) {
     return (int)checked_call(syscall(SYS_mprotect, address, size, protection));
 }
 
-/* libc maps a thread's stack by itself, and gives one error for that and for too many threads. */
+/* libc maps a thread's stack without our mmap, and gives the same error for a lack of memory as for
+ * too many threads. A trial mapping tells the two apart, as our mmap exits without memory. */
 INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                               void *(*body)(void *), void *argument) {
     int (*create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
@@ -137,8 +180,9 @@ INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attribute
     void *stack = mmap(NULL, ROOM_FOR_A_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack != MAP_FAILED)
         munmap(stack, ROOM_FOR_A_STACK);
-    mishap_note(FAILURE_LIMIT, "the compiler could not start a thread; remove --split-compile, or "
-                               "raise the limit on kcached's processes");
+    interference_note(FAILURE_LIMIT,
+                      "the compiler could not start a thread; remove --split-compile, or "
+                      "raise the limit on kcached's processes");
     return error;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)

@@ -1,15 +1,16 @@
-/* The compiler's memory: kept warm, and watched for running out. */
+/* Tunes the heap so that a forked worker compiles fast, and ends a worker that runs out of it. */
 #pragma once
 
 /* Makes malloc keep what NVRTC frees, which spares each compile thousands of page faults. */
 void heap_keep_freed_memory(void);
 
-/*
- * From now on a failed allocation ends the process with WORKER_EXIT_MEMORY. NVRTC would report it
- * as an ordinary compile error, or carry on without. A thread that cannot start for another reason
- * than memory is noted as a mishap.
- */
-void heap_exit_when_exhausted(void);
-
 /* Makes forks allocate in new, huge pages, and not in gaps of this heap, which they must copy. */
 void heap_retire_free_memory(void);
+
+/* A fork starts with its heap copy-on-write and its code unmapped, which costs a small compile a
+ * third of its time. This takes those page faults in advance, until `socket` has a job. */
+void heap_prefault_until_readable(int socket);
+
+/* After this call, a failed allocation ends the process with WORKER_EXIT_MEMORY. NVRTC would report
+ * the failure as an ordinary compile error, or carry on without the memory. */
+void heap_exit_when_exhausted(void);

@@ -6,14 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/compiler/files/pch_memory.h"
+#include "daemon/compiler/files/virtual_files.h"
 #include "daemon/compiler/heap.h"
-#include "daemon/compiler/pch.h"
-#include "daemon/compiler/pch_memory.h"
-#include "daemon/compiler/sandbox.h"
-#include "daemon/compiler/virtual_files.h"
+#include "daemon/compiler/nvrtc/pch.h"
+#include "daemon/compiler/sandbox/sandbox.h"
 #include "util/io.h"
 
-enum { PCH_ROOM = 64 << 20, FORK_MEMORY_LIMIT = 1 << 30, FORK_PATIENCE_S = 60 };
+enum { PCH_ROOM = 64 << 20, FORK_MEMORY_LIMIT = 1 << 30, FORK_TIMEOUT_S = 60 };
 
 static const char source[] =
     "#include <first.h>\n"
@@ -39,7 +39,7 @@ static void answer(const char *path, struct probed_message *file) {
 }
 
 static void add_options(const struct nvrtc_info *info, const char *kind, struct buffer *options) {
-    /* sm_90 is the one that every CUDA 12 and 13 has; a later CUDA may have dropped it. */
+    /* Every CUDA 12 and 13 has sm_90. If a later CUDA drops it, the last arch listed is used. */
     struct span arch = span_text("");
     wire_for_each (number, buffer_span(&info->archs)) {
         if (!span_is(arch, "90"))
@@ -65,10 +65,10 @@ bool self_test(const struct nvrtc_info *info, struct buffer *problem) {
     SCOPED_BUFFER(options);
     add_options(info, "sm", &options);
     struct job_message job = job_for("self_test.cu", source, &options);
-    CLEANUP(product_free) struct product output = {0};
-    files_begin(&job, answer);
+    CLEANUP(job_output_free) struct job_output output = {0};
+    virtual_files_begin(&job, answer);
     nvrtc_compile(&job, &output);
-    files_end();
+    virtual_files_end();
     if (output.cubin.size > 0 && asked_for_absent)
         return true;
     buffer_printf(problem,
@@ -80,7 +80,7 @@ bool self_test(const struct nvrtc_info *info, struct buffer *problem) {
 
 enum step_outcome { STEP_DIED, STEP_HAS_NO_SANDBOX, STEP_FAILED, STEP_PASSED };
 
-/* It lies in memory that the forks share with the server. */
+/* A trial lies in memory that the forks share with the fork server. */
 struct pch_trial {
     int fd;
     struct pch_message sizes;
@@ -96,23 +96,23 @@ static bool make_pch(const struct job_message *job, struct pch_trial *trial) {
 }
 
 static bool use_pch(const struct job_message *job, struct pch_trial *trial) {
-    CLEANUP(product_free) struct product product = {0};
+    CLEANUP(job_output_free) struct job_output output = {0};
     pch_accept(trial->fd, trial->sizes);
-    pch_compile(job, &product);
-    return product.failure == FAILURE_NONE && !pch_was_rejected();
+    pch_compile(job, &output);
+    return output.failure == FAILURE_NONE && !pch_was_rejected();
 }
 
 static bool passes_in_fork(pch_step step, struct job_message job, struct pch_trial *trial) {
     trial->outcome = STEP_DIED;
     pid_t child = fork();
     if (child == 0) {
-        alarm(FORK_PATIENCE_S);
+        alarm(FORK_TIMEOUT_S);
         if (!sandbox_enter(-1, FORK_MEMORY_LIMIT)) {
             trial->outcome = STEP_HAS_NO_SANDBOX;
             _exit(0);
         }
         heap_exit_when_exhausted();
-        files_begin(&job, answer);
+        virtual_files_begin(&job, answer);
         trial->outcome = step(&job, trial) ? STEP_PASSED : STEP_FAILED;
         _exit(0);
     }
@@ -123,15 +123,16 @@ static bool passes_in_fork(pch_step step, struct job_message job, struct pch_tri
 
 static bool run_trial(const struct nvrtc_info *info, struct pch_trial *trial,
                       struct buffer *problem) {
-    /* Only the front end has to do with a PCH, and most built-in declarations are not needed. */
+    /* A PCH concerns only the front end, and the test needs few of the built-in declarations. */
     SCOPED_BUFFER(options);
     add_options(info, "compute", &options);
     wire_list_add(&options, span_text("--fdevice-syntax-only"));
     wire_list_add(&options, span_text("--minimal"));
-    struct job_message maker = job_for(PCH_PROGRAM_MARK ".cu", "#include <first.h>\n;", &options);
+    struct job_message preamble =
+        job_for(PCH_PROGRAM_MARK ".cu", "#include <first.h>\n;", &options);
     struct job_message user =
         job_for("self_test.cu", "#include <first.h>\nstatic_assert(gain == 2, \"\");\n", &options);
-    bool is_made = passes_in_fork(make_pch, maker, trial);
+    bool is_made = passes_in_fork(make_pch, preamble, trial);
     if (is_made && passes_in_fork(use_pch, user, trial))
         return true;
     if (trial->outcome == STEP_HAS_NO_SANDBOX)

@@ -1,29 +1,29 @@
 #include "daemon/compiler/worker.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/compiler/header_pieces.h"
+#include "daemon/compiler/files/root_dependence.h"
+#include "daemon/compiler/files/virtual_files.h"
 #include "daemon/compiler/heap.h"
-#include "daemon/compiler/jitlink.h"
-#include "daemon/compiler/link.h"
-#include "daemon/compiler/pch.h"
-#include "daemon/compiler/prefault.h"
-#include "daemon/compiler/root_dependence.h"
-#include "daemon/compiler/sandbox.h"
-#include "daemon/compiler/source_job.h"
-#include "daemon/compiler/virtual_files.h"
+#include "daemon/compiler/link/jitlink.h"
+#include "daemon/compiler/link/link_job.h"
+#include "daemon/compiler/nvrtc/pch.h"
+#include "daemon/compiler/sandbox/sandbox.h"
+#include "daemon/compiler/source/source_job.h"
 #include "proto/channel.h"
+#include "proto/cuda/source_text.h"
 #include "proto/limits.h"
+#include "proto/virtual_paths.h"
 #include "util/io.h"
 
-enum { VERDICT_POLL_US = 500 };
+enum { SELF_TEST_POLL_US = 500 };
 
 static struct channel daemon_channel;
-static struct self_test_verdict *verdict; /* or NULL */
+static const struct self_test_result *self_test; /* or NULL */
 static struct job_message job;
 static uint64_t job_started_cpu_us;
 
+/* A worker that cannot talk to the daemon can report that only by its exit status. */
 static void require(bool condition) {
     if (!condition)
         _exit(WORKER_EXIT_BROKEN);
@@ -39,36 +39,31 @@ static void transmit(uint16_t type, const struct schema *schema, const void *mes
     require(channel_send(&daemon_channel, type, 0, schema, message) == 0);
 }
 
-struct self_test_verdict *worker_expect_verdict(void) {
-    void *shared =
-        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return verdict = shared == MAP_FAILED ? NULL : shared;
-}
-
-/* Staying until the daemon hangs up lets it read any earlier exit as a failure. */
+/* Stays until the daemon hangs up, so that the daemon can take any earlier exit for a crash. */
 _Noreturn static void leave(void) {
     channel_receive(&daemon_channel, &(struct frame){0});
     _exit(0);
 }
 
-static void await_verdict(void) {
-    while (verdict && !verdict->is_known)
-        usleep(VERDICT_POLL_US);
-    if (!verdict || !verdict->problem[0])
+static void await_self_test(void) {
+    while (self_test && !self_test->is_known)
+        usleep(SELF_TEST_POLL_US);
+    if (!self_test || !self_test->problem[0])
         return;
     transmit(
         MESSAGE_ERROR, &error_schema,
-        &(struct error_message){.code = FAILURE_TOOLKIT, .message = span_text(verdict->problem)});
+        &(struct error_message){.code = FAILURE_TOOLKIT, .message = span_text(self_test->problem)});
     leave();
 }
 
 static void transmit_outcome(uint16_t type, const struct schema *schema, const void *message) {
     uint64_t used_us = clock_us(CLOCK_PROCESS_CPUTIME_ID) - job_started_cpu_us;
-    await_verdict();
+    await_self_test();
     require(channel_send(&daemon_channel, type, used_us <= UINT32_MAX ? (uint32_t)used_us : 0,
                          schema, message) == 0);
 }
 
+/* Has the client ask again with its real paths; root_dependence.h explains roots. */
 _Noreturn static void refuse_roots(const char *file) {
     SCOPED_BUFFER(sentence);
     buffer_printf(&sentence,
@@ -93,65 +88,99 @@ static void fetch_header(const char *path, struct probed_message *file) {
         refuse_roots(path);
 }
 
-static void transmit_failure(const struct product *product, const struct module_body *body) {
+static bool fetch_pieces(struct span names, struct buffer *text) {
+    for (struct piece_path path; piece_next(&names, &path);) {
+        struct probed_message piece;
+        ask_daemon(path.text, &piece);
+        if (piece.state != FILE_REGULAR)
+            return false;
+        buffer_append(text, piece.contents);
+    }
+    return names.size == 0;
+}
+
+/* With COMPILE_IN_PIECES, an in-memory header only names its pieces: see proto/virtual_paths.h. */
+static bool assemble_headers(struct buffer *headers, struct job_output *output) {
+    SCOPED_BUFFER(text);
+    struct named_text header;
+    for (struct span rest = job.headers; wire_list_next_message(&rest, &named_text_schema, &header);
+         text.size = 0) {
+        SCOPED_BUFFER(cleaned);
+        SCOPED_BUFFER(problem);
+        if (!fetch_pieces(header.text, &text))
+            return job_output_fail(output, FAILURE_PROTOCOL,
+                                   "the client did not send the in-memory header %s",
+                                   header.name.data);
+        header.text = buffer_span(&text);
+        if (!job_is_raw(&job) && !source_text_clean(&header.text, &cleaned, header.name, &problem))
+            return job_output_fail(output, FAILURE_INVALID, "%s", buffer_text(&problem));
+        wire_list_add_message(headers, &named_text_schema, &header);
+    }
+    job.headers = buffer_span(headers);
+    return true;
+}
+
+static void transmit_failure(const struct job_output *output, const struct module_body *body) {
     SCOPED_BUFFER(outputs);
-    struct error_message error = {.code = product->failure,
-                                  .message = buffer_span(&product->problem),
+    struct error_message error = {.code = output->failure,
+                                  .message = buffer_span(&output->problem),
                                   .log = body->log,
                                   .is_repeatable = !(job.flags & COMPILE_TRIAL) &&
-                                                   (product->failure == FAILURE_COMPILE ||
-                                                    product->failure == FAILURE_NOT_FOUND)};
-    if (error.is_repeatable && (job.flags & COMPILE_RAW)) {
+                                                   (output->failure == FAILURE_COMPILE ||
+                                                    output->failure == FAILURE_NOT_FOUND)};
+    if (error.is_repeatable && job_is_raw(&job)) {
         wire_encode(&outputs, &module_body_schema,
                     &(struct module_body){.cubin = body->cubin,
                                           .ptx = body->ptx,
                                           .ltoir = body->ltoir,
                                           .tile_ir = body->tile_ir});
         error.outputs = buffer_span(&outputs);
-        error.nvrtc_result = (uint64_t)product->nvrtc_result;
+        error.nvrtc_result = (uint64_t)output->nvrtc_result;
     }
     transmit_outcome(MESSAGE_ERROR, &error_schema, &error);
 }
 
-static void transmit_product(struct product *product) {
-    struct module_body body = product_body(product);
+static void transmit_output(struct job_output *output) {
+    struct module_body body = job_output_body(output);
     size_t size = body.cubin.size + body.ptx.size + body.ltoir.size + body.image.size +
                   body.tile_ir.size + body.log.size + body.kernels.size + body.globals.size;
     if (size > LIMIT_OUTPUT_BYTES) {
-        product_fail(product, FAILURE_LIMIT, "the output passes the limit of %d MiB",
-                     LIMIT_OUTPUT_BYTES >> 20);
+        job_output_fail(output, FAILURE_LIMIT, "the output passes the limit of %d MiB",
+                        LIMIT_OUTPUT_BYTES >> 20);
         body.log.size = 0;
     }
     if (pch_was_rejected())
         transmit(WORKER_PCH_REJECTED, &empty_schema, NULL);
-    if (product->failure == FAILURE_NONE)
+    if (output->failure == FAILURE_NONE)
         transmit_outcome(WORKER_RESULT, &module_body_schema, &body);
     else
-        transmit_failure(product, &body);
+        transmit_failure(output, &body);
 }
 
-static void do_job(struct product *product) {
-    if (job.link_inputs.size > 0)
-        link_job_run(&job, product);
+/* This is the only place that chooses between the kinds of job. */
+static void do_job(struct job_output *output) {
+    if (job_is_link(&job))
+        link_job_run(&job, output);
     else
-        source_job_run(&job, product);
-    if ((job.flags & COMPILE_ROOTED) && root_dependence_in_job(&job, product))
+        source_job_run(&job, output);
+    if ((job.flags & COMPILE_ROOTED) && root_dependence_in_job(&job, output))
         refuse_roots("the code");
-    transmit_product(product);
+    transmit_output(output);
 }
 
-void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
+void worker_run(int socket, uint64_t memory_limit, const struct self_test_result *dropin_test) {
+    self_test = dropin_test;
     channel_init(&daemon_channel, socket, LIMIT_REPLY_BYTES, true);
-    if (!jitlink_capture_complaints() || !sandbox_enter(socket, memory_limit))
+    if (!jitlink_capture_stderr() || !sandbox_enter(socket, memory_limit))
         _exit(WORKER_EXIT_SANDBOX);
     heap_exit_when_exhausted();
-    if (is_lent)
+    if (dropin_test)
         transmit(WORKER_CLAIM, &empty_schema, NULL);
     else
-        prefault_until_readable(socket);
+        heap_prefault_until_readable(socket);
 
     struct buffer encoded = {0}, headers = {0};
-    struct product product = {0};
+    struct job_output output = {0};
     struct pch_message pch = {0};
     struct frame frame;
     require(channel_receive(&daemon_channel, &frame) == 0);
@@ -162,14 +191,11 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
     buffer_append(&encoded, pch_fd >= 0 ? receive(WORKER_JOB) : frame.payload);
     require(wire_decode(buffer_span(&encoded), &job_schema, &job) == 0);
     job_started_cpu_us = clock_us(CLOCK_PROCESS_CPUTIME_ID);
-    if (job.flags & COMPILE_IN_PIECES) {
-        if (!header_pieces_fetch(&job, ask_daemon, &headers, &product)) {
-            transmit_product(&product);
-            leave();
-        }
-        job.headers = buffer_span(&headers);
+    if ((job.flags & COMPILE_IN_PIECES) && !assemble_headers(&headers, &output)) {
+        transmit_output(&output);
+        leave();
     }
-    files_begin(&job, fetch_header);
+    virtual_files_begin(&job, fetch_header);
     if ((job.flags & COMPILE_ROOTED) && root_dependence_in_request(&job))
         refuse_roots("the code");
     if (pch.is_to_be_made) {
@@ -177,7 +203,7 @@ void worker_run(int socket, uint64_t memory_limit, bool is_lent) {
         transmit_outcome(WORKER_PCH, &pch_schema, &pch);
     } else {
         pch_accept(pch_fd, pch);
-        do_job(&product);
+        do_job(&output);
     }
     leave();
 }

@@ -2,17 +2,18 @@
 #include <ar.h>
 #include <stdlib.h>
 
-#include "daemon/compiler/absences.h"
-#include "daemon/compiler/declarations.h"
-#include "daemon/compiler/diagnosis.h"
-#include "daemon/compiler/link_inputs.h"
-#include "daemon/compiler/link_targets.h"
-#include "daemon/compiler/name_expressions.h"
-#include "daemon/compiler/root_dependence.h"
-#include "daemon/compiler/stand_in_names.h"
+#include "daemon/compiler/diagnostics/diagnosis.h"
+#include "daemon/compiler/diagnostics/hints.h"
+#include "daemon/compiler/diagnostics/tool_log.h"
+#include "daemon/compiler/files/absent_paths.h"
+#include "daemon/compiler/files/root_dependence.h"
+#include "daemon/compiler/files/virtual_files.h"
+#include "daemon/compiler/link/link_inputs.h"
+#include "daemon/compiler/link/link_targets.h"
+#include "daemon/compiler/nvrtc/name_expressions.h"
+#include "daemon/compiler/source/declarations.h"
+#include "daemon/compiler/source/stand_in_names.h"
 #include "daemon/compiler/symbols/demangle.h"
-#include "daemon/compiler/tool_log.h"
-#include "daemon/compiler/virtual_files.h"
 #include "proto/cuda/kernel_names.h"
 #include "proto/listing.h"
 #include "proto/virtual_paths.h"
@@ -28,7 +29,7 @@ static const char odd_ptx[] =
     ".param .u64 .ptr .global .align 1 b, .param .align 16 .b8 c[32])\n"
     ".maxntid 16, 4, 2 .pragma \"x\"; { .global .b8 own[8]; { ld.global.u32 %r1, [b]; } }\n";
 
-/* The tables decode, and each symbol of a kernel is in the image. True if there is one. */
+/* The tables must decode, and each kernel's symbol be in the image. True if there is a kernel. */
 static bool check_tables(const struct symbols *symbols, struct span image) {
     struct span rest = buffer_span(&symbols->kernels);
     for (struct kernel_record kernel; wire_list_next_message(&rest, &kernel_schema, &kernel);) {
@@ -75,16 +76,15 @@ static void add_ptx(struct buffer *list, const struct samples *samples) {
 
 /* An input is refused with its name, or gives pieces that nvJitLink may be handed. */
 static bool check_link_input(struct span input) {
-    CLEANUP(product_free) struct product product = {0};
+    CLEANUP(job_output_free) struct job_output output = {0};
     struct link_inputs inputs = {0};
     bool is_added =
-        link_inputs_add(&inputs, span_text("given"), input, span_text("sm_90"), &product);
-    hold(is_added ? product.failure == FAILURE_NONE
-                  : product.failure == FAILURE_LINK &&
-                        span_starts_with(buffer_span(&product.problem), span_text("given")));
+        link_inputs_add(&inputs, span_text("given"), input, span_text("sm_90"), &output);
+    hold(is_added ? output.failure == FAILURE_NONE
+                  : output.failure == FAILURE_LINK &&
+                        span_starts_with(buffer_span(&output.problem), span_text("given")));
     size_t total = 0;
-    for (size_t i = 0; i < link_inputs_count(&inputs); i++) {
-        struct link_input *item = (struct link_input *)inputs.items.data + i;
+    vector_for_each (item, &inputs.list) {
         hold(item->kind != INPUT_SOURCE && item->kind != INPUT_ARCHIVE);
         hold(item->bytes.data[item->bytes.size] == '\0');
         hold(item->kind == INPUT_PTX
@@ -96,7 +96,7 @@ static bool check_link_input(struct span input) {
     }
     hold(total <= input.size);
     free((void *)inputs.empty_source);
-    buffer_free(&inputs.items);
+    vector_free(&inputs.list);
     symbols_free(&inputs.symbols);
     return is_added;
 }
@@ -125,16 +125,17 @@ static void add_link_inputs(struct buffer *list, const struct samples *samples) 
 
 /* Code for an arch may be linked for that arch. */
 static bool check_link_targets(struct span input) {
-    struct targets targets = targets_of(&(struct link_input){"given", input_kind_of(input), input});
+    struct link_targets targets =
+        link_targets_of(&(struct link_input){"given", input_kind_of(input), input});
     hold(targets.count <= MOST_TARGETS);
     for (const struct target *own = targets.items; own < targets.items + targets.count; own++) {
         SCOPED_BUFFER(arch);
         SCOPED_BUFFER(names);
         buffer_printf(&arch, "sm_%u%.1s", own->number, &own->suffix);
-        targets_append(&names, &targets);
+        link_targets_append(&names, &targets);
         hold(span_contains(buffer_span(&names), buffer_text(&arch)));
-        hold(targets_include(&targets, buffer_span(&arch)));
-        hold(targets_may_link(&targets, buffer_span(&arch)));
+        hold(link_targets_include(&targets, buffer_span(&arch)));
+        hold(link_targets_may_link(&targets, buffer_span(&arch)));
     }
     return targets.count > 0;
 }
@@ -150,16 +151,16 @@ static void add_link_targets(struct buffer *list, const struct samples *samples)
     wire_list_add(list, samples->relocatable_cubin);
 }
 
-/* Each absentee is a word of the source, on a line that it has, and can be explained. */
+/* Each non-kernel is a word of the source, is on a line that exists, and can be explained. */
 static bool check_declarations(struct span input) {
     CLEANUP(symbols_free) struct symbols present = {0};
-    SCOPED_BUFFER(absentees);
+    SCOPED_BUFFER(non_kernels);
     size_t lines = 1;
     for (size_t i = 0; i < input.size; i++)
         lines += input.data[i] == '\n';
     symbols_add_kernel(&present, (struct kernel_record){.symbol = span_text("_Z7presentv")});
-    declarations_scan(input, span_text("k.cu"), &present, &absentees);
-    struct span rest = buffer_span(&absentees);
+    declarations_scan(input, span_text("k.cu"), &present, &non_kernels);
+    struct span rest = buffer_span(&non_kernels);
     for (struct non_kernel_record found;
          wire_list_next_message(&rest, &non_kernel_schema, &found);) {
         SCOPED_BUFFER(explanation);
@@ -171,12 +172,18 @@ static bool check_declarations(struct span input) {
         hold(span_strip(&found.place, "k.cu:") && strtoul(found.place.data, NULL, 10) <= lines);
     }
     hold(rest.size == 0);
-    return absentees.size > 0;
+    return non_kernels.size > 0;
+}
+
+static const char *unreadable_path;
+
+const char *virtual_files_first_unreadable(void) {
+    return unreadable_path;
 }
 
 /* A diagnosis quotes one line of the log, or names symbols that are in it. */
 static bool check_log(struct span input) {
-    CLEANUP(product_free) struct product product = {.failure = FAILURE_COMPILE};
+    CLEANUP(job_output_free) struct job_output output = {.failure = FAILURE_COMPILE};
     SCOPED_BUFFER(symbols);
     struct span error = diagnosis_first_error(input);
     hold(lies_within(error, input) && !span_contains(error, "\n"));
@@ -187,11 +194,12 @@ static bool check_log(struct span input) {
     wire_for_each (symbol, buffer_span(&symbols))
         hold(memmem(input.data, input.size, symbol.data, symbol.size));
 
-    buffer_append(&product.log, input);
-    diagnose_compile(&(struct job_message){.source = input, .arch = span_text("sm_90")}, &product,
-                     input.size % 2 ? "private.h" : NULL);
-    struct span problem = buffer_span(&product.problem), quote = span_cut(&error, '\0');
-    hold(product.failure == FAILURE_COMPILE);
+    buffer_append(&output.log, input);
+    unreadable_path = input.size % 2 ? "private.h" : NULL;
+    hints_explain_error(&(struct job_message){.source = input, .arch = span_text("sm_90")},
+                        &output);
+    struct span problem = buffer_span(&output.problem), quote = span_cut(&error, '\0');
+    hold(output.failure == FAILURE_COMPILE);
     hold(quote.size == 0 || (has_undefined ? problem.size > 0 : span_starts_with(problem, quote)));
     return quote.size > 0;
 }
@@ -200,32 +208,32 @@ static bool check_log(struct span input) {
 static bool check_logged_errors(struct span input) {
     SCOPED_BUFFER(log);
     struct logged_error error, first;
-    for (struct span rest = input; log_next_error(&rest, &error);) {
+    for (struct span rest = input; tool_log_next_error(&rest, &error);) {
         hold(lies_within(error.line, input) && lies_within(error.details, input));
         hold(lies_within(error.file, error.line) && lies_within(error.message, error.line));
         hold(lies_within(error.quote, error.details) && lies_within(error.word, error.quote));
     }
     buffer_append(&log, input);
-    log_drop_nuls(&log);
+    tool_log_drop_nuls(&log);
     hold(!span_has_nul(buffer_span(&log)));
     struct span rest = buffer_span(&log);
-    if (!log_next_error(&rest, &first))
+    if (!tool_log_next_error(&rest, &first))
         return false;
     size_t size = first.line.size;
-    log_keep_first_errors(&log, 1);
+    tool_log_keep_first_errors(&log, 1);
     rest = buffer_span(&log);
-    hold(log_next_error(&rest, &first) && first.line.size == size &&
-         !log_next_error(&rest, &error));
+    hold(tool_log_next_error(&rest, &first) && first.line.size == size &&
+         !tool_log_next_error(&rest, &error));
     return true;
 }
 
-struct probed_message files_look_at(const char *path) {
+struct probed_message virtual_files_read(const char *path) {
     (void)path;
     return (struct probed_message){
         .contents = span_text("defined(__KCACHE_NEEDS_uint) defined(__KCACHE_NEEDS_std_pair)")};
 }
 
-/* Only what the stand-ins offer is asked for, and only once, so the tries end. */
+/* Only macros that the stand-ins test are defined, and each only once, so the retries end. */
 static bool check_stand_in_names(struct span input) {
     SCOPED_BUFFER(options);
     wire_list_add(&options, span_text("-I/lib/stand_ins"));
@@ -237,32 +245,32 @@ static bool check_stand_in_names(struct span input) {
     return tries > 0;
 }
 
-/* The input is kernel names, an empty line, and the log of a compile that refused some. Dropping
- * those always ends, and a name that is resolved stands for a symbol of the module. */
-static bool check_wanted_names(struct span input) {
-    CLEANUP(product_free) struct product product = {0};
+/* The input is kernel names, an empty line, and the log of a compile that refused some names.
+ * Dropping refused names always ends, and a resolved name stands for a symbol of the module. */
+static bool check_name_expressions(struct span input) {
+    CLEANUP(job_output_free) struct job_output output = {0};
     SCOPED_BUFFER(names);
     SCOPED_BUFFER(expressions);
     for (struct span name; (name = span_cut(&input, '\n')).size > 0;)
         wire_list_add(&names, span_cut(&name, '\0'));
     struct job_message job = {.name_expressions = buffer_span(&names)};
-    wanted_list_expressions(&job, &expressions);
+    name_expressions_list(&job, &expressions);
     hold(wire_list_count(buffer_span(&expressions)) <= wire_list_count(job.name_expressions));
     size_t listed = expressions.size;
-    for (size_t before = listed; wanted_drop_refused(&expressions, input);
+    for (size_t before = listed; name_expressions_drop_refused(&expressions, input);
          before = expressions.size)
         hold(expressions.size < before);
 
-    buffer_append_text(&product.ptx, ".entry _ZN3img4blurIfLi3EEEvPT_() {} .entry _Z1kPi() {} "
-                                     ".entry _Z1kPf() {} .entry plain() {} .const .u8 taps;");
-    product_read_symbols(&product);
+    buffer_append_text(&output.ptx, ".entry _ZN3img4blurIfLi3EEEvPT_() {} .entry _Z1kPi() {} "
+                                    ".entry _Z1kPf() {} .entry plain() {} .const .u8 taps;");
+    job_output_read_symbols(&output);
     declarations_scan(span_text("template <class T> __global__ void blur(T) {}"), span_text("k.cu"),
-                      &product.symbols, &product.absentees);
-    if (!wanted_resolve(&job, &product, input)) {
-        hold(product.failure == FAILURE_NOT_FOUND && product.problem.size > 0);
+                      &output.symbols, &output.non_kernels);
+    if (!name_expressions_resolve(&job, &output, input)) {
+        hold(output.failure == FAILURE_NOT_FOUND && output.problem.size > 0);
         return expressions.size < listed;
     }
-    struct module_body body = product_body(&product);
+    struct module_body body = job_output_body(&output);
     wire_for_each (name, job.name_expressions) {
         const char *symbol = names_lowered(&(struct module_names){.body = &body}, name.data);
         hold(symbol && *symbol && span_contains(body.ptx, symbol));
@@ -271,9 +279,9 @@ static bool check_wanted_names(struct span input) {
 }
 
 /* The fuzzed jobs have no headers on disk. */
-void files_each_opened(void (*visit)(void *, struct span, struct span, bool), void *owner) {
-    (void)visit;
-    (void)owner;
+bool virtual_files_next_opened(struct job_text *text) {
+    (void)text;
+    return false;
 }
 
 static bool depends_on_roots(struct span source, const char *name) {
@@ -284,7 +292,7 @@ static bool depends_on_roots(struct span source, const char *name) {
                               .options = buffer_span(&options),
                               .headers = span_text(""),
                               .workdir = span_text("")};
-    return root_dependence_in_job(&job, &(struct product){0});
+    return root_dependence_in_job(&job, &(struct job_output){0});
 }
 
 static bool check_root_dependence(struct span input) {
@@ -329,25 +337,26 @@ static void list_tree(const char *path, struct probed_message *file) {
     *file = (struct probed_message){.state = FILE_REGULAR, .contents = buffer_span(&names)};
 }
 
-/* Each line is a file that exists. Misses beside it fetch listings, and must never rule it out. */
+/* Each line is a file that exists. Misses beside a file fetch listings, which must not rule it
+ * out. */
 static bool check_listings(struct span input) {
-    CLEANUP(absences_free) struct absences absences = {.uses_listings = true};
-    const struct probed_message absent = {.state = FILE_ABSENT, .device = DEVICE_OF_CLIENT_FILES};
+    CLEANUP(absent_paths_free) struct absent_paths absent = {.uses_listings = true};
+    const struct probed_message miss = {.state = FILE_ABSENT, .device = DEVICE_OF_CLIENT_FILES};
     bool has_ruled_out = false;
     tree = span_of(input.data, input.size < 1024 ? input.size : 1024);
     if (span_has_nul(tree))
         return false;
     for (struct span rest = tree; rest.size > 0;) {
         struct span line = span_cut(&rest, '\n');
-        absences_learn(&absences, line, &absent, list_tree);
-        absences_learn(&absences, line, &absent, list_tree);
+        absent_paths_learn(&absent, line, &miss, list_tree);
+        absent_paths_learn(&absent, line, &miss, list_tree);
     }
     for (struct span rest = tree; rest.size > 0;) {
         SCOPED_BUFFER(other);
         struct span line = span_cut(&rest, '\n'), folder = path_directory(line);
-        hold(!absences_rule_out(&absences, line));
+        hold(!absent_paths_rule_out(&absent, line));
         buffer_printf(&other, "%.*s/other.h", SPAN_FORMAT(folder));
-        has_ruled_out |= absences_rule_out(&absences, buffer_span(&other));
+        has_ruled_out |= absent_paths_rule_out(&absent, buffer_span(&other));
     }
     return has_ruled_out;
 }
@@ -383,7 +392,7 @@ const struct fuzz_target compiler_targets[] = {
      NULL},
     {"logged_errors", check_logged_errors, TEXT_SEEDS(missing_names, link_log), NULL},
     {"stand_in_names", check_stand_in_names, TEXT_SEEDS(missing_names), NULL},
-    {"wanted_names", check_wanted_names,
+    {"name_expressions", check_name_expressions,
      TEXT_SEEDS("img::blur<float, 3>\nvoid k(int *)\n_Z1kPf\n&taps\n::plain\nblur",
                 "_ZN3img4blurIfLi3EEEvPT_\nk(const float* __restrict__)", "plain", refused_name),
      NULL},

@@ -1,4 +1,5 @@
-/* What a worker that a source had taken over could do. Each try is first shown to work outside. */
+/* Tries what a worker might do if a hostile source took it over. Each attempt is first shown to
+ * work outside the sandbox. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -8,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/compiler/sandbox.h"
+#include "daemon/compiler/sandbox/sandbox.h"
 #include "tests/support/scratch.h"
 
 enum { MEMORY_LIMIT = 64 << 20 };

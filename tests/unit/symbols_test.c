@@ -1,4 +1,4 @@
-/* The readers of PTX and cubins, on odd input. tests/fuzz gives them damaged input. */
+/* Tests the readers of PTX and cubins on odd input. tests/fuzz gives them damaged input. */
 #include "daemon/compiler/symbols/demangle.h"
 #include "daemon/compiler/symbols/symbols.h"
 #include "tests/support/daemon.h"
@@ -66,7 +66,7 @@ TEST(symbols_read_as_the_source_spells_them) {
     for (; *pairs; pairs += 2) {
         SCOPED_BUFFER(signature);
         demangle(&signature, span_text(pairs[0]));
-        assert_span_is(signature_name(buffer_span(&signature)), pairs[1]);
+        assert_span_is(demangle_without_params(buffer_span(&signature)), pairs[1]);
     }
 }
 

@@ -1,7 +1,7 @@
 /*
- * A cubin is an ELF file. Its kernels are function symbols with the entry flag. What is known of
- * them stands in attribute records: those of one kernel in a section ".nv.info.SYMBOL", whose
- * sh_info is the kernel's code section, and those that name a symbol by index in ".nv.info".
+ * A cubin is an ELF file, and its kernels are the function symbols with the entry flag. "Attribute
+ * records" describe each kernel. Some are in the kernel's own section ".nv.info.SYMBOL", whose
+ * sh_info is the kernel's code section. The others are in ".nv.info", and name a symbol by index.
  * NVIDIA does not document the records; the gpu tests compare what is read here with the driver.
  */
 #include <elf.h>
@@ -14,7 +14,7 @@
 enum {
     SECTION_ATTRIBUTES = SHT_LOPROC,
     SYMBOL_IS_ENTRY = 0x10,  /* in st_other */
-    SYMBOL_IS_SHARED = 0x40, /* in st_other: undefined, it is dynamic shared memory */
+    SYMBOL_IS_SHARED = 0x40, /* in st_other: dynamic shared memory, if undefined */
     SYMBOL_CUDA_OBJECT = 13, /* a variable's type in relocatable code */
 
     FORMAT_SIZED = 4, /* a record with a value after it; the others are four bytes in all */
@@ -70,7 +70,7 @@ static Elf64_Shdr section_header(const struct cubin *cubin, size_t index) {
     return section;
 }
 
-/* Empty for a section that lies outside the file. */
+/* Returns an empty span for a section that lies outside the file. */
 static struct span section_bytes(const struct cubin *cubin, Elf64_Shdr section) {
     struct span bytes = cubin->bytes;
     if (section.sh_offset > bytes.size || section.sh_size > bytes.size - section.sh_offset)
@@ -104,7 +104,7 @@ static bool read_header(struct cubin *cubin) {
         header->e_machine != EM_CUDA || header->e_shentsize != sizeof(Elf64_Shdr) ||
         header->e_shoff > cubin->bytes.size)
         return false;
-    /* With very many sections, the first one holds the numbers that the header has no room for. */
+    /* With very many sections, section 0 holds the numbers that the header has no room for. */
     Elf64_Shdr first = section_header(cubin, 0);
     cubin->section_count = header->e_shnum ? header->e_shnum : first.sh_size;
     size_t names = header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx;
@@ -157,7 +157,7 @@ static bool is_param(const struct attribute *attribute) {
     return attribute->kind == ATTRIBUTE_PARAM || attribute->kind == ATTRIBUTE_LARGE_PARAM;
 }
 
-/* The records come in no useful order; each carries its position. */
+/* The parameters' records come in no useful order, but each carries its position. */
 static bool read_params(struct span attributes, struct buffer *list) {
     struct attribute attribute;
     size_t count = 0;

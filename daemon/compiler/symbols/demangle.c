@@ -6,7 +6,7 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier): libstdc++'s, which has no C header
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
 
-/* With -rdc, a static symbol is "__nv_static_", a length, "_", that many bytes, "_", and itself. */
+/* -rdc gives a static symbol a prefix: "__nv_static_", a length, "_", that many bytes, and "_". */
 static struct span without_static_prefix(struct span symbol) {
     struct span rest = symbol;
     if (!span_strip(&rest, "__nv_static_"))
@@ -55,7 +55,7 @@ void demangle(struct buffer *out, struct span symbol) {
     free(demangled);
 }
 
-struct span signature_name(struct span signature) {
+struct span demangle_without_params(struct span signature) {
     size_t depth = 0;
     if (signature.size == 0 || signature.data[signature.size - 1] != ')')
         return signature;

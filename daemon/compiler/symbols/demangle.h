@@ -1,12 +1,11 @@
+/* Turns mangled symbols back into the names that a user would write. */
 #pragma once
 
 #include "util/buffer.h"
 
-/*
- * Appends a symbol as the source would spell it: "img::blur<float, 3>(float*)". A kernel's "void"
- * and the scopes that have no name in the source are left out. Other symbols stay as they are.
- */
+/* Appends a symbol as the source would spell it: "img::blur<float, 3>(float*)". A kernel's "void"
+ * and unnamed scopes are left out. A symbol that is not mangled is appended unchanged. */
 void demangle(struct buffer *out, struct span symbol);
 
-/* A signature without its parameter list. */
-struct span signature_name(struct span signature);
+/* Returns a signature without its parameter list. */
+struct span demangle_without_params(struct span signature);

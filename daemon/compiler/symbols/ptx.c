@@ -1,5 +1,4 @@
-/* Reads the top-level declarations of PTX (.target, .entry, .func, .global, .const), and their use.
- */
+/* Reads the top-level declarations of PTX: .target, .entry, .func, .global and .const. */
 #include <ctype.h>
 #include <stdio.h>
 
@@ -17,7 +16,7 @@ static bool is_word_byte(char byte) {
     return isalnum((unsigned char)byte) || byte == '_' || byte == '$' || byte == '%';
 }
 
-/* A word with its leading dot, or one other byte. Empty at the end. */
+/* Returns a word with any leading dot, or one other byte, or an empty span at the end. */
 static struct span next_token(struct span *text) {
     while (text->size > 0) {
         if (span_strip(text, "//"))
@@ -56,7 +55,7 @@ static uint64_t number_in(struct span token) {
     return value;
 }
 
-/* The bytes of a type such as ".u32" or ".f16x2", or 0 for another directive. */
+/* Returns the size of a type such as ".u32" or ".f16x2", or 0 for another directive. */
 static uint64_t type_size(struct span token) {
     if (span_is(token, ".texref") || span_is(token, ".surfref") || span_is(token, ".samplerref"))
         return sizeof(uint64_t);
@@ -138,7 +137,7 @@ static void read_params(const struct symbols *symbols, struct span *text, struct
     lay_out_params(text, params_start(arch, are_large), list);
 }
 
-/* Stops before the body. An entry that has none is only a declaration. */
+/* Reads up to a kernel's body. An entry without a body is only a declaration, and is skipped. */
 static void read_entry(struct symbols *symbols, struct span *text) {
     SCOPED_BUFFER(params);
     struct kernel_record kernel = {.symbol = next_token(text)};
@@ -177,7 +176,7 @@ static void read_function(struct symbols *symbols, struct span linkage, struct s
         wire_list_add(&symbols->functions, name);
 }
 
-/* Moves past any initializer. True if a comma follows, and so another variable. */
+/* Moves past any initializer. Returns true if a comma, and so another variable, follows. */
 static bool skip_to_next_variable(struct span *text) {
     size_t depth = 0;
     for (struct span token; (token = next_token(text)).size > 0 && !span_is(token, ";");) {

@@ -1,5 +1,6 @@
 #include "daemon/compiler/symbols/symbols.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 #include "daemon/compiler/symbols/demangle.h"
@@ -23,24 +24,25 @@ static bool starts_with_any(struct span symbol, const char *prefixes) {
     return false;
 }
 
-static bool is_made_up(struct span symbol) {
+static bool is_internal(struct span symbol) {
     return symbol.size == 0 || starts_with_any(symbol, "$ . __unnamed_ cudartError __CNPRT_") ||
            span_contains(symbol, "_cuda_device_runtime_");
 }
 
 void symbols_add_kernel(struct symbols *symbols, struct kernel_record kernel) {
+    assert(!symbols->plain_kernels);
     if (span_contains(kernel.symbol, "_cuda_device_runtime_"))
         return;
     SCOPED_BUFFER(signature);
     demangle(&signature, kernel.symbol);
     kernel.signature = buffer_span(&signature);
-    kernel.name = signature_name(kernel.signature);
+    kernel.name = demangle_without_params(kernel.signature);
     wire_list_add_message(&symbols->kernels, &kernel_schema, &kernel);
 }
 
 static void add_named(struct buffer *list, struct span symbol, uint64_t size) {
     SCOPED_BUFFER(name);
-    if (is_made_up(symbol))
+    if (is_internal(symbol))
         return;
     demangle(&name, symbol);
     wire_list_add_message(list, &global_schema,
@@ -51,7 +53,7 @@ void symbols_add_global(struct symbols *symbols, struct span symbol, uint64_t si
     add_named(&symbols->globals, symbol, size);
 }
 
-/* String literals lie among the variables. */
+/* String literals lie among the writable variables, but no kernel writes them. */
 void symbols_add_writable(struct symbols *symbols, struct span symbol) {
     if (!starts_with_any(symbol, "$str __unnamed_"))
         wire_list_add(&symbols->writables, symbol);
@@ -65,7 +67,7 @@ void symbols_add_undefined(struct symbols *symbols, struct span symbol) {
         add_named(&symbols->undefined, symbol, 0);
 }
 
-/* Empty for an instance of a template. */
+/* Returns the kernel's identifier, or an empty span for an instance of a template. */
 static struct span plain_identifier(struct span record) {
     struct kernel_record kernel;
     return wire_skim(record, &kernel_schema, &kernel) < 0 || span_contains(kernel.name, "<")
@@ -90,16 +92,21 @@ bool symbols_have_plain_kernel(struct symbols *symbols, struct span identifier) 
     return false;
 }
 
-bool symbol_is_device_runtimes(struct span symbol) {
+bool symbols_is_runtime_call(struct span symbol) {
     span_strip(&symbol, "__");
     return span_strip(&symbol, "cuda") && symbol.size > 0 && isupper((unsigned char)symbol.data[0]);
 }
 
 size_t symbols_count_runtime_calls(const struct symbols *symbols) {
     size_t count = 0;
-    struct global_record undefined;
-    for (struct span rest = buffer_span(&symbols->undefined);
-         wire_list_next_message(&rest, &global_schema, &undefined);)
-        count += symbol_is_device_runtimes(undefined.symbol);
+    struct span rest = buffer_span(&symbols->undefined);
+    for (struct global_record record; wire_list_next_message(&rest, &global_schema, &record);)
+        count += symbols_is_runtime_call(record.symbol);
     return count;
+}
+
+void symbols_list_undefined(const struct symbols *symbols, struct buffer *list) {
+    struct span rest = buffer_span(&symbols->undefined);
+    for (struct global_record record; wire_list_next_message(&rest, &global_schema, &record);)
+        wire_list_add(list, record.symbol);
 }

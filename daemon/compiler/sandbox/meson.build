@@ -1,0 +1,4 @@
+compiler_sources += files(
+    'interference.c',
+    'sandbox.c',
+)
