@@ -1,6 +1,6 @@
 /*
- * What the daemon and kcached-exec say to each other and share. The two are installed together, so
- * unlike launch.h this may change between releases; EXECUTOR_SETUP carries the release.
+ * The messages and memory that the daemon shares with kcached-exec. The two are installed together,
+ * so unlike launch.h this may change between releases; EXECUTOR_SETUP carries the release.
  */
 #pragma once
 
@@ -9,19 +9,19 @@
 #include "proto/limits.h"
 #include "proto/messages.h"
 
-/* One socket each way, so that a thread can wait for an answer while another waits for clients. */
+/* Two sockets, so that a thread can await a device while the main thread awaits orders. */
 enum { EXECUTOR_ORDERS_FD = 3, EXECUTOR_REPORTS_FD = 4 };
 
 enum executor_message_type {
-    /* Orders. When their socket ends, the executor retires. */
+    /* Orders, from the daemon. When their socket closes, the executor retires. */
     EXECUTOR_SETUP = 160, /* setup_message, with the ledger's descriptor */
-    EXECUTOR_SEAT,        /* no fields; the id is a seat, and the descriptor its client's socket */
+    EXECUTOR_ADD_CLIENT, /* the id is the client's row in the ledger; carries the client's socket */
 
-    /* Reports. */
-    EXECUTOR_READY,       /* no fields; or MESSAGE_ERROR, and the executor leaves */
-    EXECUTOR_LEFT,        /* no fields; the id is a seat whose client is gone, with all it held */
+    /* Reports, from the executor. */
+    EXECUTOR_READY, /* if start-up fails, the executor sends MESSAGE_ERROR instead and exits */
+    EXECUTOR_CLIENT_LEFT, /* the id is the row of a client whose session has been freed */
     EXECUTOR_ENDING,      /* error_message, with no code if the executor retires */
-    EXECUTOR_OPEN_DEVICE, /* device_message; answered in kind, with a descriptor if it is allowed */
+    EXECUTOR_OPEN_DEVICE, /* device_message; the reply has this type, and a descriptor if allowed */
 };
 
 #define HALF_OF_THE_GPU UINT64_MAX
@@ -30,7 +30,7 @@ struct setup_message {
     struct span release;
     struct span gpu_uuid;
     uint64_t gpu_index;
-    uint64_t gauge;     /* this executor's, in the ledger */
+    uint64_t gauge;     /* the index of this executor's gauge in the ledger */
     uint64_t gpu_limit; /* or HALF_OF_THE_GPU */
     uint64_t pinned_limit;
     uint64_t module_limit;
@@ -43,6 +43,7 @@ struct device_message {
 
 enum charge { CHARGE_GPU, CHARGE_PINNED, CHARGES };
 
+/* One executor's counters for `kcache status`. */
 struct gauge {
     _Alignas(64) _Atomic uint64_t launches;
     _Atomic uint64_t modules;
@@ -50,22 +51,23 @@ struct gauge {
 };
 
 /*
- * What one user holds, shared by the daemon and all that user's executors. A seat outlives an
- * executor, as its client's memory does. There is no total, which a crash could leave wrong.
+ * The memory that one user's clients hold, shared by the daemon and all of that user's executors.
+ * Each client has a row, which outlives an executor just as the client's memory does. The total is
+ * not stored, because a crash between two updates could leave it wrong.
  */
 struct ledger {
-    _Atomic uint64_t seats[CHARGES][LIMIT_GPU_CLIENTS];
+    _Atomic uint64_t charges[CHARGES][LIMIT_GPU_CLIENTS];
     struct gauge gauges[LIMIT_EXECUTORS];
 };
 
 static inline uint64_t ledger_total(const struct ledger *ledger, enum charge charge) {
     uint64_t total = 0;
-    for (size_t seat = 0; seat < LIMIT_GPU_CLIENTS; seat++)
-        total += ledger->seats[charge][seat];
+    for (size_t client = 0; client < LIMIT_GPU_CLIENTS; client++)
+        total += ledger->charges[charge][client];
     return total;
 }
 
 extern const struct schema setup_schema, device_schema;
 
-/* Whether the daemon opens this path for an executor: NVIDIA's devices, or WSL2's one. */
+/* True for the paths that the daemon opens for an executor: NVIDIA's devices, and WSL2's. */
 bool is_gpu_device(struct span path);

@@ -22,3 +22,18 @@ SCHEMA(bounds, LENIENT,
        FIELD(bounds_record, 1, NUMBER, most_threads),
        FIELD(bounds_record, 2, NUMBER, most_shared_bytes));
 // clang-format on
+
+void kernel_list_add(struct buffer *names, struct span name) {
+    if (!wire_list_has(buffer_span(names), name))
+        wire_list_add(names, name);
+}
+
+void kernel_list_print(struct buffer *out, const char *title, struct span names) {
+    size_t count = 0;
+    wire_for_each (name, names) {
+        if (count++ < MOST_KERNELS_NAMED)
+            buffer_printf(out, "%s%.80s", count == 1 ? title : ", ", name.data);
+    }
+    if (count > MOST_KERNELS_NAMED)
+        buffer_printf(out, " and %zu more", count - MOST_KERNELS_NAMED);
+}

@@ -1,13 +1,14 @@
 /*
- * What a client and its executor say on their socket: all that is too rare for a ring. One reply
- * with the same id ends each request, and MESSAGE_ERROR can end any. The client chooses the slots;
- * to fill one that is taken replaces what it held. Numbers and tags are never reused.
+ * The requests that a client sends to its executor on their socket: everything that is too rare to
+ * need a ring (ring.h). Each request gets one reply with the same id, LAUNCH_DONE or MESSAGE_ERROR.
+ * A slot is an index, chosen by the client, that names a queue, host buffer or module. Filling a
+ * slot that is taken replaces what it held. Message numbers and field tags are never reused.
  */
 #pragma once
 
 #include "proto/messages.h"
 
-/* Each but LOAD carries a resource_message with the fields that are named. */
+/* Every request but LAUNCH_LOAD carries a resource_message, with the fields named here. */
 enum launch_message_type {
     LAUNCH_HELLO = 32,       /* gives the mailbox's descriptor, and in size the unit of a slab */
     LAUNCH_OPEN_QUEUE = 33,  /* slot, position; gives the queue's descriptor */
@@ -24,7 +25,7 @@ enum launch_message_type {
     LAUNCH_DONE = 96,
 };
 
-/* A failure that the library handles: this executor cannot do it now, and another could. */
+/* This executor cannot serve the request now, but another could. The library handles this. */
 enum { FAILURE_ELSEWHERE = 100 };
 
 struct resource_message {
@@ -46,14 +47,24 @@ struct load_message {
     uint64_t variable_bytes;
 };
 
-/* What this GPU allows a kernel. */
+/* The largest launch of a kernel that this GPU allows. */
 struct bounds_record {
     uint64_t most_threads;
     uint64_t most_shared_bytes; /* dynamic */
 };
 
+/* True if the module's kernels may call malloc, whose memory is lost with the executor. */
 static inline bool image_uses_heap(struct span image) {
     return span_contains(image, "malloc");
 }
 
 extern const struct schema resource_schema, load_schema, bounds_schema;
+
+/* For naming, in a message, the kernels that were unfinished when an executor ended. */
+#define IN_FLIGHT_TITLE "; in flight: "
+enum { MOST_KERNELS_NAMED = 8 };
+
+/* Adds `name` to a wire list, unless the list has it. */
+void kernel_list_add(struct buffer *names, struct span name);
+/* Appends `title` and the first MOST_KERNELS_NAMED names, or nothing if the list is empty. */
+void kernel_list_print(struct buffer *out, const char *title, struct span names);

@@ -47,8 +47,9 @@ static void futex_wake(_Atomic uint32_t *word) {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-/* In each pair below, one side stores and then loads what the other loads after it stores. With
- * sequential consistency at least one sees the other, so no wake-up is lost. */
+/* Below, a sleeper announces itself and then reads the position, while the other side stores the
+ * position and then looks for a sleeper. These accesses are sequentially consistent, so at least
+ * one side sees the other's store, and no wake-up is lost. */
 
 void ring_submit(struct queue_memory *memory, uint64_t position) {
     memory->submitted = position;

@@ -1,13 +1,14 @@
 /*
- * The memory that a client shares with its executor: a queue's ring of commands, and the client's
- * mailbox. These layouts are part of the wire protocol.
+ * The memory that a client shares with its executor. Each queue has a ring, a circular buffer of
+ * commands, and each client has a mailbox. These layouts are part of the wire protocol.
  *
- * A position counts the bytes ever written to a ring. The client moves `submitted`, and the
- * executor moves `finished` once the GPU is done. Bytes between the two are never overwritten, so
- * a client can hand them to another executor.
+ * A position counts the bytes ever written to a ring. The client advances `submitted`, and the
+ * queue's thread in the executor advances `finished` once the GPU is done. Bytes between the two
+ * are never overwritten, so a client can hand them to another executor. No lock spans the two
+ * processes: each side sleeps on a futex, and the other wakes it only if it is asleep.
  *
- * The client can write all of it at any time. The executor therefore keeps its own positions, and
- * copies a command out before it looks at it.
+ * The client can write any of this memory at any time. The executor therefore keeps its own
+ * positions, and copies a command out before it checks the command.
  */
 #pragma once
 
@@ -30,11 +31,11 @@ struct queue_memory {
     _Alignas(CACHE_LINE) _Atomic uint32_t executor_sleeps; /* a futex */
 
     _Alignas(CACHE_LINE) _Atomic uint64_t finished;
-    _Atomic uint64_t timed_ns; /* of the latest COMMAND_STOP_TIMER */
+    _Atomic uint64_t timed_ns; /* the result of the latest COMMAND_STOP_TIMER */
     /* The enum failure of the first command that was refused. The client clears it. */
     _Atomic uint32_t refusal;
 
-    _Alignas(CACHE_LINE) _Atomic uint64_t wake_at; /* the least position slept on, or 0 */
+    _Alignas(CACHE_LINE) _Atomic uint64_t wake_at; /* the lowest position awaited, or 0 */
     _Atomic uint32_t wakeups;                      /* a futex */
 
     _Alignas(CACHE_LINE) char refusal_text[SENTENCE_BYTES];
@@ -48,7 +49,7 @@ enum command_type {
     COMMAND_DOWNLOAD = 3,
     COMMAND_COPY = 4,
     COMMAND_FILL = 5,
-    /* Someone waits here, so later commands must not delay the news. */
+    /* The client waits for this position, so later commands must not delay its report. */
     COMMAND_MARK = 6,
     COMMAND_START_TIMER = 7,
     COMMAND_STOP_TIMER = 8,
@@ -94,15 +95,15 @@ enum { MOST_COMMAND_BYTES = sizeof(struct launch_command) + MOST_ARGUMENT_BYTES 
 
 enum mailbox_state {
     MAILBOX_RUNNING = 0,
-    /* The executor has left, and finished all that it had begun of this client's. */
+    /* The executor has ended, after finishing every command of this client's that it took. */
     MAILBOX_RETIRED = 1,
     MAILBOX_FAILED = 2,
 };
 
-/* What a client must learn even from an executor that is dead by then. */
+/* Kernels' printed text, and why the executor ended. It stays readable after that end. */
 struct mailbox {
     _Atomic uint32_t state;
-    _Atomic uint64_t last_words; /* the position in `output` of the text that came with a fault */
+    _Atomic uint64_t final_output; /* where in `output` the text written at shutdown starts */
     _Alignas(CACHE_LINE) _Atomic uint64_t output_written;
     _Atomic uint64_t output_dropped;
     _Alignas(CACHE_LINE) _Atomic uint64_t output_taken;
@@ -110,16 +111,16 @@ struct mailbox {
     _Alignas(SHARED_PAGE) char output[MAILBOX_OUTPUT_BYTES];
 };
 
-/* Copies that wrap at the end of a ring of `capacity` bytes. `size` must not pass that. */
+/* These copies wrap at the end of a ring of `capacity` bytes, which `size` must not exceed. */
 void ring_write(char *ring, size_t capacity, uint64_t position, const void *bytes, size_t size);
 void ring_read(const char *ring, size_t capacity, uint64_t position, void *bytes, size_t size);
 
-/* One step of a busy wait that has lasted this long. It soon lets others have the core. */
+/* One step of a busy wait that has lasted `waited_us`. All but the first steps yield the core. */
 void spin_once(uint64_t waited_us);
 
 /* The client's side. */
 void ring_submit(struct queue_memory *memory, uint64_t position);
-/* Returns when `position` is finished, at `until_us`, or sooner for no reason. */
+/* Returns when `position` is finished or at `until_us`, but may also return early. */
 void ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t until_us,
                        bool spins_first);
 
@@ -130,8 +131,9 @@ void ring_wake_client(struct queue_memory *memory);
 void ring_await_submit(struct queue_memory *memory, uint64_t position, uint64_t most_us);
 void ring_wake_executor(struct queue_memory *memory);
 
-/* A zeroed memfd that can change in size no more, so that no access to it faults. Or -1. */
+/* Returns a zeroed memfd whose size is sealed, so that no access can raise SIGBUS; or -1. */
 int shared_memory_create(const char *name, size_t size);
 
-/* Maps one, at `place` unless that is NULL. NULL if `fd` is another kind of file, or too short. */
+/* Maps such a memfd, at `place` unless that is NULL. Returns NULL with errno on failure; EINVAL
+ * means that `fd` is too short or not sealed. */
 void *shared_memory_map(int fd, size_t size, void *place, int more_flags);

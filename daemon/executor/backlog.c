@@ -4,7 +4,7 @@ static struct issued *command_at(struct backlog *backlog, uint32_t count) {
     return &backlog->commands[count % BACKLOG_CAPACITY];
 }
 
-/* A stray kernel could write anything there. */
+/* Ignores an impossible count, because a faulty kernel can overwrite the pinned page. */
 static uint32_t read_progress(const struct backlog *backlog) {
     uint32_t progress = *backlog->progress;
     return progress - backlog->retired <= backlog_size(backlog) ? progress : backlog->retired;
@@ -32,17 +32,20 @@ void backlog_extend(struct backlog *backlog, uint64_t end) {
     pthread_mutex_unlock(&backlog->lock);
 }
 
-void backlog_list_kernels(struct backlog *backlog, struct buffer *kernels) {
+bool backlog_list_kernels(struct backlog *backlog, struct buffer *names) {
+    bool has_assertions = false;
     pthread_mutex_lock(&backlog->lock);
     for (uint32_t count = read_progress(backlog); count != backlog->added; count++) {
-        const struct issued *command = command_at(backlog, count);
-        if (command->kernel)
-            buffer_append(kernels, span_of(&command->kernel, sizeof(void *)));
+        const struct kernel *kernel = command_at(backlog, count)->kernel;
+        if (kernel)
+            kernel_list_add(names, span_text(kernel->name));
+        has_assertions |= kernel && kernel->asserts;
     }
     pthread_mutex_unlock(&backlog->lock);
+    return has_assertions;
 }
 
-/* A launch with a deadline has a marker on both sides, so it is running when it is the first. */
+/* A launch with a deadline has a marker on each side, so it is running once it is the oldest. */
 struct issued backlog_find_overdue(struct backlog *backlog, bool *has_deadlines) {
     struct issued overdue = {0};
     pthread_mutex_lock(&backlog->lock);

@@ -6,56 +6,48 @@
 #include "util/text.h"
 
 struct gauge *gauge;
+_Atomic uint64_t unreleased_bytes[CHARGES];
 
 static struct ledger *ledger;
 static uint64_t limits[CHARGES];
-static _Atomic uint64_t leftovers[CHARGES];
 
-bool charges_start(const struct setup_message *setup, int ledger_fd, struct problem *problem) {
+bool charges_start(int ledger_fd, struct problem *problem) {
     ledger = shared_memory_map(ledger_fd, sizeof *ledger, NULL, 0);
     if (!ledger)
         return REFUSE(problem, FAILURE_LIMIT, "the executor cannot map memory: %s",
                       strerror(errno));
-    gauge = &ledger->gauges[setup->gauge];
+    gauge = &ledger->gauges[setup.gauge];
     limits[CHARGE_GPU] =
-        setup->gpu_limit == HALF_OF_THE_GPU ? cuda.memory_bytes / 2 : setup->gpu_limit;
-    limits[CHARGE_PINNED] = setup->pinned_limit;
+        setup.gpu_limit == HALF_OF_THE_GPU ? cuda.memory_bytes / 2 : setup.gpu_limit;
+    limits[CHARGE_PINNED] = setup.pinned_limit;
     return true;
 }
 
-void charges_clear(uint32_t seat) {
+void charges_clear(uint32_t client) {
     for (size_t kind = 0; kind < CHARGES; kind++)
-        ledger->seats[kind][seat] = 0;
+        ledger->charges[kind][client] = 0;
 }
 
-void charge_anyway(uint32_t seat, enum charge kind, uint64_t bytes) {
-    ledger->seats[kind][seat] += bytes;
+void charge_anyway(uint32_t client, enum charge kind, uint64_t bytes) {
+    ledger->charges[kind][client] += bytes;
 }
 
-void refund(uint32_t seat, enum charge kind, uint64_t bytes) {
-    ledger->seats[kind][seat] -= bytes;
+void refund(uint32_t client, enum charge kind, uint64_t bytes) {
+    ledger->charges[kind][client] -= bytes;
 }
 
-void charge_leftover(enum charge kind, uint64_t bytes) {
-    leftovers[kind] += bytes;
-}
-
-void refund_leftover(enum charge kind, uint64_t bytes) {
-    leftovers[kind] -= bytes;
-}
-
-/* Charging comes before checking, so two executors cannot both take the last of the room. */
-bool charge(uint32_t seat, enum charge kind, uint64_t bytes, bool is_returning,
+/* Charges first and checks afterwards, so that two executors cannot both take the last bytes. */
+bool charge(uint32_t client, enum charge kind, uint64_t bytes, bool is_returning,
             struct problem *problem) {
     uint64_t limit = limits[kind] * (is_returning ? 2 : 1);
-    if (leftovers[kind] > limits[kind])
+    if (unreleased_bytes[kind] > limits[kind])
         return REFUSE(problem, FAILURE_ELSEWHERE,
-                      "the driver gives nothing back while a kernel runs");
+                      "the driver releases no memory while a kernel runs");
     if (bytes <= limits[kind]) {
-        charge_anyway(seat, kind, bytes);
+        charge_anyway(client, kind, bytes);
         if (ledger_total(ledger, kind) <= limit)
             return true;
-        refund(seat, kind, bytes);
+        refund(client, kind, bytes);
     }
     SCOPED_BUFFER(text);
     text_append_size(&text, bytes);

@@ -1,26 +1,28 @@
-/* Keeps the user within the limits on memory, in the ledger that all their executors share. */
+/*
+ * Enforces a user's limits on GPU memory and pinned memory. Bytes are charged to a client's row of
+ * the ledger (proto/executor.h), which all of the user's executors share. Any thread may charge.
+ */
 #pragma once
 
+#include "daemon/executor/parent.h"
 #include "daemon/executor/problem.h"
-#include "proto/executor.h"
 
-/* This executor's figures for `kcache status`. */
+/* This executor's counters for `kcache status`. */
 extern struct gauge *gauge;
 
-/* After the driver has started. */
-bool charges_start(const struct setup_message *setup, int ledger_fd, struct problem *problem);
+/* Call this after driver_start. */
+bool charges_start(int ledger_fd, struct problem *problem);
 
-/* For a client that has just come, and will now say again what it holds. */
-void charges_clear(uint32_t seat);
+/* Zeroes the charges of a client that has just arrived, and will now restore what it holds. */
+void charges_clear(uint32_t client);
 
-/* What `is_returning` may be charged to the executor that it came from for a moment longer. */
-bool charge(uint32_t seat, enum charge kind, uint64_t bytes, bool is_returning,
+/* Memory that `is_returning` may still be charged in its last executor too: the limit doubles. */
+bool charge(uint32_t client, enum charge kind, uint64_t bytes, bool is_returning,
             struct problem *problem);
-/* For what a client had already, and must not lose to a limit. */
-void charge_anyway(uint32_t seat, enum charge kind, uint64_t bytes);
-void refund(uint32_t seat, enum charge kind, uint64_t bytes);
+/* Ignores the limit, for memory that the client holds already and must not lose. */
+void charge_anyway(uint32_t client, enum charge kind, uint64_t bytes);
+void refund(uint32_t client, enum charge kind, uint64_t bytes);
 
-/* Memory that its client has given up, and that waits for the gate. While that is more than the
- * limit, nothing new is given. */
-void charge_leftover(enum charge kind, uint64_t bytes);
-void refund_leftover(enum charge kind, uint64_t bytes);
+/* Bytes that clients have given up, but that cannot be released until the gate closes. While these
+ * exceed the user's limit, charge fails with FAILURE_ELSEWHERE. */
+extern _Atomic uint64_t unreleased_bytes[CHARGES];

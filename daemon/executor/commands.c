@@ -2,21 +2,19 @@
 
 #include <inttypes.h>
 
-#include "daemon/executor/driver.h"
-
-static uint64_t kernel_timeout_ms;
-
-void commands_limit_kernels(uint64_t milliseconds) {
-    kernel_timeout_ms = milliseconds;
-}
+#include "daemon/executor/instance.h"
+#include "daemon/executor/issue.h"
+#include "daemon/executor/parent.h"
+#include "daemon/executor/shutdown.h"
 
 bool command_take(struct queue *queue, uint64_t waiting) {
     struct command_header header;
-    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, &header, sizeof header);
+    ring_read(queue->state.memory->ring, RING_BYTES, queue->consumed, &header, sizeof header);
     if (waiting > RING_BYTES || header.size > waiting || header.size < sizeof header ||
         header.size > MOST_COMMAND_BYTES || header.size % sizeof(uint64_t) != 0)
         return false;
-    ring_read(queue->memory->ring, RING_BYTES, queue->consumed, queue->command, header.size);
+    ring_read(queue->state.memory->ring, RING_BYTES, queue->consumed, queue->command, header.size);
+    /* The client may have changed the header since it was checked. */
     memcpy(queue->command, &header, sizeof header);
     queue->consumed += header.size;
     return true;
@@ -50,19 +48,19 @@ static bool launch_kernel(struct queue *queue, const struct launch_command *laun
         return REFUSE(problem, FAILURE_INVALID, "the arguments of %s take %zu bytes, but it got %u",
                       kernel->name, kernel->args_size, launch->args_size);
     uint64_t deadline_ms = launch->deadline_ms;
-    if (kernel_timeout_ms > 0 && (deadline_ms == 0 || deadline_ms > kernel_timeout_ms))
-        deadline_ms = kernel_timeout_ms;
-    if (kernel->instance->prints && !queue->owes_text) {
+    if (setup.kernel_timeout_ms > 0 && (deadline_ms == 0 || deadline_ms > setup.kernel_timeout_ms))
+        deadline_ms = setup.kernel_timeout_ms;
+    if (kernel->prints && !queue->owes_text) {
         queue->owes_text = true;
         queue->session->printing_queues++;
     }
     if (deadline_ms > 0)
-        queue_mark(queue);
-    /* First, or another thread could meet this kernel's fault and not find its name. */
-    queue_note(queue, kernel, deadline_ms);
-    launches_add(queue, launch, kernel);
+        issue_marker(queue);
+    /* Recorded before the launch, so that a thread that sees the kernel's fault finds its name. */
+    issue_record(queue, kernel, deadline_ms);
+    issue_launch(queue, launch, kernel);
     if (deadline_ms > 0)
-        queue_mark(queue);
+        issue_marker(queue);
     return true;
 }
 
@@ -82,27 +80,14 @@ static char *find_host_bytes(struct queue *queue, const struct memory_command *c
     struct pinned host = {0};
     pthread_mutex_lock(&queue->session->lock);
     if (command->host_slot == STAGING_SLOT)
-        host = (struct pinned){.start = queue->memory->staging, .size = STAGING_BYTES};
+        host = (struct pinned){.start = queue->state.memory->staging, .size = STAGING_BYTES};
     else if (command->host_slot < LIMIT_HOST_BUFFERS && queue->session->hosts[command->host_slot])
         host = *queue->session->hosts[command->host_slot];
     pthread_mutex_unlock(&queue->session->lock);
     if (command->host_offset < host.size && command->bytes <= host.size - command->host_offset)
         return host.start + command->host_offset;
-    COMPLAIN(problem, FAILURE_INVALID, "a copy names bytes outside this client's host buffers");
+    SET_PROBLEM(problem, FAILURE_INVALID, "a copy names bytes outside this client's host buffers");
     return NULL;
-}
-
-static bool copy_with_host(struct queue *queue, const struct memory_command *command,
-                           struct problem *problem) {
-    char *host = find_host_bytes(queue, command, problem);
-    if (!host)
-        return false;
-    int result = command->header.type == COMMAND_UPLOAD
-                     ? cuda.cuMemcpyHtoDAsync_v2(command->address, host, command->bytes,
-                                                 queue_stream(queue)->handle)
-                     : cuda.cuMemcpyDtoHAsync_v2(host, command->address, command->bytes,
-                                                 queue_stream(queue)->handle);
-    return driver_did(result, "copy", problem);
 }
 
 static bool fill(struct queue *queue, const struct memory_command *command,
@@ -111,48 +96,55 @@ static bool fill(struct queue *queue, const struct memory_command *command,
     if ((unit != 1 && unit != 2 && unit != 4) || command->bytes % unit != 0 || address % unit != 0)
         return refuse_malformed(problem);
     size_t count = command->bytes / unit;
-    int result =
-        unit == 1
-            ? cuda.cuMemsetD8Async(address, (uint8_t)pattern, count, queue_stream(queue)->handle)
-        : unit == 2
-            ? cuda.cuMemsetD16Async(address, (uint16_t)pattern, count, queue_stream(queue)->handle)
-            : cuda.cuMemsetD32Async(address, (uint32_t)pattern, count, queue_stream(queue)->handle);
-    return driver_did(result, "fill", problem);
+    void *stream = queue_stream(queue)->handle;
+    int result = unit == 1   ? cuda.cuMemsetD8Async(address, (uint8_t)pattern, count, stream)
+                 : unit == 2 ? cuda.cuMemsetD16Async(address, (uint16_t)pattern, count, stream)
+                             : cuda.cuMemsetD32Async(address, (uint32_t)pattern, count, stream);
+    return check_driver_result(result, "fill", problem);
 }
 
 static bool move_memory(struct queue *queue, const struct memory_command *command,
                         struct problem *problem) {
+    uint64_t address = command->address, bytes = command->bytes;
     if (command->header.size != sizeof *command)
         return refuse_malformed(problem);
-    if (!check_range(queue->session, command->address, command->bytes, problem))
+    if (!check_range(queue->session, address, bytes, problem))
         return false;
-    queue_note(queue, NULL, 0);
+    issue_record(queue, NULL, 0);
     if (command->header.type == COMMAND_FILL)
         return fill(queue, command, problem);
-    if (command->header.type != COMMAND_COPY)
-        return copy_with_host(queue, command, problem);
-    return check_range(queue->session, command->source, command->bytes, problem) &&
-           driver_did(cuda.cuMemcpyDtoDAsync_v2(command->address, command->source, command->bytes,
-                                                queue_stream(queue)->handle),
-                      "copy", problem);
+    void *stream = queue_stream(queue)->handle;
+    if (command->header.type == COMMAND_COPY)
+        return check_range(queue->session, command->source, bytes, problem) &&
+               check_driver_result(
+                   cuda.cuMemcpyDtoDAsync_v2(address, command->source, bytes, stream), "copy",
+                   problem);
+    char *host = find_host_bytes(queue, command, problem);
+    if (!host)
+        return false;
+    int result = command->header.type == COMMAND_UPLOAD
+                     ? cuda.cuMemcpyHtoDAsync_v2(address, host, bytes, stream)
+                     : cuda.cuMemcpyDtoHAsync_v2(host, address, bytes, stream);
+    return check_driver_result(result, "copy", problem);
 }
 
 static bool record_time(struct queue *queue, bool stops, struct problem *problem) {
-    if (stops && !queue->is_timing)
+    if (stops && !queue->state.is_timing)
         return REFUSE(problem, FAILURE_INVALID,
                       "the queue's timer is not running; it was not started, or its executor was "
                       "replaced since");
-    queue->is_timing = !stops;
+    queue->state.is_timing = !stops;
     queue->owes_time = queue->must_drain = stops;
-    queue_note(queue, NULL, 0);
-    return driver_did(cuda.cuEventRecord(queue->timer_events[stops], queue_stream(queue)->handle),
-                      "time the queue", problem);
+    issue_record(queue, NULL, 0);
+    return check_driver_result(
+        cuda.cuEventRecord(queue->timer_events[stops], queue_stream(queue)->handle),
+        "time the queue", problem);
 }
 
 bool command_perform(struct queue *queue, struct problem *problem) {
     const struct command_header *header = (const void *)queue->command;
     if (header->type != COMMAND_LAUNCH)
-        launches_flush(queue);
+        issue_batch(queue);
     if (header->flags & ~COMMAND_IS_COOPERATIVE)
         return refuse_malformed(problem);
     switch (header->type) {
@@ -164,7 +156,7 @@ bool command_perform(struct queue *queue, struct problem *problem) {
     case COMMAND_FILL:
         return move_memory(queue, (const void *)header, problem);
     case COMMAND_MARK:
-        queue_mark(queue);
+        issue_marker(queue);
         queue->must_drain = queue->owes_text;
         return true;
     case COMMAND_START_TIMER:

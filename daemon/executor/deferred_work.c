@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/executor/driver.h"
 #include "daemon/executor/gate.h"
 #include "util/list.h"
@@ -12,7 +11,7 @@ enum { DELAY_US = 5000, GATE_PATIENCE_US = 20 * 1000, RETRY_US = 250 * 1000 };
 struct release {
     struct list node;
     void (*perform)(void *);
-    void *thing;
+    void *resource;
     enum charge kind;
     uint64_t bytes;
 };
@@ -30,8 +29,8 @@ static void perform_releases(void) {
     pthread_mutex_unlock(&lock);
     for (struct list *item; (item = list_pop(&due));) {
         struct release *release = CONTAINER_OF(item, struct release, node);
-        release->perform(release->thing);
-        refund_leftover(release->kind, release->bytes);
+        release->perform(release->resource);
+        unreleased_bytes[release->kind] -= release->bytes;
         free(release);
     }
 }
@@ -66,10 +65,12 @@ bool deferred_work_start(void (*restock)(void), struct problem *problem) {
     return driver_thread_start(&thread, run, NULL, problem);
 }
 
-void deferred_work_release(void (*perform)(void *), void *thing, enum charge kind, uint64_t bytes) {
+void deferred_work_release(void (*perform)(void *), void *resource, enum charge kind,
+                           uint64_t bytes) {
     struct release *release = must_alloc(sizeof *release);
-    *release = (struct release){.perform = perform, .thing = thing, .kind = kind, .bytes = bytes};
-    charge_leftover(kind, bytes);
+    *release =
+        (struct release){.perform = perform, .resource = resource, .kind = kind, .bytes = bytes};
+    unreleased_bytes[kind] += bytes;
     pthread_mutex_lock(&lock);
     list_append(&releases, &release->node);
     pthread_cond_signal(&has_work);

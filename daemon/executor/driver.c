@@ -2,38 +2,21 @@
 
 #include <dlfcn.h>
 
-#include "daemon/base/alloc.h"
-#include "daemon/executor/shutdown.h"
 #include "util/text.h"
-
-enum {
-    DEVICE_MULTIPROCESSORS = 16,
-    DEVICE_MAJOR = 75,
-    DEVICE_MINOR = 76,
-    DEVICE_MOST_SHARED_BYTES = 97,
-    UUID_BYTES = 16,
-};
 
 struct driver cuda;
 
 static bool bind_calls(struct problem *problem) {
-#define LIST_CALL(name, ...) {#name, (void **)&cuda.name},
-    static const struct {
-        const char *name;
-        void **place;
-    } calls[] = {DRIVER_CALLS(LIST_CALL)};
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
         return REFUSE(problem, FAILURE_DRIVER, "cannot load the NVIDIA driver: %s", dlerror());
-    for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        *calls[i].place = dlsym(library, calls[i].name);
-        if (!*calls[i].place)
-            return REFUSE(problem, FAILURE_DRIVER,
-                          "the NVIDIA driver lacks %s; install one for CUDA 12 or later",
-                          calls[i].name);
-    }
+    const char *name = NULL;
+#define AND_BIND(call, ...) &&(*(void **)&cuda.call = dlsym(library, name = #call))
+    if (!(library DRIVER_CALLS(AND_BIND)))
+        return REFUSE(problem, FAILURE_DRIVER,
+                      "the NVIDIA driver lacks %s; install one for CUDA 12 or later", name);
     *(void **)&cuda.cuFuncGetParamInfo = dlsym(library, "cuFuncGetParamInfo");
-    /* The driver opens this for the first PTX, when the sandbox would no longer let it. */
+    /* The driver would open this library for the first PTX, when the sandbox forbids that. */
     dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW);
     return true;
 }
@@ -56,14 +39,14 @@ static bool has_uuid(struct span wanted) {
 }
 
 bool driver_start(unsigned gpu_index, struct span gpu_uuid, struct problem *problem) {
-    /* A kernel that loads at its first launch would wait for all others, and stall every queue. */
+    /* Lazy loading would make a first launch wait for all running kernels, stalling every queue. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
     char connections[8];
     snprintf(connections, sizeof connections, "%d", DRIVER_CONNECTIONS);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", connections, 1);
     setenv("CUDA_CACHE_DISABLE", "1", 1);
-    if (!bind_calls(problem) || !driver_did(cuda.cuInit(0), "start", problem) ||
-        !driver_did(cuda.cuDeviceGet(&cuda.device, (int)gpu_index), "find the GPU", problem))
+    if (!bind_calls(problem) || !driver_succeeded(cuda.cuInit(0), "start", problem) ||
+        !driver_succeeded(cuda.cuDeviceGet(&cuda.device, (int)gpu_index), "find the GPU", problem))
         return false;
     if (!has_uuid(gpu_uuid))
         return REFUSE(problem, FAILURE_DRIVER,
@@ -77,30 +60,30 @@ bool driver_start(unsigned gpu_index, struct span gpu_uuid, struct problem *prob
         result = cuda.cuCtxSetCurrent(cuda.context);
     if (result == 0)
         result = cuda.cuStreamCreate(&cuda.own_stream, STREAM_NON_BLOCKING);
-    return driver_did(result, "make a context", problem);
+    return driver_succeeded(result, "make a context", problem);
 }
 
-struct errand {
+struct thread_start {
     void (*run)(void *);
     void *argument;
 };
 
 static void *run_with_context(void *given) {
-    struct errand errand = *(struct errand *)given;
+    struct thread_start start = *(struct thread_start *)given;
     free(given);
     cuda.cuCtxSetCurrent(cuda.context);
-    errand.run(errand.argument);
+    start.run(start.argument);
     return NULL;
 }
 
 bool driver_thread_start(pthread_t *thread, void (*run)(void *), void *argument,
                          struct problem *problem) {
-    struct errand *errand = must_alloc(sizeof *errand);
-    *errand = (struct errand){run, argument};
-    int error = pthread_create(thread, NULL, run_with_context, errand);
+    struct thread_start *start = must_alloc(sizeof *start);
+    *start = (struct thread_start){run, argument};
+    int error = pthread_create(thread, NULL, run_with_context, start);
     if (error == 0)
         return true;
-    free(errand);
+    free(start);
     return REFUSE(problem, FAILURE_LIMIT,
                   "the executor cannot start a thread (%s); raise kcached's limit on tasks",
                   strerror(error));
@@ -113,18 +96,10 @@ void driver_describe(int result, struct buffer *out) {
     buffer_printf(out, "%s (%s)", meaning ? meaning : "unknown error", name ? name : "no name");
 }
 
-/* After a fault, every call on every stream gives its error. */
-void driver_check_health(void) {
-    int result = cuda.own_stream ? cuda.cuStreamQuery(cuda.own_stream) : 0;
-    if (result != 0 && result != CUDA_ERROR_NOT_READY)
-        end_for_fault(result);
-}
-
-bool driver_did(int result, const char *action, struct problem *problem) {
+bool driver_succeeded(int result, const char *action, struct problem *problem) {
     if (result == 0)
         return true;
     SCOPED_BUFFER(reason);
-    driver_check_health();
     driver_describe(result, &reason);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return REFUSE(problem, FAILURE_LIMIT,
@@ -134,7 +109,8 @@ bool driver_did(int result, const char *action, struct problem *problem) {
                   buffer_text(&reason));
 }
 
-int driver_launch(const struct launch_shape *shape, void *function, const void *args, size_t size) {
+int driver_launch_packed(const struct launch_shape *shape, void *function, const void *args,
+                         size_t size) {
     void *packed[] = PACKED_ARGUMENTS(args, &size);
     return cuda.cuLaunchKernelEx(shape, function, NULL, size ? packed : NULL);
 }

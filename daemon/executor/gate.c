@@ -1,27 +1,28 @@
 #include "daemon/executor/gate.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "util/io.h"
 
-/* Idle queues are held back for a moment only, and then have several times as long. */
+/* A closing thread holds idle queues back for HOLD_US, then lets them run for RELEASE_US. */
 enum { HOLD_US = 2000, RELEASE_US = 8000, POLL_US = 50 };
 
 static pthread_mutex_t closer_lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint queues_at_work, stalled_queues, holds, closers;
+static atomic_uint busy_queues, stalled_queues, holds, closers;
 
 bool gate_begin_work(void) {
-    queues_at_work++;
+    busy_queues++;
     if (holds == 0)
         return true;
-    queues_at_work--;
+    busy_queues--;
     return false;
 }
 
 void gate_end_work(void) {
-    queues_at_work--;
+    busy_queues--;
 }
 
 bool gate_is_wanted(void) {
@@ -29,14 +30,11 @@ bool gate_is_wanted(void) {
 }
 
 void gate_note_stall(bool is_stalled) {
-    if (is_stalled)
-        stalled_queues++;
-    else
-        stalled_queues--;
+    stalled_queues += is_stalled ? 1 : -1;
 }
 
 static bool falls_quiet_within(uint64_t limit_us) {
-    for (uint64_t end = monotonic_us() + limit_us; queues_at_work > 0; usleep(POLL_US)) {
+    for (uint64_t end = monotonic_us() + limit_us; busy_queues > 0; usleep(POLL_US)) {
         if (monotonic_us() >= end)
             return false;
     }
@@ -62,6 +60,7 @@ bool gate_close(uint64_t patience_us) {
 }
 
 void gate_open(void) {
+    assert(holds > 0 && closers > 0);
     holds--;
     pthread_mutex_unlock(&closer_lock);
     closers--;

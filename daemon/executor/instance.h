@@ -1,40 +1,33 @@
-/* One module as it is loaded in the context, with all that a launch needs made ready. */
+/*
+ * An instance is a module that is loaded in the context and ready for launches. A module without
+ * mutable variables has one shared instance for all sessions, which stays cached for a while after
+ * its last use. Any thread may acquire and release instances.
+ */
 #pragma once
 
-#include "daemon/base/alloc.h"
-#include "daemon/executor/problem.h"
+#include "daemon/executor/backlog.h"
 #include "util/list.h"
 
-struct kernel {
-    const struct instance *instance;
-    const char *name;
-    void *function;
-    size_t args_size;   /* as the client packs them */
-    struct span params; /* list of param_record, if the driver lays them out otherwise; or empty */
-    bool suits_graphs;
-    struct bounds_record bounds;
-};
-
 struct instance {
-    struct list node; /* these two are instances.c's */
+    struct list node; /* `node` and `users` are under the cache's lock; the rest is constant */
     unsigned users;
-
-    bool is_shared;
-    bool is_ptx, prints, asserts, uses_heap, launches_kernels;
+    bool is_shared, uses_heap;
     uint64_t bytes;
     void *module;
-    struct buffer image;  /* kept if shared, to compare */
+    struct buffer image;  /* kept only if shared, for comparison with later requests */
     struct buffer table;  /* list of kernel_record */
     struct buffer bounds; /* list of bounds_record */
     size_t kernel_count;
     struct kernel kernels[];
 };
 
-/* Both need the gate closed. NULL, with a problem, on failure. */
-struct instance *instance_load(const struct load_message *load, struct problem *problem);
-void instance_unload(void *thing);
+/* Fails with FAILURE_ELSEWHERE if the module must be loaded and running kernels prevent that. */
+struct instance *instance_acquire(const struct load_message *load, struct problem *problem);
 
-/* About what it takes of the GPU's memory. */
+/* Unloading happens later, behind the gate, so busy queues may go on using the instance. */
+void instance_release(struct instance *instance);
+
+/* An estimate of the GPU memory that the module takes. */
 static inline uint64_t load_bytes(const struct load_message *load) {
     return load->image.size + (load->variable_bytes < INT64_MAX ? load->variable_bytes : INT64_MAX);
 }

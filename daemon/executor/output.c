@@ -7,11 +7,11 @@
 
 enum { READ_STEP = 64 << 10 };
 
-static off_t collected;
+static off_t collected; /* how much of the file has been read; under the sessions' lock */
 
-/* A file, not a pipe: the driver must never wait for a reader. */
+/* The text goes to a file and not to a pipe, so that the driver never waits for a reader. */
 bool output_start(struct problem *problem) {
-    setvbuf(stdout, NULL, _IOLBF, 0); /* to keep its order with standard error */
+    setvbuf(stdout, NULL, _IOLBF, 0); /* keeps its lines in order with those of stderr */
     CLEANUP(fd_close) int fd = memfd_create("kcache-output", 0);
     return (fd >= 0 && fcntl(fd, F_SETFL, O_APPEND) == 0 && dup2(fd, STDOUT_FILENO) >= 0 &&
             dup2(fd, STDERR_FILENO) >= 0) ||
@@ -45,11 +45,11 @@ void output_give(struct session *session, struct span text) {
 
 void output_deliver(void) {
     SCOPED_BUFFER(text);
-    struct list *sessions = registry_lock();
+    struct list *sessions = sessions_lock();
     output_collect(&text);
     list_for_each (item, sessions) {
         if (text.size > 0 && SESSION_OF(item)->printing_queues > 0)
             output_give(SESSION_OF(item), buffer_span(&text));
     }
-    registry_unlock();
+    sessions_unlock();
 }

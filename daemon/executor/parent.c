@@ -6,6 +6,8 @@
 
 #include "proto/channel.h"
 
+struct setup_message setup;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct channel reports = {
     .socket = EXECUTOR_REPORTS_FD, .payload_limit = LIMIT_PATH_BYTES, .accepts_fds = true};
@@ -17,11 +19,11 @@ static void send_report(uint16_t type, uint32_t id, const struct schema *schema,
     pthread_mutex_unlock(&lock);
 }
 
-void parent_tell(enum executor_message_type type, uint32_t seat) {
-    send_report(type, seat, &empty_schema, NULL);
+void parent_report(enum executor_message_type type, uint32_t client) {
+    send_report(type, client, &empty_schema, NULL);
 }
 
-void parent_tell_error(uint16_t type, unsigned code, const char *text) {
+void parent_report_error(uint16_t type, unsigned code, const char *text) {
     send_report(type, 0, &error_schema,
                 &(struct error_message){.code = code, .message = span_text(text)});
 }
@@ -34,7 +36,7 @@ int parent_open_device(const char *path) {
     if (result == 0)
         result = channel_receive(&reports, &answer);
     pthread_mutex_unlock(&lock);
-    /* The daemon is gone, so the executor is retiring, and the next one will serve this client. */
+    /* The daemon is gone, so this executor is retiring. The client will ask the next one. */
     if (result == -ECONNRESET || result == -EPIPE) {
         for (;;)
             pause();

@@ -4,12 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/executor/deferred_work.h"
-#include "daemon/executor/driver.h"
-#include "util/ranges.h"
-
-enum { REGISTER_DEVICE_MAP = 2 };
+#include "daemon/executor/shutdown.h"
 
 static size_t mapped_size(size_t size) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -20,14 +16,14 @@ struct pinned *pinned_new(int fd, size_t size, struct problem *problem) {
     size_t whole = mapped_size(size);
     char *start = mmap(NULL, whole, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    /* Left to the driver, the pages would be faulted in under a lock that stalls every queue. */
+    /* Without MAP_POPULATE, the driver would fault pages in under a lock that stalls all queues. */
     if (start == MAP_FAILED || !shared_memory_map(fd, size, start, MAP_POPULATE)) {
-        COMPLAIN(problem, errno == EINVAL ? FAILURE_INVALID : FAILURE_LIMIT,
-                 "the executor cannot map %zu bytes of host memory: %s", size,
-                 errno == EINVAL ? "it must be a memfd of that size, sealed against shrinking"
-                                 : strerror(errno));
-    } else if (driver_did(cuda.cuMemHostRegister_v2(start, whole, REGISTER_DEVICE_MAP),
-                          "pin host memory", problem)) {
+        SET_PROBLEM(problem, errno == EINVAL ? FAILURE_INVALID : FAILURE_LIMIT,
+                    "the executor cannot map %zu bytes of host memory: %s", size,
+                    errno == EINVAL ? "it must be a memfd of that size, sealed against shrinking"
+                                    : strerror(errno));
+    } else if (check_driver_result(cuda.cuMemHostRegister_v2(start, whole, REGISTER_DEVICE_MAP),
+                                   "pin host memory", problem)) {
         struct pinned *pinned = must_alloc(sizeof *pinned);
         *pinned = (struct pinned){start, size, start + whole - sysconf(_SC_PAGESIZE)};
         return pinned;
@@ -37,8 +33,8 @@ struct pinned *pinned_new(int fd, size_t size, struct problem *problem) {
     return NULL;
 }
 
-static void unpin(void *thing) {
-    struct pinned *pinned = thing;
+static void unpin(void *resource) {
+    struct pinned *pinned = resource;
     cuda.cuMemHostUnregister(pinned->start);
     munmap(pinned->start, mapped_size(pinned->size));
     free(pinned);

@@ -1,4 +1,4 @@
-/* A memfd that the client, the executor and the GPU all have mapped. */
+/* Pinned host memory: a memfd that the client, the executor and the GPU all have mapped. */
 #pragma once
 
 #include "daemon/executor/problem.h"
@@ -6,11 +6,11 @@
 struct pinned {
     char *start;
     size_t size;
-    char *own_page; /* pinned with the rest, but out of the client's reach */
+    char *own_page; /* one more pinned page, which the client cannot reach */
 };
 
-/* NULL, with a problem, on failure. */
+/* Maps and pins `fd`, which remains the caller's. */
 struct pinned *pinned_new(int fd, size_t size, struct problem *problem);
 
-/* Queues at work may go on using it. NULL is fine. */
+/* Frees the memory later, behind the gate, so busy queues may go on using it. Accepts NULL. */
 void pinned_release(struct pinned *pinned);

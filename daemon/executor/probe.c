@@ -1,13 +1,12 @@
 /*
  * kcached-probe: prints one line for each GPU that CUDA shows, as "ARCH UUID NAME", and exits.
- * The daemon runs it so as never to load the driver itself.
+ * The daemon runs it so that the driver is never loaded into the daemon.
  */
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "proto/cuda/driver_api.h"
 #include "proto/cuda/gpu_probe.h"
-
-enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, UUID_BYTES = 16, ERROR_NO_DEVICE = 100 };
 
 static struct {
     int (*cuInit)(unsigned);
@@ -26,8 +25,8 @@ static int print_gpu(int index) {
     unsigned char uuid[UUID_BYTES];
     if (driver.cuDeviceGet(&device, index) || driver.cuDeviceGetUuid_v2(uuid, device) ||
         driver.cuDeviceGetName(name, sizeof name - 1, device) ||
-        driver.cuDeviceGetAttribute(&major, ATTRIBUTE_MAJOR, device) ||
-        driver.cuDeviceGetAttribute(&minor, ATTRIBUTE_MINOR, device))
+        driver.cuDeviceGetAttribute(&major, DEVICE_MAJOR, device) ||
+        driver.cuDeviceGetAttribute(&minor, DEVICE_MINOR, device))
         return 1;
     printf("%d GPU", major * 10 + minor);
     for (int i = 0; i < UUID_BYTES; i++)
@@ -56,7 +55,7 @@ int main(int argc, char **argv) {
     int result = driver.cuInit(0);
     if (result == 0)
         result = driver.cuDeviceGetCount(&count);
-    if (result != 0 && result != ERROR_NO_DEVICE) {
+    if (result != 0 && result != CUDA_ERROR_NO_DEVICE) {
         const char *reason = NULL;
         driver.cuGetErrorString(result, &reason);
         printf("the NVIDIA driver does not start: %s\n", reason ? reason : "unknown error");

@@ -1,9 +1,14 @@
-/* Why something that a client asked for was not done. */
+/*
+ * The executor's convention for errors: a function that can fail takes a `struct problem *` last,
+ * and returns false or NULL after filling it in. The problem is sent to the client that asked.
+ */
 #pragma once
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
 
+#include "daemon/base/alloc.h"
 #include "proto/launch.h"
 #include "proto/ring.h"
 
@@ -12,8 +17,7 @@ struct problem {
     char text[SENTENCE_BYTES];
 };
 
-/* Fills in the problem. It is false, for a function to return. */
+/* Fills in the problem and evaluates to false, for `return REFUSE(...)`. */
 #define REFUSE(problem, failure, ...)                                                              \
     ((problem)->code = (failure), snprintf((problem)->text, SENTENCE_BYTES, __VA_ARGS__), false)
-
-#define COMPLAIN(...) (void)REFUSE(__VA_ARGS__)
+#define SET_PROBLEM(...) (void)REFUSE(__VA_ARGS__)

@@ -1,60 +1,60 @@
-/* A ring, and the thread that carries commands from it to a stream. */
+/*
+ * A queue carries one client's commands from a ring (proto/ring.h) to a CUDA stream. It has a
+ * thread of its own (queue_thread.c), which checks each command (commands.c), gives it to the
+ * stream (issue.c) and tracks it until the GPU has finished it (backlog.h).
+ */
 #pragma once
 
-#include "daemon/executor/backlog.h"
-#include "daemon/executor/launches.h"
+#include "daemon/executor/pinned.h"
 #include "daemon/executor/session.h"
 #include "daemon/executor/streams.h"
 
-struct queue {
-    struct session *session;
-    struct queue_memory *memory;
-    int memory_fd; /* until the client has it */
-    struct pinned *pinned;
-    struct borrower borrower;
-    void *timer_events[2];
-    uint64_t progress_address; /* the backlog's, as the GPU sees it */
-    pthread_t thread;
-    atomic_bool is_stopping;
-    atomic_bool is_at_work; /* as the gate counts it */
+enum { MOST_BATCHED_ARGUMENT_BYTES = 256 };
 
-    atomic_bool is_timing;
-
-    /* The rest is its thread's. */
-    bool is_stalled; /* as the gate counts it */
-    uint64_t no_progress_since_us;
-    uint64_t consumed;
-    uint64_t launches;      /* that the gauge does not have yet */
-    uint32_t work_began_at; /* a count of the backlog's */
-
-    /* What must be done when the backlog has run out, before the client hears of its end. */
-    bool owes_text, owes_time;
-    bool must_drain;
-    struct backlog backlog;
-    struct batch batch;
-    _Alignas(8) char command[MOST_COMMAND_BYTES];
+/* Launches that are in the backlog, but are held back in case enough follow to fill a graph. */
+struct batch {
+    size_t count;
+    struct {
+        const struct kernel *kernel;
+        struct launch_command launch;
+        char args[MOST_BATCHED_ARGUMENT_BYTES];
+    } members[GRAPH_LENGTH];
 };
 
-/* queue_setup.c. A queue that has not started, made ahead if there is one. NULL on failure. */
+struct queue {
+    struct session *session;
+    int memory_fd; /* -1 once it has been sent to the client */
+    struct pinned *pinned;
+    void *timer_events[2];     /* start and stop */
+    uint64_t progress_address; /* the GPU's address for the backlog's `progress` */
+    pthread_t thread;
+    atomic_bool is_stopping;
+    struct borrower borrower;
+    struct queue_state state;
+
+    /* Only the queue's thread uses the members below. */
+    bool is_stalled; /* as reported to gate_note_stall */
+    uint64_t no_progress_since_us;
+    uint64_t consumed;         /* the position in the ring after the last command taken */
+    uint64_t launches;         /* not yet added to the gauge */
+    uint32_t work_began_at;    /* the backlog's `added` when the queue became busy */
+    bool owes_text, owes_time; /* printed text or the timer's reading must precede `finished` */
+    bool must_drain;           /* take no more commands until the backlog is empty */
+    struct batch batch;
+    _Alignas(8) char command[MOST_COMMAND_BYTES]; /* a private copy of the current command */
+};
+
+/* Returns a queue that has no thread yet. */
 struct queue *queue_take(struct problem *problem);
+/* The thread must have been joined, if it was started. Accepts NULL. */
 void queue_free(struct queue *queue);
+/* Makes a spare for queue_take, because pinning a queue's memory takes milliseconds. */
 void queues_restock(void);
 
-bool queue_start(struct queue *queue, struct session *session, uint64_t position,
-                 struct problem *problem);
-/* It begins no more commands. */
-void queue_stop(struct queue *queue);
-/* Stops it, and waits for those that it has begun. */
-void queue_join(struct queue *queue);
+/* Reports a refused command to the client, unless an earlier refusal is still unread. */
+void queue_refuse(struct queue *queue, const struct problem *problem);
 
-/* The rest is for its own thread, while it is at work. */
+/* The stream that a busy queue has borrowed. */
 static inline struct stream *queue_stream(const struct queue *queue) {
     return queue->borrower.stream;
 }
-
-/* Tells the client, unless it has yet to hear of an earlier refusal. */
-void queue_refuse(struct queue *queue, const struct problem *problem);
-
-/* Notes a command that goes to the stream, and has the GPU report the end of all so far. */
-void queue_note(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms);
-void queue_mark(struct queue *queue);

@@ -13,15 +13,15 @@
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-/* The second byte of a request tells its family: NVIDIA's two, that of WSL2's /dev/dxg, or a
- * terminal's or a socket's. */
+/* The second byte of an ioctl number is its family. Only NVIDIA's two families and that of WSL2's
+ * /dev/dxg are allowed, which excludes the ioctls of terminals and sockets. */
 enum { IOCTL_FAMILY = 0xff00 };
 static const scmp_datum_t gpu_ioctl_families[] = {'F' << 8, 0, 'G' << 8};
 
-static atomic_bool is_confined;
+static atomic_bool is_sandboxed;
 
 static int open_file(const char *path, int flags, va_list arguments) {
-    if (!is_confined)
+    if (!is_sandboxed)
         return (int)syscall(SYS_openat, AT_FDCWD, path, flags,
                             flags & O_CREAT ? va_arg(arguments, int) : 0);
     int fd = is_gpu_device(span_text(path)) ? parent_open_device(path) : -1;
@@ -30,7 +30,7 @@ static int open_file(const char *path, int flags, va_list arguments) {
     return fd;
 }
 
-/* The driver opens a device file anew for each piece of memory that it exports or maps. */
+/* These replace libc's, as the driver reopens a device file whenever it exports or maps memory. */
 #define DEFINE_OPEN(name)                                                                          \
     INTERPOSED int name(const char *path, int flags, ...) {                                        \
         va_list arguments;                                                                         \
@@ -62,7 +62,7 @@ static const int harmless_calls[] = {
 };
 /* clang-format on */
 
-/* Not F_SETOWN, which would signal another process. */
+/* F_SETOWN is left out, because it could signal another process. */
 static const int harmless_fcntls[] = {F_GETFD,         F_SETFD,     F_GETFL,    F_DUPFD,
                                       F_DUPFD_CLOEXEC, F_GET_SEALS, F_ADD_SEALS};
 
@@ -89,14 +89,14 @@ static bool add_rules(scmp_filter_ctx filter) {
     return added;
 }
 
-bool confine(void) {
+bool sandbox_enter(void) {
     /* A core file would hold a user's data. */
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return false;
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    /* The driver's threads are running already. */
-    is_confined = filter && seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) == 0 &&
-                  add_rules(filter) && seccomp_load(filter) == 0;
+    /* TSYNC applies the filter to the driver's threads too, which are running already. */
+    is_sandboxed = filter && seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) == 0 &&
+                   add_rules(filter) && seccomp_load(filter) == 0;
     seccomp_release(filter);
-    return is_confined;
+    return is_sandboxed;
 }

@@ -1,10 +1,8 @@
-/* The executor's sandbox. The driver parses images that anyone may have made. */
+/* The executor's sandbox, needed because the driver parses images that anyone may have made. */
 #pragma once
 
 #include <stdbool.h>
 
-/*
- * From here on no thread can open a file, start a program, make a socket, or signal or inspect
- * another process. The GPU's device files are opened through the daemon.
- */
-bool confine(void);
+/* Once this succeeds, no thread can open a file, start a program, make a socket, or signal or
+ * inspect another process. The daemon opens the GPU's device files on the driver's behalf. */
+bool sandbox_enter(void);

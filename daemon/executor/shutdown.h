@@ -1,15 +1,24 @@
-/* The ways in which an executor ends. Each tells every client why, and may come from any thread. */
+/*
+ * The ways in which an executor ends. A kernel's fault ruins the whole context, and only the end of
+ * the process stops a running kernel, so both end the executor for all of its clients. To retire is
+ * to end without a fault. Any thread may shut down: it writes the reason to every mailbox, reports
+ * to the daemon, and exits.
+ */
 #pragma once
 
-#include "daemon/executor/backlog.h"
+#include "daemon/executor/driver.h"
+#include "daemon/executor/session.h"
 
-_Noreturn void end_for_fault(int result);
+_Noreturn void shutdown_for_fault(int result);
 
-/* With the registry's lock held, so that the kernel's module stays loaded. */
-_Noreturn void end_for_deadline(struct list *sessions, const struct issued *overdue);
+/* The caller holds the sessions' lock, so that the overdue kernel's module stays loaded. */
+_Noreturn void shutdown_for_deadline(struct list *sessions, const struct issued *overdue);
 
-/* Lets what has begun finish, within that time. Clients take the rest to the next executor. */
-_Noreturn void end_by_retiring(const char *cause, uint64_t patience_us);
+/* Waits up to `patience_us` for busy queues. Clients take other commands to the next executor. */
+_Noreturn void shutdown_retire(const char *cause, uint64_t patience_us);
 
-/* Says why, unless something has been said. */
-void mailbox_close(struct mailbox *mailbox, enum mailbox_state state, const char *reason);
+/* Shuts down if any kernel has faulted. Otherwise returns whether `stream` is idle. */
+bool shutdown_if_faulted(void *stream);
+
+/* As driver_succeeded, but shuts down if the call failed because a kernel has faulted. */
+bool check_driver_result(int result, const char *action, struct problem *problem);

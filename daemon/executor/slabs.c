@@ -3,19 +3,16 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/executor/deferred_work.h"
-#include "daemon/executor/driver.h"
-#include "proto/cuda/gpu_memory.h"
-#include "util/ranges.h"
+#include "daemon/executor/shutdown.h"
 
-/* Linux puts nothing here: programs lie above it, and libraries and mappings above those. */
+/* Linux maps nothing in this range: programs, libraries and mappings all lie above it. */
 #define SPACE_START (32ULL << 40)
 #define SPACE_BYTES (32ULL << 40)
 #define ROOM_ABOVE_FIRST_SLAB (2ULL << 40)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Each with one unmapped unit after it, so that an overrun faults before it reaches a neighbour. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* covers `taken` and `spare` */
+/* Each range includes an unmapped unit after its slab, so that an overrun faults. */
 static struct ranges taken;
 static uint64_t unit, first_address;
 static struct {
@@ -47,7 +44,7 @@ uint64_t slab_unit(void) {
     return unit;
 }
 
-/* Takes the first free place from `address` up, or with `is_fixed` that one alone. 0 if none. */
+/* Takes the first free range from `address` up, or with `is_fixed` only there. 0 on failure. */
 static uint64_t take_place(uint64_t address, uint64_t size, bool is_fixed) {
     uint64_t place = address;
     pthread_mutex_lock(&lock);
@@ -62,15 +59,13 @@ static uint64_t take_place(uint64_t address, uint64_t size, bool is_fixed) {
     return place;
 }
 
-static void leave_place(uint64_t address) {
-    pthread_mutex_lock(&lock);
-    ranges_remove(&taken, ranges_after(&taken, address));
-    pthread_mutex_unlock(&lock);
-}
-
 void slab_free(uint64_t address, uint64_t size) {
     cuda.cuMemUnmap(address, size);
-    leave_place(address);
+    pthread_mutex_lock(&lock);
+    struct range *range = ranges_after(&taken, address);
+    assert(range && range->start == address);
+    ranges_remove(&taken, range);
+    pthread_mutex_unlock(&lock);
 }
 
 static int map(uint64_t handle, uint64_t address, uint64_t size) {
@@ -79,12 +74,7 @@ static int map(uint64_t handle, uint64_t address, uint64_t size) {
     return result != 0 ? result : cuda.cuMemSetAccess(address, size, &access, 1);
 }
 
-static int zero(uint64_t address, uint64_t size) {
-    int result = cuda.cuMemsetD32Async(address, 0, size / sizeof(uint32_t), cuda.own_stream);
-    return result != 0 ? result : cuda.cuStreamSynchronize(cuda.own_stream);
-}
-
-static bool create_anew(uint64_t size, uint64_t *address, int *fd, struct problem *problem) {
+static bool create_slab(uint64_t size, uint64_t *address, int *fd, struct problem *problem) {
     struct memory_properties wanted = properties();
     uint64_t handle = 0,
              place = size <= cuda.memory_bytes ? take_place(first_address, size, false) : 0;
@@ -92,17 +82,19 @@ static bool create_anew(uint64_t size, uint64_t *address, int *fd, struct proble
     if (result == 0) {
         result = map(handle, place, size);
         if (result == 0)
-            result = zero(place, size);
+            result = cuda.cuMemsetD32Async(place, 0, size / sizeof(uint32_t), cuda.own_stream);
+        if (result == 0)
+            result = cuda.cuStreamSynchronize(cuda.own_stream);
         if (result == 0)
             result = cuda.cuMemExportToShareableHandle(fd, handle, MEMORY_HANDLE_IS_FD, 0);
-        cuda.cuMemRelease(handle); /* the mapping keeps it */
+        cuda.cuMemRelease(handle); /* the mapping keeps the memory alive */
     }
     if (result != 0 && place)
         slab_free(place, size);
     *address = place;
     char action[64];
     snprintf(action, sizeof action, "allocate %" PRIu64 " MiB on the GPU", size >> 20);
-    return driver_did(result, action, problem);
+    return check_driver_result(result, action, problem);
 }
 
 bool slab_create(uint64_t size, uint64_t *address, int *fd, struct problem *problem) {
@@ -115,7 +107,7 @@ bool slab_create(uint64_t size, uint64_t *address, int *fd, struct problem *prob
     }
     pthread_mutex_unlock(&lock);
     deferred_work_restock();
-    return takes_spare || create_anew(size, address, fd, problem);
+    return takes_spare || create_slab(size, address, fd, problem);
 }
 
 void slabs_restock(void) {
@@ -125,7 +117,7 @@ void slabs_restock(void) {
     pthread_mutex_lock(&lock);
     bool is_stocked = spare.address != 0;
     pthread_mutex_unlock(&lock);
-    if (is_stocked || !create_anew(unit, &address, &fd, &ignored))
+    if (is_stocked || !create_slab(unit, &address, &fd, &ignored))
         return;
     pthread_mutex_lock(&lock);
     spare.address = address;
@@ -147,5 +139,5 @@ bool slab_import(int fd, uint64_t address, uint64_t size, struct problem *proble
     }
     if (result != 0)
         slab_free(address, size);
-    return driver_did(result, "take back this client's GPU memory", problem);
+    return check_driver_result(result, "take back this client's GPU memory", problem);
 }

@@ -1,35 +1,45 @@
 /*
- * The context's streams. Making one can wait for every running kernel, and the GPU runs only so
- * many side by side. So all are made at the start, and a queue borrows one while it is at work.
+ * The context's streams. Creating a stream can wait for every running kernel, and the GPU runs only
+ * so many side by side, so all are created at start-up. A queue borrows a stream while it is busy,
+ * and only the borrowing thread uses that stream.
+ *
+ * Each stream has a CUDA graph: a chain of kernel nodes that is filled anew for each use. Setting a
+ * node costs a third of a launch, so a long run of launches reaches the GPU faster as a graph.
  */
 #pragma once
 
-#include "daemon/base/alloc.h"
-#include "daemon/executor/graph.h"
+#include "daemon/executor/problem.h"
 #include "util/list.h"
+
+enum { GRAPH_LENGTH = 32 };
 
 struct stream {
     struct list node;
     void *handle;
-    struct graph graph; /* its own, as launches of one graph wait for each other */
+    void *graph; /* or NULL; not shared, because launches of one graph wait for each other */
+    void *nodes[GRAPH_LENGTH];
+    bool has_kernels; /* some nodes refer to clients' kernels */
 };
 
-/* A place in the line for a stream. A zeroed one is ready. */
+/* A queue's claim on a stream. It starts zeroed. */
 struct borrower {
     struct list node;
-    _Atomic(struct stream *) stream;
-    bool is_in_line;
+    _Atomic(struct stream *) stream; /* for a waiter, set by the thread that returns a stream */
+    bool is_waiting;
 };
 
 bool streams_start(struct problem *problem);
 
-/* False if all are taken. It is then in line, and a later call will find that it has one. */
+/* False if all streams are taken. The borrower then waits its turn, and must call this again. */
 bool stream_borrow(struct borrower *borrower);
 
-/* Gives back its stream, which must be idle, or leaves the line. */
+/* Returns the borrower's stream, which must be idle, or cancels its wait. */
 void stream_return(struct borrower *borrower);
-
 bool streams_are_wanted(void);
 
-/* Behind a closed gate, before a module is unloaded. */
+/* Sets a node for later launches of the graph. False if there is no graph or the driver refuses. */
+bool stream_set_node(struct stream *stream, size_t index, void *function,
+                     const struct launch_command *launch);
+
+/* Removes clients' kernels from all graphs, before a module is unloaded behind the closed gate. */
 void streams_forget_kernels(void);

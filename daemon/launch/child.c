@@ -24,12 +24,12 @@ struct child {
     bool is_ready, is_ending, has_exited;
     int exit_status, exit_signal;
     uint64_t failure;
-    char *last_words;
+    char *end_reason;
 };
 
 static void on_closed(uv_handle_t *handle) {
     struct child *child = CONTAINER_OF(handle, struct child, process);
-    free(child->last_words);
+    free(child->end_reason);
     free(child);
 }
 
@@ -40,13 +40,13 @@ static void child_free(struct child *child) {
     uv_close((uv_handle_t *)&child->process, on_closed);
 }
 
-/* Its exit can be noticed before its last report is read, or after. */
+/* Waits for both the process's exit and the end of its reports, which come in either order. */
 static void finish_if_gone(struct child *child) {
     if (!child->has_exited || child->reports)
         return;
-    if (!child->last_words) {
+    if (!child->end_reason) {
         child->failure = child->is_ready ? FAILURE_FAULT : FAILURE_DRIVER;
-        child->last_words =
+        child->end_reason =
             child->exit_signal
                 ? must_format("the executor died: %s", strsignal(child->exit_signal))
                 : must_format("the executor died with status %d", child->exit_status);
@@ -56,7 +56,7 @@ static void finish_if_gone(struct child *child) {
                                           : CHILD_RETIRED;
     child->events->ended(
         child->owner, how,
-        &(struct error_message){.code = child->failure, .message = span_text(child->last_words)});
+        &(struct error_message){.code = child->failure, .message = span_text(child->end_reason)});
     child_free(child);
 }
 
@@ -99,14 +99,14 @@ static void on_report(void *owner, const struct frame *frame) {
         child->is_ready = true;
         timer_stop(child->killer);
         child->events->ready(child->owner);
-    } else if (frame->type == EXECUTOR_LEFT) {
+    } else if (frame->type == EXECUTOR_CLIENT_LEFT) {
         child->events->left(child->owner, frame->id);
     } else if (frame->type == EXECUTOR_OPEN_DEVICE) {
         open_device(child, frame->payload);
     } else {
-        if (!child->last_words && wire_decode(frame->payload, &error_schema, &error) == 0) {
+        if (!child->end_reason && wire_decode(frame->payload, &error_schema, &error) == 0) {
             child->failure = error.code;
-            child->last_words = must_copy(error.message);
+            child->end_reason = must_copy(error.message);
         }
         child_retire(child);
     }
@@ -133,8 +133,8 @@ static void on_orders_broken(void *owner, int error) {
 
 static bool spawn_executor(struct child *child, char *program, int orders_end, int reports_end,
                            struct buffer *problem) {
-    /* The GPUs must be numbered as the probe saw them, and MPS used as the daemon was told. All
-     * else is none of a kernel's business. */
+    /* The executor must number the GPUs as the probe did, and use MPS as the daemon was told to.
+     * The rest of the daemon's environment is withheld from it. */
     static const char *const kept[] = {"LD_LIBRARY_PATH",
                                        "CUDA_VISIBLE_DEVICES",
                                        "CUDA_DEVICE_ORDER",
@@ -184,14 +184,13 @@ struct child *child_start(const struct setup_message *setup, int ledger_fd,
     bool has_started = spawn_executor(child, program, orders[1], reports[1], problem);
     fd_close(&orders[1]);
     fd_close(&reports[1]);
+    free(program);
     if (!has_started) {
         child_free(child);
-        child = NULL;
-    } else {
-        endpoint_send(child->orders, EXECUTOR_SETUP, 0, &setup_schema, setup, ledger_fd);
-        timer_start(child->killer, START_PATIENCE_MS);
+        return NULL;
     }
-    free(program);
+    endpoint_send(child->orders, EXECUTOR_SETUP, 0, &setup_schema, setup, ledger_fd);
+    timer_start(child->killer, START_PATIENCE_MS);
     return child;
 }
 
@@ -199,11 +198,11 @@ pid_t child_pid(const struct child *child) {
     return child->process.pid;
 }
 
-int child_seat(struct child *child, uint32_t seat) {
+int child_add_client(struct child *child, uint32_t row) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
-    endpoint_send(child->orders, EXECUTOR_SEAT, seat, &empty_schema, NULL, ends[1]);
+    endpoint_send(child->orders, EXECUTOR_ADD_CLIENT, row, &empty_schema, NULL, ends[1]);
     fd_close(&ends[1]);
     return ends[0];
 }

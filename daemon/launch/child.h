@@ -1,4 +1,4 @@
-/* One kcached-exec process, as the daemon sees it. */
+/* One kcached-exec process, as the daemon sees it: starting it, its reports, and its end. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,27 +9,27 @@ struct child;
 
 enum child_end {
     CHILD_RETIRED,
-    CHILD_FAULTED, /* for a kernel, or by a crash */
+    CHILD_FAULTED, /* a kernel faulted or passed its deadline, or the process crashed */
     CHILD_NEVER_STARTED,
 };
 
 struct child_events {
     void (*ready)(void *owner);
-    void (*left)(void *owner, uint32_t seat);
-    /* It takes no more clients. */
+    void (*left)(void *owner, uint32_t row);
+    /* The process takes no more clients. */
     void (*ending)(void *owner);
-    /* The last event; the child frees itself. Its GPU work has stopped. */
+    /* The process has exited, so its GPU work has stopped. The child frees itself afterwards. */
     void (*ended)(void *owner, enum child_end how, const struct error_message *why);
 };
 
-/* NULL, with a sentence, if it cannot be run. */
+/* Returns NULL, with a message in `problem`, if the program cannot be run. */
 struct child *child_start(const struct setup_message *setup, int ledger_fd,
                           const struct child_events *events, void *owner, struct buffer *problem);
 
 pid_t child_pid(const struct child *child);
 
-/* Gives it a client. Returns the client's end of their socket, or -1 with errno. */
-int child_seat(struct child *child, uint32_t seat);
+/* Hands a client to the executor. Returns the client's end of their socket, or -1 with errno. */
+int child_add_client(struct child *child, uint32_t row);
 
-/* Has it finish what is running and leave; it is killed if it does not do so soon. */
+/* Tells the executor to finish its running work and exit, and kills it if that takes too long. */
 void child_retire(struct child *child);

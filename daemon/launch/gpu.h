@@ -10,8 +10,7 @@ struct gpu {
     char name[256];
 };
 
-/*
- * Blocks while a child process asks the driver. `wanted` is an index, the start of a UUID, "none",
- * or NULL for the first GPU if there is one. False, with a sentence, if it names no GPU.
- */
+/* Blocks while kcached-probe asks the driver. `wanted` is an index, the start of a UUID, "none", or
+ * NULL for the first GPU if any. Fails, with a message, if an index or UUID matches no GPU or
+ * several. */
 bool gpu_find(const char *wanted, struct gpu *gpu, struct buffer *problem);

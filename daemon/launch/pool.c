@@ -1,19 +1,36 @@
 #include "daemon/launch/pool.h"
 
+#include <assert.h>
+#include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
 #include "daemon/base/process.h"
-#include "util/io.h"
+#include "proto/ring.h"
 
-/* So that an executor which keeps dying is not started in a tight loop. */
+/* Delays before a warm executor is replaced, so that one that keeps dying causes no tight loop. */
 enum { REWARM_MS = 200, REWARM_AFTER_FAILURE_MS = 30 * 1000 };
 
-static bool is_open_to_share(const struct executor *executor, const struct account *account) {
-    return executor->account == account && !executor->is_exclusive &&
-           executor->state != EXECUTOR_IS_ENDING;
+/* Finds or adds the user's account. Returns NULL, with errno, if no ledger can be made. */
+static struct account *account_of(struct pool *pool, uid_t user) {
+    list_for_each (item, &pool->accounts) {
+        struct account *account = CONTAINER_OF(item, struct account, node);
+        if (account->user == user)
+            return account;
+    }
+    CLEANUP(fd_close) int fd = shared_memory_create("kcache-ledger", sizeof(struct ledger));
+    struct ledger *ledger = fd < 0 ? NULL : shared_memory_map(fd, sizeof *ledger, NULL, 0);
+    if (!ledger)
+        return NULL;
+    struct account *account = must_alloc(sizeof *account);
+    *account = (struct account){.user = user, .ledger = ledger, .ledger_fd = fd_take(&fd)};
+    list_append(&pool->accounts, &account->node);
+    return account;
 }
 
+/* Returns the account's oldest executor that can take another client and is not in `avoided`. */
 static struct executor *find_shared(const struct pool *pool, const struct account *account,
                                     struct span avoided) {
     list_for_each (item, &pool->executors) {
@@ -21,16 +38,18 @@ static struct executor *find_shared(const struct pool *pool, const struct accoun
         bool is_avoided = false;
         for (size_t at = 0; at + sizeof executor->id <= avoided.size; at += sizeof executor->id)
             is_avoided |= memcmp(avoided.data + at, &executor->id, sizeof executor->id) == 0;
-        if (is_open_to_share(executor, account) && !is_avoided)
+        if (executor->account == account && !executor->is_exclusive &&
+            executor->state != EXECUTOR_IS_ENDING && !is_avoided)
             return executor;
     }
     return NULL;
 }
 
-static bool is_spare(const struct executor *executor) {
+/* True if the executor has no live client, and is not the one that keeps its user warm. */
+static bool is_unneeded(const struct executor *executor) {
     const struct account *account = executor->account;
-    list_for_each (item, &executor->seats) {
-        if (!SEAT_OF(item)->is_abandoned)
+    list_for_each (item, &executor->clients) {
+        if (!GPU_CLIENT_OF(item)->is_abandoned)
             return false;
     }
     return !(account->is_kept_warm &&
@@ -39,33 +58,81 @@ static bool is_spare(const struct executor *executor) {
 
 static void on_idle(void *owner) {
     struct executor *executor = owner;
-    if (is_spare(executor))
+    if (is_unneeded(executor))
         child_retire(executor->child);
 }
 
-void executor_note_seats(struct executor *executor) {
+static void update_idle_timer(struct executor *executor) {
     uint64_t idle_ms = (uint64_t)executor->pool->settings->executor_idle_s * 1000;
-    if (list_is_empty(&executor->seats))
+    if (list_is_empty(&executor->clients))
         timer_start(executor->idle_timer, executor->is_exclusive ? 0 : idle_ms);
     else
         timer_stop(executor->idle_timer);
 }
 
+static void unlink_client(struct gpu_client *client) {
+    struct executor *executor = client->executor;
+    list_remove(&client->node);
+    client->executor = NULL;
+    client->has_session = false;
+    if (executor)
+        update_idle_timer(executor);
+}
+
+static void answer(struct gpu_client *client, int socket, const struct error_message *error) {
+    struct gpu_client_request *request = client->request;
+    assert(request);
+    client->request = NULL;
+    request->answer(request, socket, error ? 0 : client->executor->id, error);
+}
+
+static void refuse_client(struct gpu_client *client, const struct error_message *error) {
+    unlink_client(client);
+    answer(client, -1, error);
+}
+
+/* Connects the client to its executor, which must have finished starting. */
+static void connect_client(struct gpu_client *client) {
+    CLEANUP(fd_close) int socket = child_add_client(client->executor->child, client->row);
+    client->has_session = socket >= 0;
+    if (socket >= 0)
+        answer(client, socket, NULL);
+    else
+        refuse_client(client, &(struct error_message){
+                                  .code = FAILURE_LIMIT,
+                                  .message = span_text("the daemon is out of file descriptors")});
+}
+
+/* Takes the client out of its executor or the waiting list, then places it anew or frees it. */
+static void remove_client(struct gpu_client *client) {
+    unlink_client(client);
+    if (client->request) {
+        gpu_client_place(client, client->request);
+    } else if (client->is_abandoned) {
+        for (size_t kind = 0; kind < CHARGES; kind++)
+            client->account->ledger->charges[kind][client->row] = 0;
+        client->account->is_row_taken[client->row] = false;
+        client->account->client_count--;
+        free(client);
+    }
+}
+
 static void on_ready(void *owner) {
     struct executor *executor = owner;
     executor->state = EXECUTOR_IS_READY;
-    for (struct list *item = executor->seats.next, *next; item != &executor->seats; item = next) {
+    for (struct list *item = executor->clients.next, *next; item != &executor->clients;
+         item = next) {
         next = item->next;
-        seat_enter(SEAT_OF(item));
+        connect_client(GPU_CLIENT_OF(item));
     }
-    executor_note_seats(executor);
+    update_idle_timer(executor);
 }
 
-static void on_left(void *owner, uint32_t index) {
+static void on_left(void *owner, uint32_t row) {
     struct executor *executor = owner;
-    list_for_each (item, &executor->seats) {
-        if (SEAT_OF(item)->index == index && SEAT_OF(item)->is_known_to_executor) {
-            seat_leave(SEAT_OF(item));
+    list_for_each (item, &executor->clients) {
+        if (GPU_CLIENT_OF(item)->row == row && GPU_CLIENT_OF(item)->has_session) {
+            remove_client(GPU_CLIENT_OF(item));
             return;
         }
     }
@@ -81,30 +148,33 @@ static void on_ended(void *owner, enum child_end how, const struct error_message
     struct pool *pool = executor->pool;
     struct account *account = executor->account;
     struct list waiting;
-    if (how == CHILD_FAULTED)
-        account_note_fault(account, why->message.data);
+    if (how == CHILD_FAULTED) {
+        account->faults++;
+        free(account->last_fault);
+        account->last_fault = must_copy(span_text(why->message.data));
+    }
     if (how == CHILD_FAULTED || (how == CHILD_NEVER_STARTED && !pool->is_stopped))
         log_line(LOG_WARNING, "executor %d of user %u: %s", child_pid(executor->child),
                  account->user, why->message.data);
     account->past_launches += account->ledger->gauges[executor->gauge].launches;
     pool->is_gauge_taken[executor->gauge] = false;
     list_remove(&executor->node);
-    for (struct list *item; (item = list_pop(&executor->seats));) {
+    for (struct list *item; (item = list_pop(&executor->clients));) {
         if (how == CHILD_NEVER_STARTED)
-            seat_refuse(SEAT_OF(item), why);
+            refuse_client(GPU_CLIENT_OF(item), why);
         else
-            seat_leave(SEAT_OF(item));
+            remove_client(GPU_CLIENT_OF(item));
     }
     timer_free(executor->idle_timer);
     free(executor);
     list_move(&waiting, &pool->waiting);
     for (struct list *item; (item = list_pop(&waiting));)
-        seat_leave(SEAT_OF(item));
+        remove_client(GPU_CLIENT_OF(item));
     if (!pool->is_stopped)
         timer_start(pool->warmer, how == CHILD_NEVER_STARTED ? REWARM_AFTER_FAILURE_MS : REWARM_MS);
 }
 
-/* Without flags, the daemon's owner may fill the GPU, and any other user half of it. */
+/* By default a privileged user may fill the GPU, and any other user may fill half of it. */
 static struct setup_message setup_for(const struct pool *pool, uid_t user, size_t gauge) {
     const struct settings *settings = pool->settings;
     uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -123,10 +193,10 @@ static struct setup_message setup_for(const struct pool *pool, uid_t user, size_
         .kernel_timeout_ms = (uint64_t)settings->kernel_timeout_s * 1000};
 }
 
-/* There must be room for it. */
 static struct executor *executor_start(struct pool *pool, struct account *account,
                                        bool is_exclusive, struct buffer *problem) {
     static const struct child_events events = {on_ready, on_left, on_ending, on_ended};
+    assert(list_count(&pool->executors) < LIMIT_EXECUTORS);
     size_t gauge = 0;
     while (pool->is_gauge_taken[gauge])
         gauge++;
@@ -147,47 +217,42 @@ static struct executor *executor_start(struct pool *pool, struct account *accoun
                                   .idle_timer = timer_new(on_idle, executor),
                                   .started_us = monotonic_us()};
     pool->is_gauge_taken[gauge] = true;
-    list_init(&executor->seats);
+    list_init(&executor->clients);
     list_append(&pool->executors, &executor->node);
     return executor;
 }
 
-static size_t count_executors(const struct pool *pool, const struct account *account) {
-    size_t count = 0;
-    list_for_each (item, &pool->executors)
-        count += EXECUTOR_OF(item)->account == account;
-    return count;
-}
-
-/* Whether one will end soon, of this account's or, with NULL, of anyone's. */
+/* Retires an unneeded executor of `account`, or with NULL of anyone. True if one will end soon. */
 static bool make_room(struct pool *pool, const struct account *account) {
-    struct executor *leaver = NULL;
+    struct executor *unneeded = NULL;
     list_for_each (item, &pool->executors) {
         struct executor *executor = EXECUTOR_OF(item);
         if (account && executor->account != account)
             continue;
         if (executor->state == EXECUTOR_IS_ENDING)
             return true;
-        if (!leaver && is_spare(executor))
-            leaver = executor;
+        if (!unneeded && is_unneeded(executor))
+            unneeded = executor;
     }
-    if (leaver)
-        child_retire(leaver->child);
-    return leaver != NULL;
+    if (unneeded)
+        child_retire(unneeded->child);
+    return unneeded != NULL;
 }
 
-/* NULL with no error code: the request must wait for an executor to end. */
-struct executor *pool_choose(struct pool *pool, struct account *account,
-                             const struct seat_request *request, struct error_message *error,
-                             struct buffer *problem) {
-    bool is_exclusive = request->wish.is_exclusive != 0;
+/* NULL without an error code means that the request must wait for an executor to end. */
+static struct executor *choose_executor(struct pool *pool, struct account *account,
+                                        const struct gpu_client_request *request,
+                                        struct error_message *error, struct buffer *problem) {
+    bool is_exclusive = request->message.is_exclusive != 0;
     struct executor *executor =
-        is_exclusive ? NULL : find_shared(pool, account, request->wish.avoided);
+        is_exclusive ? NULL : find_shared(pool, account, request->message.avoided);
     if (executor)
         return executor;
     unsigned most = pool->settings->max_executors, most_for_one = (most + 1) / 2;
-    bool has_had_share =
-        !user_is_privileged(account->user) && count_executors(pool, account) >= most_for_one;
+    size_t owned = 0;
+    list_for_each (item, &pool->executors)
+        owned += EXECUTOR_OF(item)->account == account;
+    bool has_had_share = !user_is_privileged(account->user) && owned >= most_for_one;
     if (!has_had_share && list_count(&pool->executors) < most) {
         executor = executor_start(pool, account, is_exclusive, problem);
         error->code = executor ? FAILURE_NONE : FAILURE_DRIVER;
@@ -202,12 +267,63 @@ struct executor *pool_choose(struct pool *pool, struct account *account,
     return executor;
 }
 
+struct gpu_client *gpu_client_new(struct pool *pool, uid_t user, struct buffer *problem) {
+    struct account *account = account_of(pool, user);
+    if (!account) {
+        buffer_printf(problem, "the daemon has no room for another user: %s", strerror(errno));
+        return NULL;
+    }
+    bool *vacant = memchr(account->is_row_taken, false, sizeof account->is_row_taken);
+    if (!vacant) {
+        buffer_printf(problem, "this user passes the limit of %d clients on the GPU; close some",
+                      LIMIT_GPU_CLIENTS);
+        return NULL;
+    }
+    *vacant = true;
+    account->client_count++;
+    uint32_t row = (uint32_t)(vacant - account->is_row_taken);
+    struct gpu_client *client = must_alloc(sizeof *client);
+    *client = (struct gpu_client){.pool = pool, .account = account, .row = row};
+    list_init(&client->node);
+    return client;
+}
+
+void gpu_client_place(struct gpu_client *client, struct gpu_client_request *request) {
+    SCOPED_BUFFER(problem);
+    struct error_message error = {0};
+    client->request = request;
+    if (client->executor) /* remove_client calls this again once the executor lets go */
+        return;
+    struct executor *executor =
+        choose_executor(client->pool, client->account, request, &error, &problem);
+    if (error.code != FAILURE_NONE) {
+        error.message = buffer_span(&problem);
+        refuse_client(client, &error);
+        return;
+    }
+    client->executor = executor;
+    list_append(executor ? &executor->clients : &client->pool->waiting, &client->node);
+    if (executor)
+        update_idle_timer(executor);
+    if (executor && executor->state == EXECUTOR_IS_READY)
+        connect_client(client);
+}
+
+void gpu_client_abandon(struct gpu_client *client) {
+    if (!client)
+        return;
+    client->is_abandoned = true;
+    client->request = NULL;
+    if (!client->has_session)
+        remove_client(client);
+}
+
 static void warm_up(void *owner) {
     struct pool *pool = owner;
     struct span users = buffer_span(&pool->settings->warm_users);
     for (size_t at = 0; pool->gpu->arch != 0 && at < users.size; at += sizeof(uid_t)) {
         SCOPED_BUFFER(problem);
-        struct account *account = account_of(&pool->accounts, *(const uid_t *)(users.data + at));
+        struct account *account = account_of(pool, *(const uid_t *)(users.data + at));
         if (!account)
             continue;
         account->is_kept_warm = true;
@@ -231,7 +347,7 @@ void pool_warm_up(struct pool *pool) {
 
 bool pool_has_clients(const struct pool *pool) {
     list_for_each (item, &pool->executors) {
-        if (!list_is_empty(&EXECUTOR_OF(item)->seats))
+        if (!list_is_empty(&EXECUTOR_OF(item)->clients))
             return true;
     }
     return false;
@@ -245,6 +361,11 @@ void pool_stop(struct pool *pool) {
 }
 
 void pool_free(struct pool *pool) {
-    for (struct list *item; (item = list_pop(&pool->accounts));)
-        account_free(CONTAINER_OF(item, struct account, node));
+    for (struct list *item; (item = list_pop(&pool->accounts));) {
+        struct account *account = CONTAINER_OF(item, struct account, node);
+        munmap(account->ledger, sizeof *account->ledger);
+        fd_close(&account->ledger_fd);
+        free(account->last_fault);
+        free(account);
+    }
 }

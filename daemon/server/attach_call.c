@@ -3,7 +3,7 @@
 
 struct attach_call {
     struct call call;
-    struct seat_request request;
+    struct gpu_client_request request;
     struct buffer avoided;
 };
 
@@ -13,7 +13,7 @@ static void destroy(struct call *call) {
     free(attach);
 }
 
-static void on_answer(struct seat_request *request, int socket, uint64_t executor,
+static void on_answer(struct gpu_client_request *request, int socket, uint64_t executor,
                       const struct error_message *error) {
     struct call *call = &CONTAINER_OF(request, struct attach_call, request)->call;
     if (error) {
@@ -29,11 +29,11 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
     SCOPED_BUFFER(problem);
     struct server *server = connection->server;
     struct attach_call *attach = must_alloc(sizeof *attach);
-    struct attach_message *wish = &attach->request.wish;
+    struct attach_message *message = &attach->request.message;
     call_begin(&attach->call, connection, frame->id, destroy);
-    if (wire_decode(frame->payload, &attach_schema, wish) < 0 ||
-        wish->avoided.size > LIMIT_EXECUTORS * sizeof(uint64_t) ||
-        (connection->seat && connection->seat->request)) {
+    if (wire_decode(frame->payload, &attach_schema, message) < 0 ||
+        message->avoided.size > LIMIT_EXECUTORS * sizeof(uint64_t) ||
+        (connection->gpu_client && connection->gpu_client->request)) {
         call_fail(&attach->call, FAILURE_PROTOCOL,
                   "the request for an executor is malformed or out of turn");
         return;
@@ -43,14 +43,14 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
                   "the daemon has no GPU, so it can compile kernels but not launch them");
         return;
     }
-    if (!connection->seat)
-        connection->seat = seat_new(&server->pool, connection->user, &problem);
-    if (!connection->seat) {
+    if (!connection->gpu_client)
+        connection->gpu_client = gpu_client_new(&server->pool, connection->user, &problem);
+    if (!connection->gpu_client) {
         call_fail(&attach->call, FAILURE_LIMIT, buffer_text(&problem));
         return;
     }
-    buffer_append(&attach->avoided, wish->avoided);
-    wish->avoided = must_span(&attach->avoided);
+    buffer_append(&attach->avoided, message->avoided);
+    message->avoided = must_span(&attach->avoided);
     attach->request.answer = on_answer;
-    seat_place(connection->seat, &attach->request);
+    gpu_client_place(connection->gpu_client, &attach->request);
 }

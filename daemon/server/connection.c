@@ -9,7 +9,7 @@
 #include "util/io.h"
 
 void connection_free(struct connection *connection) {
-    seat_abandon(connection->seat);
+    gpu_client_abandon(connection->gpu_client);
     /* One call's end can finish another, so the list is read anew each time. */
     for (struct list *item; (item = list_pop(&connection->calls));)
         call_end(CONTAINER_OF(item, struct call, node));

@@ -19,7 +19,7 @@ struct connection {
     struct key kept_lists[SHARED_LISTS]; /* by the client */
     uint32_t invalidation_id;            /* 0 unless it has a bell */
     struct list granted;                 /* in the list of repeats */
-    struct seat *seat;                   /* once it has asked for an executor */
+    struct gpu_client *gpu_client;       /* once it has asked for an executor */
 };
 
 /* Owns `socket`. */

@@ -6,10 +6,10 @@ static const struct gauge *gauge_of(const struct executor *executor) {
     return &executor->account->ledger->gauges[executor->gauge];
 }
 
-static uint64_t charged_to_seats(const struct executor *executor, enum charge kind) {
+static uint64_t charged_to_clients(const struct executor *executor, enum charge kind) {
     uint64_t bytes = 0;
-    list_for_each (item, &executor->seats)
-        bytes += executor->account->ledger->seats[kind][SEAT_OF(item)->index];
+    list_for_each (item, &executor->clients)
+        bytes += executor->account->ledger->charges[kind][GPU_CLIENT_OF(item)->row];
     return bytes;
 }
 
@@ -23,9 +23,9 @@ static cJSON *describe_executor(const struct executor *executor) {
     add_text(object, "state", state_names[executor->state]);
     cJSON_AddBoolToObject(object, "exclusive", executor->is_exclusive);
     add_seconds(object, "uptime_seconds", monotonic_us() - executor->started_us);
-    add_count(object, "clients", list_count(&executor->seats));
-    add_count(object, "gpu_bytes", charged_to_seats(executor, CHARGE_GPU));
-    add_count(object, "pinned_bytes", charged_to_seats(executor, CHARGE_PINNED));
+    add_count(object, "clients", list_count(&executor->clients));
+    add_count(object, "gpu_bytes", charged_to_clients(executor, CHARGE_GPU));
+    add_count(object, "pinned_bytes", charged_to_clients(executor, CHARGE_PINNED));
     add_count(object, "modules", gauge_of(executor)->modules);
     add_count(object, "module_loads", gauge_of(executor)->module_loads);
     add_count(object, "launches", gauge_of(executor)->launches);
@@ -44,7 +44,7 @@ static uint64_t launches_of(const struct pool *pool, const struct account *accou
 static cJSON *describe_account(const struct pool *pool, const struct account *account) {
     cJSON *object = cJSON_CreateObject();
     add_count(object, "user", account->user);
-    add_count(object, "clients", account->seats_taken);
+    add_count(object, "clients", account->client_count);
     add_count(object, "gpu_bytes", ledger_total(account->ledger, CHARGE_GPU));
     add_count(object, "pinned_bytes", ledger_total(account->ledger, CHARGE_PINNED));
     add_count(object, "launches", launches_of(pool, account));

@@ -3,5 +3,5 @@
 #include "daemon/server/connection.h"
 #include "daemon/server/json.h"
 
-/* The part of the status that concerns launches. Of other users, the asker sees only totals. */
+/* Adds the status of executors and launches. An unprivileged user sees only totals of others. */
 void status_add_executors(cJSON *root, const struct connection *asker);

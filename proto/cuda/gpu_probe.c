@@ -37,7 +37,7 @@ bool probe_run(const char *flag, struct buffer *output) {
         return false;
     }
     if (poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, PROBE_TIMEOUT_MS) <= 0) {
-        kill(pid, SIGKILL); /* not waited for: it may be stuck inside the driver */
+        kill(pid, SIGKILL); /* not waited for, as the probe may be stuck in the driver */
         buffer_append_text(output, "the NVIDIA driver does not answer");
         return false;
     }
@@ -47,6 +47,6 @@ bool probe_run(const char *flag, struct buffer *output) {
     if (output->size == 0)
         buffer_append_text(output, "the NVIDIA driver crashed");
     else
-        output->size--; /* its newline */
+        output->size--; /* drops the newline */
     return false;
 }

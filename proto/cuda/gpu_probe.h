@@ -1,14 +1,11 @@
-/* Asks kcached-probe about the driver, so as never to load that into this process. */
+/* Runs kcached-probe, so that this process learns about the GPUs without loading the driver. */
 #pragma once
 
 #include "util/buffer.h"
 
-/* Has it print the newest CUDA that the driver supports, as 1000 * major + 10 * minor, and no GPUs.
- */
+/* Makes the probe print only the driver's CUDA version, as 1000 * major + 10 * minor. */
 #define PROBE_VERSION_FLAG "--driver-version"
 
-/*
- * Fills `output` with a line for each GPU if true, and with the reason if false. Without a driver
- * there is no line. `flag` may be NULL.
- */
+/* On success, `output` has a line for each GPU, or none if there is no driver. On failure it has
+ * the reason. `flag` may be NULL. */
 bool probe_run(const char *flag, struct buffer *output);

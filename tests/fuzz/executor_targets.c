@@ -1,9 +1,12 @@
 /*
- * The fuzz target for a queue's ring. What commands.c would call is replaced here by checks that
- * nothing gets past it that the client does not hold.
+ * The fuzz target for a queue's ring. The functions that commands.c calls are replaced here by
+ * checks that no command reaches memory or kernels that the client does not hold.
  */
 #include "daemon/executor/commands.h"
-#include "daemon/executor/driver.h"
+#include "daemon/executor/instance.h"
+#include "daemon/executor/issue.h"
+#include "daemon/executor/parent.h"
+#include "daemon/executor/shutdown.h"
 #include "tests/fuzz/target.h"
 
 enum { SLAB_START = 0x10000, SLAB_BYTES = 0x1000, HOST_BYTES = 64, ARGS_BYTES = 12 };
@@ -12,8 +15,9 @@ static struct queue_memory memory;
 static char host_bytes[HOST_BYTES];
 static struct pinned host = {.start = host_bytes, .size = HOST_BYTES};
 static struct stream stream;
-static struct session tenant = {.lock = PTHREAD_MUTEX_INITIALIZER, .hosts = {[1] = &host}};
-static struct queue the_queue = {.tenant = &tenant, .memory = &memory, .borrower.stream = &stream};
+static struct session session = {.lock = PTHREAD_MUTEX_INITIALIZER, .hosts = {[1] = &host}};
+static struct queue the_queue = {
+    .session = &session, .state.memory = &memory, .borrower.stream = &stream};
 
 static int use_gpu(uint64_t address, uint64_t count, size_t unit) {
     uint64_t offset = address - SLAB_START;
@@ -57,6 +61,7 @@ static int record_event(void *event, void *handle) {
     return 0;
 }
 
+struct setup_message setup;
 struct driver cuda = {.cuMemcpyHtoDAsync_v2 = upload,
                       .cuMemcpyDtoHAsync_v2 = download,
                       .cuMemcpyDtoDAsync_v2 = copy,
@@ -65,47 +70,47 @@ struct driver cuda = {.cuMemcpyHtoDAsync_v2 = upload,
                       .cuMemsetD32Async = fill_32,
                       .cuEventRecord = record_event};
 
-bool driver_did(int result, const char *action, struct problem *problem) {
+bool check_driver_result(int result, const char *action, struct problem *problem) {
     (void)action, (void)problem;
     return result == 0;
 }
 
-void launches_add(struct queue *queue, const struct launch_command *launch,
+void issue_launch(struct queue *queue, const struct launch_command *launch,
                   const struct kernel *kernel) {
-    hold(kernel == queue->tenant->instances[1]->kernels);
+    hold(kernel == queue->session->instances[1]->kernels);
     hold(launch->args_size == ARGS_BYTES && launch->header.size >= sizeof *launch + ARGS_BYTES);
 }
 
-void launches_flush(struct queue *queue) {
+void issue_batch(struct queue *queue) {
     (void)queue;
 }
 
-void queue_mark(struct queue *queue) {
+void issue_marker(struct queue *queue) {
     (void)queue;
 }
 
-void queue_note(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms) {
+void issue_record(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms) {
     (void)queue, (void)kernel, (void)deadline_ms;
 }
 
-static void give_tenant_its_holdings(void) {
+static void give_session_resources(void) {
     struct instance *instance = must_alloc(sizeof *instance + sizeof(struct kernel));
     instance->kernel_count = 1;
-    instance->kernels[0] = (struct kernel){instance, "k", .args_size = ARGS_BYTES};
-    tenant.instances[1] = instance;
-    hold(ranges_add(&tenant.slabs, (struct range){SLAB_START, SLAB_BYTES, NULL}));
+    instance->kernels[0] = (struct kernel){"k", .args_size = ARGS_BYTES};
+    session.instances[1] = instance;
+    hold(ranges_add(&session.slabs, (struct range){SLAB_START, SLAB_BYTES, NULL}));
 }
 
-/* The input is what a client submits. It lies across the ring's end. */
+/* The input is what a client submits. It is placed so that it wraps around the ring's end. */
 static bool check_ring(struct span input) {
     struct queue *queue = &the_queue;
     uint64_t start = RING_BYTES - input.size / 16 * 8, end = start + input.size;
     bool has_performed = false;
-    if (!tenant.instances[1])
-        give_tenant_its_holdings();
+    if (!session.instances[1])
+        give_session_resources();
     ring_write(memory.ring, RING_BYTES, start, input.data, input.size);
     queue->consumed = start;
-    queue->is_timing = false;
+    queue->state.is_timing = false;
     for (uint64_t at = start; at < end && command_take(queue, end - at); at = queue->consumed) {
         struct problem problem = {0};
         hold(queue->consumed > at && queue->consumed <= end);

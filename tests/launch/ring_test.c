@@ -31,7 +31,7 @@ static void assert_unharmed(struct witness witness) {
     assert_int_equal(status_count(witness.daemon, "faults"), 0);
 }
 
-static struct raw_reply load_saxpy(struct raw_session *tenant, const struct daemon *daemon,
+static struct raw_reply load_saxpy(struct raw_session *session, const struct daemon *daemon,
                                    uint64_t slot) {
     SCOPED_BUFFER(kernels);
     SCOPED_BUFFER(params);
@@ -42,23 +42,23 @@ static struct raw_reply load_saxpy(struct raw_session *tenant, const struct daem
     struct load_message load = {slot,
                                 output_of(module_of_case(daemon, "saxpy.cu"), KCACHE_OUTPUT_IMAGE),
                                 buffer_span(&kernels), true, 0};
-    return raw_session_ask(tenant, LAUNCH_LOAD, &load_schema, &load, -1);
+    return raw_session_ask(session, LAUNCH_LOAD, &load_schema, &load, -1);
 }
 
-static const char *run_copy(struct raw_session *tenant, enum command_type type,
+static const char *run_copy(struct raw_session *session, enum command_type type,
                             struct memory_command command) {
     command.header = (struct command_header){type, 0, sizeof command};
-    return raw_session_run(tenant, &command, sizeof command);
+    return raw_session_run(session, &command, sizeof command);
 }
 
 TEST(copies_stay_within_what_the_client_holds) {
     struct witness witness = witness_start();
-    struct raw_session tenant = raw_session_open(witness.daemon);
-    uint64_t own = RAW_ASK(&tenant, LAUNCH_CREATE_SLAB, -1, .size = SLAB).message.address;
-#define COPY(type, ...) run_copy(&tenant, COMMAND_##type, (struct memory_command){__VA_ARGS__})
-    memset(tenant.queue->staging, 1, 4);
+    struct raw_session session = raw_session_open(witness.daemon);
+    uint64_t own = RAW_ASK(&session, LAUNCH_CREATE_SLAB, -1, .size = SLAB).message.address;
+#define COPY(type, ...) run_copy(&session, COMMAND_##type, (struct memory_command){__VA_ARGS__})
+    memset(session.queue->staging, 1, 4);
     assert_string_equal(COPY(DOWNLOAD, .address = own, .bytes = 4, .host_slot = STAGING_SLOT), "");
-    assert_int_equal(*(int *)tenant.queue->staging, 0);
+    assert_int_equal(*(int *)session.queue->staging, 0);
     assert_contains(
         COPY(DOWNLOAD, .address = witness.buffer, .bytes = 4, .host_slot = STAGING_SLOT),
         "not this client's");
@@ -85,8 +85,8 @@ TEST(copies_stay_within_what_the_client_holds) {
 
 TEST(launches_are_checked_again_in_the_executor) {
     struct witness witness = witness_start();
-    struct raw_session tenant = raw_session_open(witness.daemon);
-    assert_int_equal(load_saxpy(&tenant, witness.daemon, 2).error.code, 0);
+    struct raw_session session = raw_session_open(witness.daemon);
+    assert_int_equal(load_saxpy(&session, witness.daemon, 2).error.code, 0);
     struct {
         struct launch_command launch;
         char args[32];
@@ -94,8 +94,8 @@ TEST(launches_are_checked_again_in_the_executor) {
                ""},
       wrong;
 #define RUN_WITH(change)                                                                           \
-    (wrong = right, wrong.launch.change, raw_session_run(&tenant, &wrong, sizeof wrong))
-    assert_string_equal(raw_session_run(&tenant, &right, sizeof right), "");
+    (wrong = right, wrong.launch.change, raw_session_run(&session, &wrong, sizeof wrong))
+    assert_string_equal(raw_session_run(&session, &right, sizeof right), "");
     assert_contains(RUN_WITH(module = 0), "not loaded");
     assert_contains(RUN_WITH(module = UINT32_MAX), "not loaded");
     assert_contains(RUN_WITH(kernel = 1), "not loaded");
@@ -111,15 +111,15 @@ TEST(launches_are_checked_again_in_the_executor) {
     wrong.launch.shared_bytes = UINT32_MAX;
     for (size_t i = 0; i < COUNT_OF(run); i++)
         memcpy(run[i], i == 40 ? &wrong : &right, sizeof right);
-    assert_contains(raw_session_run(&tenant, run, sizeof run), "cannot launch saxpy");
+    assert_contains(raw_session_run(&session, run, sizeof run), "cannot launch saxpy");
     assert_int_equal(status_count(witness.daemon, "launches"), COUNT_OF(run));
     assert_unharmed(witness);
 }
 
 TEST(random_commands_end_nothing) {
     struct witness witness = witness_start();
-    struct raw_session tenant = raw_session_open(witness.daemon);
-    uint64_t own = RAW_ASK(&tenant, LAUNCH_CREATE_SLAB, -1, .size = SLAB).message.address,
+    struct raw_session session = raw_session_open(witness.daemon);
+    uint64_t own = RAW_ASK(&session, LAUNCH_CREATE_SLAB, -1, .size = SLAB).message.address,
              seed = 45;
     const uint64_t likely[] = {0,
                                1,
@@ -141,7 +141,7 @@ TEST(random_commands_end_nothing) {
         memcpy(words,
                &(struct command_header){(uint16_t)random_below(&seed, 10), 0, (uint32_t)count * 8},
                8);
-        refused += *raw_session_run(&tenant, words, count * 8) != '\0';
+        refused += *raw_session_run(&session, words, count * 8) != '\0';
     }
     assert_in_range(refused, rounds / 2, rounds - 100);
     assert_unharmed(witness);
@@ -155,12 +155,12 @@ TEST(a_broken_ring_costs_that_client_its_place) {
                  {8, -8ULL}};
     struct witness witness = witness_start();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct raw_session tenant = raw_session_open(witness.daemon);
-        memcpy(tenant.queue->ring, &(struct command_header){COMMAND_MARK, 0, cases[i].size}, 8);
-        ring_submit(tenant.queue, cases[i].submitted);
-        WAIT_UNTIL(poll(&(struct pollfd){tenant.executor->socket, POLLRDHUP, 0}, 1, 0) == 1);
-        assert_int_equal(tenant.mailbox->state, MAILBOX_FAILED);
-        assert_contains(tenant.mailbox->reason, "overwrote");
+        struct raw_session session = raw_session_open(witness.daemon);
+        memcpy(session.queue->ring, &(struct command_header){COMMAND_MARK, 0, cases[i].size}, 8);
+        ring_submit(session.queue, cases[i].submitted);
+        WAIT_UNTIL(poll(&(struct pollfd){session.executor->socket, POLLRDHUP, 0}, 1, 0) == 1);
+        assert_int_equal(session.mailbox->state, MAILBOX_FAILED);
+        assert_contains(session.mailbox->reason, "overwrote");
     }
     WAIT_UNTIL(executor_figure(witness.daemon, 0, "clients") == 1);
     assert_unharmed(witness);
@@ -168,13 +168,13 @@ TEST(a_broken_ring_costs_that_client_its_place) {
 
 TEST(bad_requests_are_refused) {
     struct witness witness = witness_start();
-    struct raw_session tenant = raw_session_open(witness.daemon);
+    struct raw_session session = raw_session_open(witness.daemon);
     CLEANUP(fd_close) int unsealed = memfd_create("unsealed", MFD_CLOEXEC);
     CLEANUP(fd_close) int short_one = shared_memory_create("short", 4096);
     assert_int_equal(ftruncate(unsealed, 8192), 0);
-    struct raw_reply slab = RAW_ASK(&tenant, LAUNCH_CREATE_SLAB, -1, .size = SLAB);
+    struct raw_reply slab = RAW_ASK(&session, LAUNCH_CREATE_SLAB, -1, .size = SLAB);
     uint64_t vacant = slab.message.address + (1ULL << 36);
-#define CODE_OF(type, ...) RAW_ASK(&tenant, LAUNCH_##type, __VA_ARGS__).error.code
+#define CODE_OF(type, ...) RAW_ASK(&session, LAUNCH_##type, __VA_ARGS__).error.code
     assert_int_equal(CODE_OF(ADD_HOST, unsealed, .size = 8192), FAILURE_INVALID);
     assert_int_equal(CODE_OF(ADD_HOST, short_one, .size = 8192), FAILURE_INVALID);
     assert_int_equal(CODE_OF(ADD_HOST, -1, .size = 8192), FAILURE_INVALID);
@@ -192,28 +192,28 @@ TEST(bad_requests_are_refused) {
                      FAILURE_INVALID);
     assert_int_equal(CODE_OF(IMPORT_SLAB, short_one, .address = vacant, .size = SLAB),
                      FAILURE_DRIVER);
-    assert_int_equal(load_saxpy(&tenant, witness.daemon, LIMIT_LOADED_MODULES).error.code,
+    assert_int_equal(load_saxpy(&session, witness.daemon, LIMIT_LOADED_MODULES).error.code,
                      FAILURE_PROTOCOL);
-    assert_int_equal(load_saxpy(&tenant, witness.daemon, 0).error.code, 0);
+    assert_int_equal(load_saxpy(&session, witness.daemon, 0).error.code, 0);
     assert_int_equal(CODE_OF(FIND_GLOBAL, -1, .symbol = span_text("tally")), FAILURE_INVALID);
-    assert_int_equal(raw_session_ask(&tenant, LAUNCH_LOAD, &load_schema,
+    assert_int_equal(raw_session_ask(&session, LAUNCH_LOAD, &load_schema,
                                      &(struct load_message){.image = span_text("no image")}, -1)
                          .error.code,
                      FAILURE_DRIVER);
-    assert_contains(raw_session_ask(&tenant, 90, &empty_schema, NULL, -1).error.message.data,
+    assert_contains(raw_session_ask(&session, 90, &empty_schema, NULL, -1).error.message.data,
                     "upgrade or restart");
     assert_unharmed(witness);
 }
 
 TEST(shared_memory_cannot_be_cut_from_under_the_executor) {
     struct witness witness = witness_start();
-    struct raw_session tenant = raw_session_open(witness.daemon);
-    int queue = RAW_ASK(&tenant, LAUNCH_OPEN_QUEUE, -1, .slot = 1).fd;
+    struct raw_session session = raw_session_open(witness.daemon);
+    int queue = RAW_ASK(&session, LAUNCH_OPEN_QUEUE, -1, .slot = 1).fd;
     assert_int_equal(ftruncate(queue, 0), -1);
     assert_int_equal(fallocate(queue, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                                sizeof(struct queue_memory)),
                      0);
-    assert_int_equal(RAW_ASK(&tenant, LAUNCH_CLOSE_QUEUE, -1, .slot = 1).error.code, 0);
+    assert_int_equal(RAW_ASK(&session, LAUNCH_CLOSE_QUEUE, -1, .slot = 1).error.code, 0);
     assert_unharmed(witness);
 }
 

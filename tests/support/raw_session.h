@@ -1,4 +1,4 @@
-/* An executor's client without the library, for tests that send what it never would. */
+/* A client of an executor that bypasses the library, to send what the library never would. */
 #pragma once
 
 #include "proto/launch.h"
@@ -20,10 +20,10 @@ struct raw_reply {
     int fd; /* closed when the test ends */
 };
 
-struct raw_reply raw_session_ask(struct raw_session *tenant, uint16_t type,
+struct raw_reply raw_session_ask(struct raw_session *session, uint16_t type,
                                  const struct schema *schema, const void *message, int fd);
-#define RAW_ASK(tenant, type, fd, ...)                                                             \
-    raw_session_ask(tenant, type, &resource_schema, &(struct resource_message){__VA_ARGS__}, fd)
+#define RAW_ASK(session, type, fd, ...)                                                            \
+    raw_session_ask(session, type, &resource_schema, &(struct resource_message){__VA_ARGS__}, fd)
 
-/* Submits these bytes and waits for their end. Returns the refusal's text, or "". */
-const char *raw_session_run(struct raw_session *tenant, const void *command, size_t size);
+/* Submits the command and waits until it is finished. Returns the refusal's text, or "". */
+const char *raw_session_run(struct raw_session *session, const void *command, size_t size);

@@ -1,14 +1,17 @@
-/* Gets an executor from the daemon, and gives it all that the gpu holds. */
+/* Getting an executor from the daemon, and restoring there all that a kcache_gpu holds. */
 #pragma once
 
 #include "client/lib/gpu/gpu.h"
 
-kcache_error *attach(struct call *call);
+/* The gpu must have no executor, though it may have the socket of one from gpu_request_executor. */
+kcache_error *gpu_attach(struct gpu_call *call);
 
-/* Leaves the executor, if there is one. Unfinished commands stay for the next. */
-void detach(kcache_gpu *gpu);
+/* Leaves the executor, if there is one. Unfinished commands stay in the rings for the next. */
+void gpu_detach(kcache_gpu *gpu);
 
-/* Its queues must be idle. It leaves its executor only once it has a place in another. */
-kcache_error *move_elsewhere(struct call *call);
+/* Asks the daemon on `*daemon`, which is dialed if NULL, for the socket and id of an executor. */
+kcache_error *gpu_request_executor(struct gpu_call *call, struct connection **daemon, int *socket,
+                                   uint64_t *id);
 
-void hang_up_on_daemon(kcache_gpu *gpu);
+/* Closes a connection to the daemon, if there is one, and sets the pointer to NULL. */
+void gpu_hang_up(struct connection **daemon);

@@ -4,11 +4,8 @@
 #include <poll.h>
 
 #include "client/lib/gpu/attach.h"
-#include "client/lib/gpu/modules.h"
-#include "client/lib/gpu/output.h"
-#include "client/lib/gpu/queue.h"
 
-enum { EXIT_PATIENCE_MS = 5000, MOST_NAMES = 8 };
+enum { EXIT_PATIENCE_MS = 5000 };
 
 static bool hangs_up_within(const kcache_gpu *gpu, int milliseconds) {
     struct pollfd watch = {.fd = gpu->executor.socket, .events = POLLRDHUP};
@@ -19,25 +16,22 @@ static bool hangs_up_within(const kcache_gpu *gpu, int milliseconds) {
     return result > 0;
 }
 
-void loss_notice(kcache_gpu *gpu, bool probes) {
+void executor_loss_notice(kcache_gpu *gpu, bool probes) {
     if (gpu->mailbox &&
         (gpu->mailbox->state != MAILBOX_RUNNING || (probes && hangs_up_within(gpu, 0))))
-        loss_record(gpu, false);
+        executor_loss_record(gpu, false);
 }
 
-/* An executor that was killed could not say this itself. */
+/* An executor that was killed could not list its kernels, so the list is made from the rings. */
 static void append_unfinished_kernels(const kcache_gpu *gpu, struct buffer *out) {
     SCOPED_BUFFER(names);
-    size_t count = 0;
-    struct launch_command launch;
-    for (struct unfinished rest = {.gpu = gpu};
-         count < MOST_NAMES && unfinished_next_launch(&rest, &launch);) {
-        const char *name = loaded_kernel_name(gpu, &launch);
-        if (wire_list_has(buffer_span(&names), span_text(name)))
-            continue;
-        wire_list_add(&names, span_text(name));
-        buffer_printf(out, "%s%.80s", count++ == 0 ? "; in flight: " : ", ", name);
+    struct unfinished rest = {.gpu = gpu};
+    while (wire_list_count(buffer_span(&names)) < MOST_KERNELS_NAMED && unfinished_next(&rest)) {
+        const kcache_kernel *kernel =
+            rest.module ? kcache_module_kernel(rest.module->module, rest.launch.kernel) : NULL;
+        kernel_list_add(&names, span_text(kernel ? kernel->name : "an unknown kernel"));
     }
+    kernel_list_print(out, IN_FLIGHT_TITLE, buffer_span(&names));
 }
 
 static kcache_error *describe(const kcache_gpu *gpu) {
@@ -49,25 +43,35 @@ static kcache_error *describe(const kcache_gpu *gpu) {
         append_unfinished_kernels(gpu, &message);
     } else {
         buffer_printf(&message, "%.*s", SENTENCE_BYTES, mailbox->reason);
-        output_read(mailbox, mailbox->last_words, &log);
+        mailbox_read_output(mailbox, mailbox->final_output, &log);
     }
     buffer_append_text(&message,
                        "; queued work and modules' variables and heap are lost, buffers are kept");
     return error_with_log(KCACHE_ERROR_FAULT, buffer_span(&message), buffer_span(&log));
 }
 
-void loss_record(kcache_gpu *gpu, bool suspects_request) {
-    /* Until it has exited, the GPU may still write to this client's memory. */
+static void drop_queued_work(kcache_gpu *gpu) {
+    for_each_queue (queue, gpu) {
+        queue->has_lost_work |= queue_has_work(queue);
+        queue->known_finished = queue->submitted;
+        queue->is_timing = false;
+        queue->memory->refusal = 0;
+        ring_wake_client(queue->memory);
+    }
+}
+
+void executor_loss_record(kcache_gpu *gpu, bool suspects_request) {
+    /* Until the executor has exited, the GPU may still write to this client's memory. */
     hangs_up_within(gpu, EXIT_PATIENCE_MS);
     uint32_t state = gpu->mailbox->state;
-    bool is_lost = state == MAILBOX_FAILED || loaded_has_state(gpu) ||
-                   (state != MAILBOX_RETIRED && (suspects_request || queues_have_work(gpu)));
+    bool is_lost = state == MAILBOX_FAILED || gpu_has_state(gpu) ||
+                   (state != MAILBOX_RETIRED && (suspects_request || gpu_has_work(gpu)));
     if (is_lost) {
         kcache_error_free(gpu->loss);
         gpu->loss = describe(gpu);
         gpu->losses++;
         gpu->is_loss_unreported = true;
-        queues_drop_work(gpu);
+        drop_queued_work(gpu);
     }
-    detach(gpu);
+    gpu_detach(gpu);
 }

@@ -1,13 +1,12 @@
-/* What it means for a gpu that its executor has gone. */
+/* Noticing that the executor has ended, and deciding whether that was a loss (gpu.h). */
 #pragma once
 
 #include "client/lib/gpu/gpu.h"
 
-/* Calls loss_record if the executor has said that it is gone or, with `probes`, has hung up. */
-void loss_notice(kcache_gpu *gpu, bool probes);
+/* Calls executor_loss_record if the mailbox says that the executor has ended. With `probes` it also
+ * polls the socket, which costs a system call but reveals an executor that was killed. */
+void executor_loss_notice(kcache_gpu *gpu, bool probes);
 
-/*
- * Detaches. If work or variables are lost, drops all that is queued and leaves an error to report.
- * With `suspects_request`, a silent death counts as a loss in any case.
- */
-void loss_record(kcache_gpu *gpu, bool suspects_request);
+/* Detaches. After a loss, also drops all queued work and keeps an error for calls to report. With
+ * `suspects_request`, a crash always counts as a loss, since our request may have caused it. */
+void executor_loss_record(kcache_gpu *gpu, bool suspects_request);

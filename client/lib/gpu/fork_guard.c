@@ -1,14 +1,14 @@
 #include "client/lib/gpu/fork_guard.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include "util/io.h"
+#include "util/vector.h"
 
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct buffer guarded; /* of int */
+static VECTOR(int) guarded;
 static unsigned forks;
 
 static void take_lock(void) {
@@ -20,9 +20,9 @@ static void release_lock(void) {
 }
 
 static void close_all_in_child(void) {
-    for (size_t at = 0; at < guarded.size; at += sizeof(int))
-        close(*(int *)(guarded.data + at));
-    guarded.size = 0;
+    vector_for_each (fd, &guarded)
+        close(*fd);
+    guarded.count = 0;
     forks++;
     release_lock();
 }
@@ -42,8 +42,7 @@ bool fork_guard_add(int *fd) {
         return false;
     take_lock();
     guarded.failed = false;
-    buffer_append(&guarded, span_of(fd, sizeof *fd));
-    if (guarded.failed)
+    if (!vector_push(&guarded, *fd))
         fd_close(fd);
     release_lock();
     return *fd >= 0;
@@ -51,11 +50,9 @@ bool fork_guard_add(int *fd) {
 
 void fork_guard_close(int *fd) {
     take_lock();
-    int *all = (int *)guarded.data;
-    for (size_t count = guarded.size / sizeof *fd, i = count; i-- > 0;) {
-        if (all[i] == *fd) {
-            all[i] = all[count - 1];
-            guarded.size -= sizeof *fd;
+    for (size_t i = guarded.count; i-- > 0;) {
+        if (guarded.items[i] == *fd) {
+            guarded.items[i] = guarded.items[--guarded.count];
             break;
         }
     }

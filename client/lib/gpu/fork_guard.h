@@ -1,15 +1,15 @@
 /*
- * Descriptors that a forked child must not inherit: it would keep its parent's GPU memory and
- * place in the executor after the parent has died. They are closed in the child.
+ * Closes the launch path's descriptors in a forked child. If the child inherited them, it would
+ * keep its parent's GPU memory and session alive after the parent had died. Thread-safe.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Greater in a child than in its parent. */
+/* Returns a number that is greater in a forked child than in its parent. */
 unsigned fork_count(void);
 
-/* May move it off the standard descriptors. On failure it is closed. */
+/* Guards `*fd`, first moving it above stderr if need be. On failure, closes it. */
 bool fork_guard_add(int *fd);
-/* Does nothing for -1. */
+/* Closes `*fd` and sets it to -1. Does nothing if it is -1 already. */
 void fork_guard_close(int *fd);

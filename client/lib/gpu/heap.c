@@ -1,24 +1,14 @@
 #include "client/lib/gpu/heap.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/migration.h"
 #include "client/lib/gpu/own_context.h"
-#include "client/lib/gpu/queue.h"
-#include "client/lib/gpu/rpc.h"
 
-/* Each slab takes a descriptor, so they grow with what is held. */
+/* Each slab costs a descriptor, so new slabs grow in proportion to the memory already held. */
 enum { ALIGNMENT = 256, GROWTH_FRACTION = 4, LARGEST_SHARED_SLAB = 1 << 30 };
 #define LARGEST_BUFFER (1ULL << 50)
-
-struct slab {
-    uint64_t address, size;
-    int fd;
-    size_t buffers;
-    uint64_t local_address; /* in the caller's own context, or 0 */
-};
 
 kcache_error *heap_check(const kcache_gpu *gpu, uint64_t address, size_t size) {
     const struct range *buffer = ranges_holding(&gpu->buffers, address, 1);
@@ -37,13 +27,14 @@ kcache_error *heap_check(const kcache_gpu *gpu, uint64_t address, size_t size) {
 
 static void slab_free(struct slab *slab) {
     if (slab->local_address)
-        driver_unmap(slab->local_address, slab->size);
+        own_context_unmap(slab->local_address, slab->size);
     fork_guard_close(&slab->fd);
     free(slab);
 }
 
-static void release_slab(struct call *call, struct slab *slab) {
+static void release_slab(struct gpu_call *call, struct slab *slab) {
     kcache_gpu *gpu = call->gpu;
+    assert(slab->buffers == 0);
     uint64_t address = slab->address, end = address + slab->size;
     for (struct range *gap; (gap = ranges_after(&gpu->gaps, address)) && gap->start < end;)
         ranges_remove(&gpu->gaps, gap);
@@ -52,10 +43,10 @@ static void release_slab(struct call *call, struct slab *slab) {
         ranges_remove(&gpu->slabs, listed);
     gpu->slab_bytes -= slab->size;
     slab_free(slab);
-    tell(call, QUESTION(LAUNCH_FREE_SLAB, false, .address = address));
+    gpu_notify(call, GPU_REQUEST(LAUNCH_FREE_SLAB, -1, false, .address = address));
 }
 
-static void release_empty_slabs(struct call *call, const struct slab *kept) {
+static void release_empty_slabs(struct gpu_call *call, const struct slab *kept) {
     for (size_t i = ranges_count(&call->gpu->slabs); i-- > 0;) {
         struct slab *slab = ranges_at(&call->gpu->slabs, i)->owner;
         if (slab->buffers == 0 && slab != kept)
@@ -63,18 +54,19 @@ static void release_empty_slabs(struct call *call, const struct slab *kept) {
     }
 }
 
-static kcache_error *add_slab(struct call *call, uint64_t size) {
+static kcache_error *add_slab(struct gpu_call *call, uint64_t size) {
     kcache_gpu *gpu = call->gpu;
-    struct answer answer;
+    struct gpu_reply reply;
     struct slab *slab = calloc(1, sizeof *slab);
     if (!slab)
         return error_no_memory();
-    kcache_error *error = ask(call, QUESTION(LAUNCH_CREATE_SLAB, true, .size = size), &answer);
+    kcache_error *error =
+        gpu_rpc(call, GPU_REQUEST(LAUNCH_CREATE_SLAB, -1, true, .size = size), &reply);
     if (error) {
         free(slab);
         return error;
     }
-    *slab = (struct slab){.address = answer.message.address, .size = size, .fd = answer.fd};
+    *slab = (struct slab){.address = reply.message.address, .size = size, .fd = reply.fd};
     struct range whole = {slab->address, size, slab};
     gpu->slab_bytes += size;
     if (ranges_add(&gpu->slabs, whole) && ranges_add(&gpu->gaps, whole))
@@ -83,7 +75,7 @@ static kcache_error *add_slab(struct call *call, uint64_t size) {
     return error_no_memory();
 }
 
-static kcache_error *grow(struct call *call, uint64_t size) {
+static kcache_error *grow(struct gpu_call *call, uint64_t size) {
     release_empty_slabs(call, NULL);
     uint64_t unit = call->gpu->slab_unit, least = round_up(size, unit);
     uint64_t roomy = call->gpu->slab_bytes / GROWTH_FRACTION / unit * unit;
@@ -103,7 +95,7 @@ static struct range *find_tightest_gap(const kcache_gpu *gpu, uint64_t size) {
     return best;
 }
 
-static kcache_error *allocate(struct call *call, size_t size, uint64_t *address) {
+static kcache_error *allocate(struct gpu_call *call, size_t size, uint64_t *address) {
     kcache_gpu *gpu = call->gpu;
     if (!address)
         return error_new(KCACHE_ERROR_INVALID, "kcache_alloc got a NULL address");
@@ -124,7 +116,7 @@ static kcache_error *allocate(struct call *call, size_t size, uint64_t *address)
     *address = gap->start;
     gap->start += padded;
     gap->size -= padded;
-    /* A small buffer behind a large one would keep all of it from being given back. */
+    /* The gap after a large buffer stays unused: a small buffer there would keep the slab alive. */
     if (gap->size == 0 ||
         (slab->buffers == 1 && padded > gpu->slab_unit && padded > slab->size / 2))
         ranges_remove(&gpu->gaps, gap);
@@ -132,14 +124,14 @@ static kcache_error *allocate(struct call *call, size_t size, uint64_t *address)
 }
 
 kcache_code kcache_alloc(kcache_gpu *gpu, size_t size, uint64_t *address) {
-    struct call call;
-    kcache_error *error = call_begin(&call, gpu, CALL_PLAIN);
-    for (bool tries = !error; tries; tries = gets_past_kernels(&call, &error))
+    struct gpu_call call;
+    kcache_error *error = gpu_call_begin(&call, gpu, CALL_PLAIN);
+    for (bool tries = !error; tries; tries = migration_should_retry(&call, &error))
         error = allocate(&call, size, address);
-    return call_end(&call, error);
+    return gpu_call_end(&call, error);
 }
 
-/* Without memory for the note, the space stays unused until its slab is released. */
+/* Merges the gap with its neighbours. If memory runs out, the space merely stays unused. */
 static void add_gap(kcache_gpu *gpu, struct range gap) {
     struct range *after = ranges_holding(&gpu->gaps, range_end(&gap), 1);
     if (after && after->owner == gap.owner) {
@@ -153,9 +145,9 @@ static void add_gap(kcache_gpu *gpu, struct range gap) {
         ranges_add(&gpu->gaps, gap);
 }
 
-static kcache_error *release(struct call *call, uint64_t address) {
+static kcache_error *release(struct gpu_call *call, uint64_t address) {
     kcache_gpu *gpu = call->gpu;
-    kcache_error *error = queues_wait(call);
+    kcache_error *error = gpu_call_wait_all(call);
     if (error)
         return error;
     struct range *buffer = ranges_holding(&gpu->buffers, address, 1);
@@ -166,18 +158,18 @@ static kcache_error *release(struct call *call, uint64_t address) {
     struct slab *slab = buffer->owner;
     add_gap(gpu, (struct range){address, round_up(buffer->size, ALIGNMENT), slab});
     ranges_remove(&gpu->buffers, buffer);
-    /* One small slab is kept, or a loop that allocates and frees would make one each time. */
+    /* One small slab is kept, or a loop that allocates and frees would create a slab each time. */
     if (--slab->buffers == 0)
         release_empty_slabs(call, slab->size == gpu->slab_unit ? slab : NULL);
     return NULL;
 }
 
 kcache_code kcache_free(kcache_gpu *gpu, uint64_t address) {
-    struct call call;
+    struct gpu_call call;
     if (address == 0)
         return KCACHE_OK;
-    kcache_error *error = call_begin(&call, gpu, CALL_QUIET);
-    return call_end(&call, error ? error : release(&call, address));
+    kcache_error *error = gpu_call_begin(&call, gpu, CALL_QUIET);
+    return gpu_call_end(&call, error ? error : release(&call, address));
 }
 
 static kcache_error *map(kcache_gpu *gpu, uint64_t address, uint64_t *local_address) {
@@ -187,28 +179,16 @@ static kcache_error *map(kcache_gpu *gpu, uint64_t address, uint64_t *local_addr
     if (error)
         return error;
     struct slab *slab = ranges_holding(&gpu->buffers, address, 1)->owner;
-    error = driver_map(slab->fd, slab->size, &slab->local_address);
+    error = own_context_map(slab->fd, slab->size, &slab->local_address);
     if (!error)
         *local_address = slab->local_address + (address - slab->address);
     return error;
 }
 
 kcache_code kcache_map(kcache_gpu *gpu, uint64_t address, uint64_t *local_address) {
-    struct call call;
-    kcache_error *error = call_begin(&call, gpu, CALL_QUIET);
-    return call_end(&call, error ? error : map(gpu, address, local_address));
-}
-
-kcache_error *heap_restore(struct call *call) {
-    kcache_error *error = NULL;
-    for (size_t i = 0; !error && i < ranges_count(&call->gpu->slabs); i++) {
-        const struct slab *slab = ranges_at(&call->gpu->slabs, i)->owner;
-        struct question question =
-            QUESTION(LAUNCH_IMPORT_SLAB, false, .address = slab->address, .size = slab->size);
-        question.fd = slab->fd;
-        error = ask_once(call, question, NULL);
-    }
-    return error;
+    struct gpu_call call;
+    kcache_error *error = gpu_call_begin(&call, gpu, CALL_QUIET);
+    return gpu_call_end(&call, error ? error : map(gpu, address, local_address));
 }
 
 void heap_free(kcache_gpu *gpu) {

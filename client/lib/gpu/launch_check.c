@@ -2,13 +2,9 @@
 
 #include <inttypes.h>
 
-/* On every GPU that CUDA 12 supports. */
-enum {
-    MOST_BLOCK_THREADS = 1024,
-    MOST_BLOCK_DEPTH = 64,
-    MOST_GRID_WIDTH = INT32_MAX,
-    MOST_GRID_SIDE = 65535
-};
+/* These limits are the same on every GPU that CUDA 12 supports. */
+enum { MOST_BLOCK_THREADS = 1024, MOST_BLOCK_DEPTH = 64 };
+enum { MOST_GRID_WIDTH = INT32_MAX, MOST_GRID_SIDE = 65535 };
 
 kcache_error *check_launch_shape(const kcache_kernel *kernel, const uint32_t grid[3],
                                  const uint32_t block[3]) {
@@ -123,7 +119,7 @@ size_t packed_args_size(const kcache_kernel *kernel) {
 }
 
 kcache_error *check_launch_packed(const kcache_kernel *kernel, const void *args, size_t size) {
-    /* A C struct is padded to its alignment, which is at most what divides a member's size. */
+    /* The caller's struct may be padded to its alignment, which must divide some member's size. */
     size_t needed = packed_args_size(kernel), alignment = 1;
     for (size_t i = 0; i < kernel->param_count; i++) {
         size_t lowest_bit = kernel->params[i].size & -kernel->params[i].size;

@@ -1,4 +1,4 @@
-/* What the kernel table can tell of a launch before the driver sees it. NULL means it may go. */
+/* Checks of a launch against the module's table of kernels, before the driver sees the launch. */
 #pragma once
 
 #include "client/lib/base/error.h"
@@ -7,7 +7,7 @@
 kcache_error *check_launch_shape(const kcache_kernel *kernel, const uint32_t grid[3],
                                  const uint32_t block[3]);
 kcache_error *check_dynamic_shared(const kcache_kernel *kernel, size_t bytes, size_t most);
-/* Those two, and all else that a queue's launch can get wrong. */
+/* Includes the two checks above, and adds those that only a launch on a queue needs. */
 kcache_error *check_launch_options(const kcache_kernel *kernel,
                                    const kcache_launch_options *options,
                                    const struct bounds_record *bounds);
@@ -16,5 +16,5 @@ kcache_error *check_sized_args(const kcache_kernel *kernel, const kcache_arg *ar
 kcache_error *check_launch_args(const kcache_kernel *kernel, void *const *args, size_t count);
 kcache_error *check_launch_packed(const kcache_kernel *kernel, const void *args, size_t size);
 
-/* Up to the end of the last parameter. */
+/* The size of the packed arguments, without any padding after the last. */
 size_t packed_args_size(const kcache_kernel *kernel);

@@ -1,4 +1,4 @@
-/* A launch, from its arguments to the ring. */
+/* The fast path of a launch: checks the arguments, and writes one command to the queue's ring. */
 #include "client/lib/gpu/launch_check.h"
 #include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/queue.h"
@@ -8,7 +8,7 @@ struct launch {
     const char *name;
     kcache_launch_options options;
     bool is_packed;
-    const void *args; /* kcache_arg, or bytes */
+    const void *args; /* `count` bytes if packed, or else `count` of kcache_arg */
     size_t count;
 };
 
@@ -44,14 +44,14 @@ static void write_command(kcache_queue *queue, const struct launch *launch,
     }
 }
 
-/* A wait for room lets go of the lock, so all is looked up anew after it. */
-static kcache_error *push_launch(struct call *call, const struct launch *launch) {
+/* Waiting for room unlocks the gpu, so the module is looked up again after each wait. */
+static kcache_error *push_launch(struct gpu_call *call, const struct launch *launch) {
     for (;;) {
-        struct loaded *loaded = NULL;
+        struct gpu_module *loaded = NULL;
         size_t index = 0;
-        kcache_error *error = loaded_get(call, launch->module, false, &loaded);
+        kcache_error *error = gpu_module_get(call, launch->module, false, &loaded);
         if (!error)
-            error = loaded_find_kernel(loaded, launch->name, &index);
+            error = gpu_module_find_kernel(loaded, launch->name, &index);
         if (!error)
             error = check(launch, &launch->module->kernels[index], &loaded->bounds[index]);
         if (error)
@@ -77,7 +77,7 @@ static kcache_error *push_launch(struct call *call, const struct launch *launch)
 
 static kcache_code submit(kcache_queue *queue, struct launch *launch,
                           const kcache_launch_options *options) {
-    struct call call;
+    struct gpu_call call;
     if (!launch->module || !launch->name)
         return FAIL(KCACHE_ERROR_INVALID, "the module or the kernel's name of a launch is NULL");
     launch->options = (kcache_launch_options)KCACHE_LAUNCH_OPTIONS_INIT;
@@ -85,8 +85,8 @@ static kcache_code submit(kcache_queue *queue, struct launch *launch,
         READ_SIZED_STRUCT(&launch->options, options, kcache_launch_options, flags);
     if (error)
         return error_raise(error);
-    error = call_begin_on(&call, queue, CALL_PLAIN);
-    return call_end(&call, error ? error : push_launch(&call, launch));
+    error = gpu_call_begin_on(&call, queue, CALL_PLAIN, 0);
+    return gpu_call_end(&call, error ? error : push_launch(&call, launch));
 }
 
 kcache_code kcache_queue_launch(kcache_queue *queue, const kcache_module *module,

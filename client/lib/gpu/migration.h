@@ -1,11 +1,13 @@
 /*
- * The driver neither loads nor gives back certain things while a kernel runs, and an executor that
- * is asked for one says ERROR_ELSEWHERE. A client then waits for its own kernels. From another
- * client's it moves away, if it would lose nothing and the daemon has an executor to spare.
+ * The driver cannot load a module or release some memory while any kernel of its context runs, and
+ * the executor then answers ERROR_ELSEWHERE. The client first waits for its own kernels. If another
+ * client's kernel is in the way, it migrates to another executor, provided that it would lose
+ * nothing and the daemon has an executor to spare. Otherwise it retries until its time-out.
  */
 #pragma once
 
-#include "client/lib/gpu/gpu.h"
+#include "client/lib/gpu/call.h"
 
-/* True if `*error` was that, and the whole attempt is to be made again. Waits. */
-bool gets_past_kernels(struct call *call, kcache_error **error);
+/* If `*error` is ERROR_ELSEWHERE, waits or migrates, and returns true if the caller should start
+ * its attempt over. Otherwise `*error` is the call's result. May unlock. */
+bool migration_should_retry(struct gpu_call *call, kcache_error **error);

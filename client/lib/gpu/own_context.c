@@ -1,4 +1,8 @@
-/* Loads modules and maps memory into the caller's context: the library's one use of CUDA. */
+/*
+ * Loads modules, launches kernels and maps memory in the calling program's own CUDA context, with
+ * no executor. This is the only file of the library that calls the driver. An instance is a module
+ * loaded in one context; loads of the same module there share an instance unless they ask not to.
+ */
 #include "client/lib/gpu/own_context.h"
 
 #include <dlfcn.h>
@@ -7,19 +11,7 @@
 
 #include "client/lib/gpu/launch_check.h"
 #include "client/lib/module.h"
-#include "proto/cuda/gpu_memory.h"
-
-enum {
-    CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
-    CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
-    DEVICE_MAJOR = 75,
-    DEVICE_MINOR = 76,
-    DEVICE_MOST_SHARED_BYTES = 97,
-    FUNCTION_STATIC_SHARED_BYTES = 1,
-    FUNCTION_MOST_DYNAMIC_SHARED_BYTES = 8,
-    JIT_ERROR_LOG = 5,
-    JIT_ERROR_LOG_SIZE = 6,
-};
+#include "proto/cuda/driver_api.h"
 
 struct kcache_function {
     const kcache_kernel *kernel;
@@ -30,37 +22,26 @@ struct kcache_function {
 
 struct kcache_instance {
     kcache_instance *next_shared;
-    unsigned loads; /* these two are under shared_lock */
+    unsigned loads; /* `next_shared` and `loads` are under shared_lock */
     unsigned long long context_id;
     kcache_module *module;
     void *handle;
     kcache_function functions[]; /* one for each kernel */
 };
 
-static struct {
-    int (*cuGetErrorName)(int, const char **);
-    int (*cuGetErrorString)(int, const char **);
-    int (*cuDriverGetVersion)(int *);
-    int (*cuCtxGetCurrent)(void **);
-    int (*cuCtxGetId)(void *, unsigned long long *);
-    int (*cuCtxGetDevice)(int *);
-    int (*cuDeviceGetAttribute)(int *, int, int);
-    int (*cuModuleLoadDataEx)(void **, const void *, unsigned, int *, void **);
-    int (*cuModuleUnload)(void *);
-    int (*cuModuleGetFunction)(void **, void *, const char *);
-    int (*cuModuleGetGlobal_v2)(uint64_t *, size_t *, void *, const char *);
-    int (*cuFuncGetAttribute)(int *, int, void *);
-    int (*cuFuncSetAttribute)(void *, int, int);
-    int (*cuLaunchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                          unsigned, void *, void **, void **);
-    int (*cuMemImportFromShareableHandle)(uint64_t *, intptr_t, int);
-    int (*cuMemRelease)(uint64_t);
-    int (*cuMemAddressReserve)(uint64_t *, size_t, size_t, uint64_t, unsigned long long);
-    int (*cuMemAddressFree)(uint64_t, size_t);
-    int (*cuMemMap)(uint64_t, size_t, size_t, uint64_t, unsigned long long);
-    int (*cuMemUnmap)(uint64_t, size_t);
-    int (*cuMemSetAccess)(uint64_t, size_t, const struct memory_access *, size_t);
-} cuda;
+// clang-format off
+#define DRIVER_CALLS(X) \
+    COMMON_DRIVER_CALLS(X) \
+    X(cuDriverGetVersion, int *) \
+    X(cuCtxGetCurrent, void **) \
+    X(cuCtxGetId, void *, unsigned long long *) \
+    X(cuCtxGetDevice, int *) \
+    X(cuMemAddressFree, uint64_t, size_t) \
+    X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, void *, void **, void **)
+// clang-format on
+
+static struct { DRIVER_CALLS(DECLARE_DRIVER_CALL) } cuda;
 
 static pthread_once_t driver_once = PTHREAD_ONCE_INIT;
 static bool has_driver;
@@ -78,16 +59,8 @@ static void unlock_shared(void) {
 
 static void open_driver(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
-#define BIND(name) (*(void **)&cuda.name = dlsym(library, #name))
-    has_driver = library && BIND(cuGetErrorName) && BIND(cuGetErrorString) &&
-                 BIND(cuDriverGetVersion) && BIND(cuCtxGetCurrent) && BIND(cuCtxGetId) &&
-                 BIND(cuCtxGetDevice) && BIND(cuDeviceGetAttribute) && BIND(cuModuleLoadDataEx) &&
-                 BIND(cuModuleUnload) && BIND(cuModuleGetFunction) && BIND(cuModuleGetGlobal_v2) &&
-                 BIND(cuFuncGetAttribute) && BIND(cuFuncSetAttribute) && BIND(cuLaunchKernel) &&
-                 BIND(cuMemImportFromShareableHandle) && BIND(cuMemRelease) &&
-                 BIND(cuMemAddressReserve) && BIND(cuMemAddressFree) && BIND(cuMemMap) &&
-                 BIND(cuMemUnmap) && BIND(cuMemSetAccess);
-#undef BIND
+#define AND_BIND(name, ...) &&(*(void **)&cuda.name = dlsym(library, #name))
+    has_driver = library DRIVER_CALLS(AND_BIND);
     pthread_atfork(lock_shared, unlock_shared, unlock_shared);
 }
 
@@ -276,7 +249,7 @@ void *kcache_function_handle(const kcache_function *function) {
     return atomic_load(&((kcache_function *)function)->handle);
 }
 
-/* Opts in to all that the GPU has, so that no thread can lower the limit under another. */
+/* Allows the kernel all the shared memory there is, so that no thread lowers another's limit. */
 static kcache_error *allow_dynamic_shared(kcache_function *function, size_t bytes) {
     size_t limit = atomic_load(&function->dynamic_shared_limit);
     if (bytes > 0 && limit == 0) {
@@ -319,8 +292,8 @@ kcache_code kcache_launch(const kcache_function *function, const kcache_launch_c
     return error_raise(error ? error : launch(function, config, (void **)args, NULL));
 }
 
-/* The driver lays out the parameters of PTX for this GPU, which may be a later one than the
- * kernel's table is for. Given a pointer to each, it puts them in their places. */
+/* Passes a pointer to each argument, because the driver lays out the parameters of PTX for this
+ * GPU, which may be newer than the one that the kernel's table was made for. */
 static kcache_error *launch_unpacked(const kcache_function *function,
                                      const kcache_launch_config *config, const char *args) {
     const kcache_kernel *kernel = function->kernel;
@@ -343,8 +316,7 @@ kcache_code kcache_launch_packed(const kcache_function *function,
     if (!error && function->is_from_ptx)
         return error_raise(launch_unpacked(function, config, args));
     size_t size = packed_args_size(function->kernel);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's tags for a buffer and its size
-    void *packed[] = {(void *)1, (void *)args, (void *)2, &size, NULL};
+    void *packed[] = PACKED_ARGUMENTS(args, &size);
     return error_raise(error ? error : launch(function, config, NULL, size ? packed : NULL));
 }
 
@@ -356,7 +328,7 @@ static int map_descriptor(int fd, uint64_t size, uint64_t *address) {
     result = cuda.cuMemAddressReserve(&place, size, 0, 0, 0);
     if (result == 0)
         result = cuda.cuMemMap(place, size, 0, handle, 0);
-    cuda.cuMemRelease(handle); /* the mapping keeps it */
+    cuda.cuMemRelease(handle); /* the mapping keeps the memory alive */
     if (result == 0)
         *address = place;
     else if (place)
@@ -364,7 +336,7 @@ static int map_descriptor(int fd, uint64_t size, uint64_t *address) {
     return result;
 }
 
-kcache_error *driver_map(int fd, uint64_t size, uint64_t *address) {
+kcache_error *own_context_map(int fd, uint64_t size, uint64_t *address) {
     unsigned long long context_id = 0;
     struct memory_access access = {{MEMORY_ON_DEVICE, 0}, MEMORY_READ_WRITE};
     kcache_error *error = current_context(&context_id);
@@ -380,7 +352,7 @@ kcache_error *driver_map(int fd, uint64_t size, uint64_t *address) {
                                       "(the context must be on the daemon's GPU, or a peer)", "");
 }
 
-void driver_unmap(uint64_t address, uint64_t size) {
+void own_context_unmap(uint64_t address, uint64_t size) {
     cuda.cuMemUnmap(address, size);
     cuda.cuMemAddressFree(address, size);
 }

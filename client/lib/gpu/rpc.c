@@ -3,16 +3,13 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "client/lib/gpu/executor_loss.h"
 #include "client/lib/gpu/fork_guard.h"
 #include "client/lib/silence.h"
 
-enum { MOST_TRIES = 5 };
-
-static int move_bytes(struct channel *channel, uint64_t deadline) {
+static int pump_channel(struct channel *channel, uint64_t deadline) {
     int result = channel_flush(channel);
     bool has_more = result == 0 && channel_unsent(channel) > 0;
-    if (result < 0 && result != -EPIPE) /* the peer may have said why it hung up */
+    if (result < 0 && result != -EPIPE) /* after EPIPE, the peer's reason may still be unread */
         return result;
     result = has_more ? 0 : channel_fill_spinning(channel);
     if (result != 0)
@@ -24,10 +21,10 @@ static int move_bytes(struct channel *channel, uint64_t deadline) {
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
-/* An executor needs its daemon to open a device, so a wait for either watches the daemon. */
+/* Pings the daemon, even during a wait for the executor, which needs it to open devices. */
 static int watch_daemon(struct silence *silence, struct channel *daemon, bool is_asked) {
     struct frame frame;
-    if (!is_asked && channel_fill(daemon) < 0) { /* a daemon that is gone holds nobody up */
+    if (!is_asked && channel_fill(daemon) < 0) { /* a dead daemon blocks nothing */
         silence->period_ends = NO_DEADLINE;
         return 0;
     }
@@ -41,8 +38,8 @@ static int watch_daemon(struct silence *silence, struct channel *daemon, bool is
     return result;
 }
 
-/* Passes over the replies to pings, and to requests that timed out. */
-static int await_reply(const struct call *call, struct channel *channel, uint32_t id,
+/* Skips the replies to pings, and to earlier requests that timed out. */
+static int await_reply(const struct gpu_call *call, struct channel *channel, uint32_t id,
                        struct frame *reply) {
     kcache_gpu *gpu = call->gpu;
     struct channel *daemon = channel != &gpu->executor ? channel
@@ -59,8 +56,8 @@ static int await_reply(const struct call *call, struct channel *channel, uint32_
             fd_close(&reply->fd);
         else if (result == 0)
             result =
-                move_bytes(channel, deadline_earlier(call->deadline,
-                                                     daemon ? silence.period_ends : NO_DEADLINE));
+                pump_channel(channel, deadline_earlier(call->deadline,
+                                                       daemon ? silence.period_ends : NO_DEADLINE));
         if (result == -ETIMEDOUT && daemon && deadline_remaining_ms(call->deadline) != 0)
             result = watch_daemon(&silence, daemon, channel == daemon);
         if (result < 0)
@@ -68,79 +65,98 @@ static int await_reply(const struct call *call, struct channel *channel, uint32_
     }
 }
 
-kcache_error *ask_on(const struct call *call, struct channel *channel, uint32_t id,
-                     struct question question, struct frame *reply) {
+kcache_error *gpu_rpc_on(const struct gpu_call *call, struct channel *channel, uint32_t id,
+                         struct gpu_request request, struct frame *reply) {
     int result =
-        channel_queue(channel, question.type, id, question.schema, question.message, question.fd);
+        channel_queue(channel, request.type, id, request.schema, request.message, request.fd);
     if (result == 0)
         result = await_reply(call, channel, id, reply);
     if (result == -ETIME)
         return silence_error(call->gpu->client);
     if (result == -ETIMEDOUT)
-        return call_timed_out(call, "the executor");
+        return gpu_call_timed_out(call, "the executor");
     if (result == -ENOMEM)
         return error_no_memory();
     if (result == -EMFILE)
         return error_no_descriptors();
     if (result < 0)
         return error_new(ERROR_HUNG_UP, "hung up");
-    if (!question.expects_fd || reply->type == MESSAGE_ERROR)
+    if (!request.expects_fd || reply->type == MESSAGE_ERROR)
         fd_close(&reply->fd);
     if (reply->type == MESSAGE_ERROR)
         return error_from_message(reply->payload);
-    return !question.expects_fd || fork_guard_add(&reply->fd) ? NULL : error_no_descriptors();
+    return !request.expects_fd || fork_guard_add(&reply->fd) ? NULL : error_no_descriptors();
 }
 
-/* The executor will yet do it, and hold for good what this side never hears of. */
-static void take_back(kcache_gpu *gpu, struct question question) {
-    uint16_t opposite = question.type == LAUNCH_CREATE_SLAB  ? LAUNCH_FREE_SLAB
-                        : question.type == LAUNCH_ADD_HOST   ? LAUNCH_REMOVE_HOST
-                        : question.type == LAUNCH_OPEN_QUEUE ? LAUNCH_CLOSE_QUEUE
-                                                             : 0;
+/* Undoes a request that timed out, or the executor would keep a resource that we never hear of. */
+static void undo_request(kcache_gpu *gpu, struct gpu_request request) {
+    uint16_t opposite = request.type == LAUNCH_CREATE_SLAB  ? LAUNCH_FREE_SLAB
+                        : request.type == LAUNCH_ADD_HOST   ? LAUNCH_REMOVE_HOST
+                        : request.type == LAUNCH_OPEN_QUEUE ? LAUNCH_CLOSE_QUEUE
+                                                            : 0;
     if (!opposite)
         return;
-    struct resource_message message = {
-        .slot = ((const struct resource_message *)question.message)->slot,
-        .request_id = gpu->last_request};
+    const struct resource_message *sent = request.message;
+    struct resource_message message = {.slot = sent->slot, .request_id = gpu->last_request};
     if (channel_queue(&gpu->executor, opposite, gpu->last_request, &resource_schema, &message,
                       -1) == 0)
         channel_flush(&gpu->executor);
 }
 
-kcache_error *ask_once(struct call *call, struct question question, struct answer *answer) {
+kcache_error *gpu_rpc_once(struct gpu_call *call, struct gpu_request request,
+                           struct gpu_reply *reply) {
     kcache_gpu *gpu = call->gpu;
-    struct frame reply = {.fd = -1};
-    struct answer unwanted;
-    answer = answer ? answer : &unwanted;
-    *answer = (struct answer){.fd = -1};
+    struct frame frame = {.fd = -1};
+    struct gpu_reply unwanted;
+    reply = reply ? reply : &unwanted;
+    *reply = (struct gpu_reply){.fd = -1};
     gpu->last_request = gpu->last_request % UINT32_MAX + 1;
-    kcache_error *error = ask_on(call, &gpu->executor, gpu->last_request, question, &reply);
+    kcache_error *error = gpu_rpc_on(call, &gpu->executor, gpu->last_request, request, &frame);
     if (error && error->code == KCACHE_ERROR_TIMEOUT)
-        take_back(gpu, question);
+        undo_request(gpu, request);
     if (error)
         return error;
-    if (reply.type == LAUNCH_DONE &&
-        wire_decode(reply.payload, &resource_schema, &answer->message) == 0) {
-        answer->fd = reply.fd;
+    if (frame.type == LAUNCH_DONE &&
+        wire_decode(frame.payload, &resource_schema, &reply->message) == 0) {
+        reply->fd = frame.fd;
         return NULL;
     }
-    fork_guard_close(&reply.fd);
+    fork_guard_close(&frame.fd);
     return error_new(KCACHE_ERROR_PROTOCOL, "the executor sent a malformed reply");
 }
 
-kcache_error *ask(struct call *call, struct question question, struct answer *answer) {
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
-        kcache_error *error = call_check(call, false);
-        if (!error)
-            error = ask_once(call, question, answer);
-        if (!error_take_if(&error, ERROR_HUNG_UP))
-            return error;
-        loss_record(call->gpu, tries > 0);
-    }
-    return error_new(KCACHE_ERROR_FAULT, "one executor after another leaves; see kcached's log");
+void gpu_notify(struct gpu_call *call, struct gpu_request request) {
+    if (call->gpu->mailbox)
+        kcache_error_free(gpu_rpc_once(call, request, NULL));
 }
 
-void tell(struct call *call, struct question question) {
-    if (call->gpu->mailbox)
-        kcache_error_free(ask_once(call, question, NULL));
+kcache_error *gpu_send_module(struct gpu_call *call, struct gpu_module *loaded,
+                              bool needs_own_instance, gpu_rpc_function *rpc) {
+    const kcache_module *module = loaded->module;
+    struct gpu_reply reply;
+    struct global_record global;
+    struct load_message load = {.slot = loaded->slot,
+                                .image = module_image(module),
+                                .kernels = module->body.kernels,
+                                .is_shared = !loaded->is_mutable && !needs_own_instance};
+    for (struct span rest = module->body.globals;
+         wire_list_next_message(&rest, &global_schema, &global);)
+        load.variable_bytes += global.size;
+    kcache_error *error =
+        rpc(call, (struct gpu_request){LAUNCH_LOAD, &load_schema, &load, -1, false}, &reply);
+    if (error)
+        return error;
+    for (size_t i = 0; i < module->kernel_count; i++) {
+        if (!wire_list_next_message(&reply.message.bounds, &bounds_schema, &loaded->bounds[i]))
+            return error_new(KCACHE_ERROR_PROTOCOL, "the executor sent a malformed reply");
+    }
+    loaded->is_in_executor = true;
+    loaded->is_shared = load.is_shared;
+    return NULL;
+}
+
+void *gpu_reply_map(struct gpu_reply *reply, size_t size) {
+    void *memory = shared_memory_map(reply->fd, size, NULL, 0);
+    fork_guard_close(&reply->fd);
+    return memory;
 }

@@ -1,6 +1,7 @@
 /*
- * Copies and fills. Ordinary memory passes through the queue's staging memory, in segments, so that
- * this process fills or empties one while the GPU is busy with another.
+ * Copies and fills. The GPU can reach only pinned host memory, so ordinary memory is staged: copied
+ * through the queue's pinned staging area. That area is divided into segments, so that this process
+ * fills or empties one segment while the GPU works on another.
  */
 #include <inttypes.h>
 
@@ -8,22 +9,22 @@
 #include "client/lib/gpu/host_buffers.h"
 #include "client/lib/gpu/modules.h"
 #include "client/lib/gpu/queue.h"
-#include "client/lib/gpu/rpc.h"
 
 static struct memory_command command_for(enum command_type type, uint64_t address, size_t bytes) {
     return (struct memory_command){
         .header = {type, 0, sizeof(struct memory_command)}, .address = address, .bytes = bytes};
 }
 
-/* Waits for staging memory for as much of the command as fits a segment, and cuts that off it. */
-static kcache_error *stage(struct call *call, struct memory_command *whole,
+/* Cuts a `piece` of at most one segment off `whole`, and waits for staging memory for it. */
+static kcache_error *stage(struct gpu_call *call, struct memory_command *whole,
                            struct memory_command *piece) {
     kcache_queue *queue = call->queue;
     *piece = *whole;
     piece->bytes = whole->bytes < SEGMENT_BYTES ? whole->bytes : SEGMENT_BYTES;
     if (queue->segment_used + piece->bytes > SEGMENT_BYTES) {
         size_t next = (queue->segment + 1) % STAGING_SEGMENTS;
-        kcache_error *error = queue_wait(call, queue->segment_busy_until[next]);
+        kcache_error *error =
+            gpu_call_wait(call, call->queue, queue->segment_busy_until[next], true);
         if (error)
             return error;
         queue->segment = next;
@@ -37,13 +38,13 @@ static kcache_error *stage(struct call *call, struct memory_command *whole,
     return NULL;
 }
 
-static kcache_error *push_staged(struct call *call, const struct memory_command *piece) {
+static kcache_error *push_staged(struct gpu_call *call, const struct memory_command *piece) {
     kcache_error *error = queue_push(call, &piece->header);
     call->queue->segment_busy_until[call->queue->segment] = call->queue->submitted;
     return error;
 }
 
-static kcache_error *upload_staged(struct call *call, struct memory_command rest,
+static kcache_error *upload_staged(struct gpu_call *call, struct memory_command rest,
                                    const char *data) {
     kcache_error *error = NULL;
     for (struct memory_command piece; !error && rest.bytes > 0; data += piece.bytes) {
@@ -56,8 +57,9 @@ static kcache_error *upload_staged(struct call *call, struct memory_command rest
     return error;
 }
 
-/* Asks for one piece more than it has copied out. */
-static kcache_error *download_staged(struct call *call, struct memory_command rest, char *data) {
+/* Keeps one piece ahead: the GPU writes the next piece while this thread copies the last out. */
+static kcache_error *download_staged(struct gpu_call *call, struct memory_command rest,
+                                     char *data) {
     struct memory_command arriving = {0};
     for (uint64_t arrival = 0; rest.bytes > 0 || arriving.bytes > 0;) {
         struct memory_command next = {0};
@@ -65,7 +67,7 @@ static kcache_error *download_staged(struct call *call, struct memory_command re
         if (!error && next.bytes > 0)
             error = push_staged(call, &next);
         if (!error && next.bytes > 0)
-            error = queue_mark(call);
+            error = queue_push_bare(call, COMMAND_MARK);
         uint64_t next_arrival = call->queue->submitted;
         if (!error && arriving.bytes > 0)
             error = queue_confirm(call, arrival);
@@ -79,14 +81,14 @@ static kcache_error *download_staged(struct call *call, struct memory_command re
     return NULL;
 }
 
-/* Returns when `data` may be used again. */
-static kcache_error *transfer(struct call *call, struct memory_command command, void *data) {
+/* Copies either way, and returns once the caller may use `data` again. */
+static kcache_error *transfer(struct gpu_call *call, struct memory_command command, void *data) {
     kcache_queue *queue = call->queue;
-    if (hosts_locate(call->gpu, data, &command)) {
+    if (host_buffers_locate(call->gpu, data, &command)) {
         kcache_error *error = queue_push(call, &command.header);
         return error ? error : queue_sync(call);
     }
-    if (!queue_has_work(queue)) /* small copies stay on pages that are mapped and cached */
+    if (!queue_has_work(queue)) /* keeps small copies on pages that are in the cache */
         queue->segment = queue->segment_used = 0;
     return command.header.type == COMMAND_UPLOAD ? upload_staged(call, command, data)
                                                  : download_staged(call, command, data);
@@ -96,29 +98,26 @@ static kcache_error *check_data(const void *data) {
     return data ? NULL : error_new(KCACHE_ERROR_INVALID, "the host's side of a copy is NULL");
 }
 
-static kcache_error *transfer_later(struct call *call, struct memory_command command,
-                                    const void *data) {
-    if (hosts_locate(call->gpu, data, &command))
-        return queue_push(call, &command.header);
-    return error_new(KCACHE_ERROR_INVALID,
-                     "the %" PRIu64 " bytes at %p are not in one host buffer; an asynchronous copy "
-                     "needs memory from kcache_host_alloc",
-                     command.bytes, data);
-}
-
 static kcache_code copy_buffer(kcache_queue *queue, struct memory_command command, const void *data,
                                bool is_async) {
-    struct call call;
-    kcache_error *error = call_begin_on(&call, queue, is_async ? CALL_PLAIN : CALL_TRANSFER);
+    struct gpu_call call;
+    kcache_error *error = gpu_call_begin_on(&call, queue, is_async ? CALL_PLAIN : CALL_TRANSFER, 0);
     if (error || command.bytes == 0)
-        return call_end(&call, error);
+        return gpu_call_end(&call, error);
     error = check_data(data);
     if (!error)
         error = heap_check(call.gpu, command.address, command.bytes);
-    if (!error)
-        error = is_async ? transfer_later(&call, command, data)
-                         : transfer(&call, command, (void *)data);
-    return call_end(&call, error);
+    if (error || !is_async)
+        return gpu_call_end(&call, error ? error : transfer(&call, command, (void *)data));
+    if (host_buffers_locate(call.gpu, data, &command))
+        error = queue_push(&call, &command.header);
+    else
+        error = error_new(KCACHE_ERROR_INVALID,
+                          "the %" PRIu64
+                          " bytes at %p are not in one host buffer; an asynchronous copy "
+                          "needs memory from kcache_host_alloc",
+                          command.bytes, data);
+    return gpu_call_end(&call, error);
 }
 
 kcache_code kcache_queue_upload(kcache_queue *queue, uint64_t to, const void *from, size_t size) {
@@ -139,21 +138,21 @@ kcache_code kcache_queue_download_async(kcache_queue *queue, void *to, uint64_t 
 }
 
 kcache_code kcache_queue_copy(kcache_queue *queue, uint64_t to, uint64_t from, size_t size) {
-    struct call call;
+    struct gpu_call call;
     struct memory_command command = command_for(COMMAND_COPY, to, size);
     command.source = from;
-    kcache_error *error = call_begin_on(&call, queue, CALL_PLAIN);
+    kcache_error *error = gpu_call_begin_on(&call, queue, CALL_PLAIN, 0);
     if (error || size == 0)
-        return call_end(&call, error);
+        return gpu_call_end(&call, error);
     error = heap_check(call.gpu, to, size);
     if (!error)
         error = heap_check(call.gpu, from, size);
     if (!error && to < from + size && from < to + size)
         error = error_new(KCACHE_ERROR_INVALID, "the two sides of a copy overlap");
-    return call_end(&call, error ? error : queue_push(&call, &command.header));
+    return gpu_call_end(&call, error ? error : queue_push(&call, &command.header));
 }
 
-static kcache_error *fill(struct call *call, struct memory_command command, const void *pattern,
+static kcache_error *fill(struct gpu_call *call, struct memory_command command, const void *pattern,
                           size_t pattern_size) {
     uint32_t value = 0;
     if (!pattern || (pattern_size != 1 && pattern_size != 2 && pattern_size != 4))
@@ -173,19 +172,19 @@ static kcache_error *fill(struct call *call, struct memory_command command, cons
 
 kcache_code kcache_queue_fill(kcache_queue *queue, uint64_t address, size_t size,
                               const void *pattern, size_t pattern_size) {
-    struct call call;
-    kcache_error *error = call_begin_on(&call, queue, CALL_PLAIN);
+    struct gpu_call call;
+    kcache_error *error = gpu_call_begin_on(&call, queue, CALL_PLAIN, 0);
     if (!error && size > 0)
         error = fill(&call, command_for(COMMAND_FILL, address, size), pattern, pattern_size);
-    return call_end(&call, error);
+    return gpu_call_end(&call, error);
 }
 
-/* Turns the command's address from an offset in the variable into the GPU's. */
-static kcache_error *locate_global(struct call *call, const kcache_module *module, const char *name,
-                                   struct memory_command *command) {
+/* Turns the command's address from an offset within the variable into an address on the GPU. */
+static kcache_error *locate_global(struct gpu_call *call, const kcache_module *module,
+                                   const char *name, struct memory_command *command) {
     struct global_record global;
-    struct loaded *loaded = NULL;
-    struct answer answer;
+    struct gpu_module *loaded = NULL;
+    struct gpu_reply reply;
     if (!module || !name)
         return error_new(KCACHE_ERROR_INVALID, "the module or the name of a variable is NULL");
     kcache_error *error = module_find_global(module, name, &global);
@@ -196,29 +195,30 @@ static kcache_error *locate_global(struct call *call, const kcache_module *modul
                          "%" PRIu64 " bytes from offset %" PRIu64 " pass the end of %s, which has "
                          "%" PRIu64,
                          command->bytes, command->address, global.name.data, global.size);
-    error = loaded_get(call, module, true, &loaded);
+    error = gpu_module_get(call, module, true, &loaded);
     if (error)
         return error;
-    loaded->has_state = true; /* for a read too: the address is of this executor alone */
-    error = ask(call,
-                QUESTION(LAUNCH_FIND_GLOBAL, false, .slot = loaded->slot, .symbol = global.symbol),
-                &answer);
+    loaded->has_state = true; /* even for a read, as the address holds only in this executor */
+    error = gpu_rpc(
+        call,
+        GPU_REQUEST(LAUNCH_FIND_GLOBAL, -1, false, .slot = loaded->slot, .symbol = global.symbol),
+        &reply);
     if (!error)
-        command->address += answer.message.address;
+        command->address += reply.message.address;
     return error;
 }
 
 static kcache_code copy_global(kcache_queue *queue, const kcache_module *module, const char *name,
                                struct memory_command command, const void *data) {
-    struct call call;
-    kcache_error *error = call_begin_on(&call, queue, CALL_TRANSFER);
+    struct gpu_call call;
+    kcache_error *error = gpu_call_begin_on(&call, queue, CALL_TRANSFER, 0);
     if (!error && command.bytes > 0)
         error = check_data(data);
     if (!error)
         error = locate_global(&call, module, name, &command);
     if (!error && command.bytes > 0)
         error = transfer(&call, command, (void *)data);
-    return call_end(&call, error);
+    return gpu_call_end(&call, error);
 }
 
 kcache_code kcache_queue_write_global(kcache_queue *queue, const kcache_module *module,

@@ -1,8 +1,13 @@
-#include "daemon/executor/launches.h"
+#include "daemon/executor/issue.h"
 
-#include "daemon/executor/queue.h"
+#include "daemon/executor/shutdown.h"
+#include "daemon/executor/watchdog.h"
 
-enum { ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER = 4 };
+void issue_record(struct queue *queue, const struct kernel *kernel, uint64_t deadline_ms) {
+    backlog_add(&queue->state.backlog, (struct issued){queue->consumed, kernel, deadline_ms, 0});
+    if (deadline_ms > 0)
+        watchdog_wake();
+}
 
 static double volume_of(const uint32_t sides[3]) {
     return (double)sides[0] * sides[1] * sides[2];
@@ -12,7 +17,7 @@ static bool explain_refused_launch(int result, const struct launch_command *laun
                                    const struct kernel *kernel, struct problem *problem) {
     char action[SENTENCE_BYTES / 2];
     int resident = 0;
-    driver_check_health();
+    shutdown_if_faulted(cuda.own_stream);
     if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
         cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
             &resident, kernel->function, (int)volume_of(launch->block), launch->shared_bytes);
@@ -30,14 +35,14 @@ static bool explain_refused_launch(int result, const struct launch_command *laun
     if (launch->cluster[0])
         snprintf(action + length, sizeof action - (size_t)length, " and clusters of %.0f blocks",
                  volume_of(launch->cluster));
-    return driver_did(result, action, problem);
+    return check_driver_result(result, action, problem);
 }
 
-/* Given a pointer to each parameter, the driver puts it in its place. */
+/* Passes a pointer to each argument, so that the driver can apply its own offsets. */
 static int launch_unpacked(const struct launch_shape *shape, const struct kernel *kernel,
                            const char *args) {
-    void **pointers = must_alloc(wire_list_count(kernel->params) * sizeof *pointers),
-         **next = pointers;
+    void **pointers = must_alloc(wire_list_count(kernel->params) * sizeof *pointers);
+    void **next = pointers;
     struct param_record param;
     for (struct span rest = kernel->params; wire_list_next_message(&rest, &param_schema, &param);)
         *next++ = (void *)(args + param.offset);
@@ -46,8 +51,9 @@ static int launch_unpacked(const struct launch_shape *shape, const struct kernel
     return result;
 }
 
-static int start_kernel(struct queue *queue, const struct launch_command *launch,
-                        const struct kernel *kernel) {
+static void launch_alone(struct queue *queue, const struct launch_command *launch,
+                         const struct kernel *kernel) {
+    struct problem problem;
     struct launch_attribute attributes[2];
     struct launch_shape shape = {.shared_bytes = launch->shared_bytes,
                                  .stream = queue_stream(queue)->handle,
@@ -56,54 +62,50 @@ static int start_kernel(struct queue *queue, const struct launch_command *launch
     memcpy(shape.grid, launch->grid, sizeof shape.grid);
     memcpy(shape.block, launch->block, sizeof shape.block);
     if (launch->header.flags & COMMAND_IS_COOPERATIVE)
-        attributes[shape.attribute_count++] = (struct launch_attribute){ATTRIBUTE_COOPERATIVE, {1}};
-    if (cluster[0])
         attributes[shape.attribute_count++] =
-            (struct launch_attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
-    if (kernel->params.size > 0)
-        return launch_unpacked(&shape, kernel, (const char *)(launch + 1));
-    return driver_launch(&shape, kernel->function, launch + 1, launch->args_size);
-}
-
-static void launch_alone(struct queue *queue, const struct launch_command *launch,
-                         const struct kernel *kernel) {
-    struct problem problem;
-    int result = start_kernel(queue, launch, kernel);
+            (struct launch_attribute){LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+    if (cluster[0])
+        attributes[shape.attribute_count++] = (struct launch_attribute){
+            LAUNCH_ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
+    int result =
+        kernel->params.size > 0
+            ? launch_unpacked(&shape, kernel, (const char *)(launch + 1))
+            : driver_launch_packed(&shape, kernel->function, launch + 1, launch->args_size);
     if (result == 0)
         queue->launches++;
     else if (!explain_refused_launch(result, launch, kernel, &problem))
         queue_refuse(queue, &problem);
 }
 
-void launches_flush(struct queue *queue) {
+void issue_batch(struct queue *queue) {
     struct batch *batch = &queue->batch;
     for (size_t i = 0; i < batch->count; i++)
         launch_alone(queue, &batch->members[i].launch, batch->members[i].kernel);
     batch->count = 0;
 }
 
-/* On failure nothing is launched, and one by one the culprit is found. */
+/* On failure nothing has been launched, and launching one by one finds the kernel at fault. */
 static bool launch_as_graph(struct queue *queue) {
     struct stream *stream = queue_stream(queue);
     struct batch *batch = &queue->batch;
     for (size_t i = 0; i < GRAPH_LENGTH; i++) {
-        if (!graph_set(&stream->graph, i, batch->members[i].kernel->function,
-                       &batch->members[i].launch))
+        if (!stream_set_node(stream, i, batch->members[i].kernel->function,
+                             &batch->members[i].launch))
             return false;
     }
-    if (!graph_launch(&stream->graph, stream->handle))
+    if (cuda.cuGraphLaunch(stream->graph, stream->handle) != 0)
         return false;
     queue->launches += GRAPH_LENGTH;
     batch->count = 0;
     return true;
 }
 
-void launches_add(struct queue *queue, const struct launch_command *launch,
+void issue_launch(struct queue *queue, const struct launch_command *launch,
                   const struct kernel *kernel) {
     struct batch *batch = &queue->batch;
     if (!kernel->suits_graphs || launch->header.flags || launch->cluster[0] ||
         launch->args_size > MOST_BATCHED_ARGUMENT_BYTES) {
-        launches_flush(queue);
+        issue_batch(queue);
         launch_alone(queue, launch, kernel);
         return;
     }
@@ -111,5 +113,18 @@ void launches_add(struct queue *queue, const struct launch_command *launch,
     batch->members[batch->count].launch = *launch;
     memcpy(batch->members[batch->count].args, launch + 1, launch->args_size);
     if (++batch->count == GRAPH_LENGTH && !launch_as_graph(queue))
-        launches_flush(queue);
+        issue_batch(queue);
+}
+
+/* A failure here is fatal: without the marker, nobody would ever learn that the work is done. */
+void issue_marker(struct queue *queue) {
+    struct backlog *backlog = &queue->state.backlog;
+    if (backlog->marked == backlog->added)
+        return;
+    issue_batch(queue);
+    backlog->marked = backlog->added;
+    int result = cuda.cuStreamWriteValue32_v2(queue_stream(queue)->handle, queue->progress_address,
+                                              backlog->marked, 0);
+    if (result != 0)
+        shutdown_for_fault(result);
 }
