@@ -83,7 +83,7 @@ static void answer(struct gpu_client *client, int socket, const struct error_mes
     struct gpu_client_request *request = client->request;
     assert(request);
     client->request = NULL;
-    request->answer(request, socket, error ? 0 : client->executor->id, error);
+    request->answer(request, socket, client->executor ? client->executor->id : 0, error);
 }
 
 static void refuse_client(struct gpu_client *client, const struct error_message *error) {
