@@ -20,7 +20,7 @@ struct connection {
     struct check_context checks;
     struct repeat_client repeats;
     struct key kept_lists[SHARED_LISTS]; /* the hashes of the lists that the client has (reply.c) */
-    struct seat *seat;                   /* once it has asked for an executor */
+    struct gpu_client *gpu_client;       /* once it has asked for an executor */
 };
 
 /* Sends a frame with a copy of `fd`, unless that is -1. A client that takes none is hung up on. */
