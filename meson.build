@@ -184,7 +184,7 @@ import('pkgconfig').generate(
 
 kcache = executable(
     'kcache',
-    cli_sources,
+    cli_sources + manage_sources,
     include_directories: public,
     dependencies: [libc_parts, cjson, libm, xxhash],
     link_with: library_parts,

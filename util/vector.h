@@ -29,7 +29,7 @@ struct untyped_vector {
         };                                                                                         \
     }
 
-#define SCOPED_VECTOR(type, name) CLEANUP(vector_free) VECTOR(type) name = {0}
+#define SCOPED_VECTOR(type, name) CLEANUP(vector_free) VECTOR(type)(name) = {0}
 
 /* Takes any VECTOR, and leaves it empty. What the items point to is the caller's to free. */
 void vector_free(void *vector);
@@ -45,7 +45,7 @@ bool vector_grow(struct untyped_vector *vector, size_t item_size);
 
 /* `item` points to each in turn. Do not push within the loop. */
 #define vector_for_each(item, vector)                                                              \
-    for (__typeof__((vector)->items)(item) = (vector)->items;                                      \
+    for (__typeof__ (&*(vector)->items)(item) = (vector)->items;                                   \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 /* The items as bytes, for hashing or sending them. */

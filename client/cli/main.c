@@ -1,4 +1,4 @@
-/* kcache: the command line. */
+/* The kcache command. It picks a subcommand, whose code is in one of the folders here. */
 #include <errno.h>
 
 #include "client/cli/shared/output.h"
@@ -11,17 +11,17 @@ static const char usage[] =
     "  inspect ID|FILE  show the kernels, variables, options and headers of a module\n"
     "  launch FILE|ID   run a kernel on the daemon's GPU, with arguments from the shell or files\n"
     "  run -- COMMAND   send the NVRTC compiles of an unmodified program through the cache\n"
-    "  env              print the settings that do the same in a shell, a unit or a container\n"
+    "  env              print the settings of 'kcache run' for a shell, a unit or a container\n"
     "\n"
     "  status           show each GPU's daemon: toolkit, hit rate, size, compiles and executors\n"
-    "  doctor           check the driver, toolkit, sockets, sandbox and disk, and name the cures\n"
+    "  doctor           check the driver, toolkit, sockets, sandbox and disk, and suggest fixes\n"
     "  list             list the stored entries, by size, hits or time saved\n"
     "  rm ID            remove entries\n"
     "  prune            remove entries by age, or down to a size\n"
     "  clear            remove all entries that are not pinned\n"
     "  pin ID           keep entries from being evicted\n"
-    "  unpin ID         let them be evicted again\n"
-    "  verify           read every entry, and drop those that are damaged\n"
+    "  unpin ID         let pinned entries be evicted again\n"
+    "  verify           read every entry, and drop any that is damaged\n"
     "\n"
     "  warm LIST|FILE   compile many kernels for several archs, with no GPU\n"
     "  export FILE      write entries to a bundle, for an image or another machine\n"
@@ -32,15 +32,14 @@ static const char usage[] =
     "  kcache compile blur.cu --kernel 'blur<float, 3>' -o blur.cubin\n"
     "  kcache list --sort saved --limit 10\n"
     "\n"
-    "'kcache COMMAND --help' lists a command's options, and 'kcache --version' prints the "
-    "release.\n"
+    "'kcache COMMAND --help' lists a command's options; 'kcache --version' prints the release.\n"
     "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
 
-static int dispatch(int argc, char **argv) {
+static int dispatch(char **argv) {
     struct span command = span_text(argv[0]);
     static const struct {
         const char *name;
-        int (*run)(int argc, char **argv);
+        command_main *run;
     } commands[] = {
         {"compile", command_compile}, {"env", command_env},       {"inspect", command_inspect},
         {"launch", command_launch},   {"run", command_run},       {"status", command_status},
@@ -51,7 +50,7 @@ static int dispatch(int argc, char **argv) {
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (span_is(command, commands[i].name))
-            return commands[i].run(argc, argv);
+            return commands[i].run(argv);
     }
     if (span_is(command, "--version"))
         printf("kcache %s\n", kcache_version());
@@ -67,9 +66,8 @@ int main(int argc, char **argv) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
-    int status = dispatch(argc - 1, argv + 1);
+    int status = dispatch(argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout))
-        return report_failure(KCACHE_ERROR_FILE, false, "cannot write to standard output: %s",
-                              strerror(errno));
+        return report_file_error(false, "write to", "standard output", -errno);
     return status;
 }

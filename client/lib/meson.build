@@ -6,7 +6,6 @@ library_sources = files(
     'connect.c',
     'encode.c',
     'exchange.c',
-    'manage.c',
     'module.c',
     'module_cache.c',
     'options_file.c',
@@ -18,3 +17,4 @@ library_sources = files(
 subdir('base')
 subdir('files')
 subdir('gpu')
+subdir('manage')

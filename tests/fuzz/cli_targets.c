@@ -1,17 +1,13 @@
 /* Fuzz targets for what the kcache command reads: its words, and arrays. */
-#include <getopt.h>
 #include <stdlib.h>
 
 #include "client/cli/compile/compile_arguments.h"
 #include "client/cli/launch/launch_arguments.h"
 #include "client/cli/launch/npy.h"
-#include "client/cli/launch/type_check.h"
-#include "client/cli/shared/output.h"
 #include "client/cli/store/manage_arguments.h"
 #include "tests/fuzz/target.h"
 
-/* The input is a type, "=" and a value. What is read is printed as something that reads the same.
- */
+/* The input is a type, "=" and a value. A value that parses must survive printing and parsing. */
 static bool check_element(struct span input) {
     const struct element_type *type = element_type_named(span_cut(&input, '='));
     SCOPED_BUFFER(value);
@@ -38,7 +34,7 @@ static bool check_npy(struct span input) {
     buffer_append(&array.bytes, input);
     bool is_read = !npy_read(&array);
     if (is_read) {
-        hold(npy_is_one(input) && is_whole(&array));
+        hold(npy_has_magic(input) && is_whole(&array));
         npy_append_header(&again.bytes, &array);
         buffer_append(&again.bytes, buffer_span(&array.bytes));
         hold(!npy_read(&again) && span_equal(buffer_span(&array.bytes), buffer_span(&again.bytes)));
@@ -70,15 +66,15 @@ static void add_npy_files(struct buffer *list, const struct samples *samples) {
 
 /* A command line with a word for each line of the input, and all that reading it prints. */
 struct command {
-    struct buffer words, pointers;
-    int argc;
+    struct buffer words;
+    word_vector pointers;
     char **argv;
     FILE *real_out, *real_err;
     char *printed;
     size_t printed_size;
 };
 
-/* It is the user's right to ask for gigabytes, but that would be slow. More is refused. */
+/* Arrays of gigabytes are valid but slow, so they are skipped. Larger sizes are refused at once. */
 static bool asks_for_much_memory(const char *word) {
     double elements = 1;
     for (char *rest = strchr(word, ':'); rest && (*rest == ':' || *rest == 'x');)
@@ -95,19 +91,17 @@ static bool command_begin(struct command *command, struct span input) {
     wire_for_each (word, buffer_span(&command->words)) {
         if (asks_for_much_memory(word.data))
             return false;
-        buffer_append(&command->pointers, span_of(&word.data, sizeof word.data));
-        command->argc++;
+        vector_push(&command->pointers, word.data);
     }
-    buffer_append(&command->pointers, span_of(&(char *){NULL}, sizeof(char *)));
-    command->argv = (char **)command->pointers.data;
+    vector_push(&command->pointers, NULL);
+    command->argv = (char **)command->pointers.items;
     command->real_out = stdout;
     command->real_err = stderr;
     stdout = stderr = open_memstream(&command->printed, &command->printed_size);
-    optind = 0; /* starts getopt afresh */
     return true;
 }
 
-/* A command that stops says why, safely. One that goes on has said nothing. */
+/* A command that stops must say why, in printable text. A command that goes on must be silent. */
 static bool command_end(struct command *command, int status) {
     fclose(stdout);
     stdout = command->real_out;
@@ -120,23 +114,23 @@ static bool command_end(struct command *command, int status) {
 
 static void command_free(struct command *command) {
     buffer_free(&command->words);
-    buffer_free(&command->pointers);
+    vector_free(&command->pointers);
     free(command->printed);
 }
 
 static void check_launch_arguments(const struct launch_arguments *arguments) {
-    hold(arguments->files[0] && arguments->kernel);
+    hold(arguments->files.items[0] && arguments->kernel);
     for (size_t axis = 0; axis < 3; axis++)
         hold(arguments->options.grid[axis] > 0 && arguments->options.block[axis] > 0);
-    for (size_t i = 0; i < arguments->arg_count; i++) {
-        const struct kernel_arg *arg = &arguments->args[i];
+    for (size_t i = 0; i < arguments->args.count; i++) {
+        const struct kernel_arg *arg = &arguments->args.items[i];
         hold(arg->array.type ? is_whole(&arg->array) : !arg->is_buffer);
         hold(!arg->output_path || arg->is_buffer);
     }
     /* The kernel's name serves as its signature too. */
     SCOPED_BUFFER(warnings);
     kcache_kernel kernel = {
-        .name = "k", .signature = arguments->kernel, .param_count = arguments->arg_count};
+        .name = "k", .signature = arguments->kernel, .param_count = arguments->args.count};
     append_type_warnings(&warnings, &kernel, arguments);
     hold(warnings.size == 0 || strchr(kernel.signature, ')'));
 }
@@ -159,7 +153,7 @@ static bool check_launch_line(struct span input) {
     CLEANUP(command_free) struct command command = {0};
     CLEANUP(launch_arguments_free) struct launch_arguments arguments = {0};
     if (!command_begin(&command, input) ||
-        !command_end(&command, launch_arguments_read(&arguments, command.argc, command.argv)))
+        !command_end(&command, launch_arguments_read(&arguments, command.argv)))
         return false;
     check_launch_arguments(&arguments);
     return true;
@@ -170,21 +164,20 @@ static bool check_compile_line(struct span input) {
     CLEANUP(command_free) struct command command = {0};
     CLEANUP(compile_arguments_free) struct compile_arguments arguments = {0};
     if (!command_begin(&command, input) ||
-        !command_end(&command, compile_arguments_read(&arguments, command.argc, command.argv)))
+        !command_end(&command, compile_arguments_read(&arguments, command.argv)))
         return false;
-    for (size_t i = 0; i < arguments.file_count; i++)
-        hold(span_contains(input, arguments.files[i]));
+    for (size_t i = 0; i < arguments.files.count; i++)
+        hold(span_contains(input, arguments.files.items[i]));
     for (size_t i = 0; i < arguments.request.kernel_count; i++)
-        hold(span_contains(input, arguments.kernels[i]));
+        hold(span_contains(input, arguments.kernels.items[i]));
     for (size_t i = 0; i < arguments.request.option_count; i++)
-        hold(span_contains(input, arguments.options[i]) ||
+        hold(span_contains(input, arguments.options.items[i]) ||
              (arguments.output == KCACHE_OUTPUT_LTOIR &&
-              strcmp(arguments.options[i], "-dlto") == 0));
+              strcmp(arguments.options.items[i], "-dlto") == 0));
     return true;
 }
 
-/* The first line chooses the command. Only clear may remove entries that nothing has singled out.
- */
+/* The first line's length picks the command. Only clear may remove entries with no filter. */
 static bool check_manage_line(struct span input) {
     static const char *const names[] = {"list",  "rm",     "prune",  "clear", "pin",
                                         "unpin", "verify", "export", "import"};
@@ -195,14 +188,15 @@ static bool check_manage_line(struct span input) {
     if (!command_begin(&command, input))
         return false;
     command.argv[0] = (char *)name;
-    if (!command_end(&command, manage_arguments_read(&arguments, command.argc, command.argv)))
+    if (!command_end(&command, manage_arguments_read(&arguments, command.argv)))
         return false;
-    const struct manage_message *order = &arguments.order;
-    hold(order->action != MANAGE_REMOVE || strcmp(name, "clear") == 0 || order->ids.size > 0 ||
-         order->name.size > 0 || order->unused_us > 0 || (order->flags & MANAGE_DOWN_TO_SIZE));
-    hold(order->order < ORDER_EVICTION && order->unused_us <= INT64_MAX &&
-         order->limit <= INT64_MAX);
-    wire_for_each (id, order->ids)
+    const struct manage_message *message = &arguments.message;
+    hold(message->action != MANAGE_REMOVE || strcmp(name, "clear") == 0 || message->ids.size > 0 ||
+         message->name.size > 0 || message->unused_us > 0 ||
+         (message->flags & MANAGE_DOWN_TO_SIZE));
+    hold(message->order < ORDER_EVICTION && message->unused_us <= INT64_MAX &&
+         message->limit <= INT64_MAX);
+    wire_for_each (id, message->ids)
         hold(id.size >= 4 && id.size <= 32 && span_contains(input, id.data));
     return true;
 }

@@ -1,18 +1,18 @@
-/* kcache compile: reads the files, asks, and writes the output. */
+/* kcache compile: reads the files, asks the daemon for the module, and writes the output. */
 #include <unistd.h>
 
 #include "client/cli/compile/compile_arguments.h"
+#include "client/cli/compile/module_report.h"
 #include "client/cli/shared/inputs.h"
-#include "client/cli/shared/module_report.h"
 #include "client/cli/shared/save.h"
 #include "util/io.h"
 
 static const char *why_no_output(const struct compile_arguments *arguments,
                                  const kcache_module *module) {
-    if (arguments->file_count > 1)
+    if (arguments->files.count > 1)
         return "a link gives only a cubin";
     if (arguments->output == KCACHE_OUTPUT_TILEIR)
-        return "it takes tile kernels, a recent NVRTC, and --enable-tile or --tile-only";
+        return "Tile IR needs tile kernels, a recent NVRTC, and --enable-tile or --tile-only";
     if (kcache_module_output(module, KCACHE_OUTPUT_TILEIR, NULL) &&
         !kcache_module_output(module, KCACHE_OUTPUT_PTX, NULL))
         return "--tile-only gives only Tile IR; use --emit tileir";
@@ -20,7 +20,7 @@ static const char *why_no_output(const struct compile_arguments *arguments,
         return "-dlto gives only LTO-IR; drop it, or add -dlink for a cubin";
     return arguments->output == KCACHE_OUTPUT_CUBIN
                ? "compute_NN gives only PTX; use sm_NN, or --emit ptx"
-               : "only CUDA source can be compiled to that";
+               : "only CUDA source can be compiled to that kind of output";
 }
 
 static int deliver(const struct compile_arguments *arguments, const kcache_module *module,
@@ -44,8 +44,7 @@ static int deliver(const struct compile_arguments *arguments, const kcache_modul
                  : arguments->output_path ? save_file(arguments->output_path, output)
                                           : 0;
     if (result < 0)
-        return report_failure(KCACHE_ERROR_FILE, arguments->as_json, "cannot write %s: %s",
-                              arguments->output_path, strerror(-result));
+        return report_file_error(arguments->as_json, "write", arguments->output_path, result);
     if (arguments->as_json)
         module_print_json(module, &arguments->request, seconds);
     else
@@ -53,29 +52,21 @@ static int deliver(const struct compile_arguments *arguments, const kcache_modul
     return EXIT_DONE;
 }
 
-static int compile_and_deliver(const struct compile_arguments *arguments) {
-    kcache_client *client = NULL;
-    kcache_module *module = NULL;
-    uint64_t started_us = monotonic_us();
-    int status =
-        kcache_connect(NULL, &client) || kcache_compile(client, &arguments->request, &module)
-            ? report_error(kcache_last_error(), arguments->as_json)
-            : deliver(arguments, module, (double)(monotonic_us() - started_us) / 1e6);
-    kcache_module_free(module);
-    kcache_disconnect(client);
-    return status;
-}
-
-int command_compile(int argc, char **argv) {
-    CLEANUP(compile_arguments_free)
-    struct compile_arguments arguments = {.request = KCACHE_REQUEST_INIT};
-    int status = compile_arguments_read(&arguments, argc, argv);
-    if (status != KEEP_GOING)
-        return status;
+int command_compile(char **argv) {
+    CLEANUP(compile_arguments_free) struct compile_arguments arguments = {0};
     CLEANUP(inputs_free) struct inputs inputs = {0};
-    status = inputs_read(&inputs, arguments.files, arguments.file_count, arguments.as_json);
+    SCOPED_CLIENT(client);
+    kcache_module *module = NULL;
+    int status = compile_arguments_read(&arguments, argv);
     if (status != KEEP_GOING)
         return status;
+    if (inputs_read(&inputs, &arguments.files))
+        return report_error(kcache_last_error(), arguments.as_json);
     inputs_fill_request(&inputs, &arguments.request);
-    return compile_and_deliver(&arguments);
+    uint64_t started_us = monotonic_us();
+    if (kcache_connect(NULL, &client) || kcache_compile(client, &arguments.request, &module))
+        return report_error(kcache_last_error(), arguments.as_json);
+    status = deliver(&arguments, module, (double)(monotonic_us() - started_us) / 1e6);
+    kcache_module_free(module);
+    return status;
 }

@@ -1,19 +1,17 @@
 #include "client/cli/compile/compile_arguments.h"
 
-#include <getopt.h>
-#include <stdlib.h>
-
 #include "client/cli/shared/save.h"
 
 static const char usage[] =
     "Usage: kcache compile FILE [OPTION]... [-- NVRTC-OPTION...]\n"
     "Compiles FILE ('-' for standard input), or fetches the result from the cache.\n"
     "\n"
-    "  --arch ARCH             sm_90, or compute_90 for PTX alone (the daemon's GPU)\n"
-    "  --kernel NAME           a kernel that must be there, or a template's instance to make\n"
+    "  --arch ARCH             sm_90, or compute_90 for PTX alone (default: the daemon's GPU)\n"
+    "  --kernel NAME           require this kernel, or instantiate this template\n"
     "  --link FILE             a source, PTX, cubin, LTO-IR, object or archive to link with FILE\n"
     "  --any-name IDENT        an identifier whose spelling must not cause a miss\n"
-    "  --emit KIND             cubin, ptx, ltoir or tileir (by OUT's ending, else what loads)\n"
+    "  --emit KIND             cubin, ptx, ltoir or tileir (default: by OUT's ending,\n"
+    "                          or else the image that the driver loads)\n"
     "  -o, --output OUT        write the output there ('-' for standard output)\n"
     "  --explain               on a miss, say what differs from the nearest stored request\n"
     "  --raw                   give NVRTC the source and options as they are, and nothing more\n"
@@ -24,68 +22,19 @@ static const char usage[] =
     "  kcache compile blur.cu --arch sm_90 --kernel 'blur<float, 3>' -- -Iinclude -DRADIUS=4\n"
     "  kcache compile main.cu --link helpers.cu -o all.cubin -- -dlto\n";
 
-void compile_arguments_free(struct compile_arguments *arguments) {
-    free(arguments->files);
-    free(arguments->kernels);
-    free(arguments->options);
-    free(arguments->any_names);
-}
-
 const char *const output_names[] = {[KCACHE_OUTPUT_CUBIN] = "cubin",
                                     [KCACHE_OUTPUT_PTX] = "ptx",
                                     [KCACHE_OUTPUT_LTOIR] = "ltoir",
                                     [KCACHE_OUTPUT_TILEIR] = "tileir"};
 
-static int read_emit(struct compile_arguments *arguments, const char *name) {
+static const char *read_emit(const char *name, void *output) {
     for (size_t i = KCACHE_OUTPUT_CUBIN; i < COUNT_OF(output_names); i++) {
         if (strcmp(name, output_names[i]) == 0) {
-            arguments->output = (kcache_output)i;
-            return KEEP_GOING;
+            *(kcache_output *)output = (kcache_output)i;
+            return NULL;
         }
     }
-    return report_usage("compile", "--emit takes cubin, ptx, ltoir or tileir, not \"%s\"", name);
-}
-
-/* `word` is the argument as it was typed. */
-static int read_flag(struct compile_arguments *arguments, int flag, const char *word) {
-    switch (flag) {
-    case 1:
-        if (arguments->files[0])
-            return report_usage("compile", "give one FILE, and link others: --link %s", optarg);
-        arguments->files[0] = optarg;
-        return KEEP_GOING;
-    case 'A':
-        arguments->request.arch = optarg;
-        return KEEP_GOING;
-    case 'K':
-        arguments->kernels[arguments->request.kernel_count++] = optarg;
-        return KEEP_GOING;
-    case 'L':
-        arguments->files[arguments->file_count++] = optarg;
-        return KEEP_GOING;
-    case 'N':
-        arguments->any_names[arguments->request.any_name_count++] = optarg;
-        return KEEP_GOING;
-    case 'X':
-    case 'R':
-        arguments->request.flags |= flag == 'R' ? KCACHE_REQUEST_RAW : KCACHE_REQUEST_EXPLAIN;
-        return KEEP_GOING;
-    case 'E':
-        return read_emit(arguments, optarg);
-    case 'o':
-        arguments->output_path = optarg;
-        return KEEP_GOING;
-    case 'J':
-        arguments->as_json = true;
-        return KEEP_GOING;
-    case 'h':
-        fputs(usage, stdout);
-        return EXIT_DONE;
-    case ':':
-        return report_usage("compile", "%s needs a value", word);
-    default:
-        return report_usage("compile", "%s is not an option; NVRTC's own go after --", word);
-    }
+    return "cubin, ptx, ltoir or tileir";
 }
 
 static void choose_output_by_ending(struct compile_arguments *arguments) {
@@ -99,51 +48,70 @@ static void choose_output_by_ending(struct compile_arguments *arguments) {
 static void read_nvrtc_options(struct compile_arguments *arguments, char **words) {
     bool needs_lto = arguments->output == KCACHE_OUTPUT_LTOIR;
     for (; *words; words++) {
-        arguments->options[arguments->request.option_count++] = *words;
+        vector_push(&arguments->options, *words);
         needs_lto &= strcmp(*words, "-dlto") != 0 && strcmp(*words, "--dlink-time-opt") != 0;
     }
     if (needs_lto)
-        arguments->options[arguments->request.option_count++] = "-dlto";
+        vector_push(&arguments->options, "-dlto");
+    require_memory(!arguments->options.failed);
 }
 
-int compile_arguments_read(struct compile_arguments *arguments, int argc, char **argv) {
-    static const struct option flags[] = {
-        {"arch", required_argument, NULL, 'A'},
-        {"kernel", required_argument, NULL, 'K'},
-        {"link", required_argument, NULL, 'L'},
-        {"emit", required_argument, NULL, 'E'},
-        {"output", required_argument, NULL, 'o'},
-        {"json", no_argument, NULL, 'J'},
-        {"any-name", required_argument, NULL, 'N'},
-        {"explain", no_argument, NULL, 'X'},
-        {"raw", no_argument, NULL, 'R'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    arguments->request.kernels = arguments->kernels = calloc((size_t)argc, sizeof(char *));
-    arguments->request.options = arguments->options = calloc((size_t)argc, sizeof(char *));
-    arguments->request.any_names = arguments->any_names = calloc((size_t)argc, sizeof(char *));
-    arguments->files = calloc((size_t)argc, sizeof(char *));
-    arguments->file_count = 1;
-    if (!arguments->kernels || !arguments->options || !arguments->any_names || !arguments->files)
-        return report_failure(KCACHE_ERROR_MEMORY, false, "out of memory");
-    opterr = 0;
-    for (int flag, word = 1; (flag = getopt_long(argc, argv, "-:o:h", flags, NULL)) != -1;
-         word = optind) {
-        int status = read_flag(arguments, flag, argv[word]);
-        if (status != KEEP_GOING)
-            return status;
-    }
-    choose_output_by_ending(arguments);
-    read_nvrtc_options(arguments, argv + optind);
-    if (!arguments->files[0])
+static int check_files(const struct compile_arguments *arguments) {
+    const char *output = arguments->output_path;
+    if (!arguments->files.items[0])
         return report_usage("compile", "give the FILE to compile");
-    if (arguments->as_json && span_is(span_text(arguments->output_path), "-"))
+    if (arguments->as_json && span_is(span_text(output), "-"))
         return report_usage("compile", "--json and -o - cannot share standard output");
-    for (size_t i = 0; arguments->output_path && i < arguments->file_count; i++) {
-        if (is_same_file(arguments->files[i], arguments->output_path))
-            return report_usage("compile", "-o %s would overwrite the source",
-                                arguments->output_path);
+    vector_for_each (file, &arguments->files) {
+        if (output && is_same_file(*file, output))
+            return report_usage("compile", "-o %s would overwrite the source", output);
     }
     return KEEP_GOING;
+}
+
+int compile_arguments_read(struct compile_arguments *arguments, char **argv) {
+    kcache_request *request = &arguments->request;
+    bool explains = false, is_raw = false;
+    const struct option_rule rules[] = {
+        {"arch", .text = &request->arch},
+        {"kernel", .list = &arguments->kernels},
+        {"link", .list = &arguments->files},
+        {"any-name", .list = &arguments->any_names},
+        {"emit", .read = read_emit, .target = &arguments->output},
+        {"output", 'o', .text = &arguments->output_path},
+        {"explain", .flag = &explains},
+        {"raw", .flag = &is_raw},
+        {"json", .flag = &arguments->as_json},
+        {"help", 'h', .usage = usage},
+        {0},
+    };
+    struct option_parser parser = {"compile", argv + 1, rules, .hint = "NVRTC's own go after --"};
+    *request = (kcache_request)KCACHE_REQUEST_INIT;
+    require_memory(vector_push(&arguments->files, NULL)); /* the source may follow a --link */
+    while (option_parser_next(&parser)) {
+        if (parser.operand && arguments->files.items[0])
+            return report_usage("compile", "give one FILE, and link others: --link %s",
+                                parser.operand);
+        if (parser.operand)
+            arguments->files.items[0] = parser.operand;
+    }
+    if (parser.status != KEEP_GOING)
+        return parser.status;
+    choose_output_by_ending(arguments);
+    read_nvrtc_options(arguments, parser.words);
+    request->flags = (explains ? KCACHE_REQUEST_EXPLAIN : 0) | (is_raw ? KCACHE_REQUEST_RAW : 0);
+    request->kernels = arguments->kernels.items;
+    request->kernel_count = arguments->kernels.count;
+    request->options = arguments->options.items;
+    request->option_count = arguments->options.count;
+    request->any_names = arguments->any_names.items;
+    request->any_name_count = arguments->any_names.count;
+    return check_files(arguments);
+}
+
+void compile_arguments_free(struct compile_arguments *arguments) {
+    vector_free(&arguments->files);
+    vector_free(&arguments->kernels);
+    vector_free(&arguments->options);
+    vector_free(&arguments->any_names);
 }

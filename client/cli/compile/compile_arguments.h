@@ -1,20 +1,20 @@
-/* The command line of kcache compile. */
+/* The command line of kcache compile. Each line of a list for kcache warm has the same syntax. */
 #pragma once
 
-#include "client/cli/shared/output.h"
+#include "client/cli/shared/options.h"
 
+/* The strings are borrowed from argv. */
 struct compile_arguments {
     const char *output_path;
     kcache_output output;
     bool as_json;
-    kcache_request request; /* without its source and link inputs */
-    /* Each has room for all of argv. The first file is the source, and the rest are linked. */
-    const char **files, **kernels, **options, **any_names;
-    size_t file_count;
+    word_vector files; /* the source, then the files to link with it */
+    word_vector kernels, options, any_names;
+    kcache_request request; /* points into those vectors, and lacks the files' contents */
 };
 
 extern const char *const output_names[];
 
-/* KEEP_GOING, or the exit status. */
-int compile_arguments_read(struct compile_arguments *arguments, int argc, char **argv);
+/* Start with zeroed `arguments`, and free them whatever the status is. */
+int compile_arguments_read(struct compile_arguments *arguments, char **argv);
 void compile_arguments_free(struct compile_arguments *arguments);

@@ -1,20 +1,17 @@
-/* kcache inspect: all that is known of a stored module, or of a cubin or PTX file. */
-#include <errno.h>
+/* kcache inspect: describes a stored module, or a cubin or PTX file. */
 #include <unistd.h>
 
-#include "client/cli/shared/module_report.h"
-#include "client/cli/store/manage_arguments.h"
-#include "client/lib/base/deadline.h"
-#include "client/lib/exchange.h"
-#include "util/text.h"
+#include "client/cli/compile/module_report.h"
+#include "client/cli/shared/inputs.h"
+#include "client/lib/manage/manage.h"
 
 static const char usage[] =
     "Usage: kcache inspect ID|FILE [--all] [--json]\n"
-    "Shows the kernels, variables, undefined symbols, options and headers of a module: a cubin or\n"
-    "PTX file, or one whose ID 'kcache compile' or 'kcache list' gave. An ID's start will do.\n"
+    "Shows the kernels, variables, undefined symbols, options and headers of a module. Give a\n"
+    "cubin or PTX file, or an ID from 'kcache compile' or 'kcache list'. An ID may be shortened.\n"
     "\n"
     "  --all    do not shorten long lists\n"
-    "  --json   print all of it as JSON\n"
+    "  --json   print everything as JSON\n"
     "\n"
     "Example:\n"
     "  kcache inspect blur.cubin --all\n";
@@ -50,12 +47,10 @@ static void print_list(const char *title, const kcache_module *module,
                        const char *(*row_at)(const kcache_module *, size_t), size_t most) {
     size_t count = 0;
     for (const char *row; (row = row_at(module, count)); count++) {
-        SCOPED_BUFFER(line);
         if (count == 0)
             printf("\n%s\n", title);
-        text_append_line(&line, span_text(row));
         if (count < most)
-            printf("  %s\n", buffer_text(&line));
+            print_text(stdout, "  %s\n", row);
     }
     if (count > most)
         printf("  and %zu more; --all shows them\n", count - most);
@@ -74,87 +69,43 @@ static void print_module(const kcache_module *module, size_t most) {
     print_list("headers", module, kcache_module_header, most);
 }
 
-struct id_search {
-    struct rpc rpc;
-    char id[2 * MODULE_ID_BYTES + 1];
-};
-
-static int take_found_id(struct rpc *rpc, struct span payload) {
-    struct progress_message progress;
-    struct entry_record entry;
-    if (wire_decode(payload, &progress_schema, &progress) < 0)
-        return -EBADMSG;
-    if (wire_list_next_message(&progress.entries, &entry_record_schema, &entry) &&
-        entry.id.size == MODULE_ID_BYTES)
-        text_write_hex(CONTAINER_OF(rpc, struct id_search, rpc)->id, entry.id);
-    return 0;
-}
-
-/* A whole id is not looked up in the store, as its module may be in memory alone. */
-static kcache_code open_by_start(kcache_client *client, struct span digits,
-                                 kcache_module **module) {
-    SCOPED_BUFFER(ids);
-    struct id_search search = {.rpc = {.type = MESSAGE_MANAGE, .take_progress = take_found_id}};
-    memcpy(search.id, digits.data, digits.size);
-    if (digits.size == sizeof search.id - 1)
-        return kcache_open(client, search.id, module);
-    wire_list_add(&ids, digits);
-    wire_encode(&search.rpc.payload, &manage_schema,
-                &(struct manage_message){.action = MANAGE_LIST, .ids = buffer_span(&ids)});
-    if (ids.failed || search.rpc.payload.failed)
-        search.rpc.error = error_no_memory();
-    exchange(client, &search.rpc, 1, NO_DEADLINE);
-    kcache_code code = search.rpc.error ? error_raise(error_copy(search.rpc.error))
-                                        : kcache_open(client, search.id, module);
-    rpc_free(&search.rpc);
-    return code;
-}
-
-/* KEEP_GOING, or the exit status. */
-static int fetch(const char *target, bool as_json, kcache_module **module) {
+static kcache_code fetch_module(const char *target, kcache_module **module) {
     SCOPED_BUFFER(contents);
+    SCOPED_CLIENT(client);
     struct span digits;
-    bool is_id = read_id_start(target, &digits) && access(target, F_OK) != 0;
-    int status = is_id ? KEEP_GOING : read_input(target, as_json, &contents);
-    if (status != KEEP_GOING)
-        return status;
-    kcache_client *client = NULL;
+    bool is_id = parse_id_prefix(target, &digits) && access(target, F_OK) != 0;
+    if ((!is_id && input_read(target, &contents)) || kcache_connect(NULL, &client))
+        return kcache_last_error()->code;
+    manage_become_observer(client);
     kcache_link_input image = {target, buffer_text(&contents), contents.size};
-    if (kcache_connect(NULL, &client))
-        return report_error(kcache_last_error(), as_json);
-    client->is_observer = true;
-    if (is_id ? open_by_start(client, digits, module) : kcache_import(client, &image, module))
-        status = report_error(kcache_last_error(), as_json);
-    kcache_disconnect(client);
-    return status;
+    return is_id ? manage_open_by_prefix(client, digits, module)
+                 : kcache_import(client, &image, module);
 }
 
-int command_inspect(int argc, char **argv) {
+int command_inspect(char **argv) {
     const char *target = NULL;
-    bool as_json = false;
-    size_t most = SHORT_LIST;
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
-            return print_usage(usage);
-        if (strcmp(argv[i], "--json") == 0)
-            as_json = true;
-        else if (strcmp(argv[i], "--all") == 0)
-            most = SIZE_MAX;
-        else if (target || (argv[i][0] == '-' && argv[i][1]))
-            return report_usage("inspect", "%s is not an option", argv[i]);
-        else
-            target = argv[i];
+    bool as_json = false, shows_all = false;
+    const struct option_rule rules[] = {{"all", .flag = &shows_all},
+                                        {"json", .flag = &as_json},
+                                        {"help", 'h', .usage = usage},
+                                        {0}};
+    struct option_parser parser = {"inspect", argv + 1, rules, .is_strict = true};
+    while (option_parser_next(&parser)) {
+        if (parser.operand && (target || strcmp(parser.operand, "--") == 0))
+            return option_parser_refuse(&parser, parser.operand);
+        target = target ? target : parser.operand;
     }
+    if (parser.status != KEEP_GOING)
+        return parser.status;
     if (!target)
         return report_usage("inspect", "give a module's ID, or a cubin or PTX file");
     kcache_module *module = NULL;
-    int status = fetch(target, as_json, &module);
-    if (status != KEEP_GOING)
-        return status;
+    if (fetch_module(target, &module))
+        return report_error(kcache_last_error(), as_json);
     if (as_json)
-        json_print(module_describe(module));
+        module_print_full_json(module);
     else
-        print_module(module, most);
+        print_module(module, shows_all ? SIZE_MAX : SHORT_LIST);
     kcache_module_free(module);
     return EXIT_DONE;
 }

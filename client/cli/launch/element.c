@@ -14,8 +14,6 @@ static const struct element_type types[] = {
     {"bf16", 'B', 2}, {"f32", 'f', 4}, {"f64", 'f', 8}, {"c64", 'c', 8}, {"c128", 'c', 16},
 };
 
-const char element_type_names[] = "bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, c64 and c128";
-
 const struct element_type *element_type_named(struct span name) {
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (span_is(name, types[i].name))
@@ -32,7 +30,16 @@ const struct element_type *element_type_of(char kind, size_t size) {
     return NULL;
 }
 
-/* The two 16-bit formats differ in where the exponent ends. */
+bool array_size(const struct array *array, size_t *bytes) {
+    *bytes = array->type->size;
+    for (size_t i = 0; i < array->dimensions; i++) {
+        if (__builtin_mul_overflow(*bytes, array->shape[i], bytes))
+            return false;
+    }
+    return true;
+}
+
+/* The "short floats", f16 and bf16, differ only in how many of their 16 bits are the fraction. */
 static int fraction_bits(char kind) {
     return kind == 'B' ? 7 : 10;
 }
@@ -43,7 +50,7 @@ static uint16_t short_float_of(double value, int fraction) {
     if (!isfinite(value))
         return (uint16_t)(sign | infinity | (isnan(value) ? 1U << (fraction - 1) : 0));
     int exponent = fabs(value) < ldexp(1, 1 - bias) ? 1 - bias : ilogb(value);
-    /* The leading one adds to the exponent's field, as does a carry from rounding. */
+    /* The significand's leading 1, and any carry from rounding, spill into the exponent field. */
     double bits =
         ldexp(exponent + bias - 1, fraction) + rint(ldexp(fabs(value), fraction - exponent));
     return (uint16_t)(sign | (bits < infinity ? (unsigned)bits : infinity));
@@ -98,7 +105,7 @@ static bool parse_real(const struct element_type *type, const char *text, struct
     return *text == '\0' || strcmp(text, "f") == 0; /* 2.5f, as in C */
 }
 
-/* 1, 2j or 1+2j. */
+/* Accepts the forms 1, 2j and 1+2j. */
 static bool parse_complex(const struct element_type *type, const char *text, struct buffer *out) {
     union real parts[2] = {{.whole = 0}, {.whole = 0}};
     size_t size = type->size / 2;
@@ -115,7 +122,7 @@ static bool parse_complex(const struct element_type *type, const char *text, str
     return is_valid;
 }
 
-/* A leading zero does not make it octal. */
+/* A leading zero does not make the number octal. */
 static bool parse_integer(const struct element_type *type, const char *text, struct buffer *out) {
     bool is_negative = *text == '-';
     char *end = NULL;

@@ -1,7 +1,7 @@
 #include "client/cli/launch/npy.h"
 
 #include <ctype.h>
-#include <stdlib.h>
+#include <strings.h>
 
 #include "util/ranges.h"
 
@@ -10,11 +10,16 @@ static const char damaged[] = "has a damaged header";
 
 enum { VERSION_BYTES = 2, HEADER_ALIGNMENT = 64 };
 
-bool npy_is_one(struct span file) {
+bool npy_has_magic(struct span file) {
     return span_starts_with(file, span_text(magic));
 }
 
-/* Takes all before the elements off `file`. */
+bool npy_has_ending(const char *path) {
+    const char *ending = strrchr(path, '.');
+    return ending && strcasecmp(ending, ".npy") == 0;
+}
+
+/* Takes everything before the elements off `file`. */
 static bool take_header(struct span *file, struct span *header) {
     uint32_t size = 0;
     if (!span_strip(file, magic) || file->size < VERSION_BYTES + sizeof size)
@@ -30,7 +35,7 @@ static bool take_header(struct span *file, struct span *header) {
     return true;
 }
 
-/* The header is a Python dict. This is its rest from the key's value on, or empty. */
+/* The header is a Python dict. Returns its text from the key's value on, or an empty span. */
 static struct span value_at(struct span header, const char *key) {
     span_skip_past(&header, key);
     span_skip_past(&header, ":");
@@ -88,7 +93,7 @@ static void swap_bytes(struct array *array) {
     }
 }
 
-/* In Fortran's order the first index runs fastest. np.save keeps that of a transposed array. */
+/* Converts from Fortran's column-major order, in which np.save writes a transposed array. */
 static bool reorder_for_c(struct array *array) {
     CLEANUP(buffer_free) struct buffer fortran = buffer_take(&array->bytes);
     size_t size = array->type->size;

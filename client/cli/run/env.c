@@ -1,32 +1,135 @@
-/* kcache env: the drop-in's settings, for something other than kcache run to apply. */
+#include "client/cli/run/env.h"
+
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "client/cli/run/dropin_settings.h"
+#include "client/cli/shared/audit_library.h"
+#include "client/cli/shared/format.h"
 #include "proto/locations.h"
 #include "util/text.h"
 
 static const char usage[] =
-    "Usage: kcache env [--format shell|systemd|docker] [" OWN_CACHES_FLAG "]\n"
+    "Usage: kcache env [--format shell|systemd|docker] [--no-framework-cache]\n"
     "Prints the settings with which 'kcache run' sends NVRTC's compiles through the daemon.\n"
     "\n"
     "Examples:\n"
     "  eval \"$(kcache env)\"                                for this shell\n"
     "  kcache env --format systemd                         for the [Service] part of a unit\n"
-    "  docker run $(kcache env --format docker) IMAGE ...  for a container; podman takes the "
-    "same\n";
+    "  docker run $(kcache env --format docker) IMAGE ...  for docker or podman\n";
 
-static void print_export(const char *name, struct span value) {
-    SCOPED_BUFFER(quoted);
-    text_append_replacing(&quoted, value, span_text("'"), span_text("'\\''"));
-    printf("export %s='%s'\n", name, buffer_text(&quoted));
+/* How a setting is joined with the value that its variable already has. */
+enum setting_kind {
+    SETTING_PLAIN,   /* replaces that value */
+    SETTING_PRELOAD, /* goes before the other libraries */
+    SETTING_OPTIONS, /* goes before the other options, unless it is there already */
+    SETTING_AUDIT,   /* has no value, and only removes kcache's audit library from the list */
+};
+
+struct setting {
+    const char *name, *value;
+    enum setting_kind kind;
+};
+
+struct dropin_settings {
+    struct buffer folder;  /* holds the drop-in and kcached-compile */
+    struct buffer library; /* the drop-in's path */
+    VECTOR(struct setting) list;
+};
+
+static void add(struct dropin_settings *settings, enum setting_kind kind, const char *name,
+                const char *value) {
+    require_memory(vector_push(&settings->list, (struct setting){name, value, kind}));
 }
 
-static int print_for_shell(const struct dropin_settings *settings) {
-    for (size_t i = 0; i < settings->count; i++) {
+static int dropin_settings_find(struct dropin_settings *settings, bool turns_off_framework_caches) {
+    SCOPED_BUFFER(path);
+    char folder[PATH_MAX];
+    helper_locate(&path, DROPIN_LIBRARY);
+    *strrchr(buffer_text(&path), '/') = '\0';
+    const char *found = realpath(path.data, folder) ? folder : path.data;
+    buffer_append_text(&settings->folder, found);
+    buffer_printf(&settings->library, "%s/" DROPIN_LIBRARY, found);
+    const char *library = buffer_text(&settings->library);
+    require_memory(!settings->library.failed);
+    if (access(library, R_OK) != 0)
+        return report_failure(KCACHE_ERROR_FILE, false, "%s is missing; reinstall kcache", library);
+    if (strpbrk(found, " :$\n"))
+        return report_failure(KCACHE_ERROR_FILE, false,
+                              "the loader cannot take libraries from %s; install kcache in a "
+                              "folder with no space, colon or dollar sign in its path",
+                              found);
+    add(settings, SETTING_PRELOAD, "LD_PRELOAD", library);
+    /* AddressSanitizer would refuse to start behind a preloaded library. */
+    add(settings, SETTING_OPTIONS, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    if (turns_off_framework_caches) {
+        add(settings, SETTING_PLAIN, "CUPY_CACHE_IN_MEMORY", "1");
+        add(settings, SETTING_PLAIN, "USE_PYTORCH_KERNEL_CACHE", "0");
+    }
+    if (has_inherited_audit_library())
+        add(settings, SETTING_AUDIT, "LD_AUDIT", "");
+    return KEEP_GOING;
+}
+
+static void dropin_settings_free(struct dropin_settings *settings) {
+    buffer_free(&settings->folder);
+    buffer_free(&settings->library);
+    vector_free(&settings->list);
+}
+
+/* Leaves out any other copy of the drop-in, since one is enough. */
+static void append_other_libraries(struct buffer *out, const char *rest, const char *own_name) {
+    while (*rest) {
+        struct span item = span_of(rest, strcspn(rest, ": "));
+        if (item.size > 0 && !span_contains(item, own_name))
+            buffer_printf(out, ":%.*s", SPAN_FORMAT(item));
+        rest += item.size + (rest[item.size] != '\0');
+    }
+}
+
+/* Unlike LD_PRELOAD, LD_AUDIT is not split at spaces. */
+static void append_other_auditors(struct buffer *out, struct span rest) {
+    for (const char *separator = ""; rest.size > 0;) {
+        struct span item = span_cut(&rest, ':');
+        if (item.size > 0 && !is_audit_library(item)) {
+            buffer_printf(out, "%s%.*s", separator, SPAN_FORMAT(item));
+            separator = ":";
+        }
+    }
+}
+
+/* Appends the setting's value, joined with the variable's value in this process. */
+static void setting_append_joined(struct buffer *out, const struct setting *setting) {
+    const char *value = setting->value, *earlier = environment_value(setting->name);
+    bool is_there = earlier && setting->kind == SETTING_OPTIONS && strstr(earlier, value);
+    buffer_append_text(out, is_there ? earlier : value);
+    if (setting->kind == SETTING_AUDIT)
+        append_other_auditors(out, span_text(earlier));
+    else if (earlier && setting->kind == SETTING_PRELOAD)
+        append_other_libraries(out, earlier, strrchr(value, '/'));
+    else if (earlier && setting->kind == SETTING_OPTIONS && !is_there)
+        buffer_printf(out, ":%s", earlier);
+}
+
+int dropin_list_variables(bool turns_off_framework_caches, struct buffer *variables) {
+    CLEANUP(dropin_settings_free) struct dropin_settings settings = {0};
+    int status = dropin_settings_find(&settings, turns_off_framework_caches);
+    vector_for_each (setting, &settings.list) {
+        SCOPED_BUFFER(variable);
+        buffer_printf(&variable, "%s=", setting->name);
+        setting_append_joined(&variable, setting);
+        wire_list_add(variables, buffer_span(&variable));
+    }
+    return status;
+}
+
+static int print_for_shell(struct dropin_settings *settings) {
+    vector_for_each (setting, &settings->list) {
         SCOPED_BUFFER(value);
-        setting_append_joined(&value, &settings->items[i]);
-        print_export(settings->items[i].name, buffer_span(&value));
+        SCOPED_BUFFER(quoted);
+        setting_append_joined(&value, setting);
+        text_append_replacing(&quoted, buffer_span(&value), span_text("'"), span_text("'\\''"));
+        printf("export %s='%s'\n", setting->name, buffer_text(&quoted));
     }
     return EXIT_DONE;
 }
@@ -43,80 +146,61 @@ static void print_unit_line(const char *name, struct span value) {
     puts("\"");
 }
 
-static int print_for_systemd(const struct dropin_settings *settings) {
+static int print_for_systemd(struct dropin_settings *settings) {
     const char *socket = environment_value("KCACHE_SOCKET");
-    for (size_t i = 0; i < settings->count; i++) {
-        if (settings->items[i].value.size > 0)
-            print_unit_line(settings->items[i].name, buffer_span(&settings->items[i].value));
+    vector_for_each (setting, &settings->list) {
+        if (*setting->value)
+            print_unit_line(setting->name, span_text(setting->value));
     }
     if (socket)
         print_unit_line("KCACHE_SOCKET", span_text(socket));
     return EXIT_DONE;
 }
 
-/* The socket's folder is mounted, as a daemon that restarts makes a new socket. */
-static int print_container_flags(struct dropin_settings *settings, const char *socket) {
-    const char *folder = buffer_text(&settings->folder),
-               *slash = socket ? strrchr(socket, '/') : NULL;
+/* Mounts the socket's folder and not the socket, because a restarted daemon makes a new socket. */
+static int print_for_container(struct dropin_settings *settings) {
+    SCOPED_CLIENT(client);
+    SCOPED_JSON(status) = NULL;
+    if (kcache_connect(NULL, &client) || !(status = fetch_status(client)))
+        return report_error(kcache_last_error(), false);
+    const char *folder = buffer_text(&settings->folder), *socket = text_at(status, "socket", NULL);
+    const char *slash = socket ? strrchr(socket, '/') : NULL;
     if (!slash || slash == socket || strpbrk(socket, " \t\n:,*?[") || strpbrk(folder, "\t,*?["))
-        return report_failure(
-            KCACHE_ERROR_INVALID, false,
-            "%s or %s cannot be mounted by a plain word; move it to a folder of its "
-            "own with a simpler name",
-            socket ? socket : "the socket", folder);
+        return report_failure(KCACHE_ERROR_INVALID, false,
+                              "%s or %s cannot be mounted without quoting; move it to a folder "
+                              "of its own with a simpler name",
+                              socket ? socket : "the socket", folder);
     int length = (int)(slash - socket);
     printf("-v %s:%s:ro -v %.*s:%.*s:ro -e KCACHE_SOCKET=%s", folder, folder, length, socket,
            length, socket, socket);
-    for (size_t i = 0; i < settings->count; i++) {
-        if (settings->items[i].value.size > 0)
-            printf(" -e %s=%s", settings->items[i].name, buffer_text(&settings->items[i].value));
+    vector_for_each (setting, &settings->list) {
+        if (*setting->value)
+            printf(" -e %s=%s", setting->name, setting->value);
     }
-    struct stat status;
-    if (stat(socket, &status) == 0 && !(status.st_mode & S_IWOTH))
-        printf(" --group-add %u", status.st_gid);
+    struct stat file;
+    if (stat(socket, &file) == 0 && !(file.st_mode & S_IWOTH))
+        printf(" --group-add %u", file.st_gid);
     putchar('\n');
     return EXIT_DONE;
 }
 
-static int print_for_container(struct dropin_settings *settings) {
-    kcache_client *client = NULL;
-    char *json = NULL;
-    bool has_failed = kcache_connect(NULL, &client) || kcache_status(client, &json);
-    kcache_disconnect(client);
-    if (has_failed)
-        return report_error(kcache_last_error(), false);
-    cJSON *status = cJSON_Parse(json);
-    int result = print_container_flags(settings,
-                                       cJSON_GetStringValue(cJSON_GetObjectItem(status, "socket")));
-    cJSON_Delete(status);
-    free(json);
-    return result;
-}
-
-int command_env(int argc, char **argv) {
+int command_env(char **argv) {
     CLEANUP(dropin_settings_free) struct dropin_settings settings = {0};
-    struct span format = span_text("shell");
-    bool turns_off_own_caches = false;
-    for (int i = 1; i < argc; i++) {
-        struct span word = span_text(argv[i]);
-        if (span_is(word, "--help") || span_is(word, "-h"))
-            return print_usage(usage);
-        if (span_is(word, OWN_CACHES_FLAG))
-            turns_off_own_caches = true;
-        else if (span_is(word, "--format"))
-            format = span_text(argv[++i]);
-        else if (span_strip(&word, "--format="))
-            format = word;
-        else
-            return report_usage("env", "%s is not an option", argv[i]);
-    }
-    if (!span_is(format, "shell") && !span_is(format, "systemd") && !span_is(format, "docker"))
-        return report_usage("env", "--format takes shell, systemd or docker, not \"%s\"",
-                            format.data);
-    int status = dropin_settings_find(&settings, turns_off_own_caches);
-    if (status != KEEP_GOING)
-        return status;
-    return span_is(format, "shell")     ? print_for_shell(&settings)
-           : span_is(format, "systemd") ? print_for_systemd(&settings)
-                                        : print_for_container(&settings);
+    const char *format = "shell";
+    bool turns_off_framework_caches = false;
+    const struct option_rule rules[] = {{"format", .text = &format},
+                                        {"no-framework-cache", .flag = &turns_off_framework_caches},
+                                        {"help", 'h', .usage = usage},
+                                        {0}};
+    struct option_parser parser = {"env", argv + 1, rules, .is_strict = true};
+    if (option_parser_read_all(&parser, NULL) != KEEP_GOING)
+        return parser.status;
+    int (*print)(struct dropin_settings *) = strcmp(format, "shell") == 0     ? print_for_shell
+                                             : strcmp(format, "systemd") == 0 ? print_for_systemd
+                                             : strcmp(format, "docker") == 0  ? print_for_container
+                                                                              : NULL;
+    if (!print)
+        return report_usage("env", "--format takes shell, systemd or docker, not \"%s\"", format);
+    int status = dropin_settings_find(&settings, turns_off_framework_caches);
+    return status == KEEP_GOING ? print(&settings) : status;
 }

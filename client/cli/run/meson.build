@@ -1,6 +1,4 @@
 cli_sources += files(
-    'dropin_settings.c',
     'env.c',
     'run.c',
-    'supervise.c',
 )

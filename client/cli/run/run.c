@@ -1,52 +1,149 @@
-/* kcache run: becomes the command, or with --summary stays beside it and passes signals on. */
+/*
+ * kcache run: executes a command with the drop-in's settings.
+ *
+ * With --summary the command runs as a child, whose processes each append a struct tally to a
+ * temporary file. This process passes signals on to the child, and ends the way the child did. A
+ * signal sent to the whole process group has reached the child already and must not be passed on,
+ * but a signal does not say how it was sent. So a third process in the group, the "witness", which
+ * nobody signals on purpose, is asked whether it got the same signal.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/run/dropin_settings.h"
-#include "client/cli/run/supervise.h"
-#include "client/lib/client.h"
+#include "client/cli/run/env.h"
+#include "client/lib/manage/manage.h"
 #include "proto/dropin.h"
 #include "proto/locations.h"
 #include "util/io.h"
 
-#define EXACT_PATHS_FLAG "--exact-paths"
-
 static const char usage[] =
     "Usage: kcache run [OPTION]... -- COMMAND...\n"
-    "Runs COMMAND, with its and its children's NVRTC and nvJitLink calls going through the cache.\n"
+    "Runs COMMAND, and sends its and its children's NVRTC and nvJitLink calls through the cache.\n"
     "\n"
     "  --summary             end with a line of compiles, hits and time saved, on standard error\n"
-    "  " OWN_CACHES_FLAG "  turn off CuPy's and PyTorch's own caches, which miss edits to headers\n"
-    "  " EXACT_PATHS_FLAG "         compile under the real names of temporary and package folders\n"
+    "  --no-framework-cache  turn off CuPy's and PyTorch's caches, which miss edits to headers\n"
+    "  --exact-paths         compile under the real names of temporary and package folders\n"
     "\n"
     "The exit status is COMMAND's. Example:\n"
     "  kcache run --summary -- torchrun --nproc-per-node 8 train.py\n";
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, CONNECT_TIMEOUT_MS = 2000 };
 
-static int become(char **command) {
+static int exec_command(char **command) {
     execvp(command[0], command);
     int error = errno;
-    report_failure(KCACHE_ERROR_FILE, false, "cannot run %s: %s", command[0], strerror(error));
+    report_file_error(false, "run", command[0], -error);
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-/* A per-user daemon starts while the command does. With none, one warning serves all its processes.
- */
-static void call_daemon(void) {
-    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
-    kcache_client *client = NULL;
-    options.timeout_ms = CONNECT_TIMEOUT_MS;
-    if (error_raise(client_connect(&options, PATIENCE_NONE, &client)) &&
-        !environment_value(QUIET_VARIABLE)) {
+/* Connecting lets a per-user daemon start while the command does. If there is no daemon, the one
+ * warning here replaces a warning from each of the command's processes. */
+static void wake_daemon(void) {
+    SCOPED_CLIENT(client);
+    if (manage_connect_at_once(CONNECT_TIMEOUT_MS, &client) && !environment_value(QUIET_VARIABLE)) {
         print_text(stderr, "kcache: warning: compiling without the cache: %s\n",
                    kcache_last_error()->message);
         setenv(QUIET_VARIABLE, "1", 1);
     }
-    kcache_disconnect(client);
+}
+
+/* A service manager signals processes one at a time, so the witness may get its signal late. */
+enum { WITNESS_PATIENCE_NS = 20 * 1000 * 1000 };
+
+/* The child is killed if this process dies. */
+static pid_t fork_bound(void) {
+    pid_t parent = getpid(), child = fork();
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        _exit(EXIT_FAILURE);
+    return child;
+}
+
+static pid_t start_witness(int *socket) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    pid_t witness = fork_bound();
+    if (witness == 0) {
+        prctl(PR_SET_NAME, "signal-witness"); /* so that killall kcache does not reach it */
+        for (unsigned char number; read(ends[1], &number, 1) == 1;) {
+            sigset_t one;
+            sigemptyset(&one);
+            sigaddset(&one, number);
+            bool has_it = sigtimedwait(&one, NULL, &(struct timespec){0, WITNESS_PATIENCE_NS}) > 0;
+            send(ends[1], &has_it, 1, MSG_NOSIGNAL);
+        }
+        _exit(EXIT_SUCCESS);
+    }
+    fd_close(&ends[1]);
+    *socket = ends[0];
+    return witness;
+}
+
+static bool went_to_group(int witness, int number) {
+    bool has_it = false;
+    return send(witness, &(unsigned char){(unsigned char)number}, 1, MSG_NOSIGNAL) == 1 &&
+           read(witness, &has_it, 1) == 1 && has_it;
+}
+
+static int wait_and_pass_signals(pid_t child, int witness, const sigset_t *signals) {
+    for (;;) {
+        siginfo_t info;
+        int status = 0, number = sigwaitinfo(signals, &info);
+        if (number == SIGCHLD && waitpid(child, &status, WNOHANG) == child)
+            return status;
+        if (number <= 0 || number == SIGCHLD)
+            continue;
+        bool has_it = went_to_group(witness, number) && getpgid(child) == getpgrp();
+        if (!has_it && info.si_pid != child)
+            kill(child, number);
+    }
+}
+
+/* Returns the command's wait status, or -1 if no process can be started. */
+static int supervise(char **command) {
+    CLEANUP(fd_close) int to_witness = -1;
+    sigset_t signals, before;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGTSTP); /* the shell must see this process stop too */
+    sigdelset(&signals, SIGTTIN);
+    sigdelset(&signals, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    pid_t child = fork_bound();
+    if (child == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        _exit(exec_command(command));
+    }
+    if (child < 0)
+        return -1;
+    pid_t witness = start_witness(&to_witness);
+    int status = wait_and_pass_signals(child, to_witness, &signals);
+    if (witness > 0 && kill(witness, SIGKILL) == 0)
+        waitpid(witness, NULL, 0);
+    return status;
+}
+
+/* Returns the child's exit status, or kills this process with the signal that killed the child. */
+static int exit_like(int wait_status) {
+    sigset_t fatal;
+    if (WIFEXITED(wait_status))
+        return WEXITSTATUS(wait_status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* a core dump would replace the child's */
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(wait_status));
+    signal(WTERMSIG(wait_status), SIG_DFL);
+    raise(WTERMSIG(wait_status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return 128 + WTERMSIG(wait_status);
 }
 
 static struct tally print_summary(int fd) {
@@ -74,53 +171,50 @@ static int run_with_summary(char **command) {
     if (tally < 0) {
         print_text(stderr, "kcache: warning: there will be no summary: cannot make %s: %s\n",
                    path.data, strerror(errno));
-        return become(command);
+        return exec_command(command);
     }
-    const char *outer_path =
-        environment_value(TALLY_VARIABLE); /* of a kcache run around this one */
+    /* If another kcache run encloses this one, its summary must include this one's sum. */
+    const char *outer_path = environment_value(TALLY_VARIABLE);
     CLEANUP(fd_close)
     int outer = outer_path ? open(outer_path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     setenv(TALLY_VARIABLE, path.data, 1);
-    int status = supervise(become, command);
+    int status = supervise(command);
     unlink(path.data);
     if (status < 0)
         return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
     struct tally sum = print_summary(tally);
     if (outer >= 0)
         fd_write_all(outer, span_of(&sum, sizeof sum));
-    return end_like(status);
+    return exit_like(status);
 }
 
-int command_run(int argc, char **argv) {
-    CLEANUP(dropin_settings_free) struct dropin_settings settings = {0};
-    bool wants_summary = false, turns_off_own_caches = false;
-    int first = 1;
-    while (first < argc && argv[first][0] == '-') {
-        struct span word = span_text(argv[first++]);
-        if (span_is(word, "--"))
-            break;
-        if (span_is(word, "--help") || span_is(word, "-h"))
-            return print_usage(usage);
-        if (span_is(word, "--summary"))
-            wants_summary = true;
-        else if (span_is(word, OWN_CACHES_FLAG))
-            turns_off_own_caches = true;
-        else if (span_is(word, EXACT_PATHS_FLAG))
-            setenv(EXACT_PATHS_VARIABLE, "1", 1);
-        else
-            return report_usage("run", "%s is not an option; the command's own go after --",
-                                word.data);
-    }
-    if (first == argc)
+int command_run(char **argv) {
+    static struct buffer variables; /* never freed, because putenv keeps its strings */
+    bool wants_summary = false, turns_off_framework_caches = false, wants_exact_paths = false;
+    const struct option_rule rules[] = {{"summary", .flag = &wants_summary},
+                                        {"no-framework-cache", .flag = &turns_off_framework_caches},
+                                        {"exact-paths", .flag = &wants_exact_paths},
+                                        {"help", 'h', .usage = usage},
+                                        {0}};
+    struct option_parser parser = {"run", argv + 1, rules, "the command's own go after --",
+                                   .is_strict = true};
+    while (option_parser_next(&parser) && !parser.operand)
+        continue;
+    if (parser.status != KEEP_GOING)
+        return parser.status;
+    if (span_is(span_text(parser.operand), "-"))
+        return option_parser_refuse(&parser, parser.operand);
+    /* The command starts after "--", or else at the first operand. */
+    char **command = parser.words - (parser.operand && strcmp(parser.operand, "--") != 0);
+    if (!*command)
         return report_usage("run", "give the COMMAND to run");
-    int status = dropin_settings_find(&settings, turns_off_own_caches);
+    if (wants_exact_paths)
+        setenv(EXACT_PATHS_VARIABLE, "1", 1);
+    int status = dropin_list_variables(turns_off_framework_caches, &variables);
     if (status != KEEP_GOING)
         return status;
-    call_daemon();
-    for (size_t i = 0; i < settings.count; i++) {
-        SCOPED_BUFFER(value);
-        setting_append_joined(&value, &settings.items[i]);
-        setenv(settings.items[i].name, buffer_text(&value), 1);
-    }
-    return wants_summary ? run_with_summary(argv + first) : become(argv + first);
+    wake_daemon(); /* first, so that a new daemon does not load the drop-in */
+    wire_for_each (variable, buffer_span(&variables))
+        putenv((char *)variable.data);
+    return wants_summary ? run_with_summary(command) : exec_command(command);
 }

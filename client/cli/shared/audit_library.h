@@ -1,11 +1,12 @@
-/* For the kcache command, which tells users of the settings of release 0.3 to drop LD_AUDIT. */
+/* Release 0.3 told users to put the audit library in LD_AUDIT. That setting can keep a program from
+ * starting, so kcache run and kcache env remove it, and kcache doctor warns of it. */
 #pragma once
 
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "proto/dropin.h"
-#include "util/span.h"
+#include "util/io.h"
 
 static inline bool is_audit_library(struct span entry) {
     const char *slash = memrchr(entry.data, '/', entry.size);
@@ -21,18 +22,14 @@ static inline bool lists_audit_library(struct span list) {
     return false;
 }
 
-/* The library removes itself from what getenv sees, but /proc keeps what the parent passed. */
+/* The audit library removes itself from LD_AUDIT, but /proc keeps the original environment. */
 static inline bool has_inherited_audit_library(void) {
-    bool is_listed = lists_audit_library(span_text(getenv("LD_AUDIT")));
-    FILE *file = fopen("/proc/self/environ", "re");
-    char *variable = NULL;
-    size_t capacity = 0;
-    while (file && !is_listed && getdelim(&variable, &capacity, '\0', file) > 0) {
-        struct span list = span_text(variable);
-        is_listed = span_strip(&list, "LD_AUDIT=") && lists_audit_library(list);
+    SCOPED_BUFFER(environment);
+    file_read("/proc/self/environ", INT_MAX, &environment);
+    for (struct span rest = buffer_span(&environment); rest.size > 0;) {
+        struct span variable = span_cut(&rest, '\0');
+        if (span_strip(&variable, "LD_AUDIT=") && lists_audit_library(variable))
+            return true;
     }
-    free(variable);
-    if (file)
-        fclose(file);
-    return is_listed;
+    return lists_audit_library(span_text(getenv("LD_AUDIT")));
 }

@@ -1,11 +1,11 @@
 #include "client/cli/shared/format.h"
 
 #include <pwd.h>
-#include <stdio.h>
+#include <stdlib.h>
 
 #include "util/text.h"
 
-PRINTF_LIKE(1) static struct phrase phrase_of(const char *format, ...) {
+struct phrase phrase_of(const char *format, ...) {
     struct phrase phrase;
     va_list arguments;
     va_start(arguments, format);
@@ -35,7 +35,7 @@ struct phrase count_phrase(double count, const char *one, const char *many) {
 }
 
 struct phrase user_phrase(double user) {
-    static struct phrase last; /* a listing asks for the same one row after row */
+    static struct phrase last; /* cached, because a listing names the same user in many rows */
     static double last_user = -1;
     if (user != last_user) {
         const struct passwd *named = getpwuid((uid_t)user);
@@ -45,24 +45,21 @@ struct phrase user_phrase(double user) {
     return last;
 }
 
+cJSON *fetch_status(kcache_client *client) {
+    char *json = NULL;
+    if (kcache_status(client, &json))
+        return NULL;
+    cJSON *status = cJSON_Parse(json);
+    free(json);
+    return status ? status : cJSON_CreateObject();
+}
+
 const char *text_at(const cJSON *object, const char *name, const char *otherwise) {
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(object, name));
+    const char *text = cJSON_GetStringValue(item_at(object, name));
     return text ? text : otherwise;
 }
 
 double number_at(const cJSON *object, const char *name) {
-    const cJSON *item = cJSON_GetObjectItem(object, name);
+    const cJSON *item = item_at(object, name);
     return cJSON_IsNumber(item) ? item->valuedouble : 0;
-}
-
-struct phrase remote_counts_phrase(const cJSON *remote) {
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text,
-             "%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting, %.0f not "
-             "taken; errors: %.0f, time-outs: %.0f",
-             number_at(remote, "hits"), number_at(remote, "misses"), number_at(remote, "rejected"),
-             number_at(remote, "uploads"), number_at(remote, "pending_uploads"),
-             number_at(remote, "failed_uploads"), number_at(remote, "errors"),
-             number_at(remote, "timeouts"));
-    return phrase;
 }

@@ -1,29 +1,39 @@
 #include "client/cli/shared/inputs.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/messages.h"
-#include "util/text.h"
+#include "client/lib/manage/manage.h"
+#include "proto/limits.h"
+#include "util/io.h"
 
-kcache_error *inputs_load(struct inputs *inputs, const char *const *paths, size_t count) {
-    *inputs = (struct inputs){calloc(count, sizeof *inputs->files),
-                              calloc(count, sizeof *inputs->contents), 0};
-    if (!inputs->files || !inputs->contents)
-        abort();
-    kcache_error *error = NULL;
-    for (; !error && inputs->count < count; inputs->count++) {
-        const char *path = paths[inputs->count];
+kcache_code input_read(const char *path, struct buffer *contents) {
+    int result = strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, contents)
+                                        : file_read(path, LIMIT_REQUEST_BYTES, contents);
+    if (result == -EFBIG)
+        return manage_fail(KCACHE_ERROR_LIMIT, "%s passes the limit of %d MiB for a request", path,
+                           LIMIT_REQUEST_BYTES >> 20);
+    if (result < 0)
+        return manage_fail(KCACHE_ERROR_FILE, "cannot read %s: %s", path, strerror(-result));
+    return KCACHE_OK;
+}
+
+kcache_code inputs_read(struct inputs *inputs, const word_vector *paths) {
+    assert(paths->count > 0);
+    *inputs = (struct inputs){calloc(paths->count, sizeof *inputs->files),
+                              calloc(paths->count, sizeof *inputs->contents), 0};
+    require_memory(inputs->files && inputs->contents);
+    kcache_code code = KCACHE_OK;
+    for (; code == KCACHE_OK && inputs->count < paths->count; inputs->count++) {
+        const char *path = paths->items[inputs->count];
         struct buffer *contents = &inputs->contents[inputs->count];
-        error = load_input(path, contents);
+        code = input_read(path, contents);
         inputs->files[inputs->count] = (kcache_link_input){
             strcmp(path, "-") == 0 ? "stdin.cu" : path, buffer_text(contents), contents->size};
     }
-    return error;
-}
-
-int inputs_read(struct inputs *inputs, const char *const *paths, size_t count, bool as_json) {
-    return report_if_error(inputs_load(inputs, paths, count), as_json);
+    return code;
 }
 
 void inputs_free(struct inputs *inputs) {
@@ -39,9 +49,4 @@ void inputs_fill_request(const struct inputs *inputs, kcache_request *request) {
     request->source_size = inputs->files[0].size;
     request->links = inputs->files + 1;
     request->link_count = inputs->count - 1;
-}
-
-bool names_a_module_id(const char *word) {
-    unsigned char id[MODULE_ID_BYTES];
-    return text_parse_hex(word, id, sizeof id) && access(word, F_OK) != 0;
 }

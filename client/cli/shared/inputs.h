@@ -1,22 +1,19 @@
-/* The files that a command makes a module of. */
+/* Reads the files that a command compiles or links. The path "-" means standard input. */
 #pragma once
 
-#include "client/cli/shared/output.h"
+#include "client/cli/shared/options.h"
 
 struct inputs {
     kcache_link_input *files;
-    struct buffer *contents;
+    struct buffer *contents; /* the bytes that `files` point to */
     size_t count;
 };
 
-/* Free them in either case. */
-kcache_error *inputs_load(struct inputs *inputs, const char *const *paths, size_t count);
-/* The same: KEEP_GOING, or the exit status after a report. */
-int inputs_read(struct inputs *inputs, const char *const *paths, size_t count, bool as_json);
+kcache_code input_read(const char *path, struct buffer *contents);
+
+/* The caller frees `inputs` even after a failure. `paths` must not be empty. */
+kcache_code inputs_read(struct inputs *inputs, const word_vector *paths);
 void inputs_free(struct inputs *inputs);
 
-/* The first file is the source, and the rest are linked. */
+/* Makes the first file the request's source, and links the rest. The request borrows them. */
 void inputs_fill_request(const struct inputs *inputs, kcache_request *request);
-
-/* A file of that name comes first. */
-bool names_a_module_id(const char *word);

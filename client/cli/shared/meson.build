@@ -1,11 +1,8 @@
 cli_sources += files(
-    'archs.c',
-    'daemons.c',
     'format.c',
     'inputs.c',
-    'module_report.c',
+    'options.c',
     'output.c',
     'save.c',
-    'table.c',
     'terminal.c',
 )

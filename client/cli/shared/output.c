@@ -1,35 +1,19 @@
 #include "client/cli/shared/output.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "client/lib/base/error.h"
-#include "proto/limits.h"
-#include "util/io.h"
 #include "util/text.h"
 
-static void write_printable(FILE *stream, struct span text) {
-    SCOPED_BUFFER(printable);
-    text_append_lines(&printable, text);
-    fputs(buffer_text(&printable), stream);
-}
-
-/* A newline in an argument could forge a line of the output, and one in the format must stay. To
- * tell them apart, the text is made a second time, from a format with spaces for its newlines. */
+/* A newline in an argument could forge a line of output, but a newline in the format must stay. To
+ * tell the two apart, the text is formatted a second time with spaces for the format's newlines. */
 void print_text(FILE *stream, const char *format, ...) {
     SCOPED_BUFFER(flat_format);
     SCOPED_BUFFER(text);
     SCOPED_BUFFER(flat);
     SCOPED_BUFFER(printable);
-    va_list arguments;
     text_append_replacing(&flat_format, span_text(format), span_text("\n"), span_text(" "));
-    va_start(arguments, format);
-    buffer_vprintf(&text, format, arguments);
-    va_end(arguments);
-    va_start(arguments, format);
-    buffer_vprintf(&flat, buffer_text(&flat_format), arguments);
-    va_end(arguments);
+    APPEND_ARGUMENTS(&text, format);
+    APPEND_ARGUMENTS(&flat, buffer_text(&flat_format));
     size_t start = 0;
     for (size_t at = 0; at < text.size && at < flat.size; at++) {
         if (text.data[at] != flat.data[at]) {
@@ -43,19 +27,14 @@ void print_text(FILE *stream, const char *format, ...) {
 }
 
 void print_lines(FILE *stream, struct span text) {
+    SCOPED_BUFFER(printable);
     while (text.size > 0 && strchr("\n", text.data[text.size - 1]))
         text.size--;
-    if (text.size == 0)
-        return;
-    write_printable(stream, text);
-    fputc('\n', stream);
+    text_append_lines(&printable, text);
+    if (text.size > 0)
+        fprintf(stream, "%s\n", buffer_text(&printable));
 }
 
-void print_log(struct span log) {
-    print_lines(stderr, log);
-}
-
-/* cJSON would cut the text at a NUL, and pass invalid UTF-8 through. */
 cJSON *json_text(struct span text) {
     SCOPED_BUFFER(quoted);
     text_append_json(&quoted, text);
@@ -66,6 +45,10 @@ void json_add_text(cJSON *object, const char *name, struct span text) {
     cJSON_AddItemToObject(object, name, json_text(text));
 }
 
+void json_add_text_or_null(cJSON *object, const char *name, const char *text) {
+    cJSON_AddItemToObject(object, name, text ? json_text(span_text(text)) : cJSON_CreateNull());
+}
+
 cJSON *json_of_error(const kcache_error *error) {
     cJSON *object = cJSON_CreateObject();
     json_add_text(object, "error", span_text(error->message));
@@ -74,82 +57,52 @@ cJSON *json_of_error(const kcache_error *error) {
     return object;
 }
 
-char *json_take_text(cJSON *object) {
+void json_print(const cJSON *object) {
     char *text = cJSON_PrintUnformatted(object);
-    if (!text) {
-        fputs("kcache: out of memory\n", stderr);
-        exit(EXIT_FAILED);
-    }
-    cJSON_Delete(object);
-    return text;
-}
-
-void json_print(cJSON *object) {
-    char *text = json_take_text(object);
+    require_memory(text != NULL);
     puts(text);
     cJSON_free(text);
 }
 
+/* A timeout that blames the daemon means that the daemon hangs, which counts as having none. */
 int exit_status_of(const kcache_error *error) {
     bool is_silent = error->code == KCACHE_ERROR_TIMEOUT && strstr(error->message, "the daemon");
     return error->code == KCACHE_ERROR_NO_DAEMON || is_silent ? EXIT_NO_DAEMON : EXIT_FAILED;
 }
 
-int print_usage(const char *usage) {
-    fputs(usage, stdout);
-    return EXIT_DONE;
-}
-
 int report_error(const kcache_error *error, bool as_json) {
     if (as_json) {
-        json_print(json_of_error(error));
+        SCOPED_JSON(object) = json_of_error(error);
+        json_print(object);
     } else {
-        print_log(span_of(error->log, error->log_size));
+        print_lines(stderr, span_of(error->log, error->log_size));
         print_text(stderr, "kcache: %s\n", error->message);
     }
     return exit_status_of(error);
 }
 
-static void format_line(struct buffer *line, const char *format, va_list arguments) {
-    SCOPED_BUFFER(text);
-    buffer_vprintf(&text, format, arguments);
-    text_append_line(line, buffer_span(&text));
-}
-
 int report_failure(kcache_code code, bool as_json, const char *format, ...) {
     SCOPED_BUFFER(message);
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(&message, format, arguments);
-    va_end(arguments);
-    return report_error(&(kcache_error){code, buffer_text(&message), "", 0}, as_json);
+    SCOPED_BUFFER(line);
+    APPEND_ARGUMENTS(&message, format);
+    text_append_line(&line, buffer_span(&message));
+    return report_error(&(kcache_error){code, buffer_text(&line), "", 0}, as_json);
 }
 
 int report_usage(const char *command, const char *format, ...) {
     SCOPED_BUFFER(message);
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(&message, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "kcache: %s\nSee 'kcache %s%s--help'.\n", buffer_text(&message), command,
-            *command ? " " : "");
+    APPEND_ARGUMENTS(&message, format);
+    print_text(stderr, "kcache: %s\nSee 'kcache %s%s--help'.\n", buffer_text(&message), command,
+               *command ? " " : "");
     return EXIT_USAGE;
 }
 
-kcache_error *load_input(const char *path, struct buffer *contents) {
-    int result = strcmp(path, "-") == 0 ? fd_read_all(STDIN_FILENO, LIMIT_REQUEST_BYTES, contents)
-                                        : file_read(path, LIMIT_REQUEST_BYTES, contents);
-    if (result == -EFBIG)
-        return error_new(KCACHE_ERROR_LIMIT, "%s passes the limit of %d MiB for a request", path,
-                         LIMIT_REQUEST_BYTES >> 20);
-    return result < 0 ? error_new(KCACHE_ERROR_FILE, "cannot read %s: %s", path, strerror(-result))
-                      : NULL;
+int report_file_error(bool as_json, const char *verb, const char *path, int result) {
+    return report_failure(KCACHE_ERROR_FILE, as_json, "cannot %s %s: %s", verb, path,
+                          strerror(-result));
 }
 
-int report_if_error(kcache_error *error, bool as_json) {
-    return error_raise(error) ? report_error(kcache_last_error(), as_json) : KEEP_GOING;
-}
-
-int read_input(const char *path, bool as_json, struct buffer *contents) {
-    return report_if_error(load_input(path, contents), as_json);
+void exit_without_memory(void) {
+    fputs("kcache: out of memory\n", stderr);
+    exit(EXIT_FAILED);
 }

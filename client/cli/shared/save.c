@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -74,14 +73,14 @@ int save_begin(struct saving *saving, const char *path) {
         return saving->fd < 0 ? -errno : 0;
     }
     if (exists && realpath(path, saving->target))
-        saving->path = saving->target; /* a link stays a link */
+        saving->path = saving->target; /* so that a symbolic link is not replaced */
     int result = begin_beside(saving, exists ? old.st_mode & 0777 : new_file_mode());
     bool refuses_new_files =
         result == -EACCES || result == -EPERM || result == -EROFS || result == -ENOENT;
     return exists && refuses_new_files ? begin_in_memory(saving) : result;
 }
 
-/* The room is claimed first, so that a full disk leaves the old bytes. */
+/* Disk space is reserved first, so that a full disk leaves the old contents. */
 static int overwrite(const char *path, int source) {
     CLEANUP(fd_close) int fd = open(path, O_WRONLY);
     off_t size = lseek(source, 0, SEEK_END);

@@ -1,12 +1,17 @@
 #include "client/cli/shared/terminal.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "proto/locations.h"
+#include "proto/wire.h"
 #include "util/io.h"
+#include "util/text.h"
 
 enum { FIRST_DRAW_US = 250 * 1000, REDRAW_US = 100 * 1000, BAR_WIDTH = 30 };
+/* A wider cell does not widen its column, so that one long name cannot stretch every row. */
+enum { WIDEST_COLUMN = 44, MOST_COLUMNS = 16 };
 
 #define ERASE_LINE "\r\033[K"
 
@@ -14,12 +19,53 @@ bool is_live_terminal(FILE *stream) {
     return isatty(fileno(stream)) && !span_is(span_text(environment_value("TERM")), "dumb");
 }
 
-void print_coloured(FILE *stream, enum colour colour, int width, const char *text) {
+void print_coloured(enum colour colour, int width, const char *text) {
     static const int codes[] = {[BOLD] = 1, [GREEN] = 32, [YELLOW] = 33, [RED] = 31};
-    if (colour != PLAIN && !environment_value("NO_COLOR") && is_live_terminal(stream))
-        fprintf(stream, "\033[%dm%-*s\033[0m", codes[colour], width, text);
+    if (colour != PLAIN && !environment_value("NO_COLOR") && is_live_terminal(stdout))
+        printf("\033[%dm%-*s\033[0m", codes[colour], width, text);
     else
-        fprintf(stream, "%-*s", width, text);
+        printf("%-*s", width, text);
+}
+
+void table_add(struct buffer *table, struct span cell) {
+    SCOPED_BUFFER(safe);
+    text_append_line(&safe, cell);
+    wire_list_add(table, buffer_span(&safe));
+}
+
+void table_printf(struct buffer *table, const char *format, ...) {
+    SCOPED_BUFFER(cell);
+    APPEND_ARGUMENTS(&cell, format);
+    table_add(table, buffer_span(&cell));
+}
+
+static int characters_in(struct span text) {
+    int count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += (text.data[i] & 0xc0) != 0x80;
+    return count;
+}
+
+void table_print(const struct buffer *table, const char *layout) {
+    int widths[MOST_COLUMNS] = {0};
+    size_t columns = strlen(layout), index = 0;
+    assert(columns <= MOST_COLUMNS);
+    wire_for_each (cell, buffer_span(table)) {
+        int *width = &widths[index++ % columns], own = characters_in(cell);
+        *width = own > *width && own <= WIDEST_COLUMN ? own : *width;
+    }
+    index = 0;
+    wire_for_each (cell, buffer_span(table)) {
+        size_t column = index % columns;
+        int padding =
+            widths[column] > characters_in(cell) ? widths[column] - characters_in(cell) : 0;
+        printf("%*s", layout[column] == 'r' ? padding : 0, "");
+        print_coloured(index++ < columns ? BOLD : PLAIN, 0, cell.data);
+        if (column == columns - 1)
+            putchar('\n');
+        else
+            printf("%*s", 2 + (layout[column] == 'l' ? padding : 0), "");
+    }
 }
 
 void progress_show(struct progress_bar *bar, const char *doing, uint64_t done, uint64_t total) {

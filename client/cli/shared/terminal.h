@@ -1,21 +1,25 @@
-/* What only a person at a terminal gets: colour, and a progress bar. */
+/* Output for people: colour, tables and a progress bar. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "client/cli/shared/output.h"
 
 enum colour { PLAIN, BOLD, GREEN, YELLOW, RED };
 
-/* Prints `text`, which must be safe already, padded to `width`. */
-void print_coloured(FILE *stream, enum colour colour, int width, const char *text);
-
-/* Whether the cursor can be moved. */
+/* Whether the stream is a terminal that understands escape sequences. */
 bool is_live_terminal(FILE *stream);
 
-/* On standard error, once the work has gone on for a moment. A zeroed one is ready. */
+/* Prints `text` to standard output, padded to `width`. The caller escapes control characters. */
+void print_coloured(enum colour colour, int width, const char *text);
+
+/* A table is a wire list of cells, row after row, whose first row holds the titles. */
+void table_add(struct buffer *table, struct span cell);
+void table_printf(struct buffer *table, const char *format, ...) PRINTF_LIKE(2);
+/* `layout` has an 'l' or an 'r' for each column's alignment. */
+void table_print(const struct buffer *table, const char *layout);
+
+/* Appears on standard error, if that is a terminal, once the work has taken a moment. */
 struct progress_bar {
-    uint64_t next_draw_us;
+    uint64_t next_draw_us; /* 0 until the first call */
     bool is_shown;
 };
 

@@ -1,8 +1,5 @@
 cli_sources += files(
+    'daemons.c',
     'doctor.c',
-    'doctor_daemon.c',
-    'doctor_machine.c',
     'status.c',
-    'status_prometheus.c',
-    'status_text.c',
 )

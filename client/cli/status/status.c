@@ -1,35 +1,364 @@
-/* kcache status: its options, its JSON, and watching. */
-#include <getopt.h>
+/* kcache status: prints the daemons' reports as text, for Prometheus or as JSON. */
 #include <stdlib.h>
 #include <time.h>
 
+#include "client/cli/shared/options.h"
 #include "client/cli/shared/terminal.h"
-#include "client/cli/status/status_formats.h"
+#include "client/cli/status/daemons.h"
 #include "util/text.h"
 
 static const char usage[] =
     "Usage: kcache status [--json | --prometheus] [--watch[=SECONDS]]\n"
     "Shows the daemon that this shell's compiles go to, and a line for each other GPU's. With\n"
-    "$KCACHE_SOCKET it shows that daemon alone. It never starts a daemon of its own.\n"
+    "$KCACHE_SOCKET it shows that daemon alone. It never starts a daemon.\n"
     "\n"
-    "  --json             print all of it as JSON\n"
+    "  --json             print everything as JSON\n"
     "  --prometheus       print metrics and latency histograms in Prometheus's text format\n"
-    "  --watch[=SECONDS]  print it again this often, until interrupted (2)\n"
+    "  --watch[=SECONDS]  print again at this interval until interrupted (default: 2)\n"
     "\n"
     "Examples:\n"
     "  kcache status --watch=0.5\n"
     "  kcache status --prometheus > kcache.tmp && mv kcache.tmp kcache.prom\n";
 
 enum format { AS_TEXT, AS_JSON, AS_PROMETHEUS };
+enum { MOST_COMPILES_SHOWN = 20 };
 
-/* The reports are spliced as they came, since cJSON would round their large numbers. */
-static void print_json(const struct daemon_reports *reports) {
+PRINTF_LIKE(2) static void print_row(const char *label, const char *format, ...) {
+    SCOPED_BUFFER(value);
+    APPEND_ARGUMENTS(&value, format);
+    print_coloured(strcmp(label, "Warning") == 0 ? YELLOW : BOLD, 10, label);
+    print_text(stdout, " %s\n", buffer_text(&value));
+}
+
+static void print_warning(const cJSON *status, const char *field) {
+    if (text_at(status, field, NULL))
+        print_row("Warning", "%s", text_at(status, field, NULL));
+}
+
+static void print_setup(const cJSON *status) {
+    const cJSON *gpu = item_at(status, "gpu");
+    const cJSON *toolkit = item_at(status, "toolkit");
+    print_row("Daemon", "kcached %s, pid %.0f, up %s, at %s", text_at(status, "version", "?"),
+              number_at(status, "pid"), duration_at(status, "uptime_seconds"),
+              text_at(status, "socket", "?"));
+    if (cJSON_IsObject(gpu))
+        print_row("GPU", "%s, %s, %s", text_at(gpu, "name", "?"), text_at(gpu, "arch", "?"),
+                  text_at(gpu, "uuid", "?"));
+    else
+        print_row("GPU", "none; requests must name an arch");
+    if (cJSON_IsObject(toolkit))
+        print_row("Toolkit", "NVRTC %s in %s", text_at(toolkit, "nvrtc_version", "?"),
+                  text_at(toolkit, "path", "?"));
+    else
+        print_row("Toolkit", "%s", text_at(status, "toolkit_problem", "being loaded"));
+    if (text_at(toolkit, "passed_over", NULL))
+        print_row("Warning", "CUDA_HOME is %s, which has no libnvrtc",
+                  text_at(toolkit, "passed_over", NULL));
+}
+
+static void print_use(const cJSON *status) {
+    char remote[48] = "";
+    if (cJSON_IsObject(item_at(status, "remote")))
+        snprintf(remote, sizeof remote, ", %.0f remote", number_at(status, "remote_hits"));
+    print_row("Hit rate", "%.1f%% of %s (%.0f memory, %.0f disk, %.0f joined%s)",
+              number_at(status, "hit_rate") * 100,
+              count_at(status, "requests", "request", "requests"), number_at(status, "memory_hits"),
+              number_at(status, "disk_hits"), number_at(status, "joined_hits"), remote);
+    print_row("Compiles", "%.0f run, and %s; %s failed", number_at(status, "compiles"),
+              count_at(status, "links", "link", "links"),
+              count_at(status, "failures", "request", "requests"));
+    print_row("Saved", "%s of compile time", duration_at(status, "saved_seconds"));
+}
+
+static void print_store(const cJSON *status) {
+    const cJSON *own = item_at(status, "own_use");
+    print_row("Store", "%s, %s of %s, in %s", count_at(status, "entries", "entry", "entries"),
+              size_at(status, own ? "disk_bytes" : "bytes"), size_at(status, "max_bytes"),
+              text_at(status, "cache_dir", "?"));
+    if (own && number_at(own, "entries") < number_at(status, "entries"))
+        print_row("Yours", "%s, %s", count_at(own, "entries", "entry", "entries"),
+                  size_at(own, "bytes"));
+    print_warning(status, "store_problem");
+    print_warning(status, "store_warning");
+    if (number_at(status, "ruined_stores") > 0)
+        print_row("Warning", "%s set aside; see kcache doctor",
+                  count_at(status, "ruined_stores", "ruined store was", "ruined stores were"));
+    print_row("Memory", "%s, %s", count_at(status, "memory_entries", "entry", "entries"),
+              size_at(status, "memory_bytes"));
+    if (number_at(status, "pchs_made") > 0)
+        print_row("Headers", "%.0f precompiled, %s; used by %s", number_at(status, "pch_count"),
+                  size_at(status, "pch_bytes"),
+                  count_at(status, "pch_compiles", "compile", "compiles"));
+}
+
+static void print_remote(const cJSON *status) {
+    const cJSON *remote = item_at(status, "remote");
+    if (!cJSON_IsObject(remote))
+        return;
+    print_row("Remote", "%s is %s%s%s", text_at(remote, "url", "?"), text_at(remote, "state", "?"),
+              cJSON_IsTrue(item_at(remote, "read_only")) ? ", read-only" : "",
+              cJSON_IsTrue(item_at(remote, "has_key")) ? "" : ", with no fleet key");
+    print_row("", "%s", remote_counts_phrase(remote).text);
+    print_warning(status, "remote_problem");
+}
+
+/* "running" may be cut short, so it is counted only if the daemon sends no "running_counts". */
+static int count_running(const cJSON *status) {
+    const cJSON *counts = item_at(status, "running_counts"), *count;
+    int total = counts ? 0 : cJSON_GetArraySize(item_at(status, "running"));
+    cJSON_ArrayForEach (count, counts)
+        total += count->valueint;
+    return total;
+}
+
+static void print_running(const cJSON *status) {
+    const cJSON *running = item_at(status, "running");
+    int count = count_running(status);
+    if (count == 0)
+        print_row("Running", "nothing (%s)",
+                  count_at(status, "jobs", "compile slot", "compile slots"));
+    for (int i = 0; i < count && i < MOST_COMPILES_SHOWN; i++) {
+        const cJSON *compile = cJSON_GetArrayItem(running, i);
+        print_row(i == 0 ? "Running" : "", "%s (%s): %s for %s, %.0f asking",
+                  text_at(compile, "name", "another user's program"), text_at(compile, "arch", "?"),
+                  text_at(compile, "state", "?"), duration_at(compile, "seconds"),
+                  number_at(compile, "askers"));
+    }
+    if (count > MOST_COMPILES_SHOWN)
+        print_row("", "and %d more", count - MOST_COMPILES_SHOWN);
+}
+
+static void print_executors(const cJSON *status) {
+    const cJSON *executors = item_at(status, "executors"), *item;
+    const cJSON *users = item_at(status, "gpu_users");
+    if (!executors || !cJSON_IsObject(item_at(status, "gpu")))
+        return;
+    print_row("Executors", "%.0f of %.0f running; %s, %s", number_at(status, "executor_count"),
+              number_at(status, "max_executors"),
+              count_at(status, "launches", "launch", "launches"),
+              count_at(status, "faults", "fault", "faults"));
+    cJSON_ArrayForEach (item, executors)
+        print_row("", "pid %.0f, %s's%s, %s: %s, %s of GPU memory, %s pinned, %s, %s",
+                  number_at(item, "pid"), user_phrase(number_at(item, "user")).text,
+                  cJSON_IsTrue(item_at(item, "exclusive")) ? ", exclusive" : "",
+                  text_at(item, "state", "?"), count_at(item, "clients", "client", "clients"),
+                  size_at(item, "gpu_bytes"), size_at(item, "pinned_bytes"),
+                  count_at(item, "modules", "module", "modules"),
+                  count_at(item, "launches", "launch", "launches"));
+    cJSON_ArrayForEach (item, users) {
+        if (text_at(item, "last_fault", NULL))
+            print_row("Last fault", "of %s: %s", user_phrase(number_at(item, "user")).text,
+                      text_at(item, "last_fault", NULL));
+    }
+}
+
+static const char *problem_of(const struct daemon_report *report) {
+    return report->error ? report->error->message
+                         : text_at(report->status, "toolkit_problem",
+                                   text_at(report->status, "store_problem",
+                                           text_at(report->status, "remote_problem", NULL)));
+}
+
+static void print_overview(const daemon_reports *reports) {
+    static const char *const titles[] = {"GPU",      "STATE",   "CLIENTS", "REQUESTS",
+                                         "HIT RATE", "RUNNING", "SAVED",   "SOCKET"};
+    SCOPED_BUFFER(table);
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        table_printf(&table, "%s", titles[i]);
+    for_each_report (report, reports) {
+        const cJSON *status = report->status, *gpu = item_at(status, "gpu");
+        table_printf(&table, cJSON_IsObject(gpu) ? "%.0f %s" : "-", number_at(gpu, "index"),
+                     text_at(gpu, "name", "?"));
+        table_printf(&table, "%s",
+                     report->error        ? "silent"
+                     : problem_of(report) ? "problem"
+                                          : "ok");
+        table_printf(&table, status ? "%.0f" : "-", number_at(status, "clients"));
+        table_printf(&table, status ? "%.0f" : "-", number_at(status, "requests"));
+        table_printf(&table, status ? "%.1f%%" : "-", number_at(status, "hit_rate") * 100);
+        table_printf(&table, status ? "%d" : "-", count_running(status));
+        table_printf(&table, "%s", status ? duration_at(status, "saved_seconds") : "-");
+        table_printf(&table, "%s", report->socket);
+    }
+    table_print(&table, "llrrrrrl");
+    for (size_t i = 1; i < reports->count; i++) {
+        if (problem_of(&reports->items[i]))
+            print_row("Warning", "%s: %s", reports->items[i].socket,
+                      problem_of(&reports->items[i]));
+    }
+}
+
+static void print_status_text(const daemon_reports *reports) {
+    const cJSON *status = reports->items[0].status;
+    if (status) {
+        print_setup(status);
+        print_use(status);
+        print_store(status);
+        print_remote(status);
+        print_running(status);
+        print_executors(status);
+    }
+    if (status && reports->count > 1)
+        putchar('\n');
+    if (reports->count > 1)
+        print_overview(reports);
+}
+
+static const struct metric {
+    const char *name, *field, *help; /* a name that ends in _total makes a counter */
+} metrics[] = {
+    {"uptime_seconds", "uptime_seconds", "Time since the daemon started."},
+    {"clients", "clients", "Open connections."},
+    {"requests_total", "requests", "Compile requests answered."},
+    {"hits_total", "hits", "Requests answered without a compile of their own."},
+    {"failures_total", "failures", "Requests answered with an error."},
+    {"error_hits_total", "error_hits", "Hits that served a stored compile error."},
+    {"compiles_total", "compiles", "Compiles run."},
+    {"links_total", "links", "Links run."},
+    {"saved_seconds_total", "saved_seconds", "Compile time that hits have saved."},
+    {"compile_slots", "jobs", "Compiles that may run at once, over all daemons of the store."},
+    {"store_entries", "entries", "Entries in the store, which daemons may share."},
+    {"store_entry_bytes", "bytes", "Compressed size of the store's entries."},
+    {"store_disk_bytes", "disk_bytes", "Size of the store's files."},
+    {"store_max_bytes", "max_bytes", "Bound on the store's files."},
+    {"store_free_bytes", "free_bytes", "Free space on the store's disk."},
+    {"store_ruins", "ruined_stores", "Ruined stores that were set aside."},
+    {"memory_entries", "memory_entries", "Entries in the memory cache."},
+    {"memory_bytes", "memory_bytes", "Size of the memory cache."},
+    {"repeat_hits_total", "repeat_hits",
+     "Hits that clients have served by themselves, and reported."},
+    {"pch_bytes", "pch_bytes", "Memory of the precompiled headers."},
+    {"pch_compiles_total", "pch_compiles", "Compiles that used a precompiled header."},
+    {"remote_hits_total", "remote.hits", "Entries fetched from the remote, and used."},
+    {"remote_misses_total", "remote.misses", "Compiles for which the remote had nothing."},
+    {"remote_rejected_total", "remote.rejected", "Values from the remote that were not authentic."},
+    {"remote_errors_total", "remote.errors", "Failures to talk to the remote."},
+    {"remote_uploads_total", "remote.uploads", "Entries uploaded."},
+    {"remote_failed_uploads_total", "remote.failed_uploads", "Entries that could not be uploaded."},
+    {"executors", "executor_count", "Running executors."},
+    {"launches_total", "launches", "Kernels launched by executors."},
+    {"faults_total", "faults", "Executors lost to a fault, a deadline or a kill."},
+};
+
+static void print_header(const char *name, const char *type, const char *help) {
+    printf("# HELP kcache_%s %s\n# TYPE kcache_%s %s\n", name, help, name, type);
+}
+
+static void print_label(const char *name, const char *value) {
+    SCOPED_BUFFER(line);
+    text_append_line(&line, span_text(value));
+    printf("%s=\"", name);
+    for (const char *at = buffer_text(&line); *at; at++)
+        printf("%s%c", strchr("\\\"", *at) ? "\\" : "", *at);
+    putchar('"');
+}
+
+/* `labels` is empty, or starts with a comma. */
+static void print_sample(const char *name, const struct daemon_report *report, const char *labels,
+                         double value) {
+    printf("kcache_%s{", name);
+    print_label("socket", report->socket);
+    printf("%s} %.15g\n", labels, value);
+}
+
+static void print_identities(const daemon_reports *reports) {
+    print_header("up", "gauge", "Whether the daemon answers.");
+    for_each_report (report, reports)
+        print_sample("up", report, "", report->status != NULL);
+    if (reports->count == 1 && !*reports->items->socket)
+        puts("kcache_up{socket=\"\"} 0");
+    print_header("info", "gauge", "The daemon's release, GPU and compiler.");
+    for_each_report (report, reports) {
+        if (!report->status)
+            continue;
+        const cJSON *gpu = item_at(report->status, "gpu");
+        const char *labels[][2] = {
+            {"socket", report->socket},
+            {"version", text_at(report->status, "version", "")},
+            {"gpu", text_at(gpu, "uuid", "")},
+            {"gpu_name", text_at(gpu, "name", "")},
+            {"nvrtc", text_at(item_at(report->status, "toolkit"), "nvrtc_version", "")},
+        };
+        for (size_t i = 0; i < COUNT_OF(labels); i++) {
+            fputs(i ? "," : "kcache_info{", stdout);
+            print_label(labels[i][0], labels[i][1]);
+        }
+        puts("} 1");
+    }
+}
+
+static void print_states(const daemon_reports *reports) {
+    static const char *const parts[] = {"store", "toolkit", "remote"};
+    static const char *const states[] = {"waiting", "queued", "compiling", "storing"};
+    print_header("problem", "gauge", "Whether this part is out of order; kcache doctor says why.");
+    for_each_report (report, reports) {
+        for (size_t i = 0; report->status && i < COUNT_OF(parts); i++) {
+            const char *problem =
+                text_at(report->status, phrase_of("%s_problem", parts[i]).text, NULL);
+            print_sample("problem", report, phrase_of(",part=\"%s\"", parts[i]).text,
+                         problem != NULL);
+        }
+    }
+    print_header("compiles_in_progress", "gauge", "Compiles in this state.");
+    for_each_report (report, reports) {
+        const cJSON *counts = item_at(report->status, "running_counts");
+        for (size_t i = 0; counts && i < COUNT_OF(states); i++)
+            print_sample("compiles_in_progress", report, phrase_of(",state=\"%s\"", states[i]).text,
+                         number_at(counts, states[i]));
+    }
+}
+
+static void print_histogram(const struct daemon_report *report, const cJSON *outcome) {
+    const cJSON *bounds = item_at(report->status, "latency_bounds"), *bound;
+    const cJSON *within = item_at(outcome, "within");
+    char own[48], labels[96];
+    int index = 0;
+    snprintf(own, sizeof own, ",outcome=\"%.*s\"",
+             (int)strspn(outcome->string, "abcdefghijklmnopqrstuvwxyz_"), outcome->string);
+    cJSON_ArrayForEach (bound, bounds) {
+        snprintf(labels, sizeof labels, "%s,le=\"%g\"", own, bound->valuedouble);
+        print_sample("request_seconds_bucket", report, labels,
+                     cJSON_GetNumberValue(cJSON_GetArrayItem(within, index++)));
+    }
+    snprintf(labels, sizeof labels, "%s,le=\"+Inf\"", own);
+    print_sample("request_seconds_bucket", report, labels, number_at(outcome, "count"));
+    print_sample("request_seconds_sum", report, own, number_at(outcome, "seconds"));
+    print_sample("request_seconds_count", report, own, number_at(outcome, "count"));
+}
+
+static void print_status_prometheus(const daemon_reports *reports) {
+    print_identities(reports);
+    for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
+        print_header(metric->name, strstr(metric->name, "_total") ? "counter" : "gauge",
+                     metric->help);
+        for_each_report (report, reports) {
+            struct span field = span_text(metric->field);
+            const cJSON *object =
+                span_strip(&field, "remote.") ? item_at(report->status, "remote") : report->status;
+            if (cJSON_IsNumber(item_at(object, field.data)))
+                print_sample(metric->name, report, "", number_at(object, field.data));
+        }
+    }
+    print_states(reports);
+    print_header("request_seconds", "histogram",
+                 "Time from a compile request's arrival to its reply.");
+    for_each_report (report, reports) {
+        const cJSON *latency = item_at(report->status, "latency"), *outcome;
+        cJSON_ArrayForEach (outcome, latency)
+            print_histogram(report, outcome);
+    }
+}
+
+/* The reports are spliced together as text, since cJSON would round their large numbers. */
+static void print_status_json(const daemon_reports *reports) {
     SCOPED_BUFFER(out);
     const struct daemon_report *own = reports->items;
-    char *failure = own->error ? json_take_text(json_of_error(own->error)) : NULL;
+    SCOPED_JSON(error) = own->error ? json_of_error(own->error) : NULL;
+    char *failure = error ? cJSON_PrintUnformatted(error) : NULL;
+    require_memory(failure || own->json);
     buffer_append_text(&out, failure ? failure : own->json);
     cJSON_free(failure);
-    out.size -= out.size > 0;
+    out.size -= out.size > 0; /* reopens the object */
     buffer_append_text(&out, ",\"other_daemons\":[");
     for (const struct daemon_report *report = reports->items + 1;
          report < reports->items + reports->count; report++) {
@@ -46,21 +375,23 @@ static void print_json(const struct daemon_reports *reports) {
 }
 
 static int show(enum format format, const char *preamble) {
-    static void (*const printers[])(const struct daemon_reports *) = {print_status_text, print_json,
-                                                                      print_status_prometheus};
-    CLEANUP(daemon_reports_free) struct daemon_reports reports;
-    const kcache_error *error = daemon_reports_gather(&reports);
+    CLEANUP(daemon_reports_free) daemon_reports reports = {0};
+    daemon_reports_gather(&reports);
     fputs(preamble, stdout);
-    if (reports.count > 0)
-        printers[format](&reports);
+    if (format == AS_TEXT)
+        print_status_text(&reports);
+    else if (format == AS_JSON)
+        print_status_json(&reports);
+    else
+        print_status_prometheus(&reports);
     fflush(stdout);
-    if (!error || (format == AS_PROMETHEUS && reports.count > 0)) /* kcache_up tells */
+    const kcache_error *error = reports.items[0].error;
+    if (!error || format == AS_PROMETHEUS) /* there, kcache_up shows the failure */
         return EXIT_DONE;
-    return format == AS_JSON && reports.count > 0 ? exit_status_of(error)
-                                                  : report_error(error, format == AS_JSON);
+    return format == AS_JSON ? exit_status_of(error) : report_error(error, false);
 }
 
-/* A daemon that is away is shown as such, and may come back. */
+/* Goes on while no daemon answers, since one may come back. Ends only if output fails. */
 static int watch(enum format format, double seconds) {
     const struct timespec pause = {(time_t)seconds,
                                    (long)((seconds - (double)(time_t)seconds) * 1e9)};
@@ -73,32 +404,26 @@ static int watch(enum format format, double seconds) {
     return EXIT_FAILED;
 }
 
-int command_status(int argc, char **argv) {
-    static const struct option flags[] = {{"json", no_argument, NULL, AS_JSON},
-                                          {"prometheus", no_argument, NULL, AS_PROMETHEUS},
-                                          {"watch", optional_argument, NULL, 'w'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    enum format format = AS_TEXT;
+int command_status(char **argv) {
+    bool as_json = false, as_prometheus = false;
     const char *period = NULL;
-    opterr = 0;
-    for (int flag, word = 1; (flag = getopt_long(argc, argv, "+h", flags, NULL)) != -1;
-         word = optind) {
-        if (flag == 'h')
-            return print_usage(usage);
-        if (flag == '?')
-            return report_usage("status", "%s is not an option", argv[word]);
-        if (flag == 'w')
-            period = optarg                                    ? optarg
-                     : optind < argc && argv[optind][0] != '-' ? argv[optind++]
-                                                               : "2";
-        else if (format != AS_TEXT && (int)format != flag)
+    const struct option_rule rules[] = {{"json", .flag = &as_json},
+                                        {"prometheus", .flag = &as_prometheus},
+                                        {"watch", .text = &period, .default_value = "2"},
+                                        {"help", 'h', .usage = usage},
+                                        {0}};
+    struct option_parser parser = {"status", argv + 1, .rules = rules};
+    while (option_parser_next(&parser)) {
+        if (parser.operand)
+            return option_parser_refuse(&parser, parser.operand);
+        if (as_json && as_prometheus)
             return report_usage("status", "give --json or --prometheus, not both");
-        else
-            format = (enum format)flag;
     }
-    if (optind < argc)
-        return report_usage("status", "%s is not an option", argv[optind]);
+    if (parser.status != KEEP_GOING)
+        return parser.status;
+    if (*parser.words)
+        return option_parser_refuse(&parser, *parser.words);
+    enum format format = as_json ? AS_JSON : as_prometheus ? AS_PROMETHEUS : AS_TEXT;
     if (!period)
         return show(format, "");
     char *end = NULL;

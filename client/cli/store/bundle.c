@@ -18,7 +18,7 @@ struct header {
 
 struct trailer {
     uint64_t count;
-    XXH128_canonical_t checksum; /* of all before it */
+    XXH128_canonical_t checksum; /* of every byte before it */
 };
 
 void bundle_writer_free(struct bundle_writer *writer) {
@@ -74,8 +74,7 @@ bool bundle_starts(struct span bytes) {
     return span_starts_with(bytes, span_text(MAGIC));
 }
 
-/* An entry is an item of a list, and holds a zstd frame. Returns its size with the padding, or 0.
- */
+/* Returns the padded size of the list item at `start`, or 0 if it is no item with a zstd frame. */
 static uint64_t size_of_entry(const char *start) {
     static const char item[] = {0, 0, 2, 0}, zstd[] = {0x28, (char)0xb5, 0x2f, (char)0xfd};
     enum { SIZE_AT = 4, FRAME_AT = 8, ALIGNMENT = 8 };
@@ -88,7 +87,7 @@ static uint64_t size_of_entry(const char *start) {
     return FRAME_AT + (size / ALIGNMENT + 1ULL) * ALIGNMENT;
 }
 
-/* `scanner->start` is full. */
+/* Interprets `scanner->start` once it is full. Returns false for a wrong header. */
 static bool take_start(struct bundle_scanner *scanner) {
     struct header header;
     _Static_assert(sizeof header == sizeof scanner->start, "the header is read in one step");
@@ -128,8 +127,8 @@ const char *bundle_read(struct span file, struct bundle *bundle) {
     struct trailer trailer;
     XXH128_canonical_t checksum;
     if (!bundle_starts(file))
-        return "is not a kcache bundle; give a file that kcache export wrote, unpacked if it was "
-               "packed since";
+        return "is not a kcache bundle; give a file that kcache export wrote, and decompress it "
+               "first if it was compressed";
     if (file.size < sizeof header + sizeof trailer)
         return damaged;
     memcpy(&header, file.data, sizeof header);

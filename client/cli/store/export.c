@@ -1,86 +1,79 @@
-/* kcache export: the daemon packs the entries, and this process writes the file, with its own
- * rights. */
+/* kcache export. The daemon packs the entries; this process writes them, with its user's rights. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/cli/shared/format.h"
-#include "client/cli/shared/output.h"
 #include "client/cli/shared/save.h"
 #include "client/cli/shared/terminal.h"
 #include "client/cli/store/bundle.h"
 #include "client/cli/store/manage_arguments.h"
-#include "client/lib/manage.h"
+#include "client/lib/manage/manage.h"
 #include "proto/limits.h"
+#include "util/io.h"
 
 struct export {
-    struct rpc rpc;
+    char *report; /* JSON; NULL unless the request succeeded */
     struct bundle_writer writer;
     struct progress_bar bar;
     int write_result;
 };
 
 static void export_free(struct export *export) {
-    rpc_free(&export->rpc);
+    free(export->report);
     bundle_writer_free(&export->writer);
 }
 
-static int take_progress(struct rpc *rpc, struct span payload) {
-    struct export *export = (struct export *)rpc;
-    struct progress_message progress;
-    if (wire_decode(payload, &progress_schema, &progress) < 0)
-        return -EBADMSG;
-    /* A daemon that died may have sent some. */
-    export->write_result = progress.done == 0 ? bundle_start_over(&export->writer)
-                                              : bundle_add(&export->writer, progress.exported);
-    progress_show(&export->bar, "Exporting", progress.done, progress.total);
-    return export->write_result < 0 ? -EBADMSG : 0; /* which is not tried again */
+static int take_progress(void *context, const struct progress_message *progress) {
+    struct export *export = context;
+    export->write_result = progress->done == 0 ? bundle_start_over(&export->writer)
+                                               : bundle_add(&export->writer, progress->exported);
+    progress_show(&export->bar, "Exporting", progress->done, progress->total);
+    return export->write_result < 0 ? -EBADMSG : 0; /* the library does not retry after EBADMSG */
 }
 
 static void print_omissions(const cJSON *report) {
     if (number_at(report, "withheld") > 0)
         fprintf(stderr,
                 "Left out %s that other users imported, or compiled with their own NVRTC; --user "
-                "takes a user's.\n",
-                count_at(report, "withheld", "entry", "entries").text);
+                "exports a user's entries.\n",
+                count_at(report, "withheld", "entry", "entries"));
     if (number_at(report, "too_large") > 0)
         fprintf(stderr, "Left out %s past the limit of %d MiB, compressed.\n",
-                count_at(report, "too_large", "entry", "entries").text, LIMIT_BUNDLED_BYTES >> 20);
+                count_at(report, "too_large", "entry", "entries"), LIMIT_BUNDLED_BYTES >> 20);
     if (number_at(report, "damaged") > 0)
         fprintf(stderr, "Left out %s; run kcache verify.\n",
-                count_at(report, "damaged", "damaged entry", "damaged entries").text);
+                count_at(report, "damaged", "damaged entry", "damaged entries"));
 }
 
 static int print_result(const struct manage_arguments *arguments, const struct export *export) {
-    cJSON *report = cJSON_Parse(export->rpc.text);
-    int status = EXIT_DONE;
+    static const char *const counts[] = {"entries", "withheld", "too_large", "damaged"};
+    SCOPED_JSON(report) = cJSON_Parse(export->report);
     if (!arguments->as_json)
         print_omissions(report);
-    if (export->writer.count == 0) {
-        status = report_failure(
+    if (export->writer.count == 0)
+        return report_failure(
             KCACHE_ERROR_NOT_FOUND, arguments->as_json,
             "no entry of yours in %s matches, so nothing was written; see kcache list",
             text_at(report, "cache_dir", "?"));
-    } else if (arguments->as_json) {
-        cJSON *result = cJSON_CreateObject();
+    if (arguments->as_json) {
+        SCOPED_JSON(result) = cJSON_CreateObject();
         json_add_text(result, "file", span_text(arguments->file));
         cJSON_AddNumberToObject(result, "file_bytes", (double)export->writer.bytes);
-        for (const char *const *name =
-                 (const char *const[]){"entries", "withheld", "too_large", "damaged", NULL};
-             *name; name++)
-            cJSON_AddNumberToObject(result, *name, number_at(report, *name));
+        for (size_t i = 0; i < COUNT_OF(counts); i++)
+            cJSON_AddNumberToObject(result, counts[i], number_at(report, counts[i]));
         json_print(result);
     } else {
         print_text(strcmp(arguments->file, "-") == 0 ? stderr : stdout, "Exported %s (%s) to %s.\n",
-                   count_at(report, "entries", "entry", "entries").text,
+                   count_at(report, "entries", "entry", "entries"),
                    size_phrase((double)export->writer.bytes).text, arguments->file);
     }
-    cJSON_Delete(report);
-    return status;
+    return EXIT_DONE;
 }
 
-/* A slip of the Tab key must not destroy the list that stands beside the bundle. */
+/* Tab completion easily picks a neighbour of the bundle, such as the list for kcache warm. */
 static bool is_another_kind_of_file(const char *path) {
     char start[16];
     struct stat status;
@@ -91,9 +84,9 @@ static bool is_another_kind_of_file(const char *path) {
     return count > 0 && !bundle_starts(span_of(start, (size_t)count));
 }
 
-int command_export(int argc, char **argv) {
+int command_export(char **argv) {
     CLEANUP(manage_arguments_free) struct manage_arguments arguments;
-    int status = manage_arguments_read(&arguments, argc, argv);
+    int status = manage_arguments_read(&arguments, argv);
     if (status != KEEP_GOING)
         return status;
     bool to_stdout = strcmp(arguments.file, "-") == 0;
@@ -112,13 +105,14 @@ int command_export(int argc, char **argv) {
     struct saving saving = {.fd = -1};
     int result = to_stdout ? 0 : save_begin(&saving, arguments.file);
     CLEANUP(export_free)
-    struct export export = {.rpc = {.take_progress = take_progress},
-                            .writer.fd = to_stdout ? STDOUT_FILENO : saving.fd,
+    struct export export = {.writer.fd = to_stdout ? STDOUT_FILENO : saving.fd,
                             .write_result = result};
-    if (result == 0)
-        order_carry_out(&export.rpc, &arguments.order);
+    SCOPED_CLIENT(client);
+    bool has_failed =
+        result < 0 || kcache_connect(NULL, &client) ||
+        manage_entries(client, &arguments.message, take_progress, &export, &export.report);
     progress_erase(&export.bar);
-    bool is_wanted = export.rpc.text && export.writer.count > 0;
+    bool is_wanted = export.report && export.writer.count > 0;
     result = save_end(&saving, is_wanted ? bundle_finish(&export.writer) : -ECANCELED);
     result = is_wanted ? result : export.write_result;
     if (result < 0)
@@ -126,6 +120,6 @@ int command_export(int argc, char **argv) {
                               arguments.file,
                               result == -ESPIPE ? "the daemon was restarted midway; export again"
                                                 : strerror(-result));
-    return export.rpc.error ? report_error(export.rpc.error, arguments.as_json)
-                            : print_result(&arguments, &export);
+    return has_failed ? report_error(kcache_last_error(), arguments.as_json)
+                      : print_result(&arguments, &export);
 }

@@ -1,19 +1,18 @@
-/* kcache import. Nothing is stored until the file's checksum and every entry in it have been
- * checked. */
+/* kcache import. It checks the bundle's checksum, and then sends the entries to the daemon twice:
+ * first as a dry run, so that nothing is stored unless every entry is sound. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "client/cli/shared/format.h"
-#include "client/cli/shared/output.h"
 #include "client/cli/shared/terminal.h"
 #include "client/cli/store/bundle.h"
 #include "client/cli/store/manage_arguments.h"
-#include "client/lib/base/deadline.h"
-#include "client/lib/exchange.h"
+#include "client/lib/manage/manage.h"
 #include "proto/limits.h"
 #include "util/io.h"
 
@@ -26,7 +25,7 @@ struct import {
     kcache_client *client;
     struct progress_bar bar;
     double counts[COUNTS];
-    cJSON *report; /* the latest */
+    cJSON *report; /* the daemon's report on the latest batch */
 };
 
 static void import_free(struct import *import) {
@@ -34,7 +33,7 @@ static void import_free(struct import *import) {
     cJSON_Delete(import->report);
 }
 
-/* Half of the disk is left to others. */
+/* The copy may take at most half of the free disk space. */
 static uint64_t room_for_copy(int copy) {
     struct statvfs disk;
     uint64_t most = (uint64_t)LIMIT_PIPED_BUNDLE_GIB << 30;
@@ -44,7 +43,7 @@ static uint64_t room_for_copy(int copy) {
     return half < most ? half : most;
 }
 
-/* Stops early where the bytes cannot be a bundle. bundle_read then says what is wrong with them. */
+/* Stops early if the bytes cannot be a bundle; bundle_read will then say what is wrong. */
 static int copy_bundle(int from, int to) {
     char bytes[1 << 16];
     struct bundle_scanner scanner = {0};
@@ -61,7 +60,7 @@ static int copy_bundle(int from, int to) {
     return 0;
 }
 
-/* A pipe cannot be read twice. Returns the copy's descriptor, or -errno. */
+/* Copies a pipe, which cannot be read twice, to a file. Returns its descriptor, or -errno. */
 static int spool(int fd) {
     FILE *copy = tmpfile();
     if (!copy)
@@ -72,13 +71,13 @@ static int spool(int fd) {
     return result;
 }
 
-/* For the rest of the process. 0 or -errno. */
+/* The mapping lasts until the process ends. Returns 0 or -errno. */
 static int map_file(const char *path, struct span *contents) {
     struct stat status;
     CLEANUP(fd_close) int given = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
     if (given < 0 || fstat(given, &status) < 0)
         return -errno;
-    if (S_ISCHR(status.st_mode)) /* which may have no end */
+    if (S_ISCHR(status.st_mode)) /* a device may have no end, so it is taken as empty */
         return 0;
     CLEANUP(fd_close) int fd = S_ISREG(status.st_mode) ? fd_take(&given) : spool(given);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -92,66 +91,61 @@ static int map_file(const char *path, struct span *contents) {
     return 0;
 }
 
-/* Few at a time, as the daemon's other writes wait meanwhile. */
-static struct span take_some(struct span *entries) {
+/* Batches are small, because the daemon's other writes wait while it stores one. */
+static struct span take_batch(struct span *entries) {
     enum { ENOUGH_BYTES = 1 << 20 };
-    struct span some = span_of(entries->data, 0), entry;
-    for (size_t count = 0; count < LIMIT_IMPORTED_ENTRIES && some.size < ENOUGH_BYTES &&
+    struct span batch = span_of(entries->data, 0), entry;
+    for (size_t count = 0; count < LIMIT_IMPORTED_ENTRIES && batch.size < ENOUGH_BYTES &&
                            wire_list_next(entries, &entry);
          count++)
-        some.size = (size_t)(entries->data - some.data);
-    return some;
+        batch.size = (size_t)(entries->data - batch.data);
+    return batch;
 }
 
-static kcache_error *send_some(struct import *import, struct import_message message) {
-    CLEANUP(rpc_free) struct rpc rpc = {.type = MESSAGE_IMPORT};
-    wire_encode(&rpc.payload, &import_schema, &message);
-    if (rpc.payload.failed)
-        return error_no_memory();
-    exchange(import->client, &rpc, 1, NO_DEADLINE);
-    if (rpc.error)
-        return error_copy(rpc.error);
+static kcache_code send_batch(struct import *import, const struct import_message *message) {
+    char *json = NULL;
+    kcache_code code = manage_import(import->client, message, &json);
+    if (code != KCACHE_OK)
+        return code;
     cJSON_Delete(import->report);
-    import->report = cJSON_Parse(rpc.text);
+    import->report = cJSON_Parse(json);
+    free(json);
     for (size_t i = 0; i < COUNTS; i++)
         import->counts[i] += number_at(import->report, count_names[i]);
     const char *problem = text_at(import->report, "problem", NULL);
-    return problem
-               ? error_new(KCACHE_ERROR_FILE, "the store in %s took %.0f of the %.0f entries: %s",
-                           text_at(import->report, "cache_dir", "?"),
-                           message.flags & IMPORT_DRY_RUN
-                               ? 0
-                               : import->counts[ADDED] + import->counts[PRESENT],
-                           (double)import->bundle.count, problem)
-               : NULL;
+    if (!problem)
+        return KCACHE_OK;
+    double stored =
+        message->flags & IMPORT_DRY_RUN ? 0 : import->counts[ADDED] + import->counts[PRESENT];
+    return manage_fail(KCACHE_ERROR_FILE, "the store in %s took %.0f of the %.0f entries: %s",
+                       text_at(import->report, "cache_dir", "?"), stored,
+                       (double)import->bundle.count, problem);
 }
 
-static kcache_error *send_all(struct import *import, bool is_dry_run) {
-    const struct manage_message *order = &import->arguments->order;
-    struct import_message message = {.flags =
-                                         (is_dry_run ? IMPORT_DRY_RUN : 0) |
-                                         (order->flags & MANAGE_ONE_USER ? IMPORT_FOR_USER : 0),
-                                     .user = order->user};
+static kcache_code send_all(struct import *import, bool is_dry_run) {
+    const struct manage_message *given = &import->arguments->message;
+    struct import_message message = {.flags = is_dry_run ? IMPORT_DRY_RUN : 0, .user = given->user};
+    message.flags |= given->flags & MANAGE_ONE_USER ? IMPORT_FOR_USER : 0;
     struct span rest = import->bundle.entries;
-    kcache_error *error = NULL;
+    kcache_code code;
     memset(import->counts, 0, sizeof import->counts);
     do {
-        message.entries = take_some(&rest);
-        error = send_some(import, message);
+        message.entries = take_batch(&rest);
+        code = send_batch(import, &message);
         progress_show(&import->bar, is_dry_run ? "Checking" : "Importing",
                       (uint64_t)(import->counts[ADDED] + import->counts[PRESENT]),
                       import->bundle.count);
-    } while (!error && rest.size > 0);
+    } while (code == KCACHE_OK && rest.size > 0);
     progress_erase(&import->bar);
-    return error;
+    return code;
 }
 
 static void print_result(const struct import *import) {
     const double *counts = import->counts;
     const char *folder = text_at(import->report, "cache_dir", "?");
-    bool is_private = cJSON_IsTrue(cJSON_GetObjectItem(import->report, "private"));
+    bool is_private = cJSON_IsTrue(item_at(import->report, "private"));
     if (import->arguments->as_json) {
-        cJSON *result = cJSON_CreateObject();
+        SCOPED_JSON(result) = cJSON_CreateObject();
         json_add_text(result, "cache_dir", span_text(folder));
         cJSON_AddNumberToObject(result, "entries", (double)import->bundle.count);
         for (size_t i = 0; i < COUNTS; i++)
@@ -171,38 +165,32 @@ static void print_result(const struct import *import) {
                 count_phrase(counts[FOREIGN], "entry", "entries").text);
     if (counts[EVICTED] > 0)
         fprintf(stderr,
-                "To make room, the store evicted %s, which may be of this bundle; raise kcached's "
-                "--max-size or --user-store.\n",
+                "To make room, the store evicted %s, perhaps from this bundle; raise "
+                "kcached's --max-size or --user-store.\n",
                 count_phrase(counts[EVICTED], "entry", "entries").text);
 }
 
-int command_import(int argc, char **argv) {
+int command_import(char **argv) {
     CLEANUP(manage_arguments_free) struct manage_arguments arguments;
-    int status = manage_arguments_read(&arguments, argc, argv);
+    int status = manage_arguments_read(&arguments, argv);
     if (status != KEEP_GOING)
         return status;
     CLEANUP(import_free) struct import import = {.arguments = &arguments};
     struct span file = span_text("");
     int result = map_file(arguments.file, &file);
     if (result == -EFBIG)
-        return report_failure(
-            KCACHE_ERROR_LIMIT, arguments.as_json,
-            "a bundle from a pipe passes the limit of %d GiB, or of half the free "
-            "space in " P_tmpdir "; save it as a file, and import that",
-            LIMIT_PIPED_BUNDLE_GIB);
+        return report_failure(KCACHE_ERROR_LIMIT, arguments.as_json,
+                              "a bundle from a pipe passes the limit of %d GiB, or of half the "
+                              "free space in %s; save it as a file, and import that",
+                              LIMIT_PIPED_BUNDLE_GIB, P_tmpdir);
     if (result < 0)
-        return report_failure(KCACHE_ERROR_FILE, arguments.as_json, "cannot read %s: %s",
-                              arguments.file, strerror(-result));
-    const char *flaw = bundle_read(file, &import.bundle);
-    if (flaw)
+        return report_file_error(arguments.as_json, "read", arguments.file, result);
+    const char *problem = bundle_read(file, &import.bundle);
+    if (problem)
         return report_failure(KCACHE_ERROR_INVALID, arguments.as_json, "%s %s", arguments.file,
-                              flaw);
-    if (kcache_connect(NULL, &import.client))
-        return report_error(kcache_last_error(), arguments.as_json);
-    kcache_error *error = send_all(&import, true);
-    if (!error && !arguments.is_dry_run)
-        error = send_all(&import, false);
-    if (error_raise(error))
+                              problem);
+    if (kcache_connect(NULL, &import.client) || send_all(&import, true) ||
+        (!arguments.is_dry_run && send_all(&import, false)))
         return report_error(kcache_last_error(), arguments.as_json);
     print_result(&import);
     return EXIT_DONE;

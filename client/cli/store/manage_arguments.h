@@ -1,20 +1,16 @@
 /* The command lines of list, rm, prune, clear, pin, unpin, verify, export and import. */
 #pragma once
 
+#include "client/cli/shared/options.h"
 #include "proto/manage.h"
 
 struct manage_arguments {
-    const char *command;
-    struct manage_message order; /* its lists point into these */
-    struct buffer ids, archs;
-    const char *file; /* a bundle */
+    struct manage_message message; /* points into argv, `ids` and `archs` */
+    struct buffer ids, archs;      /* wire lists */
+    const char *file;              /* the bundle of export or import */
     bool is_dry_run, as_json;
 };
 
+/* `argv[0]` must name one of those commands. Free `arguments` whatever the status is. */
+int manage_arguments_read(struct manage_arguments *arguments, char **argv);
 void manage_arguments_free(struct manage_arguments *arguments);
-
-/* KEEP_GOING, or the exit status. `argv[0]` is one of those commands. */
-int manage_arguments_read(struct manage_arguments *arguments, int argc, char **argv);
-
-/* Whether the word is an id, or enough of its start. `digits` is it without blanks around it. */
-bool read_id_start(const char *word, struct span *digits);

@@ -1,6 +1,5 @@
 cli_sources += files(
     'bundle.c',
-    'entry_list.c',
     'export.c',
     'import.c',
     'manage.c',

@@ -1,5 +1,4 @@
 cli_sources += files(
     'warm.c',
     'warm_plan.c',
-    'warm_uploads.c',
 )

@@ -1,32 +1,31 @@
 #include "client/cli/warm/warm_plan.h"
 
 #include <ctype.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "client/cli/shared/archs.h"
+#include "client/cli/shared/inputs.h"
 #include "proto/cuda/source_text.h"
 
 static const char usage[] =
     "Usage: kcache warm LIST|FILE... [OPTION]... [-- NVRTC-OPTION...]\n"
-    "Compiles many kernels side by side, each for every arch. It needs no GPU.\n"
-    "A FILE has a source's ending, such as .cu. Any other is a LIST ('-' for standard input),\n"
-    "each line of which has the arguments of one 'kcache compile'; # starts a comment,\n"
-    "and nothing is expanded.\n"
+    "Compiles many kernels in parallel, each for every arch given. It needs no GPU.\n"
+    "A name with a source's ending, such as .cu, is a FILE. Any other name is a LIST ('-' for\n"
+    "standard input), in which each line has the arguments of one 'kcache compile'. In a LIST,\n"
+    "# starts a comment, nothing is expanded, and a line's --arch replaces the command's.\n"
     "\n"
-    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (the daemon's GPU). A line's replace these.\n"
-    "  --kernel NAME  for each: a kernel that must be there, or a template's instance to make\n"
+    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (default: the daemon's GPU)\n"
+    "  --kernel NAME  in every source, require this kernel, or instantiate this template\n"
     "  --json         print the result as JSON\n"
     "\n"
-    "The first two may be repeated. Examples:\n"
+    "--arch and --kernel may be repeated. Examples:\n"
     "  kcache warm kernels/*.cu --arch sm_80,sm_90 -- -Iinclude\n"
     "  kcache warm kernels.txt --arch sm_90 && kcache export kernels.kcb\n";
 
 enum { MOST_JOBS = 1 << 20, MOST_LINE_BYTES = 1 << 20, MOST_WORDS = 8 << 20 };
 
-/* Before a letter or a digit it stays, so that a path from Windows is named as it was written. */
+/* A backslash before a letter or digit is kept, so that errors show a Windows path as written. */
 static bool is_escape(struct span rest, char quote) {
     return rest.data[0] == '\\' && quote != '\'' && rest.size > 1 &&
            (quote ? strchr("\"\\$`", rest.data[1]) != NULL : !isalnum((unsigned char)rest.data[1]));
@@ -67,94 +66,80 @@ bool take_line_of_words(struct span *text, struct buffer *words) {
     return true;
 }
 
-static void *checked(void *memory) {
-    if (!memory)
-        exit(report_failure(KCACHE_ERROR_MEMORY, false, "out of memory"));
-    return memory;
-}
-
-/* The command's own flags and options come first, as they would in a build's rule. -1 if an
- * --arch has no value. */
-static int list_argv(const struct warm_plan *plan, struct kernel_line *line) {
-    struct span parts[] = {buffer_span(&plan->shared_flags), buffer_span(&line->words),
-                           buffer_span(&plan->shared_options)},
-                word;
-    size_t room =
-        3 + wire_list_count(parts[0]) + wire_list_count(parts[1]) + wire_list_count(parts[2]);
-    char **next = line->argv = checked(line->words.failed ? NULL : calloc(room, sizeof(char *)));
-    *next++ = "compile";
-    while (wire_list_next(&parts[0], &word))
-        *next++ = (char *)word.data;
-    while (wire_list_next(&parts[1], &word) && !span_is(word, "--")) {
+/* Makes the argv of a kcache compile, with the plan's kernels and options before the line's own,
+ * and moves the line's --arch values to `line->archs`. Returns false if an --arch has no value. */
+static bool make_argv(const struct warm_plan *plan, struct kernel_line *line, word_vector *argv) {
+    struct span rest = buffer_span(&line->words), word;
+    vector_push(argv, "compile");
+    vector_for_each (kernel, &plan->kernels) {
+        vector_push(argv, "--kernel");
+        vector_push(argv, *kernel);
+    }
+    while (wire_list_next(&rest, &word) && !span_is(word, "--")) {
         if (!span_strip(&word, "--arch=") && !span_is(word, "--arch"))
-            *next++ = (char *)word.data;
-        else if (!span_is(word, "--arch") ||
-                 (wire_list_next(&parts[1], &word) && !span_is(word, "--")))
+            vector_push(argv, word.data);
+        else if (!span_is(word, "--arch") || (wire_list_next(&rest, &word) && !span_is(word, "--")))
             archs_add(&line->archs, word.data);
         else
-            return -1;
+            return false;
     }
-    *next++ = "--";
-    while (wire_list_next(&parts[2], &word) || wire_list_next(&parts[1], &word))
-        *next++ = (char *)word.data;
-    return (int)(next - line->argv);
+    vector_push(argv, "--");
+    for (char **option = plan->options; *option; option++)
+        vector_push(argv, *option);
+    while (wire_list_next(&rest, &word))
+        vector_push(argv, word.data);
+    require_memory(vector_push(argv, NULL) && !argv->failed && !line->words.failed);
+    return true;
 }
 
 static void add_jobs(struct warm_plan *plan, const struct kernel_line *line) {
-    struct warm_job job = {line, line->arguments.request.arch};
-    struct span archs = buffer_span(line->archs.size > 0 ? &line->archs : &plan->archs), arch;
+    struct span archs = buffer_span(line->archs.size > 0 ? &line->archs : &plan->archs);
     if (archs.size == 0)
-        buffer_append(&plan->jobs, span_of(&job, sizeof job));
-    while (wire_list_next(&archs, &arch))
-        buffer_append(&plan->jobs, span_of(&(struct warm_job){line, arch.data}, sizeof job));
-    checked(plan->jobs.failed || line->archs.failed ? NULL : plan);
+        vector_push(&plan->jobs, (struct warm_job){line, .arch = line->arguments.request.arch});
+    wire_for_each (arch, archs)
+        vector_push(&plan->jobs, (struct warm_job){line, .arch = arch.data});
+    require_memory(!plan->jobs.failed && !line->archs.failed);
 }
 
 static bool reads_standard_input(const struct compile_arguments *arguments) {
-    for (size_t i = 0; i < arguments->file_count; i++) {
-        if (strcmp(arguments->files[i], "-") == 0)
+    vector_for_each (file, &arguments->files) {
+        if (strcmp(*file, "-") == 0)
             return true;
     }
     return false;
 }
 
-/* Takes `words` and `place`. */
-static int add_line(struct warm_plan *plan, struct buffer *words, char *place) {
-    struct kernel_line *line = checked(calloc(1, sizeof *line));
-    *line = (struct kernel_line){
-        .place = place, .words = buffer_take(words), .arguments.request = KCACHE_REQUEST_INIT};
-    buffer_append(&plan->lines, span_of(&line, sizeof(void *)));
-    int argc = list_argv(plan, line);
-    if (argc < 0)
-        return report_usage("warm", "%s has an --arch with no value", place);
-    optind = 0;
-    int status = compile_arguments_read(&line->arguments, argc, line->argv);
-    if (status != KEEP_GOING)
+/* Is called for each line, and may take its words. Returns KEEP_GOING, or the exit status. */
+typedef int (*line_visitor)(struct warm_plan *plan, struct buffer *words, const char *location);
+
+static int keep_line(struct warm_plan *plan, struct buffer *words, const char *location) {
+    CLEANUP(vector_free) word_vector argv = {0};
+    struct kernel_line *line = calloc(1, sizeof *line);
+    require_memory(line && vector_push(&plan->lines, line));
+    require_memory(!location || (line->location = strdup(location)));
+    line->words = buffer_take(words);
+    if (!make_argv(plan, line, &argv))
+        return report_usage("warm", "%s has an --arch with no value", location);
+    if (compile_arguments_read(&line->arguments, (char **)argv.items) != KEEP_GOING)
         return report_usage("warm",
                             "%s is taken for a line of a list, which has just the arguments of one "
                             "kcache compile; a source's name must end in .cu",
-                            place ? place : "a FILE");
+                            location ? location : "a FILE");
     if (line->arguments.output_path || reads_standard_input(&line->arguments))
-        return report_usage(
-            "warm", "%s has -o or '-', and warm only fills the cache from files; drop that", place);
+        return report_usage("warm",
+                            "%s has -o or '-', and warm only fills the cache from files; remove it",
+                            location);
     add_jobs(plan, line);
     return KEEP_GOING;
 }
 
-/* Takes a line's words, and may keep them. Returns KEEP_GOING, or the exit status. */
-typedef int (*line_visitor)(struct warm_plan *plan, struct buffer *words, const char *place);
-
-static int keep_line(struct warm_plan *plan, struct buffer *words, const char *place) {
-    return add_line(plan, words, place ? checked(strdup(place)) : NULL);
-}
-
-static int count_line(struct warm_plan *plan, struct buffer *words, const char *place) {
+static int count_line(struct warm_plan *plan, struct buffer *words, const char *location) {
     SCOPED_BUFFER(archs);
     plan->word_count += wire_list_count(buffer_span(words));
     if (plan->word_count > MOST_WORDS)
         return report_failure(
             KCACHE_ERROR_LIMIT, plan->as_json,
-            "at %s the lists pass the limit of %d words; warm them in several runs", place,
+            "at %s the lists pass the limit of %d words; warm them in several runs", location,
             MOST_WORDS);
     for (struct span rest = buffer_span(words), word;
          wire_list_next(&rest, &word) && !span_is(word, "--");) {
@@ -164,42 +149,43 @@ static int count_line(struct warm_plan *plan, struct buffer *words, const char *
     }
     size_t count = wire_list_count(buffer_span(archs.size > 0 ? &archs : &plan->archs));
     plan->job_count += count > 0 ? count : 1;
-    return plan->job_count <= MOST_JOBS
-               ? KEEP_GOING
-               : report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
-                                "that passes the limit of %d compiles; warm them in several runs",
-                                MOST_JOBS);
+    if (plan->job_count <= MOST_JOBS)
+        return KEEP_GOING;
+    return report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
+                          "the command passes the limit of %d compiles; warm them in several runs",
+                          MOST_JOBS);
 }
 
 static int visit_list(struct warm_plan *plan, const char *path, struct span text,
                       line_visitor visit) {
     SCOPED_BUFFER(words);
-    SCOPED_BUFFER(place);
+    SCOPED_BUFFER(location);
     int status = KEEP_GOING;
     for (size_t number = 1; status == KEEP_GOING && text.size > 0;) {
         struct span window =
             span_of(text.data, text.size <= MOST_LINE_BYTES ? text.size : MOST_LINE_BYTES + 1);
-        words.size = place.size = 0;
+        words.size = location.size = 0;
         bool is_closed = take_line_of_words(&window, &words);
         size_t length = (size_t)(window.data - text.data);
         if (words.size > 0 || !is_closed || length > MOST_LINE_BYTES)
-            buffer_printf(&place, "%s:%zu", path, number);
+            buffer_printf(&location, "%s:%zu", path, number);
         if (length > MOST_LINE_BYTES)
             return report_failure(KCACHE_ERROR_LIMIT, plan->as_json,
                                   "%s passes the limit of %d MiB for a line; give each compile a "
                                   "line of its own",
-                                  buffer_text(&place), MOST_LINE_BYTES >> 20);
+                                  buffer_text(&location), MOST_LINE_BYTES >> 20);
         if (!is_closed)
-            return report_usage("warm", "%s has a quote that is not closed", buffer_text(&place));
+            return report_usage("warm", "%s has a quote that is not closed",
+                                buffer_text(&location));
         for (; text.data < window.data; text = span_skip(text, 1))
             number += text.data[0] == '\n';
         if (words.size > 0)
-            status = visit(plan, &words, buffer_text(&place));
+            status = visit(plan, &words, buffer_text(&location));
     }
     return status;
 }
 
-/* Adds the list's text to `texts`. */
+/* Adds the text of the list at `path` to the wire list `texts`. */
 static int read_list(const struct warm_plan *plan, const char *path, struct buffer *texts) {
     SCOPED_BUFFER(contents);
     SCOPED_BUFFER(cleaned);
@@ -207,17 +193,16 @@ static int read_list(const struct warm_plan *plan, const char *path, struct buff
     struct stat kind;
     if (stat(path, &kind) == 0 && S_ISDIR(kind.st_mode))
         return report_usage("warm", "%s is a folder; name its sources, as in %s/*.cu", path, path);
-    int status = read_input(path, plan->as_json, &contents);
+    if (input_read(path, &contents))
+        return report_error(kcache_last_error(), plan->as_json);
     struct span text = buffer_span(&contents);
-    if (status != KEEP_GOING)
-        return status;
     if (!source_text_clean(&text, &cleaned, span_text(path), &problem))
         return report_usage("warm",
                             "%s is taken for a list, and is not text; save it as UTF-8, or end a "
                             "source's name in .cu",
                             path);
     wire_list_add(texts, text);
-    checked(texts->failed ? NULL : texts);
+    require_memory(!texts->failed);
     return KEEP_GOING;
 }
 
@@ -232,88 +217,75 @@ static bool is_source(const char *path) {
     return false;
 }
 
-static int read_flags(struct warm_plan *plan, int argc, char **argv, struct buffer *paths) {
-    static const struct option flags[] = {{"arch", required_argument, NULL, 'A'},
-                                          {"kernel", required_argument, NULL, 'K'},
-                                          {"json", no_argument, NULL, 'J'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    opterr = 0;
-    for (int flag, word = 1; (flag = getopt_long(argc, argv, "-:h", flags, NULL)) != -1;
-         word = optind) {
-        if (flag == 'h')
-            return print_usage(usage);
-        if (flag == ':' || flag == '?')
-            return report_usage("warm", "%s %s", argv[word],
-                                flag == ':' ? "needs a value"
-                                            : "is not an option; NVRTC's own go after --");
-        plan->as_json |= flag == 'J';
-        if (flag == 'A')
-            archs_add(&plan->archs, optarg);
-        if (flag == 'K')
-            wire_list_add(&plan->shared_flags, span_text("--kernel"));
-        if (flag == 'K' || flag == 1)
-            wire_list_add(flag == 1 ? paths : &plan->shared_flags, span_text(optarg));
-    }
-    for (char **option = argv + optind; *option; option++)
-        wire_list_add(&plan->shared_options, span_text(*option));
-    checked(paths->failed || plan->archs.failed || plan->shared_flags.failed ||
-                    plan->shared_options.failed
-                ? NULL
-                : plan);
-    return paths->size > 0 ? KEEP_GOING
-                           : report_usage("warm", "give the sources, or a LIST of them");
-}
-
-/* `texts` gets each list that it lacks: standard input can be read only once. */
-static int visit_paths(struct warm_plan *plan, struct span paths, struct buffer *texts,
+/* Each list is read on the first pass and kept in `texts`: standard input can be read only once. */
+static int visit_paths(struct warm_plan *plan, const word_vector *paths, struct buffer *texts,
                        line_visitor visit) {
     int status = KEEP_GOING;
     size_t visited_bytes = 0;
-    for (struct span path; status == KEEP_GOING && wire_list_next(&paths, &path);) {
+    for (size_t i = 0; status == KEEP_GOING && i < paths->count; i++) {
         SCOPED_BUFFER(words);
-        if (is_source(path.data)) {
-            wire_list_add(&words, path);
+        const char *path = paths->items[i];
+        if (is_source(path)) {
+            wire_list_add(&words, span_text(path));
             status = visit(plan, &words, NULL);
             continue;
         }
         if (visited_bytes == texts->size)
-            status = read_list(plan, path.data, texts);
+            status = read_list(plan, path, texts);
         struct span rest = span_skip(buffer_span(texts), visited_bytes), text;
         if (wire_list_next(&rest, &text))
-            status = visit_list(plan, path.data, text, visit);
+            status = visit_list(plan, path, text, visit);
         visited_bytes = texts->size - rest.size;
     }
     return status;
 }
 
-/* A line takes a kilobyte once it is kept, so all are counted first. */
-int warm_plan_read(struct warm_plan *plan, int argc, char **argv) {
-    SCOPED_BUFFER(paths);
+static const char *read_archs(const char *value, void *archs) {
+    archs_add(archs, value);
+    return NULL;
+}
+
+static int read_options(struct warm_plan *plan, char **argv, word_vector *paths) {
+    const struct option_rule rules[] = {{"arch", .read = read_archs, .target = &plan->archs},
+                                        {"kernel", .list = &plan->kernels},
+                                        {"json", .flag = &plan->as_json},
+                                        {"help", 'h', .usage = usage},
+                                        {0}};
+    struct option_parser parser = {"warm", argv + 1, rules, .hint = "NVRTC's own go after --"};
+    option_parser_read_all(&parser, paths);
+    plan->options = parser.words;
+    require_memory(!plan->archs.failed);
+    if (parser.status == KEEP_GOING && paths->count == 0)
+        return report_usage("warm", "give the sources, or a LIST of them");
+    return parser.status;
+}
+
+/* A line that is kept takes about a kilobyte, so a first pass only checks the limits. */
+int warm_plan_read(struct warm_plan *plan, char **argv) {
+    CLEANUP(vector_free) word_vector paths = {0};
     SCOPED_BUFFER(texts);
-    int status = read_flags(plan, argc, argv, &paths);
+    int status = read_options(plan, argv, &paths);
     if (status == KEEP_GOING)
-        status = visit_paths(plan, buffer_span(&paths), &texts, count_line);
+        status = visit_paths(plan, &paths, &texts, count_line);
     if (status == KEEP_GOING)
-        status = visit_paths(plan, buffer_span(&paths), &texts, keep_line);
-    return status == KEEP_GOING && plan->jobs.size == 0
-               ? report_usage("warm", "the lists name no source")
-               : status;
+        status = visit_paths(plan, &paths, &texts, keep_line);
+    if (status == KEEP_GOING && plan->jobs.count == 0)
+        return report_usage("warm", "the lists name no source");
+    return status;
 }
 
 void warm_plan_free(struct warm_plan *plan) {
-    for (size_t i = 0; i < plan->lines.size / sizeof(void *); i++) {
-        struct kernel_line *line = ((struct kernel_line **)plan->lines.data)[i];
-        compile_arguments_free(&line->arguments);
-        buffer_free(&line->words);
-        buffer_free(&line->archs);
-        free(line->argv);
-        free(line->place);
-        free(line);
+    vector_for_each (line, &plan->lines) {
+        compile_arguments_free(&(*line)->arguments);
+        buffer_free(&(*line)->words);
+        buffer_free(&(*line)->archs);
+        free((*line)->location);
+        free(*line);
     }
+    vector_for_each (job, &plan->jobs)
+        kcache_error_free(job->error);
     buffer_free(&plan->archs);
-    buffer_free(&plan->shared_flags);
-    buffer_free(&plan->shared_options);
-    buffer_free(&plan->lines);
-    buffer_free(&plan->jobs);
+    vector_free(&plan->kernels);
+    vector_free(&plan->lines);
+    vector_free(&plan->jobs);
 }

@@ -1,34 +1,42 @@
-/* What kcache warm is to compile: its command line, and the lists that it names. */
+/*
+ * Turns the command line of kcache warm into a plan. A "list" is a text file in which each line has
+ * the arguments of one kcache compile. A source on the command line counts as a line of one word.
+ * Each line gives one "job", which is one compile, for each of its archs.
+ */
 #pragma once
 
 #include "client/cli/compile/compile_arguments.h"
 
-/* One source on the command line, or one line of a list. */
 struct kernel_line {
-    char *place;         /* "LIST:LINE", or NULL */
-    struct buffer words; /* list */
-    struct buffer archs; /* likewise; its own */
-    char **argv;
+    char *location;                     /* "LIST:LINE", or NULL for a source on the command line */
+    struct buffer words, archs;         /* wire lists; the archs replace the plan's */
     struct compile_arguments arguments; /* points into `words` */
 };
 
 struct warm_job {
     const struct kernel_line *line;
-    const char *arch; /* NULL: the daemon's GPU's */
+    const char *arch; /* NULL means the arch of the daemon's GPU */
+    /* The outcome, which warm.c fills in: an error, which the plan owns, or the module's facts. */
+    kcache_error *error;
+    kcache_origin origin;
+    char id[MOST_ID_DIGITS + 1], module_arch[32];
 };
 
 struct warm_plan {
     bool as_json;
-    struct buffer archs, shared_flags, shared_options; /* lists */
-    struct buffer lines;                               /* of pointers to kernel_line */
-    struct buffer jobs;                                /* of warm_job */
-    size_t job_count, word_count;                      /* known before the jobs are made */
+    /* The command's own --arch (a wire list), --kernel and NVRTC options apply to every line. */
+    struct buffer archs;
+    word_vector kernels;
+    char **options;
+    VECTOR(struct kernel_line *) lines;
+    VECTOR(struct warm_job) jobs;
+    size_t job_count, word_count; /* counted before any line is kept, to enforce the limits */
 };
 
-/* KEEP_GOING, or the exit status. Start with a zeroed plan, and free it in either case. */
-int warm_plan_read(struct warm_plan *plan, int argc, char **argv);
+/* Start with a zeroed plan, and free it whatever the status is. */
+int warm_plan_read(struct warm_plan *plan, char **argv);
 void warm_plan_free(struct warm_plan *plan);
 
-/* Takes a line off `text`, with those that continue it, and adds its words to a list as a shell
- * would find them. False if a quote is left open. */
+/* Takes a line and its continuation lines off `text`, splits it into words as a shell would, and
+ * adds the words to a wire list. Returns false if a quote is left open. */
 bool take_line_of_words(struct span *text, struct buffer *words);

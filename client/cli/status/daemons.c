@@ -1,10 +1,9 @@
-#include "client/cli/shared/daemons.h"
+#include "client/cli/status/daemons.h"
 
 #include <glob.h>
 #include <stdlib.h>
 
-#include "client/cli/shared/format.h"
-#include "client/lib/base/error.h"
+#include "client/lib/manage/manage.h"
 #include "proto/locations.h"
 #include "proto/wire.h"
 
@@ -27,7 +26,7 @@ void list_service_sockets(struct buffer *paths) {
     }
 }
 
-/* Those that shells with another GPU or toolkit have started too. */
+/* Lists all of this user's own daemons: a shell with another GPU or toolkit starts its own. */
 static void list_own_sockets(struct buffer *paths) {
     SCOPED_BUFFER(pattern);
     if (user_socket_path(&pattern, false) < 0)
@@ -38,21 +37,21 @@ static void list_own_sockets(struct buffer *paths) {
     list_matches(buffer_text(&pattern), paths);
 }
 
-/* NULL: wherever a compile would go. */
-static struct daemon_report ask(const char *socket) {
+/* A NULL `socket` means the daemon that a compile would go to. */
+static struct daemon_report fetch_report(const char *socket) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     options.socket_path = socket;
     options.flags = KCACHE_CONNECT_NO_START;
     options.timeout_ms = socket ? OTHERS_TIMEOUT_MS : STATUS_TIMEOUT_MS;
-    kcache_client *client = NULL;
+    SCOPED_CLIENT(client);
     struct daemon_report report = {0};
     if (kcache_connect(&options, &client) || kcache_status(client, &report.json))
-        report.error = error_copy(kcache_last_error());
+        report.error = manage_copy_last_error();
     else
         report.status = cJSON_Parse(report.json);
-    kcache_disconnect(client);
     const char *given = socket ? socket : environment_value("KCACHE_SOCKET");
     report.socket = strdup(text_at(report.status, "socket", given ? given : ""));
+    require_memory(report.socket != NULL);
     return report;
 }
 
@@ -63,54 +62,51 @@ static void report_free(struct daemon_report *report) {
     kcache_error_free(report->error);
 }
 
-static bool is_known(const struct daemon_reports *reports, const char *socket) {
-    for (size_t i = 0; i < reports->count; i++) {
-        if (span_equal(span_text(reports->items[i].socket), span_text(socket)))
+static bool is_known(const daemon_reports *reports, const char *socket) {
+    vector_for_each (report, reports) {
+        if (strcmp(report->socket, socket) == 0)
             return true;
     }
     return false;
 }
 
-static void add_others(struct daemon_reports *reports, struct span sockets, bool are_services) {
+static void add_others(daemon_reports *reports, struct span sockets, bool are_services) {
     wire_for_each (socket, sockets) {
         if (is_known(reports, socket.data))
             continue;
-        struct daemon_report report = ask(socket.data);
-        /* A per-user daemon that was killed leaves its socket, and is no loss. */
-        if (is_known(reports, report.socket) || (report.error && !are_services)) {
+        struct daemon_report report = fetch_report(socket.data);
+        /* A per-user daemon that was killed leaves its socket behind, which is not a fault. */
+        if (is_known(reports, report.socket) || (report.error && !are_services))
             report_free(&report);
-        } else {
-            reports->items[reports->count++] = report;
-        }
+        else
+            require_memory(vector_push(reports, report));
     }
 }
 
-const kcache_error *daemon_reports_gather(struct daemon_reports *reports) {
+void daemon_reports_gather(daemon_reports *reports) {
     SCOPED_BUFFER(services);
     SCOPED_BUFFER(own);
     if (!environment_value("KCACHE_SOCKET")) {
         list_service_sockets(&services);
         list_own_sockets(&own);
     }
-    size_t most = 1 + wire_list_count(buffer_span(&services)) + wire_list_count(buffer_span(&own));
-    *reports = (struct daemon_reports){.items = calloc(most, sizeof *reports->items)};
-    if (!reports->items)
-        return error_no_memory();
-    reports->items[reports->count++] = ask(NULL);
+    require_memory(vector_push(reports, fetch_report(NULL)));
     add_others(reports, buffer_span(&services), true);
     add_others(reports, buffer_span(&own), false);
-    return reports->items[0].error;
 }
 
-void daemon_reports_free(struct daemon_reports *reports) {
-    for (size_t i = 0; i < reports->count; i++)
-        report_free(&reports->items[i]);
-    free(reports->items);
+void daemon_reports_free(daemon_reports *reports) {
+    vector_for_each (report, reports)
+        report_free(report);
+    vector_free(reports);
 }
 
-cJSON *fetch_status(kcache_client *client) {
-    char *json = NULL;
-    cJSON *status = kcache_status(client, &json) ? NULL : cJSON_Parse(json);
-    free(json);
-    return status;
+struct phrase remote_counts_phrase(const cJSON *remote) {
+    return phrase_of(
+        "%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting, %.0f not "
+        "taken; errors: %.0f, time-outs: %.0f",
+        number_at(remote, "hits"), number_at(remote, "misses"), number_at(remote, "rejected"),
+        number_at(remote, "uploads"), number_at(remote, "pending_uploads"),
+        number_at(remote, "failed_uploads"), number_at(remote, "errors"),
+        number_at(remote, "timeouts"));
 }

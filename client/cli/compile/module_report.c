@@ -1,4 +1,4 @@
-#include "client/cli/shared/module_report.h"
+#include "client/cli/compile/module_report.h"
 
 #include "proto/messages.h"
 #include "util/text.h"
@@ -16,7 +16,7 @@ static const struct {
 static struct span log_of(const kcache_module *module) {
     struct span log;
     log.data = kcache_module_log(module, &log.size);
-    while (log.size > 0 && log.data[log.size - 1] == '\0') /* ptxas ends a raw log so */
+    while (log.size > 0 && log.data[log.size - 1] == '\0') /* a raw log of ptxas ends in NULs */
         log.size--;
     return log;
 }
@@ -45,14 +45,12 @@ void module_print_summary(FILE *stream, const kcache_request *request, const kca
                                         [KCACHE_ORIGIN_DISK] = "disk hit",
                                         [KCACHE_ORIGIN_REMOTE] = "remote hit"};
     size_t origin = kcache_module_origin(module);
-    SCOPED_BUFFER(line);
-    print_log(log_of(module));
-    text_append_line(&line, span_text(request->name));
-    buffer_printf(&line, ": %s in %.2f ms (",
-                  origin > 0 && origin < COUNT_OF(verbs) ? verbs[origin] : "fetched",
-                  seconds * 1000);
-    module_append_outputs(&line, module);
-    print_text(stream, "%s)\n  id      %s\n", buffer_text(&line), kcache_module_id(module));
+    SCOPED_BUFFER(sizes);
+    module_append_outputs(&sizes, module);
+    print_lines(stderr, log_of(module));
+    print_text(stream, "%s: %s in %.2f ms (%s)\n  id      %s\n", request->name,
+               origin > 0 && origin < COUNT_OF(verbs) ? verbs[origin] : "fetched", seconds * 1000,
+               buffer_text(&sizes), kcache_module_id(module));
     const kcache_kernel *kernel;
     for (size_t i = 0; (kernel = kcache_module_kernel(module, i)); i++) {
         bool is_renamed = strstr(kernel->symbol, ANY_NAME_PREFIX);
@@ -116,8 +114,9 @@ static cJSON *describe_briefly(const kcache_module *module) {
     return root;
 }
 
-cJSON *module_describe(const kcache_module *module) {
-    cJSON *root = describe_briefly(module), *globals = cJSON_AddArrayToObject(root, "globals");
+void module_print_full_json(const kcache_module *module) {
+    SCOPED_JSON(root) = describe_briefly(module);
+    cJSON *globals = cJSON_AddArrayToObject(root, "globals");
     const char *name, *symbol = NULL;
     size_t size = 0;
     for (size_t i = 0; (name = kcache_module_global(module, i, &symbol, &size)); i++)
@@ -126,12 +125,12 @@ cJSON *module_describe(const kcache_module *module) {
     for (size_t i = 0; (name = kcache_module_undefined(module, i, &symbol)); i++)
         add_symbol(undefined, name, symbol);
     add_strings(root, "headers", module, kcache_module_header);
-    return root;
+    json_print(root);
 }
 
 void module_print_json(const kcache_module *module, const kcache_request *request, double seconds) {
-    cJSON *root = describe_briefly(module),
-          *lowered = cJSON_AddArrayToObject(root, "lowered_names");
+    SCOPED_JSON(root) = describe_briefly(module);
+    cJSON *lowered = cJSON_AddArrayToObject(root, "lowered_names");
     for (size_t i = 0; i < request->kernel_count; i++)
         add_symbol(lowered, request->kernels[i],
                    kcache_module_lowered_name(module, request->kernels[i]));

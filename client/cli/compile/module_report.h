@@ -1,4 +1,4 @@
-/* A compile's result, for people and for programs. `seconds` is how long the request took. */
+/* Describes a module in text or JSON. `seconds` is how long the request took. */
 #pragma once
 
 #include "client/cli/shared/output.h"
@@ -8,8 +8,8 @@ void module_print_summary(FILE *stream, const kcache_request *request, const kca
                           double seconds);
 void module_print_json(const kcache_module *module, const kcache_request *request, double seconds);
 
-/* What is true of a module however it was fetched. */
-cJSON *module_describe(const kcache_module *module);
+/* Prints kcache inspect's JSON: what is true of the module however it was fetched. */
+void module_print_full_json(const kcache_module *module);
 
-/* "sm_90, cubin 3.8 KiB, PTX 1 KiB". */
+/* Appends text such as "sm_90, cubin 3.8 KiB, PTX 1 KiB". */
 void module_append_outputs(struct buffer *out, const kcache_module *module);

@@ -1,0 +1,113 @@
+#include "client/lib/manage/manage.h"
+
+#include <assert.h>
+#include <errno.h>
+
+#include "client/lib/base/deadline.h"
+#include "client/lib/encode.h"
+#include "client/lib/exchange.h"
+#include "util/text.h"
+
+enum { ID_DIGITS = 2 * MODULE_ID_BYTES };
+
+kcache_code manage_connect_at_once(uint32_t timeout_ms, kcache_client **client) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    options.timeout_ms = timeout_ms;
+    return error_raise(client_connect(&options, PATIENCE_NONE, client));
+}
+
+void manage_become_observer(kcache_client *client) {
+    client->is_observer = true;
+}
+
+/* Performs the rpc and frees it. */
+static kcache_code perform(kcache_client *client, struct rpc *rpc, uint64_t deadline,
+                           char **report) {
+    /* Half of a message could select more entries than the whole does, so it is never sent. */
+    if (rpc->payload.failed && !rpc->error)
+        rpc->error = error_no_memory();
+    exchange(client, rpc, 1, deadline);
+    if (report) {
+        *report = rpc->text;
+        rpc->text = NULL;
+    }
+    kcache_code code = error_raise(rpc->error);
+    rpc->error = NULL;
+    rpc_free(rpc);
+    return code;
+}
+
+struct manage_rpc {
+    struct rpc rpc;
+    progress_handler handler;
+    void *context;
+};
+
+static int pass_progress_on(struct rpc *rpc, struct span payload) {
+    struct manage_rpc *manage = CONTAINER_OF(rpc, struct manage_rpc, rpc);
+    struct progress_message progress;
+    if (wire_decode(payload, &progress_schema, &progress) < 0)
+        return -EBADMSG;
+    return manage->handler ? manage->handler(manage->context, &progress) : 0;
+}
+
+kcache_code manage_entries(kcache_client *client, const struct manage_message *message,
+                           progress_handler handler, void *context, char **report) {
+    struct manage_rpc manage = {
+        {.type = MESSAGE_MANAGE, .take_progress = pass_progress_on}, handler, context};
+    wire_encode(&manage.rpc.payload, &manage_schema, message);
+    return perform(client, &manage.rpc, NO_DEADLINE, report);
+}
+
+kcache_code manage_import(kcache_client *client, const struct import_message *message,
+                          char **report) {
+    struct rpc rpc = {.type = MESSAGE_IMPORT};
+    wire_encode(&rpc.payload, &import_schema, message);
+    return perform(client, &rpc, NO_DEADLINE, report);
+}
+
+static int take_full_id(void *id, const struct progress_message *progress) {
+    struct span entries = progress->entries;
+    struct entry_record entry;
+    if (wire_list_next_message(&entries, &entry_record_schema, &entry) &&
+        entry.id.size == MODULE_ID_BYTES)
+        text_write_hex(id, entry.id);
+    return 0;
+}
+
+kcache_code manage_open_by_prefix(kcache_client *client, struct span digits,
+                                  kcache_module **module) {
+    SCOPED_BUFFER(ids);
+    char id[ID_DIGITS + 1] = "";
+    assert(digits.size <= ID_DIGITS);
+    memcpy(id, digits.data, digits.size);
+    /* A full id is not looked up in the store, because its module may be in memory only. */
+    if (digits.size == ID_DIGITS)
+        return kcache_open(client, id, module);
+    wire_list_add(&ids, digits);
+    struct manage_message search = {.action = MANAGE_LIST, .ids = buffer_span(&ids)};
+    kcache_code code = ids.failed ? error_raise(error_no_memory())
+                                  : manage_entries(client, &search, take_full_id, id, NULL);
+    return code ? code : kcache_open(client, id, module);
+}
+
+kcache_code manage_trial_compile(kcache_client *client, struct compile_message message,
+                                 const char *arch, uint32_t timeout_ms) {
+    struct rpc rpc = {.type = MESSAGE_COMPILE};
+    rpc.error = request_encode(&(kcache_request){.arch = arch}, message, NULL, &rpc);
+    return perform(client, &rpc, deadline_in(timeout_ms), NULL);
+}
+
+kcache_code manage_fail(kcache_code code, const char *format, ...) {
+    SCOPED_BUFFER(message);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+    return error_raise(message.failed ? error_no_memory()
+                                      : error_new(code, "%s", buffer_text(&message)));
+}
+
+kcache_error *manage_copy_last_error(void) {
+    return error_copy(kcache_last_error());
+}

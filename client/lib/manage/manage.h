@@ -1,0 +1,48 @@
+/*
+ * What the kcache command needs beyond kcache.h. These functions are not in libkcache.so. Like the
+ * public ones, each returns a kcache_code and leaves the details of a failure in kcache_last_error.
+ */
+#pragma once
+
+#include "kcache.h"
+#include "proto/manage.h"
+#include "proto/messages.h"
+
+/* Like kcache_connect, but does not wait for a daemon that is restarting. */
+kcache_code manage_connect_at_once(uint32_t timeout_ms, kcache_client **client);
+
+/* Keeps the client's later requests out of the daemon's statistics. */
+void manage_become_observer(kcache_client *client);
+
+/*
+ * Receives the entries of a long request, batch by batch. If the daemon restarts, the request is
+ * sent again: a message whose `done` is 0 tells the handler to discard what it has received.
+ * Returns 0, or an -errno that fails the request.
+ */
+typedef int (*progress_handler)(void *context, const struct progress_message *progress);
+
+/*
+ * Lists, removes, pins, unpins, verifies or exports entries, with no time limit. On success,
+ * `*report` is the daemon's summary in JSON, which the caller frees. `handler` and `report` may be
+ * NULL.
+ */
+kcache_code manage_entries(kcache_client *client, const struct manage_message *message,
+                           progress_handler handler, void *context, char **report);
+
+/* Stores a batch of a bundle's entries. `report` is as for manage_entries. */
+kcache_code manage_import(kcache_client *client, const struct import_message *message,
+                          char **report);
+
+/* Like kcache_open, but takes any unambiguous prefix of a stored module's id too. */
+kcache_code manage_open_by_prefix(kcache_client *client, struct span digits,
+                                  kcache_module **module);
+
+/* Sends `message`, which has no options, for `arch` (NULL: the GPU's), and discards the module. */
+kcache_code manage_trial_compile(kcache_client *client, struct compile_message message,
+                                 const char *arch, uint32_t timeout_ms);
+
+/* Makes the caller's own failure this thread's last error, and returns its code. */
+kcache_code manage_fail(kcache_code code, const char *format, ...) PRINTF_LIKE(2);
+
+/* Returns a copy of this thread's last error, never NULL, for kcache_error_free. */
+kcache_error *manage_copy_last_error(void);

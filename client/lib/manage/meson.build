@@ -1,0 +1,2 @@
+# Only the kcache command links these, so they are not in library_sources.
+manage_sources = files('manage.c')
