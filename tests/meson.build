@@ -131,6 +131,7 @@ endforeach
 units = {
     'cache': [[], []],
     'client': [[], []],
+    'kinds': [[], []],
     'proto': [[], []],
     'space': [[], []],
     'symbols': [symbol_sources, demangler],

@@ -77,6 +77,8 @@ TEST(wrong_usage_exits_with_two) {
         {KCACHE("compile", "k.cu", "--emit", "elf"), "cubin, ptx, ltoir or tileir"},
         {KCACHE("compile", "k.cu", "-o", "./k.cu"), "would overwrite the source"},
         {KCACHE("status", "--jsno"), "--jsno is not an option"},
+        {KCACHE("env", "x"), "x is not an option"},
+        {KCACHE("doctor", "x"), "x is not an option"},
         {run(WORDS(built("kcached"), "--jobs", "0")), "--jobs takes a whole number"},
         {run(WORDS(built("kcached"), "--max-size", "5X")), "a size such as"},
         {run(WORDS(built("kcached"), "--max-size", "-1")), "a size such as"},

@@ -22,6 +22,18 @@ the_product_keeps_to_the_table() {
     python3 "$source/tests/layers/check.py" "$source" "$build"
 }
 
+the_pipeline_decodes_no_kinds_own_messages() {
+    cd "$source/daemon" || return
+    local own='\b(job_message|job_schema|module_body|module_body_schema|COMPILE_(RAW|UNIT|IMPORT|CLIENTS_LINK))\b|(->|\.)job\.'
+    grep -rqE "$own" kinds/cuda
+    same "$(grep -rnE "$own" --include='*.[ch]' cache remote scheduler server store verify)" ""
+}
+
+the_command_line_uses_only_the_librarys_two_headers() {
+    same "$(grep -rhoE '#include "(client/(lib|dropin)|kcache)[^"]*' "$source/client/cli" | sort -u)" \
+        "$(printf '#include "%s\n' client/lib/manage/manage.h kcache.h)"
+}
+
 an_include_that_points_upward_is_found() {
     enter_small_tree
     echo '#include "proto/wire.h"' >util/text.c
@@ -52,6 +64,7 @@ a_circle_of_calls_is_found_though_no_include_shows_it() {
     same "$(faults_in . .)" "modules use each other in a circle: util/a -> util/b -> util/a"
 }
 
-run_tests the_product_keeps_to_the_table an_include_that_points_upward_is_found \
+run_tests the_product_keeps_to_the_table the_pipeline_decodes_no_kinds_own_messages \
+    the_command_line_uses_only_the_librarys_two_headers an_include_that_points_upward_is_found \
     a_table_that_allows_a_circle_is_found a_new_folder_and_a_crowded_one_are_found \
     a_circle_of_calls_is_found_though_no_include_shows_it
