@@ -61,7 +61,6 @@ void connection_free(struct connection *connection) {
         connection->channel.socket = connection->invalidation_fd = -1;
     channel_close(&connection->channel);
     fd_close(&connection->invalidation_fd);
-    stamp_set_unref(connection->forecast);
     kcache_module_free(connection->shared_lists_owner.module);
     buffer_free(&connection->workdir);
     free(connection);

@@ -20,10 +20,9 @@ struct connection {
 
     /* These are shortcuts.c's. */
     bool has_sent_batch_header;
-    int invalidation_fd;        /* or -1 */
-    uint64_t epoch;             /* 0 unless the daemon would tell of its end */
-    struct stamp_set *forecast; /* the last module's, if that is short */
-    struct buffer workdir;      /* as frozen paths were judged from */
+    int invalidation_fd;   /* or -1 */
+    uint64_t epoch;        /* 0 unless the daemon would tell of its end */
+    struct buffer workdir; /* as frozen paths were judged from */
 };
 
 struct kcache_client {

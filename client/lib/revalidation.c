@@ -3,9 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 
-/* Looking at this few in vain costs less than a question. */
-enum { MOST_FORECAST_PATHS = 16 };
-
 struct numbered_proof {
     uint64_t number;
     struct stamp_set *proof;
@@ -117,7 +114,6 @@ size_t revalidation_serve_repeats(struct revalidation *revalidation, struct conn
 int revalidation_queue_batch_header(struct revalidation *revalidation,
                                     struct connection *connection, uint32_t first_id,
                                     size_t count) {
-    SCOPED_BUFFER(stamps);
     struct batch_header_message batch_header = {.wants_invalidation_fd =
                                                     !connection->has_sent_batch_header &&
                                                     revalidation->client->module_cache,
@@ -126,22 +122,12 @@ int revalidation_queue_batch_header(struct revalidation *revalidation,
                                                 .lends_for_pchs = revalidation->client->is_guest,
                                                 .is_observer = revalidation->client->is_observer};
     forget_proofs(revalidation);
-    if (connection->has_sent_batch_header && count == 1 && !connection->forecast)
+    if (connection->has_sent_batch_header && count == 1)
         return 0;
     if (!connection->has_sent_batch_header)
         buffer_append(&connection->workdir, buffer_span(&revalidation->files.workdir));
     connection->has_sent_batch_header = true;
-    if (connection->forecast) {
-        files_stamp_query(&revalidation->files, connection->forecast->paths, &stamps, NULL);
-        batch_header.paths = connection->forecast->paths;
-        batch_header.stamps = buffer_span(&stamps);
-        keep_proof(revalidation,
-                   &(struct stamp_query_message){.number = PROOF_IN_BATCH_HEADER,
-                                                 .paths = batch_header.paths,
-                                                 .stamps = batch_header.stamps},
-                   false);
-    }
-    return stamps.failed || connection->workdir.failed
+    return connection->workdir.failed
                ? -ENOMEM
                : channel_queue(&connection->channel, MESSAGE_BATCH_HEADER, ASIDE_ID,
                                &batch_header_schema, &batch_header, -1);
@@ -182,19 +168,10 @@ int revalidation_take_stamp_query(struct revalidation *revalidation, struct conn
     return result;
 }
 
-static bool has_few_paths(const struct stamp_set *proof) {
-    struct span rest = proof->paths, path;
-    for (size_t count = 0; count < MOST_FORECAST_PATHS && wire_list_next(&rest, &path); count++) {
-    }
-    return proof->paths.size > 0 && rest.size == 0;
-}
-
 void revalidation_take_module(struct revalidation *revalidation, struct connection *connection,
                               struct rpc *rpc, const struct module_message *message) {
     struct module_cache *module_cache = revalidation->client->module_cache;
     struct stamp_set *proof = find_proof(revalidation, message->proof).proof;
-    stamp_set_unref(connection->forecast);
-    connection->forecast = proof && has_few_paths(proof) ? stamp_set_ref(proof) : NULL;
     if (message->epoch == 0 || !module_cache || connection->invalidation_fd < 0 ||
         (message->proof && !proof) || rpc->notes.failed)
         return;
