@@ -277,7 +277,7 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
     struct exchange exchange = {.rpcs = rpcs, .count = count, .deadline = deadline};
     for (size_t i = 0; i < count; i++)
         exchange.undone += !rpc_is_done(&rpcs[i]);
-    revalidation_begin(&exchange.revalidation, client, count);
+    revalidation_begin(&exchange.revalidation, client);
     for (size_t i = 0; i < count; i++)
         pieces_index(&rpcs[i].pieces, &exchange.revalidation.files.pieces);
     exchange.revalidation.files.roots = count == 1 ? rpcs->roots : NULL;

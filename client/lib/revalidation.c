@@ -9,10 +9,9 @@ struct numbered_proof {
     bool is_known; /* so its offers are replies */
 };
 
-void revalidation_begin(struct revalidation *revalidation, kcache_client *client,
-                        size_t rpc_count) {
+void revalidation_begin(struct revalidation *revalidation, kcache_client *client) {
     *revalidation = (struct revalidation){.client = client};
-    files_begin(&revalidation->files, client->frozen, rpc_count > 1);
+    files_begin(&revalidation->files, client->frozen);
 }
 
 static void forget_proofs(struct revalidation *revalidation) {

@@ -17,7 +17,7 @@ struct revalidation {
     struct buffer proofs; /* those of this connection's surveys, each with its number */
 };
 
-void revalidation_begin(struct revalidation *revalidation, kcache_client *client, size_t rpc_count);
+void revalidation_begin(struct revalidation *revalidation, kcache_client *client);
 void revalidation_end(struct revalidation *revalidation);
 
 /* Whether what the daemon knows of this connection's frozen paths still applies. */

@@ -10,16 +10,15 @@
 #include "util/io.h"
 #include "util/path.h"
 
-void files_begin(struct files *files, struct frozen *frozen, bool is_batch) {
+void files_begin(struct files *files, struct frozen *frozen) {
     char workdir[PATH_MAX];
-    *files = (struct files){.frozen = frozen, .is_batch = is_batch};
+    *files = (struct files){.frozen = frozen};
     if (frozen && getcwd(workdir, sizeof workdir) && workdir[0] == '/')
         buffer_append_text(&files->workdir, workdir);
 }
 
 void files_end(struct files *files) {
     map_clear(&files->pieces, NULL);
-    file_statuses_free(&files->seen);
     buffer_free(&files->workdir);
     buffer_free(&files->name);
 }
@@ -82,14 +81,9 @@ static bool look(struct files *files, struct folders *folders, struct span path,
     if (pieces_sight(&files->pieces, path, file_status, contents))
         return false;
     bool is_frozen = files_is_frozen(files, path);
-    const struct file_status *known =
-        files->is_batch && !is_frozen ? file_statuses_find(&files->seen, path) : NULL;
-    if (known)
-        *file_status = *known;
-    if ((known ||
-         (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), file_status))) &&
+    if (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), file_status) &&
         !(contents && file_status->state == FILE_REGULAR))
-        return is_frozen;
+        return true;
     struct listing_path listing;
     if (listing_path_read(path, &listing))
         sight_listing(file_status, listing, &folders->pass, contents);
@@ -99,8 +93,6 @@ static bool look(struct files *files, struct folders *folders, struct span path,
         sight_in_folder(folders, path, file_status);
     if (is_frozen)
         frozen_keep(files->frozen, buffer_span(&files->name), file_status);
-    else if (files->is_batch)
-        file_statuses_keep(&files->seen, path, file_status);
     return is_frozen;
 }
 

@@ -6,18 +6,16 @@
 #include "client/lib/files/roots.h"
 #include "proto/revalidation.h"
 
-/* A zeroed one looks at every path each time that it is asked. */
+/* A zeroed struct has no frozen folders, roots or pieces. */
 struct files {
     struct frozen *frozen;     /* or NULL */
     struct buffer workdir;     /* if there are frozen folders */
-    bool is_batch;             /* each path is looked at once */
     const struct roots *roots; /* or NULL */
     struct map pieces;         /* of struct piece */
-    struct file_statuses seen;
     struct buffer name;
 };
 
-void files_begin(struct files *files, struct frozen *frozen, bool is_batch);
+void files_begin(struct files *files, struct frozen *frozen);
 void files_end(struct files *files);
 
 /* Appends a list of file_record, for as many of the paths as one answer takes. */

@@ -8,44 +8,20 @@
 #include "client/lib/base/try_lock.h"
 #include "proto/limits.h"
 #include "util/io.h"
+#include "util/map.h"
 #include "util/path.h"
 
-struct kept_file_status {
+struct known_path {
     struct map_node node;
-    struct file_status file_status;
+    struct file_status status;
     char path[];
 };
-
-const struct file_status *file_statuses_find(const struct file_statuses *file_statuses,
-                                             struct span path) {
-    const struct kept_file_status *kept =
-        (struct kept_file_status *)map_find(&file_statuses->by_path, path);
-    return kept ? &kept->file_status : NULL;
-}
-
-void file_statuses_keep(struct file_statuses *file_statuses, struct span path,
-                        const struct file_status *file_status) {
-    if (file_status->state == FILE_FAILED) /* which the next look may not be */
-        return;
-    struct kept_file_status *kept =
-        (struct kept_file_status *)map_find(&file_statuses->by_path, path);
-    if (!kept && file_statuses->by_path.count < LIMIT_MANIFEST_PATHS &&
-        (kept = malloc(sizeof *kept + path.size)))
-        map_insert(&file_statuses->by_path, &kept->node,
-                   span_of(memcpy(kept->path, path.data, path.size), path.size));
-    if (kept)
-        kept->file_status = *file_status;
-}
-
-void file_statuses_free(struct file_statuses *file_statuses) {
-    map_clear(&file_statuses->by_path, map_node_free);
-}
 
 struct frozen {
     struct buffer folders; /* list; absolute */
     uint64_t scope;
     atomic_bool lock;
-    struct file_statuses seen;
+    struct map known; /* of struct known_path */
 };
 
 /* Programs name a folder by its links as well as by where they lead. */
@@ -91,7 +67,7 @@ void frozen_free(struct frozen *frozen) {
     if (!frozen)
         return;
     if (brief_lock(&frozen->lock))
-        file_statuses_free(&frozen->seen);
+        map_clear(&frozen->known, map_node_free);
     buffer_free(&frozen->folders);
     free(frozen);
 }
@@ -134,9 +110,9 @@ bool frozen_covers(const struct frozen *frozen, struct span workdir, struct span
 bool frozen_recall(struct frozen *frozen, struct span name, struct file_status *file_status) {
     if (!brief_lock(&frozen->lock))
         return false;
-    const struct file_status *known = file_statuses_find(&frozen->seen, name);
+    const struct known_path *known = (struct known_path *)map_find(&frozen->known, name);
     if (known)
-        *file_status = *known;
+        *file_status = known->status;
     brief_unlock(&frozen->lock);
     return known != NULL;
 }
@@ -146,8 +122,15 @@ void frozen_keep(struct frozen *frozen, struct span name, struct file_status *fi
         file_status->stamp.scope = frozen->scope;
         file_status->is_trusted = true;
     }
-    if (!brief_lock(&frozen->lock))
+    /* A failure such as EIO may not recur, so it is not remembered. */
+    if (file_status->state == FILE_FAILED || !brief_lock(&frozen->lock))
         return;
-    file_statuses_keep(&frozen->seen, name, file_status);
+    struct known_path *known = (struct known_path *)map_find(&frozen->known, name);
+    if (!known && frozen->known.count < LIMIT_MANIFEST_PATHS &&
+        (known = malloc(sizeof *known + name.size)))
+        map_insert(&frozen->known, &known->node,
+                   span_of(memcpy(known->path, name.data, name.size), name.size));
+    if (known)
+        known->status = *file_status;
     brief_unlock(&frozen->lock);
 }

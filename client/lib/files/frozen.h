@@ -3,19 +3,6 @@
 
 #include "client/lib/base/error.h"
 #include "client/lib/files/stamp.h"
-#include "util/map.h"
-
-/* Sightings by path. A zeroed one is empty. */
-struct file_statuses {
-    struct map by_path;
-};
-
-const struct file_status *file_statuses_find(const struct file_statuses *file_statuses,
-                                             struct span path);
-/* Without memory, or past a bound, it is simply not kept. */
-void file_statuses_keep(struct file_statuses *file_statuses, struct span path,
-                        const struct file_status *file_status);
-void file_statuses_free(struct file_statuses *file_statuses);
 
 struct frozen;
 
