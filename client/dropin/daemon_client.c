@@ -24,7 +24,7 @@ static kcache_error *connect_once(void) {
     kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
     if (error)
         return error;
-    client->is_guest = true; /* the host may close its sockets, and waits for no restart */
+    client->is_dropin = true; /* the host may close its sockets, and waits for no restart */
     if (!atomic_compare_exchange_strong(&shared_client, &first, client))
         kcache_disconnect(client);
     return NULL;

@@ -54,7 +54,7 @@ typedef struct kcache_error {
     size_t log_size;
 } kcache_error;
 
-/* The latest failure on this thread, valid until its next one. Never NULL. */
+/* The latest failure on this thread, valid until the thread's next failure. Never NULL. */
 KCACHE_API const kcache_error *kcache_last_error(void);
 
 /* Frees an error from kcache_compile_many. */
@@ -67,10 +67,10 @@ KCACHE_API const char *kcache_code_name(kcache_code code);
 
 typedef struct kcache_client kcache_client;
 
-/* Never start a per-user daemon, and do not wait here for one that was just stopped. */
+/* Never start a per-user daemon, and do not wait in kcache_connect for a daemon to restart. */
 #define KCACHE_CONNECT_NO_START 1U
 /* Ask the daemon every time. Otherwise the client keeps up to 64 MiB of its latest modules, and
- * serves a repeated request from those once it has seen that the headers and the toolkit are
+ * serves a repeated request itself after checking that the headers and the toolkit are
  * unchanged. */
 #define KCACHE_CONNECT_NO_REPEATS 2U
 
@@ -93,8 +93,8 @@ typedef struct kcache_connect_options {
 
 /*
  * `options` may be NULL. If the daemon restarts later, calls reconnect and ask again by themselves;
- * they wait up to five seconds for it to come back. So does this, if one has just been stopped
- * there.
+ * they wait up to five seconds for it to come back. kcache_connect waits too, if the daemon at the
+ * given socket has just been told to stop.
  */
 KCACHE_API kcache_code kcache_connect(const kcache_connect_options *options,
                                       kcache_client **client);
@@ -116,9 +116,9 @@ typedef struct kcache_header {
 } kcache_header;
 
 /* CUDA source, PTX, a relocatable cubin, LTO-IR, a fatbin, an object file or an archive of those.
- * Its contents tell which. */
+ * The kind is detected from the contents. */
 typedef struct kcache_link_input {
-    const char *name; /* for messages; of a source, also its program name */
+    const char *name; /* for messages; for a source, also its program name */
     const void *data;
     size_t size;
 } kcache_link_input;
@@ -128,7 +128,7 @@ typedef struct kcache_link_input {
 #define KCACHE_REQUEST_RAW 1U
 /* On a miss, have kcache_module_explanation say why. */
 #define KCACHE_REQUEST_EXPLAIN 2U
-/* Have the daemon send a hit to its remote too, which may have lost it. Since 0.3. */
+/* On a hit, have the daemon upload the entry to its remote cache again. Since 0.3. */
 #define KCACHE_REQUEST_UPLOAD 16U
 
 typedef struct kcache_request {
@@ -149,8 +149,8 @@ typedef struct kcache_request {
     /* Linked with the source into one module. Sources among them are compiled like the source. */
     const kcache_link_input *links;
     size_t link_count;
-    /* Identifiers whose spelling is arbitrary. Requests that differ only in them share an entry,
-     * and each finds its kernels under its own names. */
+    /* Identifiers whose spelling is arbitrary, such as generated kernel names. Requests that differ
+     * only in these share a cache entry, and each finds its kernels under its own names. */
     const char *const *any_names;
     size_t any_name_count;
     uint64_t flags;
@@ -176,8 +176,8 @@ KCACHE_API kcache_code kcache_compile_many(kcache_client *client, const kcache_r
                                            kcache_error **errors);
 
 /*
- * Fetches a module by its id, in any process of a user who has compiled it or had it as a hit.
- * An id names fixed bytes: headers are not checked again.
+ * Fetches a module by its id. Any process of a user who has compiled the module, or had it as a
+ * hit, may do so. An id names fixed bytes: headers are not checked again.
  */
 KCACHE_API kcache_code kcache_open(kcache_client *client, const char *id, kcache_module **module);
 
@@ -229,11 +229,11 @@ KCACHE_API const char *kcache_module_arch(const kcache_module *module);
 KCACHE_API kcache_origin kcache_module_origin(const kcache_module *module);
 KCACHE_API const char *kcache_origin_name(kcache_origin origin);
 
-/* How long the compile took, whenever it was done. */
+/* How long the compile took. For a hit, this is the time of the original compile. */
 KCACHE_API double kcache_module_compile_seconds(const kcache_module *module);
 
-/* NULL if the compile gave no such output. A NUL follows it, which `*size` does not count.
- * `size` may be NULL, here and below. */
+/* Returns NULL if the compile gave no such output. A NUL follows the output, and `*size` does not
+ * count it. `size` may be NULL, here and below. */
 KCACHE_API const void *kcache_module_output(const kcache_module *module, kcache_output output,
                                             size_t *size);
 KCACHE_API const char *kcache_module_log(const kcache_module *module, size_t *size);
@@ -244,14 +244,14 @@ KCACHE_API const char *kcache_module_option(const kcache_module *module, size_t 
 /* The headers that the compile read, the in-memory ones first. NULL past the last. */
 KCACHE_API const char *kcache_module_header(const kcache_module *module, size_t index);
 
-/* The source names of the module's variables, and of what only a link can supply. NULL past the
- * last. `symbol` may be NULL. */
+/* The source names of the module's variables, and of the symbols that only a link can supply. NULL
+ * past the last. `symbol` may be NULL. */
 KCACHE_API const char *kcache_module_global(const kcache_module *module, size_t index,
                                             const char **symbol, size_t *size);
 KCACHE_API const char *kcache_module_undefined(const kcache_module *module, size_t index,
                                                const char **symbol);
 
-/* What kept the request from being a hit, if it asked. Otherwise "". */
+/* Why the request was not a hit, if it had KCACHE_REQUEST_EXPLAIN. Otherwise "". */
 KCACHE_API const char *kcache_module_explanation(const kcache_module *module);
 
 /* The symbol for one of the request's `kernels`, or NULL. */
@@ -265,8 +265,8 @@ KCACHE_API const kcache_kernel *kcache_module_kernel(const kcache_module *module
 
 /*
  * Finds a kernel by its name, signature or symbol. Namespaces and template arguments may be left
- * out if only one kernel fits. The error gives the cause, the nearest name and the kernels there
- * are.
+ * out if only one kernel fits. The error gives the cause, the nearest name and the module's
+ * kernels.
  */
 KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
                                                  const kcache_kernel **kernel);
@@ -284,7 +284,7 @@ typedef struct kcache_function kcache_function;
 KCACHE_API kcache_code kcache_load(const kcache_module *module, uint32_t flags,
                                    kcache_instance **instance);
 
-/* Once for each kcache_load, when its launches have finished. */
+/* Call it once for each kcache_load, after the instance's launches have finished. */
 KCACHE_API void kcache_unload(kcache_instance *instance);
 
 /* Names are as for kcache_module_find_kernel. The function lives as long as the instance. */
@@ -323,16 +323,17 @@ KCACHE_API kcache_code kcache_launch_packed(const kcache_function *function,
 /* ---- Running in the daemon's executor, from a process that needs no CUDA at all. ---- */
 
 /*
- * A place in this user's executor, with the memory, modules and queues held there.
+ * A session with an executor: a process that the daemon runs to own the CUDA context for this
+ * user's clients. The session holds memory, modules and queues there.
  *
- * A fault or a missed deadline of any of an executor's clients ends it. Each client's next call
- * then fails with KCACHE_ERROR_FAULT, as does the next call on any other queue that lost work, and
- * the call after that goes to a new executor. Buffers, host buffers, queues and modules stay valid,
- * with their addresses and contents. Queued work is dropped, and variables start afresh.
+ * A fault or a missed deadline of any client ends the executor. Each client's next call then fails
+ * with KCACHE_ERROR_FAULT, as does the next call on any other queue that lost work, and the call
+ * after that goes to a new executor. Buffers, host buffers, queues and modules stay valid, with
+ * their addresses and contents. Queued work is dropped, and variables start afresh.
  */
 typedef struct kcache_gpu kcache_gpu;
 
-/* An executor for this client alone. It takes a context's time and memory to start. */
+/* Use an executor for this client alone, at the cost in time and memory of a new CUDA context. */
 #define KCACHE_GPU_EXCLUSIVE 1U
 
 typedef struct kcache_gpu_options {
@@ -343,54 +344,55 @@ typedef struct kcache_gpu_options {
 #define KCACHE_GPU_OPTIONS_INIT                                                                    \
     { sizeof(kcache_gpu_options), 0 }
 
-/* `options` may be NULL. The gpu outlives the client, and takes its time-out for every call. */
+/* `options` may be NULL. The gpu may outlive the client, whose time-out it uses for every call. */
 KCACHE_API kcache_code kcache_gpu_open(kcache_client *client, const kcache_gpu_options *options,
                                        kcache_gpu **gpu);
 
-/* Frees its buffers, host buffers and queues too. It does not wait: queued work may be dropped. */
+/* Frees the gpu's buffers, host buffers and queues too. Does not wait: queued work may be
+ * dropped. */
 KCACHE_API void kcache_gpu_close(kcache_gpu *gpu);
 
-/* GPU memory, aligned to 256 bytes. It holds zeros, or what this gpu itself left there. */
+/* Allocates GPU memory, aligned to 256 bytes. It holds zeros, or this gpu's own earlier data. */
 KCACHE_API kcache_code kcache_alloc(kcache_gpu *gpu, size_t size, uint64_t *address);
 
 /* Zeroed host memory that is pinned and shared with the executor, for copies at full speed. */
 KCACHE_API kcache_code kcache_host_alloc(kcache_gpu *gpu, size_t size, void **memory);
 
-/* These wait for all work queued so far, and leave a fault for the next call to report. */
+/* Both wait for all work queued so far. If that work faults, the next call reports the fault. */
 KCACHE_API kcache_code kcache_free(kcache_gpu *gpu, uint64_t address);
 KCACHE_API kcache_code kcache_host_free(kcache_gpu *gpu, void *memory);
 
 /*
- * Gives the address of the same memory in this thread's own CUDA context, good until the buffer is
- * freed. Nothing orders the work of the two sides: synchronize one before the other starts.
+ * Gives the address of a buffer in this thread's own CUDA context, valid until the buffer is freed.
+ * Work in that context is not ordered with the executor's: synchronize one before the other starts.
  */
 KCACHE_API kcache_code kcache_map(kcache_gpu *gpu, uint64_t address, uint64_t *local_address);
 
-/* A module is loaded at its first use. This does it sooner. The module may be freed at any time. */
+/* Loads a module now, instead of at its first use. The module may be freed at any time. */
 KCACHE_API kcache_code kcache_gpu_load(kcache_gpu *gpu, const kcache_module *module);
 
 /* Waits as kcache_free does. The module's next use starts with fresh variables. */
 KCACHE_API kcache_code kcache_gpu_unload(kcache_gpu *gpu, const kcache_module *module);
 
 /*
- * What kernels have printed since the last call, up to the last wait, with a NUL after it. Release
- * it with free(). `size` may be NULL. On a shared executor it also has the text of this user's
- * other clients, where their printing launches overlapped in time with this one's.
+ * Takes what kernels have printed since the last call, up to the last wait, with a NUL after it.
+ * Release it with free(). `size` may be NULL. On a shared executor the text includes that of this
+ * user's other clients, if their printing launches ran at the same time as this gpu's.
  */
 KCACHE_API kcache_code kcache_gpu_take_output(kcache_gpu *gpu, char **text, size_t *size);
 
-/* A stream: its commands run in order, and beside those of other queues. */
+/* A stream: its commands run in order, and concurrently with the commands of other queues. */
 typedef struct kcache_queue kcache_queue;
 
 KCACHE_API kcache_code kcache_queue_open(kcache_gpu *gpu, kcache_queue **queue);
 
-/* Its queued work goes on. */
+/* Work that is already queued still runs. */
 KCACHE_API void kcache_queue_close(kcache_queue *queue);
 
 /*
- * Waits for all that is queued. With a `timeout_ms` of 0, the client's time-out holds. This and the
- * queue's other calls that wait also report the first command that the GPU refused; later ones have
- * run.
+ * Waits for all queued work. A `timeout_ms` of 0 means the client's time-out. If the GPU refused a
+ * command, this call or any other that waits on the queue reports the first such command; the
+ * commands after it have still run.
  */
 KCACHE_API kcache_code kcache_queue_sync(kcache_queue *queue, uint32_t timeout_ms);
 
@@ -429,7 +431,7 @@ typedef struct kcache_launch_options {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t cluster[3];  /* in blocks; all 0 for none, and otherwise 0 counts as 1 */
-    uint32_t deadline_ms; /* to run for longer is a fault; 0: only the daemon's limit holds */
+    uint32_t deadline_ms; /* a longer run is a fault; 0: only the daemon's limit applies */
     size_t shared_bytes;  /* dynamic; the opt-in above 48 KiB is made for you */
     uint64_t flags;
 } kcache_launch_options;
@@ -460,7 +462,7 @@ KCACHE_API kcache_code kcache_queue_launch_packed(kcache_queue *queue, const kca
                                                   const kcache_launch_options *options,
                                                   const void *args, size_t args_size);
 
-/* Times, on the GPU, what is queued between the two. The second waits for it. */
+/* These time, on the GPU, the work that is queued between them. Stopping waits for that work. */
 KCACHE_API kcache_code kcache_queue_start_timer(kcache_queue *queue);
 KCACHE_API kcache_code kcache_queue_stop_timer(kcache_queue *queue, double *seconds);
 

@@ -1,10 +1,12 @@
 /*
- * A batch takes two rounds. The first compiles every source, of all requests, side by side. The
- * second links those requests that have link inputs. So each unit and each link is an entry of its
- * own, and an edit to one unit compiles that one alone.
+ * kcache_compile and kcache_compile_many. A batch is the requests of one such call. A unit is an
+ * input of a request that is source code: the request's own source, or one of its link inputs.
+ *
+ * A batch takes two rounds. The first compiles all units of all requests side by side. The second
+ * links the requests that have link inputs or no unit. Each unit and each link is thus a cache
+ * entry of its own, and an edit to one unit recompiles only that unit.
  */
-#include "client/lib/batch.h"
-
+#include <assert.h>
 #include <stdlib.h>
 
 #include "client/lib/base/deadline.h"
@@ -13,11 +15,12 @@
 #include "client/lib/personalize.h"
 #include "proto/cuda/input_kind.h"
 
+/* One request of the batch, and the RPCs that carry it out. */
 struct plan {
     kcache_request request;
     uint64_t features; /* COMPILE_IN_PIECES, unless the daemon has refused that */
     bool is_link;
-    struct rpc *units; /* one for each input that is a source */
+    struct rpc *units; /* one for each unit, in the order of the inputs */
     size_t unit_count;
     struct rpc *link;
 };
@@ -26,25 +29,21 @@ static size_t input_count(const kcache_request *request) {
     return request->link_count + (request->source != NULL);
 }
 
-/* The request's own source is the first. */
+/* A request's inputs are its source, if it has one, followed by its link inputs. */
 static struct link_record input_at(const kcache_request *request, size_t index) {
-    if (request->source && index-- == 0)
+    if (request->source && index-- == 0) {
+        size_t size = request->source_size ? request->source_size : strlen(request->source);
         return (struct link_record){.name = span_text(request->name),
-                                    .bytes = request_source(request)};
+                                    .bytes = span_of(request->source, size)};
+    }
     const kcache_link_input *input = &request->links[index];
     return (struct link_record){.name = span_text(input->name),
                                 .bytes = span_of(input->data, input->size)};
 }
 
 static bool is_source(const kcache_request *request, struct link_record input) {
-    bool is_for_nvrtc_as_it_is = (request->flags & KCACHE_REQUEST_RAW) && request->link_count == 0;
-    return is_for_nvrtc_as_it_is || input_kind_of(input.bytes) == INPUT_SOURCE;
-}
-
-static void count_units(struct plan *plan) {
-    for (size_t i = 0; i < input_count(&plan->request); i++)
-        plan->unit_count += is_source(&plan->request, input_at(&plan->request, i));
-    plan->is_link = plan->request.link_count > 0 || plan->unit_count == 0;
+    bool is_raw_source = (request->flags & KCACHE_REQUEST_RAW) && request->link_count == 0;
+    return is_raw_source || input_kind_of(input.bytes) == INPUT_SOURCE;
 }
 
 static void prepare_units(const struct plan *plan, struct workdir *workdir) {
@@ -70,7 +69,7 @@ static kcache_error *prepare_link(const struct plan *plan, struct workdir *workd
         if (is_source(&plan->request, input)) {
             if (unit->error)
                 return error_copy(unit->error);
-            /* The link's key must not hold a generated name. */
+            /* The file name may hold an any-name, which must not get into the link's key. */
             input = (struct link_record){plan->request.any_name_count ? span_text("a source")
                                                                       : input.name,
                                          unit->module->bytes, true};
@@ -90,7 +89,8 @@ static void gather_explanation(struct buffer *out, struct span name, const struc
                       SPAN_FORMAT(buffer_span(&rpc->explanation)));
 }
 
-/* What the units have to say goes to the link, which stands for the request. */
+/* The caller gets only the link's module. So that module takes on the units' explanations and
+ * compile times, and counts as compiled if any unit was. */
 static void gather_from_units(const struct plan *plan) {
     struct rpc *link = plan->link;
     const struct rpc *unit = plan->units;
@@ -113,14 +113,15 @@ static void gather_from_units(const struct plan *plan) {
     link->explanation = explanation;
 }
 
-static void conclude(const struct plan *plan, kcache_module **module, kcache_error **error) {
+static void finish_plan(const struct plan *plan, kcache_module **module, kcache_error **error) {
     struct rpc *last = plan->is_link ? plan->link : plan->units;
+    assert(rpc_is_done(last));
     if (plan->is_link)
         gather_from_units(plan);
-    struct amendment amendment = {buffer_span(&last->notes), buffer_span(&last->explanation),
-                                  plan->request.any_names, plan->request.any_name_count};
-    *error = last->error ? error_personalized(last->error, &amendment)
-                         : module_personalize(last->module, &amendment);
+    struct personalization extras = {buffer_span(&last->notes), buffer_span(&last->explanation),
+                                     plan->request.any_names, plan->request.any_name_count};
+    *error = last->error ? error_personalized(last->error, &extras)
+                         : module_personalize(last->module, &extras);
     if (!*error) {
         *module = last->module;
         last->module = NULL;
@@ -130,7 +131,7 @@ static void conclude(const struct plan *plan, kcache_module **module, kcache_err
 static void run_plans(kcache_client *client, struct plan *plans, size_t count, struct rpc *rpcs,
                       size_t unit_count, uint64_t deadline) {
     struct rpc *next_unit = rpcs, *links = rpcs + unit_count, *next_link = links;
-    struct workdir workdir;
+    struct workdir workdir; /* no initializer, which would zero its 4 KiB on every call */
     workdir.is_known = false;
     for (struct plan *plan = plans; plan < plans + count; plan++) {
         plan->units = next_unit;
@@ -155,19 +156,23 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
     struct plan *plans = calloc(count, sizeof *plans);
     size_t unit_count = 0, link_count = 0;
     for (size_t i = 0; plans && i < count; i++) {
-        plans[i].features = features;
-        errors[i] = request_read(&plans[i].request, requests ? requests + i * stride : NULL);
-        if (!errors[i])
-            count_units(&plans[i]);
-        unit_count += plans[i].unit_count;
-        link_count += plans[i].is_link;
+        struct plan *plan = &plans[i];
+        plan->features = features;
+        errors[i] = request_read(&plan->request, requests ? requests + i * stride : NULL);
+        if (errors[i])
+            continue;
+        for (size_t j = 0; j < input_count(&plan->request); j++)
+            plan->unit_count += is_source(&plan->request, input_at(&plan->request, j));
+        plan->is_link = plan->request.link_count > 0 || plan->unit_count == 0;
+        unit_count += plan->unit_count;
+        link_count += plan->is_link;
     }
     struct rpc *rpcs = plans ? calloc(unit_count + link_count + 1, sizeof *rpcs) : NULL;
     if (rpcs)
         run_plans(client, plans, count, rpcs, unit_count, deadline);
     for (size_t i = 0; i < count; i++) {
         if (!errors[i] && rpcs)
-            conclude(&plans[i], &modules[i], &errors[i]);
+            finish_plan(&plans[i], &modules[i], &errors[i]);
         else if (!errors[i])
             errors[i] = error_no_memory();
     }
@@ -177,10 +182,16 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
     free(plans);
 }
 
-/* Renaming cannot follow a name into a header on disk or through ##, so what fails is tried as it
- * is. And a daemon of release 0.3 takes in-memory headers only inside the request. */
-void batch_run(kcache_client *client, const char *requests, size_t stride, size_t count,
-               kcache_module **modules, kcache_error **errors) {
+/*
+ * Compiles `count` requests that lie `stride` bytes apart. Sets modules[i] or errors[i] for each;
+ * both arrays start out NULL.
+ *
+ * Two kinds of failure get a second try. A request with any-names is sent without them, as renaming
+ * cannot follow a name into a header on disk or through ##. A request with in-memory headers is
+ * sent with them inline, as a daemon of release 0.3 refuses pieces.
+ */
+static void compile_batch(kcache_client *client, const char *requests, size_t stride, size_t count,
+                          kcache_module **modules, kcache_error **errors) {
     uint64_t deadline = deadline_in(client->timeout_ms);
     run_rounds(client, requests, stride, count, COMPILE_IN_PIECES, deadline, modules, errors);
     for (size_t i = 0; i < count; i++) {
@@ -197,4 +208,47 @@ void batch_run(kcache_client *client, const char *requests, size_t stride, size_
         errors[i] = NULL;
         run_rounds(client, (const char *)&request, 0, 1, 0, deadline, &modules[i], &errors[i]);
     }
+}
+
+kcache_code kcache_compile(kcache_client *client, const kcache_request *request,
+                           kcache_module **module) {
+    kcache_module *result = NULL;
+    kcache_error *error = NULL;
+    if (!client || !module)
+        return FAIL(KCACHE_ERROR_INVALID, "kcache_compile got a NULL client or module");
+    compile_batch(client, (const char *)request, 0, 1, &result, &error);
+    if (result)
+        *module = result;
+    return error_raise(error);
+}
+
+kcache_code kcache_compile_many(kcache_client *client, const kcache_request *requests, size_t count,
+                                kcache_module **modules, kcache_error **errors) {
+    if (count == 0)
+        return KCACHE_OK;
+    if (!client || !requests || !modules || count > INT32_MAX)
+        return FAIL(KCACHE_ERROR_INVALID,
+                    "kcache_compile_many got a NULL argument, or a count over INT32_MAX");
+    memset(modules, 0, count * sizeof(void *));
+    kcache_error **all =
+        errors ? memset(errors, 0, count * sizeof(void *)) : calloc(count, sizeof(void *));
+    if (!all)
+        return error_raise(error_no_memory());
+    /* The array's stride is the size of the struct that the caller was compiled with. */
+    kcache_request first = KCACHE_REQUEST_INIT;
+    kcache_error *size_error = READ_SIZED_STRUCT(&first, requests, kcache_request, flags);
+    size_t stride = size_error ? 0 : requests->size;
+    kcache_error_free(size_error);
+    compile_batch(client, (const char *)requests, stride, count, modules, all);
+
+    kcache_code code = KCACHE_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (all[i] && code == KCACHE_OK)
+            code = error_raise(error_copy(all[i]));
+        if (!errors)
+            kcache_error_free(all[i]);
+    }
+    if (!errors)
+        free(all);
+    return code;
 }

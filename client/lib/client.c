@@ -1,25 +1,26 @@
 #include "client/lib/client.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/lib/autostart.h"
 #include "client/lib/base/deadline.h"
-#include "client/lib/revalidation.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
 
 enum {
-
-    /* A start fails while another process's is under way, or while the last daemon is leaving. */
-    START_PATIENCE_MS = 1000,
+    /* A daemon cannot start while another process is starting one, or the last one is exiting. */
+    START_RETRY_MS = 1000,
+    LONGEST_DRAIN_MS = 10 * 60 * 1000, /* for a stopping daemon to finish its compiles */
     RETRY_PAUSE_MS = 20,
-    LONGEST_DRAIN_MS = 10 * 60 * 1000,
 };
 
 kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms) {
@@ -56,7 +57,7 @@ bool connection_is_intact(const struct connection *connection) {
 void connection_free(struct connection *connection) {
     if (!connection)
         return;
-    /* A forked child may have closed the descriptor, and have given its number to another file. */
+    /* The program may have closed the socket, and its number may belong to another file. */
     if (inode_of(connection->channel.socket) != connection->inode)
         connection->channel.socket = connection->invalidation_fd = -1;
     channel_close(&connection->channel);
@@ -66,35 +67,100 @@ void connection_free(struct connection *connection) {
     free(connection);
 }
 
-void kcache_disconnect(kcache_client *client) {
-    if (!client)
-        return;
-    for (struct connection *connection; (connection = client_take(client));
-         connection_free(connection))
-        revalidation_report_hits(client, connection);
-    module_cache_free(client->module_cache);
-    frozen_free(client->frozen);
-    free(client);
-}
-
-struct connection *client_take(kcache_client *client) {
+struct connection *client_take_connection(kcache_client *client) {
     for (size_t i = 0; i < POOL_SIZE; i++) {
         struct connection *connection = atomic_exchange(&client->idle[i], NULL);
         if (connection &&
-            (client->is_guest ? connection_is_intact(connection) : connection->pid == getpid()))
+            (client->is_dropin ? connection_is_intact(connection) : connection->pid == getpid()))
             return connection;
         connection_free(connection);
     }
     return NULL;
 }
 
-void client_put_back(kcache_client *client, struct connection *connection) {
+void client_return_connection(kcache_client *client, struct connection *connection) {
     for (size_t i = 0; connection && i < POOL_SIZE; i++)
         connection = atomic_exchange(&client->idle[i], connection);
     connection_free(connection);
 }
 
-/* 0 or an errno. */
+/* Prefers $KCACHE_DAEMON, then the kcached that was installed with this library or program, even if
+ * the installation has been moved, and then PATH's. */
+static void find_kcached(struct buffer *path) {
+    static const char anchor = 0;
+    const char *chosen = environment_value("KCACHE_DAEMON");
+    Dl_info library;
+    if (!chosen && dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
+        (program_beside(path, library.dli_fname, "kcached") ||
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_HELPERS "/kcached")))
+        return;
+    if (!chosen && program_beside(path, "/proc/self/exe", "kcached"))
+        return;
+    if (!chosen)
+        chosen = access(KCACHE_BINDIR "/kcached", X_OK) == 0 ? KCACHE_BINDIR "/kcached" : "kcached";
+    path->size = 0;
+    buffer_append_text(path, chosen);
+}
+
+static int spawn_kcached(pid_t *pid, const char *program, const char *socket_path, int stderr_fd) {
+    const char *idle = environment_value("KCACHE_IDLE_EXIT");
+    const char *arguments[] = {program,       "--detach",          "--socket", socket_path,
+                               "--idle-exit", idle ? idle : "600", NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
+    int error = posix_spawnp(pid, program, &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+/* Reads until the daemon closes its stderr, as it does once it listens. False at the deadline. */
+static bool read_stderr(int reader, uint64_t deadline, struct buffer *output) {
+    enum { STDERR_LIMIT = 4096 };
+    while (output->size < STDERR_LIMIT) {
+        char bytes[256];
+        int ready = poll(&(struct pollfd){reader, POLLIN, 0}, 1, deadline_remaining_ms(deadline));
+        ssize_t count = ready > 0 ? read(reader, bytes, sizeof bytes) : -1;
+        if (ready == 0)
+            return false;
+        if (count == 0 || (count < 0 && errno != EINTR))
+            break;
+        buffer_append(output, span_of(bytes, count > 0 ? (size_t)count : 0));
+    }
+    return true;
+}
+
+/* Starts this user's own daemon, and waits until it listens or has failed. */
+static kcache_error *start_daemon(const char *socket_path, uint64_t deadline) {
+    SCOPED_BUFFER(program);
+    SCOPED_BUFFER(output);
+    int ends[2] = {-1, -1};
+    pid_t pid = 0;
+    find_kcached(&program);
+    int error = pipe2(ends, O_CLOEXEC) < 0
+                    ? errno
+                    : spawn_kcached(&pid, buffer_text(&program), socket_path, ends[1]);
+    CLEANUP(fd_close) int reader = ends[0];
+    fd_close(&ends[1]);
+    if (error != 0)
+        return error_new(KCACHE_ERROR_NO_DAEMON,
+                         "no daemon is running, and %s cannot be started: %s; install kcache, or "
+                         "set KCACHE_DAEMON to kcached's path",
+                         buffer_text(&program), strerror(error));
+
+    if (!read_stderr(reader, deadline, &output) && waitpid(pid, NULL, WNOHANG) == 0)
+        kill(pid, SIGKILL);
+    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR) {
+    }
+    if (output.size == 0)
+        return NULL;
+    struct span text = buffer_span(&output), first_line = span_cut(&text, '\n');
+    return error_new(KCACHE_ERROR_NO_DAEMON, "no daemon is running, and none would start: %.*s",
+                     SPAN_FORMAT(first_line));
+}
+
+/* Returns 0 or a positive errno. */
 static int connect_to(const char *path, struct connection **out) {
     struct sockaddr_un address;
     if (!socket_address(path, &address))
@@ -106,27 +172,27 @@ static int connect_to(const char *path, struct connection **out) {
     return *out ? 0 : errno;
 }
 
-static bool means_absent(int error) {
+static bool means_no_daemon(int error) {
     return error == ENOENT || error == ECONNREFUSED;
 }
 
-static kcache_error *explain(const kcache_client *client, const char *path, int error) {
+static kcache_error *connect_error(const kcache_client *client, const char *path, int error) {
     if (error == ENOMEM || error == EMFILE || error == ENFILE)
         return error_new(KCACHE_ERROR_MEMORY, "cannot open a socket: %s", strerror(error));
-    if (!client->socket_path && means_absent(error))
+    if (!client->socket_path && means_no_daemon(error))
         return error_new(KCACHE_ERROR_NO_DAEMON,
                          "no daemon is running; the next compile starts one, or run kcached");
-    const char *cure = error == EACCES ? "ask for access to the socket; kcache doctor says how"
+    const char *hint = error == EACCES ? "ask for access to the socket; kcache doctor says how"
                        : error == ENAMETOOLONG ? "a socket's path is limited to 107 bytes"
                        : error == EAGAIN       ? "the daemon has stopped accepting clients"
                                                : "start kcached there, or change KCACHE_SOCKET";
     return error_new(KCACHE_ERROR_NO_DAEMON, "no daemon answers at %s (%s); %s", path,
-                     strerror(error), cure);
+                     strerror(error), hint);
 }
 
-/* Sets `patience_ms` to how long the failure is worth retrying for in any case. */
-static kcache_error *dial_once(kcache_client *client, enum patience patience, uint64_t deadline,
-                               uint32_t *patience_ms, struct connection **connection) {
+/* Sets `retry_ms` if the failure is of a kind that may pass within that time. */
+static kcache_error *try_connect(kcache_client *client, enum patience wait, uint64_t deadline,
+                                 uint32_t *retry_ms, struct connection **connection) {
     SCOPED_BUFFER(own_path);
     int result = client->socket_path ? 0 : user_socket_path(&own_path, client->may_start);
     const char *path = client->socket_path ? client->socket_path : buffer_text(&own_path);
@@ -134,32 +200,32 @@ static kcache_error *dial_once(kcache_client *client, enum patience patience, ui
         return error_new(KCACHE_ERROR_NO_DAEMON, "cannot use the socket %s: %s", path,
                          user_socket_problem(result));
     int error = result < 0 ? -result : connect_to(path, connection);
-    if (means_absent(error) && client->may_start) {
+    if (means_no_daemon(error) && client->may_start) {
         uint64_t start_deadline = deadline_earlier(deadline, deadline_in(RESTART_PATIENCE_MS));
-        kcache_error *failure = autostart_daemon(path, start_deadline);
-        *patience_ms = START_PATIENCE_MS;
+        kcache_error *failure = start_daemon(path, start_deadline);
+        *retry_ms = START_RETRY_MS;
         error = connect_to(path, connection);
         if (error != 0 && failure)
             return failure;
         kcache_error_free(failure);
     }
-    if (error == EAGAIN) /* its backlog is full */
-        *patience_ms = RESTART_PATIENCE_MS;
-    if (means_absent(error) && patience != PATIENCE_NONE && client->socket_path &&
+    if (error == EAGAIN) /* the daemon's listen backlog is full */
+        *retry_ms = RESTART_PATIENCE_MS;
+    if (means_no_daemon(error) && wait != PATIENCE_NONE && client->socket_path &&
         socket_is_restarting(path))
-        *patience_ms = LONGEST_DRAIN_MS;
-    return error == 0 ? NULL : explain(client, path, error);
+        *retry_ms = LONGEST_DRAIN_MS;
+    return error == 0 ? NULL : connect_error(client, path, error);
 }
 
-kcache_error *client_dial(kcache_client *client, enum patience patience, uint64_t deadline,
+kcache_error *client_dial(kcache_client *client, enum patience wait, uint64_t deadline,
                           struct connection **connection) {
     uint64_t started = monotonic_us();
     for (;;) {
-        uint32_t patience_ms = 0;
-        kcache_error *error = dial_once(client, patience, deadline, &patience_ms, connection);
-        if (patience == PATIENCE_ALWAYS && patience_ms < RESTART_PATIENCE_MS)
-            patience_ms = RESTART_PATIENCE_MS;
-        uint64_t give_up = deadline_earlier(deadline, started + (uint64_t)patience_ms * 1000);
+        uint32_t retry_ms = 0;
+        kcache_error *error = try_connect(client, wait, deadline, &retry_ms, connection);
+        if (wait == PATIENCE_ALWAYS && retry_ms < RESTART_PATIENCE_MS)
+            retry_ms = RESTART_PATIENCE_MS;
+        uint64_t give_up = deadline_earlier(deadline, started + (uint64_t)retry_ms * 1000);
         if (!error || error->code != KCACHE_ERROR_NO_DAEMON || monotonic_us() >= give_up)
             return error;
         kcache_error_free(error);

@@ -1,64 +1,65 @@
-/*
- * A client is a pool of connections to one daemon. A call takes one for itself, so threads never
- * wait for each other, and the pool has no lock that a fork could leave held.
- */
+/* A client is a pool of connections to one daemon. A call takes a connection for itself, so threads
+ * never wait for each other, and the pool has no lock that a fork could leave held. */
 #pragma once
 
-#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "client/lib/module.h"
 
 enum { POOL_SIZE = 16 };
 
+/* The id of frames that belong to no request, and of an old daemon's errors about such frames. */
+#define OUT_OF_BAND_ID UINT32_MAX
+
 struct connection {
     struct channel channel;
     uint32_t next_id;
-    pid_t pid;
-    ino_t inode;
+    pid_t pid;   /* of the process that connected */
+    ino_t inode; /* of the socket, to notice if the program closes it and reuses its number */
     struct shared_lists_owner shared_lists_owner;
 
-    /* These are shortcuts.c's. */
+    /* revalidation.h explains the rest. */
     bool has_sent_batch_header;
     int invalidation_fd;   /* or -1 */
-    uint64_t epoch;        /* 0 unless the daemon would tell of its end */
-    struct buffer workdir; /* as frozen paths were judged from */
+    uint64_t epoch;        /* 0 if there is none, or the daemon has revoked it */
+    struct buffer workdir; /* the working directory at the first batch header */
 };
 
 struct kcache_client {
     char *socket_path; /* NULL: this user's own daemon */
     bool may_start;
-    /* It lives in a program that does not know of it, and has another way to compile. So it waits
-     * for no restart, gives up on a daemon that hangs, and checks that its sockets are still its
-     * own. */
-    bool is_guest;
+    /* The drop-in's client lives in a program that does not know of kcache, and can fall back on
+     * the real compiler. So it does not wait for a restart, gives up sooner on a daemon that hangs,
+     * and checks that the program has not closed its sockets. */
+    bool is_dropin;
     bool is_observer; /* its requests only examine the cache, and count in no statistic */
     uint32_t timeout_ms;
-    _Atomic uint64_t is_silent_until;  /* silence.c's */
-    struct frozen *frozen;             /* may be NULL */
-    struct module_cache *module_cache; /* likewise */
+    _Atomic uint64_t timed_out_until;  /* a deadline that the watchdog sets */
+    struct frozen *frozen;             /* NULL if no folder is frozen */
+    struct module_cache *module_cache; /* NULL if repeats are not served here */
     _Atomic(struct connection *) idle[POOL_SIZE];
 };
 
-/* Whether a daemon that is not there gets some seconds to return. */
+/* When to wait some seconds for a daemon that is absent, in case it is restarting. */
 enum patience { PATIENCE_NONE, PATIENCE_IF_JUST_STOPPED, PATIENCE_ALWAYS };
 
-/* NULL without memory. */
+/* Returns a client that has no connection yet, or NULL if memory has run out. */
 kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms);
 
-/* kcache_connect, with options that have been checked. */
-kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
+/* Does the work of kcache_connect, for options that are known to be valid. */
+kcache_error *client_connect(const kcache_connect_options *options, enum patience wait,
                              kcache_client **out);
 
-/* An idle connection of this process, or NULL. */
-struct connection *client_take(kcache_client *client);
-void client_put_back(kcache_client *client, struct connection *connection);
+/* Takes an idle connection of this process out of the pool. NULL if there is none. */
+struct connection *client_take_connection(kcache_client *client);
+/* Owns `connection`, which may be NULL. If the pool is full, one connection is closed. */
+void client_return_connection(kcache_client *client, struct connection *connection);
 
-/* A new connection. */
-kcache_error *client_dial(kcache_client *client, enum patience patience, uint64_t deadline,
+/* Opens a new connection, outside the pool. Starts the daemon if the client may. */
+kcache_error *client_dial(kcache_client *client, enum patience wait, uint64_t deadline,
                           struct connection **connection);
-/* Owns `socket`. NULL without memory or descriptors. */
+/* Owns `socket`, even on failure. Returns NULL if memory or descriptors have run out. */
 struct connection *connection_new(int socket);
-/* False in a forked child, and if the program has closed its descriptor. */
+/* False in a forked child, and if the program has closed the connection's socket. */
 bool connection_is_intact(const struct connection *connection);
 void connection_free(struct connection *connection);

@@ -1,4 +1,6 @@
-/* Chooses the daemon that a new client talks to. */
+/* Creates and frees clients. A new client talks to the daemon at the socket that the caller or
+ * $KCACHE_SOCKET names. Failing that, it talks to the service for this process's GPU (a daemon with
+ * a socket in a well-known folder), or else to the user's own daemon. */
 #include <glob.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -6,38 +8,38 @@
 
 #include "client/lib/base/deadline.h"
 #include "client/lib/exchange.h"
-#include "client/lib/module_cache.h"
+#include "client/lib/revalidation.h"
 #include "client/lib/visible_gpu.h"
 #include "proto/locations.h"
 
-/* Once one daemon of a folder has been silent, the others have had all that time to start. */
+/* Once one service has timed out, the others have had all that time to start. */
 enum { LATER_IDENTIFY_TIMEOUT_MS = 250 };
 
 static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
-                                 enum patience patience, uint64_t deadline, kcache_client **out) {
+                                 enum patience wait, uint64_t deadline, kcache_client **out) {
     kcache_client *client =
         client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
     struct connection *connection = NULL;
     kcache_error *error =
-        client ? client_dial(client, patience, deadline, &connection) : error_no_memory();
+        client ? client_dial(client, wait, deadline, &connection) : error_no_memory();
     if (error) {
         kcache_disconnect(client);
         return error;
     }
-    client_put_back(client, connection);
+    client_return_connection(client, connection);
     *out = client;
     return NULL;
 }
 
-/* An empty `uuid` stands for a process without a GPU, which any daemon that answers can compile
- * for. */
+/* An empty `uuid` stands for a process without a GPU, which any daemon can compile for. Sets
+ * `*refusal` to the first error that hints at a service that exists but cannot be used. */
 static bool serves_gpu(kcache_client *client, struct span uuid, uint64_t deadline,
                        kcache_error **refusal) {
     CLEANUP(rpc_free) struct rpc rpc = {.type = MESSAGE_IDENTIFY};
     exchange(client, &rpc, 1,
              deadline_earlier(deadline, deadline_in(*refusal ? LATER_IDENTIFY_TIMEOUT_MS : 0)));
     struct span served = span_text(rpc.text);
-    /* The user must hear of that, and not get a cold daemon of their own in silence. */
+    /* The user must learn of such an error, and not silently get a new daemon with a cold cache. */
     kcache_code code = rpc.error ? rpc.error->code : KCACHE_OK;
     if (!*refusal &&
         (code == KCACHE_ERROR_LIMIT || code == KCACHE_ERROR_TIMEOUT || code == KCACHE_ERROR_MEMORY))
@@ -69,7 +71,7 @@ static kcache_client *find_service(size_t folder, const kcache_connect_options *
     return client;
 }
 
-/* So that a reconnection finds the socket after the process has changed its directory. */
+/* A reconnection must find the socket even after the process has changed its directory. */
 static const char *made_absolute(const char *path, struct buffer *storage) {
     struct sockaddr_un address;
     char *workdir = path[0] == '/' ? NULL : getcwd(NULL, 0);
@@ -79,7 +81,7 @@ static const char *made_absolute(const char *path, struct buffer *storage) {
     return socket_address(buffer_text(storage), &address) ? buffer_text(storage) : path;
 }
 
-static kcache_error *find_daemon(const kcache_connect_options *options, enum patience patience,
+static kcache_error *find_daemon(const kcache_connect_options *options, enum patience wait,
                                  kcache_client **client) {
     SCOPED_BUFFER(absolute);
     uint64_t deadline = deadline_in(options->timeout_ms);
@@ -87,25 +89,24 @@ static kcache_error *find_daemon(const kcache_connect_options *options, enum pat
                            ? options->socket_path
                            : environment_value("KCACHE_SOCKET");
     if (path)
-        return open_client(made_absolute(path, &absolute), options, patience, deadline, client);
+        return open_client(made_absolute(path, &absolute), options, wait, deadline, client);
     for (size_t folder = 0; folder < SERVICE_FOLDERS; folder++) {
         kcache_error *refusal = NULL;
-        kcache_client *found = find_service(folder, options, deadline, &refusal);
-        if (found) {
+        *client = find_service(folder, options, deadline, &refusal);
+        if (*client) {
             kcache_error_free(refusal);
-            *client = found;
             return NULL;
         }
         if (refusal)
             return refusal;
     }
-    return open_client(NULL, options, patience, deadline, client);
+    return open_client(NULL, options, wait, deadline, client);
 }
 
-kcache_error *client_connect(const kcache_connect_options *options, enum patience patience,
+kcache_error *client_connect(const kcache_connect_options *options, enum patience wait,
                              kcache_client **out) {
     kcache_client *client = NULL;
-    kcache_error *error = find_daemon(options, patience, &client);
+    kcache_error *error = find_daemon(options, wait, &client);
     if (!client)
         return error;
     error = frozen_new(options->frozen_folders ? options->frozen_folders
@@ -128,9 +129,18 @@ kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **
         return error_raise(error);
     if (!client || (options.flags & ~(KCACHE_CONNECT_NO_START | KCACHE_CONNECT_NO_REPEATS)))
         return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
+    bool may_wait = !(options.flags & KCACHE_CONNECT_NO_START);
+    return error_raise(
+        client_connect(&options, may_wait ? PATIENCE_IF_JUST_STOPPED : PATIENCE_NONE, client));
+}
 
-    return error_raise(client_connect(
-        &options,
-        options.flags & KCACHE_CONNECT_NO_START ? PATIENCE_NONE : PATIENCE_IF_JUST_STOPPED,
-        client));
+void kcache_disconnect(kcache_client *client) {
+    if (!client)
+        return;
+    for (struct connection *connection; (connection = client_take_connection(client));
+         connection_free(connection))
+        revalidation_report_hits(client, connection);
+    module_cache_free(client->module_cache);
+    frozen_free(client->frozen);
+    free(client);
 }

@@ -1,11 +1,14 @@
 #include "client/lib/encode.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/lib/files/pieces.h"
-#include "client/lib/options_file.h"
+#include "proto/cuda/source_text.h"
 #include "proto/locations.h"
+#include "proto/words.h"
+#include "proto/worker.h"
+#include "util/io.h"
 
 _Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == COMPILE_EXPLAIN &&
                    KCACHE_REQUEST_UPLOAD == COMPILE_UPLOAD,
@@ -47,9 +50,84 @@ kcache_error *request_read(kcache_request *request, const void *given) {
                : NULL;
 }
 
-struct span request_source(const kcache_request *request) {
-    return request->source && request->source_size ? span_of(request->source, request->source_size)
-                                                   : span_text(request->source);
+/* The library expands nvcc's --options-file itself, as the daemon opens no file of a client's. */
+struct expansion {
+    struct buffer *list;
+    size_t files_read;
+    bool expects_paths; /* the last word was --options-file, without its value */
+};
+
+/* If `word` is an --options-file option, cuts it down to its value, which may be empty. */
+static bool strip_option(struct span *word) {
+    struct span rest = span_trim(*word, BLANKS);
+    if (!span_strip(&rest, "--options-file") && !span_strip(&rest, "-optf"))
+        return false;
+    if (rest.size > 0 && !strchr("=" BLANKS, rest.data[0]))
+        return false;
+    *word = span_trim(rest, "=" BLANKS);
+    return true;
+}
+
+static kcache_error *read_words(struct span path, struct buffer *words) {
+    SCOPED_BUFFER(name);
+    SCOPED_BUFFER(contents);
+    SCOPED_BUFFER(storage);
+    SCOPED_BUFFER(problem);
+    buffer_append(&name, path);
+    buffer_text(&name);
+    int result =
+        name.failed ? -ENOMEM : file_read(buffer_text(&name), LIMIT_OPTIONS_FILE_BYTES, &contents);
+    if (result == -ENOMEM)
+        return error_no_memory();
+    if (result == -EFBIG)
+        return error_new(KCACHE_ERROR_LIMIT, "the options file %s passes the limit of %d MiB",
+                         buffer_text(&name), LIMIT_OPTIONS_FILE_BYTES >> 20);
+    if (result < 0)
+        return error_new(KCACHE_ERROR_FILE, "cannot read the options file %s: %s",
+                         buffer_text(&name), strerror(-result));
+    struct span text = buffer_span(&contents);
+    if (!source_text_clean(&text, &storage, buffer_span(&name), &problem))
+        return storage.failed ? error_no_memory()
+                              : error_new(KCACHE_ERROR_INVALID, "%s", buffer_text(&problem));
+    bool is_closed = words_split(text, BLANKS, "\"", words);
+    if (storage.failed || words->failed)
+        return error_no_memory();
+    return is_closed ? NULL
+                     : error_new(KCACHE_ERROR_INVALID,
+                                 "the options file %s has a quote that is not closed",
+                                 buffer_text(&name));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): LIMIT_OPTIONS_FILES bounds the depth
+static kcache_error *expand_word(struct expansion *expansion, struct span word) {
+    kcache_error *error = NULL;
+    if (!expansion->expects_paths && !strip_option(&word)) {
+        wire_list_add(expansion->list, word);
+        return NULL;
+    }
+    expansion->expects_paths = word.size == 0;
+    while (!error && word.size > 0) {
+        SCOPED_BUFFER(words);
+        if (++expansion->files_read > LIMIT_OPTIONS_FILES)
+            return error_new(KCACHE_ERROR_LIMIT,
+                             "the request passes the limit of %d options files; see whether one "
+                             "names itself",
+                             LIMIT_OPTIONS_FILES);
+        error = read_words(span_trim(span_cut(&word, ','), "\"'"), &words);
+        wire_for_each (inner, buffer_span(&words))
+            error = error ? error : expand_word(expansion, inner);
+    }
+    return error;
+}
+
+static kcache_error *expand_options(const char *const *options, size_t count, struct buffer *list) {
+    struct expansion expansion = {.list = list};
+    kcache_error *error = NULL;
+    for (size_t i = 0; !error && i < count; i++)
+        error = expand_word(&expansion, span_text(options[i]));
+    if (!error && expansion.expects_paths)
+        return error_new(KCACHE_ERROR_INVALID, "the option --options-file lacks its file");
+    return error;
 }
 
 static struct span list_strings(struct buffer *list, const char *const *strings, size_t count) {
@@ -81,14 +159,9 @@ static kcache_error *too_large(void) {
                      LIMIT_REQUEST_BYTES >> 20);
 }
 
-/* Renaming any-names changes a header's text, which the daemon does before it makes the key. */
-static bool is_worth_pieces(const kcache_request *request, size_t bytes) {
-    enum { MOST_INLINE_BYTES = 256 << 10 };
-    return bytes > MOST_INLINE_BYTES && request->any_name_count == 0;
-}
-
 static kcache_error *list_headers(const kcache_request *request, struct compile_message *own,
-                                  struct buffer *list, struct buffer *pieces) {
+                                  struct buffer *list, piece_vector *pieces) {
+    enum { MOST_INLINE_BYTES = 256 << 10 };
     SCOPED_BUFFER(names);
     size_t count = own->link_inputs.size == 0 ? request->header_count : 0, bytes = 0;
     for (size_t i = 0; i < count && bytes <= LIMIT_HEADERS_TOTAL_BYTES; i++)
@@ -97,7 +170,8 @@ static kcache_error *list_headers(const kcache_request *request, struct compile_
         return error_new(KCACHE_ERROR_LIMIT,
                          "the in-memory headers pass the limit of %d MiB in all",
                          LIMIT_HEADERS_TOTAL_BYTES >> 20);
-    if (!is_worth_pieces(request, bytes))
+    /* The daemon needs a header's text to replace any-names in it, before it makes the key. */
+    if (bytes <= MOST_INLINE_BYTES || request->any_name_count > 0)
         own->flags &= ~(uint64_t)COMPILE_IN_PIECES;
     if (!(own->flags & COMPILE_IN_PIECES) && bytes > LIMIT_REQUEST_BYTES)
         return too_large();
@@ -129,17 +203,17 @@ kcache_error *request_encode(const kcache_request *request, struct compile_messa
     own.flags |= request->flags;
     own.arch = span_text(request->arch);
     own.headers = buffer_span(&headers);
-    if (own.options.size == 0 && (own.flags & COMPILE_RAW)) {
-        own.options = list_strings(&options, request->options, request->option_count);
-    } else if (own.options.size == 0) {
-        if ((error = options_expand(request->options, request->option_count, &options)))
+    if (own.options.size == 0) {
+        if (own.flags & COMPILE_RAW)
+            list_strings(&options, request->options, request->option_count);
+        else if ((error = expand_options(request->options, request->option_count, &options)))
             return error;
         own.options = buffer_span(&options);
     }
     own.name_expressions = list_strings(&kernels, request->kernels, request->kernel_count);
     own.any_names = list_strings(&any_names, request->any_names, request->any_name_count);
 
-    if (own.options.size > 0) { /* only an option makes it count */
+    if (own.options.size > 0) { /* without options, the directory cannot affect the result */
         if (!workdir->is_known)
             workdir_find(workdir);
         own.workdir = workdir->path;

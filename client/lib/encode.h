@@ -1,18 +1,13 @@
-/* Turns a caller's request into the daemon's message. */
+/* Turns a caller's kcache_request into the daemon's COMPILE message. */
 #pragma once
 
-#include "client/lib/base/error.h"
 #include "client/lib/rpc.h"
 #include "proto/limits.h"
-#include "proto/messages.h"
 
-/* Copies the caller's struct into `request`, and checks all that it points to. */
+/* Copies the caller's struct, of any release, into `request`, and checks for NULLs and limits. */
 kcache_error *request_read(kcache_request *request, const void *given);
 
-struct span request_source(const kcache_request *request);
-
-/* Found when a request first needs it, and then good for its whole batch. Start with `is_known`
- * false. */
+/* The working directory, found once for a batch when first needed. Start with `is_known` false. */
 struct workdir {
     bool is_known;
     struct span path, shell_path;
@@ -21,11 +16,9 @@ struct workdir {
 
 void workdir_find(struct workdir *workdir);
 
-/*
- * Fills in the errand's payload and pieces. `own` has the message's source or link inputs, its
- * name, any flags beyond the request's, and perhaps options in place of the request's.
- * COMPILE_IN_PIECES there only allows pieces, which small headers do without. Without options,
- * `workdir` may be NULL.
- */
+/* Fills in the payload and pieces of `rpc`, which borrows the request's headers. `own` supplies the
+ * message's source or link inputs, its name, flags beyond the request's, and perhaps options that
+ * replace the request's. COMPILE_IN_PIECES in `own` only permits pieces: small headers are sent
+ * inline anyway. `workdir` may be NULL if there are no options. */
 kcache_error *request_encode(const kcache_request *request, struct compile_message own,
                              struct workdir *workdir, struct rpc *rpc);

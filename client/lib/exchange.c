@@ -1,5 +1,6 @@
 #include "client/lib/exchange.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -9,28 +10,26 @@
 #include "client/lib/silence.h"
 #include "proto/limits.h"
 
-/* In a row, with nothing gained. More would suggest that the request itself ends the daemon. */
+/* After this many in a row with no reply, the request itself is probably killing the daemon. */
 enum { MOST_RECONNECTIONS = 5 };
 
-enum { BATCH_READ_BYTES = 64 << 10 };
-
 struct exchange {
+    kcache_client *client;
     struct rpc *rpcs;
-    size_t count;
-    size_t undone;
+    size_t count, pending;
     uint64_t deadline;
     struct revalidation revalidation;
 
+    /* The rest starts afresh with each connection. rpcs[i] is sent with the id first_id + i. */
     struct connection *connection;
     uint32_t first_id;
-    size_t next_unsent;
-    size_t in_flight, bytes_in_flight;
-    struct silence silence;
+    size_t next_unsent, in_flight, bytes_in_flight;
+    struct silence watchdog;
 };
 
 void rpc_free(struct rpc *rpc) {
     buffer_free(&rpc->payload);
-    buffer_free(&rpc->pieces);
+    vector_free(&rpc->pieces);
     buffer_free(&rpc->compile_error.outputs);
     buffer_free(&rpc->notes);
     buffer_free(&rpc->explanation);
@@ -39,12 +38,12 @@ void rpc_free(struct rpc *rpc) {
     kcache_error_free(rpc->error);
 }
 
-static void fail_the_rest(struct exchange *exchange, kcache_error *error) {
+static void fail_pending(struct exchange *exchange, kcache_error *error) {
     for (size_t i = 0; i < exchange->count; i++) {
         if (!rpc_is_done(&exchange->rpcs[i]))
             exchange->rpcs[i].error = error_copy(error);
     }
-    exchange->undone = 0;
+    exchange->pending = 0;
     kcache_error_free(error);
 }
 
@@ -89,13 +88,13 @@ static void set_text(struct rpc *rpc, struct span text) {
         rpc->error = error_no_memory();
 }
 
-static int take_module(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
+static int handle_module(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct module_message message;
     kcache_module *module = NULL;
     kcache_error *error = module_from_frame(frame, &message, &module);
     int result = module_share_lists(module, &message, &exchange->connection->shared_lists_owner);
     if (result < 0 || (frame->type == MESSAGE_OFFER &&
-                       !revalidation_accept_offer(&exchange->revalidation, &message))) {
+                       !revalidation_accepts_offer(&exchange->revalidation, &message))) {
         kcache_module_free(module);
         kcache_error_free(error);
         return result;
@@ -103,11 +102,12 @@ static int take_module(struct exchange *exchange, struct rpc *rpc, const struct 
     rpc->module = module;
     rpc->error = error;
     if (module && rpc->type == MESSAGE_COMPILE)
-        revalidation_take_module(&exchange->revalidation, exchange->connection, rpc, &message);
+        revalidation_cache_module(&exchange->revalidation, exchange->connection, rpc, &message);
     return 0;
 }
 
-static void take_error(struct rpc *rpc, struct span payload) {
+/* A compile error that the daemon has cached comes with details, which the drop-in replays. */
+static void handle_error(struct rpc *rpc, struct span payload) {
     struct error_message message;
     rpc->error = error_from_message(payload);
     if (wire_decode(payload, &error_schema, &message) < 0 || !message.is_repeatable ||
@@ -119,14 +119,14 @@ static void take_error(struct rpc *rpc, struct span payload) {
     rpc->compile_error.compile_us = message.compile_us;
 }
 
-static int take_reply(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
+static int handle_reply(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
     bool wants_module = rpc->type == MESSAGE_COMPILE || rpc->type == MESSAGE_OPEN;
     if ((frame->type == MESSAGE_MODULE || frame->type == MESSAGE_OFFER) && wants_module)
-        return take_module(exchange, rpc, frame);
+        return handle_module(exchange, rpc, frame);
     if (frame->type == MESSAGE_ERROR)
-        take_error(rpc, frame->payload);
+        handle_error(rpc, frame->payload);
     else if (frame->type == MESSAGE_REPORT &&
              (rpc->type == MESSAGE_STATUS || rpc->type == MESSAGE_MANAGE ||
               rpc->type == MESSAGE_IMPORT) &&
@@ -138,54 +138,59 @@ static int take_reply(struct exchange *exchange, struct rpc *rpc, const struct f
     return rpc_is_done(rpc) ? 0 : -EBADMSG;
 }
 
-static int take_remark(struct rpc *rpc, struct span payload) {
+static int handle_remark(struct rpc *rpc, struct span payload) {
     struct remark_message remark;
     if (wire_decode(payload, &remark_schema, &remark) < 0)
         return -EBADMSG;
-    rpc->notes.size = rpc->explanation.size = 0; /* a daemon that died may have sent one */
+    rpc->notes.size = rpc->explanation.size = 0; /* a daemon that died may have sent a remark */
     buffer_append(&rpc->notes, remark.notes);
     buffer_append(&rpc->explanation, remark.explanation);
     return 0;
 }
 
-static int take_lease(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
+static int start_worker(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
     struct lease_message lease;
-    if (!rpc->take_lease || frame->fd < 0 || wire_decode(frame->payload, &lease_schema, &lease) < 0)
+    if (!rpc->on_worker_lease || frame->fd < 0 ||
+        wire_decode(frame->payload, &lease_schema, &lease) < 0)
         return -EBADMSG;
-    kcache_error *error = rpc->take_lease(rpc, &lease, frame->fd);
+    kcache_error *error = rpc->on_worker_lease(rpc, &lease, frame->fd);
     if (!error)
         return 0;
-    fail_the_rest(exchange, error);
+    fail_pending(exchange, error);
     return -ECANCELED;
 }
 
-static int take_frame(struct exchange *exchange, struct frame *frame) {
-    if (frame->id == ASIDE_ID) {
-        revalidation_take_aside(exchange->connection, frame);
+/* Returns 0, or -errno if the connection must be closed. */
+static int handle_frame(struct exchange *exchange, struct frame *frame) {
+    if (frame->id == OUT_OF_BAND_ID) {
+        revalidation_handle_out_of_band(exchange->connection, frame);
         return 0;
     }
     if (frame->id == 0 && frame->type == MESSAGE_ERROR) {
-        fail_the_rest(exchange, error_from_message(frame->payload));
+        fail_pending(exchange, error_from_message(frame->payload));
         return -ECONNRESET;
     }
     size_t index = frame->id - exchange->first_id;
     if (index >= exchange->next_unsent || rpc_is_done(&exchange->rpcs[index]))
         return -EBADMSG;
+    struct rpc *rpc = &exchange->rpcs[index];
     if (frame->type == MESSAGE_QUESTION)
         return answer_question(exchange, frame);
     if (frame->type == MESSAGE_STAMP_QUERY)
-        return revalidation_take_stamp_query(&exchange->revalidation, exchange->connection, frame);
+        return revalidation_handle_stamp_query(&exchange->revalidation, exchange->connection,
+                                               frame);
     if (frame->type == MESSAGE_LEASE)
-        return take_lease(exchange, &exchange->rpcs[index], frame);
-    if (frame->type == MESSAGE_PROGRESS && exchange->rpcs[index].take_progress)
-        return exchange->rpcs[index].take_progress(&exchange->rpcs[index], frame->payload);
+        return start_worker(exchange, rpc, frame);
+    if (frame->type == MESSAGE_PROGRESS && rpc->take_progress)
+        return rpc->take_progress(rpc, frame->payload);
     if (frame->type == MESSAGE_REMARK)
-        return take_remark(&exchange->rpcs[index], frame->payload);
-    int result = take_reply(exchange, &exchange->rpcs[index], frame);
-    if (result == 0 && rpc_is_done(&exchange->rpcs[index])) {
+        return handle_remark(rpc, frame->payload);
+    int result = handle_reply(exchange, rpc, frame);
+    if (result == 0 && rpc_is_done(rpc)) {
+        assert(exchange->in_flight > 0 && exchange->pending > 0);
         exchange->in_flight--;
-        exchange->bytes_in_flight -= exchange->rpcs[index].payload.size;
-        exchange->undone--;
+        exchange->bytes_in_flight -= rpc->payload.size;
+        exchange->pending--;
     }
     return result;
 }
@@ -200,12 +205,12 @@ static int wait_for_progress(struct exchange *exchange) {
     if (result != 0)
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
-    uint64_t wait_ends = deadline_earlier(exchange->deadline, exchange->silence.period_ends);
+    uint64_t wait_ends = deadline_earlier(exchange->deadline, exchange->watchdog.period_ends);
     result = poll(&watch, 1, deadline_remaining_ms(wait_ends));
     if (result < 0)
         return errno == EINTR ? 0 : -errno;
-    if (result == 0 && monotonic_us() >= exchange->silence.period_ends)
-        return silence_end_period(&exchange->silence, channel);
+    if (result == 0 && monotonic_us() >= exchange->watchdog.period_ends)
+        return silence_end_period(&exchange->watchdog, channel);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
@@ -213,31 +218,31 @@ static int receive_some(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     int result = wait_for_progress(exchange);
     for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
-        result = take_frame(exchange, &frame);
+        result = handle_frame(exchange, &frame);
         fd_close(&frame.fd);
-        silence_note_life(&exchange->silence);
+        silence_note_life(&exchange->watchdog);
     }
     return result;
 }
 
-/* 0 when all are done, or -errno when the connection is of no more use. */
+/* Returns 0 when every RPC is done, or -errno when the connection is of no more use. */
 static int use_connection(struct exchange *exchange) {
+    enum { BATCH_READ_BYTES = 64 << 10 };
     struct connection *connection = exchange->connection;
-    if (exchange->count >= ASIDE_ID - connection->next_id)
+    if (exchange->count >= OUT_OF_BAND_ID - connection->next_id)
         connection->next_id = 1;
     exchange->first_id = connection->next_id;
     connection->next_id += (uint32_t)exchange->count;
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
-    if (exchange->undone > 1) /* so that many replies take one read */
+    if (exchange->pending > 1) /* so that many replies take one read */
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
-    exchange->silence = silence_begin(exchange->revalidation.client);
-    revalidation_report_hits(exchange->revalidation.client, connection);
-    int result =
-        exchange->rpcs->type == MESSAGE_COMPILE || exchange->revalidation.client->is_observer
-            ? revalidation_queue_batch_header(&exchange->revalidation, connection,
-                                              exchange->first_id, exchange->count)
-            : 0;
-    while (result == 0 && exchange->undone > 0) {
+    exchange->watchdog = silence_begin(exchange->client);
+    revalidation_report_hits(exchange->client, connection);
+    int result = 0;
+    if (exchange->rpcs->type == MESSAGE_COMPILE || exchange->client->is_observer)
+        result = revalidation_queue_batch_header(&exchange->revalidation, connection,
+                                                 exchange->first_id, exchange->count);
+    while (result == 0 && exchange->pending > 0) {
         result = send_more(exchange);
         if (result == 0 || result == -EPIPE) /* the daemon may have said why it hung up */
             result = receive_some(exchange);
@@ -245,8 +250,9 @@ static int use_connection(struct exchange *exchange) {
     return result;
 }
 
-/* NULL if another connection is worth a try. */
-static kcache_error *judge_break(const kcache_client *client, int result, unsigned reconnections) {
+/* Returns NULL if another connection is worth a try. */
+static kcache_error *broken_connection_error(const kcache_client *client, int result,
+                                             unsigned reconnections) {
     switch (-result) {
     case ETIMEDOUT:
         return error_new(KCACHE_ERROR_TIMEOUT,
@@ -274,37 +280,38 @@ static kcache_error *judge_break(const kcache_client *client, int result, unsign
 }
 
 void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t deadline) {
-    struct exchange exchange = {.rpcs = rpcs, .count = count, .deadline = deadline};
-    for (size_t i = 0; i < count; i++)
-        exchange.undone += !rpc_is_done(&rpcs[i]);
+    struct exchange exchange = {
+        .client = client, .rpcs = rpcs, .count = count, .deadline = deadline};
     revalidation_begin(&exchange.revalidation, client);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        assert(count == 1 || !rpcs[i].roots);
+        exchange.pending += !rpc_is_done(&rpcs[i]);
+        exchange.revalidation.files.roots = rpcs[i].roots;
         pieces_index(&rpcs[i].pieces, &exchange.revalidation.files.pieces);
-    exchange.revalidation.files.roots = count == 1 ? rpcs->roots : NULL;
-    while ((exchange.connection = client_take(client)) &&
-           !revalidation_suit(&exchange.revalidation, exchange.connection))
+    }
+    while ((exchange.connection = client_take_connection(client)) &&
+           !revalidation_may_use(&exchange.revalidation, exchange.connection))
         connection_free(exchange.connection);
     if (exchange.connection)
-        exchange.undone -=
+        exchange.pending -=
             revalidation_serve_repeats(&exchange.revalidation, exchange.connection, rpcs, count);
 
-    for (unsigned reconnections = 0; exchange.undone > 0; reconnections++) {
-        size_t undone_before = exchange.undone;
-        kcache_error *error =
-            exchange.connection
-                ? NULL
-                : client_dial(client, client->is_guest ? PATIENCE_NONE : PATIENCE_ALWAYS, deadline,
-                              &exchange.connection);
+    enum patience wait = client->is_dropin ? PATIENCE_NONE : PATIENCE_ALWAYS;
+    for (unsigned reconnections = 0; exchange.pending > 0; reconnections++) {
+        size_t pending_before = exchange.pending;
+        kcache_error *error = NULL;
+        if (!exchange.connection)
+            error = client_dial(client, wait, deadline, &exchange.connection);
         int result = error ? 0 : use_connection(&exchange);
         if (result < 0) {
             connection_free(exchange.connection);
             exchange.connection = NULL;
-            reconnections = exchange.undone < undone_before ? 0 : reconnections;
-            error = judge_break(client, result, reconnections);
+            reconnections = exchange.pending < pending_before ? 0 : reconnections;
+            error = broken_connection_error(client, result, reconnections);
         }
         if (error)
-            fail_the_rest(&exchange, error);
+            fail_pending(&exchange, error);
     }
-    client_put_back(client, exchange.connection);
+    client_return_connection(client, exchange.connection);
     revalidation_end(&exchange.revalidation);
 }

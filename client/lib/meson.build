@@ -1,6 +1,5 @@
 library_sources = files(
     'api.c',
-    'autostart.c',
     'batch.c',
     'client.c',
     'connect.c',
@@ -9,7 +8,6 @@ library_sources = files(
     'manage.c',
     'module.c',
     'module_cache.c',
-    'options_file.c',
     'personalize.c',
     'revalidation.c',
     'silence.c',

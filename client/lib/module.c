@@ -1,5 +1,6 @@
 #include "client/lib/module.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -93,41 +94,42 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
 }
 
 int module_share_lists(kcache_module *module, const struct module_message *message,
-                       struct shared_lists_owner *shared_lists_owner) {
-    if (message->omitted_lists && (!shared_lists_owner->module || message->is_to_be_kept))
+                       struct shared_lists_owner *owner) {
+    if (message->omitted_lists && (!owner->module || message->is_to_be_kept))
         return -EBADMSG;
     if (!module)
         return message->is_to_be_kept ? -ENOMEM : 0;
     for (size_t i = 0; i < SHARED_LISTS; i++) {
         if (message->is_to_be_kept)
-            shared_lists_owner->lists[i] = *body_shared_list(&module->body, i);
+            owner->lists[i] = *body_shared_list(&module->body, i);
         else if (message->omitted_lists >> i & 1)
-            *body_shared_list(&module->body, i) = shared_lists_owner->lists[i];
+            *body_shared_list(&module->body, i) = owner->lists[i];
     }
     if (message->omitted_lists)
-        module->shared_lists_owner = module_ref(shared_lists_owner->module);
+        module->shared_lists_owner = module_ref(owner->module);
     if (message->is_to_be_kept) {
-        kcache_module_free(shared_lists_owner->module);
-        shared_lists_owner->module = module_ref(module);
+        kcache_module_free(owner->module);
+        owner->module = module_ref(module);
     }
     return 0;
 }
 
-kcache_module *module_twin(kcache_module *original, kcache_origin origin) {
-    kcache_module *twin = malloc(sizeof *twin);
-    if (!twin)
+kcache_module *module_clone(kcache_module *original, kcache_origin origin) {
+    assert(!original->original);
+    kcache_module *clone = malloc(sizeof *clone);
+    if (!clone)
         return NULL;
-    *twin = (kcache_module){.references = 1,
-                            .origin = origin,
-                            .compile_us = original->compile_us,
-                            .bytes = original->bytes,
-                            .original = module_ref(original),
-                            .body = original->body,
-                            .explanation = "",
-                            .kernels = original->kernels,
-                            .kernel_count = original->kernel_count};
-    memcpy(twin->id, original->id, sizeof twin->id);
-    return twin;
+    *clone = (kcache_module){.references = 1,
+                             .origin = origin,
+                             .compile_us = original->compile_us,
+                             .bytes = original->bytes,
+                             .original = module_ref(original),
+                             .body = original->body,
+                             .explanation = "",
+                             .kernels = original->kernels,
+                             .kernel_count = original->kernel_count};
+    memcpy(clone->id, original->id, sizeof clone->id);
+    return clone;
 }
 
 kcache_module *module_ref(const kcache_module *module) {
@@ -136,13 +138,13 @@ kcache_module *module_ref(const kcache_module *module) {
     return shared;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): an original is no twin, and a lender has none
+// NOLINTNEXTLINE(misc-no-recursion): the longest chain is clone, original, owner of shared lists
 void kcache_module_free(kcache_module *module) {
     if (!module || atomic_fetch_sub(&module->references, 1) > 1)
         return;
     if (module->is_mapped)
         munmap((void *)module->bytes.data, module->bytes.size);
-    for (size_t i = 0; i < PERSONALIZED_PARTS; i++)
+    for (size_t i = 0; i < OWN_END; i++)
         buffer_free(&module->personalized[i]);
     for (size_t i = 0; i < MODULE_LISTS; i++)
         list_index_free(module->indexes[i]);
@@ -212,7 +214,8 @@ static struct span list_of(const kcache_module *module, enum module_list which) 
     return lists[which];
 }
 
-/* Threads that come at once each make the index, and the first one's is kept. */
+/* Threads that race here each build the index, and the first to finish wins. NULL without memory,
+ * in which case callers search the list itself. */
 static struct list_index *index_of(const kcache_module *module, enum module_list which) {
     struct span list = list_of(module, which);
     if (module->original && list_of(module->original, which).data == list.data)
@@ -231,7 +234,7 @@ static struct list_index *index_of(const kcache_module *module, enum module_list
     return kept;
 }
 
-/* Its data is NULL past the last. */
+/* Past the last item, the span's data is NULL. */
 static struct span item_at(const kcache_module *module, enum module_list which, size_t index) {
     return list_item_at(list_of(module, which), index > 0 ? index_of(module, which) : NULL, index);
 }
@@ -301,7 +304,7 @@ struct span module_image(const kcache_module *module) {
     return image;
 }
 
-/* Under one id, the tables differ by any-names, and the images by __TIME__ after an eviction. */
+/* Equal ids are not enough: any-names change the tables, and a recompile can change __TIME__. */
 bool module_is_same(const kcache_module *a, const kcache_module *b) {
     return strcmp(a->id, b->id) == 0 && span_equal(a->body.kernels, b->body.kernels) &&
            span_equal(a->body.globals, b->body.globals) &&
@@ -309,9 +312,9 @@ bool module_is_same(const kcache_module *a, const kcache_module *b) {
 }
 
 static kcache_error *not_found(const struct buffer *problem) {
-    return problem->failed
-               ? error_no_memory()
-               : error_with_log(KCACHE_ERROR_NOT_FOUND, buffer_span(problem), span_text(""));
+    if (problem->failed)
+        return error_no_memory();
+    return error_with_log(KCACHE_ERROR_NOT_FOUND, buffer_span(problem), span_text(""));
 }
 
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index) {

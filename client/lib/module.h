@@ -1,4 +1,10 @@
-/* A compile's result in the client. It never changes, so threads share it freely. */
+/*
+ * A module is the result of a compile. It is reference-counted and never changes once the caller
+ * has it, so threads share it freely. Its body is the daemon's encoding, read in place.
+ *
+ * A clone shares the bytes of an original, so that the module cache can keep the original while the
+ * clone is personalized for one request (personalize.h).
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,15 +13,7 @@
 #include "proto/channel.h"
 #include "proto/messages.h"
 
-enum {
-    PERSONALIZED_LOG,
-    PERSONALIZED_EXPLANATION,
-    PERSONALIZED_KERNELS,
-    PERSONALIZED_GLOBALS,
-    PERSONALIZED_LOWERED,
-    PERSONALIZED_NON_KERNELS,
-    PERSONALIZED_PARTS
-};
+enum { OWN_LOG, OWN_EXPLANATION, OWN_KERNELS, OWN_GLOBALS, OWN_LOWERED, OWN_NON_KERNELS, OWN_END };
 
 enum module_list {
     LIST_KERNELS,
@@ -32,42 +30,45 @@ struct kcache_module {
     char id[MODULE_ID_BYTES * 2 + 1];
     kcache_origin origin;
     uint64_t compile_us;
-    struct span bytes; /* after this struct, or a mapping */
+    struct span bytes; /* the encoded body: after this struct, or in a mapping */
     bool is_mapped;
-    kcache_module *original;           /* of a twin: it has the bytes */
-    kcache_module *shared_lists_owner; /* has the lists that the bytes lack */
-    struct module_body body;           /* points into `bytes`, or into `amended` */
-    struct buffer personalized[PERSONALIZED_PARTS];
+    kcache_module *original;           /* set in a clone */
+    kcache_module *shared_lists_owner; /* holds the lists that the daemon left out */
+    struct module_body body;           /* points into `bytes` or `personalized` */
+    struct buffer personalized[OWN_END];
     const char *explanation;
-    kcache_kernel *kernels; /* their params follow them */
+    kcache_kernel *kernels; /* one allocation, with all params after the kernels */
     size_t kernel_count;
-    _Atomic(struct list_index *) indexes[MODULE_LISTS]; /* each is made at its first use */
+    _Atomic(struct list_index *) indexes[MODULE_LISTS]; /* each made at its first use */
 };
 
+/* Makes a module of a MODULE or OFFER frame. `message` points into its payload. */
 kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
                                 kcache_module **out);
 
-/* The module whose lists the daemon may leave out of later ones. A zeroed one is empty. */
+/* Some lists are long and rarely change. The daemon has each connection keep one module, and leaves
+ * lists that equal that module's out of later replies. A zeroed struct keeps no module. */
 struct shared_lists_owner {
     kcache_module *module;
-    struct span lists[SHARED_LISTS]; /* as they came */
+    struct span lists[SHARED_LISTS]; /* as they were before personalizing */
 };
 
-/* For every module of a connection, in order, and with NULL for one that could not be made. After
- * an -errno the two ends no longer agree. */
+/* Fills in the lists that were left out, or keeps the module, as `message` says. Call it for every
+ * module of a connection in order, with NULL if the module could not be made. After -errno, the two
+ * ends disagree about the kept module, and the connection must be closed. */
 int module_share_lists(kcache_module *module, const struct module_message *message,
-                       struct shared_lists_owner *shared_lists_owner);
+                       struct shared_lists_owner *owner);
 
-/* Shares the bytes of one that has not been amended. NULL without memory. */
-kcache_module *module_twin(kcache_module *original, kcache_origin origin);
+/* `original` must not have been personalized. Returns NULL if memory has run out. */
+kcache_module *module_clone(kcache_module *original, kcache_origin origin);
 
-/* Makes `kernels` anew from the body. */
+/* Rebuilds `kernels` from the body. */
 kcache_error *module_read_kernels(kcache_module *module);
 
 kcache_error *module_find_kernel(const kcache_module *module, const char *name, size_t *index);
 kcache_error *module_find_global(const kcache_module *module, const char *name,
                                  struct global_record *global);
-/* For an expression exactly as the request spelled it. */
+/* Like kcache_module_lowered_name, but the expression must be spelled exactly as in the request. */
 const char *module_lowered_exactly(const kcache_module *module, const char *expression);
 kcache_error *module_check_loadable(const kcache_module *module);
 struct span module_image(const kcache_module *module);

@@ -1,36 +1,32 @@
-/*
- * The modules that one client has had, by their requests, for serving those again without the
- * daemon. daemon/server/repeats.h says when that is right. The least recently used leave first.
- */
+/* A client's latest replies, by the bytes of their requests; the least recently used leave first.
+ * revalidation.h says when a reply may be served again. Threads share the cache under a try_lock,
+ * so any operation may do nothing. */
 #pragma once
 
-#include "client/lib/files/stamp_set.h"
+#include "client/lib/files/files.h"
 #include "client/lib/module.h"
 
-struct module_cache;
-
-/* NULL without memory. */
+/* Returns NULL if memory has run out. module_cache_free accepts NULL. */
 struct module_cache *module_cache_new(void);
-/* Takes NULL. */
-void module_cache_free(struct module_cache *module_cache);
+void module_cache_free(struct module_cache *cache);
 
-/* A reply as it came, with what says for how long it is right. It has a reference to each part. */
+/* A reply before personalizing, with what is needed to revalidate it. It owns each part. */
 struct cached_reply {
     kcache_module *module;
-    struct stamp_set *proof; /* NULL if there is nothing to look at */
+    struct stamp_set *stamp_set; /* NULL if the module depends on no file that can change */
     uint64_t epoch;
     struct buffer notes;
 };
 
 void cached_reply_release(struct cached_reply *reply);
 
-/* `workdir` is empty unless frozen folders make it count. */
-void module_cache_keep(struct module_cache *module_cache, struct span request, struct span workdir,
+/* `workdir` is empty unless the client has frozen folders. Both functions copy the reply. */
+void module_cache_keep(struct module_cache *cache, struct span request, struct span workdir,
                        const struct cached_reply *reply);
-bool module_cache_find(struct module_cache *module_cache, struct span request, struct span workdir,
+bool module_cache_find(struct module_cache *cache, struct span request, struct span workdir,
                        struct cached_reply *reply);
 
-/* Counts a hit that was served from here. True if the daemon should be told now. */
-bool module_cache_count_hit(struct module_cache *module_cache, struct span request);
-/* Appends a repeat_record for each module with hits that the daemon has not been told of. */
-void module_cache_take_hits(struct module_cache *module_cache, struct buffer *records);
+/* Counts a hit that the cache served. True if hits should be reported to the daemon now. */
+bool module_cache_count_hit(struct module_cache *cache, struct span request);
+/* Appends a repeat_record for each module with unreported hits, and marks those as reported. */
+void module_cache_take_hits(struct module_cache *cache, struct buffer *records);

@@ -1,17 +1,17 @@
-/* Adds to an entry, which many requests share, what belongs to one of them. */
+/* Many requests share one cache entry. Personalizing adds what belongs to one request: its notes,
+ * its explanation, and its any-names in place of the placeholders (ANY_NAME_FORMAT). */
 #pragma once
 
 #include "client/lib/module.h"
 
-struct amendment {
-    struct span notes;
-    struct span explanation;
-    const char *const *any_names; /* these take the place of the fixed names that stood for them */
+struct personalization {
+    struct span notes, explanation;
+    const char *const *any_names;
     size_t any_name_count;
 };
 
-/* The module must not have been handed out yet. */
-kcache_error *module_personalize(kcache_module *module, const struct amendment *amendment);
+/* Changes the module in place, so the caller must not have handed it out yet. */
+kcache_error *module_personalize(kcache_module *module, const struct personalization *extras);
 
-/* A new error. */
-kcache_error *error_personalized(const kcache_error *error, const struct amendment *amendment);
+/* Returns a new error, and leaves `error` to the caller. */
+kcache_error *error_personalized(const kcache_error *error, const struct personalization *extras);

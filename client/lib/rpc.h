@@ -1,23 +1,25 @@
 #pragma once
 
 #include "client/lib/client.h"
-#include "proto/messages.h"
+#include "client/lib/files/files.h"
 
-/* One request. When it is done, exactly one of the last three is set. */
+/* One request to the daemon, with its reply. The caller zeroes it and sets `type` and `payload`.
+ * The RPC is done once `module`, `text` or `error` is set. rpc_free frees all that it holds. */
 struct rpc {
     enum message_type type;
     struct buffer payload;
-    struct buffer pieces;      /* of struct piece: the in-memory headers that the payload names */
-    const struct roots *roots; /* of its paths, or NULL. Such a request must be exchanged alone. */
+    piece_vector pieces;       /* of the in-memory headers that the payload names */
+    const struct roots *roots; /* may be NULL; an RPC with roots must be alone in its exchange */
     struct buffer notes, explanation;
     struct {
         uint64_t nvrtc_result, origin, compile_us;
         struct buffer outputs;
-    } compile_error; /* as in the error_message, if that is repeatable */
-    /* For a request that names its NVRTC. The socket is borrowed. An error ends the exchange. */
-    kcache_error *(*take_lease)(struct rpc *rpc, const struct lease_message *lease, int socket);
-
-    /* For a MANAGE. Returns 0 or -errno. */
+    } compile_error; /* from the error_message, if that is marked repeatable */
+    /* Called if the daemon asks this process to run a compiler worker on `socket`, as it may for a
+     * drop-in's request. The socket is borrowed. An error ends the exchange. */
+    kcache_error *(*on_worker_lease)(struct rpc *rpc, const struct lease_message *lease,
+                                     int socket);
+    /* Called for each PROGRESS message of a MANAGE request. Returns 0 or -errno. */
     int (*take_progress)(struct rpc *rpc, struct span payload);
 
     kcache_module *module;

@@ -1,9 +1,9 @@
 /*
- * Tells a daemon that is busy from one that is stopped or hung. A working daemon answers a ping at
- * once, however long its compiles take.
+ * A watchdog that tells a busy daemon from one that is stopped or hung. After a period without a
+ * frame it sends a ping, which a working daemon answers at once, however long its compiles take.
  *
- * Silence is counted in periods that each begin when the last one was noticed to have ended. So a
- * client that was itself stopped or suspended does not blame the daemon for that time.
+ * Each period starts when the client notices that the last has ended. So a client that was itself
+ * stopped or suspended does not blame the daemon for that time.
  */
 #pragma once
 
@@ -12,14 +12,13 @@
 struct silence {
     kcache_client *client;
     uint64_t period_ends;
-    unsigned periods; /* that have ended since the last sign of life */
+    unsigned periods; /* that have ended since the daemon's last frame */
 };
 
 struct silence silence_begin(kcache_client *client);
-void silence_note_life(struct silence *silence);
+void silence_note_life(struct silence *watchdog);
 
-/* Call it once `period_ends` has passed. It queues a ping. -ETIME if the daemon counts as silent.
- */
-int silence_end_period(struct silence *silence, struct channel *daemon);
+/* Call it once `period_ends` has passed. May queue a ping. Returns -ETIME to give up. */
+int silence_end_period(struct silence *watchdog, struct channel *daemon);
 
 kcache_error *silence_error(const kcache_client *client);

@@ -27,8 +27,8 @@ static bool may_use(const char *root, const char *device, struct span suffix) {
     return access(buffer_text(&path), R_OK | W_OK) == 0;
 }
 
-/* The driver lists every GPU by bus address. CUDA counts only those whose device can be opened,
- * which is how containers and batch systems hand them out. */
+/* The driver lists every GPU by bus address. CUDA counts only the GPUs whose device file can be
+ * opened, which is how containers and batch systems hand them out. */
 static enum visible_gpu pick(const char *root, const glob_t *gpus, size_t wanted,
                              struct buffer *uuid) {
     SCOPED_BUFFER(first_model);
@@ -47,7 +47,7 @@ static enum visible_gpu pick(const char *root, const glob_t *gpus, size_t wanted
         if (count++ == wanted && span_strip(&found, "GPU-"))
             buffer_append(uuid, found);
     }
-    /* By default CUDA puts the fastest first, by a rule of its own. */
+    /* By default CUDA puts the fastest model first, by a rule that is not public. */
     bool is_in_bus_order =
         !models_differ || span_is(span_text(secure_getenv("CUDA_DEVICE_ORDER")), "PCI_BUS_ID");
     if (wanted >= count)

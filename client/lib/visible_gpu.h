@@ -5,8 +5,6 @@
 
 enum visible_gpu { GPU_NONE, GPU_KNOWN, GPU_UNSURE };
 
-/*
- * For GPU_KNOWN, appends its UUID or the start of it, without "GPU-". /proc and /dev are sought
- * beneath `root`, which is "" but for tests.
- */
+/* For GPU_KNOWN, appends the GPU's UUID or a prefix of it, without "GPU-". /proc and /dev are
+ * sought beneath `root`, which is "" except in tests. */
 enum visible_gpu visible_gpu(const char *root, struct buffer *uuid);

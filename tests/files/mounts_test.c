@@ -55,9 +55,9 @@ static bool has_mark(kcache_client *client, const char *folder, int mark) {
 }
 
 static bool is_trusted(const char *path) {
-    struct file_status sighting;
-    sight(&sighting, AT_FDCWD, path, path, &(struct pass){.now_s = time(NULL) + 60});
-    return sighting.is_trusted;
+    struct file_status found;
+    file_status_get(&found, AT_FDCWD, path, path, &(struct stat_pass){.now_s = time(NULL) + 60});
+    return found.is_trusted;
 }
 
 static bool has_unique_mounts(void) {

@@ -45,10 +45,10 @@ int statfs(const char *path, struct statfs *system) {
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 static struct file_status look_in_mount(uint64_t mount) {
-    struct file_status sighting;
+    struct file_status found;
     pretended_mount = mount;
-    sight(&sighting, AT_FDCWD, "a.h", "a.h", &(struct pass){.now_s = 2000});
-    return sighting;
+    file_status_get(&found, AT_FDCWD, "a.h", "a.h", &(struct stat_pass){.now_s = 2000});
+    return found;
 }
 
 TEST(each_file_system_is_trusted_as_the_manual_says) {
@@ -88,8 +88,8 @@ TEST(each_file_system_is_trusted_as_the_manual_says) {
 
 /* On a network each would be a round trip. */
 TEST(a_file_system_is_asked_its_type_once) {
-    struct pass pass = {.now_s = 2000};
-    struct file_status sighting;
+    struct stat_pass pass = {.now_s = 2000};
+    struct file_status found;
     write_text("a.h", "int a;");
     pretended = (struct pretence){.type = FS_NFS};
     statfs_calls = 0;
@@ -97,7 +97,7 @@ TEST(a_file_system_is_asked_its_type_once) {
     assert_int_equal(statfs_calls, 1);
     pretended_mount = 0;
     for (int i = 0; i < 3; i++)
-        sight(&sighting, AT_FDCWD, "a.h", "a.h", &pass);
+        file_status_get(&found, AT_FDCWD, "a.h", "a.h", &pass);
     assert_int_equal(statfs_calls, 2);
 }
 

@@ -34,15 +34,15 @@ static void check_look_ups(const kcache_module *module) {
     }
 }
 
-/* Amending keeps every kernel, with its symbol and its parameters, and leaves no fixed name. */
-static void check_amended(const kcache_module *plain, kcache_module *amended) {
-    struct amendment amendment = {span_text("a note\n"), span_text(ANY_NAME_PREFIX "01"), any_names,
-                                  COUNT_OF(any_names)};
-    hold(!module_personalize(amended, &amendment) && amended->kernel_count == plain->kernel_count);
-    hold(strcmp(kcache_module_explanation(amended), "b") == 0);
-    hold(span_starts_with(span_text(kcache_module_log(amended, NULL)), amendment.notes));
+/* Personalizing keeps every kernel, with its symbol and parameters, and leaves no placeholder. */
+static void check_personalized(const kcache_module *plain, kcache_module *personal) {
+    struct personalization extras = {span_text("a note\n"), span_text(ANY_NAME_PREFIX "01"),
+                                     any_names, COUNT_OF(any_names)};
+    hold(!module_personalize(personal, &extras) && personal->kernel_count == plain->kernel_count);
+    hold(strcmp(kcache_module_explanation(personal), "b") == 0);
+    hold(span_starts_with(span_text(kcache_module_log(personal, NULL)), extras.notes));
     for (size_t i = 0; i < plain->kernel_count; i++) {
-        const kcache_kernel *before = &plain->kernels[i], *after = &amended->kernels[i];
+        const kcache_kernel *before = &plain->kernels[i], *after = &personal->kernels[i];
         hold(strcmp(before->symbol, after->symbol) == 0);
         hold(span_equal(span_of(before->params, before->param_count * sizeof(kcache_param)),
                         span_of(after->params, after->param_count * sizeof(kcache_param))));
@@ -50,24 +50,24 @@ static void check_amended(const kcache_module *plain, kcache_module *amended) {
     }
     const char *symbols[2];
     for (size_t i = 0; kcache_module_global(plain, i, &symbols[0], NULL); i++)
-        hold(kcache_module_global(amended, i, &symbols[1], NULL) &&
+        hold(kcache_module_global(personal, i, &symbols[1], NULL) &&
              strcmp(symbols[0], symbols[1]) == 0);
 }
 
 static bool check_module(struct span input) {
     struct frame frame = {.payload = input, .fd = -1};
-    kcache_module *plain = NULL, *amended = NULL;
+    kcache_module *plain = NULL, *personal = NULL;
     kcache_error *error = module_from_frame(&frame, &(struct module_message){0}, &plain);
     hold(error ? error->code == KCACHE_ERROR_PROTOCOL && !plain : plain != NULL);
     kcache_error_free(error);
     if (!plain)
         return false;
-    hold(!module_from_frame(&frame, &(struct module_message){0}, &amended) &&
-         module_is_same(plain, amended));
-    check_amended(plain, amended);
-    check_look_ups(amended);
+    hold(!module_from_frame(&frame, &(struct module_message){0}, &personal) &&
+         module_is_same(plain, personal));
+    check_personalized(plain, personal);
+    check_look_ups(personal);
     kcache_module_free(plain);
-    kcache_module_free(amended);
+    kcache_module_free(personal);
     return true;
 }
 
@@ -82,14 +82,15 @@ static void add_module(struct buffer *list, const struct samples *samples) {
 /* Whatever comes, the caller gets a failure whose sentence is safe to print. */
 static bool check_error(struct span input) {
     kcache_error *error = error_from_message(input);
-    kcache_error *amended = error_personalized(
-        error, &(struct amendment){.any_names = any_names, .any_name_count = COUNT_OF(any_names)});
+    kcache_error *personal =
+        error_personalized(error, &(struct personalization){.any_names = any_names,
+                                                            .any_name_count = COUNT_OF(any_names)});
     check_error_text(error);
-    check_error_text(amended);
-    hold(amended->code == error->code && !strstr(amended->message, ANY_NAME_PREFIX "00"));
+    check_error_text(personal);
+    hold(personal->code == error->code && !strstr(personal->message, ANY_NAME_PREFIX "00"));
     bool is_understood = error->code != KCACHE_ERROR_PROTOCOL;
     kcache_error_free(error);
-    kcache_error_free(amended);
+    kcache_error_free(personal);
     return is_understood;
 }
 

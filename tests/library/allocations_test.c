@@ -9,7 +9,7 @@
 #include "tests/support/launching.h"
 
 static struct {
-    size_t count, first_failure; /* which is 0 outside a run */
+    size_t count, first_failure; /* first_failure is 0 outside a run */
     bool keeps_failing;
 } allocations;
 
@@ -46,7 +46,7 @@ char *__wrap_strdup(const char *old) {
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-/* A failed assertion allocates too. */
+/* Stops failing allocations before it reports, as a failed assertion allocates too. */
 #define expect_that(condition)                                                                     \
     do {                                                                                           \
         size_t failure = allocations.first_failure;                                                \
@@ -66,7 +66,7 @@ static void fail_each_allocation(void (*use)(kcache_client *)) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     options.frozen_folders = scratch_path("frozen");
     for (int keeps_failing = 0; keeps_failing < 2; keeps_failing++) {
-        size_t failure = 0; /* none, so that the daemon has every result */
+        size_t failure = 0; /* the first run fails nothing, so that the daemon has every result */
         do {
             kcache_client *client = NULL;
             allocations.count = 0;
@@ -89,7 +89,7 @@ static void require_kernel(const kcache_module *module, const char *name, const 
     expect_that(code == KCACHE_ERROR_NOT_FOUND || code == KCACHE_ERROR_MEMORY);
 }
 
-/* Its lists are long enough to be indexed. The second request is a repeat. */
+/* The module's lists are long enough to be indexed. The second request is a repeat. */
 static void compile_with_headers(kcache_client *client) {
     kcache_request request =
         request_for("#include <a.h>\n#include <b.h>\n#include \"memory.h\"\n"
@@ -124,7 +124,8 @@ TEST(compiling_with_headers) {
     fail_each_allocation(compile_with_headers);
 }
 
-/* The first is renamed, the second is tried again under its own name, and the last is linked. */
+/* The first request's any-name is replaced, the second is tried again without replacing it, the
+ * third does not compile, and the last is linked. */
 static void compile_batch(kcache_client *client) {
     static const char callee[] = "__device__ void f() {}";
     kcache_request requests[] = {

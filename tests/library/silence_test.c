@@ -1,4 +1,5 @@
-/* A stopped daemon is noticed, and a long compile is not taken for one. All wait side by side. */
+/* A stopped daemon is noticed, and a long compile is not mistaken for one. To save time, all the
+ * commands and calls wait side by side. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -85,7 +85,8 @@ static int send_outcome(struct channel *lease, struct span outcome) {
 }
 
 /* A daemon that was restarted leases the step again, and gets the outcome that was kept. */
-static kcache_error *take_lease(struct rpc *rpc, const struct lease_message *terms, int socket) {
+static kcache_error *on_worker_lease(struct rpc *rpc, const struct lease_message *terms,
+                                     int socket) {
     (void)terms;
     struct step_request *request = CONTAINER_OF(rpc, struct step_request, rpc);
     struct channel lease;
@@ -110,7 +111,7 @@ static void send_request(struct step_request *request) {
     struct linker *linker = request->linker;
     struct rpc *rpc = &request->rpc;
     rpc_free(rpc);
-    *rpc = (struct rpc){.type = MESSAGE_COMPILE, .take_lease = take_lease};
+    *rpc = (struct rpc){.type = MESSAGE_COMPILE, .on_worker_lease = on_worker_lease};
     buffer_append(&source, buffer_span(&linker->history));
     buffer_append(&source, buffer_span(&request->stamps));
     buffer_printf(&name, "%s (%s)", buffer_text(&linker->name),

@@ -27,7 +27,8 @@ static void nvrtc_request_free(struct nvrtc_request *request) {
     rooted_paths_free(&request->rooted);
 }
 
-static kcache_error *take_lease(struct rpc *rpc, const struct lease_message *lease, int socket) {
+static kcache_error *on_worker_lease(struct rpc *rpc, const struct lease_message *lease,
+                                     int socket) {
     struct nvrtc_request *request = CONTAINER_OF(rpc, struct nvrtc_request, rpc);
     if (!lease->is_for_pch)
         local_worker_kill(request->nvrtc, request->worker);
@@ -58,9 +59,10 @@ static kcache_error *encode(const struct program *program, const string_vector *
 static void send_request(struct nvrtc_request *request, const struct program *program,
                          const string_vector *options, struct identity *nvrtc, uint64_t features) {
     nvrtc_request_free(request);
-    *request = (struct nvrtc_request){
-        .rpc = {.type = MESSAGE_COMPILE, .roots = &request->rooted.roots, .take_lease = take_lease},
-        .nvrtc = nvrtc};
+    *request = (struct nvrtc_request){.rpc = {.type = MESSAGE_COMPILE,
+                                              .roots = &request->rooted.roots,
+                                              .on_worker_lease = on_worker_lease},
+                                      .nvrtc = nvrtc};
     request->rpc.error = encode(program, options, features, request);
     if (!request->rpc.error)
         daemon_client_exchange(&request->rpc);

@@ -1,4 +1,4 @@
-/* A moment on the monotonic clock, in microseconds. */
+/* A deadline is a moment on the monotonic clock, in microseconds. A time-out of 0 means none. */
 #pragma once
 
 #include <limits.h>
@@ -15,7 +15,7 @@ static inline uint64_t deadline_earlier(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-/* As poll takes it: -1 for none, and 0 once it has passed. */
+/* Returns a time-out for poll: -1 for NO_DEADLINE, and 0 once the deadline has passed. */
 static inline int deadline_remaining_ms(uint64_t deadline) {
     if (deadline == NO_DEADLINE)
         return -1;

@@ -1,14 +1,12 @@
-/*
- * Guards what a call can do without. Nobody waits for it for long, so one that a fork has left held
- * only makes the child slower.
- */
+/* A lock for caches that a call can do without. try_lock gives up after a short wait, so a lock
+ * that a fork has left held only makes the child slower. */
 #pragma once
 
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
-static inline bool brief_lock(atomic_bool *lock) {
+static inline bool try_lock(atomic_bool *lock) {
     enum { SPINS = 200, YIELDS = 20 };
     for (int tries = 0; tries < SPINS + YIELDS; tries++) {
         if (!atomic_load_explicit(lock, memory_order_relaxed) && !atomic_exchange(lock, true))
@@ -19,6 +17,6 @@ static inline bool brief_lock(atomic_bool *lock) {
     return false;
 }
 
-static inline void brief_unlock(atomic_bool *lock) {
+static inline void try_lock_release(atomic_bool *lock) {
     atomic_store_explicit(lock, false, memory_order_release);
 }

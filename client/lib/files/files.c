@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "client/lib/files/listing.h"
 #include "proto/limits.h"
 #include "util/io.h"
 #include "util/path.h"
@@ -23,12 +23,13 @@ void files_end(struct files *files) {
     buffer_free(&files->name);
 }
 
-bool files_is_frozen(struct files *files, struct span path) {
+static bool is_path_frozen(struct files *files, struct span path) {
     return files->frozen &&
            frozen_covers(files->frozen, buffer_span(&files->workdir), path, &files->name);
 }
 
-/* Most of a stat goes in walking the path, so a folder that has come up a few times is opened. */
+/* Most of a stat's time goes into walking the path. So a folder that has come up a few times is
+ * opened, and its files are examined relative to that descriptor. */
 struct folders {
     struct folder {
         struct span path;
@@ -36,7 +37,7 @@ struct folders {
         int fd;
     } recent[8];
     size_t next;
-    struct pass pass;
+    struct stat_pass pass;
 };
 
 static void folders_close(struct folders *folders) {
@@ -67,36 +68,35 @@ static int open_folder(struct folders *folders, struct span path) {
     return folder->fd;
 }
 
-static void sight_in_folder(struct folders *folders, struct span path,
-                            struct file_status *file_status) {
+static void stat_in_folder(struct folders *folders, struct span path, struct file_status *status) {
     struct span folder = path_directory(path);
     int fd = folder.size > 1 && folder.size + 1 < path.size ? open_folder(folders, folder) : -1;
-    sight(file_status, fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? path.data + folder.size + 1 : path.data,
-          path.data, &folders->pass);
+    file_status_get(status, fd >= 0 ? fd : AT_FDCWD,
+                    fd >= 0 ? path.data + folder.size + 1 : path.data, path.data, &folders->pass);
 }
 
 /* Reads the file too, unless `contents` is NULL. Returns whether the path is frozen. */
-static bool look(struct files *files, struct folders *folders, struct span path,
-                 struct file_status *file_status, struct buffer *contents) {
-    if (pieces_sight(&files->pieces, path, file_status, contents))
+static bool examine_path(struct files *files, struct folders *folders, struct span path,
+                         struct file_status *status, struct buffer *contents) {
+    if (pieces_status(&files->pieces, path, status, contents))
         return false;
-    bool is_frozen = files_is_frozen(files, path);
-    if (is_frozen && frozen_recall(files->frozen, buffer_span(&files->name), file_status) &&
-        !(contents && file_status->state == FILE_REGULAR))
+    bool is_frozen = is_path_frozen(files, path);
+    if (is_frozen && frozen_find_status(files->frozen, buffer_span(&files->name), status) &&
+        !(contents && status->state == FILE_REGULAR))
         return true;
     struct listing_path listing;
     if (listing_path_read(path, &listing))
-        sight_listing(file_status, listing, &folders->pass, contents);
+        listing_status(status, listing, &folders->pass, contents);
     else if (contents)
-        sight_and_read(file_status, path.data, &folders->pass, contents);
+        file_status_read(status, path.data, &folders->pass, contents);
     else
-        sight_in_folder(folders, path, file_status);
+        stat_in_folder(folders, path, status);
     if (is_frozen)
-        frozen_keep(files->frozen, buffer_span(&files->name), file_status);
+        frozen_remember(files->frozen, buffer_span(&files->name), status);
     return is_frozen;
 }
 
-/* The list with real folders in place of roots. If `storage` fails, the list is empty. */
+/* Returns `paths` with each root's real folder put back, or an empty list if `storage` fails. */
 static struct span real_paths(const struct files *files, struct span paths,
                               struct buffer *storage) {
     SCOPED_BUFFER(real);
@@ -114,7 +114,7 @@ static struct span real_paths(const struct files *files, struct span paths,
     return storage->failed ? span_text("") : buffer_span(storage);
 }
 
-/* As the daemon spells the path, in which a root is one folder. */
+/* Returns file_record.absent_prefix as a length within `path`, where a root is one folder. */
 static size_t absent_prefix_of(const struct files *files, struct span path, struct span real) {
     struct span rest = path;
     const struct span *root = files->roots ? roots_find(files->roots, path, &rest) : NULL;
@@ -131,25 +131,24 @@ void files_answer(struct files *files, const struct question_message *question,
     struct span asked = question->paths, path;
     wire_for_each (real, real_paths(files, asked, &storage)) {
         SCOPED_BUFFER(contents);
-        struct file_status file_status;
+        struct file_status status;
         wire_list_next(&asked, &path);
-        look(files, &folders, real, &file_status, question->wants_contents ? &contents : NULL);
+        examine_path(files, &folders, real, &status, question->wants_contents ? &contents : NULL);
         records->failed |= contents.failed;
-        struct file_record file = {.state = file_status.state};
-        if (file_status.state == FILE_FAILED)
-            file.error_number = (uint64_t)file_status.error;
-        if (file_status.error == ENOENT && question->wants_contents)
+        struct file_record file = {.state = status.state};
+        if (status.state == FILE_FAILED)
+            file.error_number = (uint64_t)status.error;
+        if (status.error == ENOENT && question->wants_contents)
             file.absent_prefix = absent_prefix_of(files, path, real);
-        if (file_status.state == FILE_REGULAR) {
-            file.stamp = file_status_stamp(&file_status);
+        if (status.state == FILE_REGULAR) {
+            file.stamp = file_status_stamp(&status);
             file.contents = buffer_span(&contents);
         }
-        /* Only its names count in a listing. */
-        if (file_status.state == FILE_REGULAR &&
-            !listing_path_read(path, &(struct listing_path){0})) {
-            file.identity = span_of(&file_status.stamp.identity, sizeof file_status.stamp.identity);
+        /* A listing has no identity or mtime, as only the names in it matter. */
+        if (status.state == FILE_REGULAR && !listing_path_read(path, &(struct listing_path){0})) {
+            file.identity = span_of(&status.stamp.identity, sizeof status.stamp.identity);
             /* Line tables hold file times, which differ between two copies of a root. */
-            file.mtime = span_equal(path, real) ? (uint64_t)file_status.stamp.mtime_s : 0;
+            file.mtime = span_equal(path, real) ? (uint64_t)status.stamp.mtime_s : 0;
         }
         wire_list_add_message(records, &file_schema, &file);
         if (records->size > LIMIT_ANSWER_BYTES)
@@ -158,19 +157,20 @@ void files_answer(struct files *files, const struct question_message *question,
     records->failed |= storage.failed;
 }
 
-void files_stamp_query(struct files *files, struct span paths, struct buffer *stamps,
-                       struct buffer *frozen) {
+void files_get_stamps(struct files *files, struct span paths, struct buffer *stamps,
+                      struct buffer *frozen) {
     SCOPED_BUFFER(storage);
     SCOPED_FOLDERS(folders);
     struct span path;
     bool has_frozen = false;
     buffer_reserve(stamps, 2 * paths.size);
     wire_for_each (real, real_paths(files, paths, &storage)) {
-        struct file_status file_status;
+        struct file_status status;
         wire_list_next(&paths, &path);
         /* The daemon must ask about a root's paths again, as the next request's root may differ. */
-        bool is_frozen = look(files, &folders, real, &file_status, NULL) && span_equal(path, real);
-        stamps_append(stamps, file_status.state, file_status_stamp(&file_status));
+        bool is_frozen =
+            examine_path(files, &folders, real, &status, NULL) && span_equal(path, real);
+        stamps_append(stamps, status.state, file_status_stamp(&status));
         if (frozen && files->frozen)
             buffer_append(frozen, span_of(&(char){(char)is_frozen}, 1));
         has_frozen |= is_frozen;
@@ -178,4 +178,48 @@ void files_stamp_query(struct files *files, struct span paths, struct buffer *st
     stamps->failed |= storage.failed;
     if (frozen && !has_frozen)
         frozen->size = 0;
+}
+
+struct stamp_set *stamp_set_new(struct files *files, struct span paths, struct span stamps) {
+    SCOPED_BUFFER(unfrozen_paths);
+    SCOPED_BUFFER(unfrozen_stamps);
+    if (files->frozen) {
+        struct span stamp;
+        wire_for_each (path, paths) {
+            if (!stamps_next(&stamps, &stamp))
+                return NULL;
+            if (is_path_frozen(files, path))
+                continue;
+            wire_list_add(&unfrozen_paths, path);
+            buffer_append(&unfrozen_stamps, stamp);
+        }
+        if (unfrozen_paths.failed || unfrozen_stamps.failed)
+            return NULL;
+        paths = buffer_span(&unfrozen_paths);
+        stamps = buffer_span(&unfrozen_stamps);
+    }
+    struct stamp_set *set = malloc(sizeof *set + paths.size + stamps.size);
+    if (!set)
+        return NULL;
+    paths.data = memcpy(set + 1, paths.data, paths.size);
+    stamps.data = memcpy((char *)(set + 1) + paths.size, stamps.data, stamps.size);
+    *set = (struct stamp_set){1, paths, stamps};
+    return set;
+}
+
+struct stamp_set *stamp_set_ref(struct stamp_set *set) {
+    if (set)
+        atomic_fetch_add(&set->references, 1);
+    return set;
+}
+
+void stamp_set_unref(struct stamp_set *set) {
+    if (set && atomic_fetch_sub(&set->references, 1) == 1)
+        free(set);
+}
+
+bool stamp_set_is_current(const struct stamp_set *set, struct files *files) {
+    SCOPED_BUFFER(stamps);
+    files_get_stamps(files, set->paths, &stamps, NULL);
+    return !stamps.failed && span_equal(buffer_span(&stamps), set->stamps);
 }

@@ -1,29 +1,47 @@
-/* Answers the daemon's questions about files, for one call. */
+/* The daemon opens no file of a client's: it asks, and this module answers. A path names a file on
+ * disk or a folder's list of names (stamp.h), or a part of an in-memory header (pieces.h). It may
+ * be spelled relative to a root (roots.h), or lie in a frozen folder (frozen.h). */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "client/lib/files/frozen.h"
 #include "client/lib/files/pieces.h"
 #include "client/lib/files/roots.h"
 #include "proto/revalidation.h"
 
-/* A zeroed struct has no frozen folders, roots or pieces. */
+/* The state of one exchange. A zeroed struct has no frozen folders, roots or pieces. */
 struct files {
     struct frozen *frozen;     /* or NULL */
-    struct buffer workdir;     /* if there are frozen folders */
+    struct buffer workdir;     /* empty unless there are frozen folders */
     const struct roots *roots; /* or NULL */
     struct map pieces;         /* of struct piece */
-    struct buffer name;
+    struct buffer name;        /* scratch space for an absolute path */
 };
 
 void files_begin(struct files *files, struct frozen *frozen);
 void files_end(struct files *files);
 
-/* Appends a list of file_record, for as many of the paths as one answer takes. */
+/* Appends a file_record for each of the question's paths, or for as many as fit in one answer. */
 void files_answer(struct files *files, const struct question_message *question,
                   struct buffer *records);
 
-/* Appends a stamp for each path and, if `frozen` is not NULL and any path is, a byte for each. */
-void files_stamp_query(struct files *files, struct span paths, struct buffer *stamps,
-                       struct buffer *frozen);
+/* Appends each path's stamp to `stamps`. If `frozen` is not NULL and any path is frozen, fills it
+ * with a byte for each path: 1 if the path is frozen. */
+void files_get_stamps(struct files *files, struct span paths, struct buffer *stamps,
+                      struct buffer *frozen);
 
-bool files_is_frozen(struct files *files, struct span path);
+/* The paths that a module depends on, with their stamps when the daemon sent it. Immutable. */
+struct stamp_set {
+    atomic_uint references;
+    struct span paths, stamps; /* stored after this struct */
+};
+
+/* Copies the paths that are not frozen. NULL if memory has run out or `stamps` is too short. */
+struct stamp_set *stamp_set_new(struct files *files, struct span paths, struct span stamps);
+/* Both accept NULL. */
+struct stamp_set *stamp_set_ref(struct stamp_set *set);
+void stamp_set_unref(struct stamp_set *set);
+
+/* Whether every path still has its stamp. */
+bool stamp_set_is_current(const struct stamp_set *set, struct files *files);

@@ -18,20 +18,19 @@ struct known_path {
 };
 
 struct frozen {
-    struct buffer folders; /* list; absolute */
-    uint64_t scope;
+    struct buffer folders; /* a wire list of absolute paths */
+    uint64_t scope;        /* random, for struct stamp */
     atomic_bool lock;
     struct map known; /* of struct known_path */
 };
 
-/* Programs name a folder by its links as well as by where they lead. */
+/* Adds the folder both as given and with its symbolic links resolved, as programs use either. */
 static void add_folder(struct buffer *folders, struct span given) {
     SCOPED_BUFFER(absolute);
     SCOPED_BUFFER(normal);
     char path[PATH_MAX];
     const char *home = getenv("HOME");
-    if (home &&
-        span_strip(&given, "~/")) /* as it comes from a file of settings, or from between quotes */
+    if (home && span_strip(&given, "~/")) /* no shell expands it in quotes or a settings file */
         buffer_printf(&absolute, "%s/", home);
     else if (given.data[0] != '/' && getcwd(path, sizeof path))
         buffer_printf(&absolute, "%s/", path);
@@ -66,7 +65,7 @@ kcache_error *frozen_new(const char *folders, struct frozen **frozen) {
 void frozen_free(struct frozen *frozen) {
     if (!frozen)
         return;
-    if (brief_lock(&frozen->lock))
+    if (try_lock(&frozen->lock))
         map_clear(&frozen->known, map_node_free);
     buffer_free(&frozen->folders);
     free(frozen);
@@ -80,9 +79,9 @@ static bool is_within_any(struct span path, struct span folders) {
     return false;
 }
 
-/* A ".." after a link need not lead where it seems to, so it must start and end in a frozen folder,
- * and the name keeps it. Those at the very start climb out of the working directory, which has no
- * links. */
+/* A ".." after a symbolic link need not lead where it seems to. So such a path must both start and
+ * end in a frozen folder, and `name` keeps the "..". A leading ".." is safe to resolve, as getcwd's
+ * path has no links. */
 bool frozen_covers(const struct frozen *frozen, struct span workdir, struct span path,
                    struct buffer *name) {
     struct span folders = buffer_span(&frozen->folders);
@@ -107,23 +106,23 @@ bool frozen_covers(const struct frozen *frozen, struct span workdir, struct span
     return !normal.failed && is_within_any(buffer_span(&normal), folders);
 }
 
-bool frozen_recall(struct frozen *frozen, struct span name, struct file_status *file_status) {
-    if (!brief_lock(&frozen->lock))
+bool frozen_find_status(struct frozen *frozen, struct span name, struct file_status *status) {
+    if (!try_lock(&frozen->lock))
         return false;
     const struct known_path *known = (struct known_path *)map_find(&frozen->known, name);
     if (known)
-        *file_status = known->status;
-    brief_unlock(&frozen->lock);
+        *status = known->status;
+    try_lock_release(&frozen->lock);
     return known != NULL;
 }
 
-void frozen_keep(struct frozen *frozen, struct span name, struct file_status *file_status) {
-    if (file_status->state == FILE_REGULAR && !file_status->is_trusted) {
-        file_status->stamp.scope = frozen->scope;
-        file_status->is_trusted = true;
+void frozen_remember(struct frozen *frozen, struct span name, struct file_status *status) {
+    if (status->state == FILE_REGULAR && !status->is_trusted) {
+        status->stamp.scope = frozen->scope;
+        status->is_trusted = true;
     }
     /* A failure such as EIO may not recur, so it is not remembered. */
-    if (file_status->state == FILE_FAILED || !brief_lock(&frozen->lock))
+    if (status->state == FILE_FAILED || !try_lock(&frozen->lock))
         return;
     struct known_path *known = (struct known_path *)map_find(&frozen->known, name);
     if (!known && frozen->known.count < LIMIT_MANIFEST_PATHS &&
@@ -131,6 +130,6 @@ void frozen_keep(struct frozen *frozen, struct span name, struct file_status *fi
         map_insert(&frozen->known, &known->node,
                    span_of(memcpy(known->path, name.data, name.size), name.size));
     if (known)
-        known->status = *file_status;
-    brief_unlock(&frozen->lock);
+        known->status = *status;
+    try_lock_release(&frozen->lock);
 }

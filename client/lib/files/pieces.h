@@ -4,20 +4,21 @@
 #include "client/lib/files/stamp.h"
 #include "proto/virtual_paths.h"
 #include "util/map.h"
+#include "util/vector.h"
 
 struct piece {
     struct map_node node;
     struct key key;
-    struct span bytes; /* the caller's, which last as long as its call */
+    struct span bytes; /* borrowed from the caller's request */
 };
+typedef VECTOR(struct piece) piece_vector;
 
-/* Appends a struct piece to `pieces` for each part of `text`, and its name to `names`. */
-void pieces_cut(struct span text, struct buffer *pieces, struct buffer *names);
+/* Cuts `text` into pieces. Appends each to `pieces`, and its name to `names`. */
+void pieces_cut(struct span text, piece_vector *pieces, struct buffer *names);
 
-/* `pieces` must not change while `index` is in use. */
-void pieces_index(struct buffer *pieces, struct map *index);
+/* Adds the pieces to `index`. `pieces` must not change while `index` is in use. */
+void pieces_index(piece_vector *pieces, struct map *index);
 
-/* False unless `path` is a piece's. One that is not in the index is absent. `contents` may be NULL.
- */
-bool pieces_sight(const struct map *index, struct span path, struct file_status *file_status,
-                  struct buffer *contents);
+/* False unless `path` names a piece. An unknown piece is absent. `contents` may be NULL. */
+bool pieces_status(const struct map *index, struct span path, struct file_status *status,
+                   struct buffer *contents);

@@ -29,7 +29,7 @@ static struct span package_root_of(struct span folder) {
     return span_text("");
 }
 
-/* Any part of such a path may be random, so all of it is the root. */
+/* Any component of a temporary folder's path may be random, so the whole path is the root. */
 static bool is_temporary(struct span folder) {
     const struct span bases[] = {folder_in_variable("TMPDIR"), folder_in_variable("TEMP"),
                                  folder_in_variable("TMP"),    span_text("/tmp"),
@@ -68,7 +68,7 @@ void roots_add(struct roots *roots, struct span root) {
         roots->folders[roots->count++] = root;
 }
 
-/* A venv may lie in a temporary folder, so the longest root counts. */
+/* A venv may lie in a temporary folder, so the longest root that fits is used. */
 void roots_contract(const struct roots *roots, struct span path, struct buffer *out) {
     const struct span *best = NULL;
     if (path.size > 0 && span_equal(path, roots->renamed_file)) {

@@ -1,10 +1,12 @@
-/* What the file system says of one path, in the form in which the daemon is told. */
+/* A file's stamp is metadata that changes whenever its contents do, so that the daemon can check a
+ * header without reading it. Where the file system cannot promise such a change (trust.h), a file
+ * has no stamp, and its contents are sent each time. */
 #pragma once
 
 #include "client/lib/files/trust.h"
+#include "proto/listing.h"
 #include "proto/messages.h"
 
-/* Where the ctime is real, an edit that keeps the size and the mtime still shows: see trust.h. */
 struct stamp {
     struct {
         uint32_t device_major, device_minor;
@@ -13,37 +15,39 @@ struct stamp {
     uint64_t size;
     int64_t mtime_s, ctime_s;
     uint32_t mtime_ns, ctime_ns;
-    /* Where the rest alone proves nothing: the mount, or one client's frozen view. */
+    /* 0, or the id of the only mount or client (frozen.h) within which the stamp holds. */
     uint64_t scope;
 };
 
 struct file_status {
     enum file_state state;
-    int error;          /* that led to any state but a file's or a directory's */
+    int error;          /* the errno that led to the state, or 0 */
     struct stamp stamp; /* of a regular file */
     bool is_trusted;    /* the stamp changes whenever the contents may have */
 };
 
-/* What the looks at the paths of one question share. */
-struct pass {
-    int64_t now_s; /* from before the first look */
+/* What the files of one question or stamp query share while they are examined. */
+struct stat_pass {
+    int64_t now_s; /* taken before the first file is examined */
     struct known_devices devices;
 };
 
-/* `path` is relative to `folder`, or AT_FDCWD, and `full_path` to the working directory. */
-void sight(struct file_status *file_status, int folder, const char *path, const char *full_path,
-           struct pass *pass);
+/* `path` is relative to `folder` (or AT_FDCWD), and `full_path` to the working directory. */
+void file_status_get(struct file_status *status, int folder, const char *path,
+                     const char *full_path, struct stat_pass *pass);
 
-/* The same, but a directory gets a stamp too, which changes with the names in it. */
-void sight_folder(struct file_status *file_status, const char *path, struct pass *pass);
+/* Reads a regular file too. The stamp is not trusted if the file changed during the read. */
+void file_status_read(struct file_status *status, const char *path, struct stat_pass *pass,
+                      struct buffer *contents);
 
-/* The sighting is of the file that was read, as it was before the read. */
-void sight_and_read(struct file_status *file_status, const char *path, struct pass *pass,
+/* Offers a folder's names as the virtual file that proto/listing.h describes; `contents` may be
+ * NULL. A folder that cannot be listed gives FILE_ABSENT, and the daemon asks about each path. */
+void listing_status(struct file_status *status, struct listing_path listing, struct stat_pass *pass,
                     struct buffer *contents);
 
-/* The length of an absent path's shallowest absent directory, or 0. */
+/* For a path that does not exist, returns the length of its shallowest absent directory, or 0. */
 size_t shallowest_absent_directory(struct span path);
 
-static inline struct span file_status_stamp(const struct file_status *file_status) {
-    return span_of(&file_status->stamp, file_status->is_trusted ? sizeof file_status->stamp : 0);
+static inline struct span file_status_stamp(const struct file_status *status) {
+    return span_of(&status->stamp, status->is_trusted ? sizeof status->stamp : 0);
 }

@@ -8,7 +8,7 @@
 #include "util/span.h"
 
 enum kind {
-    KIND_UNKNOWN, /* FUSE, FAT, SMB, /proc and all others that the table lacks */
+    KIND_UNKNOWN, /* FUSE, FAT, SMB, /proc and all others that kind_of_type lacks */
     KIND_LOCAL,   /* this kernel keeps the ctime */
     KIND_SERVED,  /* a server keeps the ctime */
     KIND_SERVED_IN_SECONDS,
@@ -18,31 +18,16 @@ enum kind {
 };
 
 static enum kind kind_of_type(uint32_t type) {
-    switch (type) {
-    case FS_BCACHEFS:
-    case FS_BTRFS:
-    case FS_EXT4:
-    case FS_F2FS:
-    case FS_RAMFS:
-    case FS_TMPFS:
-    case FS_XFS:
-    case FS_ZFS:
+    if (type == FS_BCACHEFS || type == FS_BTRFS || type == FS_EXT4 || type == FS_F2FS ||
+        type == FS_RAMFS || type == FS_TMPFS || type == FS_XFS || type == FS_ZFS)
         return KIND_LOCAL;
-    case FS_CEPH:
-    case FS_GPFS:
-    case FS_NFS:
-    case FS_WEKA:
+    if (type == FS_CEPH || type == FS_GPFS || type == FS_NFS || type == FS_WEKA)
         return KIND_SERVED;
-    case FS_LUSTRE:
+    if (type == FS_LUSTRE)
         return KIND_SERVED_IN_SECONDS;
-    case FS_EROFS:
-    case FS_SQUASHFS:
+    if (type == FS_EROFS || type == FS_SQUASHFS)
         return KIND_IMAGE;
-    case FS_OVERLAY:
-        return KIND_OVERLAY;
-    default:
-        return KIND_UNKNOWN;
-    }
+    return type == FS_OVERLAY ? KIND_OVERLAY : KIND_UNKNOWN;
 }
 
 uint64_t unique_mount_of(const struct statx *status) {
@@ -64,7 +49,7 @@ static bool ask_kernel(const char *path, const struct statx *status, enum kind *
     return true;
 }
 
-/* A unique id stands for one file system for good, so all threads share what they learn. Each slot
+/* A unique mount id never goes to another file system, so all threads share this cache. Each slot
  * holds an id and its kind in one word. */
 static enum kind kind_by_mount(const char *path, const struct statx *status, uint64_t mount) {
     static _Atomic uint64_t slots[61];
