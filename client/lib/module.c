@@ -214,7 +214,7 @@ static struct span list_of(const kcache_module *module, enum module_list which) 
     return lists[which];
 }
 
-/* Threads that race here each build the index, and the first to finish wins. NULL without memory,
+/* Threads that race here each build the index, and the first to finish wins. The index may be NULL,
  * in which case callers search the list itself. */
 static struct list_index *index_of(const kcache_module *module, enum module_list which) {
     struct span list = list_of(module, which);
