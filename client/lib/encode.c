@@ -124,7 +124,7 @@ static kcache_error *expand_options(const char *const *options, size_t count, st
     struct expansion expansion = {.list = list};
     kcache_error *error = NULL;
     for (size_t i = 0; !error && i < count; i++)
-        error = expand_word(&expansion, span_text(options[i]));
+        error = expand_word(&expansion, span_of(options[i], strlen(options[i])));
     if (!error && expansion.expects_paths)
         return error_new(KCACHE_ERROR_INVALID, "the option --options-file lacks its file");
     return error;
