@@ -1,6 +1,5 @@
 library_sources = files(
     'api.c',
-    'autostart.c',
     'batch.c',
     'client.c',
     'connect.c',
@@ -8,7 +7,6 @@ library_sources = files(
     'exchange.c',
     'module.c',
     'module_cache.c',
-    'options_file.c',
     'personalize.c',
     'revalidation.c',
     'silence.c',
