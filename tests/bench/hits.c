@@ -97,6 +97,18 @@ static double time_anew(const struct daemon *daemon, const char *frozen,
     return us;
 }
 
+/* A client that has looked at these headers asks for the same kernel again. */
+static void measure_repeats_behind_headers(const struct daemon *daemon, const char *frozen,
+                                           const kcache_request *request, struct result result) {
+    struct buffer samples = {0};
+    kcache_client *client = connect_to(daemon, 0, frozen);
+    for (int turn = 0; turn < TURNS; turn++)
+        samples_add(&samples, time_request(client, request, KCACHE_ORIGIN_MEMORY));
+    kcache_disconnect(client);
+    result.own_us = samples_take_median(&samples);
+    results_add(result);
+}
+
 /* One client compiles kernel after kernel behind the same headers, as a framework does. */
 static void measure_misses_behind_headers(const struct daemon *daemon, const char *include_option) {
     SCOPED_BUFFER(options);
@@ -152,5 +164,8 @@ void measure_header_checks(struct daemon *daemon) {
                                 samples_take_median(&samples[BATCH]), stats_us, AT_MOST_TIMES, 3});
     results_add((struct result){"100 kernels behind them, one by one, frozen", peer,
                                 samples_take_median(&samples[FROZEN]), stats_us, AT_MOST_TIMES, 3});
+    measure_repeats_behind_headers(
+        daemon, folder, requests,
+        (struct result){"A repeated request behind them, frozen", peer, 0, stats_us, NO_AIM, 0});
     measure_misses_behind_headers(daemon, options[0]);
 }
