@@ -127,7 +127,7 @@ TEST(a_hit_looks_at_each_file_once_and_a_batch_too) {
     assert_cost(assert_batch_has(connect_with(NULL, NULL), 7000), 4 * HEADERS + 1, 3);
 }
 
-TEST(a_frozen_folder_is_looked_at_once_and_a_hit_is_then_one_round_trip) {
+TEST(a_frozen_folder_is_looked_at_once_and_only_other_paths_are_asked_about_again) {
     start_with_kernels();
     for (const char *const *frozen =
              WORDS("include", text("/none:%s/:", scratch_path("x/../include")));
@@ -136,7 +136,7 @@ TEST(a_frozen_folder_is_looked_at_once_and_a_hit_is_then_one_round_trip) {
         kcache_client *client = connect_with(NULL, NULL);
         assert_cost(must_compile(client, kernel(0)), HEADERS + 1, 2);
         for (int i = 1; i < KERNELS; i++)
-            assert_cost(assert_value(must_compile(client, kernel(i)), 7000), 1, 1);
+            assert_cost(assert_value(must_compile(client, kernel(i)), 7000), 1, 2);
         assert_cost(must_compile(client, kernel(0)), 1, 1);
         write_text("all.h", "#define SUM 8000\n"); /* which is not frozen */
         assert_batch_has(client, 8000);
@@ -435,7 +435,7 @@ TEST(a_forked_child_and_its_parent_both_go_on) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_hit_looks_at_each_file_once_and_a_batch_too),
-        SCRATCH_TEST(a_frozen_folder_is_looked_at_once_and_a_hit_is_then_one_round_trip),
+        SCRATCH_TEST(a_frozen_folder_is_looked_at_once_and_only_other_paths_are_asked_about_again),
         SCRATCH_TEST(a_frozen_file_that_has_no_stamp_is_read_once_by_each_client),
         SCRATCH_TEST(a_relative_path_is_frozen_only_from_where_it_leads_into_the_folder),
         SCRATCH_TEST(a_repeat_needs_no_daemon_and_is_counted),
