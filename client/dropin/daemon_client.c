@@ -21,7 +21,7 @@ static kcache_error *connect_once(void) {
     options.timeout_ms = CONNECT_TIMEOUT_MS;
     /* The module cache needs a descriptor to stay open, and the host program may close it. */
     options.flags = KCACHE_CONNECT_NO_REPEATS;
-    kcache_error *error = client_connect(&options, PATIENCE_NONE, &client);
+    kcache_error *error = client_connect(&options, WAIT_NEVER, &client);
     if (error)
         return error;
     client->is_dropin = true; /* the host may close its sockets, and waits for no restart */

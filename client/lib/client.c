@@ -191,7 +191,7 @@ static kcache_error *connect_error(const kcache_client *client, const char *path
 }
 
 /* Sets `retry_ms` if the failure is of a kind that may pass within that time. */
-static kcache_error *try_connect(kcache_client *client, enum patience wait, uint64_t deadline,
+static kcache_error *try_connect(kcache_client *client, enum restart_wait wait, uint64_t deadline,
                                  uint32_t *retry_ms, struct connection **connection) {
     SCOPED_BUFFER(own_path);
     int result = client->socket_path ? 0 : user_socket_path(&own_path, client->may_start);
@@ -211,19 +211,19 @@ static kcache_error *try_connect(kcache_client *client, enum patience wait, uint
     }
     if (error == EAGAIN) /* the daemon's listen backlog is full */
         *retry_ms = RESTART_PATIENCE_MS;
-    if (means_no_daemon(error) && wait != PATIENCE_NONE && client->socket_path &&
+    if (means_no_daemon(error) && wait != WAIT_NEVER && client->socket_path &&
         socket_is_restarting(path))
         *retry_ms = LONGEST_DRAIN_MS;
     return error == 0 ? NULL : connect_error(client, path, error);
 }
 
-kcache_error *client_dial(kcache_client *client, enum patience wait, uint64_t deadline,
-                          struct connection **connection) {
+kcache_error *connection_open(kcache_client *client, enum restart_wait wait, uint64_t deadline,
+                              struct connection **connection) {
     uint64_t started = monotonic_us();
     for (;;) {
         uint32_t retry_ms = 0;
         kcache_error *error = try_connect(client, wait, deadline, &retry_ms, connection);
-        if (wait == PATIENCE_ALWAYS && retry_ms < RESTART_PATIENCE_MS)
+        if (wait == WAIT_ALWAYS && retry_ms < RESTART_PATIENCE_MS)
             retry_ms = RESTART_PATIENCE_MS;
         uint64_t give_up = deadline_earlier(deadline, started + (uint64_t)retry_ms * 1000);
         if (!error || error->code != KCACHE_ERROR_NO_DAEMON || monotonic_us() >= give_up)

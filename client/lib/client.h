@@ -41,13 +41,13 @@ struct kcache_client {
 };
 
 /* When to wait some seconds for a daemon that is absent, in case it is restarting. */
-enum patience { PATIENCE_NONE, PATIENCE_IF_JUST_STOPPED, PATIENCE_ALWAYS };
+enum restart_wait { WAIT_NEVER, WAIT_IF_JUST_STOPPED, WAIT_ALWAYS };
 
 /* Returns a client that has no connection yet, or NULL if memory has run out. */
 kcache_client *client_new(const char *socket_path, bool may_start, uint32_t timeout_ms);
 
 /* Does the work of kcache_connect, for options that are known to be valid. */
-kcache_error *client_connect(const kcache_connect_options *options, enum patience wait,
+kcache_error *client_connect(const kcache_connect_options *options, enum restart_wait wait,
                              kcache_client **out);
 
 /* Takes an idle connection of this process out of the pool. NULL if there is none. */
@@ -56,8 +56,8 @@ struct connection *client_take_connection(kcache_client *client);
 void client_return_connection(kcache_client *client, struct connection *connection);
 
 /* Opens a new connection, outside the pool. Starts the daemon if the client may. */
-kcache_error *client_dial(kcache_client *client, enum patience wait, uint64_t deadline,
-                          struct connection **connection);
+kcache_error *connection_open(kcache_client *client, enum restart_wait wait, uint64_t deadline,
+                              struct connection **connection);
 /* Owns `socket`, even on failure. Returns NULL if memory or descriptors have run out. */
 struct connection *connection_new(int socket);
 /* False in a forked child, and if the program has closed the connection's socket. */

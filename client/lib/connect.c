@@ -16,12 +16,12 @@
 enum { LATER_IDENTIFY_TIMEOUT_MS = 250 };
 
 static kcache_error *open_client(const char *socket_path, const kcache_connect_options *options,
-                                 enum patience wait, uint64_t deadline, kcache_client **out) {
+                                 enum restart_wait wait, uint64_t deadline, kcache_client **out) {
     kcache_client *client =
         client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
     struct connection *connection = NULL;
     kcache_error *error =
-        client ? client_dial(client, wait, deadline, &connection) : error_no_memory();
+        client ? connection_open(client, wait, deadline, &connection) : error_no_memory();
     if (error) {
         kcache_disconnect(client);
         return error;
@@ -60,8 +60,7 @@ static kcache_client *find_service(size_t folder, const kcache_connect_options *
     kcache_client *client = NULL;
     size_t count = visible_gpu("", &uuid) == GPU_UNSURE ? 0 : sockets.gl_pathc;
     for (size_t i = 0; i < count && !client; i++) {
-        kcache_error_free(
-            open_client(sockets.gl_pathv[i], options, PATIENCE_NONE, deadline, &client));
+        kcache_error_free(open_client(sockets.gl_pathv[i], options, WAIT_NEVER, deadline, &client));
         if (client && !serves_gpu(client, buffer_span(&uuid), deadline, refusal)) {
             kcache_disconnect(client);
             client = NULL;
@@ -81,7 +80,7 @@ static const char *made_absolute(const char *path, struct buffer *storage) {
     return socket_address(buffer_text(storage), &address) ? buffer_text(storage) : path;
 }
 
-static kcache_error *find_daemon(const kcache_connect_options *options, enum patience wait,
+static kcache_error *find_daemon(const kcache_connect_options *options, enum restart_wait wait,
                                  kcache_client **client) {
     SCOPED_BUFFER(absolute);
     uint64_t deadline = deadline_in(options->timeout_ms);
@@ -103,7 +102,7 @@ static kcache_error *find_daemon(const kcache_connect_options *options, enum pat
     return open_client(NULL, options, wait, deadline, client);
 }
 
-kcache_error *client_connect(const kcache_connect_options *options, enum patience wait,
+kcache_error *client_connect(const kcache_connect_options *options, enum restart_wait wait,
                              kcache_client **out) {
     kcache_client *client = NULL;
     kcache_error *error = find_daemon(options, wait, &client);
@@ -131,7 +130,7 @@ kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **
         return FAIL(KCACHE_ERROR_INVALID, "kcache_connect got a NULL client or an unknown flag");
     bool may_wait = !(options.flags & KCACHE_CONNECT_NO_START);
     return error_raise(
-        client_connect(&options, may_wait ? PATIENCE_IF_JUST_STOPPED : PATIENCE_NONE, client));
+        client_connect(&options, may_wait ? WAIT_IF_JUST_STOPPED : WAIT_NEVER, client));
 }
 
 void kcache_disconnect(kcache_client *client) {

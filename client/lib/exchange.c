@@ -7,7 +7,7 @@
 
 #include "client/lib/base/deadline.h"
 #include "client/lib/revalidation.h"
-#include "client/lib/silence.h"
+#include "client/lib/watchdog.h"
 #include "proto/limits.h"
 
 /* After this many in a row with no reply, the request itself is probably killing the daemon. */
@@ -24,7 +24,7 @@ struct exchange {
     struct connection *connection;
     uint32_t first_id;
     size_t next_unsent, in_flight, bytes_in_flight;
-    struct silence watchdog;
+    struct watchdog watchdog;
 };
 
 void rpc_free(struct rpc *rpc) {
@@ -210,7 +210,7 @@ static int wait_for_progress(struct exchange *exchange) {
     if (result < 0)
         return errno == EINTR ? 0 : -errno;
     if (result == 0 && monotonic_us() >= exchange->watchdog.period_ends)
-        return silence_end_period(&exchange->watchdog, channel);
+        return watchdog_end_period(&exchange->watchdog, channel);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
@@ -220,7 +220,7 @@ static int receive_some(struct exchange *exchange) {
     for (struct frame frame; result == 0 && (result = channel_next(channel, &frame)) > 0;) {
         result = handle_frame(exchange, &frame);
         fd_close(&frame.fd);
-        silence_note_life(&exchange->watchdog);
+        watchdog_reset(&exchange->watchdog);
     }
     return result;
 }
@@ -236,7 +236,7 @@ static int use_connection(struct exchange *exchange) {
     exchange->next_unsent = exchange->in_flight = exchange->bytes_in_flight = 0;
     if (exchange->pending > 1) /* so that many replies take one read */
         buffer_reserve(&connection->channel.in, BATCH_READ_BYTES);
-    exchange->watchdog = silence_begin(exchange->client);
+    exchange->watchdog = watchdog_begin(exchange->client);
     revalidation_report_hits(exchange->client, connection);
     int result = 0;
     if (exchange->rpcs->type == MESSAGE_COMPILE || exchange->client->is_observer)
@@ -259,7 +259,7 @@ static kcache_error *broken_connection_error(const kcache_client *client, int re
                          "the daemon did not answer within the client's time-out of %u ms",
                          client->timeout_ms);
     case ETIME:
-        return silence_error(client);
+        return watchdog_error(client);
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
@@ -296,12 +296,12 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
         exchange.pending -=
             revalidation_serve_repeats(&exchange.revalidation, exchange.connection, rpcs, count);
 
-    enum patience wait = client->is_dropin ? PATIENCE_NONE : PATIENCE_ALWAYS;
+    enum restart_wait wait = client->is_dropin ? WAIT_NEVER : WAIT_ALWAYS;
     for (unsigned reconnections = 0; exchange.pending > 0; reconnections++) {
         size_t pending_before = exchange.pending;
         kcache_error *error = NULL;
         if (!exchange.connection)
-            error = client_dial(client, wait, deadline, &exchange.connection);
+            error = connection_open(client, wait, deadline, &exchange.connection);
         int result = error ? 0 : use_connection(&exchange);
         if (result < 0) {
             connection_free(exchange.connection);

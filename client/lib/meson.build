@@ -9,8 +9,8 @@ library_sources = files(
     'module_cache.c',
     'personalize.c',
     'revalidation.c',
-    'silence.c',
     'visible_gpu.c',
+    'watchdog.c',
 )
 subdir('base')
 subdir('files')

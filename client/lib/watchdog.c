@@ -1,4 +1,4 @@
-#include "client/lib/silence.h"
+#include "client/lib/watchdog.h"
 
 #include <errno.h>
 
@@ -23,17 +23,17 @@ static uint64_t next_period_end(const kcache_client *client) {
     return deadline_in(has_just_timed_out(client) ? RECHECK_PERIOD_MS : PERIOD_MS);
 }
 
-struct silence silence_begin(kcache_client *client) {
-    return (struct silence){.client = client, .period_ends = next_period_end(client)};
+struct watchdog watchdog_begin(kcache_client *client) {
+    return (struct watchdog){.client = client, .period_ends = next_period_end(client)};
 }
 
-void silence_note_life(struct silence *watchdog) {
+void watchdog_reset(struct watchdog *watchdog) {
     if (atomic_load_explicit(&watchdog->client->timed_out_until, memory_order_relaxed) != 0)
         watchdog->client->timed_out_until = 0;
-    *watchdog = silence_begin(watchdog->client);
+    *watchdog = watchdog_begin(watchdog->client);
 }
 
-int silence_end_period(struct silence *watchdog, struct channel *daemon) {
+int watchdog_end_period(struct watchdog *watchdog, struct channel *daemon) {
     kcache_client *client = watchdog->client;
     unsigned most_periods = has_just_timed_out(client) ? RECHECK_PERIODS : usual_periods(client);
     if (++watchdog->periods >= most_periods) {
@@ -46,7 +46,7 @@ int silence_end_period(struct silence *watchdog, struct channel *daemon) {
     return channel_queue(daemon, MESSAGE_IDENTIFY, OUT_OF_BAND_ID, &empty_schema, NULL, -1);
 }
 
-kcache_error *silence_error(const kcache_client *client) {
+kcache_error *watchdog_error(const kcache_client *client) {
     return error_new(KCACHE_ERROR_TIMEOUT,
                      "the daemon%s%s has not answered for %u s; see whether it is stopped, and "
                      "continue or restart it",

@@ -9,16 +9,16 @@
 
 #include "client/lib/client.h"
 
-struct silence {
+struct watchdog {
     kcache_client *client;
     uint64_t period_ends;
     unsigned periods; /* that have ended since the daemon's last frame */
 };
 
-struct silence silence_begin(kcache_client *client);
-void silence_note_life(struct silence *watchdog);
+struct watchdog watchdog_begin(kcache_client *client);
+void watchdog_reset(struct watchdog *watchdog);
 
 /* Call it once `period_ends` has passed. May queue a ping. Returns -ETIME to give up. */
-int silence_end_period(struct silence *watchdog, struct channel *daemon);
+int watchdog_end_period(struct watchdog *watchdog, struct channel *daemon);
 
-kcache_error *silence_error(const kcache_client *client);
+kcache_error *watchdog_error(const kcache_client *client);

@@ -28,7 +28,7 @@ void gpu_detach(kcache_gpu *gpu) {
 }
 
 static kcache_error *dial(struct gpu_call *call, struct connection **daemon) {
-    kcache_error *error = client_dial(call->gpu->client, PATIENCE_ALWAYS, call->deadline, daemon);
+    kcache_error *error = connection_open(call->gpu->client, WAIT_ALWAYS, call->deadline, daemon);
     if (error || fork_guard_add(&(*daemon)->channel.socket))
         return error;
     gpu_hang_up(daemon);

@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "client/lib/gpu/fork_guard.h"
-#include "client/lib/silence.h"
+#include "client/lib/watchdog.h"
 
 static int pump_channel(struct channel *channel, uint64_t deadline) {
     int result = channel_flush(channel);
@@ -22,17 +22,17 @@ static int pump_channel(struct channel *channel, uint64_t deadline) {
 }
 
 /* Pings the daemon, even during a wait for the executor, which needs it to open devices. */
-static int watch_daemon(struct silence *silence, struct channel *daemon, bool is_asked) {
+static int watch_daemon(struct watchdog *watchdog, struct channel *daemon, bool is_asked) {
     struct frame frame;
     if (!is_asked && channel_fill(daemon) < 0) { /* a dead daemon blocks nothing */
-        silence->period_ends = NO_DEADLINE;
+        watchdog->period_ends = NO_DEADLINE;
         return 0;
     }
     while (!is_asked && channel_next(daemon, &frame) > 0) {
         fd_close(&frame.fd);
-        silence_note_life(silence);
+        watchdog_reset(watchdog);
     }
-    int result = silence_end_period(silence, daemon);
+    int result = watchdog_end_period(watchdog, daemon);
     if (result == 0)
         channel_flush(daemon);
     return result;
@@ -45,21 +45,21 @@ static int await_reply(const struct gpu_call *call, struct channel *channel, uin
     struct channel *daemon = channel != &gpu->executor ? channel
                              : gpu->daemon             ? &gpu->daemon->channel
                                                        : NULL;
-    struct silence silence = silence_begin(gpu->client);
+    struct watchdog watchdog = watchdog_begin(gpu->client);
     for (;;) {
         int result = channel_next(channel, reply);
         if (result > 0 && channel == daemon)
-            silence_note_life(&silence);
+            watchdog_reset(&watchdog);
         if (result > 0 && (reply->id == id || reply->id == 0))
             return 0;
         if (result > 0)
             fd_close(&reply->fd);
         else if (result == 0)
             result =
-                pump_channel(channel, deadline_earlier(call->deadline,
-                                                       daemon ? silence.period_ends : NO_DEADLINE));
+                pump_channel(channel, deadline_earlier(call->deadline, daemon ? watchdog.period_ends
+                                                                              : NO_DEADLINE));
         if (result == -ETIMEDOUT && daemon && deadline_remaining_ms(call->deadline) != 0)
-            result = watch_daemon(&silence, daemon, channel == daemon);
+            result = watch_daemon(&watchdog, daemon, channel == daemon);
         if (result < 0)
             return result;
     }
@@ -72,7 +72,7 @@ kcache_error *gpu_rpc_on(const struct gpu_call *call, struct channel *channel, u
     if (result == 0)
         result = await_reply(call, channel, id, reply);
     if (result == -ETIME)
-        return silence_error(call->gpu->client);
+        return watchdog_error(call->gpu->client);
     if (result == -ETIMEDOUT)
         return gpu_call_timed_out(call, "the executor");
     if (result == -ENOMEM)

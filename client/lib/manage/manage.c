@@ -13,7 +13,7 @@ enum { ID_DIGITS = 2 * MODULE_ID_BYTES };
 kcache_code manage_connect_at_once(uint32_t timeout_ms, kcache_client **client) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     options.timeout_ms = timeout_ms;
-    return error_raise(client_connect(&options, PATIENCE_NONE, client));
+    return error_raise(client_connect(&options, WAIT_NEVER, client));
 }
 
 void manage_become_observer(kcache_client *client) {
