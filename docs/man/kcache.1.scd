@@ -12,14 +12,47 @@ kcache - compile CUDA source once for the whole machine
 
 # DESCRIPTION
 
-*kcache* asks *kcached*(8) to compile and run CUDA kernels, and manages its
-cache. It uses the system's daemon for its GPU, or else starts one for your
-user. Every command takes *--help*.
+*kcache* caches the CUDA kernels that programs compile with NVRTC. To use it with
+an unmodified program:
 
-An _id_ names a cache entry. A _size_ is a number of bytes, or has K, M, G or T
-after it.
+```
+kcache run -- python train.py
+```
+
+Other commands compile and run kernels, and manage the cache. The work is done
+by a daemon, *kcached*(8). *kcache* uses the system daemon for its GPU, or else
+starts a daemon for your user. Every command takes *--help*.
+
+An _entry_ is one cached result, and an _id_ names an entry. A _size_ is a number
+of bytes, optionally followed by K, M, G or T.
 
 # COMMANDS
+
+## run
+
+*kcache run* [*--summary*] [*--no-framework-cache*] [*--exact-paths*] -- _command_...
+
+Runs an unmodified program, and sends its NVRTC compiles and nvJitLink links
+through the cache. The exit status is the program's.
+
+*--summary*
+	Prints a count of compiles and hits when the program ends.
+
+*--no-framework-cache*
+	Turns off CuPy's and PyTorch's own caches, which do not notice edits to
+	headers.
+
+*--exact-paths*
+	Keeps the real names of temporary and package folders in line tables and
+	asserts, as a profiler needs. The same code in another such folder is then
+	compiled again.
+
+## env
+
+*kcache env* [*--format* shell|systemd|docker] [*--no-framework-cache*]
+
+Prints the settings that give the effect of *run* to a shell, a systemd unit or
+a container.
 
 ## compile
 
@@ -31,26 +64,28 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 	sm_90, or compute_90 for PTX alone. The default is the daemon's GPU.
 
 *--kernel* _name_
-	A kernel that must be there, or a template's instance to make. May be
-	repeated.
+	A kernel that the result must contain, or a template instance to compile.
+	May be repeated.
 
 *--link* _file_
 	A source, PTX, cubin, LTO-IR, object or archive to link. May be repeated.
 
 *--any-name* _identifier_
-	An identifier whose spelling must not cause a miss. May be repeated.
+	A generated identifier whose spelling must not cause a miss. May be
+	repeated.
 
 *--emit* cubin|ptx|ltoir|tileir
-	The output to write. The default goes by the output file's ending.
+	The output to write. The default follows the output file's extension.
 
 *-o*, *--output* _file_
-	Where to write it; - is standard output.
+	Where to write the output; - is standard output.
 
 *--explain*
-	On a miss, says what differs from the nearest stored request.
+	On a miss, says how the request differs from the most similar stored request.
 
 *--raw*
-	Gives NVRTC the source and the options, and nothing more.
+	Gives NVRTC the source and the options exactly as they are, with no default
+	arch, include folders or retries.
 
 *--json*
 	Prints the result as JSON.
@@ -60,7 +95,7 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 *kcache inspect* _id_|_file_ [*--all*] [*--json*]
 
 Shows the kernels, variables, options and headers of an entry, a cubin or a PTX
-file. The start of an _id_ will do. *--all* does not shorten long lists.
+file. The first digits of an _id_ are enough. *--all* prints long lists in full.
 
 ## launch
 
@@ -71,7 +106,8 @@ _argument_ is a scalar (f32=2.5), a struct (bytes=01000000), or a buffer of
 zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 
 *--grid*, *--block*, *--cluster* _x_[,_y_[,_z_]]
-	Blocks, threads in a block, and blocks in a cluster.
+	The number of blocks in the grid, of threads in a block, and of blocks in a
+	cluster.
 
 *--shared* _bytes_
 	Dynamic shared memory.
@@ -83,7 +119,8 @@ zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 	Stops a kernel that runs for longer.
 
 *--exclusive*
-	Uses an executor that no other client shares.
+	Runs the kernel in an executor (a process with a CUDA context) that no other
+	client shares.
 
 *-o*, *--output* _n_=_file_
 	Writes argument _n_, counted from 1, to a .npy or a raw file.
@@ -91,30 +128,13 @@ zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 *--arch*, *--link*, *--json*
 	As for *compile*.
 
-## run
-
-*kcache run* [*--summary*] [*--no-framework-cache*] [*--exact-paths*] -- _command_...
-
-Sends the NVRTC compiles and nvJitLink links of an unmodified program through
-the cache, and exits as the program does. *--summary* ends with a count of
-compiles and hits. *--no-framework-cache* turns off CuPy's and PyTorch's own
-caches, which miss edits to headers. *--exact-paths* keeps the real names of
-temporary and package folders in line tables and asserts, for a profiler; the
-same code in another such folder is then compiled again.
-
-## env
-
-*kcache env* [*--format* shell|systemd|docker] [*--no-framework-cache*]
-
-Prints the settings that do the same in a shell, a unit or a container.
-
 ## status
 
 *kcache status* [*--json* | *--prometheus*] [*--watch*[=_seconds_]]
 
-Shows the daemon that your compiles go to, and a line for each other GPU's.
-*--prometheus* prints metrics in Prometheus's text format, and *--watch*
-repeats. It starts no per-user daemon.
+Shows the state of the daemon that your compiles go to, and a line for each other
+GPU's daemon. *--prometheus* prints metrics in Prometheus's text format, and
+*--watch* repeats the report. This command never starts a per-user daemon.
 
 ## list
 
@@ -126,21 +146,22 @@ Lists entries. The _key_ is used, created, size, hits, saved or name.
 
 *kcache rm* [_id_]... [*--name* _glob_] [*--user* _user_] [*--dry-run*] [*--json*]
 
-Drops your reference to entries, pinned or not. Root and the daemon's owner
-remove them for everyone.
+Removes entries, pinned or not. An entry that other users also use stays for
+those users, unless you are root or the daemon's owner.
 
 ## prune
 
 *kcache prune* [*--older-than* _age_] [*--to-size* _size_] [*--name* _glob_] [*--user* _user_] [*--dry-run*] [*--json*]
 
-Removes entries unused for _age_, or the least valuable until _size_ is left,
-and keeps pinned ones. An _age_ is like 90s, 30m, 12h, 7d or 2w.
+Removes the entries that have been unused for _age_, or the least valuable entries
+until _size_ is left. Pinned entries stay. An _age_ is like 90s, 30m, 12h, 7d or 2w.
 
 ## clear
 
 *kcache clear* [*--pinned*] [*--user* _user_] [*--dry-run*] [*--json*]
 
-Removes all entries but the pinned ones; with *--pinned*, those too.
+Removes all entries that are not pinned. With *--pinned*, removes pinned entries
+too.
 
 ## pin
 
@@ -158,81 +179,86 @@ Undoes *pin*.
 
 *kcache verify* [*--user* _user_] [*--json*]
 
-Checks the stored entries and drops the damaged ones. Exits with 1 if there
-were any.
+Checks the stored entries and drops the damaged entries. Exits with 1 if any entry
+was damaged.
 
 ## warm
 
 *kcache warm* _list_|_file_... [*--arch* _arch_]... [*--kernel* _name_]... [*--json*] [-- _nvrtc-option_...]
 
-Compiles each source for every _arch_, side by side, with no GPU. A _file_ has a
-source's ending, such as .cu. Each line of a _list_ has the arguments of one
-*kcache compile*. Exits with 1 if any failed.
+Fills the cache ahead of time: compiles each source for every _arch_, in parallel.
+Needs no GPU. An argument with a source extension, such as .cu, is a _file_. Any
+other argument is a _list_, in which each line has the arguments of one
+*kcache compile*. Exits with 1 if any compile failed.
 
 ## export
 
 *kcache export* _file_ [_id_]... [*--name* _glob_] [*--arch* _arch_]... [*--used-within* _age_] [*--sort* _key_] [*--limit* _n_] [*--user* _user_] [*--json*]
 
-Writes entries to a bundle, or to standard output for -.
+Writes entries to _file_, or to standard output for -. The result is a _bundle_,
+which *import* reads on another machine.
 
 ## import
 
 *kcache import* _file_ [*--user* _user_] [*--dry-run*] [*--json*]
 
-Stores the entries of a bundle. A damaged one changes nothing. They serve only
-you, or that _user_; but those of root and the daemon's owner serve everyone.
+Stores the entries of a bundle. A damaged bundle changes nothing. The entries
+serve only you. If you are root or the daemon's owner, they serve everyone, or only
+the _user_ that you name.
 
 ## doctor
 
 *kcache doctor* [*--json*]
 
-Checks the driver, the toolkit, versions, the socket's rights, the sandbox, the
-disk and the remote, and gives a cure for each fault. Exits with 1 if there is one.
+Checks the driver, the toolkit, versions, the socket's permissions, the sandbox,
+the disk and the remote server, and says how to fix each fault. Exits with 1 if it
+finds a fault.
 
 # CHOOSING ENTRIES
 
 For *list*, *rm*, *pin*, *unpin* and *export*, a unique prefix of an _id_ of four digits
 or more is enough. *--name* matches the name of the program or of its first
-kernel, and *--user* keeps to one user's entries.
+kernel, and *--user* chooses only one user's entries.
 *--dry-run* says what would be removed, and removes nothing. Only root and the
 daemon's owner see other users' entries.
 
 # ENVIRONMENT
 
 *KCACHE_SOCKET*
-	The daemon to use. No other is tried.
+	The socket of the daemon to use. No other daemon is tried.
 
 *KCACHE_SYSTEM_DIR*
-	The folder of the system's sockets, if not /run/kcache.
+	The folder of the system daemons' sockets, if not /run/kcache.
 
 *KCACHE_DAEMON*, *KCACHE_IDLE_EXIT*
 	The program to start as a per-user daemon, and the idle seconds after
-	which it leaves (600).
+	which that daemon exits (600).
 
 *KCACHE_FROZEN*
-	Folders, with colons between them, in which nothing changes while a
-	process runs. Each header there is checked once.
+	A colon-separated list of folders in which nothing changes while a process
+	runs. A process checks each header in these folders only once.
 
 *KCACHE_EXACT_PATHS*
-	Does what *run --exact-paths* does, for the settings of *env*.
+	Has the effect of *run --exact-paths*, also for a program that uses the
+	settings from *env*.
 
 *KCACHE_QUIET*
-	Silences the warnings of programs under *run*.
+	Silences the warnings that kcache prints in programs under *run*.
 
 *NO_COLOR*
 	Turns off colour, which is otherwise used on a terminal.
 
 # EXIT STATUS
 
-0 when done, 1 if the request failed, 2 for wrong usage, 3 if there is no
+0 on success, 1 if the request failed, 2 for wrong usage, 3 if there is no
 daemon.
 
 # EXAMPLES
 
 ```
+kcache run --summary -- python train.py
 kcache compile blur.cu --kernel 'blur<float, 3>' -o blur.cubin -- -Iinc
 kcache launch saxpy.cu saxpy --block 4 f32=2 f32:=1,2,3,4 f32:4=10 i32=4
-kcache run --summary -- python train.py
 kcache prune --older-than 2w --dry-run
 ```
 
