@@ -14,30 +14,36 @@ cc app.c $(pkg-config --cflags --libs kcache)
 
 # DESCRIPTION
 
-The header documents each function. It needs no CUDA header, and works from C99
+libkcache compiles CUDA source through the cache. A program connects to the
+daemon, compiles a source into a _module_, and then loads and launches the
+module's kernels.
+
+*kcache.h* documents each function. It needs no CUDA header, and works from C99
 and C++11. The library never prints, exits or raises a signal, and threads may
-share its objects.
+share the library's objects.
 
 *kcache_connect*(), *kcache_disconnect*()
-	Find or start the daemon of this process's GPU.
+	Connect to the daemon for this process's GPU, starting a daemon if
+	necessary, and disconnect.
 
 *kcache_compile*(), *kcache_compile_many*(), *kcache_open*(), *kcache_module_free*()
-	Get a module from source, or by its id.
+	Get a module from source or by its id, and free the module.
 
 *kcache_load*(), *kcache_get_function*(), *kcache_launch*(), *kcache_unload*()
-	Run it in the current CUDA context.
+	Run a module's kernels in the current CUDA context.
 
 *kcache_gpu_open*(), *kcache_alloc*(), *kcache_queue_open*(), *kcache_queue_launch*()
-	Run it in the daemon's executor, with no context in this process.
+	Run a module's kernels in an executor, a process of the daemon's, so that
+	this process needs no CUDA context.
 
-Begin each struct that you fill in with its \_INIT macro, and the program keeps
-working with later releases.
+Initialize each struct that you fill in with its \_INIT macro, so that your program
+keeps working with later releases.
 
 # RETURN VALUE
 
 A function that can fail returns KCACHE_OK, which is 0, or an error code. A
-failure leaves the outputs untouched, and *kcache_last_error*() then has a
-sentence and the compiler's log, for the calling thread.
+failure leaves the outputs untouched, and *kcache_last_error*() then returns the
+calling thread's error, with a message and the compiler's log.
 
 # EXAMPLES
 
