@@ -1,4 +1,7 @@
-/* kcached: starts up, runs the loop until told to stop, and checks that nothing was left open. */
+/*
+ * kcached: starts up, runs the loop until told to stop, and checks that nothing was left open.
+ * daemon/server/lifecycle.c starts its parts, and daemon/server/dispatch.c takes its requests.
+ */
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -15,7 +18,8 @@
 #include "util/io.h"
 #include "util/text.h"
 
-/* Above the replies that can wait for one client, which would otherwise fault in page by page. */
+/* malloc returns blocks of this size to the kernel. It is more than the replies that can be queued
+ * for one client, whose buffer would otherwise have to be faulted in again and again. */
 enum { RETURNED_BLOCK_BYTES = 3 << 19 };
 
 static void prepare_process(void) {
@@ -26,12 +30,12 @@ static void prepare_process(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(077);
-    /* Nothing else may land on a standard descriptor. */
+    /* If a standard descriptor were closed, a socket or the store could get its number. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             exit(EXIT_FAILURE);
     }
-    /* Left to adapt, malloc would keep each thread's largest buffers for good. */
+    /* With its adaptive thresholds, malloc would keep each thread's largest buffers for good. */
     mallopt(M_MMAP_THRESHOLD, RETURNED_BLOCK_BYTES);
     mallopt(M_TRIM_THRESHOLD, RETURNED_BLOCK_BYTES);
     setenv("UV_THREADPOOL_SIZE", WORK_QUEUE_THREADS, 1);
@@ -60,7 +64,7 @@ static bool chosen_toolkit_exists(const struct settings *settings, struct buffer
     return !settings->toolkit || toolkit_find(settings->toolkit, &toolkit, problem);
 }
 
-/* A script gets the path as it is. */
+/* Control characters are escaped for a terminal, but a script gets the exact path. */
 static void print_path(struct span path) {
     SCOPED_BUFFER(line);
     (isatty(STDOUT_FILENO) ? text_append_line : buffer_append)(&line, path);
@@ -80,7 +84,7 @@ static int print_toolkit(const struct settings *settings) {
     return EXIT_SUCCESS;
 }
 
-/* The compiler's workers die with it, but a service manager must not find them still dying. */
+/* Workers die with their fork server, but a service manager must not find them still exiting. */
 static void reap_orphans(void) {
     enum { PATIENCE_MS = 2000 };
     for (int waited_ms = 0; waited_ms < PATIENCE_MS;) {
@@ -113,7 +117,7 @@ int main(int argc, char **argv) {
     settings_read(&settings, argc, argv);
     if (settings.only_finds_toolkit)
         return print_toolkit(&settings);
-    if (settings.detaches) /* a client's pipes and sockets must not stay open in here */
+    if (settings.detaches) /* the daemon must not hold its starter's pipes and sockets open */
         close_fds_from(STDERR_FILENO + 1);
     prepare_process();
 

@@ -33,7 +33,7 @@ enum {
     LIMIT_USER_CONNECTIONS = 8192,
     LIMIT_USER_COMPILES = 4096,
     LIMIT_USER_UNREAD_DESCRIPTORS = 16384,
-    LIMIT_USER_MAINTENANCES = 64, /* requests to list, remove, pin, verify, export or import */
+    LIMIT_USER_MANAGEMENT_CALLS = 64, /* requests to list, remove, pin, verify, export or import */
 
     LIMIT_CHOSEN_IDS = 65536,
     LIMIT_GLOB_BYTES = 255,

@@ -1,17 +1,10 @@
-/* A request for an executor, answered with a socket to it. */
+/* An ATTACH request, answered with a socket to an executor (daemon/launch/pool.h). */
 #include "daemon/server/call.h"
 
 struct attach_call {
     struct call call;
     struct gpu_client_request request;
-    struct buffer avoided;
 };
-
-static void destroy(struct call *call) {
-    struct attach_call *attach = CONTAINER_OF(call, struct attach_call, call);
-    buffer_free(&attach->avoided);
-    free(attach);
-}
 
 static void on_answer(struct gpu_client_request *request, int socket, uint64_t executor,
                       const struct error_message *error) {
@@ -28,9 +21,8 @@ static void on_answer(struct gpu_client_request *request, int socket, uint64_t e
 void attach_call_start(struct connection *connection, const struct frame *frame) {
     SCOPED_BUFFER(problem);
     struct server *server = connection->server;
-    struct attach_call *attach = must_alloc(sizeof *attach);
+    struct attach_call *attach = call_new(sizeof *attach, connection, frame->id, NULL);
     struct attach_message *message = &attach->request.message;
-    call_begin(&attach->call, connection, frame->id, destroy);
     if (wire_decode(frame->payload, &attach_schema, message) < 0 ||
         message->avoided.size > LIMIT_EXECUTORS * sizeof(uint64_t) ||
         (connection->gpu_client && connection->gpu_client->request)) {
@@ -49,8 +41,8 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
         call_fail(&attach->call, FAILURE_LIMIT, buffer_text(&problem));
         return;
     }
-    buffer_append(&attach->avoided, message->avoided);
-    message->avoided = must_span(&attach->avoided);
+    buffer_append(&attach->call.payload, message->avoided);
+    message->avoided = must_span(&attach->call.payload);
     attach->request.answer = on_answer;
     gpu_client_place(connection->gpu_client, &attach->request);
 }

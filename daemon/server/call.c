@@ -1,18 +1,23 @@
 #include "daemon/server/call.h"
 
-/* About what any open call takes. */
+#include <assert.h>
+
+/* Roughly the memory that any open call takes. */
 enum { CALL_BYTES = 1024 };
 
-void call_begin(struct call *call, struct connection *connection, uint32_t id,
-                void (*destroy)(struct call *)) {
+void *call_new(size_t size, struct connection *connection, uint32_t id,
+               void (*release)(struct call *)) {
+    struct call *call = must_alloc(size);
     *call = (struct call){
-        .connection = connection, .server = connection->server, .id = id, .destroy = destroy};
+        .connection = connection, .server = connection->server, .id = id, .release = release};
+    list_init(&call->toolchain_waiter.node);
     map_insert(&connection->calls_by_id, &call->by_id, span_of(&call->id, sizeof call->id));
     list_append(&connection->calls, &call->node);
     call->server->open_calls++;
-    call->is_awaited = call->server->state == SERVER_SERVING;
-    call->server->awaited_calls += call->is_awaited;
+    call->delays_stop = !call->server->is_draining;
+    call->server->calls_delaying_stop += call->delays_stop;
     call_charge(call, CALL_BYTES);
+    return call;
 }
 
 void call_charge(struct call *call, size_t bytes) {
@@ -42,13 +47,19 @@ struct toolchain_copy call_copy_toolchain(const struct call *call) {
 }
 
 void call_end(struct call *call) {
+    assert(call->server->open_calls > 0);
     map_remove(&call->connection->calls_by_id, &call->by_id);
     list_remove(&call->node);
     call->server->open_calls--;
-    call->server->awaited_calls -= call->is_awaited;
+    call->server->calls_delaying_stop -= call->delays_stop;
     endpoint_refund(call->connection->endpoint, call->charged_bytes);
     call->server->last_call_ms = uv_now(uv_default_loop());
-    call->destroy(call);
+    list_remove(&call->toolchain_waiter.node);
+    store_cancel(call->store_call);
+    if (call->release)
+        call->release(call);
+    buffer_free(&call->payload);
+    free(call);
 }
 
 void call_reply(struct call *call, uint16_t type, const struct schema *schema,
@@ -71,16 +82,15 @@ void call_reply_json(struct call *call, cJSON *report) {
     cJSON_Delete(report);
 }
 
-void call_reply_entry(struct call *call, const struct entry *entry,
-                      struct reply_options reply_options) {
+void call_reply_entry(struct call *call, const struct entry *entry, struct reply_options options) {
     if (entry->kind == ENTRY_MODULE) {
-        reply_module(call->connection, call->id, entry, reply_options);
+        reply_module(call->connection, call->id, entry, options);
         call_end(call);
         return;
     }
     struct error_message error;
     wire_decode(entry->body, &error_schema, &error);
-    error.origin = error.is_repeatable ? reply_options.origin : 0;
+    error.origin = error.is_repeatable ? options.origin : 0;
     error.compile_us = error.is_repeatable ? entry->compile_us : 0;
     call_reply(call, MESSAGE_ERROR, &error_schema, &error);
 }

@@ -1,4 +1,8 @@
-/* A request between its arrival and its reply. Each kind embeds this. */
+/*
+ * A call is a client's request, from its arrival to its reply. Each type of request has a file,
+ * *_call.c, whose struct begins with a struct call. A call ends when it replies, or earlier if its
+ * connection closes, so whatever it waits for must be cancellable.
+ */
 #pragma once
 
 #include "daemon/server/reply.h"
@@ -9,26 +13,34 @@ struct call {
     struct connection *connection;
     struct server *server;
     uint32_t id;
-    bool is_awaited; /* by a drain */
+    bool delays_stop; /* it began before the daemon was told to stop */
     size_t charged_bytes;
-    uint64_t memory_clearings;             /* when it began to look for entries */
-    struct file_view *view;                /* if the call asks about files */
-    struct manifest_check *manifest_check; /* likewise */
-    void (*destroy)(struct call *call);    /* drops all that it waits for, and frees it */
+    uint64_t memory_clearings;             /* the memory cache's count at call_begin_lookup */
+    struct file_view *file_view;           /* takes the client's FILES; or NULL */
+    struct manifest_check *manifest_check; /* takes the client's STAMPS; or NULL */
+
+    /* A call may use these three as it needs. call_end cancels or frees them. */
+    struct toolchain_waiter toolchain_waiter;
+    struct store_call *store_call;      /* its callback must set this to NULL */
+    struct buffer payload;              /* a copy of request bytes that must outlast the frame */
+    void (*release)(struct call *call); /* cancels and frees anything else; or NULL */
 };
 
-void call_begin(struct call *call, struct connection *connection, uint32_t id,
-                void (*destroy)(struct call *));
+/* Returns a zeroed struct of `size` bytes, whose first member is the new call. */
+void *call_new(size_t size, struct connection *connection, uint32_t id,
+               void (*release)(struct call *));
 
-/* Counts bytes that it holds among its user's, until it ends. */
+/* Counts memory that the call holds against its user's quota, until the call ends. */
 void call_charge(struct call *call, size_t bytes);
 
-/* Call before looking for entries. Then have the memory cache keep the one that is served, unless
- * it may have been removed meanwhile. */
+/*
+ * Begin a lookup before searching for entries, and keep the entry that is served. It goes into the
+ * memory cache unless that was cleared in between, as the entry may then have been removed.
+ */
 void call_begin_lookup(struct call *call);
 void call_keep_entry(struct call *call, struct entry *entry);
 
-/* Of the current toolchain, if there is one. */
+/* Copies the current toolchain for a store thread. The copy is zeroed if there is none. */
 struct toolchain_copy call_copy_toolchain(const struct call *call);
 
 #define UNKNOWN_FEATURE                                                                            \
@@ -39,17 +51,18 @@ struct toolchain_copy call_copy_toolchain(const struct call *call);
 void call_end(struct call *call);
 void call_reply(struct call *call, uint16_t type, const struct schema *schema, const void *message);
 void call_fail(struct call *call, enum failure code, const char *message);
-/* Deletes the report. */
+/* Frees the report too. */
 void call_reply_json(struct call *call, cJSON *report);
-/* With the module or the failure that the entry holds. */
-void call_reply_entry(struct call *call, const struct entry *entry,
-                      struct reply_options reply_options);
+/* Replies with the module or the error that the entry holds. */
+void call_reply_entry(struct call *call, const struct entry *entry, struct reply_options options);
 
+/* Each of these starts a call for one type of request. The call may have ended when it returns. */
 void attach_call_start(struct connection *connection, const struct frame *frame);
 void compile_call_start(struct connection *connection, const struct frame *frame);
-/* The bytes that such a call holds from its start. */
-size_t compile_call_cost(const struct frame *frame);
 void import_call_start(struct connection *connection, const struct frame *frame);
 void manage_call_start(struct connection *connection, const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);
+
+/* The bytes that a compile call charges to its user's quota when it starts. */
+size_t compile_call_cost(const struct frame *frame);

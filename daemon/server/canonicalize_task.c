@@ -3,11 +3,11 @@
 #include "daemon/kinds/kinds.h"
 
 struct canonicalize_task {
-    struct task task;
-    struct buffer payload, *lender;
+    struct task base;
+    struct buffer payload, *owners_payload;
     struct request_context context;
     struct toolchain *toolchain;
-    canonicalize_task_done done; /* NULL once cancelled */
+    canonicalized_callback done; /* NULL once cancelled */
     void *owner;
 
     struct request *request;
@@ -15,52 +15,46 @@ struct canonicalize_task {
     struct buffer problem;
 };
 
-static void run(struct task *task) {
-    struct canonicalize_task *canonicalize_task =
-        CONTAINER_OF(task, struct canonicalize_task, task);
-    canonicalize_task->request =
-        request_new(must_span(&canonicalize_task->payload), &canonicalize_task->context,
-                    &canonicalize_task->failure, &canonicalize_task->problem);
+static void run(struct task *base) {
+    struct canonicalize_task *task = CONTAINER_OF(base, struct canonicalize_task, base);
+    task->request =
+        request_new(must_span(&task->payload), &task->context, &task->failure, &task->problem);
 }
 
-static void finish(struct task *task) {
-    struct canonicalize_task *canonicalize_task =
-        CONTAINER_OF(task, struct canonicalize_task, task);
-    if (canonicalize_task->done) {
-        *canonicalize_task->lender = buffer_take(&canonicalize_task->payload);
-        canonicalize_task->done(canonicalize_task->owner, canonicalize_task->request,
-                                canonicalize_task->failure,
-                                buffer_text(&canonicalize_task->problem));
+static void finish(struct task *base) {
+    struct canonicalize_task *task = CONTAINER_OF(base, struct canonicalize_task, base);
+    if (task->done) {
+        *task->owners_payload = buffer_take(&task->payload);
+        task->done(task->owner, task->request, task->failure, buffer_text(&task->problem));
     } else {
-        request_unref(canonicalize_task->request);
+        request_unref(task->request);
     }
-    toolchain_unref(canonicalize_task->toolchain);
-    buffer_free(&canonicalize_task->payload);
-    buffer_free(&canonicalize_task->problem);
-    free(canonicalize_task);
+    toolchain_unref(task->toolchain);
+    buffer_free(&task->payload);
+    buffer_free(&task->problem);
+    free(task);
 }
 
-struct canonicalize_task *canonicalize_task_start(struct work_queue *work_queue,
-                                                  struct buffer *payload,
+struct canonicalize_task *canonicalize_task_start(struct work_queue *queue, struct buffer *payload,
                                                   struct request_context context,
                                                   struct toolchain *toolchain,
-                                                  canonicalize_task_done done, void *owner) {
-    struct canonicalize_task *canonicalize_task = must_alloc(sizeof *canonicalize_task);
-    *canonicalize_task = (struct canonicalize_task){.task.user = context.user,
-                                                    .payload = buffer_take(payload),
-                                                    .lender = payload,
-                                                    .context = context,
-                                                    .toolchain = toolchain_ref(toolchain),
-                                                    .done = done,
-                                                    .owner = owner};
-    work_queue_submit(work_queue, &canonicalize_task->task, run, finish);
-    return canonicalize_task;
+                                                  canonicalized_callback done, void *owner) {
+    struct canonicalize_task *task = must_alloc(sizeof *task);
+    *task = (struct canonicalize_task){.base.user = context.user,
+                                       .payload = buffer_take(payload),
+                                       .owners_payload = payload,
+                                       .context = context,
+                                       .toolchain = toolchain_ref(toolchain),
+                                       .done = done,
+                                       .owner = owner};
+    work_queue_submit(queue, &task->base, run, finish);
+    return task;
 }
 
-void canonicalize_task_cancel(struct canonicalize_task *canonicalize_task) {
-    if (!canonicalize_task)
+void canonicalize_task_cancel(struct canonicalize_task *task) {
+    if (!task)
         return;
-    canonicalize_task->done = NULL;
-    if (task_withdraw(&canonicalize_task->task))
-        finish(&canonicalize_task->task);
+    task->done = NULL;
+    if (task_withdraw(&task->base))
+        finish(&task->base);
 }

@@ -37,8 +37,6 @@ enum { MOST_TRANSIENT_FAILURES = 2 };
 struct compile_call {
     struct call call;
     uint64_t started_us;
-    struct buffer payload;
-    struct toolchain_waiter toolchain_waiter;
     struct toolchain *toolchain; /* NULL if the request brings its own compiler */
     struct canonicalize_task *canonicalize_task;
     struct request *request;
@@ -50,7 +48,6 @@ struct compile_call {
     enum origin origin;  /* of the candidates */
     enum state after_candidates;
     struct buffer tried_ids; /* a run of struct entry_id */
-    struct store_call *store_call;
 
     /*
      * How this client's files differ from those of the oldest candidate. Clients with the same
@@ -92,8 +89,8 @@ static void forget_request(struct compile_call *compile) {
 }
 
 static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *problem) {
-    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, toolchain_waiter);
-    if (problem && request_names_compiler(must_span(&compile->payload)))
+    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, call.toolchain_waiter);
+    if (problem && request_names_compiler(must_span(&compile->call.payload)))
         run(compile, CANONICALIZE);
     /* The compiler may have been killed while it loaded, or an install may be under way. */
     else if (problem && compile->transient_failures++ >= MOST_TRANSIENT_FAILURES)
@@ -108,7 +105,7 @@ static enum state await_toolchain(struct compile_call *compile) {
     compile->toolchain = toolchain_ref(toolchain_manager_current_for_requests(toolchains));
     if (compile->toolchain)
         return CANONICALIZE;
-    toolchain_manager_load(toolchains, &compile->toolchain_waiter);
+    toolchain_manager_load(toolchains, &compile->call.toolchain_waiter);
     return STOP;
 }
 
@@ -116,18 +113,18 @@ static enum state take_request(struct compile_call *compile, struct request *req
     struct call *call = &compile->call;
     struct connection *connection = call->connection;
     compile->request = request;
-    if (request->canonical.size > 2 * compile->payload.size)
+    if (request->canonical.size > 2 * compile->call.payload.size)
         call_charge(call, request->canonical.size);
     if (request->kind->is_lent) {
         toolchain_unref(compile->toolchain);
         compile->toolchain = NULL;
     }
-    if (!call->view)
-        call->view = compile->waiter.view = compile->check.view = file_view_new(
-            &call->server->views,
+    if (!call->file_view)
+        call->file_view = compile->waiter.view = compile->check.file_view = file_view_new(
+            &call->server->view_services,
             (struct file_view_options){connection->endpoint, call->id, connection->user,
                                        request->mtimes_count, &connection->prefetch_paths});
-    file_view_expect(call->view, must_span(&request->piece_paths));
+    file_view_expect(call->file_view, must_span(&request->piece_paths));
     compile->check.key = (struct verified_manifest_key){.user = connection->user,
                                                         .mtimes_count = request->mtimes_count};
     return SEARCH_MEMORY;
@@ -146,16 +143,16 @@ static enum state canonicalize(struct compile_call *compile) {
     if (compile->toolchain)
         context = toolchain_context(compile->toolchain, server->gpu.arch);
     context.user = compile->waiter.user;
-    if (compile->payload.size > PREPARED_ON_LOOP_BYTES) {
+    if (compile->call.payload.size > CANONICALIZED_ON_LOOP_BYTES) {
         compile->canonicalize_task =
-            canonicalize_task_start(&server->preparing, &compile->payload, context,
+            canonicalize_task_start(&server->canonicalize_queue, &compile->call.payload, context,
                                     compile->toolchain, on_canonicalized, compile);
         return STOP;
     }
     SCOPED_BUFFER(problem);
     enum failure failure;
     struct request *request =
-        request_new(must_span(&compile->payload), &context, &failure, &problem);
+        request_new(must_span(&compile->call.payload), &context, &failure, &problem);
     return request ? take_request(compile, request)
                    : refuse(compile, failure, buffer_text(&problem));
 }
@@ -180,13 +177,13 @@ static void note_difference(struct compile_call *compile, const struct entry *en
         return;
     if (entry->created_us < compile->variant_created_us) {
         compile->variant_created_us = entry->created_us;
-        compile->variant = file_view_difference(compile->call.view);
+        compile->variant = file_view_difference(compile->call.file_view);
     }
     if (compile->request->wants_explanation && entry_is_held_by(entry, compile->waiter.user) &&
         entry->created_us > compile->explained_created_us) {
         compile->explained_created_us = entry->created_us;
         compile->explanation.size = 0;
-        file_view_explain_difference(compile->call.view, &compile->explanation);
+        file_view_explain_difference(compile->call.file_view, &compile->explanation);
     }
 }
 
@@ -227,7 +224,7 @@ static enum state check_candidates(struct compile_call *compile) {
 
 static void on_found(void *owner, struct store_result *result) {
     struct compile_call *compile = owner;
-    compile->store_call = NULL;
+    compile->call.store_call = NULL;
     for (struct entry *entry; (entry = entries_pop(&result->entries));) {
         call_charge(&compile->call, entry->manifest.size);
         entries_push(&compile->candidates, entry);
@@ -236,7 +233,7 @@ static void on_found(void *owner, struct store_result *result) {
 }
 
 static enum state search_store(struct compile_call *compile) {
-    compile->store_call =
+    compile->call.store_call =
         store_find(compile->call.server->store, compile->waiter.user, compile->request,
                    must_span(&compile->tried_ids), on_found, compile);
     return STOP;
@@ -244,7 +241,7 @@ static enum state search_store(struct compile_call *compile) {
 
 static void on_explained(void *owner, struct store_result *result) {
     struct compile_call *compile = owner;
-    compile->store_call = NULL;
+    compile->call.store_call = NULL;
     buffer_append(&compile->explanation,
                   result->explanation.size > 0
                       ? buffer_span(&result->explanation)
@@ -256,8 +253,8 @@ static void on_explained(void *owner, struct store_result *result) {
 static enum state explain_miss(struct compile_call *compile) {
     if (!compile->request->wants_explanation || compile->explanation.size > 0)
         return JOIN_FLIGHT;
-    compile->store_call = store_explain(compile->call.server->store, compile->waiter.user,
-                                        compile->request, on_explained, compile);
+    compile->call.store_call = store_explain(compile->call.server->store, compile->waiter.user,
+                                             compile->request, on_explained, compile);
     return STOP;
 }
 
@@ -293,8 +290,8 @@ static void on_flight_finished(struct waiter *waiter, struct entry *outcome,
         run(compile, REPLY);
         return;
     }
-    /* Time has passed, so what the view has seen is out of date, and a question may be open. */
-    if (file_view_reset(compile->call.view, on_view_reset, compile))
+    /* Time has passed, so the view's reports are out of date, and a question may be open. */
+    if (file_view_reset(compile->call.file_view, on_view_reset, compile))
         on_view_reset(compile);
 }
 
@@ -304,14 +301,14 @@ static enum state join_flight(struct compile_call *compile) {
     if (flight_join(&compile->call.server->scheduler, &compile->waiter, compile->request,
                     compile->toolchain, compile->variant))
         return STOP;
-    SCOPED_BUFFER(sentence);
-    quota_refuse(compile->call.connection->quota, EXCESS_COMPILES, &sentence);
-    return refuse(compile, FAILURE_LIMIT, buffer_text(&sentence));
+    SCOPED_BUFFER(problem);
+    quota_refuse(compile->call.connection->quota, QUOTA_COMPILES, &problem);
+    return refuse(compile, FAILURE_LIMIT, buffer_text(&problem));
 }
 
 static void on_loaded(void *owner, struct store_result *result) {
     struct compile_call *compile = owner;
-    compile->store_call = NULL;
+    compile->call.store_call = NULL;
     entry_unref(compile->entry);
     compile->entry = entries_pop(&result->entries); /* NULL if it was evicted meanwhile */
     run(compile, compile->entry ? REPLY : CHECK_CANDIDATES);
@@ -321,8 +318,8 @@ static void on_loaded(void *owner, struct store_result *result) {
 static enum state load_entry(struct compile_call *compile) {
     if (compile->entry->kind != ENTRY_STUB)
         return REPLY;
-    compile->store_call = store_load(compile->call.server->store, compile->waiter.user,
-                                     &compile->entry->id, on_loaded, compile);
+    compile->call.store_call = store_load(compile->call.server->store, compile->waiter.user,
+                                          &compile->entry->id, on_loaded, compile);
     return STOP;
 }
 
@@ -358,7 +355,7 @@ static enum state reply(struct compile_call *compile) {
                       memory_cache_has(entry);
     if (entry->kind == ENTRY_MODULE && !connection->is_observer) {
         if (is_current)
-            repeats_remember(&server->repeats, buffer_span(&compile->payload), request, entry);
+            repeats_remember(&server->repeats, buffer_span(&compile->call.payload), request, entry);
         if (request->wants_upload &&
             (compile->origin == ORIGIN_MEMORY || compile->origin == ORIGIN_DISK))
             remote_upload_again(server->remote, request, entry);
@@ -388,18 +385,14 @@ static void run(struct compile_call *compile, enum state state) {
         state = steps[state](compile);
 }
 
-static void destroy(struct call *call) {
+static void release(struct call *call) {
     struct compile_call *compile = CONTAINER_OF(call, struct compile_call, call);
-    list_remove(&compile->toolchain_waiter.node);
     canonicalize_task_cancel(compile->canonicalize_task);
-    store_cancel(compile->store_call);
     flight_leave(&compile->waiter);
     manifest_check_free(&compile->check);
-    file_view_free(call->view);
+    file_view_free(call->file_view);
     forget_request(compile);
-    buffer_free(&compile->payload);
     buffer_free(&compile->explanation);
-    free(compile);
 }
 
 /* A call holds two copies of the request: the payload and its canonical form. */
@@ -428,13 +421,11 @@ void compile_call_start(struct connection *connection, const struct frame *frame
     uint64_t started_us = monotonic_us();
     if (serve_repeat(connection, frame, started_us))
         return;
-    struct compile_call *compile = must_alloc(sizeof *compile);
-    call_begin(&compile->call, connection, frame->id, destroy);
+    struct compile_call *compile = call_new(sizeof *compile, connection, frame->id, release);
     call_charge(&compile->call, compile_call_cost(frame));
     compile->started_us = started_us;
-    buffer_append(&compile->payload, frame->payload);
-    list_init(&compile->toolchain_waiter.node);
-    compile->toolchain_waiter.loaded = on_toolchain_loaded;
+    buffer_append(&compile->call.payload, frame->payload);
+    compile->call.toolchain_waiter.loaded = on_toolchain_loaded;
     compile->search = (struct candidate_search){advance, check, on_search_ended};
     compile->call.manifest_check = &compile->check;
     manifest_check_init(&compile->check, &connection->checks, frame->id, candidate_search_resume,

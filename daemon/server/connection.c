@@ -18,14 +18,18 @@ bool connection_is_privileged(const struct connection *connection) {
     return user_is_privileged(connection->user);
 }
 
+bool connection_may_act_for(const struct connection *connection, uid_t user) {
+    return user == connection->user || connection_is_privileged(connection);
+}
+
 bool connection_may_name(const struct connection *connection, uid_t user, struct buffer *problem) {
-    bool may = user == connection->user || connection_is_privileged(connection);
+    bool may = connection_may_act_for(connection, user);
     if (!may)
         buffer_append_text(problem, "only root and the daemon's owner may name another user");
     return may;
 }
 
-/* Every hit is counted here. `entry` is NULL if a client repeats one that is not its user's. */
+/* Every hit is counted here. `entry` is NULL for a repeat whose entry cannot be credited. */
 static void count_hits(struct connection *connection, struct entry *entry, uint64_t count,
                        uint64_t compile_us) {
     connection->server->statistics.saved_us += count * compile_us;
@@ -65,7 +69,7 @@ void connection_count_repeats(struct connection *connection, struct span records
             continue;
         memcpy(id.bytes, record.id.data, sizeof id.bytes);
         struct entry *entry = memory_cache_find_id(&server->memory, &id);
-        if (entry && entry_is_held_by(entry, connection->user))
+        if (entry && entry_is_held_by(entry, connection->user)) /* a client may name any id */
             memory_cache_keep(&server->memory, entry);
         else
             entry = NULL;

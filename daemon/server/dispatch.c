@@ -9,7 +9,7 @@
 
 void connection_free(struct connection *connection) {
     gpu_client_abandon(connection->gpu_client);
-    /* One call's end can finish another, so the list is read anew each time. */
+    /* Ending one call can end another, so this loop keeps no pointer to the next. */
     for (struct list *item; (item = list_pop(&connection->calls));)
         call_end(CONTAINER_OF(item, struct call, node));
     map_clear(&connection->calls_by_id, NULL);
@@ -34,16 +34,16 @@ static void send_error(struct connection *connection, uint32_t id, enum failure 
                   &(struct error_message){.code = code, .message = buffer_span(&message)}, -1);
 }
 
-static void send_excess(struct connection *connection, uint32_t id, enum excess excess) {
-    SCOPED_BUFFER(sentence);
-    quota_refuse(connection->quota, excess, &sentence);
-    send_error(connection, id, FAILURE_LIMIT, "%s", buffer_text(&sentence));
+static void send_quota_error(struct connection *connection, uint32_t id, enum quota_limit limit) {
+    SCOPED_BUFFER(problem);
+    quota_refuse(connection->quota, limit, &problem);
+    send_error(connection, id, FAILURE_LIMIT, "%s", buffer_text(&problem));
 }
 
 static void on_broken(void *owner, int error) {
     struct connection *connection = owner;
     if (error == -EDQUOT || error == -ETOOMANYREFS)
-        send_excess(connection, 0, error == -EDQUOT ? EXCESS_BYTES : EXCESS_DESCRIPTORS);
+        send_quota_error(connection, 0, error == -EDQUOT ? QUOTA_BYTES : QUOTA_DESCRIPTORS);
     else if (error == -EMSGSIZE)
         send_error(connection, 0, FAILURE_LIMIT, "a message passes the limit of %d MiB",
                    LIMIT_REQUEST_BYTES >> 20);
@@ -56,35 +56,24 @@ static void on_broken(void *owner, int error) {
     connection_free(connection);
 }
 
+static void identify(struct connection *connection, const struct frame *frame) {
+    endpoint_send(connection->endpoint, MESSAGE_IDENTITY, frame->id, &identity_schema,
+                  &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
+}
+
 static void start_call(struct connection *connection, const struct frame *frame) {
-    switch (frame->type) {
-    case MESSAGE_COMPILE:
-        compile_call_start(connection, frame);
-        break;
-    case MESSAGE_OPEN:
-        open_call_start(connection, frame);
-        break;
-    case MESSAGE_STATUS:
-        status_call_start(connection, frame);
-        break;
-    case MESSAGE_MANAGE:
-        manage_call_start(connection, frame);
-        break;
-    case MESSAGE_IMPORT:
-        import_call_start(connection, frame);
-        break;
-    case MESSAGE_ATTACH:
-        attach_call_start(connection, frame);
-        break;
-    case MESSAGE_IDENTIFY:
-        endpoint_send(connection->endpoint, MESSAGE_IDENTITY, frame->id, &identity_schema,
-                      &(struct identity_message){span_text(connection->server->gpu.uuid)}, -1);
-        break;
-    default:
+    static void (*const handlers[])(struct connection *, const struct frame *) = {
+        [MESSAGE_COMPILE] = compile_call_start, [MESSAGE_OPEN] = open_call_start,
+        [MESSAGE_STATUS] = status_call_start,   [MESSAGE_IDENTIFY] = identify,
+        [MESSAGE_ATTACH] = attach_call_start,   [MESSAGE_MANAGE] = manage_call_start,
+        [MESSAGE_IMPORT] = import_call_start,
+    };
+    if (frame->type < COUNT_OF(handlers) && handlers[frame->type])
+        handlers[frame->type](connection, frame);
+    else
         send_error(connection, frame->id, FAILURE_PROTOCOL,
                    "this daemon (%s) does not know request type %u; upgrade or restart kcached",
                    KCACHE_RELEASE, frame->type);
-    }
 }
 
 static void take_batch_header(struct connection *connection, const struct frame *frame) {
@@ -110,14 +99,14 @@ static void on_frame(void *owner, const struct frame *frame) {
         map_find(&connection->calls_by_id, span_of(&frame->id, sizeof frame->id));
     struct call *call = node ? CONTAINER_OF(node, struct call, by_id) : NULL;
     if (frame->type == MESSAGE_FILES) {
-        /* An answer can come after its call has ended, as when the compiler died meanwhile. */
-        if (call && !(call->view && file_view_take_answer(call->view, frame->payload)))
+        /* An answer may come after its call has ended, for example if the compiler has died. */
+        if (call && !(call->file_view && file_view_take_answer(call->file_view, frame->payload)))
             on_broken(connection, -EBADMSG);
     } else if (frame->type == MESSAGE_STAMPS) {
         if (!call || !call->manifest_check ||
             !manifest_check_take_stamps(call->manifest_check, frame->payload))
             on_broken(connection, -EBADMSG);
-    } else if (call || frame->id == 0) {
+    } else if (call || frame->id == 0) { /* a new request needs an id that is not in use */
         on_broken(connection, -EBADMSG);
     } else if (frame->type == MESSAGE_BATCH_HEADER) {
         take_batch_header(connection, frame);
@@ -126,7 +115,7 @@ static void on_frame(void *owner, const struct frame *frame) {
                    "a connection passes the limit of %d open requests", LIMIT_REQUESTS_IN_FLIGHT);
     } else if (frame->type == MESSAGE_COMPILE &&
                !meter_has_room(&connection->quota->bytes, compile_call_cost(frame))) {
-        send_excess(connection, frame->id, EXCESS_BYTES);
+        send_quota_error(connection, frame->id, QUOTA_BYTES);
     } else {
         start_call(connection, frame);
     }
@@ -151,10 +140,10 @@ void connection_open(struct server *server, int socket) {
     connection->repeats =
         (struct repeat_client){.endpoint = connection->endpoint, .quota = connection->quota};
     list_init(&connection->repeats.node);
-    connection->unread_fds = unread_fds_new(&server->unread_fds, connection->quota, socket);
+    connection->unread_fds = unread_fds_new(&server->fd_tracker, connection->quota, socket);
     endpoint_meter(connection->endpoint, &connection->quota->bytes);
     if (!meter_has_room(&connection->quota->connections, 0)) {
-        send_excess(connection, 0, EXCESS_CONNECTIONS);
+        send_quota_error(connection, 0, QUOTA_CONNECTIONS);
         connection_free(connection);
     }
 }

@@ -1,8 +1,8 @@
-/* Reads each client's frames, starts a call for each request, and ends them all when it leaves. */
+/* Opens and closes connections, and passes each frame to a new call or to the call it answers. */
 #pragma once
 
 #include "daemon/server/connection.h"
 
-/* Takes over `socket`. */
+/* Takes over `socket`. The connection frees itself when the client leaves or breaks a rule. */
 void connection_open(struct server *server, int socket);
 void connection_free(struct connection *connection);

@@ -1,30 +1,21 @@
-/* A request to store some entries of a bundle. */
+/* An IMPORT request, which adds some of the entries of a bundle to the store. */
 #include "daemon/server/call.h"
 #include "daemon/server/json.h"
 #include "proto/limits.h"
 
 struct import_call {
     struct call call;
-    struct buffer payload;
-    struct import_order order; /* points into `payload` */
-    struct toolchain_waiter waiter;
-    struct store_call *store_call;
+    struct import_order order; /* points into the call's payload */
 };
 
-static void destroy(struct call *call) {
-    struct import_call *import = CONTAINER_OF(call, struct import_call, call);
-    call->connection->quota->maintenances.used--;
-    list_remove(&import->waiter.node);
-    store_cancel(import->store_call);
-    buffer_free(&import->payload);
-    free(import);
+static void release(struct call *call) {
+    call->connection->quota->management_calls.used--;
 }
 
 static void on_imported(void *owner, struct store_result *result) {
     struct import_call *import = owner;
     const struct import_counts *counts = &result->imported;
-    const char *folder = import->call.server->settings->cache_dir;
-    import->store_call = NULL;
+    import->call.store_call = NULL;
     if (counts->is_malformed) {
         call_fail(&import->call, FAILURE_INVALID,
                   "an entry of the bundle is malformed, or from a newer kcache than this daemon "
@@ -33,7 +24,7 @@ static void on_imported(void *owner, struct store_result *result) {
     }
     cJSON *report = cJSON_CreateObject();
     char *problem = must_copy(result->problem);
-    add_text(report, "cache_dir", folder);
+    add_text(report, "cache_dir", import->call.server->settings->cache_dir);
     add_count(report, "added", counts->added);
     add_count(report, "present", counts->present);
     add_count(report, "foreign", counts->foreign);
@@ -45,12 +36,12 @@ static void on_imported(void *owner, struct store_result *result) {
 }
 
 static void on_toolchain_known(struct toolchain_waiter *waiter, const char *problem) {
-    struct import_call *import = CONTAINER_OF(waiter, struct import_call, waiter);
+    struct import_call *import = CONTAINER_OF(waiter, struct import_call, call.toolchain_waiter);
     struct call *call = &import->call;
-    (void)problem; /* entries from a client's own NVRTC need no toolkit */
+    (void)problem; /* entries that a client's own NVRTC made can be imported without a toolkit */
     import->order.toolchain = call_copy_toolchain(call);
-    import->store_call = store_import(call->server->store, call->connection->user, import->order,
-                                      on_imported, import);
+    call->store_call = store_import(call->server->store, call->connection->user, import->order,
+                                    on_imported, import);
 }
 
 static enum failure check(const struct connection *connection, struct span payload,
@@ -66,21 +57,19 @@ static enum failure check(const struct connection *connection, struct span paylo
     if (wire_list_count(message->entries) > LIMIT_IMPORTED_ENTRIES)
         buffer_printf(problem, "the request passes the limit of %d entries",
                       LIMIT_IMPORTED_ENTRIES);
-    else if (!meter_has_room(&connection->quota->maintenances, 0))
-        quota_refuse(connection->quota, EXCESS_MAINTENANCES, problem);
+    else if (!meter_has_room(&connection->quota->management_calls, 0))
+        quota_refuse(connection->quota, QUOTA_MANAGEMENT_CALLS, problem);
     return problem->size > 0 ? FAILURE_LIMIT : FAILURE_NONE;
 }
 
 void import_call_start(struct connection *connection, const struct frame *frame) {
     SCOPED_BUFFER(problem);
-    struct import_call *import = must_alloc(sizeof *import);
+    struct import_call *import = call_new(sizeof *import, connection, frame->id, release);
     struct import_message message;
-    call_begin(&import->call, connection, frame->id, destroy);
-    connection->quota->maintenances.used++;
-    list_init(&import->waiter.node);
-    call_charge(&import->call, 2 * frame->payload.size);
-    buffer_append(&import->payload, frame->payload);
-    enum failure failure = check(connection, must_span(&import->payload), &message, &problem);
+    connection->quota->management_calls.used++;
+    call_charge(&import->call, 2 * frame->payload.size); /* the store makes a copy too */
+    buffer_append(&import->call.payload, frame->payload);
+    enum failure failure = check(connection, must_span(&import->call.payload), &message, &problem);
     if (failure) {
         call_fail(&import->call, failure, buffer_text(&problem));
         return;
@@ -91,6 +80,6 @@ void import_call_start(struct connection *connection, const struct frame *frame)
                               .user = names_user ? (uid_t)message.user : connection->user,
                               .is_private = names_user || !connection_is_privileged(connection),
                               .is_dry_run = message.flags & IMPORT_DRY_RUN};
-    import->waiter.loaded = on_toolchain_known;
-    toolchain_manager_await(&connection->server->toolchains, &import->waiter);
+    import->call.toolchain_waiter.loaded = on_toolchain_known;
+    toolchain_manager_await(&connection->server->toolchains, &import->call.toolchain_waiter);
 }

@@ -1,13 +1,13 @@
-/* Values for the status report. cJSON passes invalid UTF-8 through and rounds large numbers. */
+/* Values for JSON replies. cJSON's own would let invalid UTF-8 through, and round large counts. */
 #pragma once
 
 #include <cJSON.h>
 #include <stdint.h>
 
-/* NULL gives null. */
+/* A NULL text becomes null. */
 cJSON *json_of_text(const char *text);
 
-/* UINT64_MAX, which stands for unknown or unlimited, gives null. */
+/* UINT64_MAX, which stands for unknown or unlimited, becomes null. */
 cJSON *json_of_count(uint64_t count);
 
 void add_text(cJSON *object, const char *name, const char *text);

@@ -1,3 +1,9 @@
+/*
+ * The daemon serves until it gets a signal to stop, and then drains: it accepts no new connections,
+ * but finishes the calls that were open, writes its replies and completes its uploads. It stops
+ * when that is done, when the time for draining has passed, or at a second signal. To stop is to
+ * close every handle, after which the loop ends by itself.
+ */
 #include "daemon/server/lifecycle.h"
 
 #include <errno.h>
@@ -11,8 +17,8 @@
 enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_VERIFIED_MANIFEST_BYTES = 32 << 20 };
 
 static void stop_listening(struct server *server) {
-    server->state = SERVER_DRAINING;
-    service_say_stopping(&server->service);
+    server->is_draining = true;
+    sd_notify_stopping(&server->notifier);
     uv_close((uv_handle_t *)&server->acceptor, NULL);
     listener_stop(server->listener);
     timer_free(server->accept_timer);
@@ -20,19 +26,20 @@ static void stop_listening(struct server *server) {
 }
 
 static void stop(struct server *server) {
-    if (server->state == SERVER_SERVING)
+    if (!server->is_draining)
         stop_listening(server);
-    prctl(PR_SET_CHILD_SUBREAPER, 1); /* only now: libuv reaps none but its own */
+    /* main reaps orphaned workers. Adopted any sooner, they would be zombies until then. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     for (size_t i = 0; i < COUNT_OF(server->stop_signals); i++)
         uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
     timer_free(server->drain_timer);
-    service_close(&server->service);
+    sd_notifier_free(&server->notifier);
     for (struct list *item; (item = list_pop(&server->connections));)
         connection_free(CONTAINER_OF(item, struct connection, node));
-    fd_tracker_stop(&server->unread_fds);
+    fd_tracker_stop(&server->fd_tracker);
     pool_stop(&server->pool);
     scheduler_stop(&server->scheduler);
-    file_cache_stop(&server->views.files);
+    file_cache_stop(&server->view_services.files);
     remote_stop(server->remote);
     toolchain_manager_stop(&server->toolchains);
     store_stop(server->store);
@@ -44,10 +51,10 @@ static bool is_drained(const struct server *server) {
                 endpoint_channel(CONTAINER_OF(item, struct connection, node)->endpoint)) > 0)
             return false;
     }
-    return server->awaited_calls == 0 && !remote_is_busy(server->remote);
+    return server->calls_delaying_stop == 0 && !remote_is_busy(server->remote);
 }
 
-/* Connected clients are served meanwhile. What is open at the end, they ask of the next daemon. */
+/* Connected clients are still served. They send unanswered requests again to the next daemon. */
 static void drain(void *owner) {
     struct server *server = owner;
     listener_note_restart(server->listener);
@@ -59,7 +66,7 @@ static void drain(void *owner) {
 
 static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     struct server *server = handle->data;
-    if (server->state == SERVER_DRAINING) {
+    if (server->is_draining) {
         server->drain_ends_us = 0;
         return;
     }
@@ -72,7 +79,7 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     timer_start(server->drain_timer, 0);
 }
 
-/* Idle connections do not keep the daemon: their clients start another when they need one. */
+/* Idle connections do not keep the daemon alive: a client starts a new daemon when it needs to. */
 static void check_idle(void *owner) {
     struct server *server = owner;
     uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
@@ -94,7 +101,7 @@ static void on_acceptable(uv_poll_t *acceptor, int status, int events) {
     if (socket >= 0) {
         connection_open(server, socket);
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        /* Out of descriptors, most likely. The socket stays ready, so listening on would spin. */
+        /* Descriptors have probably run out. The socket stays ready, so polling it would spin. */
         uv_poll_stop(acceptor);
         timer_start(server->accept_timer, ACCEPT_PAUSE_MS);
     }
@@ -121,11 +128,11 @@ static void start_parts(struct server *server) {
     memory_cache_init(&server->memory, settings->memory_cache);
     server->memory.cleared = repeats_revoke;
     server->memory.owner = &server->repeats;
-    verified_manifests_init(&server->verified_manifests, MOST_VERIFIED_MANIFEST_BYTES);
-    file_cache_init(&server->views.files);
-    file_cache_start(&server->views.files);
-    work_queue_init(&server->views.hashing);
-    work_queue_init(&server->preparing);
+    lru_init(&server->verified_manifests, MOST_VERIFIED_MANIFEST_BYTES);
+    file_cache_init(&server->view_services.files);
+    file_cache_start(&server->view_services.files);
+    work_queue_init(&server->view_services.hashing);
+    work_queue_init(&server->canonicalize_queue);
     struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
@@ -137,7 +144,7 @@ static void start_parts(struct server *server) {
                        .store = server->store,
                        .remote = server->remote,
                        .memory = &server->memory,
-                       .files = &server->views.files,
+                       .files = &server->view_services.files,
                        .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
                        .file_work_queue = &server->toolchains.work_queue,
                        .cache_dir = settings->cache_dir,
@@ -158,9 +165,9 @@ bool server_start(struct server *server, const struct settings *settings, struct
                               .accept_timer = timer_new(start_accepting, server),
                               .idle_timer = timer_new(check_idle, server),
                               .drain_timer = timer_new(drain, server)};
-    service_open(&server->service, !settings->detaches);
+    sd_notifier_init(&server->notifier, !settings->detaches);
     list_init(&server->quotas);
-    fd_tracker_init(&server->unread_fds);
+    fd_tracker_init(&server->fd_tracker);
     list_init(&server->connections);
     uv_poll_init(loop, &server->acceptor, listener->socket);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
@@ -188,7 +195,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
     buffer_printf(&status, "listening on %s, %s%s", listener->path,
                   server->gpu.arch ? "for " : "with no GPU", server->gpu.name);
     log_line(LOG_INFO, "%s", buffer_text(&status));
-    service_say_ready(&server->service, buffer_text(&status));
+    sd_notify_ready(&server->notifier, buffer_text(&status));
     return true;
 }
 
@@ -196,8 +203,8 @@ void server_free(struct server *server) {
     pool_free(&server->pool);
     memory_cache_clear(&server->memory);
     repeats_free(&server->repeats);
-    verified_manifests_clear(&server->verified_manifests);
-    file_cache_clear(&server->views.files);
+    lru_clear(&server->verified_manifests);
+    file_cache_clear(&server->view_services.files);
     remote_free(server->remote);
     store_free(server->store);
 }

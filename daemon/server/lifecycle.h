@@ -3,7 +3,7 @@
 
 #include "daemon/server/server.h"
 
-/* Whether it starts or not, run the loop to its end and then call server_free. */
+/* Returns false and sets `problem` on failure. Either way, run the loop and call server_free. */
 bool server_start(struct server *server, const struct settings *settings, struct listener *listener,
                   struct buffer *problem);
 void server_free(struct server *server);

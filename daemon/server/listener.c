@@ -47,7 +47,7 @@ static bool refuse(const struct listener *listener, const char *reason, struct b
     return false;
 }
 
-static bool is_answered(const struct sockaddr_un *address) {
+static bool has_listener(const struct sockaddr_un *address) {
     CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     return connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN;
 }
@@ -62,7 +62,7 @@ static bool claim_path(struct listener *listener, const struct sockaddr_un *addr
     struct stat status;
     if (lock < 0)
         return refuse(listener, strerror(errno), problem);
-    if (flock(lock, LOCK_EX | LOCK_NB) < 0 || is_answered(address))
+    if (flock(lock, LOCK_EX | LOCK_NB) < 0 || has_listener(address))
         return refuse(listener, "another daemon is there; stop it, or give another --socket",
                       problem);
     if (lstat(listener->path, &status) == 0 && !S_ISSOCK(status.st_mode))
@@ -76,7 +76,6 @@ static bool bind_path(struct listener *listener, gid_t group, struct buffer *pro
     struct sockaddr_un address;
     if (!socket_address(listener->path, &address))
         return refuse(listener, "a socket's path is limited to 107 bytes", problem);
-    /* Without a group, anyone who can reach the path may connect: the daemon tells users apart. */
     mode_t mask = umask(022);
     char *directory = must_copy(path_directory(span_text(listener->path)));
     mkdir(directory, 0755);
@@ -85,6 +84,7 @@ static bool bind_path(struct listener *listener, gid_t group, struct buffer *pro
     if (!claim_path(listener, &address, problem))
         return false;
     listener->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* Without a group, anyone who can reach the path may connect: the daemon tells users apart. */
     umask(group == ANY_GROUP ? 0111 : 0117);
     bool is_bound = bind(listener->socket, (struct sockaddr *)&address, sizeof address) == 0;
     umask(mask);

@@ -1,30 +1,27 @@
-/* A request to list, remove, pin, verify or export entries. It goes no faster than its client
- * reads. */
+/*
+ * A MANAGE request, which lists, removes, pins, verifies or exports entries. The store does that in
+ * steps. The call sends a PROGRESS after each, and starts the next only when that has been written.
+ */
 #include "daemon/server/call.h"
 #include "daemon/server/json.h"
 #include "daemon/store/maintenance.h"
 #include "proto/limits.h"
 
-/* The short pause is when other daemons get the store's lock. */
+/* The pause after each step lets other daemons take the store's lock. */
 enum { STEP_PAUSE_MS = 2, READER_PAUSE_MS = 20 };
 
 struct manage_call {
     struct call call;
-    struct buffer payload;
-    int64_t user;
-    struct toolchain_waiter waiter;
+    int64_t user; /* whose entries it acts on, or EVERY_USER */
     struct maintenance *maintenance;
     struct timer *pause;
 };
 
-static void destroy(struct call *call) {
+static void release(struct call *call) {
     struct manage_call *manage = CONTAINER_OF(call, struct manage_call, call);
-    call->connection->quota->maintenances.used--;
-    list_remove(&manage->waiter.node);
-    buffer_free(&manage->payload);
+    call->connection->quota->management_calls.used--;
     maintenance_free(manage->maintenance);
     timer_free(manage->pause);
-    free(manage);
 }
 
 static void resume(void *owner) {
@@ -65,62 +62,61 @@ static void on_ended(void *owner, const struct maintenance_result *result) {
 }
 
 static enum failure check(const struct connection *connection, struct span payload,
-                          struct manage_message *order, struct buffer *problem) {
-    if (wire_decode(payload, &manage_schema, order) < 0 || order->action < MANAGE_LIST ||
-        order->action > MANAGE_LAST || (order->flags & ~(uint64_t)MANAGE_KNOWN_FLAGS) ||
-        order->order >= ENTRY_ORDERS || order->user >= (uid_t)-1 || order->unused_us > INT64_MAX ||
-        order->limit > INT64_MAX || order->used_within_us > INT64_MAX ||
-        (order->archs.size > 0 && order->action != MANAGE_EXPORT)) {
+                          struct manage_message *message, struct buffer *problem) {
+    if (wire_decode(payload, &manage_schema, message) < 0 || message->action < MANAGE_LIST ||
+        message->action > MANAGE_LAST || (message->flags & ~(uint64_t)MANAGE_KNOWN_FLAGS) ||
+        message->order >= ENTRY_ORDERS || message->user >= (uid_t)-1 ||
+        message->unused_us > INT64_MAX || message->limit > INT64_MAX ||
+        message->used_within_us > INT64_MAX ||
+        (message->archs.size > 0 && message->action != MANAGE_EXPORT)) {
         buffer_append_text(problem, UNKNOWN_FEATURE);
         return FAILURE_PROTOCOL;
     }
-    if ((order->flags & MANAGE_ONE_USER) &&
-        !connection_may_name(connection, (uid_t)order->user, problem))
+    if ((message->flags & MANAGE_ONE_USER) &&
+        !connection_may_name(connection, (uid_t)message->user, problem))
         return FAILURE_INVALID;
-    if (wire_list_count(order->ids) > LIMIT_CHOSEN_IDS)
+    if (wire_list_count(message->ids) > LIMIT_CHOSEN_IDS)
         buffer_printf(problem, "the request passes the limit of %d ids", LIMIT_CHOSEN_IDS);
-    else if (wire_list_count(order->archs) > LIMIT_CHOSEN_ARCHS)
+    else if (wire_list_count(message->archs) > LIMIT_CHOSEN_ARCHS)
         buffer_printf(problem, "the request passes the limit of %d archs", LIMIT_CHOSEN_ARCHS);
-    else if (order->name.size > LIMIT_GLOB_BYTES)
+    else if (message->name.size > LIMIT_GLOB_BYTES)
         buffer_printf(problem, "the name passes the limit of %d bytes for a pattern",
                       LIMIT_GLOB_BYTES);
-    else if (!meter_has_room(&connection->quota->maintenances, 0))
-        quota_refuse(connection->quota, EXCESS_MAINTENANCES, problem);
+    else if (!meter_has_room(&connection->quota->management_calls, 0))
+        quota_refuse(connection->quota, QUOTA_MANAGEMENT_CALLS, problem);
     return problem->size > 0 ? FAILURE_LIMIT : FAILURE_NONE;
 }
 
 static void start_maintenance(struct toolchain_waiter *waiter, const char *toolkit_problem) {
     static const struct maintenance_events events = {on_stepped, on_ended};
-    struct manage_call *manage = CONTAINER_OF(waiter, struct manage_call, waiter);
+    struct manage_call *manage = CONTAINER_OF(waiter, struct manage_call, call.toolchain_waiter);
     struct call *call = &manage->call;
     (void)toolkit_problem;
     manage->maintenance =
-        maintenance_start(call->server->store, must_span(&manage->payload), call->connection->user,
+        maintenance_start(call->server->store, must_span(&call->payload), call->connection->user,
                           manage->user, call_copy_toolchain(call), &events, manage);
-    buffer_free(&manage->payload);
+    buffer_free(&call->payload);
 }
 
 void manage_call_start(struct connection *connection, const struct frame *frame) {
     SCOPED_BUFFER(problem);
-    struct manage_call *manage = must_alloc(sizeof *manage);
-    struct manage_message order;
-    call_begin(&manage->call, connection, frame->id, destroy);
-    connection->quota->maintenances.used++;
-    list_init(&manage->waiter.node);
-    enum failure failure = check(connection, frame->payload, &order, &problem);
+    struct manage_call *manage = call_new(sizeof *manage, connection, frame->id, release);
+    struct manage_message message;
+    connection->quota->management_calls.used++;
+    enum failure failure = check(connection, frame->payload, &message, &problem);
     if (failure) {
         call_fail(&manage->call, failure, buffer_text(&problem));
         return;
     }
-    manage->user = order.flags & MANAGE_ONE_USER          ? (int64_t)order.user
+    manage->user = message.flags & MANAGE_ONE_USER        ? (int64_t)message.user
                    : connection_is_privileged(connection) ? EVERY_USER
                                                           : connection->user;
     call_charge(&manage->call, frame->payload.size);
     manage->pause = timer_new(resume, manage);
-    manage->waiter.loaded = start_maintenance;
-    buffer_append(&manage->payload, frame->payload);
-    if (order.action == MANAGE_EXPORT) /* which tells the toolkit's places from other options */
-        toolchain_manager_await(&connection->server->toolchains, &manage->waiter);
+    manage->call.toolchain_waiter.loaded = start_maintenance;
+    buffer_append(&manage->call.payload, frame->payload);
+    if (message.action == MANAGE_EXPORT) /* it must recognize the toolkit's folders in options */
+        toolchain_manager_await(&connection->server->toolchains, &manage->call.toolchain_waiter);
     else
-        start_maintenance(&manage->waiter, NULL);
+        start_maintenance(&manage->call.toolchain_waiter, NULL);
 }

@@ -17,6 +17,5 @@ daemon_sources += files(
     'sd_notify.c',
     'statistics.c',
     'status_call.c',
-    'status_executors.c',
     'unread_fds.c',
 )

@@ -1,4 +1,4 @@
-/* What each user's connections hold of the daemon, so that one user cannot take it all. */
+/* How much of the daemon each user's connections hold, so that no user can take all of it. */
 #pragma once
 
 #include "daemon/base/alloc.h"
@@ -10,26 +10,26 @@ struct quota {
     struct list node;
     uid_t user;
     struct meter connections;
-    struct meter bytes;       /* of requests, answers and replies on their way */
-    struct meter descriptors; /* sent, and not yet received */
-    struct meter maintenances;
-    unsigned most_compiles; /* the flights count them, as those can outlast a connection */
-    int invalidation_fd;    /* repeats.h explains it; -1 until it is wanted */
-    uint64_t invalidation_epoch;
+    struct meter bytes;            /* of open requests, and of frames in the daemon's buffers */
+    struct meter descriptors;      /* sent to the user's clients and still unread (unread_fds.h) */
+    struct meter management_calls; /* open MANAGE and IMPORT requests */
+    unsigned most_compiles;      /* the scheduler counts compiles, which can outlast a connection */
+    int invalidation_fd;         /* see repeats.h; -1 until a client asks for it */
+    uint64_t invalidation_epoch; /* the epoch whose watches were last added to that fd */
 };
 
-/* Counts one more connection, even past the limit. */
+/* Finds or makes the user's quota, and counts one more connection, even past the limit. */
 struct quota *quota_enter(struct list *quotas, const struct settings *settings, uid_t user);
-/* Frees the quota with its last connection, by when all else must have been given back. */
+/* Counts one connection less. The last frees the quota, and must have returned all else. */
 void quota_leave(struct quota *quota);
 
-enum excess {
-    EXCESS_CONNECTIONS,
-    EXCESS_BYTES,
-    EXCESS_DESCRIPTORS,
-    EXCESS_COMPILES,
-    EXCESS_MAINTENANCES
+enum quota_limit {
+    QUOTA_CONNECTIONS,
+    QUOTA_BYTES,
+    QUOTA_DESCRIPTORS,
+    QUOTA_COMPILES,
+    QUOTA_MANAGEMENT_CALLS
 };
 
-/* Appends the sentence for the client. The log gets it too, but not so often as to be flooded. */
-void quota_refuse(struct quota *quota, enum excess excess, struct buffer *sentence);
+/* Says in `problem` that the user is at this limit, and logs that at most once a minute. */
+void quota_refuse(struct quota *quota, enum quota_limit limit, struct buffer *problem);

@@ -9,8 +9,9 @@ static bool client_has_list(const struct connection *connection, const struct en
            span_equal(BYTES_OF(connection->kept_lists[list]), BYTES_OF(field->key));
 }
 
-static void abridge(struct connection *connection, const struct entry *entry,
-                    struct module_message *module, struct buffer *storage) {
+/* Builds a body without the lists that the client has, or else has the client keep this one's. */
+static void omit_lists(struct connection *connection, const struct entry *entry,
+                       struct module_message *module, struct buffer *short_body) {
     struct span rest = entry->body;
     size_t size = rest.size;
     uint64_t omitted = 0;
@@ -24,34 +25,34 @@ static void abridge(struct connection *connection, const struct entry *entry,
         if (module->is_to_be_kept) {
             connection->kept_lists[i] = entry->shared_fields[i].key;
         } else if (omitted >> i & 1) {
-            buffer_append(storage, span_of(rest.data, (size_t)(field.data - rest.data)));
+            buffer_append(short_body, span_of(rest.data, (size_t)(field.data - rest.data)));
             rest = span_skip(rest, (size_t)(field.data - rest.data) + field.size);
         }
     }
     if (module->is_to_be_kept)
         return;
-    buffer_append(storage, rest);
-    module->body = must_span(storage);
+    buffer_append(short_body, rest);
+    module->body = must_span(short_body);
     module->omitted_lists = omitted;
 }
 
 void reply_module(struct connection *connection, uint32_t id, const struct entry *entry,
-                  struct reply_options reply_options) {
-    SCOPED_BUFFER(abridged);
+                  struct reply_options options) {
+    SCOPED_BUFFER(short_body);
     struct module_message module = {.id = BYTES_OF(entry->id),
-                                    .origin = reply_options.origin,
+                                    .origin = options.origin,
                                     .compile_us = entry->compile_us,
                                     .body = entry->body_fd < 0 ? entry->body : span_text(""),
-                                    .proof = reply_options.stamp_query};
-    if (reply_options.may_repeat)
+                                    .proof = options.stamp_query};
+    if (options.may_repeat)
         module.epoch = repeats_grant(&connection->server->repeats, &connection->repeats);
-    if (reply_options.may_omit_lists && connection->checks.takes_stamp_queries &&
+    if (options.may_omit_lists && connection->checks.takes_stamp_queries &&
         entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
-        abridge(connection, entry, &module, &abridged);
+        omit_lists(connection, entry, &module, &short_body);
     int fd = module.omitted_lists ? -1 : entry->body_fd;
-    bool has_company = connection->calls_by_id.count > 1 ||
-                       channel_has_input(endpoint_channel(connection->endpoint));
-    if (fd < 0 && has_company)
+    bool expects_more_replies = connection->calls_by_id.count > 1 ||
+                                channel_has_input(endpoint_channel(connection->endpoint));
+    if (fd < 0 && expects_more_replies)
         endpoint_gather(connection->endpoint, MESSAGE_MODULE, id, &module_schema, &module);
     else
         connection_send(connection, MESSAGE_MODULE, id, &module_schema, &module, fd);

@@ -9,7 +9,7 @@
 #include "util/quantity.h"
 #include "util/text.h"
 
-enum { BEATS_PER_PERIOD = 3 };
+enum { PINGS_PER_PERIOD = 3 };
 
 static int connect_to_manager(void) {
     const char *path = environment_value("NOTIFY_SOCKET");
@@ -23,18 +23,18 @@ static int connect_to_manager(void) {
     return connect(fd, (struct sockaddr *)&address, size) == 0 ? fd_take(&fd) : -1;
 }
 
-/* Connects anew each time, as the manager may have executed itself again. */
-static void say(const struct service *service, const char *state) {
-    CLEANUP(fd_close) int fd = service->is_managed ? connect_to_manager() : -1;
-    const struct timeval patience = {.tv_sec = 1};
-    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0)
+/* Connects for each message, as the manager may have restarted and made a new socket. */
+static void notify(const struct sd_notifier *notifier, const char *state) {
+    CLEANUP(fd_close) int fd = notifier->is_enabled ? connect_to_manager() : -1;
+    const struct timeval timeout = {.tv_sec = 1};
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
         send(fd, state, strlen(state), MSG_NOSIGNAL);
 }
 
-static void beat(void *owner) {
-    struct service *service = owner;
-    say(service, "WATCHDOG=1");
-    timer_start(service->heartbeat, service->heartbeat_ms);
+static void ping_watchdog(void *owner) {
+    struct sd_notifier *notifier = owner;
+    notify(notifier, "WATCHDOG=1");
+    timer_start(notifier->watchdog_timer, notifier->watchdog_ms);
 }
 
 static uint64_t number_in(const char *variable) {
@@ -43,26 +43,27 @@ static uint64_t number_in(const char *variable) {
     return text && parse_count(text, INT64_MAX, &number) ? number : 0;
 }
 
-void service_open(struct service *service, bool is_managed) {
+void sd_notifier_init(struct sd_notifier *notifier, bool is_enabled) {
     uint64_t period_us = number_in("WATCHDOG_USEC"), watched = number_in("WATCHDOG_PID");
-    *service = (struct service){.is_managed = is_managed, .heartbeat = timer_new(beat, service)};
-    if (is_managed && period_us > 0 && (watched == 0 || watched == (uint64_t)getpid()))
-        service->heartbeat_ms = period_us / 1000 / BEATS_PER_PERIOD + 1;
+    *notifier = (struct sd_notifier){.is_enabled = is_enabled,
+                                     .watchdog_timer = timer_new(ping_watchdog, notifier)};
+    if (is_enabled && period_us > 0 && (watched == 0 || watched == (uint64_t)getpid()))
+        notifier->watchdog_ms = period_us / 1000 / PINGS_PER_PERIOD + 1;
 }
 
-void service_close(struct service *service) {
-    timer_free(service->heartbeat);
+void sd_notifier_free(struct sd_notifier *notifier) {
+    timer_free(notifier->watchdog_timer);
 }
 
-void service_say_ready(struct service *service, const char *status) {
+void sd_notify_ready(struct sd_notifier *notifier, const char *status) {
     SCOPED_BUFFER(state);
     buffer_append_text(&state, "READY=1\nSTATUS=");
     text_append_line(&state, span_text(status));
-    say(service, buffer_text(&state));
-    if (service->heartbeat_ms > 0)
-        beat(service);
+    notify(notifier, buffer_text(&state));
+    if (notifier->watchdog_ms > 0)
+        ping_watchdog(notifier);
 }
 
-void service_say_stopping(const struct service *service) {
-    say(service, "STOPPING=1\nSTATUS=finishing open requests");
+void sd_notify_stopping(const struct sd_notifier *notifier) {
+    notify(notifier, "STOPPING=1\nSTATUS=finishing open requests");
 }

@@ -1,6 +1,6 @@
 /*
- * Tells a service manager how the daemon is doing, in sd_notify's stable protocol. It is spoken
- * here because a build without libsystemd would never start under Type=notify.
+ * Reports the daemon's state to a service manager such as systemd. The sd_notify protocol is stable
+ * and is implemented here, because a build without libsystemd would never start under Type=notify.
  */
 #pragma once
 
@@ -8,17 +8,16 @@
 
 #include "daemon/base/timer.h"
 
-struct service {
-    bool is_managed;
-    uint64_t heartbeat_ms;
-    struct timer *heartbeat;
+struct sd_notifier {
+    bool is_enabled;
+    uint64_t watchdog_ms; /* the time between pings; 0 if the manager has no watchdog */
+    struct timer *watchdog_timer;
 };
 
-/* A daemon that a client started is not managed: the variables that it inherits are the client's.
- */
-void service_open(struct service *service, bool is_managed);
-void service_close(struct service *service);
+/* Disable it in a daemon that a client started: the NOTIFY_SOCKET there is the client's own. */
+void sd_notifier_init(struct sd_notifier *notifier, bool is_enabled);
+void sd_notifier_free(struct sd_notifier *notifier);
 
-/* From here on the loop feeds the manager's watchdog, if there is one. */
-void service_say_ready(struct service *service, const char *status);
-void service_say_stopping(const struct service *service);
+/* Also starts to ping the manager's watchdog, from the loop. */
+void sd_notify_ready(struct sd_notifier *notifier, const char *status);
+void sd_notify_stopping(const struct sd_notifier *notifier);

@@ -8,12 +8,8 @@
 #include "daemon/server/sd_notify.h"
 #include "daemon/server/statistics.h"
 #include "daemon/server/unread_fds.h"
-#include "daemon/verify/verified_manifests.h"
-
-enum server_state { SERVER_SERVING, SERVER_DRAINING };
 
 struct server {
-    enum server_state state;
     const struct settings *settings;
     struct listener *listener;
     struct gpu gpu;
@@ -21,24 +17,24 @@ struct server {
     struct memory_cache memory;
     struct store *store;
     struct remote *remote; /* or NULL */
-    struct file_view_services views;
-    struct verified_manifests verified_manifests;
+    struct file_view_services view_services;
+    struct lru verified_manifests; /* see daemon/verify/manifest_check.h */
     struct repeats repeats;
-    struct work_queue preparing;
+    struct work_queue canonicalize_queue;
     struct scheduler scheduler;
     struct pool pool;
 
     struct list connections;
     struct list quotas;
-    struct fd_tracker unread_fds;
-    size_t open_calls;
-    size_t awaited_calls; /* those that began before the daemon was told to stop */
+    struct fd_tracker fd_tracker;
+    size_t open_calls, calls_delaying_stop;
+    bool is_draining; /* see lifecycle.c */
     uint64_t drain_ends_us;
     struct statistics statistics;
     uint64_t started_us;
-    uint64_t last_call_ms; /* by the loop's clock */
+    uint64_t last_call_ms; /* when a call last ended, by the loop's clock */
 
-    struct service service;
+    struct sd_notifier notifier;
     uv_poll_t acceptor;
     uv_signal_t stop_signals[3];
     struct timer *accept_timer, *idle_timer, *drain_timer;

@@ -1,23 +1,16 @@
-/* A request for the daemon's state, answered in JSON. docs/cli.md lists the fields. */
+/* A STATUS request, answered with the daemon's state in JSON. docs/cli.md lists the fields. */
 #include <unistd.h>
 
 #include "daemon/server/call.h"
-#include "daemon/server/status_executors.h"
 #include "util/io.h"
 
 struct status_call {
     struct call call;
-    struct toolchain_waiter waiter;
     char *toolkit_problem;
-    struct store_call *store_call;
 };
 
-static void destroy(struct call *call) {
-    struct status_call *status = CONTAINER_OF(call, struct status_call, call);
-    list_remove(&status->waiter.node);
-    store_cancel(status->store_call);
-    free(status->toolkit_problem);
-    free(status);
+static void release(struct call *call) {
+    free(CONTAINER_OF(call, struct status_call, call)->toolkit_problem);
 }
 
 static cJSON *describe_gpu(const struct gpu *gpu) {
@@ -135,8 +128,9 @@ static void add_remote(cJSON *root, const struct remote *remote) {
     add_count(object, "uploaded_bytes", counts->uploaded_bytes);
 }
 
+/* The report shows a flight's state as one of these four. */
 enum shown_state { WAITING, QUEUED, COMPILING, STORING, SHOWN_STATES };
-static const char *const state_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
+static const char *const shown_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
 static const enum shown_state shown_states[] = {
     [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED,  [FLIGHT_ASKING_REMOTE] = WAITING,
     [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,    [FLIGHT_CHOOSING] = COMPILING,
@@ -144,20 +138,20 @@ static const enum shown_state shown_states[] = {
 };
 
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
-    bool is_visible = flight->starter->user == asker->user || connection_is_privileged(asker);
+    bool is_visible = connection_may_act_for(asker, flight->starter->user);
     cJSON *object = cJSON_CreateObject();
     add_text(object, "name", is_visible ? flight->request->label.name.data : NULL);
     add_text(object, "arch", flight->request->label.arch.data);
-    add_text(object, "state", state_names[shown_states[flight->state]]);
+    add_text(object, "state", shown_names[shown_states[flight->state]]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
     add_count(object, "askers", list_count(&flight->waiters));
     return object;
 }
 
-/* One user's long queue must not make every status slow, and with it the loop. */
+/* The list is cut short, as one user's long queue would slow every status and so the loop. */
 static void add_flights(cJSON *root, const struct connection *asker) {
     enum { MOST_LISTED = 100 };
-    uint64_t counts[COUNT_OF(state_names)] = {0}, listed = 0;
+    uint64_t counts[COUNT_OF(shown_names)] = {0}, listed = 0;
     cJSON *running = cJSON_AddArrayToObject(root, "running");
     list_for_each (item, &asker->server->scheduler.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
@@ -167,7 +161,81 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     }
     cJSON *by_state = cJSON_AddObjectToObject(root, "running_counts");
     for (size_t state = 0; state < COUNT_OF(counts); state++)
-        add_count(by_state, state_names[state], counts[state]);
+        add_count(by_state, shown_names[state], counts[state]);
+}
+
+static const struct gauge *gauge_of(const struct executor *executor) {
+    return &executor->account->ledger->gauges[executor->gauge];
+}
+
+static uint64_t charged_to_clients(const struct executor *executor, enum charge kind) {
+    uint64_t bytes = 0;
+    list_for_each (item, &executor->clients)
+        bytes += executor->account->ledger->charges[kind][GPU_CLIENT_OF(item)->row];
+    return bytes;
+}
+
+static cJSON *describe_executor(const struct executor *executor) {
+    static const char *const state_names[] = {[EXECUTOR_IS_STARTING] = "starting",
+                                              [EXECUTOR_IS_READY] = "ready",
+                                              [EXECUTOR_IS_ENDING] = "ending"};
+    cJSON *object = cJSON_CreateObject();
+    add_count(object, "pid", (uint64_t)child_pid(executor->child));
+    add_count(object, "user", executor->account->user);
+    add_text(object, "state", state_names[executor->state]);
+    cJSON_AddBoolToObject(object, "exclusive", executor->is_exclusive);
+    add_seconds(object, "uptime_seconds", monotonic_us() - executor->started_us);
+    add_count(object, "clients", list_count(&executor->clients));
+    add_count(object, "gpu_bytes", charged_to_clients(executor, CHARGE_GPU));
+    add_count(object, "pinned_bytes", charged_to_clients(executor, CHARGE_PINNED));
+    add_count(object, "modules", gauge_of(executor)->modules);
+    add_count(object, "module_loads", gauge_of(executor)->module_loads);
+    add_count(object, "launches", gauge_of(executor)->launches);
+    return object;
+}
+
+static uint64_t launches_of(const struct pool *pool, const struct account *account) {
+    uint64_t launches = account->past_launches;
+    list_for_each (item, &pool->executors) {
+        if (EXECUTOR_OF(item)->account == account)
+            launches += gauge_of(EXECUTOR_OF(item))->launches;
+    }
+    return launches;
+}
+
+static cJSON *describe_account(const struct pool *pool, const struct account *account) {
+    cJSON *object = cJSON_CreateObject();
+    add_count(object, "user", account->user);
+    add_count(object, "clients", account->client_count);
+    add_count(object, "gpu_bytes", ledger_total(account->ledger, CHARGE_GPU));
+    add_count(object, "pinned_bytes", ledger_total(account->ledger, CHARGE_PINNED));
+    add_count(object, "launches", launches_of(pool, account));
+    add_count(object, "faults", account->faults);
+    add_text(object, "last_fault", account->last_fault);
+    return object;
+}
+
+/* Of other users, an unprivileged user sees only the totals. */
+static void add_executors(cJSON *root, const struct connection *asker) {
+    const struct pool *pool = &asker->server->pool;
+    uint64_t launches = 0, faults = 0;
+    cJSON *executors = cJSON_AddArrayToObject(root, "executors");
+    cJSON *users = cJSON_AddArrayToObject(root, "gpu_users");
+    list_for_each (item, &pool->executors) {
+        if (connection_may_act_for(asker, EXECUTOR_OF(item)->account->user))
+            cJSON_AddItemToArray(executors, describe_executor(EXECUTOR_OF(item)));
+    }
+    list_for_each (item, &pool->accounts) {
+        const struct account *account = CONTAINER_OF(item, struct account, node);
+        launches += launches_of(pool, account);
+        faults += account->faults;
+        if (connection_may_act_for(asker, account->user))
+            cJSON_AddItemToArray(users, describe_account(pool, account));
+    }
+    add_count(root, "executor_count", list_count(&pool->executors));
+    add_count(root, "max_executors", pool->settings->max_executors);
+    add_count(root, "launches", launches);
+    add_count(root, "faults", faults);
 }
 
 static cJSON *describe(const struct status_call *status, const struct store_totals *totals) {
@@ -186,33 +254,31 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
     add_remote(root, server->remote);
-    add_count(root, "received_header_bytes", server->views.received_bytes);
+    add_count(root, "received_header_bytes", server->view_services.received_bytes);
     add_pchs(root, &server->scheduler.pch_cache);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
     add_flights(root, status->call.connection);
-    status_add_executors(root, status->call.connection);
+    add_executors(root, status->call.connection);
     return root;
 }
 
 static void on_counted(void *owner, struct store_result *result) {
     struct status_call *status = owner;
-    status->store_call = NULL;
+    status->call.store_call = NULL;
     store_sync_memory(status->call.server->store);
     call_reply_json(&status->call, describe(status, &result->totals));
 }
 
 static void on_toolchain_known(struct toolchain_waiter *waiter, const char *problem) {
-    struct status_call *status = CONTAINER_OF(waiter, struct status_call, waiter);
+    struct status_call *status = CONTAINER_OF(waiter, struct status_call, call.toolchain_waiter);
     status->toolkit_problem = problem ? must_copy(span_text(problem)) : NULL;
-    status->store_call =
+    status->call.store_call =
         store_count(status->call.server->store, status->call.connection->user, on_counted, status);
 }
 
 void status_call_start(struct connection *connection, const struct frame *frame) {
-    struct status_call *status = must_alloc(sizeof *status);
-    call_begin(&status->call, connection, frame->id, destroy);
-    list_init(&status->waiter.node);
-    status->waiter.loaded = on_toolchain_known;
-    toolchain_manager_await(&connection->server->toolchains, &status->waiter);
+    struct call *call = call_new(sizeof(struct status_call), connection, frame->id, release);
+    call->toolchain_waiter.loaded = on_toolchain_known;
+    toolchain_manager_await(&connection->server->toolchains, &call->toolchain_waiter);
 }

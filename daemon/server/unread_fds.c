@@ -12,95 +12,96 @@ enum { LEAST_MESSAGE_BYTES = 256, RECOUNT_MS = 250 };
 
 struct unread_fds {
     struct list node;
-    struct fd_tracker *office;
+    struct fd_tracker *tracker;
     struct quota *quota;
-    int socket; /* the connection's; once that has ended, a copy */
+    int socket; /* the connection's, or a copy of it once the connection has ended */
     bool is_abandoned;
-    size_t count, queued;
+    size_t count;  /* at most this many are unread */
+    size_t queued; /* how many of them the daemon may not have written to the socket yet */
 };
 
-static void set_count(struct unread_fds *unread_fds, size_t count) {
-    unread_fds->quota->descriptors.used += count - unread_fds->count;
-    unread_fds->count = count;
+static void set_count(struct unread_fds *fds, size_t count) {
+    fds->quota->descriptors.used += count - fds->count;
+    fds->count = count;
     if (count == 0)
-        list_remove(&unread_fds->node);
+        list_remove(&fds->node);
 }
 
-static void recount(struct unread_fds *unread_fds) {
+/* The kernel tells only how many bytes are unread, which bounds the number of messages. */
+static void recount(struct unread_fds *fds) {
     int unread_bytes = 0;
-    if (unread_fds->count > 0)
-        ioctl(unread_fds->socket, SIOCOUTQ, &unread_bytes);
-    size_t most =
-        unread_bytes > 0 ? (size_t)unread_bytes / LEAST_MESSAGE_BYTES + unread_fds->queued : 0;
-    if (most < unread_fds->count)
-        set_count(unread_fds, most);
+    if (fds->count > 0)
+        ioctl(fds->socket, SIOCOUTQ, &unread_bytes);
+    size_t most = unread_bytes > 0 ? (size_t)unread_bytes / LEAST_MESSAGE_BYTES + fds->queued : 0;
+    if (most < fds->count)
+        set_count(fds, most);
 }
 
-static void release(struct unread_fds *unread_fds) {
-    set_count(unread_fds, 0);
-    if (unread_fds->is_abandoned)
-        fd_close(&unread_fds->socket);
-    quota_leave(unread_fds->quota);
-    free(unread_fds);
+static void release(struct unread_fds *fds) {
+    set_count(fds, 0);
+    if (fds->is_abandoned)
+        fd_close(&fds->socket);
+    quota_leave(fds->quota);
+    free(fds);
 }
 
 static void recount_all(void *owner) {
-    struct fd_tracker *office = owner;
-    for (struct list *item = office->outstanding.next, *next; item != &office->outstanding;
+    struct fd_tracker *tracker = owner;
+    for (struct list *item = tracker->outstanding.next, *next; item != &tracker->outstanding;
          item = next) {
-        struct unread_fds *unread_fds = CONTAINER_OF(item, struct unread_fds, node);
+        struct unread_fds *fds = CONTAINER_OF(item, struct unread_fds, node);
         next = item->next;
-        recount(unread_fds);
-        if (unread_fds->is_abandoned && unread_fds->count == 0)
-            release(unread_fds);
+        recount(fds);
+        if (fds->is_abandoned && fds->count == 0)
+            release(fds);
     }
-    if (!list_is_empty(&office->outstanding))
-        timer_start(office->timer, RECOUNT_MS);
+    if (!list_is_empty(&tracker->outstanding))
+        timer_start(tracker->timer, RECOUNT_MS);
 }
 
-void fd_tracker_init(struct fd_tracker *office) {
-    list_init(&office->outstanding);
-    office->timer = timer_new(recount_all, office);
+void fd_tracker_init(struct fd_tracker *tracker) {
+    list_init(&tracker->outstanding);
+    tracker->timer = timer_new(recount_all, tracker);
 }
 
-void fd_tracker_stop(struct fd_tracker *office) {
-    for (struct list *item; (item = list_pop(&office->outstanding));)
+void fd_tracker_stop(struct fd_tracker *tracker) {
+    for (struct list *item; (item = list_pop(&tracker->outstanding));)
         release(CONTAINER_OF(item, struct unread_fds, node));
-    timer_free(office->timer);
+    timer_free(tracker->timer);
 }
 
-struct unread_fds *unread_fds_new(struct fd_tracker *office, struct quota *quota, int socket) {
-    struct unread_fds *unread_fds = must_alloc(sizeof *unread_fds);
-    *unread_fds = (struct unread_fds){.office = office, .quota = quota, .socket = socket};
-    list_init(&unread_fds->node);
-    return unread_fds;
+struct unread_fds *unread_fds_new(struct fd_tracker *tracker, struct quota *quota, int socket) {
+    struct unread_fds *fds = must_alloc(sizeof *fds);
+    *fds = (struct unread_fds){.tracker = tracker, .quota = quota, .socket = socket};
+    list_init(&fds->node);
+    return fds;
 }
 
-bool unread_fds_add(struct unread_fds *unread_fds, size_t queued) {
-    struct fd_tracker *office = unread_fds->office;
-    unread_fds->queued = queued;
-    recount(unread_fds);
-    /* A client that reads what it gets is never refused for its user's other clients. */
-    if (unread_fds->count > 0 && !meter_has_room(&unread_fds->quota->descriptors, 1))
+bool unread_fds_add(struct unread_fds *fds, size_t queued) {
+    struct fd_tracker *tracker = fds->tracker;
+    fds->queued = queued;
+    recount(fds);
+    /* A client with nothing unread is never refused, whatever its user's other clients do. */
+    if (fds->count > 0 && !meter_has_room(&fds->quota->descriptors, 1))
         return false;
-    if (list_is_empty(&office->outstanding))
-        timer_start(office->timer, RECOUNT_MS);
-    if (unread_fds->count == 0)
-        list_append(&office->outstanding, &unread_fds->node);
-    unread_fds->queued++;
-    set_count(unread_fds, unread_fds->count + 1);
+    if (list_is_empty(&tracker->outstanding))
+        timer_start(tracker->timer, RECOUNT_MS);
+    if (fds->count == 0)
+        list_append(&tracker->outstanding, &fds->node);
+    fds->queued++;
+    set_count(fds, fds->count + 1);
     return true;
 }
 
-void unread_fds_abandon(struct unread_fds *unread_fds) {
-    unread_fds->queued = 0;
-    recount(unread_fds);
-    int copy = unread_fds->count > 0 ? fcntl(unread_fds->socket, F_DUPFD_CLOEXEC, 0) : -1;
+void unread_fds_abandon(struct unread_fds *fds) {
+    fds->queued = 0;
+    recount(fds);
+    int copy = fds->count > 0 ? fcntl(fds->socket, F_DUPFD_CLOEXEC, 0) : -1;
     if (copy < 0) {
-        release(unread_fds);
+        release(fds);
         return;
     }
-    shutdown(copy, SHUT_RDWR);
-    unread_fds->socket = copy;
-    unread_fds->is_abandoned = true;
+    shutdown(copy, SHUT_RDWR); /* the client must see a hang-up; the copy is only for recount */
+    fds->socket = copy;
+    fds->is_abandoned = true;
 }

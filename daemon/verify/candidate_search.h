@@ -9,8 +9,7 @@
 
 /* Its owner embeds it, and keeps the candidates. */
 struct candidate_search {
-    /* Moves on to the next candidate, as the current one (if any) differs. False if none is left.
-     */
+    /* Moves to the next candidate, as the current one (if any) differs. False if none is left. */
     bool (*advance)(struct candidate_search *search);
 
     /* Checks the current candidate. A pending verdict must come to candidate_search_resume. */

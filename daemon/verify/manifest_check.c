@@ -2,7 +2,18 @@
 
 #include <assert.h>
 
+#include "proto/revalidation.h"
+
 enum { MOST_UNFROZEN_BYTES = 256 << 10 };
+
+/* A user may have several checkouts of the same headers, and each has its own stamps. */
+enum { STAMP_SETS = 4 };
+
+struct verified_manifest {
+    struct key stamp_sets[STAMP_SETS]; /* the hash of each, the latest first */
+    struct key paths_key;
+    size_t paths_size; /* the paths follow this struct, as a wire list */
+};
 
 struct batch {
     unsigned references;
@@ -18,6 +29,40 @@ struct shared_check {
     struct list waiters; /* of struct manifest_check, while the verdict is pending */
 };
 
+static struct span paths_of(const struct verified_manifest *verified) {
+    return span_of(verified + 1, verified->paths_size);
+}
+
+static struct span known_stamps(const struct verified_manifest *verified) {
+    return span_of(verified->stamp_sets, sizeof verified->stamp_sets);
+}
+
+static struct span key_of(const struct manifest_check *check) {
+    return span_of(&check->key, sizeof check->key);
+}
+
+/* The result lasts until the cache is next changed. */
+static const struct verified_manifest *find_in(struct lru *cache,
+                                               const struct manifest_check *check) {
+    return (const struct verified_manifest *)lru_find(cache, key_of(check)).data;
+}
+
+static void remember_in(struct lru *cache, const struct manifest_check *check, struct span paths,
+                        struct span stamps) {
+    SCOPED_BUFFER(value);
+    const struct verified_manifest *earlier = find_in(cache, check);
+    bool has_same_paths = earlier && span_equal(paths_of(earlier), paths);
+    if ((has_same_paths && stamps_are_known(stamps, known_stamps(earlier))) ||
+        paths.size > cache->max_bytes / 4)
+        return;
+    struct verified_manifest verified = {{fast_hash_of(stamps)}, fast_hash_of(paths), paths.size};
+    if (has_same_paths)
+        memcpy(verified.stamp_sets + 1, earlier->stamp_sets, (STAMP_SETS - 1) * sizeof(struct key));
+    buffer_append(&value, span_of(&verified, sizeof verified));
+    buffer_append(&value, paths);
+    lru_put(cache, key_of(check), must_span(&value));
+}
+
 static void batch_release(struct check_context *context, struct batch **reference) {
     struct batch *batch = *reference;
     *reference = NULL;
@@ -29,14 +74,14 @@ static void batch_release(struct check_context *context, struct batch **referenc
 }
 
 void check_context_init(struct check_context *context, struct endpoint *endpoint,
-                        struct verified_manifests *verified) {
+                        struct lru *verified) {
     *context = (struct check_context){.endpoint = endpoint, .verified = verified};
-    verified_manifests_init(&context->unfrozen, MOST_UNFROZEN_BYTES);
+    lru_init(&context->unfrozen, MOST_UNFROZEN_BYTES);
 }
 
 void check_context_free(struct check_context *context) {
     batch_release(context, &context->batch);
-    verified_manifests_clear(&context->unfrozen);
+    lru_clear(&context->unfrozen);
 }
 
 void check_context_begin_batch(struct check_context *context, uint64_t first_id, uint64_t last_id) {
@@ -92,8 +137,8 @@ static void send_stamp_query(struct manifest_check *check, struct stamp_query_me
 }
 
 /*
- * The view has just seen every file of the manifest. Remember their stamps for the next check, and
- * tell the client, which needs them to repeat the request. Such a query needs no answer.
+ * The view has a report for every file of the manifest. Remember their stamps for the next check,
+ * and tell the client, which needs them to repeat the request. Such a query needs no answer.
  */
 static void remember_stamps(struct manifest_check *check) {
     SCOPED_BUFFER(paths);
@@ -101,11 +146,10 @@ static void remember_stamps(struct manifest_check *check) {
     struct check_context *context = check->context;
     check->token = (struct check_token){.exists = check->entry->manifest.size == 0};
     if (check->token.exists || !context->takes_stamp_queries ||
-        !file_view_list_stamps(check->view, check->entry->manifest, &paths, &stamps))
+        !file_view_list_stamps(check->file_view, check->entry->manifest, &paths, &stamps))
         return;
-    verified_manifests_forget(&context->unfrozen, &check->key);
-    verified_manifests_remember(context->verified, &check->key, must_span(&paths),
-                                must_span(&stamps));
+    lru_forget(&context->unfrozen, key_of(check));
+    remember_in(context->verified, check, must_span(&paths), must_span(&stamps));
     send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
                                                          .stamps = buffer_span(&stamps)});
 }
@@ -153,15 +197,14 @@ static void on_view_checked(void *owner, enum verdict verdict) {
 static enum verdict check_by_view(struct manifest_check *check) {
     bool knows_paths = entry_is_held_by(check->entry, check->key.user);
     check->has_used_view = true;
-    return take_views_verdict(check, file_view_check(check->view, check->entry->manifest,
+    return take_views_verdict(check, file_view_check(check->file_view, check->entry->manifest,
                                                      knows_paths, on_view_checked, check));
 }
 
 /* The manifest has held for this user before, so its paths are no secret from them. */
 static const struct verified_manifest *find_verified(const struct manifest_check *check) {
-    const struct verified_manifest *unfrozen =
-        verified_manifests_find(&check->context->unfrozen, &check->key);
-    return unfrozen ? unfrozen : verified_manifests_find(check->context->verified, &check->key);
+    const struct verified_manifest *unfrozen = find_in(&check->context->unfrozen, check);
+    return unfrozen ? unfrozen : find_in(check->context->verified, check);
 }
 
 static enum verdict check_alone(struct manifest_check *check) {
@@ -175,9 +218,8 @@ static enum verdict check_alone(struct manifest_check *check) {
     }
     check->is_querying_stamps = true;
     check->queried_paths_key = verified->paths_key;
-    send_stamp_query(check,
-                     (struct stamp_query_message){.paths = verified_manifest_paths(verified),
-                                                  .known = verified_manifest_known(verified)});
+    send_stamp_query(check, (struct stamp_query_message){.paths = paths_of(verified),
+                                                         .known = known_stamps(verified)});
     return VERDICT_PENDING;
 }
 // NOLINTEND(misc-no-recursion)
@@ -190,7 +232,7 @@ enum verdict manifest_check_run(struct manifest_check *check, const struct entry
     check->token = (struct check_token){.exists = true};
     if (entry->manifest.size == 0)
         return VERDICT_HOLDS;
-    struct span key = span_of(&check->key, sizeof check->key);
+    struct span key = key_of(check);
     struct shared_check *shared =
         batch ? (struct shared_check *)map_find(&batch->shared_checks, key) : NULL;
     if (shared && shared->verdict == VERDICT_PENDING)
@@ -225,8 +267,7 @@ static void remember_unfrozen(struct manifest_check *check, struct span all_path
         }
         index++;
     }
-    verified_manifests_remember(&check->context->unfrozen, &check->key, must_span(&paths),
-                                must_span(&stamps));
+    remember_in(&check->context->unfrozen, check, must_span(&paths), must_span(&stamps));
 }
 
 bool manifest_check_take_stamps(struct manifest_check *check, struct span payload) {
@@ -238,7 +279,7 @@ bool manifest_check_take_stamps(struct manifest_check *check, struct span payloa
     const struct verified_manifest *verified = answer.frozen.size > 0 ? find_verified(check) : NULL;
     if (verified && answer.are_known &&
         span_equal(BYTES_OF(verified->paths_key), BYTES_OF(check->queried_paths_key)))
-        remember_unfrozen(check, verified_manifest_paths(verified), answer);
+        remember_unfrozen(check, paths_of(verified), answer);
     report(check, answer.are_known ? share_verdict(check, VERDICT_HOLDS) : check_by_view(check));
     return true;
 }

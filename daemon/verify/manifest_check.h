@@ -3,9 +3,10 @@
  *
  * 1. A shared check. A batch is a run of requests that the client made at one moment, as its batch
  *    header says. When several of them meet the same manifest, one check serves them all.
- * 2. A stamp query. If the manifest has held for this user before (verified_manifests.h), one
- *    question asks whether the stamps of all its paths are still the same. Paths that the client
- *    has declared frozen are left out of the question from then on.
+ * 2. A stamp query. When a manifest holds for a user, the daemon remembers its paths and their
+ *    stamps as a verified manifest. Next time, one question asks whether the stamps are the same.
+ *    Paths that the client has declared frozen are left out of the question from then on. Stamps
+ *    are only a client's claim, so each user has their own verified manifests.
  * 3. The file view compares the manifest file by file. Only this way can find that it differs.
  *
  * A client that has sent no batch header is from before release 0.3, and gets only the third way.
@@ -14,20 +15,25 @@
 
 #include "daemon/cache/entry.h"
 #include "daemon/verify/file_view.h"
-#include "daemon/verify/verified_manifests.h"
+
+struct verified_manifest_key {
+    struct digest manifest;
+    uid_t user;
+    uint32_t mtimes_count;
+};
 
 /* What the checks of one connection share. */
 struct check_context {
     struct endpoint *endpoint;
-    struct verified_manifests *verified; /* the daemon's */
-    struct verified_manifests unfrozen;  /* copies of some, without this client's frozen paths */
+    struct lru *verified; /* the daemon's verified manifests */
+    struct lru unfrozen;  /* copies of some, without this client's frozen paths */
     bool takes_stamp_queries;
     uint64_t last_stamp_query;
     struct batch *batch; /* of the requests that are about to arrive, or NULL */
 };
 
 void check_context_init(struct check_context *context, struct endpoint *endpoint,
-                        struct verified_manifests *verified);
+                        struct lru *verified);
 /* Free its checks first. */
 void check_context_free(struct check_context *context);
 
@@ -46,7 +52,7 @@ struct check_token {
 struct manifest_check {
     struct check_context *context;
     struct batch *batch; /* or NULL */
-    struct file_view *view;
+    struct file_view *file_view;
     uint32_t request_id;
     verdict_callback on_verdict;
     void *owner;
@@ -54,14 +60,14 @@ struct manifest_check {
     const struct entry *entry;
     struct verified_manifest_key key;
     bool is_querying_stamps;
-    bool has_used_view; /* the view keeps what it has seen, so it is the cheaper way from then on */
+    bool has_used_view; /* the view keeps its reports, so it is the cheaper way from then on */
     struct key queried_paths_key;
     struct shared_check *shared; /* if it is deciding for others of its batch too */
     struct list waiting;         /* in a shared check that another request is deciding */
     struct check_token token;    /* set when the entry holds */
 };
 
-/* Call as the request arrives. Set `view`, and the key's user and mtimes, before the first run. */
+/* Call as the request arrives. Set `file_view` and the key's user and mtimes before any run. */
 void manifest_check_init(struct manifest_check *check, struct check_context *context,
                          uint32_t request_id, verdict_callback on_verdict, void *owner);
 void manifest_check_free(struct manifest_check *check);

@@ -3,5 +3,4 @@ daemon_sources += files(
     'file_cache.c',
     'file_view.c',
     'manifest_check.c',
-    'verified_manifests.c',
 )
