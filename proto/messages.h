@@ -1,38 +1,46 @@
-/* What a client and the daemon say to each other. Numbers and tags are never reused. */
+/*
+ * The messages between a client and the daemon; wire.h has their encoding. Later releases may add
+ * types and tags, but never reuse one. docs/protocol.md calls three messages by other names:
+ * BATCH_HEADER is PREFACE there, STAMP_QUERY is SURVEY, and INVALIDATION_FD is BELL.
+ *
+ * A client opens a request with an id of its choice, and one reply with that id ends it. Before the
+ * reply, the daemon may send other messages with that id, some of which the client must answer.
+ */
 #pragma once
 
 #include "proto/wire.h"
 
+/* Each comment names the payload. manage.h and revalidation.h define those that are not below. */
 enum message_type {
-    /* From the client. Each but FILES, PREFACE and STAMPS opens a request that one reply with the
-       same id ends. */
-    MESSAGE_COMPILE = 1,      /* compile_message; MODULE or ERROR */
-    MESSAGE_OPEN = 2,         /* open_message; MODULE or ERROR */
-    MESSAGE_STATUS = 3,       /* no fields; REPORT */
-    MESSAGE_IDENTIFY = 4,     /* no fields; IDENTITY */
-    MESSAGE_FILES = 5,        /* files_message, the answer to QUESTION */
-    MESSAGE_ATTACH = 6,       /* attach_message; ATTACHED or ERROR */
-    MESSAGE_MANAGE = 7,       /* manage_message, of manage.h; REPORT or ERROR */
-    MESSAGE_BATCH_HEADER = 8, /* preface_message, of survey.h */
-    MESSAGE_STAMPS = 9,       /* stamps_message, the answer to a SURVEY that has none */
-    MESSAGE_IMPORT = 10,      /* import_message, of manage.h; REPORT or ERROR */
+    /* From the client. Any request may get ERROR in place of the reply that is named here. */
+    MESSAGE_COMPILE = 1,      /* compile_message; a request for a MODULE */
+    MESSAGE_OPEN = 2,         /* open_message; a request for a MODULE */
+    MESSAGE_STATUS = 3,       /* no fields; a request for a REPORT of the daemon's state */
+    MESSAGE_IDENTIFY = 4,     /* no fields; a request for IDENTITY */
+    MESSAGE_FILES = 5,        /* files_message; answers a QUESTION */
+    MESSAGE_ATTACH = 6,       /* attach_message; a request for ATTACHED */
+    MESSAGE_MANAGE = 7,       /* manage_message; a request that ends with a REPORT */
+    MESSAGE_BATCH_HEADER = 8, /* batch_header_message; has no reply */
+    MESSAGE_STAMPS = 9,       /* stamps_message; answers a STAMP_QUERY that has no stamps */
+    MESSAGE_IMPORT = 10,      /* import_message; a request that ends with a REPORT */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,      /* module_message */
     MESSAGE_ERROR = 65,       /* error_message; with id 0 it ends the connection */
     MESSAGE_REPORT = 66,      /* report_message */
     MESSAGE_IDENTITY = 67,    /* identity_message */
-    MESSAGE_QUESTION = 68,    /* question_message */
-    MESSAGE_REMARK = 69,      /* remark_message, before a COMPILE's reply */
-    MESSAGE_ATTACHED = 70,    /* attached_message, with a socket for what launch.h describes */
-    MESSAGE_LEASE = 71,       /* lease_message, with a worker's socket, before a COMPILE's reply */
-    MESSAGE_PROGRESS = 72,    /* progress_message, before a MANAGE's reply */
-    MESSAGE_STAMP_QUERY = 73, /* survey_message, before a COMPILE's reply */
-    MESSAGE_INVALIDATION_FD =
-        74, /* no fields, and a descriptor; with the id of the PREFACE that wanted it */
-    MESSAGE_REVOKE = 75, /* no fields; with that id too */
-    MESSAGE_OFFER =
-        76, /* module_message; the reply if its SURVEY finds known stamps, else nothing */
+    MESSAGE_QUESTION = 68,    /* question_message; before a COMPILE's reply, one at a time */
+    MESSAGE_REMARK = 69,      /* remark_message; just before a COMPILE's reply */
+    MESSAGE_ATTACHED = 70,    /* attached_message, with a socket to the executor (launch.h) */
+    MESSAGE_LEASE = 71,       /* lease_message, with a worker's socket; before a COMPILE's reply */
+    MESSAGE_PROGRESS = 72,    /* progress_message; before a MANAGE's reply */
+    MESSAGE_STAMP_QUERY = 73, /* stamp_query_message; before a COMPILE's reply */
+    /* These two have no fields, and have the id of the BATCH_HEADER that asked for the first. */
+    MESSAGE_INVALIDATION_FD = 74, /* its descriptor is ready when the toolkit or store changes */
+    MESSAGE_REVOKE = 75,          /* the epoch has ended: no earlier module may be repeated */
+    /* module_message. It is the reply if its STAMP_QUERY finds known stamps; otherwise the request
+     * goes on. Only daemons of releases 0.3 and 0.4 send it, so the library still takes it. */
+    MESSAGE_OFFER = 76,
 };
 
 /* The values of kcache_code that a daemon or an executor can send. */
@@ -49,13 +57,13 @@ enum failure {
     FAILURE_DRIVER = 12,
     FAILURE_LINK = 13,
     FAILURE_FAULT = 14,
-    /* Only for COMPILE_ROOTED, and no kcache_code: ask again with the real paths. */
+    /* Not a kcache_code. A COMPILE_ROOTED request must be sent again with its real paths. */
     FAILURE_NEEDS_EXACT_PATHS = 1000,
 };
 
 enum origin {
-    ORIGIN_COMPILED = 1,
-    ORIGIN_JOINED = 2,
+    ORIGIN_COMPILED = 1, /* the result was compiled for this request */
+    ORIGIN_JOINED = 2,   /* the request waited for a compile that it shared with others */
     ORIGIN_MEMORY = 3,
     ORIGIN_DISK = 4,
     ORIGIN_REMOTE = 5,
@@ -64,51 +72,47 @@ enum origin {
 enum { MODULE_ID_BYTES = 16 };
 
 enum compile_flag {
-    COMPILE_RAW = 1,
-    COMPILE_EXPLAIN = 2,
-    /* The source is one unit of a link to come: relocatable, and free to lack the named kernels. */
-    COMPILE_UNIT = 4,
-    /* The one link input is only read, and becomes the module as it is. */
-    COMPILE_IMPORT = 8,
-    COMPILE_UPLOAD = 16,
+    COMPILE_RAW = 1,     /* do exactly what NVRTC would do, as KCACHE_REQUEST_RAW describes */
+    COMPILE_EXPLAIN = 2, /* on a miss, send a REMARK that says why */
+    COMPILE_UNIT = 4,    /* for a later link: relocatable, and free to lack the named kernels */
+    COMPILE_IMPORT = 8,  /* the one link input is not linked, but becomes the module as it is */
+    COMPILE_UPLOAD = 16, /* upload even a hit to the remote tier, which may have lost it */
     /* The source describes a step of a link, which the client performs with its own nvJitLink. */
     COMPILE_CLIENTS_LINK = 32,
-    /* These two are explained in virtual_paths.h. The name or an option has a path beneath a root:
-     */
-    COMPILE_ROOTED = 64,
-    /* The text of each in-memory header is the names of its pieces: */
-    COMPILE_IN_PIECES = 128,
-    /* The point is that the compiler runs, so a compile error is not kept. */
-    COMPILE_TRIAL = 256,
+    COMPILE_ROOTED = 64,     /* the name or an option has a path under a root (virtual_paths.h) */
+    COMPILE_IN_PIECES = 128, /* each header's text is the names of its pieces (virtual_paths.h) */
+    COMPILE_TRIAL = 256,     /* a test that the compiler runs, so its compile error is not cached */
     COMPILE_KNOWN_FLAGS = 511,
 };
 
-/* What stands for the any-name with a given index, in the compile and in its module. */
+/* An any-name is an identifier whose spelling must not matter to the cache. The daemon replaces it
+ * with this name, numbered by its index, and the client restores it in the module. */
 #define ANY_NAME_PREFIX "kcache_any_name_"
 #define ANY_NAME_FORMAT ANY_NAME_PREFIX "%02zu"
 
-/* With link inputs it has no source, and asks for their link. */
+/* Asks to compile a source, or to link some inputs. It never has both. */
 struct compile_message {
     struct span source;
     struct span name;
     struct span arch;
     struct span options;          /* list of strings */
-    struct span headers;          /* list of named_text */
+    struct span headers;          /* list of named_text: the in-memory headers */
     struct span name_expressions; /* list of strings */
     struct span workdir;          /* as getcwd gives it */
-    struct span shell_workdir;    /* $PWD, where that is another path to the same directory */
-    uint64_t flags;
-    struct span link_inputs; /* list of link_record */
-    struct span any_names;   /* list of strings */
-    /* Of a raw request: the NVRTC that must decide its output. Unless that is the daemon's own, the
-     * client gets a LEASE, and compiles with a kcached-compile of this COMPILER_REVISION. */
+    struct span shell_workdir;    /* $PWD, if that is another path to the same directory */
+    uint64_t flags;               /* enum compile_flag */
+    struct span link_inputs;      /* list of link_record */
+    struct span any_names;        /* list of strings */
+    /* A raw request may give the build IDs of the NVRTC that must compile it. If the daemon's NVRTC
+     * is another, the client gets a LEASE, and its worker must be of this COMPILER_REVISION. */
     struct span nvrtc_id;
     struct span worker_revision;
 };
 
+/* Asks the client to lend a worker: to start one with its own NVRTC, on the socket (worker.h). */
 struct lease_message {
     uint64_t memory_limit;
-    uint64_t is_for_pch; /* that worker runs beside the request's own, and may end later */
+    uint64_t is_for_pch; /* the worker makes a precompiled header, and may outlast the request */
 };
 
 struct link_record {
@@ -117,10 +121,10 @@ struct link_record {
     uint64_t is_unit; /* the bytes are the module_body of a COMPILE_UNIT */
 };
 
-/* What concerns one request, and not the entry that serves it. */
+/* Text for one request alone, which cannot be part of the shared entry. */
 struct remark_message {
-    struct span notes; /* lines for the start of the log */
-    struct span explanation;
+    struct span notes;       /* lines for the start of the log */
+    struct span explanation; /* why a COMPILE_EXPLAIN request missed */
 };
 
 /* An in-memory header, or a name expression with its lowered name. */
@@ -130,37 +134,37 @@ struct named_text {
 };
 
 struct open_message {
-    struct span id;
+    struct span id; /* of a module that an earlier COMPILE gave */
 };
 
-/* Asks for an executor. The connection stands for one client of it, and is charged its memory. */
+/* Asks for an executor. The connection is then one GPU client, and is charged for its memory. */
 struct attach_message {
-    uint64_t is_exclusive;
-    struct span avoided; /* a run of uint64_t: executors that will not do */
+    uint64_t is_exclusive; /* no other client may share the executor */
+    struct span avoided;   /* a run of uint64_t: the ids of executors that must not be chosen */
 };
 
 struct attached_message {
-    uint64_t executor;
+    uint64_t executor; /* its id */
 };
 
 struct module_message {
     struct span id;
-    uint64_t origin;
-    uint64_t compile_us;
-    struct span body; /* a module_body; if absent, the frame's descriptor holds it */
-    uint64_t epoch; /* unless 0, the client may use it again until REVOKE, while its proof holds */
-    uint64_t proof; /* a SURVEY's number; 0 if it depends on no file that can change */
-    uint64_t is_to_be_kept; /* later modules of this connection may leave out its lists */
-    uint64_t omitted_lists; /* a bit for each shared_list that is as in the kept module */
+    uint64_t origin;     /* enum origin */
+    uint64_t compile_us; /* how long the compile took, whenever it ran */
+    struct span body;    /* a module_body; if absent, the frame's descriptor holds it */
+    uint64_t epoch;      /* unless 0, the client may repeat the module (revalidation.h) */
+    uint64_t proof; /* the number of the STAMP_QUERY with its files; 0 if none of them can change */
+    uint64_t is_to_be_kept; /* keep its shared lists, as later modules may omit theirs */
+    uint64_t omitted_lists; /* a bit for each shared_list that must be taken from the kept module */
 };
 
-/* What a body says of a library's headers can be 20 times its kernel, and is the same for the next.
- */
+/* These lists of a body can be 20 times its kernel's size, and are often the same in the next. */
 enum shared_list { SHARED_HEADERS, SHARED_NON_KERNELS, SHARED_LISTS };
 
 /* Whether a kernel can change any variable of a module. */
 enum mutability { MODULE_IS_FIXED = 1, MODULE_IS_MUTABLE = 2 };
 
+/* The outputs of a compile or a link. */
 struct module_body {
     struct span arch;
     struct span cubin;
@@ -171,12 +175,12 @@ struct module_body {
     struct span lowered_names; /* list of named_text */
     struct span kernels;       /* list of kernel_record */
     struct span globals;       /* list of global_record */
-    struct span image;         /* a cubin that loads, where the outputs above need linking */
-    struct span undefined;     /* list of global_record */
-    struct span headers;       /* list of paths */
-    struct span non_kernels;   /* list of absentee_record */
-    uint64_t mutability;       /* 0 in what kcache 0.1 stored */
-    uint64_t is_movable; /* the toolkit's path has reached it in no way that it does not show */
+    struct span image;         /* a cubin that can be loaded, if the outputs above need a link */
+    struct span undefined;     /* list of global_record: symbols that a link must supply */
+    struct span headers;       /* list of the paths of the headers that were read */
+    struct span non_kernels;   /* list of non_kernel_record */
+    uint64_t mutability;       /* enum mutability; 0 in entries that kcache 0.1 stored */
+    uint64_t is_movable;       /* the toolkit's path is in it only as text that can be replaced */
     struct span tile_ir;
 };
 
@@ -184,18 +188,18 @@ static inline struct span *body_shared_list(struct module_body *body, size_t lis
     return list == SHARED_HEADERS ? &body->headers : &body->non_kernels;
 }
 
-/* From the most telling cause to the least. */
+/* Why a declared name is not a kernel of the module, from the most informative reason down. */
 enum absence {
-    ABSENT_TEMPLATE = 1,
-    ABSENT_CONDITIONAL = 2,
-    ABSENT_UNDEFINED = 3, /* declared, with no body */
+    ABSENT_TEMPLATE = 1,    /* a template that was not instantiated */
+    ABSENT_CONDITIONAL = 2, /* an #if left it out */
+    ABSENT_UNDEFINED = 3,   /* declared, with no body */
     ABSENT_DEVICE_FUNCTION = 4,
 };
 
 /* A name that the source declares, and that someone may take for a kernel of the module. */
 struct non_kernel_record {
     struct span name;
-    uint64_t absence;
+    uint64_t absence;   /* enum absence */
     struct span place;  /* "file:line" */
     struct span detail; /* the #if around it, or an instance of a template */
 };
@@ -223,13 +227,13 @@ struct global_record {
 };
 
 struct error_message {
-    uint64_t code;
+    uint64_t code; /* enum failure */
     struct span message;
     struct span log;
-    /* The same request and headers always fail so, and the cache keeps the error. */
+    /* The same request and headers always give this error, so the cache keeps it. */
     uint64_t is_repeatable;
     uint64_t nvrtc_result; /* what nvrtcCompileProgram returned, if that is what failed */
-    /* Of a raw request: a module_body, as NVRTC gives PTX if only ptxas fails. */
+    /* A module_body, for a raw request: NVRTC still gives the PTX if only ptxas has failed. */
     struct span outputs;
     /* The daemon adds these two to a repeatable error, as a module_message has them. */
     uint64_t origin;
@@ -244,6 +248,7 @@ struct identity_message {
     struct span gpu_uuid; /* absent for a compile-only daemon */
 };
 
+/* Asks what the client finds at these paths, as the daemon opens none of a client's files. */
 struct question_message {
     struct span paths; /* list of strings */
     uint64_t wants_contents;
@@ -260,21 +265,21 @@ enum file_state {
     FILE_DIRECTORY = 3,
     FILE_UNREADABLE = 4, /* no permission, or neither a regular file nor a directory */
     FILE_TOO_LARGE = 5,
-    /* The client could not find out (EIO, EMFILE). Taking that for absence could pick a
-     * shadowed header, so the request fails. */
+    /* The client could not find out (EIO, EMFILE). The request fails, because to call the file
+     * absent could select another header of the same name. */
     FILE_FAILED = 6,
 };
 
 struct file_record {
-    uint64_t state;
+    uint64_t state; /* enum file_state */
     /* FILE_ABSENT: the length of the path's shallowest absent directory, if it has one. */
     uint64_t absent_prefix;
-    uint64_t error_number; /* FILE_FAILED */
+    uint64_t error_number; /* FILE_FAILED: the errno */
     struct span identity;  /* equal for links to one file */
     /* Changes whenever the contents may have. Absent if the file's times cannot promise that. */
     struct span stamp;
-    uint64_t mtime;
-    struct span contents;
+    uint64_t mtime;       /* in seconds */
+    struct span contents; /* only if the question wanted them */
 };
 
 enum { FILE_IDENTITY_MAX_BYTES = 32, FILE_STAMP_MAX_BYTES = 96 };

@@ -27,7 +27,7 @@ SCHEMA(repeat, LENIENT,
 
 SCHEMA(stamp_query, LENIENT,
        FIELD(stamp_query_message, 1, NUMBER, number),
-       FIELD(stamp_query_message, 2, BYTES, paths), /* a list, which its reader walks anyway */
+       FIELD(stamp_query_message, 2, BYTES, paths), /* a list; its reader validates it in passing */
        FIELD(stamp_query_message, 3, BYTES, stamps),
        FIELD(stamp_query_message, 4, BYTES, known));
 

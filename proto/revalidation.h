@@ -1,55 +1,57 @@
 /*
- * The short ways to a hit. A client that has sent a PREFACE may be asked for the stamps of a whole
- * manifest at once, and may be told how to see by itself that a module is still right.
+ * Messages that make a hit cheaper. Only a client that has sent a BATCH_HEADER gets any of them.
+ *
+ * A stamp is a few bytes that change whenever a file's contents do. With a STAMP_QUERY, the daemon
+ * checks all the files of a module in one round trip. The client may then repeat the module, which
+ * is to use it again without asking, for as long as the stamps are the same and the module's epoch
+ * has not ended (daemon/server/repeats.h).
  */
 #pragma once
 
 #include "proto/messages.h"
 #include "util/fast_hash.h"
 
-/* Concerns the requests that follow it. It has no reply. */
 struct batch_header_message {
-    uint64_t wants_invalidation_fd;
-    /* The requests with these ids were all made before this: one look at a file will do for them.
-     */
+    uint64_t wants_invalidation_fd; /* the client wants to repeat modules */
+    /* The requests with these ids follow, and were all made before this message was sent. So one
+     * look at a file serves them all. A `first_id` of 0 means that there is no such batch. */
     uint64_t first_id, last_id;
-    /* What those are likely to be asked, and the answer. */
-    struct span paths; /* list */
+    struct span paths; /* retired, like `stamps`: the daemon ignores both */
     struct span stamps;
     struct span repeats;     /* list of repeat_record */
-    uint64_t lends_for_pchs; /* it lets a worker outlast the request whose LEASE says so */
+    uint64_t lends_for_pchs; /* the client accepts a LEASE whose `is_for_pch` is set */
     uint64_t is_observer;    /* its requests only examine the cache, and count in no statistic */
 };
 
-/* Hits that the client has served by itself. */
+/* Reports how often the client has repeated a module, so that the daemon can count those hits. */
 struct repeat_record {
     struct span id;
     uint64_t count;
     uint64_t compile_us;
 };
 
-/* Asks for the stamps of these paths or, if it has them, says that they prove the module to come.
- */
+/* Without `stamps`, this asks whether the paths' stamps are among the known ones. With `stamps`, it
+ * needs no answer: it says that the module to come is right while the paths have those stamps. */
 struct stamp_query_message {
-    uint64_t number; /* by which the module names its proof */
-    struct span paths;
+    uint64_t number;   /* a module_message refers to the query by this, as its `proof` */
+    struct span paths; /* list of strings */
     struct span stamps;
-    struct span known; /* with a question: the keys of stamps, any of which is a proof */
+    struct span known; /* a run of struct key: the hashes of runs of stamps that have held */
 };
 
 bool stamps_are_known(struct span stamps, struct span known);
 
-/* The proof of a module for which the PREFACE's paths and stamps were enough. */
+/* Retired. It was the `proof` of a module that the batch header's paths and stamps had checked. */
 #define PROOF_IN_BATCH_HEADER UINT64_MAX
 
 struct stamps_message {
     uint64_t are_known;
-    /* These two only if the stamps are known, and some path is frozen. */
+    /* These two come only if the stamps are known and a path is frozen: promised not to change. */
     struct span stamps;
     struct span frozen; /* a byte for each path: 1 if it need not be asked about again */
 };
 
-/* Stamps are a run of these, one for each path, each followed by `size` bytes. */
+/* A run of stamps has this header for each path, followed by the `size` bytes of its stamp. */
 struct stamp_header {
     uint8_t state; /* enum file_state */
     uint8_t size;
@@ -61,7 +63,7 @@ static inline void stamps_append(struct buffer *stamps, enum file_state state, s
     buffer_append(stamps, stamp);
 }
 
-/* Takes one, with its header, off the run. False at the end, or where the rest is cut short. */
+/* Takes the next stamp, with its header, off the run. False at the end, or if it is cut short. */
 static inline bool stamps_next(struct span *stamps, struct span *one) {
     size_t size = sizeof(struct stamp_header);
     if (stamps->size < size || stamps->size < (size += (uint8_t)stamps->data[1]))

@@ -3,7 +3,7 @@
 #include "proto/locations.h"
 
 void compiler_environment(char *kept[COMPILER_VARIABLES]) {
-    /* Huge pages for malloc. Page faults are a quarter of a large compile in a fresh fork. */
+    /* malloc gets huge pages, as page faults take a quarter of a large compile in a new fork. */
     static char tunables[] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
     kept[0] = tunables;
     keep_environment((const char *const[COMPILER_VARIABLES - 1]){"TZ", "LD_LIBRARY_PATH"},
