@@ -1,11 +1,11 @@
 #include "daemon/pch/preamble.h"
 
+#include <assert.h>
+
 #include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
-#include "daemon/request/option_rules.h"
-#include "util/path.h"
 
-enum { MOST_BYTES = 64 << 10 };
+enum { MOST_BYTES_READ = 64 << 10 };
 
 struct directive {
     struct span text; /* from its # to its newline */
@@ -24,13 +24,14 @@ static bool is_blank(struct token token) {
     return token.kind == TOKEN_SPACE || token.kind == TOKEN_COMMENT;
 }
 
-/* The lexer ends such a comment with its line, and the compiler does not. */
-static bool continues(struct token token) {
+/* A backslash continues a comment on the next line for the compiler, but not for our lexer. */
+static bool is_continued_comment(struct token token) {
     struct span text = span_trim(token.text, " \t\r");
     return token.kind == TOKEN_COMMENT && text.data[text.size - 1] == '\\';
 }
 
-/* The compiler warns of these, or ends them elsewhere than the lexer does. */
+/* An odd comment draws a warning from the compiler, or may end elsewhere than our lexer thinks. It
+ * has a trigraph, a NUL or 0xff byte, a nested opening, or a line splice after a star. */
 static bool is_odd_comment(struct span text) {
     struct span inside = span_skip(text, strlen("/*"));
     for (struct span rest = inside; span_skip_past(&rest, "??");) {
@@ -43,7 +44,8 @@ static bool is_odd_comment(struct span text) {
                                     span_contains(inside, "*\\\r")));
 }
 
-/* A compile with a PCH skips them unread, and the PCH was made without them. */
+/* A PCH is made without the comments, and a compile that uses it skips them, so an odd comment
+ * would lose its effect. */
 static bool has_odd_comment_before_code(struct span source) {
     bool is_in_directive = false;
     for (struct token token; (token = lexer_next(&source)).kind != TOKEN_END;) {
@@ -59,13 +61,13 @@ static bool has_odd_comment_before_code(struct span source) {
 
 static bool next_directive(struct span *rest, size_t *line, struct directive *directive) {
     struct token token;
-    while (is_blank(token = lexer_next(rest)) && !continues(token))
+    while (is_blank(token = lexer_next(rest)) && !is_continued_comment(token))
         *line += count_lines(token.text);
     if (!span_is(token.text, "#"))
         return false;
     *directive = (struct directive){.text = token.text, .line = *line};
     while (!span_is((token = lexer_next(rest)).text, "\n")) {
-        if (token.kind == TOKEN_END || continues(token))
+        if (token.kind == TOKEN_END || is_continued_comment(token))
             return false;
         if (!is_blank(token) && !directive->first_argument.data)
             *(directive->name.data ? &directive->first_argument : &directive->name) = token.text;
@@ -75,7 +77,8 @@ static bool next_directive(struct span *rest, size_t *line, struct directive *di
     return true;
 }
 
-/* A PCH is made under another program name. Only text that it has itself may include. */
+/* A PCH is made under another program name, so its directives must not depend on that name or
+ * change it. An #include of a macro could do so unseen. */
 static bool depends_on_program(const struct directive *directive) {
     struct span argument = directive->first_argument;
     return span_is(directive->name, "line") || span_contains(directive->text, "__FILE") ||
@@ -89,7 +92,7 @@ static void read_directives(struct preamble *preamble, struct span source, bool 
     size_t line = 0, lines_written = 0, depth = 0;
     bool has_new_include = false;
     while (next_directive(&source, &line, &directive) && !depends_on_program(&directive)) {
-        /* A condition or a pragma can reach __LINE__ through any macro. */
+        /* A condition or a pragma can use __LINE__ through any macro, so it keeps its line. */
         bool is_evaluated = span_is(directive.name, "if") || span_is(directive.name, "elif") ||
                             span_is(directive.name, "pragma");
         for (; (keeps_lines || is_evaluated) && lines_written < directive.line; lines_written++)
@@ -101,18 +104,19 @@ static void read_directives(struct preamble *preamble, struct span source, bool 
         depth += span_starts_with(directive.name, span_text("if"));
         has_new_include |= span_is(directive.name, "include");
         if (depth == 0 && has_new_include)
-            buffer_append(&preamble->ends, span_of(&preamble->text.size, sizeof(size_t)));
+            vector_push(&preamble->ends, preamble->text.size);
         has_new_include &= depth > 0;
     }
 }
 
-/* The output then has the program's name in ways that a worker could not find. */
+/* An output that contains the working directory also contains the program's name, in forms that a
+ * worker could not find. The PCH must then be made under that very name. */
 static bool needs_own_name(const struct job_message *job) {
     return job->workdir.size > 0;
 }
 
-/* Quoted includes are sought beside the program. */
-static struct span name_that_counts(const struct job_message *job) {
+/* Otherwise only the program's folder matters, because quoted includes are sought there. */
+static struct span name_in_setting(const struct job_message *job) {
     const char *slash = memrchr(job->name.data, '/', job->name.size);
     return needs_own_name(job)
                ? job->name
@@ -127,45 +131,25 @@ static void list_setting(const struct job_message *job, struct span parts[SETTIN
                                             job->headers,
                                             job->workdir,
                                             job->shell_workdir,
-                                            name_that_counts(job),
+                                            name_in_setting(job),
                                             span_text(job->flags & COMPILE_RAW ? "raw" : "")};
     memcpy(parts, all, sizeof all);
-}
-
-/* Debug information, LTO-IR and Tile IR have names that count lines and types, the maker's own
- * among them. Brief diagnostics are laid out so that a worker cannot join the two logs. A folder or
- * a macro may have any word in it. */
-static bool rules_out_pch(struct span option) {
-    struct span value;
-    option = span_trim(option, BLANKS);
-    const struct option_rule *rule = option_rule_for(option, &value);
-    if (!span_starts_with(option, span_text("-")) || strchr("ID", option.data[1]) ||
-        (rule && (rule->action == ACTION_PATH || rule->action == ACTION_FOLDER)))
-        return false;
-    return span_is(option, "-G") || span_contains(option, "device-debug") ||
-           span_contains(option, "lto") || span_contains(option, "dlink-time") ||
-           span_contains(option, "brief") || span_contains(option, "pch") ||
-           (rule && rule->action == ACTION_TILE);
 }
 
 bool preamble_read(struct preamble *preamble, const struct request *request) {
     const struct job_message *job = &request->job;
     struct span parts[SETTING_PARTS];
-    struct span start =
-        span_of(job->source.data, job->source.size < MOST_BYTES ? job->source.size : MOST_BYTES);
-    if (has_odd_comment_before_code(start) || span_contains(job->options, "__BASE_") ||
+    struct span start = job->source;
+    start.size = start.size < MOST_BYTES_READ ? start.size : MOST_BYTES_READ;
+    if (request->rules_out_pch || has_odd_comment_before_code(start) ||
         span_contains(job->headers, "__BASE_"))
         return false;
-    wire_for_each (option, job->options) {
-        if (rules_out_pch(option))
-            return false;
-        if (preamble->ends.size == 0 && (span_contains(option, "-pre-include") ||
-                                         span_starts_with(option, span_text("-include"))))
-            buffer_append(&preamble->ends, span_of(&(size_t){0}, sizeof(size_t)));
-    }
+    if (request->has_pre_include)
+        vector_push(&preamble->ends, 0);
     read_directives(preamble, start, needs_own_name(job));
-    must_span(&preamble->text);
-    if (must_span(&preamble->ends).size == 0) {
+    if (preamble->text.failed || preamble->ends.failed)
+        out_of_memory();
+    if (preamble->ends.count == 0) {
         preamble_free(preamble);
         return false;
     }
@@ -177,48 +161,49 @@ bool preamble_read(struct preamble *preamble, const struct request *request) {
 
 void preamble_free(struct preamble *preamble) {
     buffer_free(&preamble->text);
-    buffer_free(&preamble->ends);
+    vector_free(&preamble->ends);
 }
 
 size_t preamble_common_start(const struct preamble *preamble, struct span text) {
-    const size_t *ends = (const size_t *)preamble->ends.data;
     size_t common = 0, best = NO_COMMON_START;
     while (common < text.size && common < preamble->text.size &&
            text.data[common] == preamble->text.data[common])
         common++;
-    for (size_t i = 0; i < preamble->ends.size / sizeof *ends && ends[i] <= common; i++)
-        best = ends[i];
+    for (size_t i = 0; i < preamble->ends.count && preamble->ends.items[i] <= common; i++)
+        best = preamble->ends.items[i];
     return best;
 }
 
 struct request *preamble_request(const struct preamble *preamble, size_t length,
                                  const struct request *request) {
+    assert(length <= preamble->text.size);
     SCOPED_BUFFER(source);
     SCOPED_BUFFER(name);
     struct job_message job = request->job;
     buffer_append(&source, span_of(buffer_span(&preamble->text).data, length));
     buffer_append_text(&source, ";");
-    buffer_append(&name, name_that_counts(&job));
+    buffer_append(&name, name_in_setting(&job));
     buffer_append_text(&name, needs_own_name(&job) ? "" : PCH_PROGRAM_MARK ".cu");
     job.source = must_span(&source);
     job.name = must_span(&name);
     job.name_expressions = span_text("");
-    struct request *maker = request_for_job(&job);
-    maker->kind = request->kind;
-    maker->mtimes_count = request->mtimes_count;
-    maker->toolkit_dots = request->toolkit_dots;
-    return maker;
+    struct request *pch_request = request_for_job(&job);
+    pch_request->kind = request->kind;
+    pch_request->mtimes_count = request->mtimes_count;
+    pch_request->toolkit_dots = request->toolkit_dots;
+    pch_request->has_pre_include = request->has_pre_include;
+    return pch_request;
 }
 
 bool preamble_is_served_by(const struct preamble *preamble, const struct job_message *job,
-                           const struct job_message *maker) {
-    struct span own[SETTING_PARTS], makers[SETTING_PARTS];
+                           const struct job_message *pch_job) {
+    struct span own[SETTING_PARTS], of_pch[SETTING_PARTS];
     list_setting(job, own);
-    list_setting(maker, makers);
+    list_setting(pch_job, of_pch);
     for (size_t i = 0; i < SETTING_PARTS; i++) {
-        if (!span_equal(own[i], makers[i]))
+        if (!span_equal(own[i], of_pch[i]))
             return false;
     }
-    struct span text = span_of(maker->source.data, maker->source.size - 1);
+    struct span text = span_of(pch_job->source.data, pch_job->source.size - 1);
     return preamble_common_start(preamble, text) == text.size;
 }

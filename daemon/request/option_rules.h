@@ -58,6 +58,10 @@ struct option_rule {
     const char *text; /* NVRTC's spelling up to the value, or the reason to drop or refuse */
 };
 
+static inline bool option_needs_value(const struct option_rule *rule) {
+    return rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED;
+}
+
 /* NULL for an unknown option. Otherwise `rest` is what follows the name. */
 const struct option_rule *option_rule_for(struct span option, struct span *rest);
 

@@ -16,7 +16,7 @@ void option_add(struct buffer *list, const char *spelling, struct span value) {
 void option_add_folder(struct buffer *list, struct span folder) {
     SCOPED_BUFFER(plain);
     path_append_plain(&plain, folder);
-    /* NVRTC would take these off the folder's name. */
+    /* NVRTC would strip a leading "=" or blank from the folder's name. */
     bool needs_dot = plain.size > 0 && strchr("=" BLANKS, plain.data[0]);
     option_add(list, needs_dot ? "-I./" : "-I", must_span(&plain));
 }
@@ -25,8 +25,8 @@ void option_add_dialect(struct buffer *list, struct span dialect) {
     option_add(list, span_strip(&dialect, "gnu++") ? "--std=c++" : "--std=", dialect);
 }
 
-void option_note(struct buffer *notes, const char *deed, struct span option, struct span reason) {
-    buffer_printf(notes, NOTE_PREFIX "%s ", deed);
+void option_note(struct buffer *notes, const char *verb, struct span option, struct span reason) {
+    buffer_printf(notes, NOTE_PREFIX "%s ", verb);
     text_append_line(notes, option);
     buffer_append_text(notes, ": ");
     text_append_line(notes, reason);
@@ -41,10 +41,14 @@ bool option_refuse(struct span option, const char *reason, struct buffer *proble
 }
 
 static bool is_spelled(const struct option_rule *rule, const char *text) {
-    return rule->text && strcmp(rule->text, text) == 0;
+    return rule && rule->text && strcmp(rule->text, text) == 0;
 }
 
-/* A worker turns the option into two of -I, and lays the headers over one folder alone. */
+static bool names_path(const struct option_rule *rule) {
+    return rule && (rule->action == ACTION_PATH || rule->action == ACTION_FOLDER);
+}
+
+/* A worker replaces this option with two -I options, and supports only one such folder. */
 static bool check_bundled_headers(struct span option, bool *was_seen, struct buffer *problem) {
     struct span folder = span_trim(option, BLANKS);
     if (*was_seen)
@@ -55,10 +59,35 @@ static bool check_bundled_headers(struct span option, bool *was_seen, struct buf
            option_refuse(option, "it must read " BUNDLED_HEADERS_OPTION "FOLDER", problem);
 }
 
+/*
+ * Debug information, LTO-IR and Tile IR contain names that count lines and types, and a PCH would
+ * add its own to those counts. With brief diagnostics, a worker cannot join the PCH's log to the
+ * compile's. We look for parts of words, to catch unknown options and those for NVRTC's inner
+ * tools.
+ */
+static bool mentions_feature_against_pch(struct span text) {
+    return span_contains(text, "device-debug") || span_contains(text, "lto") ||
+           span_contains(text, "dlink-time") || span_contains(text, "brief") ||
+           span_contains(text, "pch");
+}
+
+/* Returns the word's rule, as option_rule_for does, and notes whether the word forbids a PCH. */
+static const struct option_rule *scan_word(struct span word, struct span *rest,
+                                           struct option_facts *facts) {
+    word = span_trim(word, BLANKS);
+    const struct option_rule *rule = option_rule_for(word, rest);
+    /* A path or a macro may contain any word. */
+    if (!span_starts_with(word, span_text("-")) || strchr("ID", word.data[1]) || names_path(rule))
+        return rule;
+    facts->has_option_against_pch |= mentions_feature_against_pch(word) || is_spelled(rule, "-G") ||
+                                     (rule && rule->action == ACTION_TILE);
+    return rule;
+}
+
 bool options_scan(struct span options, struct option_facts *facts, struct buffer *problem) {
     bool has_bundled_headers = false;
     for (struct span option, value; wire_list_next(&options, &option);) {
-        const struct option_rule *rule = option_rule_for(span_trim(option, BLANKS), &value);
+        const struct option_rule *rule = scan_word(option, &value, facts);
         facts->embeds_workdir |= span_contains(option, "-gen-opt-lto");
         if (!rule)
             continue;
@@ -68,14 +97,19 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
             !check_bundled_headers(option, &has_bundled_headers, problem))
             return false;
         value = span_trim(value, "=" BLANKS);
-        if (value.size == 0 && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED))
-            wire_list_next(&options, &value);
+        /* The value can be an option of an inner tool, as in "-Xptxas --device-debug". */
+        if (value.size == 0 && option_needs_value(rule) && wire_list_next(&options, &value))
+            scan_word(value, &(struct span){0}, facts);
 
+        bool is_pre_include = is_spelled(rule, "--pre-include=");
         if (rule->action == ACTION_ARCH)
             facts->arch = value;
-        else if (rule->action == ACTION_PATH || rule->action == ACTION_FOLDER)
-            wire_list_add(&facts->directories,
-                          is_spelled(rule, "--pre-include=") ? path_directory(value) : value);
+        else if (names_path(rule))
+            wire_list_add(&facts->directories, is_pre_include ? path_directory(value) : value);
+        /* The table has more spellings of it than NVRTC does. */
+        facts->has_pre_include |=
+            is_pre_include && (span_contains(option, "-pre-include") ||
+                               span_starts_with(option, span_text("-include")));
         facts->embeds_mtimes |= is_spelled(rule, "-G") || is_spelled(rule, "-lineinfo");
         facts->embeds_workdir |=
             facts->embeds_mtimes || rule->action == ACTION_LTO || rule->action == ACTION_TILE;
@@ -85,4 +119,11 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
 
 void option_facts_free(struct option_facts *facts) {
     buffer_free(&facts->directories);
+}
+
+/* A raw request's arch is unchecked, and becomes an option after the scan. In a macro,
+ * __BASE_FILE__ would expand to the name under which the PCH was made. */
+bool options_rule_out_pch(const struct option_facts *facts, const struct job_message *job) {
+    return facts->has_option_against_pch || mentions_feature_against_pch(job->arch) ||
+           span_contains(job->options, "__BASE_");
 }

@@ -39,6 +39,7 @@ struct request {
     /* How often "/." stands before each of the toolkit's folders. NVRTC then spells no toolkit
      * header like a file in a folder that the client has named. */
     size_t toolkit_dots;
+    bool rules_out_pch, has_pre_include; /* what options_scan found, for daemon/pch/preamble.c */
 };
 
 /* Makes a request with one reference. The caller sets its kind, and the fields below `label`. */

@@ -350,8 +350,7 @@ static bool starts_option(struct span text, const struct option_rule *earlier) {
 static struct span cut_first_option(struct translator *translator, struct span *text) {
     struct span rest;
     const struct option_rule *rule = option_rule_for(*text, &rest);
-    bool needs_value = rule && (rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) &&
-                       rule->action != ACTION_WERROR;
+    bool needs_value = rule && option_needs_value(rule) && rule->action != ACTION_WERROR;
     size_t end = needs_value ? text->size - span_trim(rest, "= ").size : 0;
     char quote = 0;
     for (int depth = 0; end < text->size; end++) {
@@ -405,7 +404,7 @@ static bool translate_option(struct translator *translator, struct span option) 
         value = span_text("all-warnings");
     if (rule->shape == SHAPE_FLAG && value.size > 0 && rule->action != ACTION_DROP)
         return refuse(translator, "it takes no value");
-    if ((rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED) && value.size == 0 &&
+    if (option_needs_value(rule) && value.size == 0 &&
         (!wire_list_next(&translator->words, &value) || value.size == 0))
         return refuse(translator, "it lacks its value");
     return apply(translator, rule, span_trim(value, BLANKS));

@@ -67,7 +67,7 @@ static void on_committed(void *owner, struct store_result *result) {
 }
 
 static bool may_have_pch(const struct flight *flight) {
-    return flight->preamble.ends.size > 0;
+    return flight->preamble.ends.count > 0;
 }
 
 static struct pch_asker asker_for(struct flight *flight, uid_t user) {

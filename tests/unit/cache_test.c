@@ -166,6 +166,47 @@ TEST(no_folder_that_a_request_names_is_read_by_the_daemon) {
     }
 }
 
+static struct request *raw_request(const char *arch, const char *const *words) {
+    SCOPED_BUFFER(options);
+    SCOPED_BUFFER(payload);
+    SCOPED_BUFFER(problem);
+    enum failure failure;
+    for (; *words; words++)
+        wire_list_add(&options, span_text(*words));
+    wire_encode(&payload, &compile_schema,
+                &(struct compile_message){.arch = span_text(arch),
+                                          .options = buffer_span(&options),
+                                          .flags = COMPILE_RAW});
+    struct request *request =
+        request_new(buffer_span(&payload), &(struct request_context){0}, &failure, &problem);
+    require(request);
+    return request;
+}
+
+TEST(the_scan_of_options_finds_what_a_preamble_needs) {
+    const struct {
+        const char *arch;
+        const char *const *options;
+        bool rules_out_pch, has_pre_include;
+    } cases[] = {
+        {"sm_90", WORDS("-I/home/walton", "-I", "pch", "-Dbrief", "-lineinfo"), false, false},
+        {"sm_90", WORDS("--pre-include=pch.h"), false, true},
+        {"sm_90", WORDS("-include", "lto.h"), false, true},
+        {"sm_90", WORDS(" -G"), true, false},
+        {"sm_90", WORDS("-Xptxas", "--device-debug"), true, false},
+        {"sm_90", WORDS("--a-later-lto-option"), true, false},
+        {"sm_90", WORDS("--enable-tile"), true, false},
+        {"sm_90", WORDS("-D", "NAME=__BASE_FILE__"), true, false},
+        {"lto_90", WORDS("-w"), true, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct request *request = raw_request(cases[i].arch, cases[i].options);
+        assert_int_equal(request->rules_out_pch, cases[i].rules_out_pch);
+        assert_int_equal(request->has_pre_include, cases[i].has_pre_include);
+        request_unref(request);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_key_collision_serves_no_wrong_entry),
@@ -175,6 +216,7 @@ int main(void) {
         SCRATCH_TEST(paths_are_normalized_as_text),
         SCRATCH_TEST(a_gpu_newer_than_nvrtc_gets_ptx),
         SCRATCH_TEST(no_folder_that_a_request_names_is_read_by_the_daemon),
+        SCRATCH_TEST(the_scan_of_options_finds_what_a_preamble_needs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

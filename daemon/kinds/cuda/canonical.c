@@ -239,6 +239,8 @@ static struct request *make_canonical(struct draft *draft, const struct request_
     request->notes = buffer_take(&draft->notes);
     request->toolkit_dir_count = toolkit_dir_count;
     request->toolkit_dots = dots;
+    request->rules_out_pch = options_rule_out_pch(facts, &job);
+    request->has_pre_include = facts->has_pre_include;
     if (job.flags & COMPILE_IN_PIECES)
         list_pieces(job.headers, &request->piece_paths);
     return request;
