@@ -320,10 +320,9 @@ void gpu_client_abandon(struct gpu_client *client) {
 
 static void warm_up(void *owner) {
     struct pool *pool = owner;
-    struct span users = buffer_span(&pool->settings->warm_users);
-    for (size_t at = 0; pool->gpu->arch != 0 && at < users.size; at += sizeof(uid_t)) {
+    for (size_t i = 0; pool->gpu->arch != 0 && i < pool->settings->warm_users.count; i++) {
         SCOPED_BUFFER(problem);
-        struct account *account = account_of(pool, *(const uid_t *)(users.data + at));
+        struct account *account = account_of(pool, pool->settings->warm_users.items[i]);
         if (!account)
             continue;
         account->is_kept_warm = true;

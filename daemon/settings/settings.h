@@ -1,12 +1,13 @@
-/* kcached's command line. */
+/* kcached's command line. The help text in settings.c says what each field means. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "daemon/remote/config.h"
+#include "util/vector.h"
 
 struct settings {
-    char *socket_path;
+    char *socket_path;  /* NULL: this user's default socket */
     gid_t socket_group; /* or ANY_GROUP */
     char *cache_dir;
     char *toolkit;      /* NULL: search for one */
@@ -20,13 +21,13 @@ struct settings {
     unsigned pch_threshold_ms;
     unsigned idle_exit_s; /* 0: never */
     unsigned drain_s;
-    unsigned user_connections; /* 0: as many as the descriptor limit allows */
+    unsigned user_connections; /* 0: derived from the open-file limit */
     unsigned user_compiles;
     uint64_t user_bytes;
     uint64_t user_store; /* or SIZE_NOT_SET */
     unsigned max_executors;
     unsigned executor_idle_s;
-    struct buffer warm_users; /* of uid_t */
+    VECTOR(uid_t) warm_users;
     uint64_t executor_modules;
     uint64_t user_gpu_memory, user_pinned_memory; /* or SIZE_NOT_SET */
     unsigned kernel_timeout_s;                    /* 0: none */
@@ -40,6 +41,7 @@ struct settings {
 
 enum { EXIT_USAGE = 2 };
 
-/* Exits after --help or --version, and on wrong usage. Paths come back absolute. */
+/* Exits after --help or --version, and with EXIT_USAGE for a wrong command line. Paths are made
+ * absolute. Some other strings point into `argv`. */
 void settings_read(struct settings *settings, int argc, char **argv);
 void settings_free(struct settings *settings);
