@@ -1,5 +1,6 @@
 #include "daemon/cache/entry.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -7,8 +8,8 @@
 #include "proto/outputs.h"
 #include "util/io.h"
 
-/* The first item of some stored manifests. Its tags follow those of a manifest_item, so an older
- * daemon that shares the store finds that the manifest never holds, and serves nothing. */
+/* A mark's tags are not those of a manifest_item. So for an older daemon that shares the store, a
+ * marked manifest never holds, and that daemon cannot serve the entry to the wrong user. */
 struct entry_mark {
     uint64_t user_plus_one;
     uint64_t is_compile_error;
@@ -20,7 +21,7 @@ SCHEMA(entry_mark, STRICT,
        FIELD(entry_mark, 7, NUMBER, is_compile_error));
 // clang-format on
 
-/* Zeros if the manifest starts with none. */
+/* Returns zeros, and leaves the manifest as it is, if the manifest starts with no mark. */
 static struct entry_mark take_mark(struct span *manifest) {
     struct entry_mark mark;
     return wire_list_next_message(manifest, &entry_mark_schema, &mark) ? mark
@@ -35,11 +36,13 @@ struct entry_id entry_id_of(struct digest request_digest, struct span stored_man
 }
 
 void entry_append_owner(struct buffer *stored_manifest, uid_t owner) {
+    assert(stored_manifest->size == 0);
     wire_list_add_message(stored_manifest, &entry_mark_schema,
                           &(struct entry_mark){.user_plus_one = owner + 1ULL});
 }
 
 void entry_append_error_mark(struct buffer *stored_manifest) {
+    assert(stored_manifest->size == 0);
     wire_list_add_message(stored_manifest, &entry_mark_schema,
                           &(struct entry_mark){.is_compile_error = true});
 }
@@ -48,7 +51,7 @@ enum entry_kind entry_kind_of(struct span stored_manifest) {
     return take_mark(&stored_manifest).is_compile_error ? ENTRY_COMPILE_ERROR : ENTRY_MODULE;
 }
 
-/* Every client maps the same pages, so the seals must keep each from changing them. */
+/* All clients map the same pages, so the seals must keep any client from changing them. */
 static bool seal_body(struct entry *entry, struct span body) {
     int seals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
     int fd = memfd_create("kcache-module", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -112,6 +115,7 @@ struct entry *entry_new_identified(enum entry_kind kind, struct span request,
 }
 
 struct entry *entry_ref(struct entry *entry) {
+    assert(entry->references > 0);
     entry->references++;
     return entry;
 }
@@ -119,6 +123,7 @@ struct entry *entry_ref(struct entry *entry) {
 void entry_unref(struct entry *entry) {
     if (!entry || --entry->references > 0)
         return;
+    assert(list_is_empty(&entry->recency)); /* the memory cache has a reference of its own */
     if (entry->body_fd >= 0)
         munmap((void *)entry->body.data, entry->body.size);
     else
@@ -126,47 +131,46 @@ void entry_unref(struct entry *entry) {
     fd_close(&entry->body_fd);
     free((void *)entry->request.data);
     free((void *)entry->stored_manifest.data);
-    buffer_free(&entry->holders);
+    vector_free(&entry->holders);
     free(entry);
 }
 
-static bool run_contains(struct span run, struct span item) {
-    for (size_t at = 0; at < run.size; at += item.size) {
-        if (memcmp(run.data + at, item.data, item.size) == 0)
+bool entry_is_held_by(const struct entry *entry, uid_t user) {
+    vector_for_each (holder, &entry->holders) {
+        if (*holder == user)
             return true;
     }
     return false;
 }
 
-bool entry_is_held_by(const struct entry *entry, uid_t user) {
-    return run_contains(buffer_span(&entry->holders), span_of(&user, sizeof user));
-}
-
 bool entry_add_holder(struct entry *entry, uid_t user) {
     if (entry_is_held_by(entry, user))
         return false;
-    buffer_append(&entry->holders, span_of(&user, sizeof user));
+    vector_push(&entry->holders, user);
     return true;
 }
 
-bool entry_ids_contain(struct span ids, const struct entry_id *id) {
-    return run_contains(ids, BYTES_OF(*id));
-}
-
 void entries_push(struct entries *entries, struct entry *entry) {
-    buffer_append(&entries->pointers, span_of(&entry, sizeof(void *)));
-    must_span(&entries->pointers);
+    if (!vector_push(&entries->pointers, entry))
+        out_of_memory();
 }
 
 struct entry *entries_pop(struct entries *entries) {
-    if (entries->taken * sizeof(void *) == entries->pointers.size)
-        return NULL;
-    return ((struct entry **)entries->pointers.data)[entries->taken++];
+    return entries->taken < entries->pointers.count ? entries->pointers.items[entries->taken++]
+                                                    : NULL;
 }
 
 void entries_free(struct entries *entries) {
     for (struct entry *entry; (entry = entries_pop(entries));)
         entry_unref(entry);
-    buffer_free(&entries->pointers);
+    vector_free(&entries->pointers);
     entries->taken = 0;
+}
+
+bool entry_ids_contain(struct span ids, const struct entry_id *id) {
+    for (size_t at = 0; at < ids.size; at += sizeof *id) {
+        if (memcmp(ids.data + at, id, sizeof *id) == 0)
+            return true;
+    }
+    return false;
 }

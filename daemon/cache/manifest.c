@@ -1,5 +1,7 @@
 #include "daemon/cache/manifest.h"
 
+#include <assert.h>
+
 #include "daemon/base/alloc.h"
 #include "proto/listing.h"
 
@@ -18,6 +20,7 @@ struct numbered_key {
     char key[];
 };
 
+/* Adds the key if it is new. Keys are numbered from 1, in the order in which they were added. */
 static uint64_t number_for(struct map *map, struct span key) {
     struct numbered_key *known = (struct numbered_key *)map_find(map, key);
     if (!known) {
@@ -33,14 +36,14 @@ void file_numbering_free(struct file_numbering *numbering) {
     map_clear(&numbering->by_identity, map_node_free);
 }
 
-struct manifest_item manifest_item_for(struct span path, const struct reported_file *seen,
+struct manifest_item manifest_item_for(struct span path, const struct reported_file *reported,
                                        struct file_numbering *numbering, bool mtimes_count) {
-    struct manifest_item item = {.path = path, .state = seen->state, .digest = span_of("", 0)};
-    if (seen->state == FILE_REGULAR) {
-        item.digest = BYTES_OF(seen->digest);
-        item.file_number =
-            number_for(&numbering->by_identity, span_of(seen->identity, sizeof seen->identity));
-        item.mtime = mtimes_count ? seen->mtime : 0;
+    struct manifest_item item = {.path = path, .state = reported->state, .digest = span_of("", 0)};
+    if (reported->state == FILE_REGULAR) {
+        item.digest = BYTES_OF(reported->digest);
+        item.file_number = number_for(&numbering->by_identity,
+                                      span_of(reported->identity, sizeof reported->identity));
+        item.mtime = mtimes_count ? reported->mtime : 0;
     }
     return item;
 }
@@ -48,46 +51,6 @@ struct manifest_item manifest_item_for(struct span path, const struct reported_f
 bool manifest_items_agree(const struct manifest_item *a, const struct manifest_item *b) {
     return a->state == b->state && span_equal(a->digest, b->digest) &&
            a->file_number == b->file_number && a->mtime == b->mtime;
-}
-
-void manifest_draft_free(struct manifest_draft *draft) {
-    buffer_free(&draft->items);
-    file_numbering_free(&draft->numbering);
-    map_clear(&draft->absent, map_node_free);
-}
-
-struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
-                                        const struct reported_file *seen, bool mtimes_count) {
-    if (seen->state == FILE_ABSENT) {
-        /* Only a cut at a slash implies the whole. Any other would let a lying client hide one of
-         * another user's headers behind a name that no one has. */
-        size_t cut = seen->absent_prefix;
-        if (cut > 0 && cut < path.size && path.data[cut] == '/')
-            path.size = cut;
-        number_for(&draft->absent, path);
-    }
-    struct manifest_item item = manifest_item_for(path, seen, &draft->numbering, mtimes_count);
-    wire_list_add_message(&draft->items, &manifest_item_schema, &item);
-    draft->count++;
-    return item;
-}
-
-void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest) {
-    buffer_append(&draft->items, manifest);
-    for (struct manifest_item item; wire_list_next_message(&manifest, &manifest_item_schema, &item);
-         draft->count++) {
-        if (item.state == FILE_ABSENT)
-            number_for(&draft->absent, item.path);
-    }
-}
-
-size_t manifest_draft_absent_prefix(const struct manifest_draft *draft, struct span path) {
-    for (size_t end = 1; end <= path.size; end++) {
-        if ((end == path.size || path.data[end] == '/') &&
-            map_find(&draft->absent, span_of(path.data, end)))
-            return end;
-    }
-    return 0;
 }
 
 void manifest_explain_difference(const struct manifest_item *stored,
@@ -106,12 +69,54 @@ void manifest_explain_difference(const struct manifest_item *stored,
     else if (found->state == FILE_ABSENT)
         change = "is gone";
     else if (found->state != stored->state)
-        change = "is readable, or a file, in only one of the two";
+        change = "has changed its type, or whether it can be read";
     else if (!span_equal(stored->digest, found->digest))
         change = "has other contents";
     else if (stored->file_number != found->file_number)
-        change = "is a link to another header in only one of the two";
+        change = "has become, or has stopped being, a link to another header";
     buffer_printf(out, "the same request is stored, but the %s %.*s %s",
                   found->state == FILE_DIRECTORY ? "folder" : "header", SPAN_FORMAT(stored->path),
                   change);
+}
+
+void manifest_draft_free(struct manifest_draft *draft) {
+    buffer_free(&draft->items);
+    file_numbering_free(&draft->numbering);
+    map_clear(&draft->absent, map_node_free);
+}
+
+struct manifest_item manifest_draft_add(struct manifest_draft *draft, struct span path,
+                                        const struct reported_file *reported, bool mtimes_count) {
+    if (reported->state == FILE_ABSENT) {
+        /* The prefix must end at a slash, since only an absent folder proves the path absent.
+         * Otherwise a lying client could record a name that nobody has, and the entry would hold
+         * for users who do have the header. */
+        size_t cut = reported->absent_prefix;
+        if (cut > 0 && cut < path.size && path.data[cut] == '/')
+            path.size = cut;
+        number_for(&draft->absent, path);
+    }
+    struct manifest_item item = manifest_item_for(path, reported, &draft->numbering, mtimes_count);
+    wire_list_add_message(&draft->items, &manifest_item_schema, &item);
+    draft->count++;
+    return item;
+}
+
+void manifest_draft_adopt(struct manifest_draft *draft, struct span manifest) {
+    assert(draft->count == 0);
+    buffer_append(&draft->items, manifest);
+    for (struct manifest_item item; wire_list_next_message(&manifest, &manifest_item_schema, &item);
+         draft->count++) {
+        if (item.state == FILE_ABSENT)
+            number_for(&draft->absent, item.path);
+    }
+}
+
+size_t manifest_draft_absent_prefix(const struct manifest_draft *draft, struct span path) {
+    for (size_t end = 1; end <= path.size; end++) {
+        if ((end == path.size || path.data[end] == '/') &&
+            map_find(&draft->absent, span_of(path.data, end)))
+            return end;
+    }
+    return 0;
 }

@@ -1,5 +1,7 @@
 #include "daemon/cache/memory_cache.h"
 
+#include <assert.h>
+
 void memory_cache_init(struct memory_cache *cache, size_t max_bytes) {
     *cache = (struct memory_cache){.max_bytes = max_bytes};
     list_init(&cache->by_recency);
@@ -9,7 +11,7 @@ static size_t cost_of(const struct entry *entry) {
     return sizeof *entry + entry->request.size + entry->manifest.size + entry->body.size;
 }
 
-static void forget(struct memory_cache *cache, struct entry *entry) {
+static void evict(struct memory_cache *cache, struct entry *entry) {
     list_remove(&entry->recency);
     map_remove(&cache->by_key, &entry->by_key);
     map_remove(&cache->by_id, &entry->by_id);
@@ -19,7 +21,7 @@ static void forget(struct memory_cache *cache, struct entry *entry) {
 
 static void shrink_to(struct memory_cache *cache, size_t bytes) {
     while (cache->bytes > bytes)
-        forget(cache, CONTAINER_OF(list_pop(&cache->by_recency), struct entry, recency));
+        evict(cache, CONTAINER_OF(list_pop(&cache->by_recency), struct entry, recency));
 }
 
 void memory_cache_clear(struct memory_cache *cache) {
@@ -27,21 +29,22 @@ void memory_cache_clear(struct memory_cache *cache) {
     if (cache->cleared)
         cache->cleared(cache->owner);
     shrink_to(cache, 0);
+    assert(list_is_empty(&cache->by_recency));
     map_clear(&cache->by_key, NULL);
     map_clear(&cache->by_id, NULL);
 }
 
 void memory_cache_keep(struct memory_cache *cache, struct entry *entry) {
-    /* A compile error pushes nothing out, and is the first to leave. */
+    /* A compile error evicts no other entry, and is itself the first to be evicted. */
     bool is_error = entry->kind == ENTRY_COMPILE_ERROR;
     if (!memory_cache_has(entry)) {
         if (cost_of(entry) > cache->max_bytes - (is_error ? cache->bytes : 0))
             return;
-        struct entry *twin = memory_cache_find_id(cache, &entry->id);
-        if (twin) {
-            for (size_t at = 0; at < twin->holders.size; at += sizeof(uid_t))
-                entry_add_holder(entry, *(const uid_t *)(twin->holders.data + at));
-            forget(cache, twin);
+        struct entry *replaced = memory_cache_find_id(cache, &entry->id);
+        if (replaced) {
+            vector_for_each (holder, &replaced->holders)
+                entry_add_holder(entry, *holder);
+            evict(cache, replaced);
         }
         shrink_to(cache, cache->max_bytes - cost_of(entry));
         map_insert(&cache->by_key, &entry->by_key, BYTES_OF(entry->key));
@@ -50,8 +53,8 @@ void memory_cache_keep(struct memory_cache *cache, struct entry *entry) {
     }
     list_remove(&entry->recency);
     list_append(is_error ? cache->by_recency.next : &cache->by_recency, &entry->recency);
-    if (map_find(&cache->by_key, BYTES_OF(entry->key)) !=
-        &entry->by_key) { /* it is tried first next time */
+    /* The map finds its latest insertion first, so the next request tries this entry first. */
+    if (map_find(&cache->by_key, BYTES_OF(entry->key)) != &entry->by_key) {
         map_remove(&cache->by_key, &entry->by_key);
         map_insert(&cache->by_key, &entry->by_key, BYTES_OF(entry->key));
     }

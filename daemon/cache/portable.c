@@ -25,8 +25,8 @@ bool portable_pack(const struct entry *entry, size_t toolkit_dir_count, size_t l
            compress_bytes(buffer_span(&plain), packed) && packed->size <= limit;
 }
 
-/* Clients will be asked about these paths. */
-static bool is_manifest(struct span manifest) {
+/* The manifest comes from outside, and the daemon will ask its clients about these paths. */
+static bool is_valid_manifest(struct span manifest) {
     size_t count = 0;
     for (struct manifest_item item; wire_list_next_message(&manifest, &manifest_item_schema, &item);
          count++) {
@@ -45,7 +45,7 @@ bool portable_unpack(struct span packed, struct portable *portable) {
     return decompress_bytes(packed, &portable->bytes) &&
            wire_decode(buffer_span(&portable->bytes), &portable_schema, message) == 0 &&
            message->toolkit_dir_count <= MOST_TOOLKIT_DIRS &&
-           message->compile_us <= longest_compile_us && is_manifest(message->manifest);
+           message->compile_us <= longest_compile_us && is_valid_manifest(message->manifest);
 }
 
 void portable_free(struct portable *portable) {

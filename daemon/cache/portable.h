@@ -1,27 +1,29 @@
 /*
  * The portable form of an entry, in which it travels between machines: in a bundle, or through the
- * remote tier. It is a portable_message, compressed as one zstd frame. These calls block.
+ * remote tier. It is a portable_message, compressed as one zstd frame. Packing and unpacking take
+ * too long for the event loop.
  */
 #pragma once
 
 #include "daemon/cache/entry.h"
 
-/* Bundles and the remote hold this encoding, so its tags are fixed. */
+/* Bundles and remote servers contain this encoding, so its tags are fixed. */
 struct portable_message {
     struct span request;
     struct span manifest;
     struct span body;
     uint64_t compile_us;
     uint64_t toolkit_dir_count; /* as in struct request; 0 if there are none, or it is not known */
-    uint64_t is_private;        /* one user imported it, and no daemon has vouched for it */
+    uint64_t is_private;        /* the entry had an owner, and must get one wherever it goes */
 };
 
 extern const struct schema portable_schema;
 
-/* False if it would take more than `limit` bytes. */
+/* Returns false if the packed entry would exceed `limit` bytes, or if memory runs out. */
 bool portable_pack(const struct entry *entry, size_t toolkit_dir_count, size_t limit,
                    struct buffer *packed);
 
+/* An unpacked entry, which its kind of job can rewrite before it becomes a struct entry. */
 struct portable {
     struct portable_message message; /* points into the buffers below */
     struct buffer bytes, new_request, new_body;
@@ -35,5 +37,5 @@ void portable_free(struct portable *portable);
 void portable_replace_request(struct portable *portable, struct buffer request);
 void portable_replace_body(struct portable *portable, struct buffer body);
 
-/* Makes an entry that serves `owner` alone, or every user if that is NO_OWNER. */
+/* Returns a new entry that serves `owner` alone, or every user if that is NO_OWNER. */
 struct entry *portable_to_entry(const struct portable *portable, uid_t owner);

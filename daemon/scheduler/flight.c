@@ -251,7 +251,7 @@ static void on_rechecked(void *owner, struct store_result *result) {
     struct flight *flight = owner;
     struct scheduler *scheduler = flight->scheduler;
     flight->store_call = NULL;
-    if (result->entries.pointers.size > 0)
+    if (result->entries.pointers.count > 0)
         flight_finish(flight);
     else if (remote_lookup_start(&flight->remote_lookup, scheduler->options.remote, flight->request,
                                  &flight->waiters, patience_us(scheduler), &events))

@@ -1,4 +1,4 @@
-/* The parts that decide what a hit is, without a compiler. */
+/* Tests the code that decides whether a request is a hit, without running a compiler. */
 #include "daemon/base/lru.h"
 #include "daemon/cache/memory_cache.h"
 #include "daemon/kinds/kinds.h"
@@ -11,7 +11,7 @@ static void release_entry(void *entry) {
     entry_unref(entry);
 }
 
-/* Every one has the same key, as if an attacker had collided them. */
+/* All of these entries have the same key, as if a client had made the hashes collide. */
 static struct entry *colliding_entry(const char *request, const char *body) {
     struct entry *entry =
         entry_new(ENTRY_MODULE, span_text(request), span_text(""), span_text(body));
@@ -32,7 +32,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct entry *honest = colliding_entry("honest", "right"),
                  *forged = colliding_entry("forged", "wrong");
     struct memory_cache memory;
-    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *store = room_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
     SCOPED_BUFFER(damaged);
     memory_cache_init(&memory, 1 << 20);
@@ -42,20 +42,20 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     assert_only(&found, "right");
     memory_cache_clear(&memory);
 
-    write_entry(room, honest, 1);
-    write_entry(room, forged, 2);
-    records_find(room->database, honest->key, honest->request, span_text(""), &found, &damaged);
+    write_entry(store, honest, 1);
+    write_entry(store, forged, 2);
+    records_find(store->database, honest->key, honest->request, span_text(""), &found, &damaged);
     assert_only(&found, "right");
-    assert_int_equal(catalog_share(room->database, EVERY_USER).entries, 2);
+    assert_int_equal(catalog_share(store->database, EVERY_USER).entries, 2);
 }
 
 TEST(storing_an_entry_again_keeps_its_holders) {
     struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
-    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *store = room_open(1 << 20, NO_USER_BOUND);
     SCOPED_BUFFER(damaged);
-    write_entry(room, entry, 1);
-    write_entry(room, entry, 2);
-    entry = at_end(release_entry, records_load(room->database, &entry->id, &damaged));
+    write_entry(store, entry, 1);
+    write_entry(store, entry, 2);
+    entry = at_end(release_entry, records_load(store->database, &entry->id, &damaged));
     assert_true(entry_is_held_by(entry, 1) && entry_is_held_by(entry, 2));
 }
 
@@ -83,31 +83,31 @@ TEST(a_map_agrees_with_an_array) {
 }
 
 TEST(an_lru_keeps_exactly_the_latest_that_fit) {
-    enum { KEYS = 12, ROOM = 5 };
+    enum { KEYS = 12, CAPACITY = 5 };
     CLEANUP(lru_clear) struct lru lru;
-    uint32_t values[KEYS] = {0}, used_at[KEYS] = {0}; /* 0: it is not there */
+    uint32_t values[KEYS] = {0}, used_at[KEYS] = {0}; /* a value of 0: the key is absent */
     uint64_t seed = 3;
-    lru_init(&lru, ROOM * lru_cost(sizeof(uint32_t), sizeof(uint32_t)));
+    lru_init(&lru, CAPACITY * lru_cost(sizeof(uint32_t), sizeof(uint32_t)));
     for (uint32_t step = 1; step < 5000; step++) {
-        uint32_t key = random_below(&seed, KEYS), deed = random_below(&seed, 8), count = 0,
+        uint32_t key = random_below(&seed, KEYS), operation = random_below(&seed, 8), count = 0,
                  oldest = key;
         struct span found = lru_find(&lru, span_of(&key, sizeof key));
         assert_int_equal(found.data ? *(const uint32_t *)found.data : 0, values[key]);
-        if (deed == 0) {
+        if (operation == 0) {
             lru_forget(&lru, span_of(&key, sizeof key));
-        } else if (deed == 1) {
+        } else if (operation == 1) {
             static const char too_large[1024];
             lru_put(&lru, span_of(&key, sizeof key), span_of(too_large, sizeof too_large));
-        } else if (deed < 6) {
+        } else if (operation < 6) {
             lru_put(&lru, span_of(&key, sizeof key), span_of(&step, sizeof step));
         }
-        values[key] = deed < 2 ? 0 : deed < 6 ? step : values[key];
+        values[key] = operation < 2 ? 0 : operation < 6 ? step : values[key];
         used_at[key] = step;
         for (uint32_t i = 0; i < KEYS; i++) {
             count += values[i] != 0;
             oldest = values[i] && used_at[i] < used_at[oldest] ? i : oldest;
         }
-        if (count > ROOM)
+        if (count > CAPACITY)
             values[oldest] = 0;
     }
 }
