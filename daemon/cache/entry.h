@@ -1,27 +1,24 @@
 /*
- * An entry is what came of running one job. It has three parts:
+ * An entry is the outcome of running one job. It has three parts:
  *
  *   request    the canonical request: what was asked for
- *   manifest   the client's files that the job looked at, and what it found (manifest.h)
+ *   manifest   the client's paths that the job looked at, and what it found there (manifest.h)
  *   body       the outputs, or the error
  *
- * One request can have several entries, because the same source compiles differently once a header
- * changes. An entry is served only to a client for whom its manifest holds. The entry's key is a
- * fast hash of the request alone, and finds all entries of that request. Its id is a digest of the
- * request and the stored manifest, and names this one entry on every daemon.
+ * A request can have several entries, as its headers may differ, and an entry is served only to a
+ * client for whom its manifest holds. The `key` is a fast hash of the request, and finds all of the
+ * request's entries. The `id` is a digest of request and manifest, and names this one entry.
  *
- * A holder of an entry is a user who compiled it, imported it or got it as a hit. Holding decides
- * who sees the entry in listings and who is charged for its space, but not who may be served.
+ * A holder is a user who compiled the entry, imported it or got it as a hit. Holders see the entry
+ * in listings and are charged for its space, but other users are served too. An owner is different:
+ * an entry that has one serves nobody else. Only an entry that was imported privately has an owner,
+ * because the daemon cannot know that its body was really compiled from its request.
  *
- * An owner does restrict who may be served. Most entries have none. An entry gets an owner when it
- * comes from a bundle that the daemon cannot trust, and it then serves that one user.
- *
- * A stub is an entry without its request and body. The store returns stubs first, so that a large
- * body is loaded only after its manifest is known to hold.
+ * A stub is an entry without its request and body. The store answers a search with stubs, so that a
+ * large body is loaded only once its manifest is known to hold.
  *
  * The three parts never change, so other threads may read them while the event loop holds a
- * reference. Only the loop may use the reference count, the holders and the links of an entry that
- * it knows.
+ * reference. Once the loop has an entry, the other fields are for the loop alone.
  */
 #pragma once
 
@@ -67,8 +64,7 @@ struct entry {
         struct span bytes;
         struct key key;
     } shared_fields[SHARED_LISTS];
-    uint64_t compile_us;
-    uint64_t created_us;
+    uint64_t compile_us, created_us; /* how long the job took, and when it ended (wall clock) */
     VECTOR(uid_t) holders;
 
     struct map_node by_key, by_id; /* these and `recency` link the entry into the memory cache */
@@ -90,8 +86,8 @@ static inline bool entry_is_result(const struct entry *entry) {
     return entry->kind == ENTRY_MODULE || entry->kind == ENTRY_COMPILE_ERROR;
 }
 
-/* Copies the spans into an entry with one reference, on any thread. The caller sets the id, the key
- * and the times. */
+/* Copies the spans, on any thread. The caller gets one reference, and sets the id, key and
+ * times. */
 struct entry *entry_new(enum entry_kind kind, struct span request, struct span stored_manifest,
                         struct span body);
 /* Like entry_new, but also computes the id and the key, and sets `created_us` to the present. */

@@ -8,8 +8,7 @@
  * own headers have no items, as the request names the toolchain by its contents.
  *
  * A manifest holds for a client if that client finds the same at every path. A fresh compile would
- * then read the same bytes, so the entry can be served in its place. daemon/verify/ does that
- * check.
+ * then read the same bytes, so the entry can be served in its place. daemon/verify/ checks that.
  */
 #pragma once
 
@@ -43,8 +42,7 @@ struct reported_file {
 };
 
 /* #pragma once can tell whether two paths lead to one file, but identities differ between machines.
- * So files are numbered from 1 as they are first seen, and links share a number. Start with
- * zeros. */
+ * So files are numbered from 1 as they are first seen, and links share a number. Zero it first. */
 struct file_numbering {
     struct map by_identity;
 };

@@ -20,7 +20,7 @@ void memory_cache_clear(struct memory_cache *cache);
 /* Takes a new reference to the entry if it fits, and counts it as just used. */
 void memory_cache_keep(struct memory_cache *cache, struct entry *entry);
 
-/* Pushes the request's entries, latest use first. Keys can collide, so the bytes are compared. */
+/* Pushes the entries of exactly this request. Keys can collide, so the bytes are compared. */
 void memory_cache_find(const struct memory_cache *cache, struct key key, struct span request,
                        struct entries *found);
 

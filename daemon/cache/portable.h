@@ -1,7 +1,6 @@
 /*
  * The portable form of an entry, in which it travels between machines: in a bundle, or through the
- * remote tier. It is a portable_message, compressed as one zstd frame. Packing and unpacking take
- * too long for the event loop.
+ * remote tier. It is a portable_message, compressed as one zstd frame. Pack it off the event loop.
  */
 #pragma once
 

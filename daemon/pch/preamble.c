@@ -123,22 +123,18 @@ static struct span name_in_setting(const struct job_message *job) {
                : span_of(job->name.data, slash ? (size_t)(slash + 1 - job->name.data) : 0);
 }
 
-enum { SETTING_PARTS = 7 };
+struct setting {
+    struct span parts[7];
+};
 
-static void list_setting(const struct job_message *job, struct span parts[SETTING_PARTS]) {
-    const struct span all[SETTING_PARTS] = {job->toolchain,
-                                            job->options,
-                                            job->headers,
-                                            job->workdir,
-                                            job->shell_workdir,
-                                            name_in_setting(job),
-                                            span_text(job->flags & COMPILE_RAW ? "raw" : "")};
-    memcpy(parts, all, sizeof all);
+static struct setting setting_of(const struct job_message *job) {
+    struct span raw = span_text(job->flags & COMPILE_RAW ? "raw" : "");
+    return (struct setting){{job->toolchain, job->options, job->headers, job->workdir,
+                             job->shell_workdir, name_in_setting(job), raw}};
 }
 
 bool preamble_read(struct preamble *preamble, const struct request *request) {
     const struct job_message *job = &request->job;
-    struct span parts[SETTING_PARTS];
     struct span start = job->source;
     start.size = start.size < MOST_BYTES_READ ? start.size : MOST_BYTES_READ;
     if (request->rules_out_pch || has_odd_comment_before_code(start) ||
@@ -153,9 +149,9 @@ bool preamble_read(struct preamble *preamble, const struct request *request) {
         preamble_free(preamble);
         return false;
     }
-    list_setting(job, parts);
-    for (size_t i = 0; i < SETTING_PARTS; i++)
-        preamble->setting = key_extend(preamble->setting, parts[i]);
+    struct setting setting = setting_of(job);
+    for (size_t i = 0; i < COUNT_OF(setting.parts); i++)
+        preamble->setting = key_extend(preamble->setting, setting.parts[i]);
     return true;
 }
 
@@ -197,11 +193,9 @@ struct request *preamble_request(const struct preamble *preamble, size_t length,
 
 bool preamble_is_served_by(const struct preamble *preamble, const struct job_message *job,
                            const struct job_message *pch_job) {
-    struct span own[SETTING_PARTS], of_pch[SETTING_PARTS];
-    list_setting(job, own);
-    list_setting(pch_job, of_pch);
-    for (size_t i = 0; i < SETTING_PARTS; i++) {
-        if (!span_equal(own[i], of_pch[i]))
+    struct setting own = setting_of(job), of_pch = setting_of(pch_job);
+    for (size_t i = 0; i < COUNT_OF(own.parts); i++) {
+        if (!span_equal(own.parts[i], of_pch.parts[i]))
             return false;
     }
     struct span text = span_of(pch_job->source.data, pch_job->source.size - 1);

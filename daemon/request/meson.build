@@ -1,10 +1,8 @@
 daemon_sources += files(
     'arch.c',
-    'host_options.c',
     'option_rules.c',
     'options.c',
     'request.c',
     'request_text.c',
-    'targets.c',
     'translate.c',
 )

@@ -5,11 +5,11 @@
 
 #define ALREADY_SO "NVRTC does that without being asked"
 #define HOST_OPTIMIZATION "it is for host code; device code is optimized unless -G is given"
-#define NO_FATBIN "it concerns fatbins, and a module is none"
+#define NO_FATBIN "it concerns fatbins, which kcache does not make"
 #define NO_FILES "it concerns files that only nvcc writes"
 #define ONLY_NVCC "only nvcc can do that"
 
-/* NVRTC has the same front end as nvcc, and takes that program's own options through this. */
+/* NVRTC has the same front end as nvcc. This prefix passes an option directly to that front end. */
 #define FRONT_END "-Xcudafe="
 
 // clang-format off
@@ -91,16 +91,16 @@ static const struct option_rule rules[] = {
     {"version-ident dQ", SHAPE_BOOLEAN, ACTION_KEEP, "--version-ident="},
     {"no-lineinfo-inlined-at no-lineinfo-ia", SHAPE_FLAG, ACTION_KEEP, "--no-lineinfo-inlined-at"},
 
-    /* nvcc's alone, but NVRTC's parts can be told the same. */
+    /* NVRTC lacks these options of nvcc's, but a macro or an inner tool's option does the same. */
     {"res-usage resource-usage", SHAPE_FLAG, ACTION_KEEP, "-Xptxas=-v"},
     {"e entries", SHAPE_VALUE, ACTION_KEEP, "-Xptxas=--entry="},
     {"sanitize fdevice-sanitize", SHAPE_VALUE, ACTION_KEEP, "-Xptxas=-sanitize="},
     {"ftemplate-depth", SHAPE_VALUE, ACTION_KEEP, FRONT_END "--pending_instantiations="},
     {"ftemplate-backtrace-limit", SHAPE_VALUE, ACTION_KEEP, FRONT_END "--context_limit="},
     {"keep-device-functions", SHAPE_FLAG, ACTION_KEEP, FRONT_END "--keep-device-functions"},
-    {"astoolspatch compile-as-tools-patch", SHAPE_FLAG, ACTION_EXPAND,
+    {"astoolspatch compile-as-tools-patch", SHAPE_FLAG, ACTION_KEEP,
      "-D__CUDACC_INTERNAL_NO_STUBS__=1 " FRONT_END "--keep-device-functions -Xptxas=-astoolspatch"},
-    {"expt-extended-lambda extended-lambda", SHAPE_FLAG, ACTION_EXPAND,
+    {"expt-extended-lambda extended-lambda", SHAPE_FLAG, ACTION_KEEP,
      "-D__CUDACC_EXTENDED_LAMBDA__ " FRONT_END "--extended-lambda"},
     /* A worker adds -default-device by itself where device code calls a plain constexpr function. */
     {"expt-relaxed-constexpr", SHAPE_FLAG, ACTION_KEEP, "-D__CUDACC_RELAXED_CONSTEXPR__"},
@@ -122,7 +122,7 @@ static const struct option_rule rules[] = {
      "augment-host-linker-script nodlink no-device-link",
      SHAPE_ANY, ACTION_DROP, FOR_THE_HOST},
     {"nohdinitlist no-host-device-initializer-list nohdmoveforward no-host-device-move-forward",
-     SHAPE_FLAG, ACTION_DROP, "it only makes errors of some calls"},
+     SHAPE_FLAG, ACTION_DROP, "its only effect is to turn some calls into errors"},
     {"Xfatbin compress-mode", SHAPE_VALUE, ACTION_DROP, NO_FATBIN},
     {"no-compress reloc-ptx relocatable-ptx", SHAPE_FLAG, ACTION_DROP, NO_FATBIN},
     {"c compile dw device-w cubin ptx ltoir no-cache Wno-deprecated-gpu-targets",
@@ -130,9 +130,9 @@ static const struct option_rule rules[] = {
     {"x cudadevrt", SHAPE_VALUE, ACTION_DROP, ALREADY_SO},
     {"m64", SHAPE_FLAG, ACTION_DROP, ALREADY_SO},
     {"m machine", SHAPE_VALUE, ACTION_DROP, ALREADY_SO},
-    {"t threads", SHAPE_NUMBER, ACTION_DROP, "one compile has one arch, and so one thread"},
-    {"split-compile-extended", SHAPE_VALUE, ACTION_DROP, "a link here runs on one thread"},
-    {"jobserver", SHAPE_FLAG, ACTION_DROP, "the daemon has compile slots of its own"},
+    {"t threads", SHAPE_NUMBER, ACTION_DROP, "it compiles several archs in parallel, and a request has one arch"},
+    {"split-compile-extended", SHAPE_VALUE, ACTION_DROP, "kcache runs each link on one thread"},
+    {"jobserver", SHAPE_FLAG, ACTION_DROP, "kcached limits parallel compiles itself, with --jobs"},
     {"v verbose", SHAPE_FLAG, ACTION_DROP, "NVRTC has no steps to show; try -Xptxas=-v"},
     {"src-in-ptx source-in-ptx", SHAPE_FLAG, ACTION_DROP, "it only adds comments to the PTX"},
     {"objtemp objdir-as-tempdir MP generate-dependency-targets", SHAPE_FLAG, ACTION_DROP, NO_FILES},
@@ -153,13 +153,13 @@ static const struct option_rule rules[] = {
     {"ldir libdevice-directory", SHAPE_ANY, ACTION_REFUSE, "NVRTC has its libdevice built in"},
     {"target-dir target-directory", SHAPE_ANY, ACTION_REFUSE,
      "the daemon chooses the toolkit's headers; give others with -I"},
-    /* libkcache reads such a file, and sends its options in its place. */
+    /* libkcache expands an options file, so the daemon sees this only where libkcache could not. */
     {"optf options-file", SHAPE_ANY, ACTION_REFUSE,
      "it must be a word of its own, outside raw mode, and needs libkcache 0.4; or give the options themselves"},
     {"enable-cache-trace", SHAPE_ANY, ACTION_REFUSE, "it reports on NVRTC's own cache, which kcache turns off"},
     {"genbuiltins generate-builtins", SHAPE_ANY, ACTION_REFUSE, "it is for building NVRTC itself"},
 
-    /* Last, since they also match the start of the names above. */
+    /* These come last, because their names are prefixes of names above. */
     {"isystem", SHAPE_JOINED, ACTION_SYSTEM_FOLDER, "-I"},
     {"I", SHAPE_JOINED, ACTION_FOLDER, "-I"},
     {"D", SHAPE_JOINED, ACTION_MACRO, "-D"},
@@ -189,7 +189,7 @@ const char *option_for_warning_kind(struct span kind) {
     return NULL;
 }
 
-/* Takes `name` off the start of `text`, in which _ counts as -. */
+/* If `text` starts with `name`, removes it and returns true. A "_" in `text` matches a "-". */
 static bool strip_name(struct span *text, struct span name) {
     if (name.size > text->size)
         return false;
@@ -201,7 +201,8 @@ static bool strip_name(struct span *text, struct span name) {
     return true;
 }
 
-/* Every hit with an option comes through here, and the commonest rules stand last. */
+/* Lets a search skip the rules that cannot match. Even a hit looks up each of its options, and the
+ * commonest rules stand last. The answers are cached, for all threads. */
 static const struct option_rule *first_rule_with(unsigned char initial) {
     static const struct option_rule *_Atomic firsts[UCHAR_MAX + 1];
     const struct option_rule *rule = firsts[initial];

@@ -1,45 +1,48 @@
-/* Every option that kcache knows by name, and what it does with it. */
+/*
+ * The table of all compiler options that kcache knows by name, whether nvcc's or NVRTC's. An
+ * option's rule has a shape, which says how the option takes its value, and an action, which says
+ * what translate.c does with it. options.c uses the same rules to recognize options.
+ */
 #pragma once
 
 #include "proto/worker.h"
-#include "util/span.h"
 
-/* The one spelling that NVRTC takes. The folder follows. */
+/* NVRTC accepts this option in no other spelling. A folder follows the "=". */
 #define BUNDLED_HEADERS_OPTION "--use-bundled-headers="
 
-/* Follows -arch, where the PTX is to be assembled for a later arch than its own. */
+/* Comes after -arch, when the PTX is to be assembled for a later arch than it was made for. */
 #define ASSEMBLER_ARCH_OPTION "-Xptxas=-arch="
 
+/* Reasons to drop or refuse an option. */
 #define FOR_THE_HOST "it concerns host code, and NVRTC compiles none"
 #define ONE_ARCH "one compile has one arch; make a request for each"
 #define WRITES_FILES "it writes a file, which a cached compile cannot do"
 
 enum option_shape {
-    SHAPE_FLAG,
-    SHAPE_BOOLEAN, /* true unless it says otherwise */
-    SHAPE_VALUE,   /* after "=", after a space, or as the next word */
-    SHAPE_JOINED,  /* the same, or straight after the name */
-    SHAPE_NUMBER,  /* digits, if any: straight after the name, after "=", or as the next word */
-    SHAPE_ANY,     /* a value only if attached */
+    SHAPE_FLAG,    /* no value */
+    SHAPE_BOOLEAN, /* true or false; true if no value is given */
+    SHAPE_VALUE,   /* a value after "=", after a space, or as the next word */
+    SHAPE_JOINED,  /* like SHAPE_VALUE, or directly after the name, as in -DNAME */
+    SHAPE_NUMBER,  /* optional digits: directly after the name, after "=", or as the next word */
+    SHAPE_ANY,     /* an optional value, which is never the next word */
 };
 
 enum option_action {
-    ACTION_KEEP,
-    ACTION_EXPAND, /* the text is several options, with a space between them */
+    ACTION_KEEP, /* pass the rule's text and the value; a flag's text may list several options */
     ACTION_MACRO,
     ACTION_DIALECT,
     ACTION_REGISTERS,
-    ACTION_STREAM, /* kept only for the per-thread stream */
-    ACTION_TILE,   /* kept; Tile IR always has debug information */
-    ACTION_WERROR, /* alone it means all warnings */
-    ACTION_PATH,   /* kept, without quotes */
+    ACTION_STREAM, /* keep it only if it asks for the per-thread stream */
+    ACTION_TILE,   /* keep it; the output is Tile IR, which always has debug information */
+    ACTION_WERROR,
+    ACTION_PATH, /* keep it, but remove the value's quotes and trailing slashes */
     ACTION_FOLDER,
     ACTION_SYSTEM_FOLDER,
     ACTION_PTXAS,
     ACTION_NVLINK,
-    ACTION_HOST,         /* its value is options for the host compiler */
-    ACTION_MAYBE_HOST,   /* it is itself one */
-    ACTION_FORWARD_HOST, /* unknown options are */
+    ACTION_HOST,         /* the value holds options for the host compiler */
+    ACTION_MAYBE_HOST,   /* the option itself is for the host compiler */
+    ACTION_FORWARD_HOST, /* all unknown options are for the host compiler */
     ACTION_ARCH,
     ACTION_CODE,
     ACTION_GENCODE,
@@ -47,8 +50,8 @@ enum option_action {
     ACTION_LTO,
     ACTION_LINK,
     ACTION_LIBRARY,
-    ACTION_DROP,
-    ACTION_REFUSE,
+    ACTION_DROP,   /* ignore it, with a note in the log */
+    ACTION_REFUSE, /* fail the request */
 };
 
 struct option_rule {
@@ -62,8 +65,8 @@ static inline bool option_needs_value(const struct option_rule *rule) {
     return rule->shape == SHAPE_VALUE || rule->shape == SHAPE_JOINED;
 }
 
-/* NULL for an unknown option. Otherwise `rest` is what follows the name. */
+/* Returns NULL for an unknown option. Otherwise sets `rest` to what follows the name. */
 const struct option_rule *option_rule_for(struct span option, struct span *rest);
 
-/* The options, with a space between them, that make errors of one of -Werror's kinds. Or NULL. */
+/* Returns the options, separated by spaces, that stand for -Werror=KIND; or NULL if none do. */
 const char *option_for_warning_kind(struct span kind);

@@ -2,7 +2,6 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/request/option_rules.h"
-#include "proto/cuda/diagnostics.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -11,26 +10,6 @@ void option_add(struct buffer *list, const char *spelling, struct span value) {
     buffer_append_text(&option, spelling);
     buffer_append(&option, value);
     wire_list_add(list, must_span(&option));
-}
-
-void option_add_folder(struct buffer *list, struct span folder) {
-    SCOPED_BUFFER(plain);
-    path_append_plain(&plain, folder);
-    /* NVRTC would strip a leading "=" or blank from the folder's name. */
-    bool needs_dot = plain.size > 0 && strchr("=" BLANKS, plain.data[0]);
-    option_add(list, needs_dot ? "-I./" : "-I", must_span(&plain));
-}
-
-void option_add_dialect(struct buffer *list, struct span dialect) {
-    option_add(list, span_strip(&dialect, "gnu++") ? "--std=c++" : "--std=", dialect);
-}
-
-void option_note(struct buffer *notes, const char *verb, struct span option, struct span reason) {
-    buffer_printf(notes, NOTE_PREFIX "%s ", verb);
-    text_append_line(notes, option);
-    buffer_append_text(notes, ": ");
-    text_append_line(notes, reason);
-    buffer_append_text(notes, "\n");
 }
 
 bool option_refuse(struct span option, const char *reason, struct buffer *problem) {
@@ -59,12 +38,9 @@ static bool check_bundled_headers(struct span option, bool *was_seen, struct buf
            option_refuse(option, "it must read " BUNDLED_HEADERS_OPTION "FOLDER", problem);
 }
 
-/*
- * Debug information, LTO-IR and Tile IR contain names that count lines and types, and a PCH would
- * add its own to those counts. With brief diagnostics, a worker cannot join the PCH's log to the
- * compile's. We look for parts of words, to catch unknown options and those for NVRTC's inner
- * tools.
- */
+/* Debug information, LTO-IR and Tile IR have names that count lines and types, including those of
+ * the program that made the PCH. With brief diagnostics, a worker cannot join the PCH's log to the
+ * compile's. Matching parts of words also catches unknown options, and those for inner tools. */
 static bool mentions_feature_against_pch(struct span text) {
     return span_contains(text, "device-debug") || span_contains(text, "lto") ||
            span_contains(text, "dlink-time") || span_contains(text, "brief") ||
@@ -106,7 +82,7 @@ bool options_scan(struct span options, struct option_facts *facts, struct buffer
             facts->arch = value;
         else if (names_path(rule))
             wire_list_add(&facts->directories, is_pre_include ? path_directory(value) : value);
-        /* The table has more spellings of it than NVRTC does. */
+        /* Only NVRTC's own two spellings count, and not every variant that the table accepts. */
         facts->has_pre_include |=
             is_pre_include && (span_contains(option, "-pre-include") ||
                                span_starts_with(option, span_text("-include")));

@@ -1,9 +1,7 @@
 /*
- * Reads and writes options in NVRTC's spelling.
- *
- * options_scan is the one pass in which the daemon learns what a job's options imply. It also gets
- * the options of raw requests, which are not translated, so it must recognize every spelling that
- * NVRTC accepts, with any white space around it.
+ * Reads options in NVRTC's spelling. options_scan is the one pass in which the daemon learns what a
+ * job's options imply. It also gets the options of raw requests, which are not translated, so it
+ * must recognize every spelling that NVRTC accepts, however it is padded.
  */
 #pragma once
 
@@ -26,13 +24,8 @@ void option_facts_free(struct option_facts *facts);
 /* Whether the options of the finished job forbid a precompiled header (PCH). */
 bool options_rule_out_pch(const struct option_facts *facts, const struct job_message *job);
 
-/* These add one option to a list, in the one spelling that the cache compares. */
+/* Adds one option to a list: the spelling, with the value directly after it. */
 void option_add(struct buffer *list, const char *spelling, struct span value);
-void option_add_folder(struct buffer *list, struct span folder);
-void option_add_dialect(struct buffer *list, struct span dialect);
-
-/* Appends a line for the request's log: "VERB OPTION: REASON". */
-void option_note(struct buffer *notes, const char *verb, struct span option, struct span reason);
 
 /* Appends "remove the option OPTION: REASON", and returns false. */
 bool option_refuse(struct span option, const char *reason, struct buffer *problem);

@@ -1,5 +1,7 @@
 #include "daemon/request/request.h"
 
+#include <assert.h>
+
 #include "daemon/base/alloc.h"
 #include "util/path.h"
 
@@ -14,6 +16,7 @@ struct request *request_for_job(const struct job_message *job) {
 }
 
 struct request *request_ref(struct request *request) {
+    assert(request->references > 0);
     request->references++;
     return request;
 }
@@ -48,7 +51,7 @@ bool request_path_is_toolkits(const struct request *request, struct span include
         return false;
     SCOPED_BUFFER(normal);
     path_append_normal(&normal, rest);
-    if (!is_within_any(must_span(&normal), include_dirs)) /* it climbs out */
+    if (!is_within_any(must_span(&normal), include_dirs)) /* ".." leads out of the toolkit */
         return false;
     *path = rest;
     return true;

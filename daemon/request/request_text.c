@@ -37,14 +37,14 @@ static size_t any_name_at(struct span text, struct span any_names) {
     return longest;
 }
 
-/* Where the text means nothing to the compiler, a part of a word counts too. There is one pass, as
- * a second would find any-names in the fixed names. */
+/* A label is text that means nothing to the compiler, such as a comment, so an any-name is replaced
+ * even inside a word. We make one pass, as a second could find any-names in the fixed names. */
 static void append_renamed_label(struct buffer *out, struct span label, struct span any_names) {
-    bool starts_one[UCHAR_MAX + 1] = {0};
+    bool is_initial[UCHAR_MAX + 1] = {0};
     wire_for_each (any_name, any_names)
-        starts_one[(unsigned char)any_name.data[0]] = true;
+        is_initial[(unsigned char)any_name.data[0]] = true;
     for (size_t at = 0; at < label.size;) {
-        size_t size = starts_one[(unsigned char)label.data[at]]
+        size_t size = is_initial[(unsigned char)label.data[at]]
                           ? any_name_at(span_skip(label, at), any_names)
                           : 0;
         if (size == 0) {
@@ -59,7 +59,7 @@ static void append_renamed_label(struct buffer *out, struct span label, struct s
     buffer_append(out, label);
 }
 
-/* Strings and the names of included files stay, since the kernel or the compile depends on them. */
+/* Strings and the names of included files are left alone, since the result depends on them. */
 static void append_renamed_code(struct buffer *out, struct span code, struct span any_names) {
     bool is_in_include = false;
     for (struct token token; (token = lexer_next(&code)).kind != TOKEN_END;) {
@@ -111,7 +111,7 @@ static bool prepare_headers(struct compile_message *message, struct buffer *stor
     return rest.size == 0;
 }
 
-static bool are_whole(struct span list, const char *what, struct buffer *problem) {
+static bool have_no_nul(struct span list, const char *what, struct buffer *problem) {
     wire_for_each (item, list) {
         if (!source_text_is_whole(item, span_text(what), problem))
             return false;
@@ -120,13 +120,13 @@ static bool are_whole(struct span list, const char *what, struct buffer *problem
 }
 
 bool request_text_check_lists(const struct compile_message *message, struct buffer *problem) {
-    return are_whole(message->options, "an option", problem) &&
-           are_whole(message->name_expressions, "a kernel name", problem);
+    return have_no_nul(message->options, "an option", problem) &&
+           have_no_nul(message->name_expressions, "a kernel name", problem);
 }
 
-/* Of the options, only macros are code. */
-static void prepare_list(struct span *list, bool is_options, struct span any_names,
-                         struct buffer *storage) {
+/* Among the options, only -D and -U contain code, so any-names are replaced in no others. */
+static void rename_in_list(struct span *list, bool is_options, struct span any_names,
+                           struct buffer *storage) {
     wire_for_each (item, *list) {
         SCOPED_BUFFER(renamed);
         bool is_macro =
@@ -142,7 +142,7 @@ static void prepare_list(struct span *list, bool is_options, struct span any_nam
     *list = must_span(storage);
 }
 
-/* The program's folder decides which headers are found, so only the last part may change. */
+/* The program's folder decides which headers are found, so only its file name may change. */
 static void rename_program(struct compile_message *message, struct buffer *storage) {
     const char *slash = memrchr(message->name.data, '/', message->name.size);
     size_t folder = slash ? (size_t)(slash + 1 - message->name.data) : 0;
@@ -165,8 +165,9 @@ bool request_text_prepare(struct compile_message *message, struct request_text *
         !prepare_code(message, &message->source, &storage->source, message->name, problem) ||
         !prepare_headers(message, &storage->headers, problem))
         return false;
-    prepare_list(&message->options, true, message->any_names, &storage->options);
-    prepare_list(&message->name_expressions, false, message->any_names, &storage->name_expressions);
+    rename_in_list(&message->options, true, message->any_names, &storage->options);
+    rename_in_list(&message->name_expressions, false, message->any_names,
+                   &storage->name_expressions);
     if (message->any_names.size > 0)
         rename_program(message, &storage->name);
     return true;

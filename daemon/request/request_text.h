@@ -1,9 +1,15 @@
-/* Brings the text of a request into the one form that it is compiled and compared in. */
+/*
+ * Brings the text of a request into the one form in which it is compiled and compared.
+ *
+ * An any-name is an identifier whose spelling the client says does not matter, such as a generated
+ * kernel name. It is replaced by a fixed name (ANY_NAME_FORMAT), so that requests which differ only
+ * in their any-names share an entry. The client puts its own names back into the result.
+ */
 #pragma once
 
 #include "proto/messages.h"
 
-/* Holds what had to be rewritten. A zeroed one is ready. */
+/* Owns the rewritten text, into which the message then points. Start with zeros. */
 struct request_text {
     struct buffer source, name, headers, name_expressions, options;
 };
@@ -14,9 +20,7 @@ void request_text_free(struct request_text *storage);
  * translation, which sorts the options into several lists. */
 bool request_text_check_lists(const struct compile_message *message, struct buffer *problem);
 
-/*
- * Unless the request is raw, cleans its source and in-memory headers. Puts a fixed name in the
- * place of each any-name. False, with a sentence in `problem`, for text that cannot be compiled.
- */
+/* Replaces the any-names. Unless the request is raw, also fixes the encoding and line ends of the
+ * source and the in-memory headers. False, with a sentence in `problem`, for unusable text. */
 bool request_text_prepare(struct compile_message *message, struct request_text *storage,
                           struct buffer *problem);

@@ -3,22 +3,218 @@
 #include <ctype.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/request/host_options.h"
+#include "daemon/request/arch.h"
 #include "daemon/request/option_rules.h"
 #include "daemon/request/options.h"
-#include "daemon/request/targets.h"
 #include "proto/cuda/diagnostics.h"
 #include "proto/list_index.h"
+#include "proto/words.h"
+#include "util/path.h"
+#include "util/text.h"
 
+static void option_add_folder(struct buffer *list, struct span folder) {
+    SCOPED_BUFFER(plain);
+    path_append_plain(&plain, folder);
+    /* NVRTC would strip a leading "=" or blank from the folder's name. */
+    bool needs_dot = plain.size > 0 && strchr("=" BLANKS, plain.data[0]);
+    option_add(list, needs_dot ? "-I./" : "-I", must_span(&plain));
+}
+
+static void option_add_dialect(struct buffer *list, struct span dialect) {
+    option_add(list, span_strip(&dialect, "gnu++") ? "--std=c++" : "--std=", dialect);
+}
+
+/* Appends a line for the request's log: "VERB OPTION: REASON". */
+static void option_note(struct buffer *notes, const char *verb, struct span option,
+                        const char *reason) {
+    buffer_printf(notes, NOTE_PREFIX "%s ", verb);
+    text_append_line(notes, option);
+    buffer_append_text(notes, ": ");
+    text_append_line(notes, span_text(reason));
+    buffer_append_text(notes, "\n");
+}
+
+/*
+ * The host compiler's options come first in this file. nvcc has that compiler preprocess device
+ * code too, so its macros, include folders and forced includes affect the kernels. We translate
+ * those, and drop the rest. Each list below goes before nvcc's own options of the same sort.
+ */
+struct host_options {
+    struct buffer first, system_paths, last_paths;
+};
+
+enum host_action {
+    HOST_KEEP,
+    HOST_FLAG, /* the text is a whole option */
+    HOST_PATH,
+    HOST_QUOTE_PATH,
+    HOST_SYSTEM_PATH,
+    HOST_LAST_PATH,
+    HOST_REFUSE,
+};
+
+/* A value comes directly after the name, after "=" for a name with "--", or as the next word. */
+static const struct host_rule {
+    const char *names;
+    enum host_action action;
+    const char *text; /* NVRTC's spelling up to the value, or the reason to refuse */
+} host_rules[] = {
+    {"-D --define-macro", HOST_KEEP, "-D"},
+    {"-U --undefine-macro", HOST_KEEP, "-U"},
+    {"-iquote", HOST_QUOTE_PATH, "-I"},
+    {"-isystem", HOST_SYSTEM_PATH, "-I"},
+    {"-idirafter --include-directory-after", HOST_LAST_PATH, "-I"},
+    {"-I- --include-barrier -iprefix -iwithprefix -isysroot -imultilib --include-prefix "
+     "--include-with-prefix",
+     HOST_REFUSE, "it changes where headers are sought; name each folder with -I"},
+    {"-I --include-directory", HOST_PATH, "-I"},
+    {"-include --include -imacros --imacros", HOST_KEEP, "--pre-include="},
+    {"-std= --std", HOST_KEEP, "--std="},
+    {"-ffast-math -Ofast", HOST_FLAG, "-D__FAST_MATH__=1"},
+    {"-funsigned-char -fno-signed-char -fshort-wchar", HOST_REFUSE,
+     "it changes the limits of a type in device code, and NVRTC has nothing like it"},
+    {"@ -specs --specs", HOST_REFUSE,
+     "the host compiler's files of options are not read; use --options-file"},
+    {"-fmacro-prefix-map -ffile-prefix-map", HOST_REFUSE, "NVRTC cannot rewrite __FILE__"},
+    {"-A --assert -traditional -finput-charset -fno-operator-names -fdirectives-only "
+     "-fpreprocessed",
+     HOST_REFUSE, "it changes how the source is preprocessed, and NVRTC has nothing like it"},
+};
+
+static const struct host_rule *host_rule_for(struct span word, struct span *value) {
+    for (const struct host_rule *rule = host_rules; rule < host_rules + COUNT_OF(host_rules);
+         rule++) {
+        for (struct span names = span_text(rule->names); names.size > 0;) {
+            struct span name = span_cut(&names, ' ');
+            if (!span_starts_with(word, name))
+                continue;
+            *value = span_skip(word, name.size);
+            bool is_long = span_starts_with(name, span_text("--"));
+            if (!is_long || value->size == 0 || span_strip(value, "=") ||
+                rule->action == HOST_REFUSE)
+                return rule;
+        }
+    }
+    return NULL;
+}
+
+/* Whether `word` affects preprocessing. Sets `lacks_value` if the next word is its value. */
+static bool host_option_preprocesses(struct span word, bool *lacks_value) {
+    struct span value;
+    const struct host_rule *rule = host_rule_for(word, &value);
+    *lacks_value =
+        span_is(word, "-Xpreprocessor") ||
+        (rule && rule->action != HOST_REFUSE && rule->action != HOST_FLAG && value.size == 0);
+    return rule || *lacks_value || span_starts_with(word, span_text("-Wp,"));
+}
+
+/* As nvcc does, turns each unquoted comma into a space and removes one layer of backslashes. */
+static void append_as_command_line(struct span value, struct buffer *line) {
+    bool is_quoted = false;
+    for (size_t i = 0; i < value.size; i++) {
+        bool is_escaped = value.data[i] == '\\' && i + 1 < value.size;
+        i += is_escaped;
+        is_quoted ^= !is_escaped && value.data[i] == '"';
+        bool is_gap = !is_escaped && !is_quoted && value.data[i] == ',';
+        buffer_append(line, span_of(is_gap ? " " : value.data + i, 1));
+    }
+}
+
+/* Adds the words of one -Xcompiler to a list, or returns false if a quote is not closed. nvcc has a
+ * shell split the line. People who call nvcc from a program often quote the whole line, which the
+ * host compiler would refuse as one word. We split such a word again, so that no macro is lost. */
+static bool host_options_split(struct span value, struct buffer *words) {
+    SCOPED_BUFFER(line);
+    SCOPED_BUFFER(outer);
+    append_as_command_line(value, &line);
+    bool is_closed = words_split(must_span(&line), BLANKS, "\"'", &outer), lacks_value = false;
+    wire_for_each (word, must_span(&outer)) {
+        bool is_value = lacks_value;
+        bool is_one_word = host_option_preprocesses(word, &lacks_value) || is_value ||
+                           !(span_contains(word, " -") || span_contains(word, ",-"));
+        if (is_one_word)
+            wire_list_add(words, word);
+        else
+            is_closed &= words_split(word, BLANKS ",", "\"'", words);
+    }
+    return is_closed;
+}
+
+/* -Wp,A,B and -Xpreprocessor A pass their arguments to the preprocessor, after all others. */
+static void unwrap_preprocessor_options(struct span words, struct buffer *out) {
+    SCOPED_BUFFER(wrapped);
+    for (struct span word; wire_list_next(&words, &word);) {
+        if (span_is(word, "-Xpreprocessor") && wire_list_next(&words, &word)) {
+            wire_list_add(&wrapped, word);
+        } else if (span_strip(&word, "-Wp,")) {
+            while (word.size > 0)
+                wire_list_add(&wrapped, span_cut(&word, ','));
+        } else {
+            wire_list_add(out, word);
+        }
+    }
+    buffer_append(out, must_span(&wrapped));
+}
+
+static void keep_host_option(const struct host_rule *rule, struct span value,
+                             struct host_options *options, struct buffer *quote_paths) {
+    struct buffer *lists[] = {[HOST_PATH] = &options->first,
+                              [HOST_QUOTE_PATH] = quote_paths,
+                              [HOST_SYSTEM_PATH] = &options->system_paths,
+                              [HOST_LAST_PATH] = &options->last_paths};
+    if (rule->action != HOST_KEEP)
+        option_add_folder(lists[rule->action], value);
+    else if (strcmp(rule->text, "--std=") == 0)
+        option_add_dialect(&options->first, value);
+    else
+        option_add(&options->first, rule->text, value);
+}
+
+static bool host_options_read(struct span words, struct host_options *options, struct buffer *notes,
+                              struct buffer *problem) {
+    SCOPED_BUFFER(unwrapped);
+    SCOPED_BUFFER(quote_paths);
+    SCOPED_BUFFER(dropped);
+    unwrap_preprocessor_options(words, &unwrapped);
+    words = must_span(&unwrapped);
+    for (struct span word, value; wire_list_next(&words, &word);) {
+        const struct host_rule *rule = host_rule_for(word, &value);
+        if (!rule)
+            buffer_printf(&dropped, "%.*s ", SPAN_FORMAT(word));
+        else if (rule->action == HOST_REFUSE)
+            return option_refuse(word, rule->text, problem);
+        else if (rule->action == HOST_FLAG)
+            wire_list_add(&options->first, span_text(rule->text));
+        else if (value.size == 0 && !wire_list_next(&words, &value))
+            return option_refuse(word, "it lacks its value", problem);
+        else
+            keep_host_option(rule, value, options, &quote_paths);
+    }
+    if (dropped.size > 0) {
+        buffer_append_text(&dropped, "is for the host compiler, which NVRTC does not run");
+        option_note(notes, "dropped", span_text("-Xcompiler"), buffer_text(&dropped));
+    }
+    if (quote_paths.size > 0) {
+        option_note(notes, "used -I for", span_text("-iquote"),
+                    "NVRTC will search that folder for <headers> too");
+        buffer_append(&quote_paths, must_span(&options->first));
+        buffer_free(&options->first);
+        options->first = buffer_take(&quote_paths);
+    }
+    return true;
+}
+
+/* The rest of the file handles nvcc's options. A handler returns false if it refuses the option. */
 struct translator {
     struct translation *out;
     struct buffer *notes, *problem;
-    struct span words;          /* the list's rest */
-    struct span word;           /* the option as it was typed */
+    struct span words;          /* the words that have not been read yet */
+    struct span word;           /* the current option, as it was typed */
     struct buffer options;      /* list */
     struct buffer system_paths; /* list; sought after every -I */
     struct buffer host_words;   /* list */
     struct buffer registers;    /* the last -maxrregcount's value */
+    struct host_options host;
     struct targets targets;
     bool has_rdc, has_lto, forwards_unknown;
 };
@@ -28,6 +224,9 @@ static void translator_free(struct translator *translator) {
     buffer_free(&translator->system_paths);
     buffer_free(&translator->host_words);
     buffer_free(&translator->registers);
+    buffer_free(&translator->host.first);
+    buffer_free(&translator->host.system_paths);
+    buffer_free(&translator->host.last_paths);
     targets_free(&translator->targets);
 }
 
@@ -39,17 +238,12 @@ static bool refuse_if(const struct translator *translator, const char *reason) {
     return !reason || refuse(translator, reason);
 }
 
-static void note(const struct translator *translator, const char *deed, struct span option,
-                 const char *reason) {
-    option_note(translator->notes, deed, option, span_text(reason));
-}
-
 static bool drop(const struct translator *translator, const char *reason) {
-    note(translator, "dropped", translator->word, reason);
+    option_note(translator->notes, "dropped", translator->word, reason);
     return true;
 }
 
-static bool is_macro(const struct option_rule *rule) {
+static bool defines_macro(const struct option_rule *rule) {
     return rule && rule->action == ACTION_MACRO && strcmp(rule->text, "-D") == 0;
 }
 
@@ -72,21 +266,14 @@ static bool add_each(struct translator *translator, const char *options) {
     return true;
 }
 
-/* No shell has taken them off, and NVRTC would make them part of the value. */
+/* No shell has removed the quotes, and NVRTC would make them part of the value. */
 static struct span unquoted(struct span text) {
     bool is_quoted = text.size >= 2 && (text.data[0] == '"' || text.data[0] == '\'') &&
                      text.data[text.size - 1] == text.data[0];
     return is_quoted ? span_of(text.data + 1, text.size - 2) : text;
 }
 
-static bool add_path(struct translator *translator, const char *spelling, struct span path) {
-    path = unquoted(path);
-    while (path.size > 1 && path.data[path.size - 1] == '/')
-        path.size--;
-    return add(translator, spelling, path);
-}
-
-/* Tracks quotes and parentheses. True if `byte` stands outside them all. */
+/* Call it for each byte in turn. True if `byte` stands outside all quotes and parentheses. */
 static bool is_outside(char byte, char *quote, int *depth) {
     if (byte == '"' || byte == '\'')
         *quote = (char)(*quote == byte ? 0 : *quote ? *quote : byte);
@@ -95,7 +282,7 @@ static bool is_outside(char byte, char *quote, int *depth) {
     return !*quote && *depth <= 0;
 }
 
-/* Takes what stands before the first comma outside quotes and parentheses off `list`. */
+/* Takes the first item off `list`. An item ends at a comma outside quotes and parentheses. */
 static struct span cut_item(struct span *list) {
     char quote = 0;
     size_t end = 0;
@@ -110,13 +297,13 @@ static struct span cut_item(struct span *list) {
     return item;
 }
 
-/* nvcc splits macros and paths at commas. NVRTC does not, and programs written for it count on
- * that. */
+/* nvcc splits macros and paths at commas. NVRTC does not, and programs written for NVRTC rely on
+ * that. So we keep the commas, and add a note if the value looks like a list. */
 static void note_list(const struct translator *translator, struct span value) {
     for (cut_item(&value); value.size > 0; cut_item(&value)) {
         if (isalpha((unsigned char)value.data[0]) || strchr("_/.", value.data[0])) {
-            note(translator, "kept the commas of", translator->word,
-                 "unlike for nvcc, each item of a list needs its own option");
+            option_note(translator->notes, "kept the commas of", translator->word,
+                        "nvcc would read a list there, but here each item needs its own option");
             return;
         }
     }
@@ -130,7 +317,7 @@ static bool is_definition(struct span item) {
     return size > 0 && span_strip(&item, "=") && !span_contains(item, "=");
 }
 
-/* "A,B=2" and "A=1,B=2" can only be nvcc's lists, while "T=int,float" is also one macro. */
+/* "A,B=2" and "A=1,B=2" must be lists, whereas "T=int,float" is valid as one macro. */
 static bool is_list_of_macros(struct span value) {
     struct span first = cut_item(&value);
     bool is_list = is_definition(first);
@@ -139,7 +326,7 @@ static bool is_list_of_macros(struct span value) {
     return is_list || !span_contains(first, "=");
 }
 
-/* nvcc takes "\," and "\"" for the comma and the quote. In C, only a literal can have those. */
+/* nvcc reads \, and \" as a plain comma and quote. Inside a C literal, the backslash stays. */
 static bool add_macro(struct translator *translator, const char *spelling, struct span macro) {
     SCOPED_BUFFER(plain);
     char quote = 0;
@@ -173,11 +360,10 @@ static bool add_warning_kinds(struct translator *translator, const char *spellin
         const char *options = option_for_warning_kind(kind);
         if (options)
             add_each(translator, options);
-        else if (span_is(kind, "conversion")) /* only NVRTC knows whether it has that warning */
+        else if (span_is(kind, "conversion")) /* not every NVRTC has this warning */
             add(translator, spelling, kind);
         else
-            option_note(translator->notes, "dropped the kind of warning", kind,
-                        span_text(FOR_THE_HOST));
+            option_note(translator->notes, "dropped the kind of warning", kind, FOR_THE_HOST);
     }
     return true;
 }
@@ -194,7 +380,7 @@ static bool use_nvlink_options(const struct translator *translator, struct span 
     return drop(translator, "it only concerns nvlink's messages");
 }
 
-/* nvcc passes an option that it does not know to the host compiler, if it was told to. */
+/* Handles an option that is meant for the host compiler, but came without -Xcompiler. */
 static bool use_host_option(struct translator *translator) {
     bool lacks_value = false;
     struct span value;
@@ -206,7 +392,7 @@ static bool use_host_option(struct translator *translator) {
     return true;
 }
 
-/* NVRTC wants one option of ptxas's at a time: "-v,-O2" and "-v --opt-level 2" are two. */
+/* NVRTC takes one ptxas option at a time. "-v,-O2" and "-v --opt-level 2" each hold two. */
 static bool add_ptxas_options(struct translator *translator, const char *spelling,
                               struct span text) {
     SCOPED_BUFFER(piece);
@@ -232,7 +418,7 @@ static bool add_ptxas_options(struct translator *translator, const char *spellin
 
 static bool use_library(const struct translator *translator, struct span name) {
     if (span_is(name, "cudadevrt"))
-        return drop(translator, "the device runtime is linked by itself, when it is needed");
+        return drop(translator, "kcache links the device runtime whenever it is needed");
     if (span_starts_with(name, span_text("cublas")))
         return refuse(translator, CUBLAS_ADVICE);
     if (is_among(name, "cuda cudart cudart_static curand m c dl rt pthread stdc++"))
@@ -250,14 +436,12 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
                   struct span value) {
     switch (rule->action) {
     case ACTION_KEEP:
+    case ACTION_TILE:
         if (strcmp(rule->text, "--dopt=on") == 0)
             return span_is(value, "false") ? drop(translator, "that is the default")
                                            : add_each(translator, rule->text);
-        return add(translator, rule->text, value);
-    case ACTION_TILE:
-        return add(translator, rule->text, value);
-    case ACTION_EXPAND:
-        return add_each(translator, rule->text);
+        return rule->shape == SHAPE_FLAG ? add_each(translator, rule->text)
+                                         : add(translator, rule->text, value);
     case ACTION_MACRO:
         return add_macros(translator, rule->text, value);
     case ACTION_DIALECT:
@@ -274,7 +458,10 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
         return add_warning_kinds(translator, rule->text, value);
     case ACTION_PATH:
         note_list(translator, value);
-        return add_path(translator, rule->text, value);
+        value = unquoted(value);
+        while (value.size > 1 && value.data[value.size - 1] == '/')
+            value.size--;
+        return add(translator, rule->text, value);
     case ACTION_FOLDER:
     case ACTION_SYSTEM_FOLDER:
         note_list(translator, value);
@@ -292,7 +479,7 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
     case ACTION_MAYBE_HOST:
         return use_host_option(translator);
     case ACTION_FORWARD_HOST:
-        return true;
+        return true; /* options_translate looks for it beforehand */
     case ACTION_ARCH:
         return refuse_if(translator, targets_add_arch(&translator->targets, value));
     case ACTION_CODE:
@@ -318,25 +505,28 @@ static bool apply(struct translator *translator, const struct option_rule *rule,
     return refuse(translator, rule->text);
 }
 
+/* Returns the next word without taking it. Its data is NULL if no word is left. */
+static struct span peek_word(const struct translator *translator) {
+    return list_item_at(translator->words, NULL, 0);
+}
+
 static bool take_boolean(struct translator *translator, struct span *value) {
-    struct span after = translator->words, next;
-    bool is_on = true, next_is_on = true;
+    bool is_on = true;
+    if (value->size == 0 && read_boolean(peek_word(translator), &(bool){false}))
+        wire_list_next(&translator->words, value);
     if (value->size > 0 && !read_boolean(*value, &is_on))
         return refuse(translator, "it takes true or false");
-    if (value->size == 0 && wire_list_next(&after, &next) && read_boolean(next, &next_is_on)) {
-        translator->words = after;
-        is_on = next_is_on;
-    }
     *value = span_text(is_on ? "true" : "false");
     return true;
 }
 
-/* After a macro's value or an option of ptxas's, "-x" or "-lanes" may be more of the same. */
+/* Whether `text` begins a new option within a word. After a macro's value or a ptxas option, text
+ * such as "-x" or "-lanes" may be part of that value, so fewer names count there. */
 static bool starts_option(struct span text, const struct option_rule *earlier) {
     struct span rest;
     const struct option_rule *rule = option_rule_for(text, &rest);
     bool is_ptxas = earlier && earlier->action == ACTION_PTXAS;
-    if (!rule || !(is_ptxas || is_macro(earlier)))
+    if (!rule || !(is_ptxas || defines_macro(earlier)))
         return rule != NULL;
     size_t name_size = text.size - rest.size;
     if (is_ptxas)
@@ -346,7 +536,7 @@ static bool starts_option(struct span text, const struct option_rule *earlier) {
     return name_size > 2 || strchr("DUIGO", text.data[1]);
 }
 
-/* People also put a whole command line in one string. Cuts before the next option in it. */
+/* A word may hold a whole command line. This takes the first option off it. */
 static struct span cut_first_option(struct translator *translator, struct span *text) {
     struct span rest;
     const struct option_rule *rule = option_rule_for(*text, &rest);
@@ -360,27 +550,15 @@ static struct span cut_first_option(struct translator *translator, struct span *
     }
     struct span first = span_trim(span_of(text->data, end), " ");
     *text = span_trim(span_skip(*text, end), " ");
-    if (is_macro(rule) && text->size > 0 && span_contains(first, "="))
-        note(translator, "ended the macro", first,
-             "an option follows it; put a value that has spaces in parentheses");
+    if (defines_macro(rule) && text->size > 0 && span_contains(first, "="))
+        option_note(translator->notes, "ended the macro", first,
+                    "an option follows it; put a value that has spaces in parentheses");
     return first;
-}
-
-static bool is_at_last_word_of_option(const struct translator *translator) {
-    struct span rest = translator->words, next;
-    return !wire_list_next(&rest, &next) ||
-           span_starts_with(span_trim(next, BLANKS), span_text("-"));
-}
-
-static void take_number(struct translator *translator) {
-    struct span after = translator->words, next;
-    if (wire_list_next(&after, &next) && isdigit((unsigned char)next.data[0]))
-        translator->words = after;
 }
 
 static bool translate_unknown(struct translator *translator) {
     struct span option = translator->word;
-    /* A later NVRTC's new options have two dashes, and few of the host compiler's do. */
+    /* An option with two dashes is more likely a newer NVRTC's than the host compiler's. */
     bool is_forwarded = translator->forwards_unknown && span_starts_with(option, span_text("-")) &&
                         !span_starts_with(option, span_text("--"));
     return is_forwarded ? use_host_option(translator) : add(translator, "", option);
@@ -396,11 +574,13 @@ static bool translate_option(struct translator *translator, struct span option) 
     value = span_trim(value, BLANKS);
     if (rule->shape == SHAPE_BOOLEAN && !take_boolean(translator, &value))
         return false;
-    if (rule->shape == SHAPE_NUMBER && value.size == 0)
-        take_number(translator);
-    /* nvcc and NVRTC want a list of kinds after it, but GCC and Clang have taught people otherwise.
-     */
-    if (rule->action == ACTION_WERROR && value.size == 0 && is_at_last_word_of_option(translator))
+    struct span next = peek_word(translator);
+    if (rule->shape == SHAPE_NUMBER && value.size == 0 && next.size > 0 &&
+        isdigit((unsigned char)next.data[0]))
+        wire_list_next(&translator->words, &next);
+    /* nvcc and NVRTC require kinds after -Werror, but people also use it alone, as for GCC. */
+    if (rule->action == ACTION_WERROR && value.size == 0 &&
+        (!next.data || span_starts_with(span_trim(next, BLANKS), span_text("-"))))
         value = span_text("all-warnings");
     if (rule->shape == SHAPE_FLAG && value.size > 0 && rule->action != ACTION_DROP)
         return refuse(translator, "it takes no value");
@@ -414,8 +594,8 @@ static bool is_host_compilers_folder(struct span option) {
     return span_is(option, "-I/usr/include") || span_is(option, "-I/usr/local/include");
 }
 
-/* As for the host compiler, a folder that is named by both -I and -isystem counts as the latter,
- * and that compiler's own folders come late wherever they are named. */
+/* Follows the host compiler: a folder named by both -I and -isystem counts as -isystem, and that
+ * compiler's own folders are searched last, wherever they are named. */
 static void sort_folders(struct translation *out, struct span options, struct span system_paths) {
     struct list_index *index = list_index_of_strings(system_paths);
     wire_for_each (option, options) {
@@ -431,19 +611,19 @@ static void sort_folders(struct translation *out, struct span options, struct sp
 
 /* Puts the options in the order in which nvcc's preprocessor gets them. */
 static bool join_lists(struct translator *translator) {
-    CLEANUP(host_options_free) struct host_options host = {0};
-    if (!host_options_read(must_span(&translator->host_words), &host, translator->notes,
+    struct host_options *host = &translator->host;
+    if (!host_options_read(must_span(&translator->host_words), host, translator->notes,
                            translator->problem))
         return false;
-    buffer_append(&host.first, must_span(&translator->options));
-    buffer_append(&host.system_paths, must_span(&translator->system_paths));
-    sort_folders(translator->out, must_span(&host.first), must_span(&host.system_paths));
-    buffer_append(&translator->out->last_paths, must_span(&host.last_paths));
+    buffer_append(&host->first, must_span(&translator->options));
+    buffer_append(&host->system_paths, must_span(&translator->system_paths));
+    sort_folders(translator->out, must_span(&host->first), must_span(&host->system_paths));
+    buffer_append(&translator->out->last_paths, must_span(&host->last_paths));
     return true;
 }
 
-/* For nvcc, 0 means no limit. NVRTC would take it for the lowest limit that there is. */
-static void settle_registers(struct translator *translator) {
+/* For nvcc, 0 means no limit. NVRTC would read it as the lowest limit possible. */
+static void add_register_limit(struct translator *translator) {
     struct span limit = must_span(&translator->registers);
     if (span_trim(limit, "0").size > 0)
         add(translator, "--maxrregcount=", limit);
@@ -466,10 +646,10 @@ bool options_translate(struct span options, struct translation *translation, str
                 return false;
         }
     }
-    settle_registers(&translator);
+    add_register_limit(&translator);
     if (!join_lists(&translator))
         return false;
-    targets_settle(&translator.targets, &translation->arch, &translation->source_arch);
+    targets_resolve(&translator.targets, &translation->arch, &translation->source_arch);
     bool has_lto = translator.has_lto || translator.targets.has_lto;
     translation->is_relocatable = has_lto || translator.has_rdc;
     if (translation->is_relocatable)

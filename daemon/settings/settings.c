@@ -51,7 +51,7 @@ static const char usage[] =
     "To share results between machines, through a Redis or Valkey server:\n"
     "  --remote URL               redis://HOST[:PORT][/DATABASE] or unix:///PATH\n"
     "  --remote-credentials FILE  a file with a password, or with a user and a password on two lines\n"
-    "  --remote-key FILE          a secret that all machines have, to sign and encrypt results\n"
+    "  --remote-key FILE          a secret shared by all machines, to authenticate and encrypt\n"
     "  --remote-prefix TEXT       the prefix of every Redis key (kcache)\n"
     "  --remote-expiry AGE|never  results expire when nobody has fetched them for this long (30d)\n"
     "  --remote-timeout MS        how long a cache miss may wait for the server (500)\n"
@@ -81,7 +81,7 @@ struct flag {
     const char *name;
     void (*read)(const struct flag *flag, const char *value);
     union {
-        bool *is_set;
+        bool *is_set; /* for a flag that takes no value, and has no `read` */
         unsigned *count;
         uint64_t *amount;
         char **path;
@@ -92,16 +92,8 @@ struct flag {
     unsigned most, least_mib; /* the bounds of a count, and of a size */
 };
 
-#define REFUSE(...)                                                                                \
-    do {                                                                                           \
-        log_line(LOG_ERR, __VA_ARGS__);                                                            \
-        exit(EXIT_USAGE);                                                                          \
-    } while (0)
-
-static void read_switch(const struct flag *flag, const char *value) {
-    (void)value;
-    *flag->is_set = true;
-}
+#define REFUSE(...) (log_line(LOG_ERR, __VA_ARGS__), exit(EXIT_USAGE))
+#define REFUSE_VALUE(flag, format, ...) REFUSE("--%s " format, (flag)->name, __VA_ARGS__)
 
 static void read_text(const struct flag *flag, const char *value) {
     *flag->text = value;
@@ -110,7 +102,7 @@ static void read_text(const struct flag *flag, const char *value) {
 static void read_count(const struct flag *flag, const char *value) {
     uint64_t count = 0;
     if (!parse_count(value, flag->most, &count))
-        REFUSE("--%s takes a whole number from 1 to %u, not \"%s\"", flag->name, flag->most, value);
+        REFUSE_VALUE(flag, "takes a whole number from 1 to %u, not \"%s\"", flag->most, value);
     *flag->count = (unsigned)count;
 }
 
@@ -122,9 +114,9 @@ static void read_count_or_zero(const struct flag *flag, const char *value) {
 
 static void read_size(const struct flag *flag, const char *value) {
     if (!parse_size(value, flag->amount))
-        REFUSE("--%s takes a size such as 512M or 5G, not \"%s\"", flag->name, value);
+        REFUSE_VALUE(flag, "takes a size such as 512M or 5G, not \"%s\"", value);
     if (*flag->amount < (uint64_t)flag->least_mib << 20)
-        REFUSE("--%s must be at least %uM, not \"%s\"", flag->name, flag->least_mib, value);
+        REFUSE_VALUE(flag, "must be at least %uM, not \"%s\"", flag->least_mib, value);
 }
 
 /* The path is made absolute, because a daemon that detaches changes its working directory. */
@@ -140,8 +132,7 @@ static void read_path(const struct flag *flag, const char *value) {
 static void read_warm_user(const struct flag *flag, const char *value) {
     uid_t user = 0;
     if (!parse_user(value, &user))
-        REFUSE("--%s takes a user's name or number, and there is no user \"%s\"", flag->name,
-               value);
+        REFUSE_VALUE(flag, "takes a user's name or number, and there is no user \"%s\"", value);
     vector_push(&flag->settings->warm_users, user);
 }
 
@@ -149,15 +140,14 @@ static void read_socket_group(const struct flag *flag, const char *value) {
     const struct group *named = getgrnam(value);
     uint64_t number = 0;
     if (!named && !parse_count(value, ANY_GROUP - 1, &number))
-        REFUSE("--%s takes a group's name or number, and there is no group \"%s\"", flag->name,
-               value);
+        REFUSE_VALUE(flag, "takes a group's name or number, and there is no group \"%s\"", value);
     flag->settings->socket_group = named ? named->gr_gid : (gid_t)number;
 }
 
 static void read_url(const struct flag *flag, const char *value) {
     const char *flaw = remote_address_parse(span_text(value), &flag->remote->address);
     if (flaw)
-        REFUSE("--%s %s", flag->name, flaw);
+        REFUSE_VALUE(flag, "%s", flaw);
     flag->remote->url = value;
 }
 
@@ -173,7 +163,7 @@ static void read_secret(const struct flag *flag, const char *path) {
                            ? remote_key_parse(buffer_span(&contents), flag->remote)
                            : remote_credentials_parse(buffer_span(&contents), flag->remote);
     if (flaw)
-        REFUSE("--%s %s %s", flag->name, path, flaw);
+        REFUSE_VALUE(flag, "%s %s", path, flaw);
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
         (status.st_mode & (S_IRWXG | S_IRWXO)))
         log_line(LOG_WARNING, "other users may have access to --%s %s; chmod 600 it", flag->name,
@@ -182,7 +172,7 @@ static void read_secret(const struct flag *flag, const char *path) {
 
 static void read_prefix(const struct flag *flag, const char *value) {
     if (strlen(value) > flag->most || strpbrk(value, "{}"))
-        REFUSE("--%s takes up to %u bytes, with no braces", flag->name, flag->most);
+        REFUSE_VALUE(flag, "takes up to %u bytes, with no braces", flag->most);
     *flag->text = value;
 }
 
@@ -190,24 +180,18 @@ static void read_expiry(const struct flag *flag, const char *value) {
     uint64_t microseconds = 0;
     if (strcmp(value, "never") != 0 &&
         (!parse_duration(value, &microseconds) || microseconds < 1000 * 1000ULL))
-        REFUSE("--%s takes \"never\", or a time of at least 1s with its unit, such as 12h or 30d, "
-               "not \"%s\"",
-               flag->name, value);
+        REFUSE_VALUE(flag, "takes never, or 1s or more with its unit, as in 30d, not \"%s\"",
+                     value);
     *flag->amount = microseconds / 1000 / 1000;
 }
 
-static void print_and_exit(const struct flag *flag, const char *value) {
-    (void)value;
-    fputs(strcmp(flag->name, "help") == 0 ? usage : "kcached " KCACHE_RELEASE "\n", stdout);
-    exit(EXIT_SUCCESS);
-}
-
 static void read_flags(struct settings *settings, int argc, char **argv) {
-    enum { YEAR = 365 * 24 * 3600, MOST_PER_USER = 1 << 20, FIRST_CODE = 256 };
+    enum { YEAR = 365 * 24 * 3600, MOST_QUOTA = 1 << 20, FIRST_CODE = 256 };
     struct remote_config *remote = &settings->remote;
+    bool wants_help = false, wants_version = false;
     const struct flag flags[] = {
-        {"help", .read = print_and_exit}, /* first, for -h */
-        {"version", .read = print_and_exit},
+        {"help", .is_set = &wants_help}, /* first, for -h */
+        {"version", .is_set = &wants_version},
         {"socket", read_path, .path = &settings->socket_path},
         {"socket-group", read_socket_group, .settings = settings},
         {"cache-dir", read_path, .path = &settings->cache_dir},
@@ -222,11 +206,10 @@ static void read_flags(struct settings *settings, int argc, char **argv) {
         {"pch-threshold", read_count_or_zero, .count = &settings->pch_threshold_ms, .most = YEAR},
         {"idle-exit", read_count, .count = &settings->idle_exit_s, .most = YEAR},
         {"drain", read_count_or_zero, .count = &settings->drain_s, .most = YEAR},
-        {"detach", read_switch, .is_set = &settings->detaches},
-        {"find-toolkit", read_switch, .is_set = &settings->only_finds_toolkit},
-        {"user-connections", read_count, .count = &settings->user_connections,
-         .most = MOST_PER_USER},
-        {"user-compiles", read_count, .count = &settings->user_compiles, .most = MOST_PER_USER},
+        {"detach", .is_set = &settings->detaches},
+        {"find-toolkit", .is_set = &settings->only_finds_toolkit},
+        {"user-connections", read_count, .count = &settings->user_connections, .most = MOST_QUOTA},
+        {"user-compiles", read_count, .count = &settings->user_compiles, .most = MOST_QUOTA},
         {"user-bytes", read_size, .amount = &settings->user_bytes, .least_mib = 1},
         {"user-store", read_size, .amount = &settings->user_store},
         {"remote", read_url, .remote = remote},
@@ -235,8 +218,8 @@ static void read_flags(struct settings *settings, int argc, char **argv) {
         {"remote-prefix", read_prefix, .text = &remote->prefix, .most = 200},
         {"remote-expiry", read_expiry, .amount = &remote->expiry_s},
         {"remote-timeout", read_count, .count = &remote->timeout_ms, .most = 60 * 1000},
-        {"remote-read-only", read_switch, .is_set = &remote->is_read_only},
-        {"remote-lent", read_switch, .is_set = &remote->shares_lent},
+        {"remote-read-only", .is_set = &remote->is_read_only},
+        {"remote-lent", .is_set = &remote->shares_lent},
         {"keep-warm", read_warm_user, .settings = settings},
         {"executor-idle", read_count, .count = &settings->executor_idle_s, .most = YEAR},
         {"max-executors", read_count, .count = &settings->max_executors, .most = LIMIT_EXECUTORS},
@@ -247,11 +230,9 @@ static void read_flags(struct settings *settings, int argc, char **argv) {
     };
     /* Each flag needs its own code, or getopt_long would accept an ambiguous abbreviation. */
     struct option options[COUNT_OF(flags) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        bool has_value = flags[i].read != read_switch && flags[i].read != print_and_exit;
-        options[i] = (struct option){flags[i].name, has_value ? required_argument : no_argument,
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        options[i] = (struct option){flags[i].name, flags[i].read ? required_argument : no_argument,
                                      NULL, FIRST_CODE + (int)i};
-    }
     const char *remote_flag = NULL;
     opterr = 0;
     for (int code, word = 1; (code = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
@@ -267,7 +248,14 @@ static void read_flags(struct settings *settings, int argc, char **argv) {
             REFUSE("this kcached was built without hiredis; install libhiredis-dev and build it "
                    "again, or leave out --%s",
                    remote_flag);
-        flag->read(flag, optarg);
+        if (flag->read)
+            flag->read(flag, optarg);
+        else
+            *flag->is_set = true;
+        if (wants_help || wants_version) {
+            fputs(wants_help ? usage : "kcached " KCACHE_RELEASE "\n", stdout);
+            exit(EXIT_SUCCESS);
+        }
     }
     if (remote_flag && !remote->url)
         REFUSE("--%s needs --remote", remote_flag);

@@ -32,8 +32,7 @@ struct settings {
     uint64_t user_gpu_memory, user_pinned_memory; /* or SIZE_NOT_SET */
     unsigned kernel_timeout_s;                    /* 0: none */
     struct remote_config remote;
-    bool detaches;
-    bool only_finds_toolkit;
+    bool detaches, only_finds_toolkit;
 };
 
 #define SIZE_NOT_SET UINT64_MAX

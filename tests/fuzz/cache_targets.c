@@ -1,4 +1,4 @@
-/* Fuzz targets for what the daemon reads of a client: its request, and its files. */
+/* Fuzz targets for what the daemon reads from a client: its request, and its files. */
 #include "daemon/base/lexer.h"
 #include "daemon/kinds/cuda/explain.h"
 #include "daemon/kinds/kinds.h"
@@ -32,7 +32,7 @@ static bool check_lexer(struct span input) {
     return has_word;
 }
 
-/* The lexer's pieces add up to the text. Cleaned text is what NVRTC reads whole. */
+/* The lexer's tokens add up to the text, and cleaned text has nothing that would stop NVRTC. */
 static bool check_source(struct span input) {
     SCOPED_BUFFER(storage);
     SCOPED_BUFFER(problem);
@@ -60,7 +60,7 @@ static void add_utf16(struct buffer *list, const struct samples *samples) {
     wire_list_add(list, span_of(big, sizeof big - 1));
 }
 
-/* A normal path is absolute, has no part that goes nowhere or up, and is its own normal form. */
+/* A normal path is absolute, has no empty, "." or ".." part, and is its own normal form. */
 static bool check_path(struct span input) {
     SCOPED_BUFFER(normal);
     SCOPED_BUFFER(again);
@@ -89,7 +89,7 @@ static void check_job(const struct request *request) {
         hold(!span_has_nul(option));
     bool is_taken_as_given = job->flags & (COMPILE_RAW | COMPILE_IMPORT);
     hold(is_taken_as_given || span_contains(job->arch, "_80") || span_contains(job->arch, "_90"));
-    /* A value that stands apart from its option may look like any other. */
+    /* A value in a word of its own may look like an option that is refused. */
     bool may_be_value = false;
     wire_for_each (option, job->options) {
         struct span value;
@@ -104,7 +104,7 @@ static void check_job(const struct request *request) {
         hold(span_starts_with(span_cut(&notes, '\n'), span_text(NOTE_PREFIX)));
 }
 
-/* NULL if it is refused, which must be with a sentence that is safe to print. */
+/* Returns NULL if the request is refused, which must be with a sentence that is safe to print. */
 static struct request *make_request(struct span payload) {
     SCOPED_BUFFER(directories);
     SCOPED_BUFFER(archs);
@@ -133,7 +133,7 @@ static bool names_a_difference(const struct job_message *asked, const struct job
     return span_starts_with(buffer_span(&explanation), span_text("unlike"));
 }
 
-/* A request does not differ from itself. It does from one with any part changed or left out. */
+/* A request must not differ from itself, and must differ from a copy that lacks any one part. */
 static void check_explanations(const struct job_message *job) {
     struct job_message other = *job;
     struct span *parts[] = {&other.source,  &other.name,    &other.arch,
@@ -188,7 +188,7 @@ static void add_requests(struct buffer *list, const struct samples *samples) {
                           &(struct compile_message){.link_inputs = buffer_span(&inputs)});
 }
 
-/* The first line is the arch, and each other an option, as typed for nvcc and raw. */
+/* The first line is the arch, and each later line an option. We try them raw and translated. */
 static bool check_options(struct span input) {
     SCOPED_BUFFER(options);
     SCOPED_BUFFER(payload);
@@ -220,7 +220,7 @@ static void append_with_own_names(struct buffer *out, struct span text, struct s
     }
 }
 
-/* The first line has the any-names, and the rest is a source. Putting them back gives it again. */
+/* The first line has the any-names, and the rest is a source. Replacing them must be reversible. */
 static bool check_any_names(struct span input) {
     CLEANUP(request_text_free) struct request_text storage = {0};
     SCOPED_BUFFER(names);
@@ -240,9 +240,8 @@ static bool check_any_names(struct span input) {
     return message.source.size != input.size;
 }
 
-/* Stands in for daemon/base/endpoint.c: it holds the view's open question, and all that was
- * answered.
- */
+/* The state of our stand-in for daemon/base/endpoint.c: the file view's open question, and all
+ * answers so far. */
 static struct conversation {
     struct buffer question;
     struct buffer paths, files; /* lists, in step */
@@ -251,20 +250,20 @@ static struct conversation {
     size_t charged;
 } conversation;
 
-void endpoint_send(struct endpoint *link, uint16_t type, uint32_t id, const struct schema *schema,
-                   const void *message, int fd) {
-    (void)link, (void)id, (void)fd;
+void endpoint_send(struct endpoint *endpoint, uint16_t type, uint32_t id,
+                   const struct schema *schema, const void *message, int fd) {
+    (void)endpoint, (void)id, (void)fd;
     hold(type == MESSAGE_QUESTION && conversation.question.size == 0);
     wire_encode(&conversation.question, schema, message);
 }
 
-void endpoint_charge(struct endpoint *link, size_t bytes) {
-    (void)link;
+void endpoint_charge(struct endpoint *endpoint, size_t bytes) {
+    (void)endpoint;
     conversation.charged += bytes;
 }
 
-void endpoint_refund(struct endpoint *link, size_t bytes) {
-    (void)link;
+void endpoint_refund(struct endpoint *endpoint, size_t bytes) {
+    (void)endpoint;
     hold(bytes <= conversation.charged);
     conversation.charged -= bytes;
 }
@@ -286,7 +285,7 @@ static bool answer(struct file_view *view, struct span files) {
     return true;
 }
 
-/* Contents count under any path, as a stamp can vouch for them. */
+/* The contents may have come under another path, because a stamp can stand for them. */
 static bool was_answered(const struct manifest_item *item) {
     struct span paths = buffer_span(&conversation.paths), files = buffer_span(&conversation.files);
     struct file_record file;
@@ -305,15 +304,15 @@ static void note_verdict(void *owner, enum verdict verdict) {
     conversation.verdict = verdict;
 }
 
-static void check_read(void *path, const struct reported_file *seen, struct span contents) {
+static void check_read(void *path, const struct reported_file *reported, struct span contents) {
     CLEANUP(manifest_draft_free) struct manifest_draft draft = {0};
     struct digest digest = digest_of(contents);
-    hold(seen->state == FILE_REGULAR ? span_equal(BYTES_OF(digest), BYTES_OF(seen->digest))
-                                     : contents.size == 0);
-    struct manifest_item item = manifest_draft_add(&draft, span_text(path), seen, true);
+    hold(reported->state == FILE_REGULAR ? span_equal(BYTES_OF(digest), BYTES_OF(reported->digest))
+                                         : contents.size == 0);
+    struct manifest_item item = manifest_draft_add(&draft, span_text(path), reported, true);
     hold(path_is_within(span_text(path), item.path));
     hold((manifest_draft_absent_prefix(&draft, span_text(path)) > 0) ==
-         (seen->state == FILE_ABSENT));
+         (reported->state == FILE_ABSENT));
     conversation.has_read = true;
 }
 
@@ -330,8 +329,8 @@ static void check_verdict(const struct file_view *view, struct span manifest) {
     hold(manifest.size == 0);
 }
 
-/* The input is a list: a manifest to check, then answers for that and for the reads after it.
- * A manifest holds only if the client said so of every item. */
+/* The input is a list: a manifest to check, then the client's answers for that check and for some
+ * reads after it. The manifest may hold only if an answer confirmed each of its items. */
 static bool check_answers(struct span input) {
     static char *const read_paths[] = {"inc/a.h", "inc/gone/b.h", "inc/gone/c.h", "inc/a.h"};
     struct file_view_services services = {0};
@@ -406,7 +405,7 @@ static struct job_message job_of(struct span source) {
     return job;
 }
 
-/* What makes a PCH must itself start with just that preamble, and be served by it. */
+/* The request that makes a PCH must have the same preamble, and its PCH must serve the source. */
 static bool check_preamble(struct span input) {
     CLEANUP(preamble_free) struct preamble preamble = {0}, again = {0};
     struct request asked = {.job = job_of(input)};
@@ -414,11 +413,11 @@ static bool check_preamble(struct span input) {
         return false;
     size_t length = preamble_common_start(&preamble, buffer_span(&preamble.text));
     hold(length > 0 && length <= preamble.text.size && preamble.text.data[length - 1] == '\n');
-    struct request *maker = preamble_request(&preamble, length, &asked);
-    hold(preamble_is_served_by(&preamble, &asked.job, &maker->job));
-    hold(preamble_read(&again, maker) &&
+    struct request *pch_request = preamble_request(&preamble, length, &asked);
+    hold(preamble_is_served_by(&preamble, &asked.job, &pch_request->job));
+    hold(preamble_read(&again, pch_request) &&
          preamble_common_start(&again, buffer_span(&preamble.text)) == length);
-    request_unref(maker);
+    request_unref(pch_request);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* nvcc, as the judge of what an option means. */
+/* Runs nvcc, which these tests use as the reference for what an option means. */
 #pragma once
 
 #include "tests/support/daemon.h"

@@ -1,6 +1,7 @@
 /*
- * Every option in `nvcc --help`, against what `nvcc -dryrun` shows that it does: the words that it
- * adds to the commands of the device code's preprocessor, compiler and assembler, or takes away.
+ * Checks kcache's handling of every option in `nvcc --help`. `nvcc -dryrun` shows what an option
+ * does: which words it adds to, or removes from, the commands that preprocess, compile and assemble
+ * device code. kcache may drop only an option that changes none that matter.
  */
 #include <ctype.h>
 
@@ -14,7 +15,7 @@ static bool has_word(const char *words, struct span word) {
     return strstr(text(" %s ", words), text(" %.*s ", SPAN_FORMAT(word))) != NULL;
 }
 
-/* Any option that takes a value and is not here gets the last that the help allows, or 2. */
+/* Pairs of an option and a value. Other options get the last value that the help lists, or 2. */
 static const char *const *const samples =
     WORDS("--gpu-architecture", "sm_90", "--gpu-code", "sm_90", "--generate-code",
           "arch=compute_90,code=sm_90", "--pre-include", "empty.h", "--define-macro", "A",
@@ -34,14 +35,14 @@ static const char refused[] =
     "--keep --keep-dir --save-temps --clean-targets --time --list-gpu-code --list-gpu-arch --help "
     "--version --dont-use-profile";
 
-/* What an option may add to those commands, or take from them, and still be dropped. */
+/* kcache may drop an option that adds only these words to nvcc's commands, or removes them. */
 static const char harmless[] =
     "-show-src -jobserver "
     "--no_host_device_initializer_list --no_host_device_move_forward "
     "--static-host-stub --host-stub-linkage-explicit --device-hidden-visibility";
 
-/* The words of the commands that matter, each with a space before and after it. NULL if nvcc does
- * not make a cubin with these options. */
+/* Returns the words of nvcc's commands for device code, each between spaces. Returns NULL if nvcc
+ * makes no cubin with these options. */
 static const char *device_words(const char *const *options) {
     SCOPED_BUFFER(all);
     struct process *process = nvcc(WORDS("-dryrun", "-cubin", "k.cu"), options);
@@ -73,7 +74,7 @@ static void require_harmless(const char *option, const char *words, const char *
     }
 }
 
-/* A source that fails unless each macro is defined that the option adds under nvcc. */
+/* Returns a source that compiles only if it gets each macro that nvcc defines for the option. */
 static const char *source_for(const char *words, const char *plain_words) {
     SCOPED_BUFFER(source);
     for (struct span rest = span_text(words); rest.size > 0;) {
@@ -94,12 +95,13 @@ static const char *options_of(const kcache_module *module) {
     return text("%s", buffer_text(&options));
 }
 
+/* What nvcc and kcache do when they are given no option. */
 struct plain {
     kcache_client *client;
     const char *words, *options;
 };
 
-/* Returns whether the option was dropped, and that was checked. */
+/* Returns true if kcache dropped the option and nvcc confirmed that this is harmless. */
 static bool check_option(const struct plain *plain, const char *const *typed) {
     if (has_word(refused, span_text(typed[0]))) {
         must_fail(plain->client, request_for(KERNEL, typed), KCACHE_ERROR_INVALID);

@@ -1,4 +1,4 @@
-/* Options that are easy to translate wrongly give the kernels that nvcc gives. */
+/* Compares kcache's kernels with nvcc's, for options that are easy to translate wrongly. */
 #include "tests/options/nvcc.h"
 
 /* Each kernel's name, parameters and, if wanted, registers. */
@@ -25,7 +25,7 @@ static const kcache_module *by_nvcc(const struct daemon *daemon, const char *sou
     return at_end((void (*)(void *))kcache_module_free, module);
 }
 
-/* The options name the arch. */
+/* Compiles with both kcache and nvcc, and requires equal kernels. `options` must name the arch. */
 static const kcache_module *compile_like_nvcc(const struct daemon *daemon, const char *source,
                                               const char *const *options) {
     kcache_request request = request_for(source, options);
@@ -172,7 +172,7 @@ TEST(a_link_of_lto_ir_heeds_an_exception_to_fast_math) {
     assert_int_not_equal(sizes[1], sizes[2]);
 }
 
-/* The cubin is ptxas's word on where each parameter lies. */
+/* The cubin is the reference, as it shows where ptxas put each parameter. */
 TEST(parameters_of_ptx_lie_where_they_do_in_the_cubin) {
     struct daemon *daemon = daemon_start("a", NULL);
     SCOPED_BUFFER(source);

@@ -1,4 +1,11 @@
-/* From a client's COMPILE message to the canonical request of an NVRTC or nvJitLink job. */
+/*
+ * Turns a client's COMPILE message into the canonical request of an NVRTC or nvJitLink job.
+ *
+ * cuda_make_request, at the end, lists the steps: check the message, translate its options, clean
+ * its text, scan the options for what they imply, and choose the arch. make_canonical then adds
+ * what the daemon knows, such as the toolchain and its include folders. A raw request is one that a
+ * program made for NVRTC itself. Its options are not translated, and it gets no folders.
+ */
 #include "daemon/kinds/cuda/canonical.h"
 
 #include <errno.h>
@@ -9,7 +16,6 @@
 #include "daemon/request/option_rules.h"
 #include "daemon/request/options.h"
 #include "daemon/request/request_text.h"
-#include "daemon/request/targets.h"
 #include "daemon/request/translate.h"
 #include "proto/cuda/diagnostics.h"
 #include "proto/limits.h"
@@ -17,7 +23,7 @@
 #include "util/path.h"
 #include "util/text.h"
 
-static bool is_within(size_t count, size_t limit, const char *what, struct buffer *problem) {
+static bool check_limit(size_t count, size_t limit, const char *what, struct buffer *problem) {
     if (count > limit)
         buffer_printf(problem, "the request passes the limit of %zu %s", limit, what);
     return count <= limit;
@@ -33,11 +39,11 @@ static enum failure read_message(struct span payload, struct compile_message *me
                                           "(" KCACHE_RELEASE ") lacks; upgrade or restart kcached");
         return FAILURE_PROTOCOL;
     }
-    if (!is_within(wire_list_count(message->options), LIMIT_OPTIONS, "options", problem) ||
-        !is_within(wire_list_count(message->link_inputs), LIMIT_LINK_INPUTS, "link inputs",
-                   problem) ||
-        !is_within(wire_list_count(message->any_names), LIMIT_ANY_NAMES, "any-names", problem) ||
-        !is_within(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
+    if (!check_limit(wire_list_count(message->options), LIMIT_OPTIONS, "options", problem) ||
+        !check_limit(wire_list_count(message->link_inputs), LIMIT_LINK_INPUTS, "link inputs",
+                     problem) ||
+        !check_limit(wire_list_count(message->any_names), LIMIT_ANY_NAMES, "any-names", problem) ||
+        !check_limit(message->name.size, LIMIT_PATH_BYTES, "bytes in a program name", problem))
         return FAILURE_LIMIT;
     if (message->nvrtc_id.size > 0 &&
         ((message->flags & ~(uint64_t)(COMPILE_EXPLAIN | COMPILE_CLIENTS_LINK | COMPILE_ROOTED |
@@ -51,6 +57,7 @@ static enum failure read_message(struct span payload, struct compile_message *me
     return FAILURE_NONE;
 }
 
+/* See `toolkit_dots` in request.h. It must exceed the dots of each overlapping client folder. */
 static size_t count_toolkit_dots(struct span named_dirs, struct span toolkit_dirs) {
     size_t needed = 0;
     wire_for_each (named, named_dirs) {
@@ -74,7 +81,7 @@ static void add_toolkit_folder(struct buffer *options, size_t dots, struct span 
     wire_list_add(options, must_span(&option));
 }
 
-/* A request on its way to being canonical. The message comes to point into the rest. */
+/* The state of the steps. As they rewrite `message`, it comes to point into the other fields. */
 struct draft {
     struct compile_message message;
     struct translation translation;
@@ -114,7 +121,7 @@ static bool translate(struct draft *draft, struct buffer *problem) {
     return true;
 }
 
-static bool settle_arch(struct draft *draft, const struct request_context *context,
+static bool choose_arch(struct draft *draft, const struct request_context *context,
                         struct buffer *problem) {
     struct span asked = draft->message.arch, in_options = draft->facts.arch;
     if (asked.size > 0 && in_options.size > 0 && !span_equal(asked, in_options)) {
@@ -122,7 +129,7 @@ static bool settle_arch(struct draft *draft, const struct request_context *conte
         text_append_line(problem, asked);
         buffer_append_text(problem, " and, in the options, as ");
         text_append_line(problem, in_options);
-        buffer_append_text(problem, "; drop one");
+        buffer_append_text(problem, "; remove one of the two");
         return false;
     }
     asked = in_options.size > 0 ? in_options : asked;
@@ -144,8 +151,8 @@ static bool settle_arch(struct draft *draft, const struct request_context *conte
     return true;
 }
 
-/* An id is two build IDs. The daemon's goes on with those of the linker, which a raw request lacks.
- */
+/* A client's nvrtc_id is two build IDs, joined by "-". The daemon's build_id starts with the same
+ * two, and goes on with the linker's, which a raw request does not use. */
 static bool needs_own_nvrtc(const struct compile_message *message,
                             const struct request_context *context) {
     if (message->nvrtc_id.size == 0)
@@ -165,7 +172,7 @@ static void list_pieces(struct span headers, struct buffer *paths) {
     }
 }
 
-/* NVRTC has one option for both of nvcc's archs, but its ptxas can be told another. */
+/* NVRTC's -arch sets both the virtual and the real arch, but its ptxas can be given another. */
 static void add_arch_options(struct buffer *options, const struct draft *draft) {
     if (draft->source_arch[0] && draft->message.link_inputs.size == 0) {
         option_add(options, "-arch=", span_text(draft->source_arch));
@@ -175,15 +182,13 @@ static void add_arch_options(struct buffer *options, const struct draft *draft) 
     }
 }
 
-/*
- * nvcc seeks its own folder before those of -isystem, and CCCL's and the host's headers, for which
- * the stand-ins are there, after them. An entry can move to another copy of its toolkit only if the
- * toolkit's folders are its last options. Returns their number if so, and otherwise 0.
- */
+/* Adds the include folders in nvcc's order: the toolkit's main folder, the -isystem folders, CCCL,
+ * and the stand-ins for the host's headers, which end `include_dirs`. Returns the number of the
+ * toolkit's folders if they end the options, as relocation.h requires, and otherwise 0. */
 static size_t add_folders(struct buffer *options, size_t dots,
                           const struct translation *translation, struct span include_dirs) {
     struct span system_paths = must_span(&translation->system_paths);
-    size_t movable_count =
+    size_t toolkit_dir_count =
         system_paths.size + translation->last_paths.size == 0 ? wire_list_count(include_dirs) : 0;
     for (struct span folder; wire_list_next(&include_dirs, &folder);) {
         bool is_stand_ins = include_dirs.size == 0;
@@ -195,7 +200,7 @@ static size_t add_folders(struct buffer *options, size_t dots,
     }
     buffer_append(options, system_paths);
     buffer_append(options, must_span(&translation->last_paths));
-    return movable_count;
+    return toolkit_dir_count;
 }
 
 static struct request *make_canonical(struct draft *draft, const struct request_context *context) {
@@ -259,12 +264,12 @@ struct request *cuda_make_request(struct span payload, const struct request_cont
         !options_scan(message->options, &draft.facts, problem) ||
         !options_scan(must_span(&draft.translation.system_paths), &draft.facts, problem) ||
         !options_scan(must_span(&draft.translation.last_paths), &draft.facts, problem) ||
-        !settle_arch(&draft, context, problem)) {
+        !choose_arch(&draft, context, problem)) {
         *failure = FAILURE_INVALID;
         return NULL;
     }
-    if (!is_within(message->source.size + message->headers.size, 2 * LIMIT_REQUEST_BYTES,
-                   "bytes of text once it is decoded and its any-names are replaced", problem)) {
+    if (!check_limit(message->source.size + message->headers.size, 2 * LIMIT_REQUEST_BYTES,
+                     "bytes of text once it is decoded and its any-names are replaced", problem)) {
         *failure = FAILURE_LIMIT;
         return NULL;
     }

@@ -1,14 +1,15 @@
+/* Explains a miss by comparing the request with the stored request that is most like it. */
 #include "daemon/kinds/cuda/explain.h"
 
 #include "proto/list_index.h"
 
-/* How far apart two requests are, and in what. */
+/* What differs between two requests, in words, and as a sum of the distances below. */
 struct differences {
     unsigned distance;
     struct buffer text;
 };
 
-/* Another source or name makes for a less likely relative than another setting does. */
+/* Another source or name says more strongly than another option that two requests are unrelated. */
 enum { SETTING = 1, PROGRAM_NAME = 3, EDITED_SOURCE = 4, OTHER_SOURCE = 12, MOST_LISTED = 8 };
 
 PRINTF_LIKE(3)
@@ -42,7 +43,7 @@ static size_t compare_lists(struct differences *found, struct span asked, struct
            note_missing(found, stored, asked, noun, "is gone");
 }
 
-/* Both kinds of record have their name first. */
+/* For lists of in-memory headers or of link inputs. Both records start with their name. */
 static void compare_named(struct differences *found, struct span asked, struct span stored,
                           const struct schema *schema, const char *noun) {
     size_t count = 0;
@@ -80,7 +81,6 @@ static void compare_sources(struct differences *found, struct span asked, struct
 static struct differences compare(const struct job_message *asked,
                                   const struct job_message *stored) {
     struct differences found = {0};
-    struct span toolchains[] = {asked->toolchain, stored->toolchain};
     compare_sources(&found, asked->source, stored->source);
     if (!span_equal(asked->name, stored->name))
         note(&found, PROGRAM_NAME, "the program name is %s, not %s", asked->name.data,
@@ -95,16 +95,17 @@ static struct differences compare(const struct job_message *asked,
         note(&found, SETTING, "the kernels are named in another order");
     compare_named(&found, asked->headers, stored->headers, &named_text_schema, "in-memory header");
     compare_named(&found, asked->link_inputs, stored->link_inputs, &link_schema, "link input");
-    if (!span_starts_with(toolchains[0], toolchains[1]) &&
-        !span_starts_with(toolchains[1], toolchains[0]))
+    /* One toolchain may be the other with a hash of the headers' mtimes added. */
+    if (!span_starts_with(asked->toolchain, stored->toolchain) &&
+        !span_starts_with(stored->toolchain, asked->toolchain))
         note(&found, SETTING, "the toolkit is another one, or has changed");
     if (asked->workdir.size > 0 && stored->workdir.size > 0 &&
         (!span_equal(asked->workdir, stored->workdir) ||
          !span_equal(asked->shell_workdir, stored->shell_workdir)))
-        note(&found, SETTING, "the working directory, which reaches the output, is not %s",
+        note(&found, SETTING, "the working directory, which the output contains, is not %s",
              stored->shell_workdir.size ? stored->shell_workdir.data : stored->workdir.data);
     if (asked->flags != stored->flags)
-        note(&found, SETTING, "only one of the two is raw, or is linked");
+        note(&found, SETTING, "one request is raw or is linked, and the other is not");
     return found;
 }
 

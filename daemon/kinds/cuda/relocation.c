@@ -5,7 +5,7 @@
 #include "proto/worker.h"
 #include "util/path.h"
 
-/* With the dots that tell it from a folder of the client's. */
+/* `dir` is an -I option. Its spelling includes the leading "/." parts, and its folder does not. */
 static struct span spelling_of(struct span dir) {
     return span_skip(dir, strlen("-I"));
 }
@@ -55,7 +55,7 @@ static bool is_in_any(const struct span *texts, size_t count, const char *folder
     return false;
 }
 
-/* PTX has a string, such as the __FILE__ of an assert, as a list of numbers. */
+/* PTX spells a string, such as the __FILE__ of an assert, as a list of numbers. */
 static bool is_in_ptx(struct span ptx, struct span folder) {
     SCOPED_BUFFER(numbers);
     for (size_t i = 0; i < folder.size; i++)
@@ -64,7 +64,7 @@ static bool is_in_ptx(struct span ptx, struct span folder) {
     return span_contains(ptx, folder.data) || span_contains(ptx, buffer_text(&numbers));
 }
 
-/* A header there can reach into the folder by a relative path. */
+/* A client's header in a folder above the toolkit's can include from it by a relative path. */
 static bool has_header_above(struct span manifest, struct span folder) {
     for (struct manifest_item item;
          wire_list_next_message(&manifest, &manifest_item_schema, &item);) {
@@ -75,7 +75,8 @@ static bool has_header_above(struct span manifest, struct span folder) {
     return false;
 }
 
-/* `job` lacks its toolkit dirs. LTO-IR is packed, and could hold anything. */
+/* True if the folders that change appear nowhere but in the lists that relocate rewrites. `job`
+ * must lack its toolkit dirs. LTO-IR is compressed, so we cannot tell what it contains. */
 static bool can_move(const struct job_message *job, struct span manifest,
                      const struct module_body *body, struct span from, struct span to) {
     const struct span inputs[] = {job->source,  job->name,          job->options, job->headers,
@@ -97,7 +98,7 @@ static bool can_move(const struct job_message *job, struct span manifest,
     return to.size == 0;
 }
 
-/* One toolkit dir may be within another, so the longest counts. */
+/* One toolkit dir may lie within another, so the longest that contains the path is replaced. */
 static void move_header(struct span path, struct span from, struct span to, struct buffer *list) {
     SCOPED_BUFFER(moved);
     struct span old_start = span_text(""), new_start = old_start, new;
