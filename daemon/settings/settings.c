@@ -185,7 +185,8 @@ static void read_expiry(const struct flag *flag, const char *value) {
     *flag->amount = microseconds / 1000 / 1000;
 }
 
-static void read_flags(struct settings *settings, int argc, char **argv) {
+/* Returns the name of the last flag that concerns the remote tier, or NULL. */
+static const char *read_flags(struct settings *settings, int argc, char **argv) {
     enum { YEAR = 365 * 24 * 3600, MOST_QUOTA = 1 << 20, FIRST_CODE = 256 };
     struct remote_config *remote = &settings->remote;
     bool wants_help = false, wants_version = false;
@@ -257,10 +258,7 @@ static void read_flags(struct settings *settings, int argc, char **argv) {
             exit(EXIT_SUCCESS);
         }
     }
-    if (remote_flag && !remote->url)
-        REFUSE("--%s needs --remote", remote_flag);
-    if (optind < argc)
-        REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
+    return remote_flag;
 }
 
 static char *default_cache_dir(void) {
@@ -296,7 +294,11 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         .user_gpu_memory = SIZE_NOT_SET,
         .user_pinned_memory = SIZE_NOT_SET,
         .remote = {.prefix = "kcache", .expiry_s = 30ULL * 24 * 3600, .timeout_ms = 500}};
-    read_flags(settings, argc, argv);
+    const char *remote_flag = read_flags(settings, argc, argv);
+    if (remote_flag && !settings->remote.url)
+        REFUSE("--%s needs --remote", remote_flag);
+    if (optind < argc)
+        REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
     if (!settings->socket_path && environment_value("KCACHE_SOCKET"))
         read_path(&(struct flag){"socket", .path = &settings->socket_path},
                   environment_value("KCACHE_SOCKET"));
