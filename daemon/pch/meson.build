@@ -1,6 +1,4 @@
 daemon_sources += files(
-    'pch.c',
     'pch_cache.c',
-    'pch_choice.c',
     'preamble.c',
 )

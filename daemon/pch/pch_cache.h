@@ -1,81 +1,102 @@
 /*
- * Which precompiled headers there are, and when one pays.
+ * Precompiled headers (PCHs): when to make one, which to use, and which to drop.
  *
- * A compile that spent long on its headers is remembered. When another of that user's starts with
- * the same directives, and sees the same files, a PCH is made beside it. So a source that is
- * compiled once costs nothing more, and neither does a header that is edited between compiles.
+ * A PCH stands for the directives that a source starts with, its preamble (preamble.h). A compile
+ * that spent long on its headers is remembered as a candidate. When the same user compiles another
+ * source that starts with the same directives and sees the same files, a PCH is made beside that
+ * compile. So a source that is compiled once costs nothing more, and neither does a header that is
+ * edited between compiles.
+ *
+ * NVRTC never checks a PCH. So a PCH has a manifest like an entry's, which must hold for the client
+ * before each use, and with which that compile's own manifest then starts.
+ *
+ * A PCH lives in a sealed memfd, and serves only the user whose headers are in it. It works only in
+ * workers that have NVRTC's heap at the address where its maker had it: forks of the same fork
+ * server, or any workers that clients lend for the same NVRTC.
  */
 #pragma once
 
 #include "daemon/base/timer.h"
-#include "daemon/pch/pch.h"
 #include "daemon/pch/preamble.h"
+#include "daemon/toolchain/compilation.h"
+#include "daemon/verify/candidate_search.h"
 
 struct pch_settings {
-    uint64_t max_bytes; /* 0: none is made */
-    uint64_t threshold_us;
+    uint64_t max_bytes;    /* with 0, no PCH is made */
+    uint64_t threshold_us; /* headers that are read faster than this are not worth a PCH */
 };
 
 struct pch_cache {
     struct pch_settings settings;
-    struct list pchs;           /* the least recently used first */
-    struct list pch_candidates; /* the oldest first */
+    struct file_cache *files;
+    struct list pchs;       /* the least recently used first */
+    struct list candidates; /* the oldest first */
     struct timer *expiry;
     size_t being_made;
     uint64_t made, compiles;
 };
 
-/* A plain compile that a PCH would have made faster. */
-struct pch_candidate {
-    struct list node;
-    unsigned references;
-    uid_t user;
-    struct key setting;
-    struct buffer text, manifest;
-    uint64_t header_us;
-};
-
-/* A PCH to use or a precedent to make one from, if its manifest holds. It has a reference to that.
- */
-struct pch_option {
-    struct pch *pch;
-    struct pch_candidate *pch_candidate;
-    size_t length; /* of the preamble that it covers */
-};
-
-enum { MOST_PCH_OPTIONS = 5 };
-
-/* A compile, as far as the shelf needs to know it. */
-struct pch_asker {
+/* Describes a compile that could use a PCH. The pointers are borrowed. */
+struct pch_query {
     uid_t user;
     const struct preamble *preamble;
     struct request *request;
     struct toolchain *toolchain;
 };
 
-void pch_cache_init(struct pch_cache *pch_cache, struct pch_settings settings);
-void pch_cache_stop(struct pch_cache *pch_cache);
+/* Either a PCH to use or a candidate to make a PCH from. The other pointer is NULL. */
+struct pch_option {
+    struct pch *pch;
+    struct pch_candidate *candidate;
+    size_t length; /* of the part of the preamble that it covers */
+};
 
-/* The most promising first. Returns how many. */
-size_t pch_cache_offer(struct pch_cache *pch_cache, const struct pch_asker *asker,
-                       struct pch_option options[MOST_PCH_OPTIONS]);
-void pch_option_release(struct pch_option *option);
+enum { MOST_PCH_OPTIONS = 5 };
 
-/* Whether a PCH for it will be ready sooner than it could read those headers itself. */
-bool pch_cache_is_worth_waiting(const struct pch_cache *pch_cache, const struct pch_asker *asker);
+/* Finds the longest option whose manifest holds for a client. A zeroed search is idle. */
+struct pch_search {
+    struct candidate_search search;
+    struct pch_cache *cache;
+    struct pch_query query;
+    struct file_view *view;
+    /* `option` is NULL if none holds. Otherwise it lasts until pch_search_end. */
+    void (*on_chosen)(struct pch_search *search, const struct pch_option *option);
+    struct pch_option options[MOST_PCH_OPTIONS]; /* each holds a reference */
+    size_t count, tried;
+};
 
-/* Fills in the order's request, manifest and size. False if it does not start. */
-bool pch_cache_make(struct pch_cache *pch_cache, const struct pch_asker *asker,
-                    const struct pch_option *option, struct pch_order *order);
-/* Call from the order's `ended`. */
-void pch_cache_admit(struct pch_cache *pch_cache, struct pch *pch);
+void pch_cache_init(struct pch_cache *cache, struct pch_settings settings,
+                    struct file_cache *files);
+void pch_cache_stop(struct pch_cache *cache);
+/* Drops the PCHs that are idle, or whose toolchain is outdated. `owner` is the cache. */
+void pch_cache_expire(void *owner);
+/* Returns how many PCHs are ready. `bytes` gets the size of all PCHs, ready or not. */
+size_t pch_cache_count(const struct pch_cache *cache, uint64_t *bytes);
 
-/* After each compile that gave a module or lost its worker. `pch` is NULL if it had none. */
-void pch_cache_learn(struct pch_cache *pch_cache, const struct pch_asker *asker, struct pch *pch,
+/* Call after each compile that has a preamble. `pch` is the PCH that it was given, or NULL. */
+void pch_cache_learn(struct pch_cache *cache, const struct pch_query *query, struct pch *pch,
                      const struct entry *outcome, struct compile_report report);
 
-/* Of those that are ready. */
-size_t pch_cache_count(const struct pch_cache *pch_cache, uint64_t *bytes);
+/* Whether a PCH for this compile will be ready sooner than the compile could read its headers. */
+bool pch_cache_is_worth_waiting(const struct pch_cache *cache, const struct pch_query *query);
 
-/* Drops those that are idle, or of a toolchain that is outdated. `owner` is the shelf. */
-void pch_cache_expire(void *owner);
+/* `on_chosen` may be called before this returns. */
+void pch_search_start(struct pch_search *search, struct pch_cache *cache, struct pch_query query,
+                      struct file_view *view,
+                      void (*on_chosen)(struct pch_search *, const struct pch_option *));
+/* If the search has not chosen yet, reset or free its view before the loop goes on. */
+void pch_search_end(struct pch_search *search);
+
+/*
+ * Starts to make a PCH from the chosen candidate, or returns false. `on_ended` is called once when
+ * that job is over: from the loop, or from pch_cache_stop. `socket` is as for compilation_start.
+ */
+bool pch_search_make(struct pch_search *search, const struct pch_option *option,
+                     struct compilation_options options, void (*on_ended)(void *owner), void *owner,
+                     int *socket);
+
+struct pch *pch_ref(struct pch *pch);
+/* Takes NULL. */
+void pch_unref(struct pch *pch);
+/* `view` must just have checked the PCH's manifest, as the view of the search that chose it has. */
+struct pch_input pch_input_for(const struct pch *pch, struct file_view *view);

@@ -1,128 +1,133 @@
 #include "daemon/scheduler/fair_share.h"
 
+#include <assert.h>
+
 #include "util/io.h"
 
 enum {
-    /* A daemon that leaves a free slot untaken this long is stopped, or has fewer --jobs. */
-    DEFERENCE_US = 100 * 1000,
-    /* Most compiles end sooner by themselves. */
-    YIELD_AFTER_MS = 2000,
+    /* A daemon that leaves a free slot untaken for this long is stopped, or has fewer --jobs. */
+    LONGEST_DEFERRAL_US = 100 * 1000,
+    /* Most compiles end by themselves sooner than this. */
+    PREEMPT_AFTER_MS = 2000,
 };
 
+#define SHARE_OF(item) CONTAINER_OF(item, struct user_share, node)
+
 static uint64_t now_ms(void) {
-    return monotonic_us() / 1000 & CLAIM_TIME_MASK;
+    return monotonic_us() / 1000 & RANK_TIME_MASK;
 }
 
 void fair_share_init(struct fair_share *fair_share, struct lock_file *lock_file) {
-    *fair_share = (struct fair_share){
-        .lock_file = lock_file, .deferred_to = NO_CLAIM, .yielded_to = NO_CLAIM};
-    list_init(&fair_share->user_shares);
+    *fair_share = (struct fair_share){lock_file, .deferred_to = NO_RANK, .preempted_for = NO_RANK};
+    list_init(&fair_share->users);
 }
 
-#define USER_SHARE_OF(item) CONTAINER_OF(item, struct user_share, node)
-
 struct user_share *fair_share_find(const struct fair_share *fair_share, uid_t user) {
-    list_for_each (item, &fair_share->user_shares) {
-        if (USER_SHARE_OF(item)->user == user)
-            return USER_SHARE_OF(item);
+    list_for_each (item, &fair_share->users) {
+        if (SHARE_OF(item)->user == user)
+            return SHARE_OF(item);
     }
     return NULL;
 }
 
-struct user_share *fair_share_user_share(struct fair_share *fair_share, uid_t user) {
-    struct user_share *user_share = fair_share_find(fair_share, user);
-    if (user_share)
-        return user_share;
-    user_share = must_alloc(sizeof *user_share);
-    *user_share = (struct user_share){.user = user, .since_ms = now_ms()};
-    list_append(&fair_share->user_shares, &user_share->node);
-    return user_share;
+struct user_share *fair_share_find_or_add(struct fair_share *fair_share, uid_t user) {
+    struct user_share *share = fair_share_find(fair_share, user);
+    if (share)
+        return share;
+    share = must_alloc(sizeof *share);
+    *share = (struct user_share){.user = user, .since_ms = now_ms()};
+    list_append(&fair_share->users, &share->node);
+    return share;
 }
 
-void user_share_settle(struct user_share *user_share) {
-    if (user_share->flights + user_share->waiters + user_share->slots > 0)
+void user_share_count_down(struct user_share *share, size_t *count) {
+    assert(*count > 0);
+    --*count;
+    if (share->flights + share->waiters + share->slots > 0)
         return;
-    list_remove(&user_share->node);
-    free(user_share);
+    list_remove(&share->node);
+    free(share);
 }
 
-static uint64_t slots_of(const struct fair_share *fair_share, const struct user_share *user_share) {
-    return user_share->slots +
-           lock_file_count_slots_elsewhere(fair_share->lock_file, user_share->user);
+static uint64_t slots_of(const struct fair_share *fair_share, const struct user_share *share) {
+    return share->slots + lock_file_count_slots_elsewhere(fair_share->lock_file, share->user);
 }
 
-struct user_share *fair_share_choose(struct fair_share *fair_share, uint64_t *claim) {
+struct user_share *fair_share_next_user(struct fair_share *fair_share, uint64_t *rank) {
     struct user_share *best = NULL;
-    *claim = NO_CLAIM;
-    list_for_each (item, &fair_share->user_shares) {
-        struct user_share *user_share = USER_SHARE_OF(item);
-        uint64_t own = user_share->next ? slots_of(fair_share, user_share) << CLAIM_TIME_BITS |
-                                              user_share->since_ms
-                                        : NO_CLAIM;
-        if (own < *claim) {
-            *claim = own;
-            best = user_share;
+    *rank = NO_RANK;
+    list_for_each (item, &fair_share->users) {
+        struct user_share *share = SHARE_OF(item);
+        if (!share->next_flight)
+            continue;
+        uint64_t own = slots_of(fair_share, share) << RANK_TIME_BITS | share->since_ms;
+        if (own < *rank) {
+            *rank = own;
+            best = share;
         }
     }
     return best;
 }
 
-static bool must_defer(struct fair_share *fair_share, uint64_t claim) {
-    uint64_t better = lock_file_best_claim_elsewhere(fair_share->lock_file, claim);
+/* Whether to leave a free slot, for a short while, to another daemon that has a better rank. */
+static bool must_defer(struct fair_share *fair_share, uint64_t rank) {
+    uint64_t better = lock_file_best_rank_elsewhere(fair_share->lock_file, rank);
     if (better != fair_share->deferred_to)
         fair_share->deferred_since_us = monotonic_us();
     fair_share->deferred_to = better;
-    return better != NO_CLAIM && monotonic_us() - fair_share->deferred_since_us < DEFERENCE_US;
+    return better != NO_RANK &&
+           monotonic_us() - fair_share->deferred_since_us < LONGEST_DEFERRAL_US;
 }
 
-/* To the end of the list too, which is what decides within one millisecond. */
-static void send_to_the_back(struct fair_share *fair_share, struct user_share *user_share) {
-    user_share->since_ms = now_ms();
-    list_remove(&user_share->node);
-    list_append(&fair_share->user_shares, &user_share->node);
+/* The order of the list decides between users whose times fall in the same millisecond. */
+static void move_to_back(struct fair_share *fair_share, struct user_share *share) {
+    share->since_ms = now_ms();
+    list_remove(&share->node);
+    list_append(&fair_share->users, &share->node);
 }
 
-int fair_share_take_slot(struct fair_share *fair_share, struct user_share *user_share,
-                         uint64_t claim, bool even_if_held) {
-    int slot = lock_file_take_slot(fair_share->lock_file, user_share->user, even_if_held);
-    if (slot == NO_SLOT) {
-        if (monotonic_us() - fair_share->deferred_since_us < DEFERENCE_US)
-            fair_share->deferred_to = NO_CLAIM;
-        return NO_SLOT;
+struct slot *fair_share_take_slot(struct fair_share *fair_share, struct user_share *share,
+                                  uint64_t rank, bool even_if_held) {
+    int number = lock_file_take_slot(fair_share->lock_file, share->user, even_if_held);
+    if (number == NO_SLOT) {
+        /* The other daemon has taken the slot in time, so the next deferral starts afresh. */
+        if (monotonic_us() - fair_share->deferred_since_us < LONGEST_DEFERRAL_US)
+            fair_share->deferred_to = NO_RANK;
+        return NULL;
     }
-    if (must_defer(fair_share, claim)) {
-        lock_file_leave_slot(fair_share->lock_file, user_share->user, slot);
-        return NO_SLOT;
+    if (must_defer(fair_share, rank)) {
+        lock_file_release_slot(fair_share->lock_file, share->user, number);
+        return NULL;
     }
-    user_share->slots++;
-    send_to_the_back(fair_share, user_share);
+    share->slots++;
+    move_to_back(fair_share, share);
+    struct slot *slot = must_alloc(sizeof *slot);
+    *slot = (struct slot){fair_share, share, number};
     return slot;
 }
 
-void fair_share_leave_slot(struct fair_share *fair_share, struct user_share *user_share, int slot) {
-    lock_file_leave_slot(fair_share->lock_file, user_share->user, slot);
-    user_share->slots--;
-    send_to_the_back(fair_share, user_share);
-    user_share_settle(user_share);
+void fair_share_release_slot(struct slot *slot) {
+    lock_file_release_slot(slot->fair_share->lock_file, slot->holder->user, slot->number);
+    move_to_back(slot->fair_share, slot->holder);
+    user_share_count_down(slot->holder, &slot->holder->slots);
+    free(slot);
 }
 
-struct user_share *fair_share_find_over_share_user(struct fair_share *fair_share,
-                                                   uint64_t own_claim) {
-    uint64_t elsewhere = lock_file_best_claim_elsewhere(fair_share->lock_file, own_claim);
-    uint64_t claim = elsewhere == NO_CLAIM ? own_claim : elsewhere,
-             most = (claim >> CLAIM_TIME_BITS) + 1;
-    struct user_share *over_share_user = NULL;
-    if (claim == NO_CLAIM || claim == fair_share->yielded_to ||
-        now_ms() < (claim & CLAIM_TIME_MASK) + YIELD_AFTER_MS)
+struct user_share *fair_share_user_to_preempt(struct fair_share *fair_share, uint64_t own_rank) {
+    uint64_t elsewhere = lock_file_best_rank_elsewhere(fair_share->lock_file, own_rank);
+    uint64_t rank = elsewhere == NO_RANK ? own_rank : elsewhere;
+    if (rank == NO_RANK || rank == fair_share->preempted_for ||
+        now_ms() < (rank & RANK_TIME_MASK) + PREEMPT_AFTER_MS)
         return NULL;
-    list_for_each (item, &fair_share->user_shares) {
-        uint64_t slots =
-            USER_SHARE_OF(item)->slots > 0 ? slots_of(fair_share, USER_SHARE_OF(item)) : 0;
-        if (slots > most) {
-            most = slots;
-            over_share_user = USER_SHARE_OF(item);
+    struct user_share *largest = NULL;
+    uint64_t most_slots = (rank >> RANK_TIME_BITS) + 1;
+    list_for_each (item, &fair_share->users) {
+        uint64_t slots = SHARE_OF(item)->slots > 0 ? slots_of(fair_share, SHARE_OF(item)) : 0;
+        if (slots > most_slots) {
+            most_slots = slots;
+            largest = SHARE_OF(item);
+            fair_share->preempted_for = rank;
         }
     }
-    fair_share->yielded_to = over_share_user ? claim : fair_share->yielded_to;
-    return over_share_user;
+    return largest;
 }

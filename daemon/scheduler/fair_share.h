@@ -1,7 +1,8 @@
 /*
- * Whose compile gets the next free slot: that of the user who has the fewest, and among those, of
- * the one who has waited longest since they last had one. Each daemon shows its best claim in the
- * lock file, so the order holds for all the daemons of a cache folder.
+ * Shares the compile slots among users. The next free slot goes to the user who holds the fewest,
+ * and among equals to the user who has gone longest without taking or releasing a slot. That order
+ * is a user's rank. Each daemon publishes its best rank in the lock file, so the order holds across
+ * all the daemons of a cache folder.
  */
 #pragma once
 
@@ -9,41 +10,47 @@
 #include "daemon/scheduler/lock_file.h"
 #include "util/list.h"
 
-/* A user who has compiles here, or waits for some. */
+/* What one user has in this daemon. It exists for as long as any of its counts is not zero. */
 struct user_share {
     struct list node;
     uid_t user;
     size_t flights, waiters, slots;
-    uint64_t since_ms;
-    struct flight *next; /* for the caller, while it chooses */
+    uint64_t since_ms;          /* the time in the user's rank */
+    struct flight *next_flight; /* the scheduler sets it: what the user would run next, or NULL */
+};
+
+struct slot {
+    struct fair_share *fair_share;
+    struct user_share *holder;
+    int number;
 };
 
 struct fair_share {
     struct lock_file *lock_file;
-    struct list user_shares;
-    uint64_t deferred_to, deferred_since_us;
-    uint64_t yielded_to;
+    struct list users;
+    uint64_t deferred_to, deferred_since_us; /* another daemon's rank, for which a slot is left */
+    uint64_t preempted_for;                  /* the latest rank for which a compile was stopped */
 };
 
 void fair_share_init(struct fair_share *fair_share, struct lock_file *lock_file);
 
-/* NULL if the user has nothing here. */
+/* NULL if the user has nothing in this daemon. */
 struct user_share *fair_share_find(const struct fair_share *fair_share, uid_t user);
-/* Add a flight or a rider to it. Call user_share_settle after taking one away. */
-struct user_share *fair_share_user_share(struct fair_share *fair_share, uid_t user);
-void user_share_settle(struct user_share *user_share);
+/* The caller must raise one of the counts of a new share. */
+struct user_share *fair_share_find_or_add(struct fair_share *fair_share, uid_t user);
+/* Lowers `count`, which is one of the share's, and frees the share if nothing is left in it. */
+void user_share_count_down(struct user_share *share, size_t *count);
 
-/* Of those with a `next`, the one whose turn it is, and its claim. Else NULL, and NO_CLAIM. */
-struct user_share *fair_share_choose(struct fair_share *fair_share, uint64_t *claim);
+/* Returns the user with the best rank of those with a `next_flight`; or NULL, and NO_RANK. */
+struct user_share *fair_share_next_user(struct fair_share *fair_share, uint64_t *rank);
 
-/* A slot, or NO_SLOT if none is free or another daemon has a better claim. */
-int fair_share_take_slot(struct fair_share *fair_share, struct user_share *user_share,
-                         uint64_t claim, bool even_if_held);
-void fair_share_leave_slot(struct fair_share *fair_share, struct user_share *user_share, int slot);
+/* NULL if no slot is free or another daemon has a better rank. See lock_file_take_slot too. */
+struct slot *fair_share_take_slot(struct fair_share *fair_share, struct user_share *share,
+                                  uint64_t rank, bool even_if_held);
+void fair_share_release_slot(struct slot *slot);
 
 /*
- * A user who should give up a slot, or NULL: someone with at least two fewer has waited for a
- * while, here with `own_claim` or in another daemon. Each claim is yielded to once.
+ * Returns a user who should give up a slot, or NULL. That is so when a user with at least two slots
+ * fewer has waited for a while, here with `own_rank` or in another daemon, but only once a rank.
  */
-struct user_share *fair_share_find_over_share_user(struct fair_share *fair_share,
-                                                   uint64_t own_claim);
+struct user_share *fair_share_user_to_preempt(struct fair_share *fair_share, uint64_t own_rank);

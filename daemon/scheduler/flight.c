@@ -1,53 +1,364 @@
-#include "daemon/scheduler/scheduler.h"
+/*
+ * Each state has a function that runs when the flight enters it, and they stand in the order of
+ * enum flight_state. A state with nothing to do enters the next at once. A state that waits for an
+ * event has the callbacks for that event just above its function.
+ */
+#include "daemon/scheduler/flight.h"
+
+#include <assert.h>
+
 #include "util/io.h"
 
-static void enter(struct flight *flight, enum flight_state state) {
-    flight->state = state;
-    flight->state_since_us = monotonic_us();
+static void enter(struct flight *flight, enum flight_state state);
+
+static void wake_scheduler(struct flight_table *table) {
+    timer_start(table->tick_timer, 0);
 }
 
+static void release_slot(void *owner) {
+    struct slot *slot = owner;
+    wake_scheduler(CONTAINER_OF(slot->fair_share, struct flight_table, fair_share));
+    fair_share_release_slot(slot);
+}
+
+/* Gives up the slot and everything that ran in it. */
 static void stop_compiling(struct flight *flight) {
     compilation_free(flight->compilation);
-    pch_choice_end(&flight->choice);
+    pch_search_end(&flight->pch_search);
     pch_unref(flight->pch);
-    flight->pch = NULL;
-    if (flight->slot != NO_SLOT)
-        fair_share_leave_slot(&flight->scheduler->fair_share, flight->slot_user, flight->slot);
+    if (flight->slot)
+        release_slot(flight->slot);
     flight->compilation = NULL;
-    flight->slot = NO_SLOT;
+    flight->pch = NULL;
+    flight->slot = NULL;
+}
+
+/* No daemon that is running takes this long for one compile. */
+static uint64_t longest_wait_us(const struct flight *flight) {
+    enum { MARGIN_S = 5 };
+    return ((uint64_t)flight->table->options.timeout_s + MARGIN_S) * 1000 * 1000;
+}
+
+bool flight_has_waited_too_long(const struct flight *flight) {
+    return monotonic_us() - flight->state_since_us > longest_wait_us(flight);
+}
+
+/* FLIGHT_LOCKING. The scheduler calls this at each tick. */
+void flight_try_locking(struct flight *flight) {
+    assert(flight->state == FLIGHT_LOCKING);
+    if (lock_file_take_request(&flight->table->lock_file, flight->key) ||
+        flight_has_waited_too_long(flight))
+        enter(flight, FLIGHT_RECHECKING);
+}
+
+static void on_rechecked(void *owner, struct store_result *result) {
+    struct flight *flight = owner;
+    flight->store_call = NULL;
+    if (result->entries.pointers.size > 0)
+        flight_finish(flight);
+    else
+        enter(flight, FLIGHT_ASKING_REMOTE);
+}
+
+/* FLIGHT_RECHECKING. If the store has a new entry, each waiter goes back and checks it. */
+static void recheck_store(struct flight *flight) {
+    const struct waiter *first = first_waiter(&flight->waiters);
+    flight->store_call = store_find(flight->table->options.store, first->user, flight->request,
+                                    buffer_span(first->tried_ids), on_rechecked, flight);
+}
+
+/* The three events of the remote lookup come in FLIGHT_ASKING_REMOTE and in FLIGHT_CLAIMING. */
+static void on_remote_hit(struct remote_lookup *lookup, struct entry *entry) {
+    struct flight *flight = CONTAINER_OF(lookup, struct flight, remote_lookup);
+    remote_lookup_end(lookup);
+    flight->outcome = entry;
+    flight->source = first_waiter(&flight->waiters);
+    flight->holder = flight->source->user;
+    flight->is_from_remote = true;
+    enter(flight, FLIGHT_COMMITTING);
+}
+
+static void on_remote_miss(struct remote_lookup *lookup) {
+    struct flight *flight = CONTAINER_OF(lookup, struct flight, remote_lookup);
+    enter(flight, flight->slot ? FLIGHT_CLAIMING : FLIGHT_QUEUED);
+}
+
+static void on_remote_locked(struct remote_lookup *lookup) {
+    struct flight *flight = CONTAINER_OF(lookup, struct flight, remote_lookup);
+    stop_compiling(flight);
+    wake_scheduler(flight->table);
+    enter(flight, FLIGHT_ASKING_REMOTE);
+}
+
+/* FLIGHT_ASKING_REMOTE. A flight that comes back to wait for another host has its lookup open. */
+static void ask_remote(struct flight *flight) {
+    static const struct remote_lookup_events events = {on_remote_hit, on_remote_miss,
+                                                       on_remote_locked};
+    if (!flight->remote_lookup.is_open &&
+        !remote_lookup_start(&flight->remote_lookup, flight->table->options.remote, flight->request,
+                             &flight->waiters, longest_wait_us(flight), &events))
+        enter(flight, FLIGHT_QUEUED);
+}
+
+/* FLIGHT_QUEUED, until the scheduler calls flight_give_slot. */
+static void queue(struct flight *flight) {
+    assert(!flight->slot);
+    wake_scheduler(flight->table);
+}
+
+static struct pch_query pch_query_for(const struct flight *flight, uid_t user) {
+    return (struct pch_query){user, &flight->preamble, flight->request, flight->toolchain};
+}
+
+bool flight_waits_for_pch(const struct flight *flight) {
+    struct pch_query query = pch_query_for(flight, first_waiter(&flight->waiters)->user);
+    return flight->may_use_pch && pch_cache_is_worth_waiting(&flight->table->pch_cache, &query);
+}
+
+void flight_give_slot(struct flight *flight, struct slot *slot) {
+    assert(flight->state == FLIGHT_QUEUED);
+    flight->slot = slot;
+    enter(flight, FLIGHT_CLAIMING);
+}
+
+/* FLIGHT_CLAIMING. After the remote's answer this runs again, and goes on if that was final. */
+static void claim_fleet_lock(struct flight *flight) {
+    if (!remote_lookup_claim(&flight->remote_lookup, flight->table->options.jobs))
+        enter(flight, FLIGHT_CHOOSING);
+}
+
+static struct compilation_options compilation_options_for(const struct flight *flight) {
+    return (struct compilation_options){
+        .request = flight->request,
+        .toolchain = flight->toolchain,
+        .file_work_queue = flight->table->options.file_work_queue,
+        .result_work_queue = &flight->table->result_work_queue,
+        .timeout_s = flight->table->options.timeout_s,
+        .memory_limit = flight->table->options.memory_limit,
+        .user = first_waiter(&flight->waiters)->user,
+    };
+}
+
+/* The job that makes the PCH takes the slot. If another slot is free, the flight loses no time. */
+static bool start_making_pch(struct flight *flight, const struct pch_option *option) {
+    struct waiter *first = first_waiter(&flight->waiters);
+    CLEANUP(fd_close) int socket = -1;
+    if (!pch_search_make(&flight->pch_search, option, compilation_options_for(flight), release_slot,
+                         flight->slot, &socket))
+        return false;
+    if (socket >= 0)
+        first->on_worker_needed(first, socket, true);
+    flight->slot = NULL;
+    flight->has_had_pch_made = true;
+    return true;
+}
+
+static void on_pch_chosen(struct pch_search *search, const struct pch_option *option) {
+    struct flight *flight = CONTAINER_OF(search, struct flight, pch_search);
+    bool is_making = option && option->candidate && !flight->has_had_pch_made &&
+                     start_making_pch(flight, option);
+    flight->pch = option && option->pch ? pch_ref(option->pch) : NULL;
+    pch_search_end(search);
+    enter(flight, is_making ? FLIGHT_QUEUED : FLIGHT_COMPILING);
+}
+
+/*
+ * The first waiter supplies the headers and, for a lent request, the worker. A client whose worker
+ * failed may be why the compile is tried again, so the waiter with the fewest leases goes first.
+ */
+static struct waiter *choose_first_waiter(struct flight *flight) {
+    struct waiter *first = first_waiter(&flight->waiters);
+    list_for_each (item, &flight->waiters) {
+        struct waiter *waiter = CONTAINER_OF(item, struct waiter, node);
+        first = waiter->worker_leases < first->worker_leases ? waiter : first;
+    }
+    list_remove(&first->node);
+    list_append(flight->waiters.next, &first->node);
+    return first;
+}
+
+/* FLIGHT_CHOOSING. A client that has stalled before is not asked to check a PCH as well. */
+static void choose_pch(struct flight *flight) {
+    struct waiter *first = choose_first_waiter(flight);
+    if (flight->may_use_pch && first->stalls == 0 &&
+        (!flight->request->kind->is_lent || first->lends_for_pchs))
+        pch_search_start(&flight->pch_search, &flight->table->pch_cache,
+                         pch_query_for(flight, first->user), first->view, on_pch_chosen);
+    else
+        enter(flight, FLIGHT_COMPILING);
+}
+
+static void on_file_needed(void *owner, struct span path) {
+    struct flight *flight = owner;
+    header_feed_fetch(&flight->feed, path);
+}
+
+static void on_no_header_source(struct header_feed *feed) {
+    flight_finish(CONTAINER_OF(feed, struct flight, feed));
+}
+
+static void on_compiled(void *owner, struct entry *outcome, struct compile_report report) {
+    struct flight *flight = owner;
+    struct flight_table *table = flight->table;
+    assert(flight->state == FLIGHT_COMPILING);
+    flight->outcome = outcome;
+    flight->source = flight->feed.is_verified ? flight->feed.source : NULL;
+    flight->holder = flight->feed.verified_user;
+    if (outcome->kind != ENTRY_TRANSIENT_FAILURE)
+        ++*(flight->request->kind->is_link ? &table->links : &table->compiles);
+    remote_lookup_publish(&flight->remote_lookup, outcome);
+    if (flight->may_use_pch) {
+        struct pch_query query = pch_query_for(flight, flight->holder);
+        pch_cache_learn(&table->pch_cache, &query, flight->pch, outcome, report);
+    }
+    if (entry_is_result(outcome))
+        enter(flight, FLIGHT_COMMITTING);
+    else
+        flight_finish(flight);
+}
+
+/* FLIGHT_COMPILING. */
+static void compile(struct flight *flight) {
+    static const struct compilation_events events = {on_file_needed, on_compiled};
+    struct waiter *first = first_waiter(&flight->waiters);
+    CLEANUP(fd_close) int socket = -1;
+    struct pch_input pch;
+    assert(flight->slot);
+    if (flight->pch)
+        pch = pch_input_for(flight->pch, first->view);
+    flight->compilation = compilation_start(compilation_options_for(flight),
+                                            flight->pch ? &pch : NULL, &events, flight, &socket);
+    if (socket >= 0) {
+        first->worker_leases++;
+        first->on_worker_needed(first, socket, false);
+    }
+    header_feed_start(&flight->feed, &flight->waiters, flight->compilation, on_no_header_source);
+}
+
+static void on_committed(void *owner, struct store_result *result) {
+    (void)result;
+    struct flight *flight = owner;
+    flight->store_call = NULL;
+    store_sync_memory(flight->table->options.store);
+    memory_cache_keep(flight->table->options.memory, flight->outcome);
+    flight_finish(flight);
+}
+
+/* FLIGHT_COMMITTING. Waiters are told only afterwards, so that their result survives a crash. */
+static void commit(struct flight *flight) {
+    stop_compiling(flight);
+    entry_add_holder(flight->outcome, flight->holder);
+    flight->store_call = store_put(flight->table->options.store, flight->holder, flight->outcome,
+                                   on_committed, flight);
+    wake_scheduler(flight->table);
+}
+
+static void enter(struct flight *flight, enum flight_state state) {
+    /* A state follows the state before it in the enum, or one of those in `also_after`. */
+    enum { REMOTE_STATES = 1 << FLIGHT_ASKING_REMOTE | 1 << FLIGHT_CLAIMING };
+    static const struct {
+        void (*run)(struct flight *);
+        unsigned also_after;
+    } states[] = {
+        [FLIGHT_RECHECKING] = {recheck_store, 0},
+        [FLIGHT_ASKING_REMOTE] = {ask_remote, REMOTE_STATES},
+        [FLIGHT_QUEUED] = {queue, 1 << FLIGHT_CHOOSING},
+        [FLIGHT_CLAIMING] = {claim_fleet_lock, 1 << FLIGHT_CLAIMING},
+        [FLIGHT_CHOOSING] = {choose_pch, 0},
+        [FLIGHT_COMPILING] = {compile, 0},
+        [FLIGHT_COMMITTING] = {commit, REMOTE_STATES},
+    };
+    assert(state == flight->state + 1 || states[state].also_after & 1U << flight->state);
+    assert(state == FLIGHT_COMMITTING || !list_is_empty(&flight->waiters));
+    flight->state = state;
+    flight->state_since_us = monotonic_us();
+    states[state].run(flight);
+}
+
+static struct flight *find_flight(const struct flight_table *table, struct key key,
+                                  const struct request *request) {
+    for (struct map_node *node = map_find(&table->by_key, BYTES_OF(key)); node;
+         node = map_find_next(node)) {
+        struct flight *flight = CONTAINER_OF(node, struct flight, by_key);
+        if (span_equal(buffer_span(&flight->request->canonical), buffer_span(&request->canonical)))
+            return flight;
+    }
+    return NULL;
+}
+
+bool flight_join(struct flight_table *table, struct waiter *waiter, struct request *request,
+                 struct toolchain *toolchain, struct key variant) {
+    assert(!waiter->flight);
+    struct key key = key_extend(request->key, BYTES_OF(variant));
+    struct flight *flight = find_flight(table, key, request);
+    struct user_share *share = fair_share_find_or_add(&table->fair_share, waiter->user);
+    if (!flight && share->flights >= table->options.user_compiles)
+        return false;
+    if (!flight) {
+        flight = must_alloc(sizeof *flight);
+        *flight = (struct flight){.table = table,
+                                  .key = key,
+                                  .state = FLIGHT_LOCKING,
+                                  .state_since_us = monotonic_us(),
+                                  .request = request_ref(request),
+                                  .toolchain = toolchain_ref(toolchain),
+                                  .starter = share};
+        flight->may_use_pch = request->kind->may_use_pch && table->options.pch.max_bytes > 0 &&
+                              (request->kind->is_lent || !toolchain->pch_problem) &&
+                              preamble_read(&flight->preamble, request);
+        share->flights++;
+        list_init(&flight->waiters);
+        map_insert(&table->by_key, &flight->by_key, BYTES_OF(flight->key));
+        list_append(&table->in_order, &flight->in_order);
+        wake_scheduler(table);
+    }
+    waiter->flight = flight;
+    waiter->user_share = share;
+    share->waiters++;
+    list_append(&flight->waiters, &waiter->node);
+    return true;
 }
 
 static void detach(struct waiter *waiter) {
     list_remove(&waiter->node);
     waiter->flight = NULL;
-    waiter->user_share->waiters--;
-    user_share_settle(waiter->user_share);
+    user_share_count_down(waiter->user_share, &waiter->user_share->waiters);
 }
 
-static struct waiter *pop_waiter(struct flight *flight) {
-    struct list *item = list_pop(&flight->waiters);
-    struct waiter *waiter = item ? CONTAINER_OF(item, struct waiter, node) : NULL;
-    if (waiter)
-        detach(waiter);
-    return waiter;
+void flight_leave(struct waiter *waiter) {
+    struct flight *flight = waiter->flight;
+    if (!flight)
+        return;
+    /* The verdict on a manifest that this waiter is checking will never come. */
+    bool was_checking = (flight->state == FLIGHT_CHOOSING || flight->remote_lookup.candidate) &&
+                        waiter == first_waiter(&flight->waiters);
+    detach(waiter);
+    if (list_is_empty(&flight->waiters))
+        flight->abandoned_since_us = monotonic_us();
+    if (flight->source == waiter)
+        flight->source = NULL;
+    if (flight->state == FLIGHT_COMPILING)
+        header_feed_forget(&flight->feed, waiter);
+    else if (flight->state < FLIGHT_COMPILING && (was_checking || list_is_empty(&flight->waiters)))
+        flight_finish(flight);
 }
 
 void flight_finish(struct flight *flight) {
-    struct scheduler *scheduler = flight->scheduler;
-    const struct waiter *header_source = flight->feed.is_proven ? flight->feed.header_source : NULL;
-    map_remove(&scheduler->by_key, &flight->by_key);
+    struct flight_table *table = flight->table;
+    map_remove(&table->by_key, &flight->by_key);
     list_remove(&flight->in_order);
     store_cancel(flight->store_call);
     remote_lookup_end(&flight->remote_lookup);
     stop_compiling(flight);
-    lock_file_leave_request(&scheduler->lock_file, flight->key);
-    flight->starter->flights--;
-    user_share_settle(flight->starter);
-    scheduler_advance_soon(scheduler);
+    lock_file_release_request(&table->lock_file, flight->key);
+    user_share_count_down(flight->starter, &flight->starter->flights);
+    wake_scheduler(table);
 
-    for (struct waiter *waiter; (waiter = pop_waiter(flight));) {
-        waiter->was_fetched_for = flight->is_fetched;
-        waiter->on_finished(waiter, flight->outcome, flight->outcome && waiter == header_source);
+    for (struct list *item; (item = list_pop(&flight->waiters));) {
+        struct waiter *waiter = CONTAINER_OF(item, struct waiter, node);
+        detach(waiter);
+        waiter->is_from_remote = flight->is_from_remote;
+        waiter->on_finished(waiter, flight->outcome, waiter == flight->source);
     }
     header_feed_free(&flight->feed);
     preamble_free(&flight->preamble);
@@ -55,266 +366,4 @@ void flight_finish(struct flight *flight) {
     request_unref(flight->request);
     toolchain_unref(flight->toolchain);
     free(flight);
-}
-
-static void on_committed(void *owner, struct store_result *result) {
-    (void)result;
-    struct flight *flight = owner;
-    flight->store_call = NULL;
-    store_sync_memory(flight->scheduler->options.store);
-    memory_cache_keep(flight->scheduler->options.memory, flight->outcome);
-    flight_finish(flight);
-}
-
-static bool may_have_pch(const struct flight *flight) {
-    return flight->preamble.ends.size > 0;
-}
-
-static struct pch_asker asker_for(struct flight *flight, uid_t user) {
-    return (struct pch_asker){user, &flight->preamble, flight->request, flight->toolchain};
-}
-
-/* Nobody gets it before the commit, so that what was reported survives a crash. */
-static void commit(struct flight *flight) {
-    struct scheduler *scheduler = flight->scheduler;
-    uid_t holder = flight->feed.last_proven_user;
-    enter(flight, FLIGHT_COMMITTING);
-    stop_compiling(flight);
-    entry_add_holder(flight->outcome, holder);
-    flight->store_call =
-        store_put(scheduler->options.store, holder, flight->outcome, on_committed, flight);
-    scheduler_advance_soon(scheduler);
-}
-
-static void on_compiled(void *owner, struct entry *outcome) {
-    struct flight *flight = owner;
-    struct scheduler *scheduler = flight->scheduler;
-    flight->outcome = outcome;
-    if (outcome->kind != ENTRY_TRANSIENT_FAILURE)
-        ++*(flight->request->kind->is_link ? &scheduler->links : &scheduler->compiles);
-    remote_lookup_share(&flight->remote_lookup, outcome);
-    if (may_have_pch(flight) &&
-        (outcome->kind == ENTRY_MODULE || outcome->kind == ENTRY_TRANSIENT_FAILURE)) {
-        struct pch_asker asker = asker_for(flight, flight->feed.last_proven_user);
-        pch_cache_learn(&scheduler->pch_cache, &asker, flight->pch, outcome,
-                        compilation_report(flight->compilation));
-    }
-    if (entry_is_result(outcome))
-        commit(flight);
-    else
-        flight_finish(flight);
-}
-
-static void on_file_needed(void *owner, struct span path) {
-    header_feed_want(&((struct flight *)owner)->feed, path);
-}
-
-static void on_no_header_source(struct header_feed *feed) {
-    flight_finish(CONTAINER_OF(feed, struct flight, feed));
-}
-
-/* The first rider lends the worker and feeds it. Whoever had the lease before may be the reason
- * that the compile is being tried again. */
-static void put_lender_first(struct flight *flight) {
-    struct waiter *lender = first_waiter(&flight->waiters);
-    list_for_each (item, &flight->waiters) {
-        struct waiter *waiter = CONTAINER_OF(item, struct waiter, node);
-        lender = waiter->leases < lender->leases ? waiter : lender;
-    }
-    list_remove(&lender->node);
-    list_append(flight->waiters.next, &lender->node);
-}
-
-static void on_worker_needed(void *owner, int socket) {
-    struct flight *flight = owner;
-    struct waiter *lender = first_waiter(&flight->waiters);
-    lender->leases++;
-    lender->leased(lender, socket, false);
-}
-
-static struct compilation_options options_for(const struct flight *flight) {
-    struct scheduler *scheduler = flight->scheduler;
-    return (struct compilation_options){
-        .request = flight->request,
-        .toolchain = flight->toolchain,
-        .file_work_queue = scheduler->options.file_work_queue,
-        .result_work_queue = &scheduler->result_work_queue,
-        .timeout_s = scheduler->options.timeout_s,
-        .memory_limit = scheduler->options.memory_limit,
-        .user = first_waiter(&flight->waiters)->user,
-    };
-}
-
-static void start_compiling(struct flight *flight, struct pch *pch) {
-    static const struct compilation_events events = {on_worker_needed, on_file_needed, on_compiled};
-    struct compilation_options options = options_for(flight);
-    struct pch_input start;
-    if (pch) {
-        flight->pch = pch_ref(pch);
-        start = (struct pch_input){pch->fd, pch->sizes, pch->outcome->manifest,
-                                   file_view_take_numbering(first_waiter(&flight->waiters)->view)};
-        options.pch_input = &start;
-    }
-    enter(flight, FLIGHT_COMPILING);
-    flight->compilation = compilation_start(options, &events, flight);
-    header_feed_start(&flight->feed, &flight->waiters, flight->compilation, on_no_header_source);
-}
-
-static void queue(struct flight *flight) {
-    enter(flight, FLIGHT_QUEUED);
-    scheduler_advance_soon(flight->scheduler);
-}
-
-/* The making takes over the flight's slot. If another is free, the flight loses no time by that. */
-static bool make_pch(struct flight *flight, const struct pch_option *option) {
-    struct scheduler *scheduler = flight->scheduler;
-    struct pch_asker asker = asker_for(flight, first_waiter(&flight->waiters)->user);
-    struct pch_order order = {.options = options_for(flight),
-                              .files = scheduler->options.files,
-                              .lender = first_waiter(&flight->waiters)};
-    if (!pch_slots_make(&scheduler->pch_slots, flight->slot_user, flight->slot, &asker, option,
-                        order))
-        return false;
-    flight->slot = NO_SLOT;
-    flight->has_had_pch_made = true;
-    queue(flight);
-    return true;
-}
-
-static void on_pch_chosen(struct pch_choice *choice, const struct pch_option *option) {
-    struct flight *flight = CONTAINER_OF(choice, struct flight, choice);
-    if (!option || !option->pch_candidate || flight->has_had_pch_made || !make_pch(flight, option))
-        start_compiling(flight, option ? option->pch : NULL);
-    pch_choice_end(choice);
-}
-
-/* A client that has kept compiles waiting is not waited for twice. */
-void flight_use_slot(struct flight *flight) {
-    if (remote_lookup_claim(&flight->remote_lookup, flight->scheduler->options.jobs)) {
-        enter(flight, FLIGHT_CLAIMING);
-        return;
-    }
-    put_lender_first(flight);
-    struct waiter *first = first_waiter(&flight->waiters);
-    struct pch_asker asker = asker_for(flight, first->user);
-    if (!may_have_pch(flight) || first->stalls > 0 ||
-        (flight->request->kind->is_lent && !first->lends_for_pchs)) {
-        start_compiling(flight, NULL);
-        return;
-    }
-    enter(flight, FLIGHT_CHOOSING);
-    pch_choice_start(&flight->choice, &flight->scheduler->pch_cache, &asker, first->view,
-                     on_pch_chosen);
-}
-
-bool flight_waits_for_pch(struct flight *flight) {
-    struct pch_asker asker = asker_for(flight, first_waiter(&flight->waiters)->user);
-    return may_have_pch(flight) &&
-           pch_cache_is_worth_waiting(&flight->scheduler->pch_cache, &asker);
-}
-
-static void on_fetched(struct remote_lookup *remote_lookup, struct entry *entry) {
-    struct flight *flight = CONTAINER_OF(remote_lookup, struct flight, remote_lookup);
-    struct waiter *prover = first_waiter(&flight->waiters);
-    remote_lookup_end(remote_lookup);
-    flight->outcome = entry;
-    flight->is_fetched = true;
-    flight->feed = (struct header_feed){
-        .header_source = prover, .is_proven = true, .last_proven_user = prover->user};
-    commit(flight);
-}
-
-static void on_remote_cleared(struct remote_lookup *remote_lookup) {
-    struct flight *flight = CONTAINER_OF(remote_lookup, struct flight, remote_lookup);
-    if (flight->state == FLIGHT_CLAIMING)
-        flight_use_slot(flight);
-    else
-        queue(flight);
-}
-
-static void on_remote_blocked(struct remote_lookup *remote_lookup) {
-    struct flight *flight = CONTAINER_OF(remote_lookup, struct flight, remote_lookup);
-    stop_compiling(flight);
-    enter(flight, FLIGHT_ASKING_REMOTE);
-    scheduler_advance_soon(flight->scheduler);
-}
-
-/* No daemon that works takes this long for one compile. */
-static uint64_t patience_us(const struct scheduler *scheduler) {
-    enum { MARGIN_S = 5 };
-    return ((uint64_t)scheduler->options.timeout_s + MARGIN_S) * 1000 * 1000;
-}
-
-static void on_rechecked(void *owner, struct store_result *result) {
-    static const struct remote_lookup_events events = {on_fetched, on_remote_cleared,
-                                                       on_remote_blocked};
-    struct flight *flight = owner;
-    struct scheduler *scheduler = flight->scheduler;
-    flight->store_call = NULL;
-    if (result->entries.pointers.size > 0)
-        flight_finish(flight);
-    else if (remote_lookup_start(&flight->remote_lookup, scheduler->options.remote, flight->request,
-                                 &flight->waiters, patience_us(scheduler), &events))
-        enter(flight, FLIGHT_ASKING_REMOTE);
-    else
-        queue(flight);
-}
-
-bool flight_has_waited_too_long(const struct flight *flight) {
-    return monotonic_us() - flight->state_since_us > patience_us(flight->scheduler);
-}
-
-void flight_try_locking(struct flight *flight) {
-    struct scheduler *scheduler = flight->scheduler;
-    if (!lock_file_take_request(&scheduler->lock_file, flight->key) &&
-        !flight_has_waited_too_long(flight))
-        return;
-    const struct waiter *first = first_waiter(&flight->waiters);
-    enter(flight, FLIGHT_RECHECKING);
-    flight->store_call = store_find(scheduler->options.store, first->user, flight->request,
-                                    buffer_span(first->tried_ids), on_rechecked, flight);
-}
-
-void flight_drop_waiter(struct flight *flight, struct waiter *waiter) {
-    bool was_checking = (flight->state == FLIGHT_CHOOSING || flight->remote_lookup.candidate) &&
-                        waiter == first_waiter(&flight->waiters);
-    detach(waiter);
-    if (list_is_empty(&flight->waiters))
-        flight->abandoned_since_us = monotonic_us();
-    if (flight->state == FLIGHT_COMPILING)
-        header_feed_forget(&flight->feed, waiter);
-    else if (flight->state == FLIGHT_COMMITTING && flight->feed.header_source == waiter)
-        flight->feed.header_source = NULL;
-    else if (was_checking ||
-             (flight->state != FLIGHT_COMMITTING && list_is_empty(&flight->waiters)))
-        flight_finish(flight);
-}
-
-void flight_add_waiter(struct flight *flight, struct waiter *waiter,
-                       struct user_share *user_share) {
-    waiter->flight = flight;
-    waiter->user_share = user_share;
-    user_share->waiters++;
-    list_append(&flight->waiters, &waiter->node);
-}
-
-struct flight *flight_new(struct scheduler *scheduler, struct key key, struct request *request,
-                          struct toolchain *toolchain, struct user_share *starter) {
-    struct flight *flight = must_alloc(sizeof *flight);
-    *flight = (struct flight){.scheduler = scheduler,
-                              .key = key,
-                              .request = request_ref(request),
-                              .toolchain = toolchain_ref(toolchain),
-                              .starter = starter,
-                              .slot = NO_SLOT};
-    starter->flights++;
-    if (request->kind->may_use_pch && (request->kind->is_lent || !toolchain->pch_problem) &&
-        scheduler->options.pch.max_bytes > 0)
-        preamble_read(&flight->preamble, request);
-    enter(flight, FLIGHT_LOCKING);
-    list_init(&flight->waiters);
-    map_insert(&scheduler->by_key, &flight->by_key, BYTES_OF(flight->key));
-    list_append(&scheduler->in_order, &flight->in_order);
-    scheduler_advance_soon(scheduler);
-    return flight;
 }

@@ -1,67 +1,107 @@
-/* One shared compile, from its first rider to the commit. flights.c drives it. */
+/*
+ * A flight is one compile that serves everyone who asks for the same thing at the same time, as in
+ * "single-flight". Each request that waits for the compile is a waiter (waiter.h).
+ *
+ * The first miss starts the flight, and later misses join it. Before it compiles, the flight makes
+ * sure that nobody else is doing the same work: the lock file (lock_file.h) excludes the other
+ * daemons of this cache folder, and the fleet lock (remote_lookup.h) excludes other hosts. The
+ * daemon opens no client's files, so one waiter supplies the headers (header_feed.h). At the end
+ * every waiter gets the outcome, and the others check it against their own files.
+ */
 #pragma once
 
-#include "daemon/pch/pch_choice.h"
+#include "daemon/cache/memory_cache.h"
+#include "daemon/pch/pch_cache.h"
 #include "daemon/scheduler/fair_share.h"
 #include "daemon/scheduler/header_feed.h"
 #include "daemon/scheduler/remote_lookup.h"
+#include "daemon/store/store.h"
 
+/* In the order that a flight meets them. A flight can finish in any state. */
 enum flight_state {
-    FLIGHT_LOCKING,       /* another daemon has this request */
-    FLIGHT_RECHECKING,    /* locked; did the last holder leave an entry? */
-    FLIGHT_ASKING_REMOTE, /* has the remote one, or is another host compiling it? */
-    FLIGHT_QUEUED,        /* for a compile slot */
-    FLIGHT_CLAIMING,      /* it has one, and asks for the fleet's lease */
-    FLIGHT_CHOOSING,      /* is there a precompiled header that holds? */
-    FLIGHT_COMPILING,
-    FLIGHT_COMMITTING, /* the lock is held until other daemons can find the entry */
+    FLIGHT_LOCKING,       /* waits for the request's lock, which another daemon may hold */
+    FLIGHT_RECHECKING,    /* asks the store whether the lock's last holder left an entry */
+    FLIGHT_ASKING_REMOTE, /* asks the remote tier for an entry, or waits for another host's */
+    FLIGHT_QUEUED,        /* waits for the scheduler to give it a slot */
+    FLIGHT_CLAIMING,      /* has a slot, and asks for the fleet lock */
+    FLIGHT_CHOOSING,      /* looks for a precompiled header that holds for the first waiter */
+    FLIGHT_COMPILING,     /* runs a worker, and goes on even if all its waiters leave */
+    FLIGHT_COMMITTING,    /* stores the outcome, and keeps the lock until others can find that */
+};
+
+struct scheduler_options {
+    struct store *store;
+    struct remote *remote; /* or NULL */
+    struct memory_cache *memory;
+    struct file_cache *files;
+    struct pch_settings pch;
+    struct work_queue *file_work_queue;
+    const char *cache_dir;
+    unsigned jobs, user_compiles, timeout_s;
+    uint64_t memory_limit;
+};
+
+/* A daemon's flights, and what they share. The scheduler owns it. */
+struct flight_table {
+    struct scheduler_options options;
+    struct map by_key;
+    struct list in_order; /* oldest first */
+    struct lock_file lock_file;
+    struct fair_share fair_share;
+    struct pch_cache pch_cache;
+    struct work_queue result_work_queue;
+    struct timer *tick_timer; /* a flight starts it when the scheduler has something to decide */
+    uint64_t compiles, links; /* that ran to an outcome, good or bad */
 };
 
 struct flight {
-    struct scheduler *scheduler;
+    struct flight_table *table;
     struct map_node by_key;
     struct list in_order;
-    struct key key;
+    struct key key; /* of the request and the variant */
     enum flight_state state;
     uint64_t state_since_us;
     struct request *request;
-    struct toolchain *toolchain;
-    struct user_share *starter;
-    struct list waiters;
-    uint64_t abandoned_since_us;
+    struct toolchain *toolchain; /* NULL for a lent request */
+    struct user_share *starter;  /* the flight counts against this user's limit */
+    struct list waiters;         /* never empty before FLIGHT_COMPILING */
+    uint64_t abandoned_since_us; /* when the last waiter left */
 
     struct store_call *store_call;
     struct remote_lookup remote_lookup;
-    bool is_fetched;
-    int slot;
-    struct user_share *slot_user;
-    struct preamble preamble; /* empty if it can have no PCH */
-    struct pch_choice choice;
-    struct pch *pch;
-    bool has_had_pch_made;
+    struct slot *slot; /* from FLIGHT_CLAIMING to FLIGHT_COMPILING */
+    bool may_use_pch, has_had_pch_made;
+    struct preamble preamble;
+    struct pch_search pch_search;
+    struct pch *pch; /* that the compile uses, or NULL */
     struct compilation *compilation;
     struct header_feed feed;
+
     struct entry *outcome;
+    struct waiter *source; /* the waiter for whom the outcome is known to hold, or NULL */
+    uid_t holder;          /* the user whose entry the outcome becomes */
+    bool is_from_remote;
 };
 
-/* It has no rider yet, and `starter` is charged with it. */
-struct flight *flight_new(struct scheduler *scheduler, struct key key, struct request *request,
-                          struct toolchain *toolchain, struct user_share *starter);
+/*
+ * Adds the waiter to the flight for this request and `variant`, and starts that flight if there is
+ * none. Clients whose headers are known to differ pass different variants, and compile side by
+ * side. False if the user may start no more flights. Otherwise `on_finished` comes from the loop.
+ */
+bool flight_join(struct flight_table *table, struct waiter *waiter, struct request *request,
+                 struct toolchain *toolchain, struct key variant);
 
-void flight_add_waiter(struct flight *flight, struct waiter *waiter, struct user_share *user_share);
-/* May end the flight. */
-void flight_drop_waiter(struct flight *flight, struct waiter *waiter);
+/* Takes the waiter out of its flight, if it is in one, without a callback. May free the flight. */
+void flight_leave(struct waiter *waiter);
 
-/* Ends the flight. Without an outcome, its riders look in the cache again. */
-void flight_finish(struct flight *flight);
-
-/* In FLIGHT_LOCKING. */
+/* The rest is for the scheduler. */
 void flight_try_locking(struct flight *flight);
+/* Whether a queued flight does better to wait for a PCH that is being made than to take a slot. */
+bool flight_waits_for_pch(const struct flight *flight);
+void flight_give_slot(struct flight *flight, struct slot *slot);
 
-/* In FLIGHT_QUEUED. */
-bool flight_waits_for_pch(struct flight *flight);
-/* Once it has been given `slot` and `slot_user`. */
-void flight_use_slot(struct flight *flight);
-
-/* In its state, for another daemon. One that is stopped keeps its locks. */
+/* True once it has waited longer than any compile takes. A stopped daemon keeps its locks. */
 bool flight_has_waited_too_long(const struct flight *flight);
+
+/* Notifies the waiters and frees the flight. Without an outcome, they look in the cache again. */
+void flight_finish(struct flight *flight);

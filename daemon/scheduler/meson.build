@@ -3,7 +3,6 @@ daemon_sources += files(
     'flight.c',
     'header_feed.c',
     'lock_file.c',
-    'pch_slots.c',
     'remote_lookup.c',
     'scheduler.c',
 )

@@ -4,14 +4,13 @@
 #include "util/io.h"
 
 enum {
-    /* Hosts whose headers all differ must not compile one after another. */
+    /* Without this limit, hosts whose headers all differ would compile one after another. */
     MOST_WAITS = 3,
     SHORTEST_POLL_MS = 10,
     LONGEST_POLL_MS = 1000,
-    /* A poll is this part of the wait so far, which bounds both the lateness and the server's load.
-     */
+    /* A pause is this fraction of the wait so far, which bounds both lateness and server load. */
     POLL_DIVISOR = 8,
-    CHECK_PATIENCE_US = 4 * 1000 * 1000,
+    FIRST_CHECK_LIMIT_US = 4 * 1000 * 1000,
     MOST_DOUBLINGS = 8,
 };
 
@@ -26,23 +25,23 @@ static void ask(struct remote_lookup *lookup, enum query_kind kind) {
     timer_start(lookup->timer, lookup->budget_us / 1000);
 }
 
-static void ask_afresh(struct remote_lookup *lookup, enum query_kind kind) {
+static void ask_with_new_budget(struct remote_lookup *lookup, enum query_kind kind) {
     lookup->budget_us = lookup->remote->config->timeout_ms * 1000ULL;
     lookup->claiming_us = lookup->remote->claiming_us;
     ask(lookup, kind);
 }
 
-static void settle(struct remote_lookup *lookup) {
+static void close_as_miss(struct remote_lookup *lookup) {
     lookup->is_open = false;
     lookup->remote->counts.misses++;
 }
 
-static void go_ahead(struct remote_lookup *lookup) {
-    settle(lookup);
-    lookup->events->cleared(lookup);
+static void report_miss(struct remote_lookup *lookup) {
+    close_as_miss(lookup);
+    lookup->events->on_miss(lookup);
 }
 
-static void wait_a_while(struct remote_lookup *lookup) {
+static void poll_later(struct remote_lookup *lookup) {
     uint64_t pause_ms = (monotonic_us() - lookup->waiting_since_us) / 1000 / POLL_DIVISOR;
     pause_ms = pause_ms < SHORTEST_POLL_MS ? SHORTEST_POLL_MS : pause_ms;
     timer_start(lookup->timer, pause_ms < LONGEST_POLL_MS ? pause_ms : LONGEST_POLL_MS);
@@ -53,33 +52,35 @@ static void on_timer(void *owner) {
     struct remote *remote = lookup->remote;
     if (lookup->query &&
         (remote->queries.is_at_own_work || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
-        /* An entry that comes in spares a compile that this one would have waited for. */
+        /* The server is not at fault: the query is behind this daemon's own work, or behind other
+         * entries that are arriving. Each spares a compile that this flight would queue behind. */
         lookup->fetched_bytes = remote->counts.fetched_bytes;
         timer_start(lookup->timer, remote->config->timeout_ms);
     } else if (lookup->query) {
         query_cancel(lookup->query);
         lookup->query = NULL;
         remote_note_timeout(remote);
-        go_ahead(lookup);
-    } else if (monotonic_us() - lookup->waiting_since_us > lookup->patience_us) {
-        go_ahead(lookup);
+        report_miss(lookup);
+    } else if (monotonic_us() - lookup->waiting_since_us > lookup->longest_wait_us) {
+        report_miss(lookup);
     } else {
-        ask_afresh(lookup, QUERY_PEEK);
+        ask_with_new_budget(lookup, QUERY_PEEK);
     }
 }
 
-static void decide_by_lease(struct remote_lookup *lookup) {
+/* No entry holds. If the lock is free the lookup stays open, so that the flight will claim it. */
+static void decide_by_fleet_lock(struct remote_lookup *lookup) {
     if (lookup->answer.lease_state == LEASE_IS_THEIRS && lookup->waits < MOST_WAITS) {
         lookup->remote->counts.waits++;
         if (lookup->waits++ == 0)
             lookup->waiting_since_us = monotonic_us();
-        wait_a_while(lookup);
-        lookup->events->blocked(lookup);
+        poll_later(lookup);
+        lookup->events->on_locked(lookup);
     } else if (lookup->answer.lease_state == LEASE_IS_FREE &&
                !lookup->remote->config->is_read_only) {
-        lookup->events->cleared(lookup);
+        lookup->events->on_miss(lookup);
     } else {
-        go_ahead(lookup);
+        report_miss(lookup);
     }
 }
 
@@ -103,17 +104,17 @@ static void on_search_ended(struct candidate_search *search, enum verdict verdic
     struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
     struct entry *entry = lookup->candidate;
     if (verdict != VERDICT_HOLDS) {
-        decide_by_lease(lookup);
+        decide_by_fleet_lock(lookup);
         return;
     }
     lookup->candidate = NULL;
     lookup->is_open = false;
     lookup->remote->counts.hits++;
-    lookup->events->found(lookup, entry);
+    lookup->events->on_hit(lookup, entry);
 }
 
 static void take_answer(struct remote_lookup *lookup, struct remote_answer *answer) {
-    /* A value that was rejected comes again with the next answer. */
+    /* A rejected value comes again with each answer, and must be counted only once. */
     if (answer->rejected > lookup->rejected) {
         lookup->remote->counts.rejected += answer->rejected - lookup->rejected;
         lookup->rejected = answer->rejected;
@@ -133,20 +134,20 @@ static void on_answer(void *owner, struct remote_answer *answer) {
     lookup->query = NULL;
     timer_stop(lookup->timer);
     if (answer->has_failed) {
-        go_ahead(lookup);
+        report_miss(lookup);
     } else if (lookup->asked != QUERY_PEEK) {
         take_answer(lookup, answer);
         candidate_search_resume(&lookup->search, VERDICT_DIFFERS);
     } else if (strcmp(answer->holder.text, lookup->answer.holder.text) == 0) {
-        wait_a_while(lookup);
+        poll_later(lookup);
     } else {
-        ask_afresh(lookup, QUERY_LOOK);
+        ask_with_new_budget(lookup, QUERY_LOOK);
     }
 }
 
 bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
-                         struct request *request, const struct list *waiters, uint64_t patience_us,
-                         const struct remote_lookup_events *events) {
+                         struct request *request, const struct list *waiters,
+                         uint64_t longest_wait_us, const struct remote_lookup_events *events) {
     if (!remote_takes(remote, request))
         return false;
     *lookup = (struct remote_lookup){.remote = remote,
@@ -154,17 +155,17 @@ bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
                                      .waiters = waiters,
                                      .events = events,
                                      .search = {advance, check, on_search_ended},
-                                     .patience_us = patience_us};
+                                     .longest_wait_us = longest_wait_us};
     if (remote->state == REMOTE_DOWN)
         return false;
     lookup->is_open = true;
     lookup->timer = timer_new(on_timer, lookup);
-    ask_afresh(lookup, QUERY_LOOK);
+    ask_with_new_budget(lookup, QUERY_LOOK);
     return true;
 }
 
-/* The claims of the flights before it have delayed it too. With little time left it does without.
- */
+/* The claims of earlier flights kept slots idle and so delayed this flight, which counts against
+ * its time-out. With under a quarter of the time-out left, it compiles without the lock. */
 bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
     if (!lookup->is_open)
         return false;
@@ -172,7 +173,7 @@ bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
     uint64_t delay_us = (remote->claiming_us - lookup->claiming_us) / slot_count;
     if (remote->state == REMOTE_DOWN ||
         delay_us + remote->config->timeout_ms * 1000ULL / 4 > lookup->budget_us) {
-        settle(lookup);
+        close_as_miss(lookup);
         return false;
     }
     lookup->budget_us -= delay_us;
@@ -181,19 +182,17 @@ bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
 }
 
 bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
-    if (!lookup->candidate)
-        return false;
-    unsigned stalls = first_waiter(lookup->waiters)->stalls;
-    return monotonic_us() - lookup->checking_since_us >
-           (uint64_t)CHECK_PATIENCE_US << (stalls < MOST_DOUBLINGS ? stalls : MOST_DOUBLINGS);
+    return lookup->candidate && monotonic_us() - lookup->checking_since_us >
+                                    waiter_time_limit_us(first_waiter(lookup->waiters),
+                                                         FIRST_CHECK_LIMIT_US, MOST_DOUBLINGS);
 }
 
-void remote_lookup_step_aside(struct remote_lookup *lookup) {
+void remote_lookup_release_lock(struct remote_lookup *lookup) {
     lease_release(lookup->answer.lease, false);
     lookup->answer.lease = NULL;
 }
 
-void remote_lookup_share(struct remote_lookup *lookup, struct entry *outcome) {
+void remote_lookup_publish(struct remote_lookup *lookup, struct entry *outcome) {
     struct lease *lease = lookup->answer.lease;
     lookup->answer.lease = NULL;
     if (lookup->remote && !lookup->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
@@ -207,7 +206,7 @@ void remote_lookup_share(struct remote_lookup *lookup, struct entry *outcome) {
 void remote_lookup_end(struct remote_lookup *lookup) {
     query_cancel(lookup->query);
     timer_free(lookup->timer);
-    remote_lookup_step_aside(lookup);
+    remote_lookup_release_lock(lookup);
     entries_free(&lookup->answer.entries);
     entry_unref(lookup->candidate);
     *lookup = (struct remote_lookup){0};

@@ -1,67 +1,95 @@
-/*
- * Locks held by other daemons give no event when they are released, so one timer advances every
- * flight: at once when something changed here, often while a flight waits on another daemon, and
- * seldom while there are only compiles to watch over. With no flights it does not run.
- */
 #include "daemon/scheduler/scheduler.h"
+
+#include <assert.h>
 
 #include "util/io.h"
 
 enum {
     LOCK_POLL_MS = 5,
     WATCH_POLL_MS = 250,
-    /* A compile that no one waits for may finish within this time, for whoever asks next. */
-    RIDERLESS_GRACE_US = 10 * 1000 * 1000,
-    CHOICE_PATIENCE_US = 2 * 1000 * 1000,
+    /* A compile that has lost its waiters may run this much longer, for whoever asks next. */
+    ABANDONED_GRACE_US = 10 * 1000 * 1000,
+    PCH_CHECK_LIMIT_US = 2 * 1000 * 1000,
 };
 
-static size_t count_in_state(const struct scheduler *scheduler, enum flight_state state) {
+#define FLIGHT_OF(item) CONTAINER_OF(item, struct flight, in_order)
+
+static size_t count_in_state(const struct flight_table *flights, enum flight_state state) {
     size_t count = 0;
-    list_for_each (item, &scheduler->in_order)
-        count += CONTAINER_OF(item, struct flight, in_order)->state == state;
+    list_for_each (item, &flights->in_order)
+        count += FLIGHT_OF(item)->state == state;
     return count;
 }
 
-/* A flight goes in the turn of any of its riders. */
-static void offer_queued_flights(struct scheduler *scheduler) {
-    list_for_each (item, &scheduler->fair_share.user_shares)
-        CONTAINER_OF(item, struct user_share, node)->next = NULL;
-    list_for_each (item, &scheduler->in_order) {
-        struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
+/*
+ * A compile whose header source has stalled, or whose waiters have all left, is left alone for as
+ * long as nobody else wants its result or its slot. This may finish the flight.
+ */
+static void watch_compile(const struct scheduler *scheduler, struct flight *flight) {
+    const struct lock_file *lock_file = &scheduler->flights.lock_file;
+    struct waiter *stalled = header_feed_stalled_waiter(&flight->feed);
+    if (!stalled && !list_is_empty(&flight->waiters))
+        return;
+    bool is_awaited = lock_file_request_is_awaited(lock_file, flight->key);
+    bool is_slot_wanted = scheduler->is_slot_wanted || lock_file_slot_is_wanted(lock_file);
+    if (stalled) {
+        remote_lookup_release_lock(&flight->remote_lookup);
+        if (is_awaited || is_slot_wanted || list_count(&flight->waiters) > 1) {
+            stalled->stalls++;
+            flight_leave(stalled);
+            stalled->on_finished(stalled, NULL, false);
+        }
+    } else if (!is_awaited && (is_slot_wanted ||
+                               monotonic_us() - flight->abandoned_since_us > ABANDONED_GRACE_US)) {
+        flight_finish(flight);
+    }
+}
+
+/* Whether the first waiter is too slow to check the manifest of a PCH or of a remote entry. */
+static bool is_check_stalled(const struct flight *flight) {
+    return flight->state == FLIGHT_CHOOSING
+               ? monotonic_us() - flight->state_since_us >= PCH_CHECK_LIMIT_US
+               : remote_lookup_is_stalled(&flight->remote_lookup);
+}
+
+/* Finds each user's oldest queued flight. A flight counts for every user who waits for it. */
+static void find_next_flights(struct flight_table *flights) {
+    list_for_each (item, &flights->fair_share.users)
+        CONTAINER_OF(item, struct user_share, node)->next_flight = NULL;
+    list_for_each (item, &flights->in_order) {
+        struct flight *flight = FLIGHT_OF(item);
         if (flight->state != FLIGHT_QUEUED || flight_waits_for_pch(flight))
             continue;
         list_for_each (node, &flight->waiters) {
-            struct user_share *user_share = CONTAINER_OF(node, struct waiter, node)->user_share;
-            user_share->next = user_share->next ? user_share->next : flight;
+            struct user_share *share = CONTAINER_OF(node, struct waiter, node)->user_share;
+            share->next_flight = share->next_flight ? share->next_flight : flight;
         }
     }
 }
 
-/* Returns the best claim that is left waiting. */
-static uint64_t fill_slots(struct scheduler *scheduler) {
+/* Gives out the free slots. Returns the best rank among the users left waiting, or NO_RANK. */
+static uint64_t fill_slots(struct flight_table *flights) {
     for (;;) {
-        uint64_t claim;
-        offer_queued_flights(scheduler);
-        struct user_share *user_share = fair_share_choose(&scheduler->fair_share, &claim);
-        if (!user_share)
-            return NO_CLAIM;
-        struct flight *flight = user_share->next;
-        bool is_stuck =
-            flight_has_waited_too_long(flight) && count_in_state(scheduler, FLIGHT_COMPILING) == 0;
-        flight->slot = fair_share_take_slot(&scheduler->fair_share, user_share, claim, is_stuck);
-        if (flight->slot == NO_SLOT)
-            return claim;
-        flight->slot_user = user_share;
-        flight_use_slot(flight);
+        uint64_t rank;
+        find_next_flights(flights);
+        struct user_share *share = fair_share_next_user(&flights->fair_share, &rank);
+        if (!share)
+            return NO_RANK;
+        bool is_stuck = flight_has_waited_too_long(share->next_flight) &&
+                        count_in_state(flights, FLIGHT_COMPILING) == 0;
+        struct slot *slot = fair_share_take_slot(&flights->fair_share, share, rank, is_stuck);
+        if (!slot)
+            return rank;
+        flight_give_slot(share->next_flight, slot);
     }
 }
 
-/* The newest has the least to lose. Its riders queue again. */
-static void yield_newest_compile(struct scheduler *scheduler, const struct user_share *user_share) {
+/* Stops the user's newest compile, which has the least work to lose. Its waiters queue again. */
+static void preempt(const struct flight_table *flights, const struct user_share *share) {
     struct flight *newest = NULL;
-    list_for_each (item, &scheduler->in_order) {
-        struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
-        if (flight->state == FLIGHT_COMPILING && flight->slot_user == user_share &&
+    list_for_each (item, &flights->in_order) {
+        struct flight *flight = FLIGHT_OF(item);
+        if (flight->state == FLIGHT_COMPILING && flight->slot->holder == share &&
             (!newest || flight->state_since_us > newest->state_since_us))
             newest = flight;
     }
@@ -69,119 +97,61 @@ static void yield_newest_compile(struct scheduler *scheduler, const struct user_
         flight_finish(newest);
 }
 
-/* Stops a compile from keeping others waiting for no one's benefit. May end the flight. */
-static void watch_over(struct flight *flight) {
-    const struct lock_file *lock_file = &flight->scheduler->lock_file;
-    struct waiter *stalled = header_feed_stalled_waiter(&flight->feed);
-    if (!stalled && !list_is_empty(&flight->waiters))
-        return;
-    if (stalled)
-        remote_lookup_step_aside(&flight->remote_lookup);
-    bool is_awaited = lock_file_request_is_awaited(lock_file, flight->key);
-    bool is_slot_wanted = flight->scheduler->is_slot_wanted || lock_file_slot_is_wanted(lock_file);
-    if (stalled && (is_awaited || is_slot_wanted || list_count(&flight->waiters) > 1)) {
-        stalled->stalls++;
-        flight_drop_waiter(flight, stalled);
-        stalled->on_finished(stalled, NULL, false);
-    } else if (!stalled && !is_awaited &&
-               (is_slot_wanted ||
-                monotonic_us() - flight->abandoned_since_us > RIDERLESS_GRACE_US)) {
-        flight_finish(flight);
-    }
-}
-
-static void watch_check(struct flight *flight) {
-    if (flight->state == FLIGHT_CHOOSING
-            ? monotonic_us() - flight->state_since_us < CHOICE_PATIENCE_US
-            : !remote_lookup_is_stalled(&flight->remote_lookup))
-        return;
-    first_waiter(&flight->waiters)->stalls++;
-    flight_finish(flight);
-}
-
-static void advance(void *owner) {
+static void tick(void *owner) {
     struct scheduler *scheduler = owner;
-    lock_file_refresh(&scheduler->lock_file);
-    /* Ending a flight frees no other, and what it makes goes to the end of the list. */
-    for (struct list *item = scheduler->in_order.next, *next; item != &scheduler->in_order;
+    struct flight_table *flights = &scheduler->flights;
+    lock_file_refresh(&flights->lock_file);
+    /* `next` stays valid: finishing a flight frees no other, and new flights go to the end. */
+    for (struct list *item = flights->in_order.next, *next; item != &flights->in_order;
          item = next) {
-        struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
+        struct flight *flight = FLIGHT_OF(item);
         next = item->next;
-        if (flight->state == FLIGHT_LOCKING)
+        if (flight->state == FLIGHT_LOCKING) {
             flight_try_locking(flight);
-        else if (flight->state == FLIGHT_COMPILING)
-            watch_over(flight);
-        else
-            watch_check(flight);
+        } else if (flight->state == FLIGHT_COMPILING) {
+            watch_compile(scheduler, flight);
+        } else if (is_check_stalled(flight)) {
+            first_waiter(&flight->waiters)->stalls++;
+            flight_finish(flight);
+        }
     }
-    uint64_t claim = fill_slots(scheduler);
-    lock_file_set_claim(&scheduler->lock_file, claim);
-    scheduler->is_slot_wanted = claim != NO_CLAIM;
+    uint64_t rank = fill_slots(flights);
+    lock_file_publish_rank(&flights->lock_file, rank);
+    scheduler->is_slot_wanted = rank != NO_RANK;
 
-    bool waits_on_others =
-        count_in_state(scheduler, FLIGHT_LOCKING) > 0 ||
-        (scheduler->is_slot_wanted &&
-         count_in_state(scheduler, FLIGHT_COMPILING) + list_count(&scheduler->pch_slots.held) <
-             scheduler->options.jobs);
-    if (!list_is_empty(&scheduler->in_order))
-        timer_start(scheduler->timer, waits_on_others ? LOCK_POLL_MS : WATCH_POLL_MS);
-    struct user_share *over_share_user =
-        fair_share_find_over_share_user(&scheduler->fair_share, claim);
-    if (over_share_user)
-        yield_newest_compile(scheduler, over_share_user);
-}
-
-static struct flight *find_flight(const struct scheduler *scheduler, struct key key,
-                                  const struct request *request) {
-    for (struct map_node *node = map_find(&scheduler->by_key, BYTES_OF(key)); node;
-         node = map_find_next(node)) {
-        struct flight *flight = CONTAINER_OF(node, struct flight, by_key);
-        if (span_equal(buffer_span(&flight->request->canonical), buffer_span(&request->canonical)))
-            return flight;
-    }
-    return NULL;
-}
-
-bool flight_join(struct scheduler *scheduler, struct waiter *waiter, struct request *request,
-                 struct toolchain *toolchain, struct key variant) {
-    struct key key = key_extend(request->key, BYTES_OF(variant));
-    struct flight *flight = find_flight(scheduler, key, request);
-    struct user_share *user_share = fair_share_user_share(&scheduler->fair_share, waiter->user);
-    if (!flight && user_share->flights >= scheduler->options.user_compiles)
-        return false;
-    if (!flight)
-        flight = flight_new(scheduler, key, request, toolchain, user_share);
-    flight_add_waiter(flight, waiter, user_share);
-    return true;
-}
-
-void flight_leave(struct waiter *waiter) {
-    if (waiter->flight)
-        flight_drop_waiter(waiter->flight, waiter);
+    size_t running = count_in_state(flights, FLIGHT_COMPILING) + flights->pch_cache.being_made;
+    bool waits_for_other_daemon = count_in_state(flights, FLIGHT_LOCKING) > 0 ||
+                                  (scheduler->is_slot_wanted && running < flights->options.jobs);
+    if (!list_is_empty(&flights->in_order))
+        timer_start(flights->tick_timer, waits_for_other_daemon ? LOCK_POLL_MS : WATCH_POLL_MS);
+    struct user_share *share = fair_share_user_to_preempt(&flights->fair_share, rank);
+    if (share)
+        preempt(flights, share);
 }
 
 size_t scheduler_started_by(const struct scheduler *scheduler, uid_t user) {
-    const struct user_share *user_share = fair_share_find(&scheduler->fair_share, user);
-    return user_share ? user_share->flights : 0;
+    const struct user_share *share = fair_share_find(&scheduler->flights.fair_share, user);
+    return share ? share->flights : 0;
 }
 
 void scheduler_init(struct scheduler *scheduler, struct scheduler_options options) {
-    *scheduler = (struct scheduler){.options = options, .timer = timer_new(advance, scheduler)};
-    lock_file_open(&scheduler->lock_file, options.cache_dir, options.jobs);
-    fair_share_init(&scheduler->fair_share, &scheduler->lock_file);
-    pch_cache_init(&scheduler->pch_cache, options.pch);
-    pch_slots_init(&scheduler->pch_slots, &scheduler->fair_share, &scheduler->pch_cache,
-                   scheduler->timer);
-    work_queue_init(&scheduler->result_work_queue);
-    list_init(&scheduler->in_order);
+    struct flight_table *flights = &scheduler->flights;
+    *scheduler = (struct scheduler){
+        .flights = {.options = options, .tick_timer = timer_new(tick, scheduler)}};
+    list_init(&flights->in_order);
+    lock_file_open(&flights->lock_file, options.cache_dir, options.jobs);
+    fair_share_init(&flights->fair_share, &flights->lock_file);
+    pch_cache_init(&flights->pch_cache, options.pch, options.files);
+    work_queue_init(&flights->result_work_queue);
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
-    for (struct list *item; (item = list_pop(&scheduler->in_order));)
-        flight_finish(CONTAINER_OF(item, struct flight, in_order));
-    pch_cache_stop(&scheduler->pch_cache);
-    pch_slots_stop(&scheduler->pch_slots);
-    map_clear(&scheduler->by_key, NULL);
-    lock_file_close(&scheduler->lock_file);
-    timer_free(scheduler->timer);
+    struct flight_table *flights = &scheduler->flights;
+    for (struct list *item; (item = list_pop(&flights->in_order));)
+        flight_finish(FLIGHT_OF(item));
+    pch_cache_stop(&flights->pch_cache);
+    assert(list_is_empty(&flights->fair_share.users));
+    map_clear(&flights->by_key, NULL);
+    lock_file_close(&flights->lock_file);
+    timer_free(flights->tick_timer);
 }

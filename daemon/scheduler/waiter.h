@@ -1,31 +1,39 @@
+/* A waiter is a client's request that has missed the cache and waits for a flight (flight.h). */
 #pragma once
 
 #include "daemon/cache/entry.h"
 #include "daemon/verify/file_view.h"
 
-/* A request that waits for a compile, and can be asked for its client's files. */
 struct waiter {
     struct list node;
-    struct flight *flight; /* NULL unless it is riding */
-    struct file_view *view;
+    struct flight *flight;          /* NULL unless it has joined a flight */
+    struct user_share *user_share;  /* while it is in a flight */
+    struct file_view *view;         /* through which a flight asks for the client's files */
+    const struct buffer *tried_ids; /* the entries that the request has already checked */
     uid_t user;
-    struct user_share *user_share;  /* while it is riding */
-    const struct buffer *tried_ids; /* the entries that it has checked */
-    unsigned stalls, leases;
-    bool lends_for_pchs;
-    bool was_fetched_for; /* the outcome that it `fed` came from the remote */
+    unsigned stalls;        /* how often the client took too long to answer a flight */
+    unsigned worker_leases; /* how often the client was asked to start a worker for a compile */
+    bool lends_for_pchs;    /* the client will also start a worker that makes a PCH */
+    bool is_from_remote;    /* set for on_finished: the remote tier had the outcome */
 
     /*
-     * The ride is over, and the view may be in the middle of something. If `outcome` is NULL, look
-     * in the cache again. Otherwise it is borrowed, and holds for the rider only if that `fed` it.
+     * The waiter is out of the flight, and its view may still have a question open. If `outcome` is
+     * NULL, look in the cache again. Otherwise the outcome is borrowed, and is known to hold for
+     * this client only if `is_header_source`.
      */
-    void (*on_finished)(struct waiter *waiter, struct entry *outcome, bool fed);
+    void (*on_finished)(struct waiter *waiter, struct entry *outcome, bool is_header_source);
 
-    /* Its client is to start a worker on this socket, which is borrowed. */
-    void (*leased)(struct waiter *waiter, int socket, bool is_for_pch);
+    /* A worker lease: the client is to start a worker on this socket, which is borrowed. */
+    void (*on_worker_needed)(struct waiter *waiter, int socket, bool is_for_pch);
 };
 
-/* Of a list that is not empty. */
+/* The list must not be empty. */
 static inline struct waiter *first_waiter(const struct list *waiters) {
     return CONTAINER_OF(waiters->next, struct waiter, node);
+}
+
+/* Each stall doubles the time that a client is given, so that a slow client still gets through. */
+static inline uint64_t waiter_time_limit_us(const struct waiter *waiter, uint64_t first_limit_us,
+                                            unsigned most_doublings) {
+    return first_limit_us << (waiter->stalls < most_doublings ? waiter->stalls : most_doublings);
 }

@@ -289,7 +289,7 @@ static void on_flight_finished(struct waiter *waiter, struct entry *outcome,
         if (outcome->kind == ENTRY_MODULE)
             manifest_check_adopt(&compile->check, outcome);
         compile->entry = entry_ref(outcome);
-        compile->origin = waiter->was_fetched_for ? ORIGIN_REMOTE : ORIGIN_COMPILED;
+        compile->origin = waiter->is_from_remote ? ORIGIN_REMOTE : ORIGIN_COMPILED;
         run(compile, REPLY);
         return;
     }
@@ -301,7 +301,7 @@ static void on_flight_finished(struct waiter *waiter, struct entry *outcome,
 static enum state join_flight(struct compile_call *compile) {
     assert(!compile->entry);
     compile->has_joined = true;
-    if (flight_join(&compile->call.server->scheduler, &compile->waiter, compile->request,
+    if (flight_join(&compile->call.server->scheduler.flights, &compile->waiter, compile->request,
                     compile->toolchain, compile->variant))
         return STOP;
     SCOPED_BUFFER(sentence);
@@ -443,6 +443,6 @@ void compile_call_start(struct connection *connection, const struct frame *frame
                                       .tried_ids = &compile->tried_ids,
                                       .lends_for_pchs = connection->lends_for_pchs,
                                       .on_finished = on_flight_finished,
-                                      .leased = on_worker_needed};
+                                      .on_worker_needed = on_worker_needed};
     run(compile, AWAIT_TOOLCHAIN);
 }

@@ -77,7 +77,7 @@ static void check_idle(void *owner) {
     struct server *server = owner;
     uint64_t limit_ms = (uint64_t)server->settings->idle_exit_s * 1000;
     uint64_t idle_ms = uv_now(uv_default_loop()) - server->last_call_ms;
-    if (server->open_calls > 0 || !list_is_empty(&server->scheduler.in_order) ||
+    if (server->open_calls > 0 || !list_is_empty(&server->scheduler.flights.in_order) ||
         pool_has_clients(&server->pool) || (server->remote && server->remote->uploads.is_at_work))
         idle_ms = 0;
     if (idle_ms >= limit_ms)
@@ -108,7 +108,7 @@ static void start_accepting(void *owner) {
 static void on_toolchain_outdated(void *owner) {
     struct server *server = owner;
     repeats_revoke(&server->repeats);
-    pch_cache_expire(&server->scheduler.pch_cache);
+    pch_cache_expire(&server->scheduler.flights.pch_cache);
 }
 
 static void start_parts(struct server *server) {

@@ -159,7 +159,7 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     enum { MOST_LISTED = 100 };
     uint64_t counts[COUNT_OF(state_names)] = {0}, listed = 0;
     cJSON *running = cJSON_AddArrayToObject(root, "running");
-    list_for_each (item, &asker->server->scheduler.in_order) {
+    list_for_each (item, &asker->server->scheduler.flights.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
         counts[shown_states[flight->state]]++;
         if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
@@ -181,13 +181,13 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     cJSON_AddItemToObject(root, "gpu", describe_gpu(&server->gpu));
     cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->toolchains.current));
     add_text(root, "toolkit_problem", status->toolkit_problem);
-    add_count(root, "compiles", server->scheduler.compiles);
-    add_count(root, "links", server->scheduler.links);
+    add_count(root, "compiles", server->scheduler.flights.compiles);
+    add_count(root, "links", server->scheduler.flights.links);
     statistics_describe(&server->statistics, root);
     add_store(root, server, totals);
     add_remote(root, server->remote);
     add_count(root, "received_header_bytes", server->views.received_bytes);
-    add_pchs(root, &server->scheduler.pch_cache);
+    add_pchs(root, &server->scheduler.flights.pch_cache);
     cJSON_AddItemToObject(root, "own_use", describe_use(status->call.connection, totals->own));
     add_count(root, "jobs", server->settings->jobs);
     add_flights(root, status->call.connection);

@@ -1,6 +1,11 @@
+/*
+ * The events drive a compilation from the end of this file. compilation_start sends the job, and
+ * on_worker_frame takes the worker's probes and then its result. A probe goes to probe_toolkit or
+ * probe_client, and each ends in answer_worker. A result or a failure ends in `end`.
+ */
 #include "daemon/toolchain/compilation.h"
 
-#include <signal.h>
+#include <assert.h>
 #include <sys/wait.h>
 
 #include "daemon/base/timer.h"
@@ -10,22 +15,26 @@
 #include "util/path.h"
 #include "util/text.h"
 
-enum { CLAIM_PATIENCE_MS = 5000 };
+enum { LENT_WORKER_START_MS = 5000 };
 
-enum phase { AWAITING_WORKER, COMPILING, READING_TOOLKIT, AWAITING_CLIENT, ENDING };
+enum phase {
+    AWAITING_WORKER, /* a client is starting the worker that it lends */
+    COMPILING,
+    READING_TOOLKIT, /* the worker waits for the answer to a probe, in this phase and the next */
+    AWAITING_CLIENT,
+    ENDING, /* the worker is gone, and the outcome is being hashed */
+};
 
 struct compilation {
-    /* The owner has one, and each task. */
-    unsigned references;
+    unsigned references; /* one for the owner, and one for each task that is under way */
     struct compilation_options options;
-    const struct compilation_events *events; /* NULL once the owner has let go */
+    const struct compilation_events *events; /* NULL once the owner has freed the compilation */
     void *owner;
     enum phase phase;
     struct worker *worker;
     struct timer *deadline;
     uint64_t started_us; /* moved on by each wait for a client, which is not the compiler's time */
-    uint64_t awaiting_since_us;
-    uint64_t cost_us; /* set when it ends */
+    uint64_t awaiting_since_us, cost_us;
     bool uses_pch, makes_pch;
     struct compile_report report;
 
@@ -83,10 +92,6 @@ void compilation_change_header_source(struct compilation *compilation,
     compilation->manifest.numbering = numbering;
 }
 
-struct compile_report compilation_report(const struct compilation *compilation) {
-    return compilation->report;
-}
-
 static void make_outcome(struct task *task) {
     SCOPED_BUFFER(manifest);
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
@@ -103,12 +108,14 @@ static void make_outcome(struct task *task) {
 static void deliver_outcome(struct task *task) {
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, end_task);
     if (compilation->events)
-        compilation->events->ended(compilation->owner, entry_ref(compilation->outcome));
+        compilation->events->on_ended(compilation->owner, entry_ref(compilation->outcome),
+                                      compilation->report);
     release(compilation);
 }
 
-/* `outcome_body` is ready. */
+/* Call once `outcome_body` is written. A large body takes too long to hash on the loop. */
 static void end(struct compilation *compilation, enum entry_kind kind) {
+    assert(compilation->phase != ENDING);
     stop_worker(compilation);
     compilation->outcome_kind = kind;
     compilation->references++;
@@ -133,7 +140,7 @@ static void fail(struct compilation *compilation, enum entry_kind kind, enum fai
 
 static void answer_worker(struct compilation *compilation, struct probed_message file) {
     compilation->phase = COMPILING;
-    endpoint_send(worker_link(compilation->worker), WORKER_FILE, 0, &probed_schema, &file, -1);
+    endpoint_send(compilation->worker->endpoint, WORKER_FILE, 0, &probed_schema, &file, -1);
 }
 
 /* Whether the folder is in the daemon's toolkit or above it. The client may have no such folder,
@@ -150,7 +157,7 @@ static bool overlaps_toolkit(const struct compilation *compilation, struct span 
     return false;
 }
 
-/* `absent` is the path that was asked about, or a folder above it. */
+/* `absent` is the probed path or a folder above it. The worker probes nothing more beneath it. */
 static void answer_absent(struct compilation *compilation, struct span absent) {
     size_t prefix = overlaps_toolkit(compilation, absent) ? 0 : absent.size;
     answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT,
@@ -166,8 +173,9 @@ static void start_deadline(struct compilation *compilation) {
 
 void compilation_supply(struct compilation *compilation, const struct reported_file *seen,
                         struct span contents) {
-    if (compilation->phase != AWAITING_CLIENT)
+    if (compilation->phase == ENDING) /* the worker died while the client was asked */
         return;
+    assert(compilation->phase == AWAITING_CLIENT);
     compilation->started_us += monotonic_us() - compilation->awaiting_since_us;
     start_deadline(compilation);
     const char *path = buffer_text(&compilation->wanted_path);
@@ -190,7 +198,7 @@ void compilation_supply(struct compilation *compilation, const struct reported_f
         answer_worker(compilation, (struct probed_message){.state = FILE_DIRECTORY,
                                                            .device = DEVICE_OF_CLIENT_DIRECTORIES,
                                                            .inode = compilation->manifest.count});
-    else /* the worker learns nothing that the manifest does not hold */
+    else /* The answer is made of the item, so the worker learns nothing that the manifest omits. */
         answer_worker(
             compilation,
             (struct probed_message){
@@ -200,7 +208,7 @@ void compilation_supply(struct compilation *compilation, const struct reported_f
 static void read_toolkit_file(struct task *task) {
     struct compilation *compilation = CONTAINER_OF(task, struct compilation, read_task);
     compilation->is_toolkit_file_intact =
-        headers_read(compilation->toolkit_file, &compilation->toolkit_contents);
+        toolkit_file_read(compilation->toolkit_file, &compilation->toolkit_contents);
 }
 
 static void supply_toolkit_file(struct compilation *compilation, const struct toolkit_file *file,
@@ -216,7 +224,8 @@ static void on_toolkit_file_read(struct task *task) {
     struct span contents = buffer_span(&compilation->toolkit_contents);
     if (compilation->phase == READING_TOOLKIT && compilation->is_toolkit_file_intact) {
         supply_toolkit_file(compilation, compilation->toolkit_file, contents);
-        headers_keep(&compilation->options.toolchain->headers, compilation->toolkit_file, contents);
+        toolkit_headers_keep(&compilation->options.toolchain->headers, compilation->toolkit_file,
+                             contents);
     } else if (compilation->phase == READING_TOOLKIT) {
         compilation->options.toolchain->is_outdated = true;
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_TOOLKIT,
@@ -225,6 +234,7 @@ static void on_toolkit_file_read(struct task *task) {
     release(compilation);
 }
 
+/* `file` is NULL if the toolkit has nothing at the path. */
 static void probe_toolkit(struct compilation *compilation, struct toolkit_file *file) {
     if (!file) {
         answer_worker(compilation, (struct probed_message){.state = FILE_ABSENT});
@@ -243,6 +253,7 @@ static void probe_toolkit(struct compilation *compilation, struct toolkit_file *
     }
 }
 
+/* The client is not asked about a path beneath a folder that it has already called absent. */
 static void probe_client(struct compilation *compilation, struct span path) {
     struct listing_path listing;
     size_t absent_prefix = manifest_draft_absent_prefix(&compilation->manifest, path);
@@ -261,7 +272,8 @@ static void probe_client(struct compilation *compilation, struct span path) {
         timer_stop(compilation->deadline);
         compilation->wanted_path.size = 0;
         buffer_append(&compilation->wanted_path, path);
-        compilation->events->needs_file(compilation->owner, must_span(&compilation->wanted_path));
+        compilation->events->on_file_needed(compilation->owner,
+                                            must_span(&compilation->wanted_path));
     }
 }
 
@@ -275,7 +287,8 @@ static void probe(struct compilation *compilation, struct span path) {
     bool is_toolkits = toolchain && request_path_is_toolkits(
                                         compilation->options.request,
                                         buffer_span(&toolchain->toolkit.include_dirs), &undotted);
-    struct toolkit_file *file = is_toolkits ? headers_find(&toolchain->headers, undotted) : NULL;
+    struct toolkit_file *file =
+        is_toolkits ? toolkit_headers_find(&toolchain->headers, undotted) : NULL;
     if (is_toolkits && !(file && file->kind == TOOLKIT_LEFT_TO_CLIENT))
         probe_toolkit(compilation, file);
     else
@@ -286,12 +299,12 @@ static void give_job(struct compilation *compilation) {
     compilation->phase = COMPILING;
     compilation->started_us = monotonic_us();
     start_deadline(compilation);
-    endpoint_send_encoded(worker_link(compilation->worker), WORKER_JOB, 0,
+    endpoint_send_encoded(compilation->worker->endpoint, WORKER_JOB, 0,
                           buffer_span(&compilation->options.request->canonical));
 }
 
-/* On a busy machine the elapsed time is mostly waiting for a core, which says nothing of the
- * source. With several threads, though, the processor time is more than anyone waited. */
+/* The cost is the lesser of the elapsed time, which a busy machine inflates, and the processor time
+ * in the frame's id, which a compile with several threads inflates. */
 static void end_with_frame(struct compilation *compilation, enum entry_kind kind,
                            const struct frame *frame) {
     uint64_t elapsed_us = monotonic_us() - compilation->started_us;
@@ -312,22 +325,22 @@ static void on_worker_frame(void *owner, const struct frame *frame) {
     struct compilation *compilation = owner;
     struct probe_message question;
     struct error_message error;
-    bool is_in_turn = compilation->phase == COMPILING;
+    bool is_compiling = compilation->phase == COMPILING;
     if (compilation->phase == AWAITING_WORKER && frame->type == WORKER_CLAIM) {
         give_job(compilation);
-    } else if (is_in_turn && frame->type == WORKER_PROBE &&
+    } else if (is_compiling && frame->type == WORKER_PROBE &&
                wire_decode(frame->payload, &probe_schema, &question) == 0) {
         compilation->report.header_us = monotonic_us() - compilation->started_us;
         probe(compilation, question.path);
-    } else if (is_in_turn && frame->type == WORKER_PCH_REJECTED) {
+    } else if (is_compiling && frame->type == WORKER_PCH_REJECTED) {
         compilation->report.has_rejected_pch = true;
-    } else if (is_in_turn && is_result(compilation, frame)) {
-        /* Headers in memory are read without a word. */
+    } else if (is_compiling && is_result(compilation, frame)) {
+        /* In-memory headers need no probes, so guess that they took half the remaining time. */
         if (compilation->options.request->job.headers.size > 0 && !compilation->uses_pch)
             compilation->report.header_us =
                 (monotonic_us() - compilation->started_us + compilation->report.header_us) / 2;
         end_with_frame(compilation, ENTRY_MODULE, frame);
-    } else if (is_in_turn && frame->type == MESSAGE_ERROR &&
+    } else if (is_compiling && frame->type == MESSAGE_ERROR &&
                wire_decode(frame->payload, &error_schema, &error) == 0) {
         end_with_frame(compilation, error.is_repeatable ? ENTRY_COMPILE_ERROR : ENTRY_FAILURE,
                        frame);
@@ -336,6 +349,7 @@ static void on_worker_frame(void *owner, const struct frame *frame) {
     }
 }
 
+/* A request is retried after a transient failure, so a user sees that only if it recurs. */
 static void on_worker_exit(void *owner, int status) {
     struct compilation *compilation = owner;
     SCOPED_BUFFER(memory);
@@ -345,7 +359,7 @@ static void on_worker_exit(void *owner, int status) {
              "the client's own compiler keeps dying; the source may crash NVRTC, or pass the "
              "memory limit of %s",
              buffer_text(&memory));
-    else if (compilation->uses_pch) /* which the next try will not */
+    else if (compilation->uses_pch) /* the retry will do without that PCH */
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_CRASH,
              "the compiler keeps dying with precompiled headers; give kcached --pch-memory 0");
     else if (status == WORKER_LOST || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
@@ -380,7 +394,7 @@ static void on_deadline(void *owner) {
     struct compilation *compilation = owner;
     if (compilation->phase == AWAITING_WORKER)
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_CRASH,
-             "no client has started its own compiler in %d s", CLAIM_PATIENCE_MS / 1000);
+             "no client has started its own compiler in %d s", LENT_WORKER_START_MS / 1000);
     else
         fail(compilation, ENTRY_FAILURE, FAILURE_LIMIT,
              "the compile passed its time limit of %u s; look for runaway templates, or raise "
@@ -388,48 +402,41 @@ static void on_deadline(void *owner) {
              compilation->options.timeout_s);
 }
 
-static void take_pch_input(struct compilation *compilation, struct pch_input *start) {
-    compilation->makes_pch = start->sizes.is_to_be_made;
-    compilation->uses_pch = !compilation->makes_pch;
-    if (compilation->uses_pch)
-        manifest_draft_adopt(&compilation->manifest, start->manifest);
-    compilation_change_header_source(compilation, start->numbering);
-    if (compilation->worker)
-        endpoint_send(worker_link(compilation->worker), WORKER_PCH, 0, &pch_schema, &start->sizes,
-                      start->fd);
-}
-
 struct compilation *compilation_start(struct compilation_options options,
-                                      const struct compilation_events *events, void *owner) {
+                                      const struct pch_input *pch,
+                                      const struct compilation_events *events, void *owner,
+                                      int *socket) {
     static const struct worker_events worker_events = {on_worker_frame, on_worker_exit};
+    bool is_lent = options.request->kind->is_lent;
     struct compilation *compilation = must_alloc(sizeof *compilation);
-    compilation->references = 1;
-    compilation->options = options;
+    *compilation = (struct compilation){.references = 1,
+                                        .options = options,
+                                        .events = events,
+                                        .owner = owner,
+                                        .deadline = timer_new(on_deadline, compilation),
+                                        .uses_pch = pch && !pch->sizes.is_to_be_made,
+                                        .makes_pch = pch && pch->sizes.is_to_be_made};
     compilation->read_task.user = compilation->end_task.user = options.user;
-    compilation->events = events;
-    compilation->owner = owner;
-    compilation->started_us = monotonic_us();
     request_ref(options.request);
     toolchain_ref(options.toolchain);
-
-    CLEANUP(fd_close) int socket = -1;
-    compilation->worker = options.request->kind->is_lent
-                              ? worker_await(&worker_events, compilation, &socket)
+    if (pch && compilation->uses_pch) {
+        manifest_draft_adopt(&compilation->manifest, pch->manifest);
+        compilation_change_header_source(compilation, pch->numbering);
+    }
+    compilation->worker = is_lent
+                              ? worker_await(&worker_events, compilation, socket)
                               : worker_take(options.toolchain->server, &worker_events, compilation);
-    if (options.pch_input)
-        take_pch_input(compilation, options.pch_input);
-    compilation->options.pch_input = NULL;
     if (!compilation->worker) {
         fail(compilation, ENTRY_TRANSIENT_FAILURE, FAILURE_CRASH,
              "the daemon cannot start a compiler; it may be out of file descriptors");
         return compilation;
     }
-    compilation->deadline = timer_new(on_deadline, compilation);
-    if (options.request->kind->is_lent) {
-        timer_start(compilation->deadline, CLAIM_PATIENCE_MS);
-        events->needs_worker(owner, socket);
-    } else {
+    if (pch)
+        endpoint_send(compilation->worker->endpoint, WORKER_PCH, 0, &pch_schema, &pch->sizes,
+                      pch->fd);
+    if (is_lent)
+        timer_start(compilation->deadline, LENT_WORKER_START_MS);
+    else
         give_job(compilation);
-    }
     return compilation;
 }

@@ -12,14 +12,15 @@
 #include "proto/locations.h"
 #include "util/path.h"
 
-/* Stands for the folders in which pip installs, beneath a prefix. */
+/* Patterns for glob. The first matches the folders beneath a prefix in which pip installs. */
 #define SITE_PACKAGES "/lib/python3*/*-packages"
+#define LIBNVRTC "/libnvrtc.so.[1-9][0-9]"
 
 static int compare_newest_first(const void *a, const void *b) {
     return strverscmp(*(char *const *)b, *(char *const *)a);
 }
 
-/* What kept the latest search from reading a folder that is there, or 0. */
+/* The errno that kept this search from reading a folder, or 0. glob's callback has no context. */
 static int search_error;
 
 static int note_search_error(const char *path, int error) {
@@ -29,7 +30,7 @@ static int note_search_error(const char *path, int error) {
     return 0;
 }
 
-/* The paths that match `pattern` after the literal `base`, as a list, highest version first. */
+/* Returns a list of the paths that match `pattern` after the literal `base`, newest first. */
 static struct buffer expand(struct span base, const char *pattern) {
     SCOPED_BUFFER(escaped);
     for (size_t i = 0; i < base.size; i++)
@@ -53,8 +54,8 @@ static char *first_match(struct span base, const char *pattern) {
     return wire_list_next(&rest, &first) ? must_copy(first) : NULL;
 }
 
-static bool add_include_dirs(struct toolkit *toolkit, const char *pattern) {
-    CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
+static bool add_include_dirs(struct toolkit *toolkit, struct span root, const char *pattern) {
+    CLEANUP(buffer_free) struct buffer found = expand(root, pattern);
     wire_for_each (directory, buffer_span(&found)) {
         char real[PATH_MAX];
         struct span resolved = realpath(directory.data, real) ? span_text(real) : directory;
@@ -67,55 +68,32 @@ static bool add_include_dirs(struct toolkit *toolkit, const char *pattern) {
     return found.size > 0;
 }
 
-static void find_include_dirs(struct toolkit *toolkit) {
-    /* In a conda environment, include/ holds every package's headers but not CUDA's. */
-    char *own_header = first_match(span_text(toolkit->root), "/include/cuda_fp16.h");
-    if (own_header || !add_include_dirs(toolkit, "/targets/*-linux/include"))
-        add_include_dirs(toolkit, "/include");
-    free(own_header);
-}
-
-static bool try_layout(struct toolkit *toolkit, struct span root, const char *library_folder) {
-    char *pattern = must_format("%s/libnvrtc.so.[1-9][0-9]", library_folder);
-    toolkit->library = first_match(root, pattern);
-    free(pattern);
-    if (toolkit->library)
-        toolkit->root = must_copy(root);
-    return toolkit->library != NULL;
-}
-
-static void add_growing_dirs(struct toolkit *toolkit, const char *pattern) {
-    CLEANUP(buffer_free) struct buffer found = expand(span_text(toolkit->root), pattern);
-    buffer_append(&toolkit->growing_dirs, buffer_span(&found));
-}
-
 static bool try_root(struct toolkit *toolkit, struct span root) {
-    if (try_layout(toolkit, root, "/lib64") || try_layout(toolkit, root, "/lib") ||
-        try_layout(toolkit, root, "/targets/*-linux/lib")) {
-        find_include_dirs(toolkit);
+    static const char *const layouts[] = {"/lib64" LIBNVRTC, "/lib" LIBNVRTC,
+                                          "/targets/*-linux/lib" LIBNVRTC};
+    static const char *const wheel_dirs[] = {"",        "/cuda_*",    "/cuda_*/lib",
+                                             "/curand", "/nvjitlink", "/nvjitlink/lib"};
+    for (size_t i = 0; i < COUNT_OF(layouts) && !toolkit->library; i++)
+        toolkit->library = first_match(root, layouts[i]);
+    if (toolkit->library) {
+        /* In a conda environment, include/ holds every package's headers but not CUDA's. */
+        char *own_header = first_match(root, "/include/cuda_fp16.h");
+        if (own_header || !add_include_dirs(toolkit, root, "/targets/*-linux/include"))
+            add_include_dirs(toolkit, root, "/include");
+        free(own_header);
         wire_list_add(&toolkit->growing_dirs, path_directory(span_text(toolkit->library)));
-        return true;
+    } else if ((toolkit->library = first_match(root, "/cuda_nvrtc/lib" LIBNVRTC))) {
+        /* CUDA 12's wheels each have a folder of their own. */
+        add_include_dirs(toolkit, root, "/cuda_*/include");
+        add_include_dirs(toolkit, root, "/curand/include");
+        add_include_dirs(toolkit, root, "/nvjitlink/include");
+        for (size_t i = 0; i < COUNT_OF(wheel_dirs); i++) {
+            CLEANUP(buffer_free) struct buffer found = expand(root, wheel_dirs[i]);
+            buffer_append(&toolkit->growing_dirs, buffer_span(&found));
+        }
     }
-    /* CUDA 12's wheels each have a folder of their own. */
-    if (!try_layout(toolkit, root, "/cuda_nvrtc/lib"))
-        return false;
-    add_include_dirs(toolkit, "/cuda_*/include");
-    add_include_dirs(toolkit, "/curand/include");
-    add_include_dirs(toolkit, "/nvjitlink/include");
-    for (const char *const *pattern = (const char *const[]){"", "/cuda_*", "/cuda_*/lib", "/curand",
-                                                            "/nvjitlink", "/nvjitlink/lib", NULL};
-         *pattern; pattern++)
-        add_growing_dirs(toolkit, *pattern);
-    return true;
-}
-
-static bool try_roots(struct toolkit *toolkit, struct span base, const char *pattern) {
-    CLEANUP(buffer_free) struct buffer roots = expand(base, pattern);
-    wire_for_each (root, buffer_span(&roots)) {
-        if (try_root(toolkit, root))
-            return true;
-    }
-    return false;
+    toolkit->root = toolkit->library ? must_copy(root) : NULL;
+    return toolkit->root != NULL;
 }
 
 /* `base` may be a toolkit, a Python prefix, a folder that pip installed into, or its nvidia/. */
@@ -135,8 +113,11 @@ static bool try_place(struct toolkit *toolkit, struct span base) {
     free(workdir);
     path_append_normal(&normal, buffer_span(&absolute));
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
-        if (try_roots(toolkit, buffer_span(&normal), patterns[i]))
-            return true;
+        CLEANUP(buffer_free) struct buffer roots = expand(buffer_span(&normal), patterns[i]);
+        wire_for_each (root, buffer_span(&roots)) {
+            if (try_root(toolkit, root))
+                return true;
+        }
     }
     return false;
 }
@@ -152,6 +133,7 @@ static bool try_places(struct toolkit *toolkit, const char *base, const char *pa
     return false;
 }
 
+/* With `means_parent`, each folder stands for its parent, as a bin/ in $PATH does. */
 static bool try_search_path(struct toolkit *toolkit, const char *variable, bool means_parent) {
     for (struct span rest = span_text(environment_value(variable)); rest.size > 0;) {
         struct span folder = span_cut(&rest, ':');
@@ -162,7 +144,7 @@ static bool try_search_path(struct toolkit *toolkit, const char *variable, bool 
     return false;
 }
 
-/* docs/daemon.md lists this order, which comes after $CUDA_HOME. */
+/* These are tried after $CUDA_HOME. docs/daemon.md lists the order. */
 static bool try_usual_places(struct toolkit *toolkit) {
     const char *home = environment_value("HOME");
     return try_places(toolkit, environment_value("CUDA_PATH"), "") ||
@@ -178,7 +160,7 @@ static bool try_usual_places(struct toolkit *toolkit) {
            try_places(toolkit, home, "/.local/share/kcache/wheels");
 }
 
-/* Beside NVRTC, or in another of CUDA 12's wheels. */
+/* Looks beside libnvrtc, and then in CUDA 12's other wheels. Gives "" if there is no such file. */
 static char *find_companion(const struct toolkit *toolkit, const char *name) {
     char *beside = must_format("/%s", name), *in_wheel = must_format("/*/lib/%s", name);
     char *path = first_match(path_directory(span_text(toolkit->library)), beside);
@@ -202,20 +184,16 @@ static void add_companions(struct toolkit *toolkit) {
     free(stand_ins);
 }
 
-static bool search(const char *chosen, struct toolkit *toolkit) {
-    const char *asked = chosen ? chosen : environment_value("CUDA_HOME");
-    bool is_as_asked = try_place(toolkit, span_text(asked));
-    if (!is_as_asked && (chosen || !try_usual_places(toolkit)))
-        return false;
-    toolkit->passed_over = is_as_asked ? NULL : asked;
-    add_companions(toolkit);
-    return true;
-}
-
 bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem) {
     search_error = 0;
-    bool is_found = search(chosen, toolkit);
-    if (search_error != 0) { /* what was found may be a part of a toolkit, or the wrong one */
+    const char *asked = chosen ? chosen : environment_value("CUDA_HOME");
+    bool is_as_asked = try_place(toolkit, span_text(asked));
+    bool is_found = is_as_asked || (!chosen && try_usual_places(toolkit));
+    if (is_found) {
+        toolkit->passed_over = is_as_asked ? NULL : asked;
+        add_companions(toolkit);
+    }
+    if (search_error != 0) { /* what was found may be only part of a toolkit, or the wrong one */
         buffer_printf(problem, "cannot look for the CUDA toolkit: %s", strerror(search_error));
         advise_on_descriptors(problem, search_error);
         toolkit_free(toolkit);
@@ -233,7 +211,7 @@ bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *pr
             problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
                      "folders; set CUDA_HOME, or run: pip install --target "
                      "~/.local/share/kcache/wheels 'cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink]"
-                     "==13.0.*' (for a driver before 580: 12.9.*, and nvcc for crt)");
+                     "==13.0.*' (for a driver before 580: 12.9.*, and nvcc in place of crt)");
     return false;
 }
 

@@ -10,16 +10,14 @@ struct toolkit {
     char *builtins;          /* libnvrtc-builtins, or "" */
     char *linker;            /* libnvJitLink, or "" */
     char *device_runtime;    /* libcudadevrt.a, or "" */
-    /* A list in search order; the stand-ins are last. These paths are part of every request, so
-     * links in them are resolved: all ways to one toolkit then share entries. */
+    /* A list in search order, which ends with kcache's stand-ins for the standard headers. These
+     * paths are part of every request, and links are resolved so that aliases share entries. */
     struct buffer include_dirs;
-    struct buffer spelled_dirs; /* list: the same, as they were found */
-    struct buffer growing_dirs; /* list: where an installer would add a part that is missing */
+    struct buffer spelled_dirs; /* a list of the toolkit's include folders, links unresolved */
+    struct buffer growing_dirs; /* a list of folders where an installer would add a missing part */
 };
 
-/*
- * Looks in `chosen` alone or, if that is NULL, in every usual place. False, with a sentence in
- * `problem`, if there is no NVRTC.
- */
+/* Fills in a zeroed toolkit from `chosen` alone or, if that is NULL, from the first usual place
+ * that has NVRTC. False, with a sentence in `problem`, if there is none. */
 bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *problem);
 void toolkit_free(struct toolkit *toolkit);

@@ -1,5 +1,6 @@
 #include "daemon/toolchain/fork_server.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/socket.h>
@@ -11,36 +12,25 @@
 #include "daemon/base/spawn.h"
 #include "proto/limits.h"
 #include "util/io.h"
-#include "util/list.h"
 
 struct fork_server {
     uv_process_t process;
-    bool has_exited;
-    bool is_freed;
-    struct endpoint *control;    /* NULL once the server is gone */
-    fork_server_started started; /* NULL once called */
+    bool has_exited, is_freed;      /* the memory goes when both are true */
+    struct endpoint *control;       /* NULL once the server is gone */
+    fork_server_started on_started; /* NULL once called */
     void *owner;
     struct list workers;
     struct worker *spare;
     uint32_t last_id;
 };
 
-struct worker {
-    struct list node;
-    struct fork_server *server; /* NULL if a client lends it */
-    uint32_t id;
-    struct endpoint *endpoint;
-    const struct worker_events *events; /* NULL for the spare */
-    void *owner;
-};
-
 static void report_exit(struct worker *worker, int wait_status) {
     list_remove(&worker->node);
     if (worker->events) {
-        worker->events->exited(worker->owner, wait_status);
+        worker->events->on_exited(worker->owner, wait_status);
     } else {
-        if (worker->server)
-            worker->server->spare = NULL;
+        assert(worker == worker->server->spare);
+        worker->server->spare = NULL;
         worker_free(worker);
     }
 }
@@ -48,12 +38,12 @@ static void report_exit(struct worker *worker, int wait_status) {
 static void on_worker_frame(void *owner, const struct frame *frame) {
     struct worker *worker = owner;
     if (worker->events)
-        worker->events->frame(worker->owner, frame);
+        worker->events->on_frame(worker->owner, frame);
 }
 
 static void on_worker_broken(void *owner, int error) {
     struct worker *worker = owner;
-    /* If the worker hung up it is dying, and the server will say of what. */
+    /* A forked worker that hangs up is dying, and its server will report the wait status. */
     if (!worker->server || (error != -ECONNRESET && error != -EPIPE))
         report_exit(worker, WORKER_LOST);
 }
@@ -96,10 +86,6 @@ struct worker *worker_take(struct fork_server *server, const struct worker_event
     return worker;
 }
 
-struct endpoint *worker_link(struct worker *worker) {
-    return worker->endpoint;
-}
-
 void worker_free(struct worker *worker) {
     if (!worker)
         return;
@@ -112,11 +98,11 @@ void worker_free(struct worker *worker) {
 
 static void announce_start(struct fork_server *server, const struct ready_message *ready,
                            const char *problem) {
-    fork_server_started started = server->started;
-    server->started = NULL;
+    fork_server_started on_started = server->on_started;
+    server->on_started = NULL;
     if (ready)
         server->spare = spawn_worker(server);
-    started(server->owner, ready, problem);
+    on_started(server->owner, ready, problem);
 }
 
 static void on_greeting(struct fork_server *server, const struct frame *frame) {
@@ -135,7 +121,7 @@ static void on_greeting(struct fork_server *server, const struct frame *frame) {
 static void on_control_frame(void *owner, const struct frame *frame) {
     struct fork_server *server = owner;
     struct exited_message exited;
-    if (server->started) {
+    if (server->on_started) {
         on_greeting(server, frame);
         return;
     }
@@ -155,12 +141,12 @@ static void on_control_broken(void *owner, int error) {
     struct fork_server *server = owner;
     endpoint_free(server->control);
     server->control = NULL;
-    if (server->started) {
+    if (server->on_started) {
         announce_start(server, NULL,
                        "kcached-compile died while loading NVRTC; reinstall the toolkit");
         return;
     }
-    /* An event may free the server, but its memory lasts until the loop closes the process. */
+    /* An event may free the server, but its memory lasts until the loop closes the handle. */
     for (struct list *item; (item = list_pop(&server->workers));)
         report_exit(CONTAINER_OF(item, struct worker, node), WORKER_LOST);
 }
@@ -182,27 +168,28 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal_nu
     close_when_done(server);
 }
 
-static bool spawn_compiler(struct fork_server *server, char *program, const struct toolkit *toolkit,
+static bool spawn_compiler(struct fork_server *server, const struct toolkit *toolkit,
                            uint64_t memory_limit, int control_end, struct buffer *problem) {
-    char limit[32], *environment[COMPILER_VARIABLES];
+    char *program = helper_path("kcached-compile"), limit[32], *environment[COMPILER_VARIABLES];
     snprintf(limit, sizeof limit, "%" PRIu64, memory_limit);
     compiler_environment(environment);
-    /* Standard error is left out too: a worker would write a user's source to the daemon's log. */
+    /* The process gets no standard error, or a worker could write a user's source to the log. */
     uv_stdio_container_t stdio[COMPILER_CONTROL_FD + 1] = {
         [COMPILER_CONTROL_FD] = {.flags = UV_INHERIT_FD, .data.fd = control_end}};
-    uv_process_options_t options = {
-        .exit_cb = on_process_exit,
-        .args = (char *[]){program, limit, toolkit->library, toolkit->linker,
-                           toolkit->device_runtime, NULL},
-        .env = environment,
-        .stdio_count = COUNT_OF(stdio),
-        .stdio = stdio,
-    };
-    return spawn_helper(&server->process, options, problem);
+    char *words[] = {program, limit, toolkit->library, toolkit->linker, toolkit->device_runtime,
+                     NULL};
+    uv_process_options_t options = {.exit_cb = on_process_exit,
+                                    .args = words,
+                                    .env = environment,
+                                    .stdio_count = COUNT_OF(stdio),
+                                    .stdio = stdio};
+    bool has_started = spawn_helper(&server->process, options, problem);
+    free(program);
+    return has_started;
 }
 
 struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t memory_limit,
-                                      fork_server_started started, void *owner,
+                                      fork_server_started on_started, void *owner,
                                       struct buffer *problem) {
     static const struct endpoint_events events = {on_control_frame, on_control_broken};
     int ends[2];
@@ -213,21 +200,16 @@ struct fork_server *fork_server_start(const struct toolkit *toolkit, uint64_t me
         return NULL;
     }
     struct fork_server *server = must_alloc(sizeof *server);
-    server->started = started;
+    server->on_started = on_started;
     server->owner = owner;
     server->control = endpoint_new(ends[0], LIMIT_ANSWER_BYTES, &events, server);
     list_init(&server->workers);
-
-    char *program = helper_path("kcached-compile");
-    bool has_started = spawn_compiler(server, program, toolkit, memory_limit, ends[1], problem);
+    server->has_exited = !spawn_compiler(server, toolkit, memory_limit, ends[1], problem);
     fd_close(&ends[1]);
-    if (!has_started) {
-        server->has_exited = true;
-        fork_server_free(server);
-        server = NULL;
-    }
-    free(program);
-    return server;
+    if (!server->has_exited)
+        return server;
+    fork_server_free(server);
+    return NULL;
 }
 
 void fork_server_free(struct fork_server *server) {

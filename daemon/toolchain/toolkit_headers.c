@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/descriptors.h"
-#include "daemon/toolchain/public_files.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
 #include "util/io.h"
@@ -19,9 +19,10 @@ enum { MOST_FILES = 200000, MOST_KEPT_BYTES = 32 << 20 };
 struct scan {
     struct toolkit_headers *headers;
     struct watch *watch;
-    struct buffer real_roots; /* list */
-    size_t root_length;
-    struct public_files public_files;
+    struct buffer real_roots;    /* a list of the include folders so far, with links resolved */
+    size_t root_length;          /* of the include folder that is being scanned */
+    struct buffer public_folder; /* that the latest link led into, as the next likely will too */
+    int public_folder_fd;        /* or -errno */
     struct buffer contents;
     struct buffer *problem;
 };
@@ -36,9 +37,65 @@ struct folder {
 
 static bool scan_path(struct scan *scan, const char *path, const struct folder *parent);
 
+/* Like the three functions after it, this returns a descriptor or -errno. */
 static int open_plainly(const char *path) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
+}
+
+/*
+ * Opens `name` in `folder`, whose whole path is `path`, if every user could. A file with an access
+ * list is not public, as the list may shut out a single user. No link is followed, so a link that
+ * is swapped in meanwhile cannot lead past a folder unchecked.
+ */
+static int open_if_public(int folder, const char *name, const char *path, int flags) {
+    enum { READ_BY_ALL = S_IRGRP | S_IROTH, SEARCHED_BY_ALL = S_IXGRP | S_IXOTH };
+    struct stat status;
+    CLEANUP(fd_close) int fd = openat(folder, name, flags | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    mode_t needed =
+        (flags & O_PATH ? 0 : READ_BY_ALL) | (S_ISDIR(status.st_mode) ? SEARCHED_BY_ALL : 0);
+    return (status.st_mode & needed) == needed &&
+                   lgetxattr(path, "system.posix_acl_access", NULL, 0) <= 0
+               ? fd_take(&fd)
+               : -EACCES;
+}
+
+static int open_public_folder(struct span path) {
+    SCOPED_BUFFER(walked);
+    int fd = open_if_public(AT_FDCWD, "/", "/", O_PATH | O_DIRECTORY);
+    for (span_strip(&path, "/"); fd >= 0 && path.size > 0;) {
+        CLEANUP(fd_close) int parent = fd;
+        struct span name = span_cut(&path, '/');
+        buffer_printf(&walked, "/%.*s", SPAN_FORMAT(name));
+        const char *text = buffer_text(&walked);
+        fd = walked.failed ? -ENOMEM
+                           : open_if_public(parent, text + walked.size - name.size, text,
+                                            O_PATH | O_DIRECTORY);
+    }
+    return fd;
+}
+
+static int open_through_link(struct scan *scan, const char *path) {
+    char target[PATH_MAX];
+    if (!realpath(path, target))
+        return -errno;
+    wire_for_each (root, buffer_span(&scan->real_roots)) {
+        if (path_is_within(span_text(target), root))
+            return open_plainly(target);
+    }
+    struct span folder = path_directory(span_text(target));
+    if (!span_equal(folder, buffer_span(&scan->public_folder))) {
+        buffer_free(&scan->public_folder);
+        buffer_append(&scan->public_folder, folder);
+        fd_close(&scan->public_folder_fd);
+        scan->public_folder_fd = open_public_folder(folder);
+    }
+    if (scan->public_folder_fd < 0)
+        return scan->public_folder_fd;
+    return open_if_public(scan->public_folder_fd, strrchr(target, '/') + 1, target,
+                          O_RDONLY | O_NOCTTY | O_NONBLOCK);
 }
 
 static uint64_t inode_of(const struct stat *status) {
@@ -63,7 +120,7 @@ static void add_to_key(struct scan *scan, const struct toolkit_file *file) {
     *key = key_extend(*key, BYTES_OF(file->contents_key));
 }
 
-/* Any other failure may pass, and must not change what the toolkit is taken to be. */
+/* Any other error fails the scan: it may be temporary, and must not alter the toolkit's key. */
 static bool leave_to_client(struct scan *scan, const char *path, int error) {
     if (error == ENOENT || error == EACCES || error == EPERM || error == ELOOP ||
         error == ENOTDIR || error == EFBIG) {
@@ -73,18 +130,6 @@ static bool leave_to_client(struct scan *scan, const char *path, int error) {
     buffer_printf(scan->problem, "cannot read the toolkit's %s: %s", path, strerror(error));
     advise_on_descriptors(scan->problem, error);
     return false;
-}
-
-/* A descriptor, or -errno. */
-static int open_through_link(struct scan *scan, const char *path) {
-    char target[PATH_MAX];
-    if (!realpath(path, target))
-        return -errno;
-    wire_for_each (root, buffer_span(&scan->real_roots)) {
-        if (path_is_within(span_text(target), root))
-            return open_plainly(target);
-    }
-    return public_files_open(&scan->public_files, target);
 }
 
 static bool scan_header(struct scan *scan, const char *path, int fd, const struct stat *status) {
@@ -106,10 +151,10 @@ static bool scan_header(struct scan *scan, const char *path, int fd, const struc
     return true;
 }
 
+/* Wheels have __pycache__ folders, which Python rewrites. */
 static int is_child(const struct dirent *item) {
-    return strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0 &&
-           strcmp(item->d_name, "__pycache__") !=
-               0; /* wheels have these, and Python rewrites them */
+    const char *name = item->d_name;
+    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, "__pycache__") != 0;
 }
 
 // NOLINTBEGIN(misc-no-recursion): as deep as the toolkit's folders
@@ -154,7 +199,7 @@ static bool scan_path(struct scan *scan, const char *path, const struct folder *
         return leave_to_client(scan, path, errno);
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return leave_to_client(scan, path, EACCES);
-    /* A write through another name, as conda's hard links have, is no event in this folder. */
+    /* A write through another name, such as one of conda's hard links, gives no event here. */
     if (S_ISREG(status.st_mode) && (is_link || status.st_nlink > 1))
         watch_contents(scan->watch, path);
     CLEANUP(fd_close) int fd = is_behind_link ? open_through_link(scan, path) : open_plainly(path);
@@ -168,10 +213,10 @@ static bool scan_path(struct scan *scan, const char *path, const struct folder *
 }
 // NOLINTEND(misc-no-recursion)
 
-bool headers_scan(struct toolkit_headers *headers, struct span include_dirs, struct watch *watch,
-                  struct buffer *problem) {
+bool toolkit_headers_scan(struct toolkit_headers *headers, struct span include_dirs,
+                          struct watch *watch, struct buffer *problem) {
     struct scan scan = {
-        .headers = headers, .watch = watch, .public_files = PUBLIC_FILES_INIT, .problem = problem};
+        .headers = headers, .watch = watch, .public_folder_fd = -1, .problem = problem};
     struct span last_scanned = span_of("", 0);
     bool is_whole = true;
     wire_for_each (directory, include_dirs) {
@@ -187,7 +232,8 @@ bool headers_scan(struct toolkit_headers *headers, struct span include_dirs, str
             is_whole = is_whole && scan_children(&scan, &root);
         }
     }
-    public_files_free(&scan.public_files);
+    fd_close(&scan.public_folder_fd);
+    buffer_free(&scan.public_folder);
     buffer_free(&scan.real_roots);
     buffer_free(&scan.contents);
     return is_whole;
@@ -198,11 +244,11 @@ static void free_file(struct map_node *node) {
     free(node);
 }
 
-void headers_free(struct toolkit_headers *headers) {
+void toolkit_headers_free(struct toolkit_headers *headers) {
     map_clear(&headers->by_path, free_file);
 }
 
-/* The file itself, or else a folder above it that is left to the client. */
+/* Returns the file, or else a folder above it that is left to the client, or else NULL. */
 static struct toolkit_file *find_by_text(const struct toolkit_headers *headers, struct span path) {
     SCOPED_BUFFER(normal);
     path_append_normal(&normal, path);
@@ -215,7 +261,7 @@ static struct toolkit_file *find_by_text(const struct toolkit_headers *headers, 
 }
 
 /* A ".." after a link leads to the parent of the link's target, which the list need not have. */
-struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct span path) {
+struct toolkit_file *toolkit_headers_find(const struct toolkit_headers *headers, struct span path) {
     static struct toolkit_file beyond_link = {.kind = TOOLKIT_LEFT_TO_CLIENT};
     for (struct span rest = path; span_skip_past(&rest, "/..");) {
         const struct toolkit_file *left =
@@ -226,7 +272,7 @@ struct toolkit_file *headers_find(const struct toolkit_headers *headers, struct 
     return find_by_text(headers, path);
 }
 
-bool headers_read(const struct toolkit_file *file, struct buffer *contents) {
+bool toolkit_file_read(const struct toolkit_file *file, struct buffer *contents) {
     CLEANUP(fd_close) int fd = open_plainly(file->path);
     contents->size = 0;
     if (fd < 0 || fd_read_all(fd, LIMIT_HEADER_BYTES, contents) < 0)
@@ -235,8 +281,8 @@ bool headers_read(const struct toolkit_file *file, struct buffer *contents) {
     return span_equal(BYTES_OF(key), BYTES_OF(file->contents_key));
 }
 
-void headers_keep(struct toolkit_headers *headers, struct toolkit_file *file,
-                  struct span contents) {
+void toolkit_headers_keep(struct toolkit_headers *headers, struct toolkit_file *file,
+                          struct span contents) {
     if (file->kept.data || headers->kept_bytes + contents.size > MOST_KEPT_BYTES)
         return;
     file->kept = span_of(must_copy(contents), contents.size);

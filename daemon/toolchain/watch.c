@@ -12,16 +12,10 @@
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
 #include "daemon/base/watch_anchor.h"
-#include "proto/wire.h"
 #include "util/io.h"
 #include "util/path.h"
 
-enum { UNWATCHED_LIFETIME_US = 60 * 1000 * 1000, MOST_LINKS = 40 };
-
-struct identity {
-    uint32_t device_major, device_minor;
-    uint64_t inode;
-};
+enum { PARTIAL_LIFETIME_US = 60 * 1000 * 1000, MOST_LINKS = 40 };
 
 int mounts_open(void) {
     return open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
@@ -39,34 +33,35 @@ void watch_close(struct watch *watch) {
     fd_close(&watch->anchor);
     fd_close(&watch->mounts);
     map_clear(&watch->routes, map_node_free);
-    buffer_free(&watch->landmarks);
-    buffer_free(&watch->identities);
+    vector_for_each (file, &watch->files)
+        free(file->path);
+    vector_free(&watch->files);
 }
 
-/* Zeros if nothing is there. This may run on the loop, so it waits for no server. */
-static struct identity identity_of(const char *path) {
+/* Gives zeros if nothing is there. This may run on the loop, so it waits for no file server. */
+static struct watched_file identify(const char *path) {
     struct statx status;
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &status) < 0)
-        return (struct identity){0};
-    return (struct identity){status.stx_dev_major, status.stx_dev_minor, status.stx_ino};
+        return (struct watched_file){0};
+    return (struct watched_file){.device =
+                                     (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+                                 .inode = status.stx_ino};
 }
 
-static void add_landmark(struct watch *watch, const char *path) {
-    struct identity identity = identity_of(path), last = {0};
-    if (watch->identities.size > 0)
-        memcpy(&last, watch->identities.data + watch->identities.size - sizeof last, sizeof last);
+static void remember_file(struct watch *watch, const char *path) {
+    struct watched_file file = identify(path);
     /* inotify hears only of changes made through this machine's kernel. */
-    if (identity.device_major != last.device_major || identity.device_minor != last.device_minor)
+    if (file.device != (watch->files.count ? watch->files.items[watch->files.count - 1].device : 0))
         watch->is_partial |= network_file_system_of(path) != NULL;
-    wire_list_add(&watch->landmarks, span_text(path));
-    buffer_append(&watch->identities, span_of(&identity, sizeof identity));
+    file.path = must_copy(span_text(path));
+    if (!vector_push(&watch->files, file))
+        out_of_memory();
 }
 
-static bool has_landmark_moved(const struct watch *watch) {
-    const struct identity *known = (const struct identity *)must_span(&watch->identities).data;
-    wire_for_each (path, must_span(&watch->landmarks)) {
-        struct identity identity = identity_of(path.data);
-        if (memcmp(&identity, known++, sizeof identity) != 0)
+static bool was_any_file_replaced(const struct watch *watch) {
+    vector_for_each (file, &watch->files) {
+        struct watched_file now = identify(file->path);
+        if (now.device != file->device || now.inode != file->inode)
             return true;
     }
     return false;
@@ -85,7 +80,7 @@ static void add(struct watch *watch, const char *path, uint32_t events) {
 
 void watch_contents(struct watch *watch, const char *path) {
     add(watch, path, IN_MODIFY | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE);
-    add_landmark(watch, path);
+    remember_file(watch, path);
 }
 
 void watch_names(struct watch *watch, const char *path) {
@@ -115,7 +110,7 @@ void watch_route(struct watch *watch, const char *path) {
         walked.size = target[0] == '/' ? 0 : parent_size;
         links++;
     }
-    add_landmark(watch, path);
+    remember_file(watch, path);
 }
 
 /* The thousands of links in a toolkit lead into a few folders. */
@@ -147,9 +142,9 @@ void watch_link(struct watch *watch, const char *link) {
 
 bool watch_saw_change(const struct watch *watch) {
     struct pollfd events[] = {{watch->fd, POLLIN, 0}, {watch->mounts, POLLPRI, 0}};
-    if (watch->is_partial && monotonic_us() - watch->started_us > UNWATCHED_LIFETIME_US)
+    if (watch->is_partial && monotonic_us() - watch->started_us > PARTIAL_LIFETIME_US)
         return true;
     while (poll(events, COUNT_OF(events), 0) < 0 && errno == EINTR) {
     }
-    return events[0].revents || (events[1].revents && has_landmark_moved(watch));
+    return events[0].revents || (events[1].revents && was_any_file_replaced(watch));
 }
