@@ -149,6 +149,7 @@ static bool overlaps_toolkit(const struct compilation *compilation, struct span 
     const struct toolchain *toolchain = compilation->options.toolchain;
     if (!compilation->options.request->kind->uses_toolkit_headers)
         return false;
+    assert(toolchain); /* only a lent request has none */
     folder = path_without_dots(folder);
     wire_for_each (directory, buffer_span(&toolchain->toolkit.include_dirs)) {
         if (path_is_within(directory, folder) || path_is_within(folder, directory))

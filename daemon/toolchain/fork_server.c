@@ -29,7 +29,7 @@ static void report_exit(struct worker *worker, int wait_status) {
     if (worker->events) {
         worker->events->on_exited(worker->owner, wait_status);
     } else {
-        assert(worker == worker->server->spare);
+        assert(worker->server && worker == worker->server->spare);
         worker->server->spare = NULL;
         worker_free(worker);
     }
