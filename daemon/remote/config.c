@@ -15,9 +15,9 @@ void remote_config_free(struct remote_config *config) {
     buffer_free(&config->password);
 }
 
-static bool copy_text(char *out, size_t room, struct span text) {
-    return text.size > 0 && text.size < room && !span_has_nul(text) &&
-           snprintf(out, room, "%.*s", SPAN_FORMAT(text)) > 0;
+static bool copy_text(char *out, size_t capacity, struct span text) {
+    return text.size > 0 && text.size < capacity && !span_has_nul(text) &&
+           snprintf(out, capacity, "%.*s", SPAN_FORMAT(text)) > 0;
 }
 
 static bool read_number(struct span digits, uint64_t most, uint64_t *number) {
@@ -44,13 +44,13 @@ const char *remote_address_parse(struct span url, struct remote_address *address
     if (span_contains(url, "@"))
         return "has credentials, which ps would show to every user; put them in a file for "
                "--remote-credentials";
-    struct span place = span_cut(&url, '/');
-    bool is_bracketed = span_strip(&place, "[");
-    struct span host = span_cut(&place, is_bracketed ? ']' : ':');
+    struct span authority = span_cut(&url, '/');
+    bool is_bracketed = span_strip(&authority, "[");
+    struct span host = span_cut(&authority, is_bracketed ? ']' : ':');
     if (!copy_text(address->host, sizeof address->host, host) ||
         strpbrk(address->host, BLANKS "?#") ||
-        (is_bracketed && place.size > 0 && !span_strip(&place, ":")) ||
-        (place.size > 0 && (!read_number(place, UINT16_MAX, &port) || port == 0)) ||
+        (is_bracketed && authority.size > 0 && !span_strip(&authority, ":")) ||
+        (authority.size > 0 && (!read_number(authority, UINT16_MAX, &port) || port == 0)) ||
         (url.size > 0 && !read_number(url, INT32_MAX, &database)))
         return forms;
     address->port = (int)port;
@@ -72,7 +72,7 @@ const char *remote_credentials_parse(struct span text, struct remote_config *con
     return NULL;
 }
 
-/* The same text gives the same key, however each host's editor saved it. */
+/* A key is cleaned like source text, so that an editor's line endings do not change it. */
 const char *remote_key_parse(struct span text, struct remote_config *config) {
     SCOPED_BUFFER(cleaned);
     SCOPED_BUFFER(problem);

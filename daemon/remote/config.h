@@ -1,4 +1,4 @@
-/* Which server the remote tier is on, and how it is used. It never changes, so threads share it. */
+/* The remote tier's settings. They never change after the start, so threads share them. */
 #pragma once
 
 #include <sys/un.h>
@@ -14,20 +14,20 @@ struct remote_address {
 };
 
 struct remote_config {
-    const char *url; /* NULL: there is no remote */
+    const char *url; /* NULL if there is no remote */
     struct remote_address address;
     struct buffer user, password;
     bool has_key;
-    struct digest key; /* zeros without one */
+    struct digest key; /* all zeros without --remote-key */
     const char *prefix;
-    uint64_t expiry_s; /* 0: never */
+    uint64_t expiry_s; /* 0 if entries never expire */
     unsigned timeout_ms;
     bool is_read_only, shares_lent;
 };
 
 void remote_config_free(struct remote_config *config);
 
-/* Each returns NULL, or what is wrong and its cure. None repeats what could be a secret. */
+/* Each returns NULL, or a constant text that says what is wrong and so cannot leak a secret. */
 const char *remote_address_parse(struct span url, struct remote_address *address);
 const char *remote_credentials_parse(struct span text, struct remote_config *config);
 const char *remote_key_parse(struct span text, struct remote_config *config);

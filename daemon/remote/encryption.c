@@ -4,10 +4,6 @@
 
 #include "daemon/kinds/kinds.h"
 #include "proto/limits.h"
-#include "util/text.h"
-
-/* In every key, so that releases which disagree on a value never meet. */
-#define REMOTE_FORMAT "1"
 
 enum {
     NONCE_BYTES = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES,
@@ -23,8 +19,8 @@ static struct digest subkey(const struct remote_config *config, enum purpose pur
     return key;
 }
 
-struct digest seal_name(const struct remote_config *config, struct span request,
-                        size_t toolkit_dir_count) {
+struct digest encrypted_name_of(const struct remote_config *config, struct span request,
+                                size_t toolkit_dir_count) {
     SCOPED_BUFFER(bytes);
     struct digest key = subkey(config, FOR_NAMES), name;
     const struct job_operations *operations = job_kind_of(request)->operations;
@@ -37,33 +33,17 @@ struct digest seal_name(const struct remote_config *config, struct span request,
     return name;
 }
 
-/* A proxy that shards by what is between the braces keeps the two together. */
-void seal_key(const struct remote_config *config, const struct digest *name, enum key_kind kind,
-              struct buffer *key) {
-    buffer_printf(key, "%s:" REMOTE_FORMAT ":{", config->prefix);
-    text_append_hex(key, BYTES_OF(*name));
-    buffer_append_text(key, kind == KEY_OF_LEASE ? "}:lease" : "}");
-    must_span(key);
-}
-
-/* An id covers the request, with its places, and the manifest. */
-static void write_tag(const struct remote_config *config, const struct entry *entry,
-                      unsigned char *tag) {
-    struct digest key = subkey(config, FOR_TAGS);
-    crypto_generichash(tag, VALUE_TAG_BYTES, entry->id.bytes, sizeof entry->id.bytes, key.bytes,
-                       sizeof key.bytes);
-}
-
-bool seal_entry(const struct remote_config *config, const struct digest *name,
-                const struct entry *entry, size_t toolkit_dir_count, struct buffer *value) {
+bool encrypt_entry(const struct remote_config *config, const struct digest *name,
+                   const struct entry *entry, size_t toolkit_dir_count, struct buffer *value) {
     SCOPED_BUFFER(packed);
-    struct digest key = subkey(config, FOR_VALUES);
+    struct digest key = subkey(config, FOR_VALUES), tag_key = subkey(config, FOR_TAGS);
     unsigned char *out = portable_pack(entry, toolkit_dir_count, LIMIT_REMOTE_BYTES, &packed)
                              ? (unsigned char *)buffer_reserve(value, packed.size + OVERHEAD_BYTES)
                              : NULL;
     if (!out)
         return false;
-    write_tag(config, entry, out);
+    crypto_generichash(out, VALUE_TAG_BYTES, entry->id.bytes, sizeof entry->id.bytes, tag_key.bytes,
+                       sizeof tag_key.bytes);
     randombytes_buf(out + VALUE_TAG_BYTES, NONCE_BYTES);
     crypto_aead_xchacha20poly1305_ietf_encrypt(
         out + START_BYTES, NULL, (const unsigned char *)packed.data, packed.size, name->bytes,
@@ -72,8 +52,8 @@ bool seal_entry(const struct remote_config *config, const struct digest *name,
     return true;
 }
 
-bool seal_open(const struct remote_config *config, const struct digest *name, struct span value,
-               const struct request *request, struct entry **entry) {
+bool decrypt_entry(const struct remote_config *config, const struct digest *name, struct span value,
+                   const struct request *request, struct entry **entry) {
     SCOPED_BUFFER(packed);
     CLEANUP(portable_free) struct portable portable = {0};
     struct digest key = subkey(config, FOR_VALUES);

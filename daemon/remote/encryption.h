@@ -1,31 +1,25 @@
-/*
- * What the server gets to see: a keyed hash for each request, and values that are encrypted and
- * bound to it. With no fleet key the key is zeros, which still finds damage. These calls block.
- */
+/* Hides requests and entries from the server. A request appears there only as its name, a keyed
+ * hash. An entry appears as a value: a tag, a nonce, and the portable form, encrypted and bound to
+ * the name. Without --remote-key the key is all zeros, which still detects damage. These calls
+ * block. */
 #pragma once
 
 #include "daemon/cache/entry.h"
 #include "daemon/remote/config.h"
 #include "daemon/request/request.h"
 
-/* The same on every host with an equal toolkit, wherever that lies. */
-struct digest seal_name(const struct remote_config *config, struct span request,
-                        size_t toolkit_dir_count);
+/* Hosts with equal toolkits get the same name, wherever each has installed its toolkit. */
+struct digest encrypted_name_of(const struct remote_config *config, struct span request,
+                                size_t toolkit_dir_count);
 
-enum key_kind { KEY_OF_ENTRIES, KEY_OF_LEASE };
-
-/* Appends the server's key. */
-void seal_key(const struct remote_config *config, const struct digest *name, enum key_kind kind,
-              struct buffer *key);
-
-/* Values of the same entry start alike, whichever host compiled it. */
+/* The tag is a keyed hash of the entry's id, by which the server can find duplicates. */
 enum { VALUE_TAG_BYTES = 16 };
 
-/* False if it would be too large. */
-bool seal_entry(const struct remote_config *config, const struct digest *name,
-                const struct entry *entry, size_t toolkit_dir_count, struct buffer *value);
+/* Appends the value. Returns false if the entry is too large. */
+bool encrypt_entry(const struct remote_config *config, const struct digest *name,
+                   const struct entry *entry, size_t toolkit_dir_count, struct buffer *value);
 
-/* False if the value is not authentic. `*entry` stays NULL if it cannot move to this
- * request's toolkit. */
-bool seal_open(const struct remote_config *config, const struct digest *name, struct span value,
-               const struct request *request, struct entry **entry);
+/* Returns false if the value is damaged or forged. Otherwise the caller owns `*entry`, which is
+ * left untouched if the entry cannot be adapted to this request's toolkit. */
+bool decrypt_entry(const struct remote_config *config, const struct digest *name, struct span value,
+                   const struct request *request, struct entry **entry);

@@ -1,9 +1,2 @@
-daemon_sources += files(
-    'config.c',
-    'encryption.c',
-    'error_hints.c',
-    'queries.c',
-    'remote.c',
-    'uploads.c',
-)
-daemon_sources += hiredis.found() ? files('async_connect.c', 'redis.c') : files('without_hiredis.c')
+daemon_sources += files('commands.c', 'config.c', 'encryption.c', 'remote.c')
+daemon_sources += hiredis.found() ? files('redis.c') : files('without_hiredis.c')

@@ -1,53 +1,142 @@
 #include "daemon/remote/redis.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <hiredis.h>
 #include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/param.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/remote/async_connect.h"
 #include "util/io.h"
 
 const bool redis_is_built_in = true;
 
-enum { MOST_WORDS = 9, STOP_LOOK_MS = 50 };
+enum { MOST_WORDS = 9, STOP_CHECK_MS = 50 };
 
-enum outcome { DONE, BROKEN, TIMED_OUT, REFUSED };
+/* Only FAILED has set the connection's problem already. */
+enum outcome { DONE, BROKEN, TIMED_OUT, FAILED };
 
-static redisReply **replies_of(const struct redis *redis) {
-    return (redisReply **)redis->replies.data;
+/* Nothing can interrupt a name lookup, and only a blocking connect tries every address of a name.
+ * So each attempt to connect runs on a thread of its own, which the caller can stop waiting for. */
+struct connect_attempt {
+    atomic_uint references; /* the caller's and the thread's */
+    struct remote_address address;
+    struct timeval timeout; /* for each address */
+    sem_t has_ended;
+    redisContext *context;
+};
+
+static void attempt_release(struct connect_attempt **reference) {
+    struct connect_attempt *attempt = *reference;
+    *reference = NULL;
+    if (!attempt || atomic_fetch_sub(&attempt->references, 1) > 1)
+        return;
+    redisFree(attempt->context);
+    sem_destroy(&attempt->has_ended);
+    free(attempt);
+}
+
+static void *connect_blocking(void *argument) {
+    struct connect_attempt *attempt = argument;
+    const struct remote_address *address = &attempt->address;
+    redisContext *context = attempt->context =
+        address->host[0] ? redisConnectWithTimeout(address->host, address->port, attempt->timeout)
+                         : redisConnectUnixWithTimeout(address->path, attempt->timeout);
+    if (!context)
+        out_of_memory();
+    if (!context->err) {
+        fcntl(context->fd, F_SETFD, FD_CLOEXEC);
+        fcntl(context->fd, F_SETFL, O_NONBLOCK);
+        context->flags &= ~REDIS_BLOCK;
+    }
+    sem_post(&attempt->has_ended);
+    attempt_release(&attempt);
+    return NULL;
+}
+
+/* Returns NULL, with errno set, if no thread can be started. */
+static struct connect_attempt *attempt_start(const struct remote_address *address,
+                                             unsigned timeout_ms) {
+    struct connect_attempt *attempt = must_alloc(sizeof *attempt);
+    pthread_t thread;
+    attempt->references = 2;
+    attempt->address = *address;
+    attempt->timeout = (struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000L};
+    sem_init(&attempt->has_ended, 0, 0);
+    int error = pthread_create(&thread, NULL, connect_blocking, attempt);
+    if (error != 0) {
+        free(attempt);
+        errno = error;
+        return NULL;
+    }
+    pthread_detach(thread);
+    return attempt;
+}
+
+static bool attempt_wait(struct connect_attempt *attempt, int wait_ms) {
+    uint64_t end_us = monotonic_us() + (uint64_t)wait_ms * 1000;
+    struct timespec end = {(time_t)(end_us / 1000000), (long)(end_us % 1000000 * 1000)};
+    return sem_clockwait(&attempt->has_ended, CLOCK_MONOTONIC, &end) == 0;
 }
 
 static void forget_replies(struct redis *redis) {
-    for (size_t i = 0; i < redis->replies.size / sizeof(void *); i++)
-        freeReplyObject(replies_of(redis)[i]);
-    redis->replies.size = 0;
+    vector_for_each (reply, &redis->replies)
+        freeReplyObject(*reply);
+    redis->replies.count = 0;
 }
 
-static void hang_up(struct redis *redis) {
+static void disconnect(struct redis *redis) {
     redisFree(redis->context);
     redis->context = NULL;
 }
 
-static void stop_dialing(struct redis *redis) {
-    dialing_free(redis->dialing);
-    redis->dialing = NULL;
-}
-
 void redis_close(struct redis *redis) {
-    stop_dialing(redis);
-    hang_up(redis);
+    attempt_release(&redis->attempt);
+    disconnect(redis);
     forget_replies(redis);
-    buffer_free(&redis->replies);
+    vector_free(&redis->replies);
     buffer_free(&redis->commands);
     buffer_free(&redis->problem);
-    redis->command_count = 0;
+}
+
+/* Quotes the error up to `separator`, and adds a hint on what to do about it. */
+static void explain(struct reply error, char separator, struct buffer *sentence) {
+    enum { LONGEST_QUOTE = 120 };
+    static const struct {
+        const char *mark, *hint;
+    } hints[] = {
+        {"OOM ", "raise its maxmemory, or set maxmemory-policy to volatile-lru"},
+        {"READONLY ", "name the primary, or give kcached --remote-read-only"},
+        {"NOAUTH ", "give kcached --remote-credentials"},
+        {"WRONGPASS ", "correct the file of --remote-credentials, and restart kcached"},
+        {"ERR AUTH ", "leave out --remote-credentials"},
+        {"unknown command",
+         "enable the commands that docs/remote.md lists, and AUTH for a password"},
+        {"NOPERM ", "grant its user what docs/remote.md lists, or give kcached --remote-read-only"},
+        {"MOVED ", "kcached follows no cluster's redirections, so name a proxy or a single server"},
+        {"LOADING ", "wait until it has started"},
+        {"ERR DB ", "correct the database's number in --remote"},
+    };
+    const char *hint = "see the server's log";
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        hint = span_contains(error.text, hints[i].mark) ? hints[i].hint : hint;
+    struct span quote = span_cut(&error.text, separator);
+    quote.size = MIN(quote.size, LONGEST_QUOTE);
+    buffer_printf(sentence, "says \"%.*s\"; %s", SPAN_FORMAT(quote), hint);
+}
+
+void reply_explain(struct reply error, struct buffer *sentence) {
+    explain(error, ';', sentence);
 }
 
 static void format_command(struct buffer *out, const struct span *words, size_t count) {
     const char *texts[MOST_WORDS];
     size_t sizes[MOST_WORDS];
     char *command = NULL;
+    assert(count <= MOST_WORDS);
     for (size_t i = 0; i < count; i++) {
         texts[i] = words[i].data;
         sizes[i] = words[i].size;
@@ -64,13 +153,12 @@ size_t redis_add(struct redis *redis, const struct span *words, size_t count) {
     return redis->command_count++;
 }
 
-/* 0 once it is to wait no more. */
+/* Waits come in short pieces, so that a stop is noticed. Returns 0 when it is time to give up. */
 static int next_wait_ms(const struct redis *redis, uint64_t deadline_us) {
     uint64_t now_us = monotonic_us();
     if (*redis->is_stopping || now_us >= deadline_us)
         return 0;
-    uint64_t left_ms = (deadline_us - now_us) / 1000 + 1;
-    return left_ms < STOP_LOOK_MS ? (int)left_ms : STOP_LOOK_MS;
+    return (int)MIN((deadline_us - now_us) / 1000 + 1, STOP_CHECK_MS);
 }
 
 static enum outcome await(struct redis *redis, bool has_sent_all, uint64_t deadline_us) {
@@ -83,29 +171,28 @@ static enum outcome await(struct redis *redis, bool has_sent_all, uint64_t deadl
     return TIMED_OUT;
 }
 
-static enum outcome converse(struct redis *redis, struct span commands, size_t count,
+static enum outcome exchange(struct redis *redis, struct span commands, size_t count,
                              uint64_t deadline_us) {
     enum outcome outcome = DONE;
     int has_sent_all = 0;
     forget_replies(redis);
     if (redisAppendFormattedCommand(redis->context, commands.data, commands.size) != REDIS_OK)
         return BROKEN;
-    while (outcome == DONE && redis->replies.size < count * sizeof(void *)) {
+    while (outcome == DONE && redis->replies.count < count) {
         void *reply = NULL;
         if (redisGetReplyFromReader(redis->context, &reply) != REDIS_OK ||
             (!reply && !has_sent_all &&
              redisBufferWrite(redis->context, &has_sent_all) != REDIS_OK))
             return BROKEN;
-        if (reply)
-            buffer_append(&redis->replies, span_of(&reply, sizeof reply));
-        else
+        if (!reply)
             outcome = await(redis, has_sent_all, deadline_us);
-        must_span(&redis->replies);
+        else if (!vector_push(&redis->replies, reply))
+            out_of_memory();
     }
     return outcome;
 }
 
-static enum outcome greet(struct redis *redis, uint64_t deadline_us) {
+static enum outcome log_in(struct redis *redis, uint64_t deadline_us) {
     SCOPED_BUFFER(commands);
     SCOPED_BUFFER(database);
     const struct remote_config *config = redis->config;
@@ -119,13 +206,13 @@ static enum outcome greet(struct redis *redis, uint64_t deadline_us) {
     buffer_printf(&database, "%u", config->address.database);
     if (config->address.database > 0)
         format_command(&commands, (struct span[]){span_text("SELECT"), must_span(&database)}, 2);
-    enum outcome outcome = converse(redis, must_span(&commands), count, deadline_us);
+    enum outcome outcome = exchange(redis, must_span(&commands), count, deadline_us);
     for (size_t i = 0; outcome == DONE && i < count; i++) {
         if (redis_reply(redis, i).kind == REPLY_ERROR) {
+            /* An error may repeat the password, so only its first word is quoted after AUTH. */
             bool is_login = i == 0 && config->password.size > 0;
-            (is_login ? reply_explain_discreetly : reply_explain)(redis_reply(redis, i),
-                                                                  &redis->problem);
-            return REFUSED;
+            explain(redis_reply(redis, i), is_login ? ' ' : ';', &redis->problem);
+            return FAILED;
         }
     }
     return outcome;
@@ -136,32 +223,37 @@ static enum outcome fail_to_reach(struct redis *redis, const char *reason) {
                   "cannot be reached (%s); start the server, correct --remote, or under "
                   "systemd let the unit reach it, as docs/remote.md shows",
                   reason);
-    return REFUSED;
+    return FAILED;
 }
 
-/* One that takes too long goes on, for a later run to find. So a slow name server is no bar. */
-static enum outcome dial(struct redis *redis, unsigned timeout_ms, uint64_t deadline_us) {
-    if (!redis->dialing && !(redis->dialing = dialing_start(&redis->config->address, timeout_ms)))
+/* An attempt that outlasts the deadline goes on, and a later run picks it up. So the server is
+ * reached in the end even if every name lookup is slower than --remote-timeout. */
+static enum outcome await_connection(struct redis *redis, unsigned timeout_ms,
+                                     uint64_t deadline_us) {
+    if (!redis->attempt && !(redis->attempt = attempt_start(&redis->config->address, timeout_ms)))
         return fail_to_reach(redis, strerror(errno));
-    for (int wait_ms; !redis->context && (wait_ms = next_wait_ms(redis, deadline_us)) > 0;)
-        redis->context = dialing_take(redis->dialing, (unsigned)wait_ms);
-    if (!redis->context)
+    bool has_ended = false;
+    for (int wait_ms; !has_ended && (wait_ms = next_wait_ms(redis, deadline_us)) > 0;)
+        has_ended = attempt_wait(redis->attempt, wait_ms);
+    if (!has_ended)
         return fail_to_reach(redis, "no connection within --remote-timeout");
-    stop_dialing(redis);
+    redis->context = redis->attempt->context;
+    redis->attempt->context = NULL;
+    attempt_release(&redis->attempt);
     return redis->context->err ? fail_to_reach(redis, redis->context->errstr)
-                               : greet(redis, deadline_us);
+                               : log_in(redis, deadline_us);
 }
 
-/* How an earlier run's attempt has ended says nothing of the server now. */
-static enum outcome dial_anew_if_need_be(struct redis *redis, unsigned timeout_ms,
-                                         uint64_t deadline_us) {
-    bool is_inherited = redis->dialing != NULL;
-    enum outcome outcome = dial(redis, timeout_ms, deadline_us);
-    if (outcome == DONE || !is_inherited || redis->dialing)
+/* The failure of an earlier run's attempt says nothing about the server now, so it is retried. */
+static enum outcome reconnect(struct redis *redis, unsigned timeout_ms, uint64_t deadline_us) {
+    bool is_inherited = redis->attempt != NULL;
+    disconnect(redis);
+    enum outcome outcome = await_connection(redis, timeout_ms, deadline_us);
+    if (outcome == DONE || !is_inherited || redis->attempt)
         return outcome;
-    hang_up(redis);
+    disconnect(redis);
     redis->problem.size = 0;
-    return dial(redis, timeout_ms, deadline_us);
+    return await_connection(redis, timeout_ms, deadline_us);
 }
 
 bool redis_run(struct redis *redis, unsigned timeout_ms) {
@@ -169,12 +261,11 @@ bool redis_run(struct redis *redis, unsigned timeout_ms) {
     struct span commands = must_span(&redis->commands);
     redis->problem.size = 0;
     enum outcome outcome =
-        redis->context ? converse(redis, commands, redis->command_count, deadline_us) : BROKEN;
+        redis->context ? exchange(redis, commands, redis->command_count, deadline_us) : BROKEN;
     if (outcome == BROKEN) { /* the server may have closed an idle connection, or been restarted */
-        hang_up(redis);
-        outcome = dial_anew_if_need_be(redis, timeout_ms, deadline_us);
+        outcome = reconnect(redis, timeout_ms, deadline_us);
         if (outcome == DONE)
-            outcome = converse(redis, commands, redis->command_count, deadline_us);
+            outcome = exchange(redis, commands, redis->command_count, deadline_us);
     }
     if (outcome == BROKEN)
         buffer_printf(
@@ -184,7 +275,7 @@ bool redis_run(struct redis *redis, unsigned timeout_ms) {
     if (outcome == TIMED_OUT)
         buffer_printf(&redis->problem, TIMEOUT_FORMAT, timeout_ms);
     if (outcome != DONE)
-        hang_up(redis);
+        disconnect(redis);
     buffer_free(&redis->commands);
     redis->command_count = 0;
     return outcome == DONE;
@@ -201,9 +292,11 @@ static struct reply view_of(const redisReply *reply) {
 }
 
 struct reply redis_reply(const struct redis *redis, size_t index) {
-    return view_of(replies_of(redis)[index]);
+    assert(index < redis->replies.count);
+    return view_of(redis->replies.items[index]);
 }
 
 struct reply reply_item(struct reply list, size_t index) {
+    assert(index < list.count);
     return view_of(((redisReply *const *)list.items)[index]);
 }

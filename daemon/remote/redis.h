@@ -1,27 +1,26 @@
-/* One connection to the server, for one thread at a time. Only redis.c and dialing.c know of
- * hiredis. */
+/* One connection to the server, for one thread at a time. Only redis.c includes hiredis. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "daemon/remote/config.h"
+#include "util/vector.h"
 
 /* False in a build without hiredis, where nothing below works. */
 extern const bool redis_is_built_in;
 
-/* A zeroed one with the first two set is ready. */
+/* To initialize a connection, zero it and set its first two fields. */
 struct redis {
     const struct remote_config *config;
-    const atomic_bool *is_stopping; /* ends a wait early */
-    struct dialing *dialing;
+    const atomic_bool *is_stopping;  /* ends a wait early */
+    struct connect_attempt *attempt; /* NULL unless a connect is under way */
     struct redisContext *context;
     struct buffer commands;
     size_t command_count;
-    struct buffer replies; /* of pointers */
-    struct buffer problem;
+    VECTOR(void *) replies;
+    struct buffer problem; /* starts with a verb whose subject is the server */
 };
 
-/* Hangs up, and leaves it ready. */
 void redis_close(struct redis *redis);
 
 /* Adds a command for the next run, and returns the index of its reply. */
@@ -30,11 +29,8 @@ size_t redis_add(struct redis *redis, const struct span *words, size_t count);
     redis_add(redis, (const struct span[]){__VA_ARGS__},                                           \
               COUNT_OF(((const struct span[]){__VA_ARGS__})))
 
-/*
- * Connects if need be, sends the commands together, and reads their replies, which last until the
- * next run. Blocks for `timeout_ms` at most. False, with a
- * `problem` that names its cure, if that fails.
- */
+/* Connects if need be, sends the commands together, and reads their replies, which are valid until
+ * the next run. Blocks for at most `timeout_ms`. On failure it sets `problem` and returns false. */
 bool redis_run(struct redis *redis, unsigned timeout_ms);
 
 #define TIMEOUT_FORMAT                                                                             \
@@ -50,12 +46,10 @@ struct reply {
 struct reply redis_reply(const struct redis *redis, size_t index);
 struct reply reply_item(struct reply list, size_t index);
 
-/* The key holds something that kcache did not put there. */
+/* Whether the key holds a type of value that kcache did not put there. */
 static inline bool reply_has_wrong_type(struct reply reply) {
     return reply.kind == REPLY_ERROR && span_starts_with(reply.text, span_text("WRONGTYPE "));
 }
 
-/* Appends the server's error, and its cure. */
+/* Appends the server's error, with a hint on what to do about it. */
 void reply_explain(struct reply error, struct buffer *sentence);
-/* The same with its first word alone, as a server may repeat a command's arguments. */
-void reply_explain_discreetly(struct reply error, struct buffer *sentence);

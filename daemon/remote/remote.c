@@ -1,70 +1,156 @@
+/* The server's health comes first, then uploads, then queries and fleet locks. */
 #include "daemon/remote/remote.h"
 
+#include <assert.h>
 #include <sodium.h>
+#include <sys/param.h>
 
 #include "daemon/base/log.h"
 #include "util/io.h"
+#include "util/text.h"
 
 enum {
     FIRST_RETRY_MS = 500,
     MOST_DOUBLINGS = 6,
-    /* A server that answers probes and fails real work must not start the series anew. */
-    FORGIVEN_AFTER_US = 60 * 1000 * 1000,
+    /* Only time resets the back-off, because a server may answer probes and fail all real work. */
+    BACK_OFF_RESET_US = 60 * 1000 * 1000,
     IDLE_PROBE_MS = 10 * 1000,
+    RENEWAL_MS = 1000,
+    /* The number of uploads is bounded too, because each large entry keeps a descriptor open. */
+    MOST_UPLOADS = 1024,
+    MOST_UPLOAD_BYTES = 256 << 20,
+    MOST_UPLOAD_TRIES = 2,
 };
 
-static void probe(void *owner) {
-    queries_probe(&((struct remote *)owner)->queries);
-}
+/* A round has as many queries as would fetch ROUND_BYTES, judging by the round before. */
+enum { SMALLEST_ROUND = 16, LARGEST_ROUND = 128, ROUND_BYTES = 4 << 20 };
 
-void remote_note_success(struct remote *remote) {
-    if (remote->state != REMOTE_UP)
-        log_line(LOG_INFO, "the remote at %s answers", remote->config->url);
-    free(remote->problem);
-    remote->problem = NULL;
-    remote->state = REMOTE_UP;
-    timer_start(remote->probe_timer, IDLE_PROBE_MS);
-    uploads_resume(&remote->uploads);
-}
+struct fleet_lock {
+    struct list node;
+    struct remote *remote;
+    struct digest name;
+    struct fleet_lock_token token;
+};
 
+struct upload {
+    struct list node;
+    struct task task;
+    struct remote *remote;
+    struct entry *entry;
+    size_t toolkit_dir_count, sent_bytes;
+    struct fleet_lock *lock;
+    bool replaces_all;
+    unsigned tries;
+    enum upload_outcome outcome;
+};
+
+/* `reason` starts with a verb whose subject is the server. An empty reason clears the problem. */
 static void set_problem(struct remote *remote, char **problem, const char *lead,
-                        struct span sentence) {
-    char *text =
-        must_format("the remote at %s %s%.*s", remote->config->url, lead, SPAN_FORMAT(sentence));
-    if (!*problem || strcmp(*problem, text) != 0)
+                        struct span reason) {
+    const char *url = remote->config->url;
+    char *text = reason.size > 0
+                     ? must_format("the remote at %s %s%.*s", url, lead, SPAN_FORMAT(reason))
+                     : NULL;
+    if (text && (!*problem || strcmp(*problem, text) != 0))
         log_line(LOG_WARNING, "%s", text);
     free(*problem);
     *problem = text;
 }
 
-void remote_note_failure(struct remote *remote, struct span sentence) {
-    if (monotonic_us() - remote->failed_us > FORGIVEN_AFTER_US)
+static void note_write(struct remote *remote, const struct buffer *problem) {
+    set_problem(remote, &remote->write_problem, "takes no writes, and ", buffer_span(problem));
+}
+
+static void note_failure(struct remote *remote, struct span reason) {
+    if (monotonic_us() - remote->failed_us > BACK_OFF_RESET_US)
         remote->recent_failures = 0;
     uint32_t pause_ms = (uint32_t)FIRST_RETRY_MS << remote->recent_failures;
     remote->recent_failures += remote->recent_failures < MOST_DOUBLINGS;
     remote->failed_us = monotonic_us();
     remote->state = REMOTE_DOWN;
     remote->counts.errors++;
-    set_problem(remote, &remote->problem, "", sentence);
-    /* A fleet must not come back all at once. */
+    set_problem(remote, &remote->problem, "", reason);
+    /* The pause is partly random, so that the hosts of a fleet do not all retry at once. */
     timer_start(remote->probe_timer, pause_ms / 2 + randombytes_uniform(pause_ms / 2));
 }
 
 void remote_note_timeout(struct remote *remote) {
-    SCOPED_BUFFER(sentence);
+    SCOPED_BUFFER(reason);
     remote->counts.timeouts++;
-    buffer_printf(&sentence, TIMEOUT_FORMAT, remote->config->timeout_ms);
+    buffer_printf(&reason, TIMEOUT_FORMAT, remote->config->timeout_ms);
     if (remote->state != REMOTE_DOWN)
-        remote_note_failure(remote, must_span(&sentence));
+        note_failure(remote, must_span(&reason));
 }
 
-void remote_note_write(struct remote *remote, struct span sentence) {
-    if (sentence.size > 0) {
-        set_problem(remote, &remote->write_problem, "takes no writes, and ", sentence);
+static size_t bytes_of(const struct entry *entry) {
+    return entry->request.size + entry->manifest.size + entry->body.size;
+}
+
+static void end_upload(struct upload *upload, bool is_uploaded) {
+    struct remote *remote = upload->remote;
+    assert(remote->uploads.count > 0);
+    ++*(is_uploaded ? &remote->counts.uploads : &remote->counts.failed_uploads);
+    remote->counts.uploaded_bytes += is_uploaded ? upload->sent_bytes : 0;
+    remote->uploads.count--;
+    remote->uploads.bytes -= bytes_of(upload->entry);
+    fleet_lock_release(upload->lock, !is_uploaded);
+    entry_unref(upload->entry);
+    free(upload);
+}
+
+static void run_upload(struct task *task) {
+    struct upload *upload = CONTAINER_OF(task, struct upload, task);
+    upload->outcome =
+        commands_upload(&upload->remote->uploads.redis, upload->entry, upload->toolkit_dir_count,
+                        upload->replaces_all, &upload->sent_bytes);
+}
+
+static void finish_upload(struct task *task);
+
+static void start_next_upload(struct remote *remote) {
+    bool may_send = !remote->uploads.is_at_work && remote->state != REMOTE_DOWN;
+    struct list *item = may_send ? list_pop(&remote->uploads.waiting) : NULL;
+    if (!item)
+        return;
+    remote->uploads.is_at_work = true;
+    work_queue_submit(&remote->uploads.work_queue, &CONTAINER_OF(item, struct upload, node)->task,
+                      run_upload, finish_upload);
+}
+
+static void finish_upload(struct task *task) {
+    struct upload *upload = CONTAINER_OF(task, struct upload, task);
+    struct remote *remote = upload->remote;
+    assert(remote->uploads.is_at_work);
+    remote->uploads.is_at_work = false;
+    if (upload->outcome == UPLOAD_UNANSWERED && !remote->is_stopping) {
+        note_failure(remote, buffer_span(&remote->uploads.redis.problem));
+        if (++upload->tries < MOST_UPLOAD_TRIES) {
+            list_append(&remote->uploads.waiting, &upload->node);
+            return;
+        }
+    }
+    if (upload->outcome == UPLOAD_DONE || upload->outcome == UPLOAD_REFUSED)
+        note_write(remote, &remote->uploads.redis.problem);
+    end_upload(upload, upload->outcome == UPLOAD_DONE);
+    start_next_upload(remote);
+}
+
+void remote_upload(struct remote *remote, struct entry *entry, size_t toolkit_dir_count,
+                   struct fleet_lock *lock, bool replaces_all) {
+    struct upload *upload = must_alloc(sizeof *upload);
+    *upload = (struct upload){.remote = remote,
+                              .entry = entry_ref(entry),
+                              .toolkit_dir_count = toolkit_dir_count,
+                              .lock = lock,
+                              .replaces_all = replaces_all};
+    remote->uploads.count++;
+    remote->uploads.bytes += bytes_of(entry);
+    if (remote->uploads.count > MOST_UPLOADS || remote->uploads.bytes > MOST_UPLOAD_BYTES) {
+        end_upload(upload, false);
         return;
     }
-    free(remote->write_problem);
-    remote->write_problem = NULL;
+    list_append(&remote->uploads.waiting, &upload->node);
+    start_next_upload(remote);
 }
 
 bool remote_takes(const struct remote *remote, const struct request *request) {
@@ -74,18 +160,187 @@ bool remote_takes(const struct remote *remote, const struct request *request) {
 void remote_upload_again(struct remote *remote, const struct request *request,
                          struct entry *entry) {
     if (remote_takes(remote, request) && !remote->config->is_read_only && entry->owner == NO_OWNER)
-        uploads_add(&remote->uploads, entry, request->toolkit_dir_count, NULL, false);
+        remote_upload(remote, entry, request->toolkit_dir_count, NULL, false);
 }
 
-void remote_hurry(struct remote *remote) {
+/* A query is urgent if a compile slot, a lock or the server's state depends on it. */
+static struct remote_query *enqueue(struct remote *remote, enum remote_query_kind kind) {
+    struct remote_query *query = must_alloc(sizeof *query);
+    bool is_urgent = kind != QUERY_FETCH && kind != QUERY_POLL;
+    query->kind = kind;
+    list_append(is_urgent ? &remote->queries.urgent : &remote->queries.waiting, &query->node);
+    timer_start(remote->round_timer, 0);
+    return query;
+}
+
+static struct list *dequeue(struct remote *remote) {
+    struct list *urgent = list_pop(&remote->queries.urgent);
+    return urgent ? urgent : list_pop(&remote->queries.waiting);
+}
+
+struct remote_query *remote_query_start(struct remote *remote, enum remote_query_kind kind,
+                                        struct request *request, const struct digest *name,
+                                        remote_query_done done, void *owner) {
+    assert(kind == QUERY_FETCH || kind == QUERY_CLAIM || kind == QUERY_POLL);
+    struct remote_query *query = enqueue(remote, kind);
+    unsigned char random[sizeof query->token.text / 2];
+    randombytes_buf(random, sizeof random);
+    text_write_hex(query->token.text, span_of(random, sizeof random));
+    query->request = request_ref(request);
+    query->has_name = name != NULL;
+    query->answer.name = name ? *name : query->answer.name;
+    query->done = done;
+    query->owner = owner;
+    return query;
+}
+
+static void query_free(struct remote_query *query) {
+    list_remove(&query->node);
+    fleet_lock_release(query->answer.lock, false);
+    entries_free(&query->answer.entries);
+    request_unref(query->request);
+    buffer_free(&query->write_problem);
+    free(query);
+}
+
+void remote_query_cancel(struct remote_query *query) {
+    if (query && query->is_in_round)
+        query->done = NULL;
+    else if (query)
+        query_free(query);
+}
+
+static bool holds_lock(const struct remote *remote, const struct fleet_lock_token *token) {
+    list_for_each (item, &remote->fleet_locks) {
+        if (strcmp(CONTAINER_OF(item, struct fleet_lock, node)->token.text, token->text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void finish_query(struct remote *remote, struct remote_query *query, bool has_failed) {
+    struct remote_answer *answer = &query->answer;
+    answer->has_failed = has_failed;
+    if (!has_failed && query->write_problem.size > 0)
+        note_write(remote, &query->write_problem);
+    if (!has_failed && answer->lock_state == FLEET_LOCK_OURS) {
+        if (list_is_empty(&remote->fleet_locks))
+            timer_start(remote->renewal_timer, RENEWAL_MS);
+        answer->lock = must_alloc(sizeof *answer->lock);
+        *answer->lock =
+            (struct fleet_lock){.remote = remote, .name = answer->name, .token = query->token};
+        list_append(&remote->fleet_locks, &answer->lock->node);
+    }
+    /* Another flight of this daemon has other headers, so its entry would be of no use. */
+    if (answer->lock_state == FLEET_LOCK_THEIRS && holds_lock(remote, &answer->holder))
+        answer->lock_state = FLEET_LOCK_BYPASSED;
+    remote->counts.fetched_bytes += query->fetched_bytes;
+    if (query->done)
+        query->done(query->owner, answer);
+    query_free(query);
+}
+
+static void note_success(struct remote *remote) {
+    if (remote->state != REMOTE_UP)
+        log_line(LOG_INFO, "the remote at %s answers", remote->config->url);
+    free(remote->problem);
+    remote->problem = NULL;
+    remote->state = REMOTE_UP;
+    timer_start(remote->probe_timer, IDLE_PROBE_MS);
+    start_next_upload(remote);
+}
+
+static void finish_round(struct task *task) {
+    struct remote *remote = CONTAINER_OF(task, struct remote, queries.task);
+    bool has_failed = remote->queries.has_round_failed || remote->is_stopping, has_probed = false;
+    uint64_t count = 0, bytes = 1;
+    list_for_each (item, &remote->queries.in_round) {
+        count++;
+        bytes += QUERY_OF(item)->fetched_bytes;
+        has_probed |= QUERY_OF(item)->kind == QUERY_PROBE;
+    }
+    uint64_t fitting = has_failed ? 0 : ROUND_BYTES * count / bytes;
+    remote->queries.round_size = MIN(MAX(fitting, SMALLEST_ROUND), LARGEST_ROUND);
+    /* Once the remote is down, only a probe changes that. A late answer to a query does not. */
+    if (!remote->is_stopping && (has_probed || remote->state != REMOTE_DOWN)) {
+        if (has_failed)
+            note_failure(remote, buffer_span(&remote->queries.redis.problem));
+        else
+            note_success(remote);
+    }
+    for (struct list *item; (item = list_pop(&remote->queries.in_round));)
+        finish_query(remote, QUERY_OF(item), has_failed);
+    if (!remote->is_stopping)
+        timer_start(remote->round_timer, 0);
+}
+
+static void run_round(struct task *task) {
+    struct remote *remote = CONTAINER_OF(task, struct remote, queries.task);
+    remote->queries.has_round_failed = !commands_run_queries(
+        &remote->queries.redis, &remote->queries.in_round, &remote->queries.is_computing);
+}
+
+static void start_round(void *owner) {
+    struct remote *remote = owner;
+    size_t count = 0;
+    if (!list_is_empty(&remote->queries.in_round))
+        return;
+    for (struct list *item; count < remote->queries.round_size && (item = dequeue(remote));) {
+        struct remote_query *query = QUERY_OF(item);
+        query->is_in_round = true;
+        if (remote->state == REMOTE_DOWN && query->kind != QUERY_PROBE) {
+            finish_query(remote, query, true);
+        } else {
+            list_append(&remote->queries.in_round, item);
+            count++;
+        }
+    }
+    if (count > 0)
+        work_queue_submit(&remote->queries.work_queue, &remote->queries.task, run_round,
+                          finish_round);
+}
+
+static struct remote_query *enqueue_for(struct fleet_lock *lock, enum remote_query_kind kind) {
+    struct remote_query *query = enqueue(lock->remote, kind);
+    query->answer.name = lock->name;
+    query->token = lock->token;
+    return query;
+}
+
+static void renew_locks(void *owner) {
+    struct remote *remote = owner;
+    list_for_each (item, &remote->fleet_locks)
+        enqueue_for(CONTAINER_OF(item, struct fleet_lock, node), QUERY_RENEW);
+    if (!list_is_empty(&remote->fleet_locks))
+        timer_start(remote->renewal_timer, RENEWAL_MS);
+}
+
+void fleet_lock_release(struct fleet_lock *lock, bool has_failed) {
+    if (!lock)
+        return;
+    if (!lock->remote->is_stopping)
+        enqueue_for(lock, QUERY_RELEASE)->leaves_bypass_mark = has_failed;
+    list_remove(&lock->node);
+    free(lock);
+}
+
+static void probe(void *remote) {
+    enqueue(remote, QUERY_PROBE);
+}
+
+void remote_retry_uploads(struct remote *remote) {
     if (remote && remote->state == REMOTE_DOWN && remote->uploads.count > 0)
         probe(remote);
 }
 
+/* While the remote is down, uploads are worth waiting for only as long as a probe is under way. */
 bool remote_is_busy(const struct remote *remote) {
     if (!remote)
         return false;
-    bool has_uploads = remote->uploads.count > 0, is_asking = queries_are_busy(&remote->queries);
+    bool has_uploads = remote->uploads.count > 0;
+    bool is_asking = !list_is_empty(&remote->queries.urgent) ||
+                     !list_is_empty(&remote->queries.waiting) ||
+                     !list_is_empty(&remote->queries.in_round);
     return remote->state == REMOTE_DOWN ? has_uploads && is_asking : has_uploads || is_asking;
 }
 
@@ -95,8 +350,18 @@ struct remote *remote_open(const struct remote_config *config) {
     struct remote *remote = must_alloc(sizeof *remote);
     remote->config = config;
     remote->probe_timer = timer_new(probe, remote);
-    queries_init(&remote->queries, remote);
-    uploads_init(&remote->uploads, remote);
+    remote->round_timer = timer_new(start_round, remote);
+    remote->renewal_timer = timer_new(renew_locks, remote);
+    remote->queries.redis = remote->uploads.redis =
+        (struct redis){.config = config, .is_stopping = &remote->is_stopping};
+    remote->queries.round_size = SMALLEST_ROUND;
+    work_queue_init(&remote->queries.work_queue);
+    work_queue_init(&remote->uploads.work_queue);
+    list_init(&remote->queries.urgent);
+    list_init(&remote->queries.waiting);
+    list_init(&remote->queries.in_round);
+    list_init(&remote->uploads.waiting);
+    list_init(&remote->fleet_locks);
     probe(remote);
     return remote;
 }
@@ -105,12 +370,16 @@ void remote_stop(struct remote *remote) {
     if (!remote)
         return;
     remote->is_stopping = true;
-    timer_free(remote->probe_timer);
     if (remote->uploads.count > 0)
         log_line(LOG_WARNING, "entries that were not uploaded: %zu; kcache warm sends them again",
                  remote->uploads.count);
-    uploads_stop(&remote->uploads);
-    queries_stop(&remote->queries);
+    for (struct list *item; (item = list_pop(&remote->uploads.waiting));)
+        end_upload(CONTAINER_OF(item, struct upload, node), false);
+    for (struct list *item; (item = dequeue(remote));)
+        query_free(QUERY_OF(item));
+    timer_free(remote->probe_timer);
+    timer_free(remote->round_timer);
+    timer_free(remote->renewal_timer);
 }
 
 void remote_free(struct remote *remote) {

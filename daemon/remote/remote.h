@@ -1,19 +1,27 @@
 /*
- * The remote tier, as the loop uses it. Two threads talk to the server: one for queries.c, and one
- * for uploads.c, which must hold up no query. After a failure nothing is asked until a probe in the
- * background succeeds, so a dead server costs one miss one time-out.
+ * The remote tier: a Redis server through which a fleet of hosts shares entries. This is the side
+ * that the loop calls, and nothing here blocks. daemon/scheduler/remote_lookup.h is its main user.
+ *
+ * A query asks the server about one request. Waiting queries are sent together, in one round trip
+ * (a round). An upload sends a new entry. Uploads have their own thread and connection, so that
+ * they never delay a query. A fleet lock lets one host compile a request while the others wait for
+ * its upload. The lock expires unless it is renewed, so a dead host blocks nobody for long.
+ *
+ * After any failure the remote counts as down: queries fail at once and uploads wait, until a probe
+ * in the background succeeds. So a dead server costs one time-out, and not one for each miss.
  */
 #pragma once
 
-#include "daemon/remote/queries.h"
-#include "daemon/remote/uploads.h"
+#include "daemon/base/timer.h"
+#include "daemon/base/work_queue.h"
+#include "daemon/remote/commands.h"
 
 enum remote_state { REMOTE_CONNECTING, REMOTE_UP, REMOTE_DOWN };
 
 struct remote_counts {
-    uint64_t hits, misses; /* of flights */
-    uint64_t waits;        /* for another's lease */
-    uint64_t rejected;     /* values that were not authentic */
+    uint64_t hits, misses; /* one for each flight that asked */
+    uint64_t waits;        /* for a fleet lock that another host held */
+    uint64_t rejected;     /* values that were damaged or forged */
     uint64_t errors, timeouts;
     uint64_t uploads, failed_uploads;
     uint64_t fetched_bytes, uploaded_bytes;
@@ -23,35 +31,59 @@ struct remote {
     const struct remote_config *config;
     atomic_bool is_stopping;
     enum remote_state state;
-    char *problem;       /* why it is down */
-    char *write_problem; /* why the last write was refused */
+    char *problem;       /* why the remote is down, or NULL */
+    char *write_problem; /* why the server refused the last write, or NULL */
     unsigned recent_failures;
     uint64_t failed_us;
-    struct timer *probe_timer;
-    uint64_t claiming_us; /* for which compile slots have stood idle, in all */
-    struct queries queries;
-    struct uploads uploads;
+    uint64_t claiming_us; /* the total time that compile slots have idled, waiting for claims */
     struct remote_counts counts;
+    struct list fleet_locks; /* that this daemon holds */
+    struct timer *probe_timer, *round_timer, *renewal_timer;
+    struct {
+        struct redis redis;
+        struct work_queue work_queue;
+        struct task task;
+        struct list urgent, waiting, in_round;
+        size_t round_size;
+        bool has_round_failed;
+        atomic_bool is_computing; /* so a delay is not the server's fault */
+    } queries;
+    struct {
+        struct redis redis;
+        struct work_queue work_queue;
+        struct list waiting;
+        bool is_at_work;
+        size_t count, bytes; /* these include the upload under way */
+    } uploads;
 };
 
-/* NULL if none is configured, and the next six take that. */
+/* Returns NULL if no remote is configured. The functions down to remote_upload_again take NULL. */
 struct remote *remote_open(const struct remote_config *config);
-/* Run the loop to its end between these two. */
+/* First cancel every query and release every lock. Run the loop to its end before remote_free. */
 void remote_stop(struct remote *remote);
 void remote_free(struct remote *remote);
-/* The daemon is about to stop, so uploads must not wait out a back-off. */
-void remote_hurry(struct remote *remote);
-/* Whether an upload or a release would be lost by stopping now. */
+/* For a daemon that is about to stop: if uploads are waiting for the next probe, probes at once. */
+void remote_retry_uploads(struct remote *remote);
+/* Whether stopping now would lose an upload, or the release of a lock. */
 bool remote_is_busy(const struct remote *remote);
-
-/* Whether this request's entries may go through it. */
+/* Whether this request's entries may be fetched and uploaded. */
 bool remote_takes(const struct remote *remote, const struct request *request);
-/* For a local hit. One that is a user's alone stays here. */
+/* Uploads a local hit, unless the entry is private to one user. */
 void remote_upload_again(struct remote *remote, const struct request *request, struct entry *entry);
 
-/* For the two threads' owners. A sentence starts with a verb, whose subject is the server. */
-void remote_note_success(struct remote *remote);
-void remote_note_failure(struct remote *remote, struct span sentence);
+/* Takes over `lock`, which may be NULL, and releases it when the upload has ended. With
+ * `replaces_all`, the request's other entries are deleted from the server. */
+void remote_upload(struct remote *remote, struct entry *entry, size_t toolkit_dir_count,
+                   struct fleet_lock *lock, bool replaces_all);
+
+/* `name` is NULL, or an earlier answer's. The loop calls `done`, and then frees the query. */
+struct remote_query *remote_query_start(struct remote *remote, enum remote_query_kind kind,
+                                        struct request *request, const struct digest *name,
+                                        remote_query_done done, void *owner);
+/* Suppresses the callback. Takes NULL. */
+void remote_query_cancel(struct remote_query *query);
+/* Reports that a caller has given up waiting for a query. The remote then counts as down. */
 void remote_note_timeout(struct remote *remote);
-/* With an empty one if the write worked. */
-void remote_note_write(struct remote *remote, struct span sentence);
+
+/* Takes NULL. With `has_failed`, the waiting hosts all compile at once, and not one by one. */
+void fleet_lock_release(struct fleet_lock *lock, bool has_failed);

@@ -1,4 +1,4 @@
-/* Takes the place of redis.c. kcached then refuses --remote, and so calls none of these. */
+/* Replaces redis.c in a build without hiredis, where kcached refuses --remote and calls nothing. */
 #include <stdlib.h>
 
 #include "daemon/remote/redis.h"
@@ -24,5 +24,9 @@ struct reply redis_reply(const struct redis *redis UNUSED, size_t index UNUSED) 
 }
 
 struct reply reply_item(struct reply list UNUSED, size_t index UNUSED) {
+    abort();
+}
+
+void reply_explain(struct reply error UNUSED, struct buffer *sentence UNUSED) {
     abort();
 }

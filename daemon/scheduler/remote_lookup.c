@@ -17,16 +17,17 @@ enum {
 
 static void on_answer(void *owner, struct remote_answer *answer);
 
-static void ask(struct remote_lookup *lookup, enum query_kind kind) {
+static void ask(struct remote_lookup *lookup, enum remote_query_kind kind) {
     lookup->asked = kind;
     lookup->asked_us = monotonic_us();
     lookup->fetched_bytes = lookup->remote->counts.fetched_bytes;
-    lookup->query = query_start(&lookup->remote->queries, kind, lookup->request,
-                                lookup->has_name ? &lookup->answer.name : NULL, on_answer, lookup);
+    lookup->query =
+        remote_query_start(lookup->remote, kind, lookup->request,
+                           lookup->has_name ? &lookup->answer.name : NULL, on_answer, lookup);
     timer_start(lookup->timer, lookup->budget_us / 1000);
 }
 
-static void ask_afresh(struct remote_lookup *lookup, enum query_kind kind) {
+static void ask_afresh(struct remote_lookup *lookup, enum remote_query_kind kind) {
     lookup->budget_us = lookup->remote->config->timeout_ms * 1000ULL;
     lookup->claiming_us = lookup->remote->claiming_us;
     ask(lookup, kind);
@@ -52,30 +53,30 @@ static void on_timer(void *owner) {
     struct remote_lookup *lookup = owner;
     struct remote *remote = lookup->remote;
     if (lookup->query &&
-        (remote->queries.is_at_own_work || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
+        (remote->queries.is_computing || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
         /* An entry that comes in spares a compile that this one would have waited for. */
         lookup->fetched_bytes = remote->counts.fetched_bytes;
         timer_start(lookup->timer, remote->config->timeout_ms);
     } else if (lookup->query) {
-        query_cancel(lookup->query);
+        remote_query_cancel(lookup->query);
         lookup->query = NULL;
         remote_note_timeout(remote);
         go_ahead(lookup);
     } else if (monotonic_us() - lookup->waiting_since_us > lookup->patience_us) {
         go_ahead(lookup);
     } else {
-        ask_afresh(lookup, QUERY_PEEK);
+        ask_afresh(lookup, QUERY_POLL);
     }
 }
 
 static void decide_by_lease(struct remote_lookup *lookup) {
-    if (lookup->answer.lease_state == LEASE_IS_THEIRS && lookup->waits < MOST_WAITS) {
+    if (lookup->answer.lock_state == FLEET_LOCK_THEIRS && lookup->waits < MOST_WAITS) {
         lookup->remote->counts.waits++;
         if (lookup->waits++ == 0)
             lookup->waiting_since_us = monotonic_us();
         wait_a_while(lookup);
         lookup->events->blocked(lookup);
-    } else if (lookup->answer.lease_state == LEASE_IS_FREE &&
+    } else if (lookup->answer.lock_state == FLEET_LOCK_FREE &&
                !lookup->remote->config->is_read_only) {
         lookup->events->cleared(lookup);
     } else {
@@ -122,7 +123,7 @@ static void take_answer(struct remote_lookup *lookup, struct remote_answer *answ
     lookup->answer = *answer;
     lookup->has_name = true;
     answer->entries = (struct entries){0};
-    answer->lease = NULL;
+    answer->lock = NULL;
 }
 
 static void on_answer(void *owner, struct remote_answer *answer) {
@@ -134,13 +135,13 @@ static void on_answer(void *owner, struct remote_answer *answer) {
     timer_stop(lookup->timer);
     if (answer->has_failed) {
         go_ahead(lookup);
-    } else if (lookup->asked != QUERY_PEEK) {
+    } else if (lookup->asked != QUERY_POLL) {
         take_answer(lookup, answer);
         candidate_search_resume(&lookup->search, VERDICT_DIFFERS);
     } else if (strcmp(answer->holder.text, lookup->answer.holder.text) == 0) {
         wait_a_while(lookup);
     } else {
-        ask_afresh(lookup, QUERY_LOOK);
+        ask_afresh(lookup, QUERY_FETCH);
     }
 }
 
@@ -159,7 +160,7 @@ bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
         return false;
     lookup->is_open = true;
     lookup->timer = timer_new(on_timer, lookup);
-    ask_afresh(lookup, QUERY_LOOK);
+    ask_afresh(lookup, QUERY_FETCH);
     return true;
 }
 
@@ -189,23 +190,23 @@ bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
 }
 
 void remote_lookup_step_aside(struct remote_lookup *lookup) {
-    lease_release(lookup->answer.lease, false);
-    lookup->answer.lease = NULL;
+    fleet_lock_release(lookup->answer.lock, false);
+    lookup->answer.lock = NULL;
 }
 
 void remote_lookup_share(struct remote_lookup *lookup, struct entry *outcome) {
-    struct lease *lease = lookup->answer.lease;
-    lookup->answer.lease = NULL;
+    struct fleet_lock *lease = lookup->answer.lock;
+    lookup->answer.lock = NULL;
     if (lookup->remote && !lookup->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
-        uploads_add(&lookup->remote->uploads, outcome, lookup->request->toolkit_dir_count, lease,
-                    lookup->rejected > 0);
+        remote_upload(lookup->remote, outcome, lookup->request->toolkit_dir_count, lease,
+                      lookup->rejected > 0);
     else
-        lease_release(lease,
-                      outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
+        fleet_lock_release(lease,
+                           outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
 }
 
 void remote_lookup_end(struct remote_lookup *lookup) {
-    query_cancel(lookup->query);
+    remote_query_cancel(lookup->query);
     timer_free(lookup->timer);
     remote_lookup_step_aside(lookup);
     entries_free(&lookup->answer.entries);

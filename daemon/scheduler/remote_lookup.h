@@ -30,8 +30,8 @@ struct remote_lookup {
     struct timer *timer;
     bool is_open; /* it is yet to be settled who compiles */
 
-    struct query *query;
-    enum query_kind asked;
+    struct remote_query *query;
+    enum remote_query_kind asked;
     uint64_t asked_us, budget_us;        /* what is left of the time-out */
     uint64_t fetched_bytes, claiming_us; /* the remote's, when it asked */
     struct remote_answer answer;         /* the latest */

@@ -68,7 +68,7 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     server->drain_ends_us = monotonic_us() + (uint64_t)server->settings->drain_s * 1000 * 1000;
     listener_note_restart(server->listener);
     stop_listening(server);
-    remote_hurry(server->remote);
+    remote_retry_uploads(server->remote);
     timer_start(server->drain_timer, 0);
 }
 

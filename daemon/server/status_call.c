@@ -130,7 +130,7 @@ static void add_remote(cJSON *root, const struct remote *remote) {
     add_count(object, "uploads", counts->uploads);
     add_count(object, "failed_uploads", counts->failed_uploads);
     add_count(object, "pending_uploads", remote->uploads.count);
-    add_count(object, "leases", list_count(&remote->queries.leases));
+    add_count(object, "leases", list_count(&remote->fleet_locks));
     add_count(object, "fetched_bytes", counts->fetched_bytes);
     add_count(object, "uploaded_bytes", counts->uploaded_bytes);
 }

@@ -103,12 +103,12 @@ TEST(a_new_kind_passes_through_the_remotes_encryption) {
     SCOPED_BUFFER(value);
     const struct remote_config config = {0};
     struct entry *entry = make_entry("keyed matmul", "kernel.o"), *fetched = NULL;
-    struct digest name = seal_name(&config, entry->request, 0);
-    struct digest other_name = seal_name(&config, span_text("keyed softmax"), 0);
+    struct digest name = encrypted_name_of(&config, entry->request, 0);
+    struct digest other_name = encrypted_name_of(&config, span_text("keyed softmax"), 0);
     assert_false(span_equal(BYTES_OF(name), BYTES_OF(other_name)));
-    assert_true(seal_entry(&config, &name, entry, 0, &value));
-    assert_true(seal_open(&config, &name, buffer_span(&value), &(struct request){.kind = &keyed},
-                          &fetched));
+    assert_true(encrypt_entry(&config, &name, entry, 0, &value));
+    assert_true(decrypt_entry(&config, &name, buffer_span(&value),
+                              &(struct request){.kind = &keyed}, &fetched));
     assert_is_whole(fetched);
 }
 
