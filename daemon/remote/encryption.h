@@ -1,6 +1,6 @@
 /* Hides requests and entries from the server. A request appears there only as its name, a keyed
  * hash. An entry appears as a value: a tag, a nonce, and the portable form, encrypted and bound to
- * the name. Without --remote-key the key is all zeros, which still detects damage. These calls
+ * the name. Without --remote-key the key is zeros, which still detects damage. These calls
  * block. */
 #pragma once
 

@@ -6,7 +6,7 @@
 struct import_call {
     struct call call;
     struct buffer payload;
-    struct import_order order; /* points into `payload` */
+    struct import_request order; /* points into `payload` */
     struct toolchain_waiter waiter;
     struct store_call *store_call;
 };
@@ -87,10 +87,10 @@ void import_call_start(struct connection *connection, const struct frame *frame)
     }
     bool names_user = message.flags & IMPORT_FOR_USER;
     import->order =
-        (struct import_order){.entries = message.entries,
-                              .user = names_user ? (uid_t)message.user : connection->user,
-                              .is_private = names_user || !connection_is_privileged(connection),
-                              .is_dry_run = message.flags & IMPORT_DRY_RUN};
+        (struct import_request){.entries = message.entries,
+                                .user = names_user ? (uid_t)message.user : connection->user,
+                                .is_private = names_user || !connection_is_privileged(connection),
+                                .is_dry_run = message.flags & IMPORT_DRY_RUN};
     import->waiter.loaded = on_toolchain_known;
     toolchain_manager_await(&connection->server->toolchains, &import->waiter);
 }

@@ -37,7 +37,7 @@ static void resume(void *owner) {
 
 static void on_stepped(void *owner, const struct progress_message *progress) {
     struct manage_call *manage = owner;
-    size_t held = progress->total * sizeof(struct chosen);
+    size_t held = progress->total * sizeof(struct selected_entry);
     if (held > manage->call.charged_bytes)
         call_charge(&manage->call, held);
     endpoint_send(manage->call.connection->endpoint, MESSAGE_PROGRESS, manage->call.id,
@@ -60,7 +60,7 @@ static void on_ended(void *owner, const struct maintenance_result *result) {
     add_count(report, "too_large", result->too_large);
     add_count(report, "withheld", result->withheld);
     cJSON_AddBoolToObject(report, "file_checked", result->has_checked_file);
-    add_text(report, "file_problem", result->found_ruin ? result->problem : NULL);
+    add_text(report, "file_problem", result->found_corruption ? result->problem : NULL);
     call_reply_json(&manage->call, report);
 }
 

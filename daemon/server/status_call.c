@@ -67,8 +67,8 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     add_count(root, "disk_bytes", totals->disk_bytes);
     add_count(root, "max_bytes", server->settings->max_size);
     add_count(root, "free_bytes", totals->free_bytes);
-    add_count(root, "ruined_stores", totals->ruins);
-    add_count(root, "ruined_bytes", totals->ruined_bytes);
+    add_count(root, "ruined_stores", totals->set_aside_count);
+    add_count(root, "ruined_bytes", totals->set_aside_bytes);
     add_text(root, "store_problem", store_problem(server->store));
     add_text(root, "store_warning", warning.size > 0 ? buffer_text(&warning) : NULL);
     add_count(root, "memory_entries", server->memory.by_id.count);

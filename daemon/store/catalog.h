@@ -1,12 +1,17 @@
 /*
- * Who holds and pins which entry, and choosing entries by that. Wherever a `user` is EVERY_USER, it
- * stands for the whole store. These calls block, and those that write need a transaction.
+ * Who holds and pins which entry. A user holds every entry that they have compiled, imported or had
+ * as a hit, and an entry is deleted when its last holder releases it. A user's share is the sum of
+ * the entries that they hold, each at its full size. A holder may pin an entry against eviction.
+ *
+ * EVERY_USER in place of a user means the whole store. These calls block, and those that write need
+ * the caller's transaction.
  */
 #pragma once
 
 #include "daemon/cache/entry.h"
 #include "daemon/store/database.h"
 #include "proto/manage.h"
+#include "util/vector.h"
 
 #define EVERY_USER ((int64_t)-1)
 
@@ -16,49 +21,41 @@ struct share {
 
 struct share catalog_share(struct database *database, int64_t user);
 
-/* The user, other than root and the daemon's owner, who holds most, if that is more than `bytes`.
- * Otherwise EVERY_USER. */
+/* Returns the user with the largest share, if that is over `bytes` and not all pinned, and
+ * otherwise EVERY_USER. Root and the user who runs the daemon are never returned. */
 int64_t catalog_largest_holder(struct database *database, uint64_t bytes);
 
-/* Of the entries without a pin that this user alone holds, or that have lain unused for that long.
- */
+/* Adds up the unpinned entries that only `user` holds, or that nobody has used for `unused_us`. */
 uint64_t catalog_expendable_bytes(struct database *database, int64_t user, uint64_t unused_us);
 
-struct chosen {
+struct selected_entry {
     struct entry_id id;
     uint64_t size;
 };
 
-static inline size_t chosen_count(const struct buffer *chosen) {
-    return chosen->size / sizeof(struct chosen);
-}
+typedef VECTOR(struct selected_entry) entry_selection;
 
-static inline const struct chosen *chosen_at(const struct buffer *chosen, size_t index) {
-    return (const struct chosen *)chosen->data + index;
-}
+/* Appends the user's entries that pass the filter, in its order. Its ids and size are ignored. */
+void catalog_select(struct database *database, int64_t user, const struct manage_message *filter,
+                    entry_selection *selection);
+/* Appends at most two of the user's entries whose id starts with `digits`. Returns how many. */
+size_t catalog_select_by_id(struct database *database, int64_t user, struct span digits,
+                            entry_selection *selection);
+/* Appends the user's unpinned entries with the request and kind of `entry`, except for the `kept`
+ * most recently used. */
+void catalog_select_oldest_variants(struct database *database, uid_t user,
+                                    const struct entry *entry, struct digest request_digest,
+                                    size_t kept, entry_selection *selection);
 
-/* Appends a run of struct chosen: the user's entries that pass the filter, but for its ids and
- * size. */
-void catalog_choose(struct database *database, int64_t user, const struct manage_message *filter,
-                    struct buffer *chosen);
-/* Appends up to two of the user's entries whose id starts with these hex digits, and counts them.
- */
-size_t catalog_choose_by_id(struct database *database, int64_t user, struct span digits,
-                            struct buffer *chosen);
-/* Appends the user's unpinned entries of this request, but for the `kept` that were used last. */
-void catalog_choose_surplus(struct database *database, uid_t user, const struct entry *entry,
-                            struct digest request_digest, size_t kept, struct buffer *chosen);
-
-/* Adds an entry_record to the list, if the entry is there. */
+/* Adds an entry_record to the wire list, if the entry exists. */
 void catalog_describe(struct database *database, int64_t user, const struct entry_id *id,
                       struct buffer *list);
 
 bool catalog_hold(struct database *database, uid_t user, const struct entry_id *id);
-/* An entry goes with its last holder. */
 bool catalog_release(struct database *database, int64_t user, const struct entry_id *id);
 bool catalog_count_hits(struct database *database, const struct entry_id *id, uint64_t hits);
 
 bool catalog_is_pinned(struct database *database, int64_t user, const struct entry_id *id);
-/* The user comes to hold it too. */
+/* Pinning an entry also makes the user one of its holders. */
 bool catalog_pin(struct database *database, uid_t user, const struct entry_id *id);
 bool catalog_unpin(struct database *database, int64_t user, const struct entry_id *id);

@@ -1,8 +1,8 @@
 #include "daemon/store/database.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/base/descriptors.h"
@@ -18,7 +18,7 @@ bool database_fail(struct database *database, const char *format, ...) {
     return false;
 }
 
-enum { NEXT_TO_NOTHING = 64 << 10 };
+enum { NEARLY_FULL_BYTES = 64 << 10 };
 
 static int last_error_of(sqlite3_file *file) {
     int error = 0;
@@ -29,12 +29,12 @@ static int last_error_of(sqlite3_file *file) {
 
 static int try_writing_in(const char *directory) {
     CLEANUP(fd_close) int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    int error = fd < 0 ? errno : posix_fallocate(fd, 0, NEXT_TO_NOTHING);
+    int error = fd < 0 ? errno : posix_fallocate(fd, 0, NEARLY_FULL_BYTES);
     return error == EOPNOTSUPP || error == EISDIR ? 0 : error;
 }
 
-/* The errno behind a failure, or 0. The connection has none for a failed commit, but the file that
- * was written does, unless that is the WAL's index. */
+/* Returns the errno behind a failure, or 0. After a failed commit the connection has none, but the
+ * file that was written does. The WAL's index keeps none, so the last resort is a trial write. */
 static int find_cause(const struct database *database) {
     sqlite3_file *wal = NULL;
     sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &wal);
@@ -44,12 +44,12 @@ static int find_cause(const struct database *database) {
     return error ? error : try_writing_in(database->directory);
 }
 
-/* SQLite has several names for each of the usual causes, and most are "disk I/O error". */
+/* SQLite reports most causes as "disk I/O error", so this finds the real one for the message. */
 static bool note_file_failure(struct database *database, int code) {
     int error = find_cause(database);
     if (access(database->directory, W_OK) < 0)
         error = errno;
-    else if (code == SQLITE_FULL || free_bytes_at(database->directory) < NEXT_TO_NOTHING)
+    else if (code == SQLITE_FULL || free_bytes_at(database->directory) < NEARLY_FULL_BYTES)
         error = ENOSPC;
     else if (code == SQLITE_READONLY)
         error = EACCES;
@@ -78,11 +78,10 @@ static bool note_file_failure(struct database *database, int code) {
         return database_fail(database, "%s; check the disk and its quota, or " ADVICE_CACHE_DIR,
                              sqlite3_errstr(code));
     if (code == SQLITE_CANTOPEN)
-        return database_fail(
-            database,
-            "store.db cannot be opened (%s); it must be a file in a folder, so move "
-            "what is in its way, or " ADVICE_CACHE_DIR,
-            strerror(error));
+        return database_fail(database,
+                             "store.db cannot be opened (%s); it must be a file in a folder, so "
+                             "move what is in its way, or " ADVICE_CACHE_DIR,
+                             strerror(error));
     return database_fail(database, "%s (%s); check the disk, or " ADVICE_CACHE_DIR,
                          sqlite3_errstr(code), strerror(error));
 }
@@ -97,14 +96,13 @@ static bool note_failure(struct database *database) {
                              "another program has kept it locked for %d s; end that, or let a "
                              "stopped kcached continue",
                              BUSY_TIMEOUT_MS / 1000);
-    /* The statements are fixed, so a plain error means that the tables are not as they were made.
-     */
-    database->is_ruined |= code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
+    /* Our statements are fixed, so SQLITE_ERROR means that the tables have been damaged. */
+    database->is_corrupt |= code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
     return database_fail(database, "%s", sqlite3_errmsg(database->handle));
 }
 
-/* In place of SQLite's automatic checkpoint, which takes no write lock, so that the guard would let
- * it copy nothing. Like that one, this waits for nobody. */
+/* Replaces SQLite's automatic checkpoint, which takes no write lock and so could copy nothing under
+ * wal_guard.h. Like the automatic checkpoint, this never waits for another connection. */
 static int checkpoint_if_long(void *unused, sqlite3 *handle, const char *name, int frames) {
     enum { LONG_WAL_FRAMES = 1000 };
     (void)unused;
@@ -130,10 +128,10 @@ bool database_check_writable(struct database *database) {
            note_file_failure(database, SQLITE_READONLY);
 }
 
-void database_close(struct database *database, bool tidies) {
+void database_close(struct database *database, bool may_checkpoint) {
     for (size_t i = 0; i < MOST_STATEMENTS; i++)
         sqlite3_finalize(database->prepared[i].statement);
-    if (database->handle && !tidies)
+    if (database->handle && !may_checkpoint)
         sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_close(database->handle);
     *database = (struct database){.directory = database->directory, .problem = database->problem};
@@ -141,10 +139,9 @@ void database_close(struct database *database, bool tidies) {
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql) {
     size_t i = 0;
-    while (database->prepared[i].sql && database->prepared[i].sql != sql) {
-        if (++i == MOST_STATEMENTS)
-            abort();
-    }
+    while (i < MOST_STATEMENTS && database->prepared[i].sql && database->prepared[i].sql != sql)
+        i++;
+    assert(i < MOST_STATEMENTS);
     database->prepared[i].sql = sql;
     sqlite3_stmt **statement = &database->prepared[i].statement;
     if (!*statement && sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
@@ -172,8 +169,8 @@ bool database_run(struct database *database, const char *sql, const struct sql_v
            (sqlite3_step(rows.statement) == SQLITE_DONE || note_failure(database));
 }
 
-int64_t database_number(struct database *database, const char *sql,
-                        const struct sql_value *values) {
+uint64_t database_number(struct database *database, const char *sql,
+                         const struct sql_value *values) {
     SCOPED_ROWS(rows) = database_query(database, sql, values);
     return rows_next(&rows) ? rows_number(&rows, 0) : 0;
 }
@@ -187,8 +184,8 @@ bool database_begin(struct database *database) {
     return database_run(database, "BEGIN IMMEDIATE", NULL);
 }
 
-bool database_end(struct database *database, bool is_whole) {
-    bool has_committed = is_whole && database_run(database, "COMMIT", NULL);
+bool database_end(struct database *database, bool is_ok) {
+    bool has_committed = is_ok && database_run(database, "COMMIT", NULL);
     if (!sqlite3_get_autocommit(database->handle))
         database_run(database, "ROLLBACK", NULL);
     return has_committed;
@@ -205,8 +202,8 @@ struct span rows_blob(const struct rows *rows, int column) {
                 : span_of("", 0);
 }
 
-int64_t rows_number(const struct rows *rows, int column) {
-    return sqlite3_column_int64(rows->statement, column);
+uint64_t rows_number(const struct rows *rows, int column) {
+    return (uint64_t)sqlite3_column_int64(rows->statement, column);
 }
 
 void rows_close(struct rows *rows) {

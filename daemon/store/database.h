@@ -1,4 +1,11 @@
-/* One connection to the store's SQLite file, for one thread at a time. */
+/*
+ * One connection to the store's SQLite file, for one thread at a time.
+ *
+ * Code in this folder reports a failure by writing a sentence to the connection's `problem`, and
+ * returning false, NULL or 0. Only the first failure is kept, so a caller may run several
+ * statements and check once. The sentence calls the store "it", and usually ends with what to do
+ * about it.
+ */
 #pragma once
 
 #include <sqlite3.h>
@@ -11,25 +18,25 @@
 enum { MOST_STATEMENTS = 64, BUSY_TIMEOUT_MS = 5000 };
 
 struct database {
-    sqlite3 *handle; /* NULL while it is closed */
+    sqlite3 *handle; /* NULL while the connection is closed */
     const char *directory;
     struct wal_guard guard;
     struct {
         const char *sql;
         sqlite3_stmt *statement;
     } prepared[MOST_STATEMENTS];
-    struct buffer problem; /* the first failure since the owner emptied this */
-    bool is_ruined;        /* a failure has shown that the file itself is damaged */
+    struct buffer problem; /* the first failure since store.c last emptied this */
+    bool is_corrupt;       /* a failure has shown that the file itself is damaged */
 };
 
-/* `flags` are sqlite3_open_v2's. Close it even if this fails. */
+/* `flags` are sqlite3_open_v2's. Call database_close even if this fails. */
 bool database_connect(struct database *database, const char *name, int flags);
-/* SQLite silently opens for reading what it may not write to. */
+/* Fails if SQLite has silently opened the file read-only, for lack of permission. */
 bool database_check_writable(struct database *database);
-/* Keeps `problem`. Unless `tidies`, no file is written to or deleted. */
-void database_close(struct database *database, bool tidies);
+/* Keeps `problem`. Without `may_checkpoint`, closing writes to no file and deletes none. */
+void database_close(struct database *database, bool may_checkpoint);
 
-/* Notes a failure of the caller's own, unless there is one already. Returns false. */
+/* Sets `problem`, unless it is set already. Always returns false. */
 bool database_fail(struct database *database, const char *format, ...) PRINTF_LIKE(2);
 
 struct sql_value {
@@ -52,19 +59,21 @@ struct rows {
 /* `sql` must be a literal: its address finds the prepared statement. `values` may be NULL. */
 struct rows database_query(struct database *database, const char *sql,
                            const struct sql_value *values);
-/* Runs a statement to its end. */
+/* Runs a statement that returns no rows. */
 bool database_run(struct database *database, const char *sql, const struct sql_value *values);
-/* The first column of the first row; 0 if there is none. */
-int64_t database_number(struct database *database, const char *sql, const struct sql_value *values);
-/* Runs statements that need not be literals. */
+/* Returns the first column of the first row, or 0 if there is none. */
+uint64_t database_number(struct database *database, const char *sql,
+                         const struct sql_value *values);
+/* Runs several statements without caching them, so `script` need not be a literal. */
 bool database_execute(struct database *database, const char *script);
 
+/* Takes the write lock. */
 bool database_begin(struct database *database);
-/* Commits if `is_whole`, and otherwise rolls back. True if it committed. */
-bool database_end(struct database *database, bool is_whole);
+/* Commits if `is_ok`, and otherwise rolls back any transaction. Returns true if it committed. */
+bool database_end(struct database *database, bool is_ok);
 
-/* False at the end, and on a failure, which is noted in the database's `problem`. */
+/* Returns false at the end or on a failure. A blob is valid until the next call. */
 bool rows_next(struct rows *rows);
 struct span rows_blob(const struct rows *rows, int column);
-int64_t rows_number(const struct rows *rows, int column);
+uint64_t rows_number(const struct rows *rows, int column);
 void rows_close(struct rows *rows);

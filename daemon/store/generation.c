@@ -14,7 +14,7 @@
 
 #define GENERATION_PATH "%s/generation"
 
-/* Random, as two daemons that count at once could both write the same number. */
+/* The number is random, because two daemons that increment at once could write the same one. */
 void generation_advance(const char *directory) {
     char *path = must_format(GENERATION_PATH, directory);
     CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -29,13 +29,13 @@ static uint64_t read_number(const struct generation *generation) {
     return pread(generation->fd, &number, sizeof number, 0) == sizeof number ? number : 0;
 }
 
-/* Reading comes last, so that a change that it misses leaves its event. */
-void generation_acknowledge(struct generation *generation, const char *directory) {
+/* The events are drained before the number is read, so a later change leaves an event queued. */
+void generation_acknowledge(struct generation *generation) {
     char events[4096];
     if (!file_is_at(generation->fd, generation->path)) {
         fd_close(&generation->fd);
         generation->fd = open(generation->path, O_RDONLY | O_CLOEXEC);
-        inotify_add_watch(generation->watch, directory, IN_MOVE_SELF);
+        inotify_add_watch(generation->watch, generation->directory, IN_MOVE_SELF);
         inotify_add_watch(generation->watch, generation->path,
                           IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF);
     }
@@ -45,13 +45,14 @@ void generation_acknowledge(struct generation *generation, const char *directory
 }
 
 void generation_open(struct generation *generation, const char *directory) {
-    *generation = (struct generation){.path = must_format(GENERATION_PATH, directory),
+    *generation = (struct generation){.directory = directory,
+                                      .path = must_format(GENERATION_PATH, directory),
                                       .fd = -1,
                                       .watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
     generation->anchor = watch_anchor(generation->watch);
-    if (file_size(generation->path) == 0) /* later the disk may have no block for it */
+    if (file_size(generation->path) == 0) /* write it now, as the disk may be full later */
         generation_advance(directory);
-    generation_acknowledge(generation, directory);
+    generation_acknowledge(generation);
 }
 
 void generation_close(struct generation *generation) {
@@ -67,7 +68,8 @@ bool generation_has_changed(struct generation *generation) {
     bool is_watched = generation->fd >= 0 && ioctl(generation->watch, FIONREAD, &queued_bytes) == 0;
     if (queued_bytes > 0)
         return true;
-    /* inotify misses a folder further up being moved, and what another machine does. */
+    /* inotify misses a move of a parent folder and another machine's writes, so the file is also
+     * checked directly, though at most once a millisecond. */
     if (is_watched && now_ms == generation->path_checked_ms)
         return false;
     generation->path_checked_ms = now_ms;

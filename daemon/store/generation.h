@@ -1,18 +1,17 @@
-/*
- * How the daemons of one cache folder learn that what they keep in memory is no longer in the
- * store: whoever removes entries on request, or starts a new store, writes a new number to one
- * small file.
- */
+/* Tells the daemons that share a cache folder when to empty their memory caches. The generation is
+ * a number in a small file, which every daemon watches. A daemon changes the number when it removes
+ * entries on a user's request, or starts a new store. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct generation {
+    const char *directory; /* borrowed */
     char *path;
     int fd;
-    int watch; /* inotify: ready from a change until it is acknowledged */
-    int anchor;
+    int watch;  /* an inotify descriptor, readable from a change until its acknowledgement */
+    int anchor; /* see daemon/base/watch_anchor.h */
     uint64_t number;
     uint64_t path_checked_ms;
 };
@@ -20,9 +19,9 @@ struct generation {
 void generation_open(struct generation *generation, const char *directory);
 void generation_close(struct generation *generation);
 
-/* A deleted or replaced folder is a change too. These two are for the loop. */
+/* Call these two on the loop. A deleted or replaced folder also counts as a change. */
 bool generation_has_changed(struct generation *generation);
-void generation_acknowledge(struct generation *generation, const char *directory);
+void generation_acknowledge(struct generation *generation);
 
-/* Safe on any thread. */
+/* Writes a new number. This is safe on any thread. */
 void generation_advance(const char *directory);

@@ -1,7 +1,6 @@
 #include "daemon/store/import_export.h"
 
 #include "daemon/kinds/kinds.h"
-#include "daemon/store/records.h"
 #include "daemon/store/writes.h"
 #include "proto/limits.h"
 
@@ -14,16 +13,16 @@ static void release_entry(struct entry **entry) {
     entry_unref(*entry);
 }
 
-enum export_result transfer_export(struct database *database, const struct entry_id *id, uid_t user,
-                                   struct span archs, const struct toolchain_copy *toolchain,
-                                   struct buffer *list) {
-    SCOPED_BUFFER(damaged_ids);
+enum export_result export_entry(struct database *database, const struct entry_id *id, uid_t user,
+                                struct span archs, const struct toolchain_copy *toolchain,
+                                struct buffer *list) {
+    CLEANUP(vector_free) damaged_entries damaged_ids = {0};
     SCOPED_BUFFER(packed);
     CLEANUP(release_entry) struct entry *entry = records_load(database, id, &damaged_ids);
     const struct job_kind *kind =
         entry && entry->kind == ENTRY_MODULE ? job_kind_of(entry->request) : NULL;
     if (!kind || (archs.size > 0 && !wire_list_has(archs, job_label_of(entry->request).arch)))
-        return damaged_ids.size > 0 ? EXPORT_DAMAGED : EXPORT_PASSED_OVER;
+        return damaged_ids.count > 0 ? EXPORT_DAMAGED : EXPORT_SKIPPED;
     size_t toolkit_dir_count = 0;
     if ((entry->owner != NO_OWNER && entry->owner != user) ||
         (kind->operations->prepare_export &&
@@ -35,33 +34,33 @@ enum export_result transfer_export(struct database *database, const struct entry
     return EXPORT_DONE;
 }
 
-static bool import_one(struct store_context *context, const struct import_order *order,
+static bool import_one(struct store_context *context, const struct import_request *import,
                        struct span packed, struct import_counts *counts) {
     CLEANUP(portable_free) struct portable portable;
     const struct job_kind *kind = job_unpack(packed, &portable);
     if (!kind) {
-        /* A daemon of release 0.3 that shares a newer one's store exports its compile errors. */
+        /* Errors are skipped. Release 0.3 exports them if it shares a newer daemon's store. */
         counts->is_malformed = entry_kind_of(portable.message.manifest) != ENTRY_COMPILE_ERROR;
         return !counts->is_malformed;
     }
-    bool is_foreign = kind->operations->move_to_daemon &&
-                      !kind->operations->move_to_daemon(&portable, &order->toolchain, order->user);
+    bool is_foreign =
+        kind->operations->move_to_daemon &&
+        !kind->operations->move_to_daemon(&portable, &import->toolchain, import->user);
     /* A lent job needs no owner, because its request names its user. */
-    bool is_private = !kind->is_lent && (order->is_private || portable.message.is_private);
+    bool is_private = !kind->is_lent && (import->is_private || portable.message.is_private);
     CLEANUP(release_entry)
-    struct entry *entry = portable_to_entry(&portable, is_private ? order->user : NO_OWNER);
+    struct entry *entry = portable_to_entry(&portable, is_private ? import->user : NO_OWNER);
     bool is_present = records_examine(context->database, &entry->id) == RECORD_INTACT;
-    if (!order->is_dry_run) {
-        if (context->file->degraded_reason.size > 0)
-            return database_fail(context->database, "%s",
-                                 buffer_text(&context->file->degraded_reason));
+    if (!import->is_dry_run) {
+        if (!store_file_check_writable(context->file))
+            return false;
         uint64_t expected = catalog_share(context->database, EVERY_USER).entries + !is_present;
         if (is_present)
             database_end(context->database,
                          space_begin(context, 1) &&
-                             catalog_hold(context->database, order->user, &entry->id));
+                             catalog_hold(context->database, import->user, &entry->id));
         else
-            write_entry(context, entry, order->user);
+            write_entry(context, entry, import->user);
         if (context->database->problem.size > 0)
             return false;
         uint64_t left = catalog_share(context->database, EVERY_USER).entries;
@@ -72,10 +71,10 @@ static bool import_one(struct store_context *context, const struct import_order 
     return true;
 }
 
-void transfer_import(struct store_context *context, const struct import_order *order,
-                     struct import_counts *counts) {
-    wire_for_each (packed, order->entries) {
-        if (!import_one(context, order, packed, counts))
+void import_entries(struct store_context *context, const struct import_request *import,
+                    struct import_counts *counts) {
+    wire_for_each (packed, import->entries) {
+        if (!import_one(context, import, packed, counts))
             return;
     }
 }

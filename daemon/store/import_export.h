@@ -1,4 +1,4 @@
-/* Entries out of the store for a bundle, and into it from one. These calls block. */
+/* Converts between stored entries and the portable entries of a bundle. These calls block. */
 #pragma once
 
 #include "daemon/request/kind.h"
@@ -8,19 +8,19 @@ void toolchain_copy_free(struct toolchain_copy *toolchain);
 
 enum export_result {
     EXPORT_DONE,
-    EXPORT_PASSED_OVER, /* gone, or for another arch */
+    EXPORT_SKIPPED, /* it is gone, is a compile error, or is for another arch */
     EXPORT_DAMAGED,
     EXPORT_TOO_LARGE,
-    EXPORT_WITHHELD, /* another user's word is all that there is for it */
+    EXPORT_WITHHELD, /* it is private to another user, or that user lent the compiler */
 };
 
-/* Adds the entry to a list of packed ones. Of those that are one user's alone, only `user`'s. */
-enum export_result transfer_export(struct database *database, const struct entry_id *id, uid_t user,
-                                   struct span archs, const struct toolchain_copy *toolchain,
-                                   struct buffer *list);
+/* Adds the portable entry to a wire list. Unless `archs` is empty, its arch must be in it. */
+enum export_result export_entry(struct database *database, const struct entry_id *id, uid_t user,
+                                struct span archs, const struct toolchain_copy *toolchain,
+                                struct buffer *list);
 
-struct import_order {
-    struct span entries; /* list of packed ones */
+struct import_request {
+    struct span entries; /* a wire list of portable entries */
     uid_t user;
     bool is_private, is_dry_run;
     struct toolchain_copy toolchain;
@@ -28,11 +28,11 @@ struct import_order {
 
 struct import_counts {
     uint64_t added, present;
-    uint64_t foreign; /* of those two: no request here finds them, with this toolkit */
+    uint64_t foreign; /* of `added` and `present`: no request will find them with this toolkit */
     uint64_t evicted;
     bool is_malformed;
 };
 
 /* Stops at the first entry that is malformed or cannot be written. */
-void transfer_import(struct store_context *context, const struct import_order *order,
-                     struct import_counts *counts);
+void import_entries(struct store_context *context, const struct import_request *import,
+                    struct import_counts *counts);

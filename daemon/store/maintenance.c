@@ -1,86 +1,71 @@
+/* A state machine with a function for each stage, which does one step on one of the store's threads
+ * and returns the next stage. Between steps, the loop reports progress. */
 #include "daemon/store/maintenance.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "daemon/base/process.h"
-#include "daemon/store/records.h"
 #include "daemon/store/schema.h"
-#include "daemon/store/threads.h"
 #include "daemon/store/writes.h"
 #include "util/io.h"
 #include "util/text.h"
 
 enum { STEP_US = 20 * 1000, STEP_BYTES = 256 << 10 };
 
-enum stage {
-    CATCHING_UP,
-    CHOOSING,
-    READING,
-    EXPORTING,
-    CHANGING,
-    SHRINKING,
-    CHECKING_FILE,
-    MENDING,
-    DONE
-};
+enum stage { CATCH_UP, SELECT, SCAN, CHANGE, SHRINK, CHECK_FILE, REPAIR, DONE };
 
 struct maintenance {
-    struct store_work work;
+    struct store_task work;
     const struct maintenance_events *events;
     void *owner;
     bool is_at_work;
     atomic_bool is_abandoned;
 
     struct buffer payload;
-    struct manage_message order; /* points into `payload` */
+    struct manage_message message; /* points into `payload` */
     int64_t user;
+    uid_t acting_user; /* who pins or exports: `user`, or the asker in place of EVERY_USER */
     struct toolchain_copy toolchain;
 
     enum stage stage;
-    struct buffer chosen;
+    entry_selection selection;
     size_t next;
-    struct buffer records, exported; /* of this step */
-    struct buffer damaged_ids;
+    struct buffer records, exported; /* the output of the current step */
+    damaged_entries damaged_ids;
     struct maintenance_result result;
 };
 
-static const struct chosen *next_chosen(const struct maintenance *maintenance) {
-    return maintenance->next < chosen_count(&maintenance->chosen)
-               ? chosen_at(&maintenance->chosen, maintenance->next)
-               : NULL;
-}
-
-static void count_done(struct maintenance *maintenance, const struct chosen *one) {
+static void count_done(struct maintenance *maintenance, const struct selected_entry *entry) {
     maintenance->result.entries++;
-    maintenance->result.bytes += one->size;
+    maintenance->result.bytes += entry->size;
 }
 
-/* Being on the writer's side is all that it takes: the asker's earlier writes come first. */
-static void catch_up(struct maintenance *maintenance, struct store_context *context) {
-    (void)context;
-    maintenance->stage = CHOOSING;
+/* This runs on the writer's thread only so that it waits for the asker's earlier writes. */
+static enum stage catch_up(struct maintenance *maintenance, struct store_context *context) {
+    (void)maintenance, (void)context;
+    return SELECT;
 }
 
-static int compare_chosen(const void *a, const void *b) {
+static int compare_ids(const void *a, const void *b) {
     return memcmp(a, b, sizeof(struct entry_id));
 }
 
-static void drop_repeats(struct buffer *chosen) {
-    struct chosen *all = (struct chosen *)chosen->data;
+static void drop_duplicates(entry_selection *selection) {
     size_t kept = 0;
-    qsort(all, chosen_count(chosen), sizeof *all, compare_chosen);
-    for (size_t i = 0; i < chosen_count(chosen); i++) {
-        if (kept == 0 || compare_chosen(&all[kept - 1], &all[i]) != 0)
-            all[kept++] = all[i];
+    qsort(selection->items, selection->count, sizeof *selection->items, compare_ids);
+    vector_for_each (entry, selection) {
+        if (kept == 0 || compare_ids(&selection->items[kept - 1], entry) != 0)
+            selection->items[kept++] = *entry;
     }
-    chosen->size = kept * sizeof *all;
+    selection->count = kept;
 }
 
-/* Another user's entry gets the same answer as none. */
-static void choose_by_ids(struct maintenance *maintenance, struct database *database) {
-    wire_for_each (digits, maintenance->order.ids) {
-        size_t count =
-            catalog_choose_by_id(database, maintenance->user, digits, &maintenance->chosen);
+/* Another user's entry is reported as missing, so that nobody learns that it exists. */
+static void select_by_ids(struct maintenance *maintenance, struct database *database) {
+    entry_selection *selection = &maintenance->selection;
+    wire_for_each (digits, maintenance->message.ids) {
+        size_t count = catalog_select_by_id(database, maintenance->user, digits, selection);
         if (count == 1 || database->problem.size > 0)
             continue;
         maintenance->result.failure = count ? FAILURE_INVALID : FAILURE_NOT_FOUND;
@@ -89,85 +74,85 @@ static void choose_by_ids(struct maintenance *maintenance, struct database *data
                             : "you have no entry whose id starts with %.40s; see kcache list",
                       digits.data);
     }
-    if (maintenance->chosen.size > 0)
-        drop_repeats(&maintenance->chosen);
+    if (selection->count > 0)
+        drop_duplicates(selection);
 }
 
-static void choose_by_filter(struct maintenance *maintenance, struct database *database) {
-    struct manage_message filter = maintenance->order;
+/* The query includes pinned entries, as they count towards the size and are reported as spared. */
+static void select_by_filter(struct maintenance *maintenance, struct database *database) {
+    entry_selection *selection = &maintenance->selection;
+    struct manage_message filter = maintenance->message;
     bool is_down_to_size = filter.flags & MANAGE_DOWN_TO_SIZE;
     filter.order = is_down_to_size ? ORDER_EVICTION : filter.order;
     filter.flags = 0;
-    catalog_choose(database, maintenance->user, &filter, &maintenance->chosen);
-    struct chosen *all = (struct chosen *)maintenance->chosen.data;
-    size_t count = chosen_count(&maintenance->chosen), kept = 0;
-    uint64_t left = 0;
-    bool spares = (maintenance->order.flags & MANAGE_SPARE_PINNED) &&
+    catalog_select(database, maintenance->user, &filter, selection);
+    size_t kept = 0;
+    uint64_t bytes_left = 0;
+    bool spares = (maintenance->message.flags & MANAGE_SPARE_PINNED) &&
                   catalog_share(database, maintenance->user).pinned_bytes > 0;
-    for (size_t i = 0; i < count; i++)
-        left += all[i].size;
-    for (size_t i = 0; i < count && !(is_down_to_size && left <= filter.size); i++) {
-        if (spares && catalog_is_pinned(database, maintenance->user, &all[i].id)) {
+    vector_for_each (entry, selection)
+        bytes_left += entry->size;
+    vector_for_each (entry, selection) {
+        if (is_down_to_size && bytes_left <= filter.size)
+            break;
+        if (spares && catalog_is_pinned(database, maintenance->user, &entry->id)) {
             maintenance->result.spared++;
         } else {
-            left -= all[i].size;
-            all[kept++] = all[i];
+            bytes_left -= entry->size;
+            selection->items[kept++] = *entry;
         }
     }
-    maintenance->chosen.size = kept * sizeof *all;
+    selection->count = kept;
 }
 
-static void choose(struct maintenance *maintenance, struct store_context *context) {
-    uint64_t action = maintenance->order.action;
-    if (maintenance->order.ids.size > 0)
-        choose_by_ids(maintenance, context->database);
+static enum stage select_entries(struct maintenance *maintenance, struct store_context *context) {
+    uint64_t action = maintenance->message.action;
+    if (maintenance->message.ids.size > 0)
+        select_by_ids(maintenance, context->database);
     else
-        choose_by_filter(maintenance, context->database);
-    maintenance->stage = action == MANAGE_LIST || action == MANAGE_VERIFY ? READING
-                         : action == MANAGE_EXPORT                        ? EXPORTING
-                                                                          : CHANGING;
+        select_by_filter(maintenance, context->database);
+    return action == MANAGE_LIST || action == MANAGE_VERIFY || action == MANAGE_EXPORT ? SCAN
+                                                                                       : CHANGE;
 }
 
-static void read_some(struct maintenance *maintenance, struct store_context *context) {
-    bool verifies = maintenance->order.action == MANAGE_VERIFY;
-    uint64_t end_us = monotonic_us() + STEP_US;
-    for (const struct chosen *one; (one = next_chosen(maintenance)); maintenance->next++) {
-        if (monotonic_us() > end_us || maintenance->records.size > STEP_BYTES)
-            return;
-        bool is_damaged =
-            verifies && records_examine(context->database, &one->id) == RECORD_DAMAGED;
-        if (is_damaged || !verifies)
-            catalog_describe(context->database, maintenance->user, &one->id, &maintenance->records);
-        if (is_damaged)
-            buffer_append(&maintenance->damaged_ids, BYTES_OF(one->id));
-        maintenance->result.damaged += is_damaged;
-        count_done(maintenance, one);
-    }
-    maintenance->stage = !verifies                         ? DONE
-                         : maintenance->user == EVERY_USER ? CHECKING_FILE
-                                                           : MENDING;
-}
-
-static void export_some(struct maintenance *maintenance, struct store_context *context) {
-    uid_t user =
-        maintenance->user == EVERY_USER ? maintenance->work.task.user : (uid_t)maintenance->user;
-    uint64_t end_us = monotonic_us() + STEP_US;
-    for (const struct chosen *one; (one = next_chosen(maintenance)); maintenance->next++) {
-        if (monotonic_us() > end_us || maintenance->exported.size > STEP_BYTES)
-            return;
+static void scan_entry(struct maintenance *maintenance, struct database *database,
+                       const struct selected_entry *entry) {
+    if (maintenance->message.action == MANAGE_EXPORT) {
         enum export_result result =
-            transfer_export(context->database, &one->id, user, maintenance->order.archs,
-                            &maintenance->toolchain, &maintenance->exported);
-        if (result == EXPORT_DONE)
-            count_done(maintenance, one);
+            export_entry(database, &entry->id, maintenance->acting_user, maintenance->message.archs,
+                         &maintenance->toolchain, &maintenance->exported);
         maintenance->result.damaged += result == EXPORT_DAMAGED;
         maintenance->result.too_large += result == EXPORT_TOO_LARGE;
         maintenance->result.withheld += result == EXPORT_WITHHELD;
+        if (result != EXPORT_DONE)
+            return;
+    } else if (maintenance->message.action == MANAGE_LIST) {
+        catalog_describe(database, maintenance->user, &entry->id, &maintenance->records);
+    } else if (records_examine(database, &entry->id) == RECORD_DAMAGED) {
+        catalog_describe(database, maintenance->user, &entry->id, &maintenance->records);
+        if (!vector_push(&maintenance->damaged_ids, entry->id))
+            out_of_memory();
+        maintenance->result.damaged++;
     }
-    maintenance->stage = DONE;
+    count_done(maintenance, entry);
 }
 
-/* Pinned entries are room that nobody else can have. */
+static enum stage scan(struct maintenance *maintenance, struct store_context *context) {
+    uint64_t end_us = monotonic_us() + STEP_US;
+    while (maintenance->next < maintenance->selection.count) {
+        if (monotonic_us() > end_us ||
+            maintenance->records.size + maintenance->exported.size > STEP_BYTES)
+            return SCAN;
+        scan_entry(maintenance, context->database,
+                   &maintenance->selection.items[maintenance->next++]);
+    }
+    if (maintenance->message.action != MANAGE_VERIFY)
+        return DONE;
+    return maintenance->user == EVERY_USER ? CHECK_FILE : REPAIR;
+}
+
+/* Pinned space is lost to other users, so all pins together may take a quarter of the store, and
+ * one user's an eighth. A privileged user may pin a quarter, whatever the others have pinned. */
 static bool may_pin(struct maintenance *maintenance, struct store_context *context, uid_t user,
                     uint64_t size) {
     SCOPED_BUFFER(amount);
@@ -186,123 +171,124 @@ static bool may_pin(struct maintenance *maintenance, struct store_context *conte
                          maintenance->result.entries);
 }
 
-static bool change(struct maintenance *maintenance, struct store_context *context,
-                   const struct chosen *one) {
+static bool change_entry(struct maintenance *maintenance, struct store_context *context,
+                         const struct selected_entry *entry) {
     struct database *database = context->database;
-    uid_t pinner =
-        maintenance->user == EVERY_USER ? maintenance->work.task.user : (uid_t)maintenance->user;
-    switch (maintenance->order.action) {
+    uid_t pinner = maintenance->acting_user;
+    switch (maintenance->message.action) {
     case MANAGE_PIN:
-        if (!catalog_is_pinned(database, pinner, &one->id) &&
-            !may_pin(maintenance, context, pinner, one->size))
+        if (!catalog_is_pinned(database, pinner, &entry->id) &&
+            !may_pin(maintenance, context, pinner, entry->size))
             return false;
-        count_done(maintenance, one);
-        return catalog_pin(database, pinner, &one->id);
+        count_done(maintenance, entry);
+        return catalog_pin(database, pinner, &entry->id);
     case MANAGE_UNPIN:
-        if (catalog_is_pinned(database, maintenance->user, &one->id))
-            count_done(maintenance, one);
-        return catalog_unpin(database, maintenance->user, &one->id);
+        if (catalog_is_pinned(database, maintenance->user, &entry->id))
+            count_done(maintenance, entry);
+        return catalog_unpin(database, maintenance->user, &entry->id);
     default:
-        if ((maintenance->order.flags & MANAGE_SPARE_PINNED) &&
-            catalog_is_pinned(database, maintenance->user, &one->id)) {
-            maintenance->result.spared++; /* since it was chosen */
+        if ((maintenance->message.flags & MANAGE_SPARE_PINNED) &&
+            catalog_is_pinned(database, maintenance->user, &entry->id)) {
+            maintenance->result.spared++; /* it was pinned after it was selected */
             return true;
         }
-        count_done(maintenance, one);
-        return catalog_release(database, maintenance->user, &one->id);
+        count_done(maintenance, entry);
+        return catalog_release(database, maintenance->user, &entry->id);
     }
 }
 
-static void change_some(struct maintenance *maintenance, struct store_context *context) {
-    bool removes = maintenance->order.action == MANAGE_REMOVE, is_whole = true;
+static enum stage change(struct maintenance *maintenance, struct store_context *context) {
+    const entry_selection *selection = &maintenance->selection;
+    size_t batch = space_entries_per_transaction(context);
+    bool is_ok = true;
     uint64_t end_us = monotonic_us() + STEP_US;
-    while (is_whole && next_chosen(maintenance) && monotonic_us() < end_us) {
-        is_whole = space_begin(context, space_step(context));
-        for (size_t i = 0; is_whole && i < space_step(context) && next_chosen(maintenance);
-             i++, maintenance->next++)
-            is_whole = change(maintenance, context, next_chosen(maintenance));
-        is_whole = database_end(context->database,
-                                is_whole || maintenance->result.failure == FAILURE_LIMIT) &&
-                   is_whole;
+    while (is_ok && maintenance->next < selection->count && monotonic_us() < end_us) {
+        is_ok = space_begin(context, batch);
+        for (size_t i = 0; is_ok && i < batch && maintenance->next < selection->count; i++)
+            is_ok = change_entry(maintenance, context, &selection->items[maintenance->next++]);
+        /* The pins that were made before the limit was reached are committed. */
+        bool commits = is_ok || maintenance->result.failure == FAILURE_LIMIT;
+        is_ok = database_end(context->database, commits) && is_ok;
     }
-    if (removes && maintenance->chosen.size > 0)
+    bool removes = maintenance->message.action == MANAGE_REMOVE && selection->count > 0;
+    if (removes)
         generation_advance(context->database->directory);
-    if (!next_chosen(maintenance))
-        maintenance->stage = removes && maintenance->chosen.size > 0 ? SHRINKING : DONE;
+    return maintenance->next < selection->count ? CHANGE : removes ? SHRINK : DONE;
 }
 
-static void shrink(struct maintenance *maintenance, struct store_context *context) {
-    if (!space_shrink(context))
-        maintenance->stage = DONE;
+static enum stage shrink(struct maintenance *maintenance, struct store_context *context) {
+    (void)maintenance;
+    return space_shrink(context) ? SHRINK : DONE;
 }
 
-static void check_file(struct maintenance *maintenance, struct store_context *context) {
+static enum stage check_file(struct maintenance *maintenance, struct store_context *context) {
     SCOPED_ROWS(row) = database_query(context->database, "PRAGMA integrity_check(1)", NULL);
     if (rows_next(&row) && !span_is(rows_blob(&row, 0), "ok")) {
         database_fail(context->database, "%.*s", SPAN_FORMAT(rows_blob(&row, 0)));
-        context->database->is_ruined = true;
+        context->database->is_corrupt = true;
     }
     maintenance->result.has_checked_file = true;
-    maintenance->stage = MENDING;
+    return REPAIR;
 }
 
-static void mend(struct maintenance *maintenance, struct store_context *context) {
-    maintenance->stage = DONE;
-    write_off_damaged(context, must_span(&maintenance->damaged_ids));
+static enum stage repair(struct maintenance *maintenance, struct store_context *context) {
+    write_drop_damaged(context, &maintenance->damaged_ids);
     if (maintenance->user == EVERY_USER && context->file->degraded_reason.size == 0)
         database_end(context->database,
                      space_begin(context, 1) && schema_recount(context->database));
+    return DONE;
 }
 
 static const struct {
-    enum store_side side;
-    void (*perform)(struct maintenance *, struct store_context *);
+    enum store_thread thread;
+    enum stage (*step)(struct maintenance *, struct store_context *);
 } stages[DONE] = {
-    [CATCHING_UP] = {STORE_WRITER, catch_up}, [CHOOSING] = {STORE_SCANNER, choose},
-    [READING] = {STORE_SCANNER, read_some},   [CHANGING] = {STORE_WRITER, change_some},
-    [SHRINKING] = {STORE_WRITER, shrink},     [CHECKING_FILE] = {STORE_SCANNER, check_file},
-    [MENDING] = {STORE_WRITER, mend},         [EXPORTING] = {STORE_SCANNER, export_some},
+    [CATCH_UP] = {STORE_WRITER, catch_up}, [SELECT] = {STORE_SCANNER, select_entries},
+    [SCAN] = {STORE_SCANNER, scan},        [CHANGE] = {STORE_WRITER, change},
+    [SHRINK] = {STORE_WRITER, shrink},     [CHECK_FILE] = {STORE_SCANNER, check_file},
+    [REPAIR] = {STORE_WRITER, repair},
 };
 
 static int is_abandoned(void *maintenance) {
     return ((struct maintenance *)maintenance)->is_abandoned;
 }
 
-static void perform(struct store_work *work, struct store_context *context) {
-    enum { INSTRUCTIONS_PER_LOOK = 10000 };
+static void perform(struct store_task *work, struct store_context *context) {
+    enum { INSTRUCTIONS_PER_CHECK = 10000 };
     struct maintenance *maintenance = CONTAINER_OF(work, struct maintenance, work);
     sqlite3 *handle = context->database->handle;
-    if (work->side == STORE_SCANNER) /* a write is short, and must not be left half done */
-        sqlite3_progress_handler(handle, INSTRUCTIONS_PER_LOOK, is_abandoned, maintenance);
-    stages[maintenance->stage].perform(maintenance, context);
+    if (work->thread == STORE_SCANNER) /* only scans are interrupted, as writes are short */
+        sqlite3_progress_handler(handle, INSTRUCTIONS_PER_CHECK, is_abandoned, maintenance);
+    maintenance->stage = stages[maintenance->stage].step(maintenance, context);
     sqlite3_progress_handler(handle, 0, NULL, NULL);
 }
 
 static void release(struct maintenance *maintenance) {
-    store_work_free(&maintenance->work);
+    buffer_free(&maintenance->work.problem);
+    buffer_free(&maintenance->work.degraded_reason);
     buffer_free(&maintenance->payload);
-    buffer_free(&maintenance->chosen);
+    vector_free(&maintenance->selection);
     buffer_free(&maintenance->records);
     buffer_free(&maintenance->exported);
-    buffer_free(&maintenance->damaged_ids);
+    vector_free(&maintenance->damaged_ids);
     toolchain_copy_free(&maintenance->toolchain);
     free(maintenance);
 }
 
 static void end(struct maintenance *maintenance) {
     SCOPED_BUFFER(problem);
-    struct store_work *work = &maintenance->work;
+    struct store_task *work = &maintenance->work;
     struct maintenance_result result = maintenance->result;
-    result.found_ruin = work->found_ruin;
-    /* Memory may hold entries that a full disk kept out of the store. */
-    if (maintenance->order.action == MANAGE_REMOVE &&
+    result.found_corruption = work->found_corruption;
+    /* Clearing all users' entries empties memory even if the store had none, as on a full disk. */
+    if (maintenance->message.action == MANAGE_REMOVE &&
         (result.entries > 0 || maintenance->user == EVERY_USER))
         memory_cache_clear(work->store->memory);
     if (work->problem.size > 0 && !result.failure &&
-        !(result.found_ruin && maintenance->order.action == MANAGE_VERIFY)) {
+        !(result.found_corruption && maintenance->message.action == MANAGE_VERIFY)) {
         result.failure = FAILURE_FILE;
         buffer_printf(&problem, "the store in %s %s: ", work->store->directory,
-                      result.found_ruin ? "was ruined, and is set aside" : "cannot be used");
+                      result.found_corruption ? "was ruined, and is set aside" : "cannot be used");
     }
     buffer_append(&problem, buffer_span(&work->problem));
     result.problem = buffer_text(&problem);
@@ -312,19 +298,19 @@ static void end(struct maintenance *maintenance) {
 static void on_stepped(struct task *task) {
     struct maintenance *maintenance = CONTAINER_OF(task, struct maintenance, work.task);
     maintenance->is_at_work = false;
+    struct progress_message progress = {maintenance->next, maintenance->selection.count,
+                                        must_span(&maintenance->records),
+                                        must_span(&maintenance->exported)};
     if (maintenance->is_abandoned)
         release(maintenance);
     else if (maintenance->work.problem.size > 0)
         end(maintenance);
     else
-        maintenance->events->stepped(maintenance->owner,
-                                     &(struct progress_message){maintenance->next,
-                                                                chosen_count(&maintenance->chosen),
-                                                                must_span(&maintenance->records),
-                                                                must_span(&maintenance->exported)});
+        maintenance->events->stepped(maintenance->owner, &progress);
 }
 
 void maintenance_continue(struct maintenance *maintenance) {
+    assert(!maintenance->is_at_work);
     if (maintenance->stage == DONE) {
         end(maintenance);
         return;
@@ -332,21 +318,21 @@ void maintenance_continue(struct maintenance *maintenance) {
     maintenance->is_at_work = true;
     buffer_free(&maintenance->records);
     buffer_free(&maintenance->exported);
-    store_submit(maintenance->work.store, stages[maintenance->stage].side, &maintenance->work,
-                 perform, on_stepped);
+    store_submit(&maintenance->work, stages[maintenance->stage].thread, perform, on_stepped);
 }
 
 struct maintenance *maintenance_start(struct store *store, struct span payload, uid_t asker,
                                       int64_t user, struct toolchain_copy toolchain,
                                       const struct maintenance_events *events, void *owner) {
     struct maintenance *maintenance = must_alloc(sizeof *maintenance);
-    maintenance->work = (struct store_work){.task.user = asker, .store = store};
+    maintenance->work = (struct store_task){.task.user = asker, .store = store};
     maintenance->events = events;
     maintenance->owner = owner;
     maintenance->user = user;
+    maintenance->acting_user = user == EVERY_USER ? asker : (uid_t)user;
     maintenance->toolchain = toolchain;
     buffer_append(&maintenance->payload, payload);
-    wire_decode(must_span(&maintenance->payload), &manage_schema, &maintenance->order);
+    wire_decode(must_span(&maintenance->payload), &manage_schema, &maintenance->message);
     store_save_hits(store, asker);
     maintenance_continue(maintenance);
     return maintenance;

@@ -9,7 +9,6 @@ daemon_sources += files(
     'space.c',
     'store.c',
     'store_file.c',
-    'threads.c',
     'wal_guard.c',
     'writes.c',
 )

@@ -7,13 +7,13 @@
 
 enum { LONGEST_LABEL = 200 };
 
-void parts_free(struct parts *parts) {
+void record_blobs_free(struct record_blobs *parts) {
     buffer_free(&parts->manifest);
     buffer_free(&parts->request);
     buffer_free(&parts->body);
 }
 
-/* With the id in it, a row that turns up under another id fails too. */
+/* The checksum covers the id, so that a row which turns up under another id fails it too. */
 static struct key checksum_of(const struct entry_id *id, struct span manifest, struct span request,
                               struct span body) {
     return key_extend(key_extend(key_extend(fast_hash_of(BYTES_OF(*id)), manifest), request), body);
@@ -23,27 +23,34 @@ static struct key checksum_of(const struct entry_id *id, struct span manifest, s
 #define ENTRY_COLUMNS "serial, id, key, compile_us, created_us, manifest"
 enum { SERIAL, ID, KEY, COMPILE_US, CREATED_US, MANIFEST, REQUEST, BODY, CHECKSUM, REQUEST_DIGEST };
 
+bool records_read_id(const struct rows *row, int column, struct entry_id *id) {
+    struct span bytes = rows_blob(row, column);
+    if (bytes.size == sizeof id->bytes)
+        memcpy(id->bytes, bytes.data, bytes.size);
+    return bytes.size == sizeof id->bytes;
+}
+
 static void fill_in(struct entry *entry, const struct rows *row, const struct entry_id *id) {
     struct span key = rows_blob(row, KEY);
     entry->id = *id;
     if (key.size == sizeof entry->key.bytes)
         memcpy(entry->key.bytes, key.data, key.size);
-    entry->compile_us = (uint64_t)rows_number(row, COMPILE_US);
-    entry->created_us = (uint64_t)rows_number(row, CREATED_US);
+    entry->compile_us = rows_number(row, COMPILE_US);
+    entry->created_us = rows_number(row, CREATED_US);
     SCOPED_ROWS(holders) = database_query(row->database, "SELECT uid FROM holders WHERE serial = ?",
                                           &SQL_NUMBER(rows_number(row, SERIAL)));
     while (rows_next(&holders))
         entry_add_holder(entry, (uid_t)rows_number(&holders, 0));
 }
 
-static struct rows query_whole(struct database *database, const struct entry_id *id) {
+static struct rows select_record(struct database *database, const struct entry_id *id) {
     return database_query(database,
                           "SELECT " ENTRY_COLUMNS ", request, body, checksum, request_digest"
                           " FROM entries LEFT JOIN contents USING (serial) WHERE id = ?",
                           &SQL_BLOB(BYTES_OF(*id)));
 }
 
-static bool unpack(const struct rows *row, const struct entry_id *id, struct parts *plain) {
+static bool unpack(const struct rows *row, const struct entry_id *id, struct record_blobs *plain) {
     struct span manifest = rows_blob(row, MANIFEST), request = rows_blob(row, REQUEST),
                 body = rows_blob(row, BODY);
     struct key checksum = checksum_of(id, manifest, request, body);
@@ -53,13 +60,13 @@ static bool unpack(const struct rows *row, const struct entry_id *id, struct par
 }
 
 struct entry *records_load(struct database *database, const struct entry_id *id,
-                           struct buffer *damaged_ids) {
-    CLEANUP(parts_free) struct parts plain = {0};
-    SCOPED_ROWS(row) = query_whole(database, id);
+                           damaged_entries *damaged_ids) {
+    CLEANUP(record_blobs_free) struct record_blobs plain = {0};
+    SCOPED_ROWS(row) = select_record(database, id);
     if (!rows_next(&row))
         return NULL;
     if (!unpack(&row, id, &plain)) {
-        buffer_append(damaged_ids, BYTES_OF(*id));
+        (void)vector_push(damaged_ids, *id);
         return NULL;
     }
     struct entry *entry =
@@ -70,16 +77,16 @@ struct entry *records_load(struct database *database, const struct entry_id *id,
 }
 
 bool records_read_body(struct database *database, const struct entry_id *id, struct buffer *body) {
-    CLEANUP(parts_free) struct parts plain = {0};
-    SCOPED_ROWS(row) = query_whole(database, id);
+    CLEANUP(record_blobs_free) struct record_blobs plain = {0};
+    SCOPED_ROWS(row) = select_record(database, id);
     bool is_read = rows_next(&row) && unpack(&row, id, &plain);
     *body = buffer_take(&plain.body);
     return is_read;
 }
 
 enum record_state records_examine(struct database *database, const struct entry_id *id) {
-    CLEANUP(parts_free) struct parts plain = {0};
-    SCOPED_ROWS(row) = query_whole(database, id);
+    CLEANUP(record_blobs_free) struct record_blobs plain = {0};
+    SCOPED_ROWS(row) = select_record(database, id);
     if (!rows_next(&row))
         return RECORD_ABSENT;
     if (!unpack(&row, id, &plain))
@@ -87,16 +94,14 @@ enum record_state records_examine(struct database *database, const struct entry_
     struct key key = fast_hash_of(buffer_span(&plain.request));
     struct digest digest = digest_of(buffer_span(&plain.request));
     struct entry_id expected = entry_id_of(digest, buffer_span(&plain.manifest));
-    return span_equal(rows_blob(&row, KEY), BYTES_OF(key)) &&
-                   span_equal(rows_blob(&row, REQUEST_DIGEST), BYTES_OF(digest)) &&
-                   span_equal(BYTES_OF(expected), BYTES_OF(*id)) &&
-                   database_number(
-                       database,
-                       "SELECT 1 FROM entries INDEXED BY entries_by_key WHERE key = ? AND serial = "
-                       "?",
-                       SQL_VALUES(SQL_BLOB(BYTES_OF(key)), SQL_NUMBER(rows_number(&row, SERIAL))))
-               ? RECORD_INTACT
-               : RECORD_DAMAGED;
+    if (!span_equal(rows_blob(&row, KEY), BYTES_OF(key)) ||
+        !span_equal(rows_blob(&row, REQUEST_DIGEST), BYTES_OF(digest)) ||
+        !span_equal(BYTES_OF(expected), BYTES_OF(*id)))
+        return RECORD_DAMAGED;
+    bool is_indexed = database_number(
+        database, "SELECT 1 FROM entries INDEXED BY entries_by_key WHERE key = ? AND serial = ?",
+        SQL_VALUES(SQL_BLOB(BYTES_OF(key)), SQL_NUMBER(rows_number(&row, SERIAL))));
+    return is_indexed ? RECORD_INTACT : RECORD_DAMAGED;
 }
 
 void records_check_absence(struct database *database, const struct entry_id *id) {
@@ -104,16 +109,16 @@ void records_check_absence(struct database *database, const struct entry_id *id)
                          &SQL_BLOB(BYTES_OF(*id))))
         return;
     database_fail(database, "an entry is missing from the index of ids");
-    database->is_ruined = true;
+    database->is_corrupt = true;
 }
 
 static struct entry *read_candidate(const struct rows *row, const struct entry_id *id,
-                                    struct digest request_digest, struct buffer *damaged_ids) {
+                                    struct digest request_digest, damaged_entries *damaged_ids) {
     SCOPED_BUFFER(manifest);
     bool is_intact = decompress_bytes(rows_blob(row, MANIFEST), &manifest);
     struct entry_id expected = entry_id_of(request_digest, buffer_span(&manifest));
     if (!is_intact || !span_equal(BYTES_OF(expected), BYTES_OF(*id))) {
-        buffer_append(damaged_ids, BYTES_OF(*id));
+        (void)vector_push(damaged_ids, *id);
         return NULL;
     }
     if (manifest.size == 0)
@@ -125,7 +130,7 @@ static struct entry *read_candidate(const struct rows *row, const struct entry_i
 }
 
 void records_find(struct database *database, struct key key, struct span request,
-                  struct span skipped_ids, struct entries *found, struct buffer *damaged_ids) {
+                  struct span skipped_ids, struct entries *found, damaged_entries *damaged_ids) {
     struct digest digest = digest_of(request);
     struct sql_value values[] = {SQL_BLOB(BYTES_OF(key)), SQL_BLOB(BYTES_OF(digest))};
     SCOPED_ROWS(rows) =
@@ -135,12 +140,9 @@ void records_find(struct database *database, struct key key, struct span request
                        values);
     while (rows_next(&rows)) {
         struct entry_id id;
-        if (rows_blob(&rows, ID).size != sizeof id.bytes)
+        if (!records_read_id(&rows, ID, &id) || entry_ids_contain(skipped_ids, &id))
             continue;
-        memcpy(id.bytes, rows_blob(&rows, ID).data, sizeof id.bytes);
-        struct entry *entry = entry_ids_contain(skipped_ids, &id)
-                                  ? NULL
-                                  : read_candidate(&rows, &id, digest, damaged_ids);
+        struct entry *entry = read_candidate(&rows, &id, digest, damaged_ids);
         if (entry)
             entries_push(found, entry);
     }
@@ -167,7 +169,7 @@ static struct span shorten(struct span text) {
     return span_of(text.data, text.size < LONGEST_LABEL ? text.size : LONGEST_LABEL);
 }
 
-struct label label_of(struct span outputs) {
+struct label records_label_of(struct span outputs) {
     struct kernel_record first = {.name = span_text("")};
     struct span kernels = outputs_find(outputs, "kernels");
     uint64_t count = wire_list_count(kernels);
@@ -176,24 +178,24 @@ struct label label_of(struct span outputs) {
 }
 
 static struct label label_of_entry(const struct entry *entry, const struct job_label *job) {
-    return entry->kind == ENTRY_MODULE ? label_of(entry->body)
+    return entry->kind == ENTRY_MODULE ? records_label_of(entry->body)
                                        : (struct label){job->arch, span_text(""), 0};
 }
 
-bool parts_compress(struct parts *packed, const struct entry *entry) {
+bool record_blobs_compress(struct record_blobs *packed, const struct entry *entry) {
     return compress_bytes(entry->stored_manifest, &packed->manifest) &&
            compress_bytes(entry->request, &packed->request) &&
            compress_bytes(entry->body, &packed->body);
 }
 
-uint64_t records_size(const struct entry *entry, const struct parts *packed) {
+uint64_t records_size(const struct entry *entry, const struct record_blobs *packed) {
     struct job_label job = job_label_of(entry->request);
     return packed->manifest.size + packed->request.size + packed->body.size + 2 * job.name.size +
            label_of_entry(entry, &job).kernel.size;
 }
 
 bool records_insert(struct database *database, const struct entry *entry,
-                    struct digest request_digest, const struct parts *packed) {
+                    struct digest request_digest, const struct record_blobs *packed) {
     struct job_label job = job_label_of(entry->request);
     struct span manifest = buffer_span(&packed->manifest), request = buffer_span(&packed->request),
                 body = buffer_span(&packed->body);

@@ -1,53 +1,56 @@
-/* Entries as rows: compressed, checksummed, and verified when read. These calls block. */
+/* A record is an entry as the database holds it: compressed and checksummed. It is damaged if it
+ * fails a check when read, and its id is then appended to `damaged_ids`. These calls block. */
 #pragma once
 
 #include "daemon/cache/entry.h"
 #include "daemon/store/database.h"
+#include "util/vector.h"
 
-/*
- * Pushes the entries of exactly this request, latest use first, but for those in `skipped_ids`.
- * Those that have a manifest to check come as stubs. Ids of damaged ones go to `damaged_ids`.
- */
+typedef VECTOR(struct entry_id) damaged_entries;
+
+/* Pushes the request's entries, most recently used first, except for `skipped_ids`. An entry with a
+ * manifest comes as an ENTRY_STUB, because its body is needed only if the manifest holds. */
 void records_find(struct database *database, struct key key, struct span request,
-                  struct span skipped_ids, struct entries *found, struct buffer *damaged_ids);
+                  struct span skipped_ids, struct entries *found, damaged_entries *damaged_ids);
 
-/* NULL if it is not there, or is damaged. */
+/* Returns a new reference, or NULL if the entry is absent or damaged. */
 struct entry *records_load(struct database *database, const struct entry_id *id,
-                           struct buffer *damaged_ids);
+                           damaged_entries *damaged_ids);
 bool records_read_body(struct database *database, const struct entry_id *id, struct buffer *body);
+/* Returns false if the column has the wrong size for an id. */
+bool records_read_id(const struct rows *row, int column, struct entry_id *id);
 
 enum record_state { RECORD_ABSENT, RECORD_DAMAGED, RECORD_INTACT };
 
-/* Checks the hashes by which it is found, as well as its bytes. */
+/* Checks the record's bytes, and also the hashes and the index by which a request finds it. */
 enum record_state records_examine(struct database *database, const struct entry_id *id);
 
-/* Reads every row. One that the index of ids does not know shows that the file is ruined. */
+/* Scans all rows for an id that the index lacks. If the id is there, the file is corrupt. */
 void records_check_absence(struct database *database, const struct entry_id *id);
 
-/* Lists canonical requests of the user's: the latest of this program name, and the latest of all.
- */
+/* Appends to a wire list the user's latest canonical requests: with this name, then with any. */
 void records_list_requests(struct database *database, uid_t user, struct span name,
                            struct buffer *requests);
 
-/* What a listing shows of a job's outputs. It points into them. */
+/* What a listing shows of a job's outputs. The spans point into the outputs. */
 struct label {
     struct span arch, kernel;
     uint64_t kernel_count;
 };
 
-struct label label_of(struct span outputs);
+struct label records_label_of(struct span outputs);
 
-/* The three blobs of an entry, in the order of their columns. */
-struct parts {
+struct record_blobs {
     struct buffer manifest, request, body;
 };
 
-void parts_free(struct parts *parts);
-bool parts_compress(struct parts *packed, const struct entry *entry);
+void record_blobs_free(struct record_blobs *parts);
+bool record_blobs_compress(struct record_blobs *packed, const struct entry *entry);
 
-/* What its holders are charged: the blobs, and the text beside them and in the index of names. */
-uint64_t records_size(const struct entry *entry, const struct parts *packed);
+/* Returns what each holder is charged: the blobs, the kernel's name, and the job's name, which
+ * counts twice because an index holds it too. */
+uint64_t records_size(const struct entry *entry, const struct record_blobs *packed);
 
-/* In the caller's transaction. There must be no row with its id. */
+/* Needs the caller's transaction, and that no record has the entry's id. */
 bool records_insert(struct database *database, const struct entry *entry,
-                    struct digest request_digest, const struct parts *packed);
+                    struct digest request_digest, const struct record_blobs *packed);

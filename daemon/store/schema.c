@@ -4,11 +4,11 @@
 
 #define SIZE_OF(row) "(SELECT size FROM entries WHERE serial = " row ".serial)"
 
-/* A released step never changes. Triggers keep the sums, so that they stay right even under an
- * older daemon that had the file open before it was migrated. */
+/* Step N takes a file from format N to N + 1, and never changes once released. Triggers keep the
+ * sums right, even under an older daemon that opened the file before the migration. */
 // clang-format off
 static const char *const steps[STORE_FORMAT] = {
-    /* Blobs stand apart, so that counting a hit rewrites none. */
+    /* The blobs have their own table, so that counting a hit does not rewrite them. */
     "CREATE TABLE entries (serial INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE,"
     "  key BLOB NOT NULL, request_digest BLOB NOT NULL, name BLOB NOT NULL,"
     "  size INTEGER NOT NULL, compile_us INTEGER NOT NULL, created_us INTEGER NOT NULL,"
@@ -33,7 +33,7 @@ static const char *const steps[STORE_FORMAT] = {
     "  FOREIGN KEY (serial, uid) REFERENCES holders ON DELETE CASCADE) WITHOUT ROWID;"
     "CREATE TABLE shares (uid INTEGER PRIMARY KEY, entries INTEGER NOT NULL,"
     "  bytes INTEGER NOT NULL, pinned_bytes INTEGER NOT NULL);"
-    /* A cascade would come when the size is gone. */
+    /* A cascade would delete the holders after the entry, whose size count_release needs. */
     "CREATE TRIGGER release_first BEFORE DELETE ON entries BEGIN"
     "  DELETE FROM holders WHERE serial = OLD.serial; END;"
     "CREATE TRIGGER count_hold AFTER INSERT ON holders BEGIN"
@@ -52,7 +52,7 @@ static const char *const steps[STORE_FORMAT] = {
 // clang-format on
 
 int64_t schema_format(struct database *database) {
-    int64_t format = database_number(database, "PRAGMA user_version", NULL);
+    int64_t format = (int64_t)database_number(database, "PRAGMA user_version", NULL);
     if (format > STORE_FORMAT)
         database_fail(database,
                       "it has format %lld, from a newer kcache, and is left untouched; upgrade "
@@ -72,7 +72,7 @@ bool schema_recount(struct database *database) {
                   "  GROUP BY holders.uid;");
 }
 
-bool schema_disguise(struct database *database, int64_t format) {
+bool schema_emulate_current(struct database *database, int64_t format) {
     return format == STORE_FORMAT ||
            database_execute(
                database,
@@ -87,18 +87,18 @@ static bool take_steps(struct database *database) {
     char set_format[64];
     int64_t format = schema_format(database);
     snprintf(set_format, sizeof set_format, "PRAGMA user_version = %d", STORE_FORMAT);
-    database->is_ruined |= format < 0;
-    bool is_whole = database->problem.size == 0 && !database->is_ruined;
-    for (; is_whole && format < STORE_FORMAT; format++)
-        is_whole = database_execute(database, steps[format]);
-    return is_whole && schema_recount(database) && database_execute(database, set_format);
+    database->is_corrupt |= format < 0;
+    bool is_ok = database->problem.size == 0 && !database->is_corrupt;
+    for (; is_ok && format < STORE_FORMAT; format++)
+        is_ok = database_execute(database, steps[format]);
+    return is_ok && schema_recount(database) && database_execute(database, set_format);
 }
 
 bool schema_bring_up_to_date(struct database *database) {
     int64_t format = schema_format(database);
     if (database->problem.size > 0 || format == STORE_FORMAT)
         return database->problem.size == 0;
-    /* Freed pages are used again, and given back to the disk in steps that the WAL has room for. */
+    /* An incremental vacuum returns free pages to the disk in steps small enough for the WAL. */
     return database_execute(database,
                             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL") &&
            database_end(database, database_begin(database) && take_steps(database));

@@ -5,15 +5,14 @@
 
 enum { STORE_FORMAT = 2 };
 
-/* 0 for an empty file. A newer one than this release's is noted as a problem. */
+/* Returns 0 for an empty file. A format newer than STORE_FORMAT also sets the problem. */
 int64_t schema_format(struct database *database);
 
-/* Creates the tables or migrates them, all or nothing. Leaves a newer format untouched, and fails.
- */
+/* Creates or migrates the tables in one transaction. Fails on a newer format, leaving it as is. */
 bool schema_bring_up_to_date(struct database *database);
 
-/* Lets a file of an older format, which cannot be written, be read as one of this. */
-bool schema_disguise(struct database *database, int64_t format);
+/* Adds temporary views, so that a read-only file of an older format reads like a current one. */
+bool schema_emulate_current(struct database *database, int64_t format);
 
-/* Counts `totals` and `shares` anew, in the caller's transaction. */
+/* Recomputes the tables `totals` and `shares`, in the caller's transaction. */
 bool schema_recount(struct database *database);

@@ -15,12 +15,12 @@
 #include "daemon/store/schema.h"
 #include "util/io.h"
 
-/* A disk that ruins every store must not be filled with them. */
-enum { MOST_RUINS = 8 };
+/* The limit keeps a disk that corrupts every store from filling up with them. */
+enum { MOST_SET_ASIDE = 8 };
 enum { RETRY_PAUSE_US = 1000 * 1000, FOLDER_LOCK_TRIES = 1000 };
 
-/* In WAL mode NORMAL survives any process's death; a power cut costs the last few entries. Zeroing
- * all that is deleted would put all of it through the WAL. */
+/* With a WAL, NORMAL survives any process's death, and a power cut costs only the last few entries.
+ * A full secure_delete would write every deleted page through the WAL. */
 static const char configure[] = "PRAGMA synchronous = NORMAL;"
                                 "PRAGMA foreign_keys = ON;"
                                 "PRAGMA secure_delete = FAST;"
@@ -33,33 +33,33 @@ void store_file_init(struct store_file *file, const char *directory, bool may_cr
                                 .path = must_format("%s/store.db", directory),
                                 .wal_path = must_format("%s/store.db-wal", directory),
                                 .index_path = must_format("%s/store.db-shm", directory),
-                                .pinned_file = -1,
-                                .pinned_wal = -1,
-                                .pinned_index = -1};
+                                .file_fd = -1,
+                                .wal_fd = -1,
+                                .index_fd = -1};
 }
 
-static void disconnect(struct store_file *file, bool tidies) {
-    database_close(&file->database, tidies);
-    fd_close(&file->pinned_file);
-    fd_close(&file->pinned_wal);
-    fd_close(&file->pinned_index);
+static void disconnect(struct store_file *file, bool may_checkpoint) {
+    database_close(&file->database, may_checkpoint);
+    fd_close(&file->file_fd);
+    fd_close(&file->wal_fd);
+    fd_close(&file->index_fd);
 }
 
-/* The connections that still have them no longer agree with any new one. */
+/* After either file is deleted, old and new connections disagree on what the store holds. */
 static bool has_lost_wal_or_index(const struct store_file *file) {
-    return file->degraded_reason.size == 0 && file->pinned_wal >= 0 && file->pinned_index >= 0 &&
-           !(file_is_at(file->pinned_wal, file->wal_path) &&
-             file_is_at(file->pinned_index, file->index_path));
+    return file->degraded_reason.size == 0 && file->wal_fd >= 0 && file->index_fd >= 0 &&
+           !(file_is_at(file->wal_fd, file->wal_path) &&
+             file_is_at(file->index_fd, file->index_path));
 }
 
-/* False if the connection must not be used, as it would touch a part of its index that is gone. */
-static bool mend_index(struct store_file *file) {
+/* Returns false if the connection is unusable, as it would touch a truncated part of its index. */
+static bool repair_index(struct store_file *file) {
     struct stat status;
-    if (fstat(file->pinned_index, &status) < 0 ||
+    if (fstat(file->index_fd, &status) < 0 ||
         !wal_guard_is_truncated(&file->database.guard, (uint64_t)status.st_size))
         return true;
-    if (!file_is_at(file->pinned_index, file->index_path) ||
-        !wal_guard_mend(&file->database.guard, file->index_path, BUSY_TIMEOUT_MS))
+    if (!file_is_at(file->index_fd, file->index_path) ||
+        !wal_guard_repair(&file->database.guard, file->index_path, BUSY_TIMEOUT_MS))
         return database_fail(&file->database,
                              "store.db-shm was truncated, and cannot be mended; restart kcached");
     log_line(LOG_WARNING, "%s was truncated, so it is built again", file->index_path);
@@ -67,12 +67,12 @@ static bool mend_index(struct store_file *file) {
 }
 
 void store_file_free(struct store_file *file) {
-    /* A WAL that was deleted can still be played in, unless another has taken its place. */
+    /* A deleted WAL can still be checkpointed, unless another WAL has taken its place. */
     bool is_outdated =
         has_lost_wal_or_index(file) &&
-        (!file_is_at(file->pinned_index, file->index_path) || access(file->wal_path, F_OK) == 0);
-    disconnect(file, file->database.handle && file_is_at(file->pinned_file, file->path) &&
-                         !is_outdated && mend_index(file) &&
+        (!file_is_at(file->index_fd, file->index_path) || access(file->wal_path, F_OK) == 0);
+    disconnect(file, file->database.handle && file_is_at(file->file_fd, file->path) &&
+                         !is_outdated && repair_index(file) &&
                          schema_format(&file->database) == STORE_FORMAT);
     buffer_free(&file->database.problem);
     buffer_free(&file->degraded_reason);
@@ -90,13 +90,13 @@ static int lock_folder(const char *directory) {
     return folder;
 }
 
-/* A child that is being spawned has a copy of the descriptor, so closing it would not do. */
+/* Closing is not enough, because a child that is being spawned has a copy of the descriptor. */
 static void unlock_folder(int *folder) {
     flock(*folder, LOCK_UN);
     fd_close(folder);
 }
 
-size_t store_file_ruins(const struct store_file *file, uint64_t *bytes) {
+size_t store_file_count_set_aside(const struct store_file *file, uint64_t *bytes) {
     DIR *folder = opendir(file->database.directory);
     size_t count = 0;
     *bytes = 0;
@@ -118,10 +118,10 @@ size_t store_file_ruins(const struct store_file *file, uint64_t *bytes) {
 static bool set_aside(struct store_file *file) {
     static const char *const suffixes[] = {"-wal", "-shm", ""};
     SCOPED_BUFFER(aside);
-    if (store_file_ruins(file, &(uint64_t){0}) >= MOST_RUINS) {
+    if (store_file_count_set_aside(file, &(uint64_t){0}) >= MOST_SET_ASIDE) {
         buffer_printf(&file->database.problem,
                       ", and %d ruined stores lie there already; check the disk, and delete them",
-                      MOST_RUINS);
+                      MOST_SET_ASIDE);
         return false;
     }
     for (long long now = time(NULL); aside.size == 0 || access(buffer_text(&aside), F_OK) == 0;
@@ -143,17 +143,10 @@ static bool set_aside(struct store_file *file) {
     return is_moved;
 }
 
-/* A WAL that belongs to another file would be played into this one. */
+/* SQLite would apply an earlier database's WAL to the new file. */
 static void remove_orphaned_wal(const struct store_file *file) {
     unlink(file->wal_path);
     unlink(file->index_path);
-}
-
-/* O_PATH, as closing any other descriptor would drop SQLite's locks. */
-static void pin(struct store_file *file) {
-    file->pinned_file = open(file->path, O_PATH | O_CLOEXEC);
-    file->pinned_wal = open(file->wal_path, O_PATH | O_CLOEXEC);
-    file->pinned_index = open(file->index_path, O_PATH | O_CLOEXEC);
 }
 
 static bool connect_for_writing(struct store_file *file) {
@@ -172,8 +165,8 @@ static bool connect_for_writing(struct store_file *file) {
            database_check_writable(database);
 }
 
-/* Even to read, SQLite must write the WAL's index, unless it is told that the file cannot change.
- * Should it change after all, the entries' checksums tell. */
+/* Even to read, SQLite must write the WAL's index, unless it is told that the file is immutable. If
+ * the file changes after all, the entries' checksums catch any torn read. */
 static bool connect_for_reading(struct store_file *file) {
     SCOPED_BUFFER(uri);
     buffer_append_text(&uri, "file:");
@@ -186,14 +179,14 @@ static bool connect_for_reading(struct store_file *file) {
     int64_t format = schema_format(&file->database);
     return format > 0 && format <= STORE_FORMAT &&
            database_execute(&file->database, "PRAGMA temp_store = MEMORY") &&
-           schema_disguise(&file->database, format);
+           schema_emulate_current(&file->database, format);
 }
 
-/* The folder is locked. */
-static void connect_somehow(struct store_file *file) {
+/* Falls back to reading if writing is impossible. The caller holds the folder's lock. */
+static void connect_store(struct store_file *file) {
     struct database *database = &file->database;
     bool is_open = connect_for_writing(file);
-    if (!is_open && database->is_ruined) {
+    if (!is_open && database->is_corrupt) {
         disconnect(file, false);
         is_open = set_aside(file) && connect_for_writing(file);
     }
@@ -203,28 +196,32 @@ static void connect_somehow(struct store_file *file) {
         is_open = connect_for_reading(file);
         database->problem.size = 0;
     }
-    if (is_open)
-        pin(file);
-    else
+    if (!is_open) {
         disconnect(file, false);
+        return;
+    }
+    /* O_PATH, as closing any other descriptor would drop SQLite's locks. */
+    file->file_fd = open(file->path, O_PATH | O_CLOEXEC);
+    file->wal_fd = open(file->wal_path, O_PATH | O_CLOEXEC);
+    file->index_fd = open(file->index_path, O_PATH | O_CLOEXEC);
 }
 
 bool store_file_refresh(struct store_file *file) {
     bool is_open = file->database.handle,
-         has_moved = is_open && !file_is_at(file->pinned_file, file->path);
+         has_moved = is_open && !file_is_at(file->file_fd, file->path);
     bool is_retry_due = file->degraded_reason.size > 0
                             ? monotonic_us() - file->tried_us > RETRY_PAUSE_US
                             : !is_open;
     if (!has_moved && !is_retry_due && !has_lost_wal_or_index(file))
-        return is_open && mend_index(file);
+        return is_open && repair_index(file);
 
     int result = directory_create(file->database.directory);
     CLEANUP(unlock_folder) int folder = lock_folder(file->database.directory);
-    if (has_moved && file_is_at(file->pinned_wal, file->wal_path)) {
+    if (has_moved && file_is_at(file->wal_fd, file->wal_path)) {
         remove_orphaned_wal(file);
         generation_advance(file->database.directory);
     }
-    bool is_broken = has_lost_wal_or_index(file) && file_is_at(file->pinned_file, file->path);
+    bool is_broken = has_lost_wal_or_index(file) && file_is_at(file->file_fd, file->path);
     disconnect(file, false);
     if (is_broken) {
         database_fail(&file->database, "its -wal or -shm file was deleted");
@@ -235,19 +232,24 @@ bool store_file_refresh(struct store_file *file) {
         buffer_printf(&file->degraded_reason, "its folder cannot be made (%s); " ADVICE_CACHE_DIR,
                       strerror(-result));
     else
-        connect_somehow(file);
+        connect_store(file);
     file->tried_us = monotonic_us();
     return file->database.handle;
 }
 
+bool store_file_check_writable(struct store_file *file) {
+    return file->degraded_reason.size == 0 ||
+           database_fail(&file->database, "%s", buffer_text(&file->degraded_reason));
+}
+
 bool store_file_recover(struct store_file *file) {
     struct database *database = &file->database;
-    if (!database->is_ruined || file->degraded_reason.size > 0)
+    if (!database->is_corrupt || file->degraded_reason.size > 0)
         return false;
     CLEANUP(unlock_folder) int folder = lock_folder(database->directory);
-    /* Another connection may have seen it first, or a newer daemon have changed the tables. */
+    /* Leave the file if it has been replaced already, or if a newer daemon has migrated it. */
     bool is_this_file =
-        file_is_at(file->pinned_file, file->path) && schema_format(database) <= STORE_FORMAT;
+        file_is_at(file->file_fd, file->path) && schema_format(database) <= STORE_FORMAT;
     disconnect(file, false);
     return !is_this_file || set_aside(file);
 }

@@ -1,6 +1,10 @@
 /*
- * Keeps a connection on whatever file is the store now. That may be deleted, replaced or ruined at
- * any time, and its disk may fill or turn read-only and recover. These calls block.
+ * Keeps a connection open on whichever file is at the store's path. At any time that file may be
+ * deleted, replaced or corrupted, and its disk may fill up or turn read-only, and then recover.
+ *
+ * A corrupt file is set aside: it is renamed to store.db.ruined-TIME, and an empty store takes its
+ * place. A store that cannot be opened for writing is degraded: it is read if possible, and opening
+ * is retried at most once a second. These calls block.
  */
 #pragma once
 
@@ -10,24 +14,25 @@ struct store_file {
     struct database database;
     bool may_create;
     char *path, *wal_path, *index_path;
-    /* These tell whether the paths still lead to what the connection has. */
-    int pinned_file, pinned_wal, pinned_index;
-    struct buffer degraded_reason; /* why it is closed, or open only for reading */
+    /* These refer to the files that the connection has open, to detect that a path has changed. */
+    int file_fd, wal_fd, index_fd;
+    struct buffer degraded_reason; /* empty unless the store is degraded */
     uint64_t tried_us;
-    uint64_t obstructed_until_us; /* a little after a write could not begin */
+    uint64_t obstructed_until_us; /* until then, a write waits only briefly for locks */
 };
 
 void store_file_init(struct store_file *file, const char *directory, bool may_create);
 void store_file_free(struct store_file *file);
 
-/* Call before each use. False if there is nothing to read. */
+/* Call before each use, to reconnect if need be. Returns false if nothing can be read. */
 bool store_file_refresh(struct store_file *file);
-
-/* Call after each use. True if that showed the file to be ruined, and it was set aside. */
+/* Fails, with `degraded_reason` as the problem, if the store is degraded. */
+bool store_file_check_writable(struct store_file *file);
+/* Call after each use. Returns true if the use found corruption, and the file has been moved. */
 bool store_file_recover(struct store_file *file);
 
-/* Of the database, its WAL and the WAL's index. */
+/* Adds up the sizes of the database, its WAL and the WAL's index. */
 uint64_t store_file_bytes(const struct store_file *file);
 
-/* Counts the ruined stores that were set aside in this folder, and adds up their bytes. */
-size_t store_file_ruins(const struct store_file *file, uint64_t *bytes);
+/* Counts the stores that were set aside in this folder, and adds up their bytes. */
+size_t store_file_count_set_aside(const struct store_file *file, uint64_t *bytes);

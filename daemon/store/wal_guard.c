@@ -56,8 +56,8 @@ static int lock_for_reset(struct wal_guard *guard, int flags) {
     return result;
 }
 
-/* SQLite takes either refusal for a reader in its way: the checkpoint then copies nothing, and the
- * writer appends to the WAL. */
+/* SQLite reads SQLITE_BUSY as a reader in its way. A refused checkpoint then copies nothing, and a
+ * writer whose reset is refused appends to the WAL. */
 static int lock_index(sqlite3_file *file, int first, int count, int flags) {
     struct wal_guard *guard = guard_of(file);
     if (flags == TAKE && first == FIRST_READ_LOCK && holds(guard, CHECKPOINT_LOCK) &&
@@ -73,8 +73,8 @@ static void wipe_header(volatile void *header) {
         ((volatile char *)header)[i] = 0;
 }
 
-/* SQLite extends the index only under the write lock. If the first region needs that, the index is
- * new, or was cut behind a header that still looks valid. */
+/* SQLite extends the index only under the write lock. If the first region needs extending, the
+ * index is new, or was truncated behind a header that still looks valid and must be wiped. */
 static int map_index(sqlite3_file *file, int region, int size, int may_extend,
                      volatile void **memory) {
     struct wal_guard *guard = guard_of(file);
@@ -105,7 +105,7 @@ void wal_guard_install(struct wal_guard *guard, sqlite3 *connection) {
     file->pMethods = &guard->methods;
 }
 
-/* The connections of a process share one mapping, and another may have used more of it. */
+/* The connections of a process share one mapping, and another connection may have mapped more. */
 static off_t bytes_mapped_in_process(const struct wal_guard *guard) {
     int regions = 0;
     for (volatile void *memory = NULL; guard->original->xShmMap(guard->file, regions, REGION_BYTES,
@@ -115,18 +115,18 @@ static off_t bytes_mapped_in_process(const struct wal_guard *guard) {
     return (off_t)regions * REGION_BYTES;
 }
 
-/* The header goes first if any of it is left, or a reader could believe it while the tables behind
- * it are zeros. The file is resized by its path: closing a descriptor would drop SQLite's locks. */
-bool wal_guard_mend(struct wal_guard *guard, const char *index_path, int patience_ms) {
+/* What is left of the header is wiped first, or a reader could trust it while the tables behind it
+ * are zeros. The file is resized by its path, as closing a descriptor would drop SQLite's locks. */
+bool wal_guard_repair(struct wal_guard *guard, const char *index_path, int patience_ms) {
     for (; lock_plainly(guard, WRITE_LOCK, 1, TAKE) != SQLITE_OK; usleep(1000)) {
         if (patience_ms-- <= 0)
             return false;
     }
     uint64_t size = file_size(index_path);
-    bool is_whole = !wal_guard_is_truncated(guard, size); /* another connection was quicker */
-    if (!is_whole && size > 0)
+    bool is_repaired = !wal_guard_is_truncated(guard, size); /* another connection was quicker */
+    if (!is_repaired && size > 0)
         wipe_header(guard->header);
-    is_whole = is_whole || truncate(index_path, bytes_mapped_in_process(guard)) == 0;
+    is_repaired = is_repaired || truncate(index_path, bytes_mapped_in_process(guard)) == 0;
     lock_plainly(guard, WRITE_LOCK, 1, RELEASE);
-    return is_whole;
+    return is_repaired;
 }

@@ -1,5 +1,6 @@
 /*
- * Stands between one SQLite connection and the WAL's index (store.db-shm), against two hazards.
+ * SQLite commits by appending pages (frames) to a write-ahead log, the WAL, and finds them through
+ * an index, store.db-shm. A guard intercepts one connection's use of that index, for two hazards.
  *
  * A race. A *checkpoint* copies the WAL's frames into the database, and a writer that finds them
  * all copied *resets* the WAL, to write from its start again. Up to SQLite 3.51.2, a checkpoint
@@ -9,8 +10,8 @@
  * even beside a connection that has no guard, such as an older daemon's.
  *
  * Truncation. The index is mapped into memory, and touching what was cut off raises SIGBUS. SQLite
- * builds the index again from the WAL if its header is invalid, so the cure is to restore the
- * file's length and wipe the header.
+ * builds the index again from the WAL if its header is invalid, so the repair restores the
+ * file's length and wipes the header.
  */
 #pragma once
 
@@ -28,8 +29,7 @@ struct wal_guard {
     volatile void *header; /* NULL until the index is mapped */
 };
 
-/* Call before the connection's first statement. The guard must stay in place until that is closed.
- */
+/* Call before the first statement. The guard must not move until the connection is closed. */
 void wal_guard_install(struct wal_guard *guard, sqlite3 *connection);
 
 /* Call between transactions, with the index's present size. */
@@ -37,5 +37,5 @@ static inline bool wal_guard_is_truncated(const struct wal_guard *guard, uint64_
     return index_bytes < guard->mapped_bytes;
 }
 
-/* False if the index is still not safe to touch. */
-bool wal_guard_mend(struct wal_guard *guard, const char *index_path, int patience_ms);
+/* Waits up to `patience_ms` for the write lock. Returns false if the index is still unsafe. */
+bool wal_guard_repair(struct wal_guard *guard, const char *index_path, int patience_ms);

@@ -1,81 +1,68 @@
 #include "daemon/store/writes.h"
 
-#include "daemon/store/records.h"
+#include <sys/param.h>
 
-/* Every miss checks all the entries of its request. The bound is each user's own, so that nobody
- * can push out another's. */
+/* Every miss checks all the entries of its request, so their number is limited. The limit applies
+ * to each user separately, so that nobody can push out another user's entries. */
 enum { MOST_ENTRIES_PER_REQUEST = 64 };
-
-static bool release_surplus(struct store_context *context, const struct entry *entry,
-                            struct digest request_digest, uid_t holder) {
-    SCOPED_BUFFER(surplus);
-    catalog_choose_surplus(context->database, holder, entry, request_digest,
-                           MOST_ENTRIES_PER_REQUEST - 1, &surplus);
-    return space_release(context, holder, &surplus);
-}
 
 void write_entry(struct store_context *context, const struct entry *entry, uid_t holder) {
     struct database *database = context->database;
-    CLEANUP(parts_free) struct parts packed = {0};
+    CLEANUP(vector_free) entry_selection oldest = {0};
+    CLEANUP(record_blobs_free) struct record_blobs packed = {0};
     if (context->file->degraded_reason.size > 0)
         return;
-    if (!parts_compress(&packed, entry)) {
+    if (!record_blobs_compress(&packed, entry)) {
         database_fail(database, "there is no memory to compress an entry");
         return;
     }
     struct digest digest = digest_of(entry->request);
     uint64_t size = records_size(entry, &packed);
-    database_end(database, release_surplus(context, entry, digest, holder) &&
-                               (entry->kind == ENTRY_MODULE
-                                    ? space_begin_adding(context, holder, size)
-                                    : space_begin_adding_error(context, holder, size)) &&
-                               (records_examine(database, &entry->id) == RECORD_INTACT ||
-                                (catalog_release(database, EVERY_USER, &entry->id) &&
-                                 records_insert(database, entry, digest, &packed))) &&
-                               catalog_hold(database, holder, &entry->id));
+    catalog_select_oldest_variants(database, holder, entry, digest, MOST_ENTRIES_PER_REQUEST - 1,
+                                   &oldest);
+    bool is_ok = space_release(context, holder, &oldest) &&
+                 (entry->kind == ENTRY_MODULE ? space_begin_adding(context, holder, size)
+                                              : space_begin_adding_error(context, holder, size));
+    if (is_ok && records_examine(database, &entry->id) != RECORD_INTACT)
+        is_ok = catalog_release(database, EVERY_USER, &entry->id) &&
+                records_insert(database, entry, digest, &packed);
+    database_end(database, is_ok && catalog_hold(database, holder, &entry->id));
 }
 
-static bool write_use(struct database *database, const struct entry_use *use, struct buffer *lost) {
-    const struct entry_id *id = &use->entry->id;
-    if (!catalog_count_hits(database, id, use->hits))
+static bool write_use(struct database *database, const struct entry_use *use, entry_uses *evicted) {
+    if (!catalog_count_hits(database, &use->entry->id, use->hits))
         return false;
-    if (use->is_renewed && sqlite3_changes(database->handle) == 0)
-        buffer_append(lost, span_of(use, sizeof *use));
-    return !use->is_renewed || catalog_hold(database, use->user, id);
+    if (use->adds_holder && sqlite3_changes(database->handle) == 0)
+        (void)vector_push(evicted, *use);
+    return !use->adds_holder || catalog_hold(database, use->user, &use->entry->id);
 }
 
-void write_uses(struct store_context *context, struct span uses) {
-    SCOPED_BUFFER(lost);
-    const struct entry_use *use = (const struct entry_use *)uses.data,
-                           *end = use + uses.size / sizeof *use;
-    bool is_whole = true;
-    while (is_whole && use < end) {
-        size_t count =
-            (size_t)(end - use) < space_step(context) ? (size_t)(end - use) : space_step(context);
-        is_whole = space_begin(context, count);
-        for (; is_whole && count > 0; count--)
-            is_whole = write_use(context->database, use++, &lost);
-        is_whole = database_end(context->database, is_whole);
+void write_uses(struct store_context *context, const entry_uses *uses) {
+    CLEANUP(vector_free) entry_uses evicted = {0};
+    bool is_ok = true;
+    for (size_t next = 0; is_ok && next < uses->count;) {
+        size_t count = MIN(uses->count - next, space_entries_per_transaction(context));
+        for (is_ok = space_begin(context, count); is_ok && count > 0; count--)
+            is_ok = write_use(context->database, &uses->items[next++], &evicted);
+        is_ok = database_end(context->database, is_ok);
     }
-    for (size_t at = 0; is_whole && at < lost.size && !*context->is_stopping; at += sizeof *use) {
-        use = (const struct entry_use *)(lost.data + at);
+    for (size_t i = 0; is_ok && i < evicted.count && !*context->is_stopping; i++) {
+        const struct entry_use *use = &evicted.items[i];
         write_entry(context, use->entry, use->user);
-        if (context->has_refused) /* as it was when it was compiled, which is no news */
+        if (context->has_refused) /* the refusal was reported when the entry was compiled */
             context->database->problem.size = 0;
         context->has_refused = false;
-        is_whole =
-            context->database->problem.size == 0 &&
-            database_end(context->database,
-                         space_begin(context, 1) &&
-                             catalog_count_hits(context->database, &use->entry->id, use->hits));
+        is_ok = context->database->problem.size == 0 &&
+                database_end(context->database,
+                             space_begin(context, 1) &&
+                                 catalog_count_hits(context->database, &use->entry->id, use->hits));
     }
-    if (is_whole)
-        space_tidy(context);
+    if (is_ok)
+        space_enforce_bounds(context);
 }
 
-void write_off_damaged(struct store_context *context, struct span ids) {
-    for (size_t at = 0; at < ids.size; at += sizeof(struct entry_id)) {
-        const struct entry_id *id = (const struct entry_id *)(ids.data + at);
+void write_drop_damaged(struct store_context *context, const damaged_entries *ids) {
+    vector_for_each (id, ids) {
         if (!space_begin(context, 1))
             return;
         enum record_state state = records_examine(context->database, id);

@@ -1,20 +1,22 @@
-/* What serving requests writes to the store. These calls block. */
+/* The writes that serving requests causes: new entries, hits and damage. These calls block. */
 #pragma once
 
+#include "daemon/store/records.h"
 #include "daemon/store/space.h"
 
-/* Keeps an intact entry of that id, with its holders. */
+/* Stores the entry for `holder`. If an intact copy is there already, it only gains the holder. */
 void write_entry(struct store_context *context, const struct entry *entry, uid_t holder);
 
 struct entry_use {
     struct entry *entry;
     uint64_t hits;
     uid_t user;
-    bool is_renewed; /* the user comes to hold it, and it is stored again if it has gone */
+    bool adds_holder; /* if so, an entry that has been evicted is also stored again */
 };
 
-/* `uses` is a run of entry_use. */
-void write_uses(struct store_context *context, struct span uses);
+typedef VECTOR(struct entry_use) entry_uses;
 
-/* Drops those of a run of ids that are still damaged: another daemon may have stored one anew. */
-void write_off_damaged(struct store_context *context, struct span ids);
+void write_uses(struct store_context *context, const entry_uses *uses);
+
+/* Deletes each of `ids` that is still damaged. Another daemon may have replaced it meanwhile. */
+void write_drop_damaged(struct store_context *context, const damaged_entries *ids);

@@ -108,8 +108,8 @@ static void fill_store(const char *folder, const char *saxpy, uint32_t count) {
                                daemon->client, request_for(variant(source, saxpy, 0), NULL))),
                            id.bytes, sizeof id.bytes));
     daemon_stop(daemon);
-    struct store_context *room = room_open(5ULL << 30, NO_USER_BOUND);
-    struct entry *real = records_load(room->database, &id, &(struct buffer){0});
+    struct store_context *store = test_store_open(5ULL << 30, NO_USER_BOUND);
+    struct entry *real = records_load(store->database, &id, &(damaged_entries){0});
     require(real && wire_decode(real->request, &job_schema, &job) == 0);
     for (uint32_t number = 1; number < count; number++) {
         SCOPED_BUFFER(request);
@@ -121,11 +121,11 @@ static void fill_store(const char *folder, const char *saxpy, uint32_t count) {
         copy->id = entry_id_of(digest_of(copy->request), copy->manifest);
         copy->compile_us = real->compile_us;
         copy->created_us = clock_us(CLOCK_REALTIME);
-        write_entry(room, copy, geteuid());
+        write_entry(store, copy, geteuid());
         entry_unref(copy);
     }
     entry_unref(real);
-    room_close(room);
+    test_store_close(store);
     require(rename("cache", folder) == 0);
 }
 

@@ -74,42 +74,42 @@ TEST(a_search_for_headers_by_failing_is_all_hits_the_second_time) {
     assert_summary(run_expecting(command, expected), .hits = 13, .bypassed = 2);
 }
 
-static struct entry_id write_error(struct store_context *room, uint64_t number, size_t size) {
+static struct entry_id write_error(struct store_context *store, uint64_t number, size_t size) {
     SCOPED_BUFFER(manifest);
     struct entry *model = made_up_entry(number, size, 0);
     entry_append_error_mark(&manifest);
     struct entry *error = entry_new_identified(ENTRY_COMPILE_ERROR, model->request,
                                                buffer_span(&manifest), model->body);
     error->compile_us = 1000 * 1000 * 1000; /* far dearer than any of the modules */
-    write_entry(room, error, geteuid());
+    write_entry(store, error, geteuid());
     struct entry_id id = error->id;
     entry_unref(error);
     entry_unref(model);
-    assert_int_equal(room->database->problem.size, 0);
+    assert_int_equal(store->database->problem.size, 0);
     return id;
 }
 
-static bool has(struct store_context *room, struct entry_id id) {
-    return records_examine(room->database, &id) == RECORD_INTACT;
+static bool has(struct store_context *store, struct entry_id id) {
+    return records_examine(store->database, &id) == RECORD_INTACT;
 }
 
 TEST(errors_evict_no_module_and_are_the_first_to_go) {
     enum { SIZE = 20 << 10, MODULES = 15, FLOOD = 100 };
     for (int is_share = 0; is_share < 2; is_share++) {
-        struct store_context *room =
-            is_share ? room_open(16 << 20, 700 << 10) : room_open(1 << 20, NO_USER_BOUND);
+        struct store_context *store = is_share ? test_store_open(16 << 20, 700 << 10)
+                                               : test_store_open(1 << 20, NO_USER_BOUND);
         struct entry_id modules[MODULES], last = {0};
         for (size_t i = 0; i < MODULES; i++)
-            modules[i] = must_write(room, geteuid(), i, SIZE, 1);
+            modules[i] = must_write(store, geteuid(), i, SIZE, 1);
         for (size_t i = 0; i < FLOOD; i++)
-            last = write_error(room, 1000 + i, SIZE);
-        assert_true(has(room, last));
+            last = write_error(store, 1000 + i, SIZE);
+        assert_true(has(store, last));
         for (size_t i = 0; i < 10; i++)
-            must_write(room, geteuid(), 100 + i, SIZE, 1);
-        assert_false(has(room, write_error(room, 2000, 300 << 10)));
+            must_write(store, geteuid(), 100 + i, SIZE, 1);
+        assert_false(has(store, write_error(store, 2000, 300 << 10)));
         for (size_t i = 0; i < MODULES; i++)
-            assert_true(has(room, modules[i]));
-        room_close(room);
+            assert_true(has(store, modules[i]));
+        test_store_close(store);
         expect(run(WORDS("rm", "-r", "cache")), 0);
     }
 }

@@ -1,4 +1,4 @@
-/* Few descriptors, endless or huge input, and hostile names are met with a sentence and a cure. */
+/* Few descriptors, endless or huge input, and hostile names each get a clear message and advice. */
 #include <sys/resource.h>
 
 #include "tests/support/manage.h"

@@ -1,5 +1,5 @@
-# ./run test runs the first under the sanitizers alone. The second limits the address space of the
-# programs that it starts, which ASan cannot bear.
+# ./run test runs `wal` only under the sanitizers. `hardships` limits the address space of the
+# programs that it starts, and ASan cannot work within such a limit.
 foreach name : is_address_sanitized ? ['wal'] : ['wal', 'hardships']
     program = executable(name + '-test', name + '_test.c', dependencies: [support, stores])
     suites = name == 'wal' and not is_address_sanitized ? ['faults', 'once'] : ['faults']

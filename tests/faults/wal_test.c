@@ -7,29 +7,29 @@
 #include "tests/support/stores.h"
 
 static struct store_context *open_written_store(void) {
-    struct store_context *room = room_open(1 << 30, NO_USER_BOUND);
-    must_write(room, geteuid(), 1, 1000, 1);
-    return room;
+    struct store_context *store = test_store_open(1 << 30, NO_USER_BOUND);
+    must_write(store, geteuid(), 1, 1000, 1);
+    return store;
 }
 
 /* Returns how many frames have been copied since the last reset. */
 static int checkpoint(sqlite3 *connection, int mode) {
     int copied = -1;
     sqlite3_busy_timeout(connection, 0);
-    sql_number(connection, "PRAGMA user_version"); /* which opens the WAL */
+    sql_number(connection, "PRAGMA user_version"); /* this opens the WAL */
     sqlite3_wal_checkpoint_v2(connection, "main", mode, NULL, &copied);
     return copied;
 }
 
 TEST(a_daemon_copies_no_frame_while_another_connection_could_reset_the_wal) {
-    struct store_context *room = open_written_store();
+    struct store_context *store = open_written_store();
     sqlite3 *writer = sql_open();
     sql_run(writer, "BEGIN IMMEDIATE");
-    assert_int_equal(checkpoint(room->database->handle, SQLITE_CHECKPOINT_PASSIVE), 0);
-    assert_int_equal(checkpoint(room->database->handle, SQLITE_CHECKPOINT_TRUNCATE), 0);
+    assert_int_equal(checkpoint(store->database->handle, SQLITE_CHECKPOINT_PASSIVE), 0);
+    assert_int_equal(checkpoint(store->database->handle, SQLITE_CHECKPOINT_TRUNCATE), 0);
     assert_true(checkpoint(sql_open(), SQLITE_CHECKPOINT_PASSIVE) > 0);
     sql_run(writer, "ROLLBACK");
-    checkpoint(room->database->handle, SQLITE_CHECKPOINT_TRUNCATE);
+    checkpoint(store->database->handle, SQLITE_CHECKPOINT_TRUNCATE);
     assert_int_equal(file_size("cache/store.db-wal"), 0);
 }
 
@@ -50,23 +50,23 @@ static int resets(void) {
 }
 
 TEST(a_daemon_does_not_reset_the_wal_while_another_connection_starts_a_checkpoint) {
-    struct store_context *room = open_written_store();
+    struct store_context *store = open_written_store();
     sqlite3 *other = sql_open();
     assert_true(checkpoint(other, SQLITE_CHECKPOINT_PASSIVE) > 0);
     int before = resets();
     set_checkpoint_lock(other, SQLITE_SHM_LOCK);
-    must_write(room, geteuid(), 2, 1000, 1);
+    must_write(store, geteuid(), 2, 1000, 1);
     assert_int_equal(resets(), before);
     set_checkpoint_lock(other, SQLITE_SHM_UNLOCK);
     checkpoint(other, SQLITE_CHECKPOINT_PASSIVE);
-    must_write(room, geteuid(), 3, 1000, 1);
+    must_write(store, geteuid(), 3, 1000, 1);
     assert_int_equal(resets(), before + 1);
 }
 
 TEST(a_long_wal_is_still_played_in_and_reused) {
-    struct store_context *room = open_written_store();
+    struct store_context *store = open_written_store();
     for (uint64_t number = 2; number < 14; number++)
-        must_write(room, geteuid(), number, 1 << 20, 1);
+        must_write(store, geteuid(), number, 1 << 20, 1);
     assert_in_range(file_size("cache/store.db-wal"), 1, 6 << 20);
 }
 
@@ -76,7 +76,7 @@ TEST(daemons_outlive_a_truncated_index_and_lose_nothing) {
     const off_t sizes[] = {0, 3, 4096, 20000};
     for (int i = 0; i < (int)COUNT_OF(sizes); i++) {
         must_compile(daemons[0]->client, numbered(i));
-        KCACHE("list"); /* no hit is left to be written */
+        KCACHE("list"); /* this flushes the unsaved hits */
         assert_int_equal(truncate("cache/store.db-shm", sizes[i]), 0);
         /* The last time, a daemon that has just started is the first to see it. */
         struct daemon *first = i == 3 ? daemon_start("c", flags) : daemons[i % 2];
@@ -99,16 +99,16 @@ static ssize_t fail_to_write(int fd, const void *bytes, size_t size, off_t offse
 
 static const char *problem_after(int error) {
     sqlite3_vfs *system = sqlite3_vfs_find(NULL);
-    struct store_context *room = open_written_store();
+    struct store_context *store = open_written_store();
     struct entry *entry = made_up_entry(2, 1000, 1);
     write_error = error;
     /* SQLite uses one of the two, as it was built. */
     for (const char *const *call = WORDS("pwrite", "pwrite64"); *call; call++)
         system->xSetSystemCall(system, *call, (sqlite3_syscall_ptr)fail_to_write);
-    write_entry(room, entry, geteuid());
+    write_entry(store, entry, geteuid());
     system->xSetSystemCall(system, NULL, NULL);
     entry_unref(entry);
-    return buffer_text(&room->database->problem);
+    return buffer_text(&store->database->problem);
 }
 
 TEST(a_commit_that_fails_names_its_cause) {

@@ -64,12 +64,12 @@ TEST(a_disk_that_fills_stops_only_the_storing) {
 
 TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared) {
     mount_small_disk();
-    struct store_context *room = room_open(5ULL << 30, NO_USER_BOUND);
+    struct store_context *store = test_store_open(5ULL << 30, NO_USER_BOUND);
     for (uint64_t number = 0; number < 100; number++) {
-        space_measure_disk(room);
-        must_write(room, geteuid(), number, 60 << 10, 1);
+        space_measure_disk(store);
+        must_write(store, geteuid(), number, 60 << 10, 1);
     }
-    room_close(room);
+    test_store_close(store);
     struct daemon *daemon = daemon_start("a", WORDS("--memory-cache", "0"));
     for (int i = 0; i < 4; i++) {
         SCOPED_BUFFER(numbers);
@@ -87,10 +87,10 @@ TEST(a_store_that_outgrows_its_disk_evicts_and_can_still_be_cleared) {
 TEST(a_program_that_keeps_the_disk_nearly_full_does_not_drain_the_store) {
     mount_small_disk();
     assert_int_equal(mount(NULL, "cache", NULL, MS_REMOUNT, "size=8m"), 0);
-    struct store_context *room = room_open(5ULL << 30, NO_USER_BOUND);
+    struct store_context *store = test_store_open(5ULL << 30, NO_USER_BOUND);
     for (uint64_t number = 0; number < 12; number++)
-        must_write(room, geteuid(), number, 60 << 10, 1);
-    room_close(room);
+        must_write(store, geteuid(), number, 60 << 10, 1);
+    test_store_close(store);
     struct daemon *daemon = daemon_start("a", NULL);
     for (int i = 0; i < 12; i++) {
         unlink("cache/filler");
@@ -280,10 +280,10 @@ TEST(a_store_that_a_newer_daemon_migrates_is_not_written_again) {
 }
 
 TEST(the_daemons_files_stay_within_max_size) {
-    struct store_context *room = room_open(8 << 20, NO_USER_BOUND);
+    struct store_context *store = test_store_open(8 << 20, NO_USER_BOUND);
     for (uint64_t number = 0; number < 50; number++)
-        must_write(room, geteuid(), number, 20 << 10, 1);
-    room_close(room);
+        must_write(store, geteuid(), number, 20 << 10, 1);
+    test_store_close(store);
     struct daemon *daemon = daemon_start("a", WORDS("--max-size", "300K", "--memory-cache", "0"));
     for (int i = 0; i < 8; i++) {
         must_compile(daemon->client, numbered(i));

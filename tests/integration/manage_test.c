@@ -10,12 +10,12 @@ enum { MS = 1000 };
 
 /* 0.cu is the smallest and the oldest, and took longest to compile. */
 static void write_three_entries(void) {
-    struct store_context *room = room_open(8 << 20, NO_USER_BOUND);
+    struct store_context *store = test_store_open(8 << 20, NO_USER_BOUND);
     for (uint64_t number = 0; number < 3; number++)
-        must_write(room, geteuid(), number, 1000 * (number + 1), 100000 * MS >> number * 4);
-    sql_run(room->database->handle, "UPDATE entries SET used_us = used_us - (4 - serial) * "
-                                    "86400000000, hits = serial * 7 % 5 + 1");
-    room_close(room);
+        must_write(store, geteuid(), number, 1000 * (number + 1), 100000 * MS >> number * 4);
+    sql_run(store->database->handle, "UPDATE entries SET used_us = used_us - (4 - serial) * "
+                                     "86400000000, hits = serial * 7 % 5 + 1");
+    test_store_close(store);
 }
 
 static const char *id_of(const char *name) {
@@ -109,10 +109,10 @@ TEST(a_pinned_entry_goes_only_when_it_is_named) {
 }
 
 static void write_many_entries(uint64_t count, size_t size) {
-    struct store_context *room = room_open(1 << 30, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 30, NO_USER_BOUND);
     for (uint64_t number = 0; number < count; number++)
-        must_write(room, geteuid(), number, size, MS);
-    room_close(room);
+        must_write(store, geteuid(), number, size, MS);
+    test_store_close(store);
 }
 
 TEST(pins_have_a_limit) {

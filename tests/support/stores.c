@@ -8,33 +8,33 @@
 #include "proto/worker.h"
 
 struct opened {
-    struct store_context room;
+    struct store_context store;
     struct store_file file;
     atomic_bool is_stopping;
 };
 
-void room_close(struct store_context *room) {
-    if (room->file)
-        store_file_free(room->file);
-    room->file = NULL;
+void test_store_close(struct store_context *store) {
+    if (store->file)
+        store_file_free(store->file);
+    store->file = NULL;
 }
 
-static void release_room(void *room) {
-    room_close(room);
-    free(room);
+static void release_store(void *store) {
+    test_store_close(store);
+    free(store);
 }
 
-struct store_context *room_open(uint64_t max_bytes, uint64_t user_bytes) {
+struct store_context *test_store_open(uint64_t max_bytes, uint64_t user_bytes) {
     struct opened *opened = must_alloc(sizeof *opened);
     require(sodium_init() >= 0);
     store_file_init(&opened->file, scratch_path("cache"), true);
-    opened->room = (struct store_context){.file = &opened->file,
-                                          .database = &opened->file.database,
-                                          .bounds = {max_bytes, user_bytes},
-                                          .is_stopping = &opened->is_stopping};
-    at_end(release_room, opened);
+    opened->store = (struct store_context){.file = &opened->file,
+                                           .database = &opened->file.database,
+                                           .bounds = {max_bytes, user_bytes},
+                                           .is_stopping = &opened->is_stopping};
+    at_end(release_store, opened);
     store_file_refresh(&opened->file);
-    return &opened->room;
+    return &opened->store;
 }
 
 struct entry *made_up_entry(uint64_t number, size_t size, uint64_t compile_us) {
@@ -60,14 +60,14 @@ struct entry *made_up_entry(uint64_t number, size_t size, uint64_t compile_us) {
     return entry;
 }
 
-struct entry_id must_write(struct store_context *room, uid_t user, uint64_t number, size_t size,
+struct entry_id must_write(struct store_context *store, uid_t user, uint64_t number, size_t size,
                            uint64_t compile_us) {
     struct entry *entry = made_up_entry(number, size, compile_us);
     struct entry_id id = entry->id;
-    write_entry(room, entry, user);
+    write_entry(store, entry, user);
     entry_unref(entry);
-    assert_string_equal(buffer_text(&room->database->problem), "");
-    assert_string_equal(buffer_text(&room->file->degraded_reason), "");
+    assert_string_equal(buffer_text(&store->database->problem), "");
+    assert_string_equal(buffer_text(&store->file->degraded_reason), "");
     return id;
 }
 

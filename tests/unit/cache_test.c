@@ -32,9 +32,9 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct entry *honest = colliding_entry("honest", "right"),
                  *forged = colliding_entry("forged", "wrong");
     struct memory_cache memory;
-    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
-    SCOPED_BUFFER(damaged);
+    CLEANUP(vector_free) damaged_entries damaged = {0};
     memory_cache_init(&memory, 1 << 20);
     memory_cache_keep(&memory, honest);
     memory_cache_keep(&memory, forged);
@@ -42,20 +42,20 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     assert_only(&found, "right");
     memory_cache_clear(&memory);
 
-    write_entry(room, honest, 1);
-    write_entry(room, forged, 2);
-    records_find(room->database, honest->key, honest->request, span_text(""), &found, &damaged);
+    write_entry(store, honest, 1);
+    write_entry(store, forged, 2);
+    records_find(store->database, honest->key, honest->request, span_text(""), &found, &damaged);
     assert_only(&found, "right");
-    assert_int_equal(catalog_share(room->database, EVERY_USER).entries, 2);
+    assert_int_equal(catalog_share(store->database, EVERY_USER).entries, 2);
 }
 
 TEST(storing_an_entry_again_keeps_its_holders) {
     struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
-    struct store_context *room = room_open(1 << 20, NO_USER_BOUND);
-    SCOPED_BUFFER(damaged);
-    write_entry(room, entry, 1);
-    write_entry(room, entry, 2);
-    entry = at_end(release_entry, records_load(room->database, &entry->id, &damaged));
+    struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
+    CLEANUP(vector_free) damaged_entries damaged = {0};
+    write_entry(store, entry, 1);
+    write_entry(store, entry, 2);
+    entry = at_end(release_entry, records_load(store->database, &entry->id, &damaged));
     assert_true(entry_is_held_by(entry, 1) && entry_is_held_by(entry, 2));
 }
 

@@ -56,15 +56,15 @@ static void assert_is_whole(struct entry *entry) {
 
 static struct import_counts import(struct store_context *store, struct span list) {
     struct import_counts counts = {0};
-    transfer_import(store, &(struct import_order){.entries = list, .user = OTHER_USER}, &counts);
+    import_entries(store, &(struct import_request){.entries = list, .user = OTHER_USER}, &counts);
     return counts;
 }
 
 TEST(a_new_kind_is_stored_listed_exported_and_imported) {
-    SCOPED_BUFFER(damaged);
+    CLEANUP(vector_free) damaged_entries damaged = {0};
     SCOPED_BUFFER(listing);
     SCOPED_BUFFER(bundle);
-    struct store_context *store = room_open(1 << 24, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 24, NO_USER_BOUND);
     struct entry *entry = make_entry("keyed matmul", "kernel.o");
     write_entry(store, entry, USER);
     assert_is_whole(records_load(store->database, &entry->id, &damaged));
@@ -75,8 +75,8 @@ TEST(a_new_kind_is_stored_listed_exported_and_imported) {
                                    &record));
     assert_span_is(record.name, "matmul");
 
-    assert_int_equal(transfer_export(store->database, &entry->id, USER, span_text(""),
-                                     &(struct toolchain_copy){0}, &bundle),
+    assert_int_equal(export_entry(store->database, &entry->id, USER, span_text(""),
+                                  &(struct toolchain_copy){0}, &bundle),
                      EXPORT_DONE);
     assert_true(catalog_release(store->database, USER, &entry->id));
     assert_null(records_load(store->database, &entry->id, &damaged));
@@ -87,7 +87,7 @@ TEST(a_new_kind_is_stored_listed_exported_and_imported) {
 }
 
 TEST(an_entry_of_no_kind_or_one_that_its_kind_refuses_is_not_imported) {
-    struct store_context *store = room_open(1 << 24, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 24, NO_USER_BOUND);
     struct entry *entries[] = {make_entry("other", "kernel.o"), make_entry("keyed a", "wrong.o")};
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         SCOPED_BUFFER(packed);
