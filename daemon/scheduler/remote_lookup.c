@@ -16,16 +16,17 @@ enum {
 
 static void on_answer(void *owner, struct remote_answer *answer);
 
-static void ask(struct remote_lookup *lookup, enum query_kind kind) {
+static void ask(struct remote_lookup *lookup, enum remote_query_kind kind) {
     lookup->asked = kind;
     lookup->asked_us = monotonic_us();
     lookup->fetched_bytes = lookup->remote->counts.fetched_bytes;
-    lookup->query = query_start(&lookup->remote->queries, kind, lookup->request,
-                                lookup->has_name ? &lookup->answer.name : NULL, on_answer, lookup);
+    lookup->query =
+        remote_query_start(lookup->remote, kind, lookup->request,
+                           lookup->has_name ? &lookup->answer.name : NULL, on_answer, lookup);
     timer_start(lookup->timer, lookup->budget_us / 1000);
 }
 
-static void ask_with_new_budget(struct remote_lookup *lookup, enum query_kind kind) {
+static void ask_with_new_budget(struct remote_lookup *lookup, enum remote_query_kind kind) {
     lookup->budget_us = lookup->remote->config->timeout_ms * 1000ULL;
     lookup->claiming_us = lookup->remote->claiming_us;
     ask(lookup, kind);
@@ -51,32 +52,32 @@ static void on_timer(void *owner) {
     struct remote_lookup *lookup = owner;
     struct remote *remote = lookup->remote;
     if (lookup->query &&
-        (remote->queries.is_at_own_work || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
+        (remote->queries.is_computing || remote->counts.fetched_bytes != lookup->fetched_bytes)) {
         /* The server is not at fault: the query is behind this daemon's own work, or behind other
          * entries that are arriving. Each spares a compile that this flight would queue behind. */
         lookup->fetched_bytes = remote->counts.fetched_bytes;
         timer_start(lookup->timer, remote->config->timeout_ms);
     } else if (lookup->query) {
-        query_cancel(lookup->query);
+        remote_query_cancel(lookup->query);
         lookup->query = NULL;
         remote_note_timeout(remote);
         report_miss(lookup);
     } else if (monotonic_us() - lookup->waiting_since_us > lookup->longest_wait_us) {
         report_miss(lookup);
     } else {
-        ask_with_new_budget(lookup, QUERY_PEEK);
+        ask_with_new_budget(lookup, QUERY_POLL);
     }
 }
 
 /* No entry holds. If the lock is free the lookup stays open, so that the flight will claim it. */
 static void decide_by_fleet_lock(struct remote_lookup *lookup) {
-    if (lookup->answer.lease_state == LEASE_IS_THEIRS && lookup->waits < MOST_WAITS) {
+    if (lookup->answer.lock_state == FLEET_LOCK_THEIRS && lookup->waits < MOST_WAITS) {
         lookup->remote->counts.waits++;
         if (lookup->waits++ == 0)
             lookup->waiting_since_us = monotonic_us();
         poll_later(lookup);
         lookup->events->on_locked(lookup);
-    } else if (lookup->answer.lease_state == LEASE_IS_FREE &&
+    } else if (lookup->answer.lock_state == FLEET_LOCK_FREE &&
                !lookup->remote->config->is_read_only) {
         lookup->events->on_miss(lookup);
     } else {
@@ -123,7 +124,7 @@ static void take_answer(struct remote_lookup *lookup, struct remote_answer *answ
     lookup->answer = *answer;
     lookup->has_name = true;
     answer->entries = (struct entries){0};
-    answer->lease = NULL;
+    answer->lock = NULL;
 }
 
 static void on_answer(void *owner, struct remote_answer *answer) {
@@ -135,13 +136,13 @@ static void on_answer(void *owner, struct remote_answer *answer) {
     timer_stop(lookup->timer);
     if (answer->has_failed) {
         report_miss(lookup);
-    } else if (lookup->asked != QUERY_PEEK) {
+    } else if (lookup->asked != QUERY_POLL) {
         take_answer(lookup, answer);
         candidate_search_resume(&lookup->search, VERDICT_DIFFERS);
     } else if (strcmp(answer->holder.text, lookup->answer.holder.text) == 0) {
         poll_later(lookup);
     } else {
-        ask_with_new_budget(lookup, QUERY_LOOK);
+        ask_with_new_budget(lookup, QUERY_FETCH);
     }
 }
 
@@ -160,7 +161,7 @@ bool remote_lookup_start(struct remote_lookup *lookup, struct remote *remote,
         return false;
     lookup->is_open = true;
     lookup->timer = timer_new(on_timer, lookup);
-    ask_with_new_budget(lookup, QUERY_LOOK);
+    ask_with_new_budget(lookup, QUERY_FETCH);
     return true;
 }
 
@@ -188,23 +189,23 @@ bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
 }
 
 void remote_lookup_release_lock(struct remote_lookup *lookup) {
-    lease_release(lookup->answer.lease, false);
-    lookup->answer.lease = NULL;
+    fleet_lock_release(lookup->answer.lock, false);
+    lookup->answer.lock = NULL;
 }
 
 void remote_lookup_publish(struct remote_lookup *lookup, struct entry *outcome) {
-    struct lease *lease = lookup->answer.lease;
-    lookup->answer.lease = NULL;
+    struct fleet_lock *lease = lookup->answer.lock;
+    lookup->answer.lock = NULL;
     if (lookup->remote && !lookup->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
-        uploads_add(&lookup->remote->uploads, outcome, lookup->request->toolkit_dir_count, lease,
-                    lookup->rejected > 0);
+        remote_upload(lookup->remote, outcome, lookup->request->toolkit_dir_count, lease,
+                      lookup->rejected > 0);
     else
-        lease_release(lease,
-                      outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
+        fleet_lock_release(lease,
+                           outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
 }
 
 void remote_lookup_end(struct remote_lookup *lookup) {
-    query_cancel(lookup->query);
+    remote_query_cancel(lookup->query);
     timer_free(lookup->timer);
     remote_lookup_release_lock(lookup);
     entries_free(&lookup->answer.entries);

@@ -21,8 +21,8 @@ struct remote_lookup {
     struct timer *timer; /* the time-out of the query, or the pause before the next poll */
     bool is_open;        /* it is not yet decided whether this host compiles */
 
-    struct query *query; /* under way, or NULL */
-    enum query_kind asked;
+    struct remote_query *query; /* under way, or NULL */
+    enum remote_query_kind asked;
     uint64_t asked_us;
     uint64_t budget_us; /* what is left of the time-out, for a look and its claim */
     uint64_t fetched_bytes, claiming_us; /* earlier values of the remote's counters */

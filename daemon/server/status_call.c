@@ -60,8 +60,8 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     add_count(root, "disk_bytes", totals->disk_bytes);
     add_count(root, "max_bytes", server->settings->max_size);
     add_count(root, "free_bytes", totals->free_bytes);
-    add_count(root, "ruined_stores", totals->ruins);
-    add_count(root, "ruined_bytes", totals->ruined_bytes);
+    add_count(root, "ruined_stores", totals->set_aside_count);
+    add_count(root, "ruined_bytes", totals->set_aside_bytes);
     add_text(root, "store_problem", store_problem(server->store));
     add_text(root, "store_warning", warning.size > 0 ? buffer_text(&warning) : NULL);
     add_count(root, "memory_entries", server->memory.by_id.count);
@@ -123,7 +123,7 @@ static void add_remote(cJSON *root, const struct remote *remote) {
     add_count(object, "uploads", counts->uploads);
     add_count(object, "failed_uploads", counts->failed_uploads);
     add_count(object, "pending_uploads", remote->uploads.count);
-    add_count(object, "leases", list_count(&remote->queries.leases));
+    add_count(object, "leases", list_count(&remote->fleet_locks));
     add_count(object, "fetched_bytes", counts->fetched_bytes);
     add_count(object, "uploaded_bytes", counts->uploaded_bytes);
 }

@@ -32,7 +32,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct entry *honest = colliding_entry("honest", "right"),
                  *forged = colliding_entry("forged", "wrong");
     struct memory_cache memory;
-    struct store_context *store = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
     SCOPED_BUFFER(damaged);
     memory_cache_init(&memory, 1 << 20);
@@ -51,7 +51,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
 
 TEST(storing_an_entry_again_keeps_its_holders) {
     struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
-    struct store_context *store = room_open(1 << 20, NO_USER_BOUND);
+    struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
     SCOPED_BUFFER(damaged);
     write_entry(store, entry, 1);
     write_entry(store, entry, 2);
