@@ -27,11 +27,6 @@ struct frame_header {
 };
 _Static_assert(sizeof(struct frame_header) == FRAME_HEADER_BYTES, "the header has no padding");
 
-struct queued_fd {
-    size_t offset; /* of its frame in `out` */
-    int fd;
-};
-
 union fd_control {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];
@@ -54,13 +49,13 @@ void channel_init(struct channel *channel, int socket, size_t payload_limit, boo
 void channel_close(struct channel *channel) {
     for (size_t at = 0; at < channel->in_fds.size; at += sizeof(int))
         fd_close((int *)(channel->in_fds.data + at));
-    for (size_t at = 0; at < channel->out_fds.size; at += sizeof(struct queued_fd))
-        fd_close(&((struct queued_fd *)(channel->out_fds.data + at))->fd);
+    vector_for_each (queued, &channel->out_fds)
+        fd_close(&queued->fd);
     fd_close(&channel->socket);
     buffer_free(&channel->in);
     buffer_free(&channel->in_fds);
     buffer_free(&channel->out);
-    buffer_free(&channel->out_fds);
+    vector_free(&channel->out_fds);
     channel->in_taken = channel->out_sent = 0;
 }
 
@@ -82,13 +77,13 @@ static int end_frame(struct channel *channel, size_t start, uint16_t type, uint3
     memcpy(channel->out.data + start, &header, sizeof header);
     if (fd < 0)
         return 0;
-    if (!buffer_reserve(&channel->out_fds, sizeof(struct queued_fd)))
-        return -ENOMEM;
     struct queued_fd queued = {start, fcntl(fd, F_DUPFD_CLOEXEC, 0)};
     if (queued.fd < 0)
         return -errno;
-    buffer_append(&channel->out_fds, span_of(&queued, sizeof queued));
-    return 0;
+    if (vector_push(&channel->out_fds, queued))
+        return 0;
+    fd_close(&queued.fd);
+    return -ENOMEM;
 }
 
 int channel_queue(struct channel *channel, uint16_t type, uint32_t id, const struct schema *schema,
@@ -122,18 +117,18 @@ static ssize_t send_with_fd(int socket, struct span bytes, int fd) {
 int channel_flush(struct channel *channel) {
     while (channel_unsent(channel) > 0) {
         /* A descriptor must go with its frame's first byte, so each such frame starts a send. */
-        struct queued_fd *queued = (struct queued_fd *)channel->out_fds.data;
-        size_t queued_count = channel->out_fds.size / sizeof *queued;
-        size_t riding = queued_count > 0 && queued[0].offset == channel->out_sent;
-        size_t end = riding < queued_count ? queued[riding].offset : channel->out.size;
+        struct queued_fd *queued = channel->out_fds.items;
+        size_t queued_count = channel->out_fds.count;
+        size_t fds_sent = queued_count > 0 && queued[0].offset == channel->out_sent;
+        size_t end = fds_sent < queued_count ? queued[fds_sent].offset : channel->out.size;
         struct span bytes = span_of(channel->out.data + channel->out_sent, end - channel->out_sent);
-        ssize_t count = send_with_fd(channel->socket, bytes, riding ? queued[0].fd : -1);
+        ssize_t count = send_with_fd(channel->socket, bytes, fds_sent ? queued[0].fd : -1);
         if (count < 0)
             return errno == EAGAIN || errno == EINTR ? 0 : -errno;
         channel->out_sent += (size_t)count;
-        if (riding) {
+        if (fds_sent) {
             fd_close(&queued[0].fd);
-            drop_front(&channel->out_fds, sizeof *queued);
+            memmove(queued, queued + 1, --channel->out_fds.count * sizeof *queued);
         }
     }
     drop_front(&channel->out, channel->out_sent);
@@ -235,7 +230,7 @@ int channel_next(struct channel *channel, struct frame *frame) {
 }
 
 size_t channel_unsent_fds(const struct channel *channel) {
-    return channel->out_fds.size / sizeof(struct queued_fd);
+    return channel->out_fds.count;
 }
 
 void channel_trim(struct channel *channel) {

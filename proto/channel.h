@@ -6,6 +6,7 @@
 
 #include "proto/wire.h"
 #include "util/spin.h"
+#include "util/vector.h"
 
 enum { PROTOCOL_VERSION = 1, FRAME_HEADER_BYTES = 16 };
 
@@ -16,6 +17,11 @@ struct frame {
     int fd;              /* -1, or a descriptor that the receiver must close */
 };
 
+struct queued_fd {
+    size_t offset; /* of its frame in `out` */
+    int fd;
+};
+
 struct channel {
     int socket;
     size_t payload_limit;
@@ -24,11 +30,11 @@ struct channel {
 
     struct buffer in;
     size_t in_taken;
-    struct buffer in_fds; /* of int */
+    struct buffer in_fds; /* descriptors, as the bytes that the kernel gave */
 
     struct buffer out;
     size_t out_sent;
-    struct buffer out_fds; /* of struct queued_fd */
+    VECTOR(struct queued_fd) out_fds;
 };
 
 /* The channel owns `socket` from here on. */

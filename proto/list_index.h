@@ -7,18 +7,20 @@
 #pragma once
 
 #include "proto/wire.h"
+#include "util/vector.h"
 
 struct list_index;
 
-/* Appends a uint64_t to `hashes` for each key by which the item is to be found. */
-typedef void list_hasher(struct span item, struct buffer *hashes);
+typedef VECTOR(uint64_t) list_hashes;
+
+/* Pushes the list_hash of each key by which the item is to be found. */
+typedef void list_hasher(struct span item, list_hashes *hashes);
 
 /* The index borrows `list`. `hasher` may be NULL. Gives NULL for a short list or without memory. */
 struct list_index *list_index_new(struct span list, list_hasher *hasher);
 void list_index_free(struct list_index *index);
 
 uint64_t list_hash(struct span key);
-void list_hash_add(struct buffer *hashes, uint64_t hash);
 
 /* Returns the item at `position`. The span's data is NULL if the list has no such item. */
 struct span list_item_at(struct span list, const struct list_index *index, size_t position);

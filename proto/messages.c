@@ -51,7 +51,7 @@ SCHEMA(module, LENIENT,
        FIELD(module_message, 3, NUMBER, compile_us),
        FIELD(module_message, 4, BYTES, body),
        FIELD(module_message, 5, NUMBER, epoch),
-       FIELD(module_message, 6, NUMBER, proof),
+       FIELD(module_message, 6, NUMBER, stamp_query),
        FIELD(module_message, 7, NUMBER, is_to_be_kept),
        FIELD(module_message, 8, NUMBER, omitted_lists));
 

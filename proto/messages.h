@@ -149,11 +149,12 @@ struct attached_message {
 
 struct module_message {
     struct span id;
-    uint64_t origin;     /* enum origin */
-    uint64_t compile_us; /* how long the compile took, whenever it ran */
-    struct span body;    /* a module_body; if absent, the frame's descriptor holds it */
-    uint64_t epoch;      /* unless 0, the client may repeat the module (revalidation.h) */
-    uint64_t proof; /* the number of the STAMP_QUERY with its files; 0 if none of them can change */
+    uint64_t origin;        /* enum origin */
+    uint64_t compile_us;    /* how long the compile took, whenever it ran */
+    struct span body;       /* a module_body; if absent, the frame's descriptor holds it */
+    uint64_t epoch;         /* unless 0, the client may repeat the module (revalidation.h) */
+    uint64_t stamp_query;   /* the number of the STAMP_QUERY with its files; 0 if none of them can
+                               change */
     uint64_t is_to_be_kept; /* keep its shared lists, as later modules may omit theirs */
     uint64_t omitted_lists; /* a bit for each shared_list that must be taken from the kept module */
 };

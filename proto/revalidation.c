@@ -14,8 +14,7 @@ SCHEMA(batch_header, LENIENT,
        FIELD(batch_header_message, 1, NUMBER, wants_invalidation_fd),
        FIELD(batch_header_message, 2, NUMBER, first_id),
        FIELD(batch_header_message, 3, NUMBER, last_id),
-       FIELD(batch_header_message, 4, LIST, paths),
-       FIELD(batch_header_message, 5, BYTES, stamps),
+       /* Tags 4 and 5 are taken: clients of 0.3 and 0.4 send a guess at the manifest in them. */
        FIELD(batch_header_message, 6, LIST, repeats),
        FIELD(batch_header_message, 7, NUMBER, lends_for_pchs),
        FIELD(batch_header_message, 8, NUMBER, is_observer));

@@ -16,8 +16,6 @@ struct batch_header_message {
     /* The requests with these ids follow, and were all made before this message was sent. So one
      * look at a file serves them all. A `first_id` of 0 means that there is no such batch. */
     uint64_t first_id, last_id;
-    struct span paths; /* retired, like `stamps`: the daemon ignores both */
-    struct span stamps;
     struct span repeats;     /* list of repeat_record */
     uint64_t lends_for_pchs; /* the client accepts a LEASE whose `is_for_pch` is set */
     uint64_t is_observer;    /* its requests only examine the cache, and count in no statistic */
@@ -33,16 +31,13 @@ struct repeat_record {
 /* Without `stamps`, this asks whether the paths' stamps are among the known ones. With `stamps`, it
  * needs no answer: it says that the module to come is right while the paths have those stamps. */
 struct stamp_query_message {
-    uint64_t number;   /* a module_message refers to the query by this, as its `proof` */
+    uint64_t number;   /* a module_message refers to the query by this, as its `stamp_query` */
     struct span paths; /* list of strings */
     struct span stamps;
     struct span known; /* a run of struct key: the hashes of runs of stamps that have held */
 };
 
 bool stamps_are_known(struct span stamps, struct span known);
-
-/* Retired. It was the `proof` of a module that the batch header's paths and stamps had checked. */
-#define PROOF_IN_BATCH_HEADER UINT64_MAX
 
 struct stamps_message {
     uint64_t are_known;

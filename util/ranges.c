@@ -14,24 +14,23 @@ static size_t index_after(const struct ranges *ranges, uint64_t address) {
 
 bool ranges_add(struct ranges *ranges, struct range range) {
     size_t index = index_after(ranges, range.start), count = ranges_count(ranges);
-    ranges->items.failed = false; /* an earlier failure left the set intact */
-    if (!buffer_reserve(&ranges->items, sizeof range))
+    ranges->sorted.failed = false; /* an earlier failure left the set intact */
+    if (!vector_push(&ranges->sorted, range))
         return false;
     struct range *place = ranges_at(ranges, index);
     memmove(place + 1, place, (count - index) * sizeof range);
     *place = range;
-    ranges->items.size += sizeof range;
     return true;
 }
 
 void ranges_remove(struct ranges *ranges, struct range *range) {
     const struct range *end = ranges_at(ranges, ranges_count(ranges));
     memmove(range, range + 1, (size_t)(end - range - 1) * sizeof *range);
-    ranges->items.size -= sizeof *range;
+    ranges->sorted.count--;
 }
 
 void ranges_free(struct ranges *ranges) {
-    buffer_free(&ranges->items);
+    vector_free(&ranges->sorted);
 }
 
 struct range *ranges_after(const struct ranges *ranges, uint64_t address) {

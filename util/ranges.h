@@ -1,7 +1,7 @@
 /* Ranges of addresses that do not overlap, kept in order. A zeroed set is empty and ready. */
 #pragma once
 
-#include "util/buffer.h"
+#include "util/vector.h"
 
 struct range {
     uint64_t start;
@@ -10,16 +10,16 @@ struct range {
 };
 
 struct ranges {
-    struct buffer items;
+    VECTOR(struct range) sorted;
 };
 
 static inline size_t ranges_count(const struct ranges *ranges) {
-    return ranges->items.size / sizeof(struct range);
+    return ranges->sorted.count;
 }
 
 /* Pointers to ranges last until the set changes. */
 static inline struct range *ranges_at(const struct ranges *ranges, size_t index) {
-    return (struct range *)ranges->items.data + index;
+    return ranges->sorted.items + index;
 }
 
 static inline uint64_t range_end(const struct range *range) {

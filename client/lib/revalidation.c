@@ -151,15 +151,15 @@ int revalidation_handle_stamp_query(struct revalidation *state, struct connectio
 
 bool revalidation_accepts_offer(const struct revalidation *state,
                                 const struct module_message *offer) {
-    return find_query(state, offer->proof).are_known;
+    return find_query(state, offer->stamp_query).are_known;
 }
 
 void revalidation_cache_module(struct revalidation *state, struct connection *connection,
                                struct rpc *rpc, const struct module_message *message) {
     struct module_cache *cache = state->client->module_cache;
-    struct stamp_set *stamp_set = find_query(state, message->proof).stamp_set;
+    struct stamp_set *stamp_set = find_query(state, message->stamp_query).stamp_set;
     if (message->epoch == 0 || !cache || connection->invalidation_fd < 0 ||
-        (message->proof && !stamp_set) || rpc->notes.failed)
+        (message->stamp_query && !stamp_set) || rpc->notes.failed)
         return;
     connection->epoch = message->epoch;
     /* The caller gets a clone, which it may personalize. */

@@ -9,7 +9,7 @@
  * 2. By a stamp query: the daemon sends all paths that a module depends on, with hashes of stamps
  *    that have matched before, and the client answers whether its stamps are among them. A query
  *    that carries stamps needs no answer: it gives the stamp set of a module about to come. A
- *    module names its query by number, in module_message.proof.
+ *    module names its query by number, in module_message.stamp_query.
  * 3. As a repeat, from the module cache, without the daemon. A module may come with an epoch, a
  *    number that the daemon revokes when its toolkit changes or entries leave its store. The
  *    invalidation fd is readable from the moment of such a change, before the daemon notices. So a

@@ -194,13 +194,13 @@ void remote_lookup_release_lock(struct remote_lookup *lookup) {
 }
 
 void remote_lookup_publish(struct remote_lookup *lookup, struct entry *outcome) {
-    struct fleet_lock *lease = lookup->answer.lock;
+    struct fleet_lock *lock = lookup->answer.lock;
     lookup->answer.lock = NULL;
     if (lookup->remote && !lookup->remote->config->is_read_only && outcome->kind == ENTRY_MODULE)
-        remote_upload(lookup->remote, outcome, lookup->request->toolkit_dir_count, lease,
+        remote_upload(lookup->remote, outcome, lookup->request->toolkit_dir_count, lock,
                       lookup->rejected > 0);
     else
-        fleet_lock_release(lease,
+        fleet_lock_release(lock,
                            outcome->kind == ENTRY_FAILURE || outcome->kind == ENTRY_COMPILE_ERROR);
 }
 

@@ -43,7 +43,7 @@ void reply_module(struct connection *connection, uint32_t id, const struct entry
                                     .origin = options.origin,
                                     .compile_us = entry->compile_us,
                                     .body = entry->body_fd < 0 ? entry->body : span_text(""),
-                                    .proof = options.stamp_query};
+                                    .stamp_query = options.stamp_query};
     if (options.may_repeat)
         module.epoch = repeats_grant(&connection->server->repeats, &connection->repeats);
     if (options.may_omit_lists && connection->checks.takes_stamp_queries &&

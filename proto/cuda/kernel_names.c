@@ -107,31 +107,31 @@ static bool is_named(struct named item, struct span wanted, enum closeness close
 }
 
 /* Adds a hash for every spelling that is_named could accept. */
-static void hash_named(struct named item, struct buffer *hashes) {
-    list_hash_add(hashes, names_hash(item.symbol));
+static void hash_named(struct named item, list_hashes *hashes) {
+    vector_push(hashes, names_hash(item.symbol));
     do {
-        list_hash_add(hashes, names_hash(item.name));
-        list_hash_add(hashes, names_hash(without_arguments(item.name)));
-        list_hash_add(hashes, names_hash(item.signature));
+        vector_push(hashes, names_hash(item.name));
+        vector_push(hashes, names_hash(without_arguments(item.name)));
+        vector_push(hashes, names_hash(item.signature));
     } while (leave_scope(&item.name) && leave_scope(&item.signature));
 }
 
-static void hash_kernel(struct span record, struct buffer *hashes) {
+static void hash_kernel(struct span record, list_hashes *hashes) {
     struct named item;
     if (read_kernel(record, &item))
         hash_named(item, hashes);
 }
 
-static void hash_global(struct span record, struct buffer *hashes) {
+static void hash_global(struct span record, list_hashes *hashes) {
     struct named item;
     if (read_global(record, &item))
         hash_named(item, hashes);
 }
 
-static void hash_named_text(struct span record, struct buffer *hashes) {
+static void hash_named_text(struct span record, list_hashes *hashes) {
     struct named_text item;
     if (wire_decode(record, &named_text_schema, &item) == 0)
-        list_hash_add(hashes, names_hash(item.name));
+        vector_push(hashes, names_hash(item.name));
 }
 
 struct list_index *names_index_kernels(struct span kernels) {

@@ -18,7 +18,8 @@ static bool send_module(struct channel *channel, uint16_t type, uint32_t id, con
                         &(struct module_message){.id = span_text("0123456789abcdef"),
                                                  .origin = ORIGIN_MEMORY,
                                                  .body = buffer_span(&body),
-                                                 .proof = type == MESSAGE_OFFER ? id : 0}) == 0;
+                                                 .stamp_query = type == MESSAGE_OFFER ? id : 0}) ==
+           0;
 }
 
 /*

@@ -34,7 +34,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
     struct memory_cache memory;
     struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
     struct entries found = {0};
-    SCOPED_BUFFER(damaged);
+    CLEANUP(vector_free) damaged_entries damaged = {0};
     memory_cache_init(&memory, 1 << 20);
     memory_cache_keep(&memory, honest);
     memory_cache_keep(&memory, forged);
@@ -52,7 +52,7 @@ TEST(a_key_collision_serves_no_wrong_entry) {
 TEST(storing_an_entry_again_keeps_its_holders) {
     struct entry *entry = at_end(release_entry, made_up_entry(1, 100, 1));
     struct store_context *store = test_store_open(1 << 20, NO_USER_BOUND);
-    SCOPED_BUFFER(damaged);
+    CLEANUP(vector_free) damaged_entries damaged = {0};
     write_entry(store, entry, 1);
     write_entry(store, entry, 2);
     entry = at_end(release_entry, records_load(store->database, &entry->id, &damaged));

@@ -27,7 +27,7 @@ void gpu_detach(kcache_gpu *gpu) {
         loaded->is_in_executor = loaded->has_state = false;
 }
 
-static kcache_error *dial(struct gpu_call *call, struct connection **daemon) {
+static kcache_error *connect_to_daemon(struct gpu_call *call, struct connection **daemon) {
     kcache_error *error = connection_open(call->gpu->client, WAIT_ALWAYS, call->deadline, daemon);
     if (error || fork_guard_add(&(*daemon)->channel.socket))
         return error;
@@ -40,7 +40,7 @@ kcache_error *gpu_request_executor(struct gpu_call *call, struct connection **da
     struct attach_message message = {call->gpu->is_exclusive, vector_span(&call->avoided)};
     struct attached_message attached;
     struct frame reply = {.fd = -1};
-    kcache_error *error = *daemon ? NULL : dial(call, daemon);
+    kcache_error *error = *daemon ? NULL : connect_to_daemon(call, daemon);
     if (!*daemon)
         return error;
     error = gpu_rpc_on(call, &(*daemon)->channel, (*daemon)->next_id++,

@@ -9,7 +9,8 @@ kcache_error *gpu_attach(struct gpu_call *call);
 /* Leaves the executor, if there is one. Unfinished commands stay in the rings for the next. */
 void gpu_detach(kcache_gpu *gpu);
 
-/* Asks the daemon on `*daemon`, which is dialed if NULL, for the socket and id of an executor. */
+/* Asks the daemon on `*daemon`, which is connected first if NULL, for the socket and id of an
+ * executor. */
 kcache_error *gpu_request_executor(struct gpu_call *call, struct connection **daemon, int *socket,
                                    uint64_t *id);
 

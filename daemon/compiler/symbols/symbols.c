@@ -75,8 +75,8 @@ static struct span plain_identifier(struct span record) {
                : names_identifier(kernel.name);
 }
 
-static void hash_plain_identifier(struct span record, struct buffer *hashes) {
-    list_hash_add(hashes, list_hash(plain_identifier(record)));
+static void hash_plain_identifier(struct span record, list_hashes *hashes) {
+    vector_push(hashes, list_hash(plain_identifier(record)));
 }
 
 bool symbols_have_plain_kernel(struct symbols *symbols, struct span identifier) {
