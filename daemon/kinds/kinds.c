@@ -11,6 +11,7 @@ struct request *request_new(struct span payload, const struct request_context *c
         return NULL;
     request->kind = job_kind_of(buffer_span(&request->canonical));
     assert(request->kind);
+    request->label = request->kind->operations->label(buffer_span(&request->canonical));
     return request;
 }
 
@@ -28,5 +29,8 @@ struct job_label job_label_of(struct span request) {
 const struct job_kind *job_unpack(struct span packed, struct portable *portable) {
     const struct job_kind *kind =
         portable_unpack(packed, portable) ? job_kind_of(portable->message.request) : NULL;
-    return kind && kind->operations->accept(portable) ? kind : NULL;
+    if (!kind || !kind->operations->accept_outputs(portable->message.body))
+        return NULL;
+    return !kind->operations->accept_request || kind->operations->accept_request(portable) ? kind
+                                                                                           : NULL;
 }

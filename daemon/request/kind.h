@@ -29,7 +29,7 @@ struct toolchain_copy {
 /*
  * These may be called on any thread. An entry travels to other machines in its portable form
  * (daemon/cache/portable.h), and may name folders that lie elsewhere there. A kind whose entries
- * are the same on every machine and for every user leaves the last four operations NULL.
+ * are the same on every machine and for every user leaves the last five operations NULL.
  */
 struct job_operations {
     struct job_label (*label)(struct span request);
@@ -37,8 +37,11 @@ struct job_operations {
     /* Says how the request differs from the nearest of `stored`, a list of canonical requests. */
     void (*explain_miss)(const struct request *request, struct span stored, struct buffer *out);
 
-    /* Checks the request and the outputs of an entry that has come from outside. */
-    bool (*accept)(struct portable *portable);
+    /* Whether outputs from a worker or from another machine are well-formed. */
+    bool (*accept_outputs)(struct span outputs);
+
+    /* Checks the request of an entry from another machine, and may encode it afresh. */
+    bool (*accept_request)(struct portable *portable);
 
     /* Appends what identifies the job in the remote tier: the request, less its local folders. */
     void (*append_remote_key)(struct span request, size_t toolkit_dir_count, struct buffer *key);

@@ -5,13 +5,19 @@
 #include "daemon/base/alloc.h"
 #include "util/path.h"
 
-struct request *request_for_job(const struct job_message *job) {
+struct request *request_from_canonical(struct buffer canonical) {
     struct request *request = must_alloc(sizeof *request);
     request->references = 1;
-    wire_encode(&request->canonical, &job_schema, job);
-    wire_decode(must_span(&request->canonical), &job_schema, &request->job);
-    request->key = fast_hash_of(buffer_span(&request->canonical));
-    request->label = (struct job_label){request->job.name, request->job.arch};
+    request->canonical = canonical;
+    request->key = fast_hash_of(must_span(&canonical));
+    return request;
+}
+
+struct request *request_for_job(const struct job_message *job) {
+    struct buffer canonical = {0};
+    wire_encode(&canonical, &job_schema, job);
+    struct request *request = request_from_canonical(canonical);
+    wire_decode(buffer_span(&canonical), &job_schema, &request->job);
     return request;
 }
 

@@ -42,7 +42,9 @@ struct request {
     bool rules_out_pch, has_pre_include; /* what options_scan found, for daemon/pch/preamble.c */
 };
 
-/* Makes a request with one reference. The caller sets its kind, and the fields below `label`. */
+/* Takes over the buffer. The request has one reference and its key; the caller sets the rest. */
+struct request *request_from_canonical(struct buffer canonical);
+/* The same for a job of NVRTC or nvJitLink. It sets `job` too. */
 struct request *request_for_job(const struct job_message *job);
 
 struct request *request_ref(struct request *request);

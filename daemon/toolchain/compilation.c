@@ -315,11 +315,10 @@ static void end_with_frame(struct compilation *compilation, enum entry_kind kind
 }
 
 static bool is_result(const struct compilation *compilation, const struct frame *frame) {
-    struct module_body body;
     return compilation->makes_pch
                ? frame->type == WORKER_PCH
                : frame->type == WORKER_RESULT &&
-                     wire_decode(frame->payload, &module_body_schema, &body) == 0;
+                     compilation->options.request->kind->operations->accept_outputs(frame->payload);
 }
 
 static void on_worker_frame(void *owner, const struct frame *frame) {

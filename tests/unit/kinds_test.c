@@ -21,11 +21,11 @@ static struct job_label label(struct span request) {
     return (struct job_label){request, span_text("sm_90")};
 }
 
-static bool accept_entry(struct portable *portable) {
-    return outputs_find(portable->message.body, "kernel.o").size > 0;
+static bool accept_outputs(struct span outputs) {
+    return outputs_find(outputs, "kernel.o").size > 0;
 }
 
-static const struct job_operations operations = {.label = label, .accept = accept_entry};
+static const struct job_operations operations = {.label = label, .accept_outputs = accept_outputs};
 static const struct job_kind keyed = {
     .name = "keyed", .matches = is_keyed, .operations = &operations};
 

@@ -44,11 +44,14 @@ static void replace_job(struct portable *portable, const struct job_message *job
     portable_replace_request(portable, request);
 }
 
-static bool accept_entry(struct portable *portable) {
+static bool accept_outputs(struct span outputs) {
+    return wire_decode(outputs, &module_body_schema, &(struct module_body){0}) == 0;
+}
+
+static bool accept_request(struct portable *portable) {
     const struct portable_message *message = &portable->message;
     struct job_message job;
     if (wire_decode(message->request, &job_schema, &job) < 0 || job.name.size > LIMIT_PATH_BYTES ||
-        wire_decode(message->body, &module_body_schema, &(struct module_body){0}) < 0 ||
         wire_list_count(toolkit_dirs_of(job.options, message->toolkit_dir_count)) !=
             message->toolkit_dir_count)
         return false;
@@ -142,7 +145,8 @@ static bool move_to_request(struct portable *portable, const struct request *req
 const struct job_operations cuda_operations = {
     .label = label,
     .explain_miss = explain_request,
-    .accept = accept_entry,
+    .accept_outputs = accept_outputs,
+    .accept_request = accept_request,
     .append_remote_key = append_remote_key,
     .prepare_export = prepare_export,
     .move_to_daemon = move_to_daemon,
