@@ -1,5 +1,6 @@
 /*
- * A call is a client's request, from its arrival to its reply. Each type of request has a file,
+ * A call is the work on one message from a client, up to the reply. Each type of message has a
+ * file,
  * *_call.c, whose struct begins with a struct call. A call ends when it replies, or earlier if its
  * connection closes, so whatever it waits for must be cancellable.
  */

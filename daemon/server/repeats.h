@@ -1,5 +1,5 @@
 /*
- * A repeat is a request that has been answered before, byte for byte. It has two short ways: the
+ * A repeat is a message that has been answered before, byte for byte. It has two short ways: the
  * client may use its earlier module again without asking, and the daemon may look the entry up by
  * the message's bytes, without making them canonical.
  *

@@ -21,11 +21,17 @@ static struct job_label label(struct span request) {
     return (struct job_label){request, span_text("sm_90")};
 }
 
+static void explain_miss(const struct request *request, struct span stored, struct buffer *out) {
+    (void)stored;
+    buffer_printf(out, "nothing is stored for %s", request->label.name.data);
+}
+
 static bool accept_outputs(struct span outputs) {
     return outputs_find(outputs, "kernel.o").size > 0;
 }
 
-static const struct job_operations operations = {.label = label, .accept_outputs = accept_outputs};
+static const struct job_operations operations = {
+    .label = label, .explain_miss = explain_miss, .accept_outputs = accept_outputs};
 static const struct job_kind keyed = {
     .name = "keyed", .matches = is_keyed, .operations = &operations};
 
