@@ -170,6 +170,17 @@ TEST(a_raw_option_rules_out_a_pch_however_it_is_padded) {
     }
 }
 
+TEST(an_option_rules_out_a_pch_after_a_pre_include_too) {
+    struct pair pair = start_pair();
+    write_text("h.h", F("return 1;"));
+    for (const char *const *option = WORDS("-DPLAIN", "-G", "-dlto"); *option; option++) {
+        kcache_request request = request_for(USE_F, WORDS("--pre-include=h.h", *option));
+        request.flags = KCACHE_REQUEST_RAW;
+        warm_up(pair.eager, request);
+        assert_int_equal(compile_alike(pair, varied(request)), strcmp(*option, "-DPLAIN") == 0);
+    }
+}
+
 TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen) {
     struct pair pair = start_pair();
     const char *const *options = WORDS("-Ifirst", "-Isecond");
@@ -321,6 +332,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_result_is_that_of_a_plain_compile),
         SCRATCH_TEST(a_raw_option_rules_out_a_pch_however_it_is_padded),
+        SCRATCH_TEST(an_option_rules_out_a_pch_after_a_pre_include_too),
         SCRATCH_TEST(a_header_that_is_edited_deleted_or_shadowed_is_seen),
         SCRATCH_TEST(
             heavy_includes_get_one_by_default_across_processes_and_those_under_the_threshold_none),
