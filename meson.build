@@ -116,9 +116,14 @@ kcached_probe = executable(
     install_dir: helpers_dir,
 )
 
+# The library and the drop-in must never end the program that they are in, so only a build for
+# testing under sanitizers keeps their asserts.
+in_programs_args = get_option('b_sanitize') == 'none' ? ['-DNDEBUG'] : []
+
 library_parts = static_library(
     'client',
     library_sources + proto_sources,
+    c_args: in_programs_args,
     include_directories: public,
     dependencies: libc_parts,
     override_options: ['b_lto=false'],
@@ -156,7 +161,7 @@ dropin = shared_module(
     'kcache-dropin',
     dropin_sources + library_sources + proto_sources + build_id_sources,
     # A library without these marks would turn the protection off for the whole program.
-    c_args: cc.get_supported_arguments('-fcf-protection=full', '-mbranch-protection=standard'),
+    c_args: cc.get_supported_arguments('-fcf-protection=full', '-mbranch-protection=standard') + in_programs_args,
     include_directories: public,
     dependencies: [libc_parts, xxhash.partial_dependency(compile_args: true)],
     link_args: ['-Wl,--version-script=' + dropin_script, '-Wl,-z,defs'],

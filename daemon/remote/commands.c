@@ -90,7 +90,8 @@ static void add_commands(struct redis *redis, struct remote_query *query) {
         REDIS_ADD(redis, span_text("PERSIST"), entries);
 }
 
-/* A key of the wrong type affects only its own request. Any other error fails the whole round. */
+/* Judges the reply to a read. A key of the wrong type affects only its own request, but any other
+ * error in a read fails the whole round. */
 static bool is_readable(struct redis *redis, struct reply reply) {
     if (reply.kind == REPLY_ERROR && !reply_has_wrong_type(reply))
         reply_explain(reply, &redis->problem);

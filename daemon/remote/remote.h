@@ -7,8 +7,9 @@
  * they never delay a query. A fleet lock lets one host compile a request while the others wait for
  * its upload. The lock expires unless it is renewed, so a dead host blocks nobody for long.
  *
- * After any failure the remote counts as down: queries fail at once and uploads wait, until a probe
- * in the background succeeds. So a dead server costs one time-out, and not one for each miss.
+ * When the server cannot be reached or read, the remote counts as down: queries fail at once and
+ * uploads wait, until a probe in the background succeeds. So a dead server costs one time-out, and
+ * not one for each miss. A server that only refuses writes stays up, with a `write_problem`.
  */
 #pragma once
 

@@ -1,8 +1,7 @@
 /*
  * A call is the work on one message from a client, up to the reply. Each type of message has a
- * file,
- * *_call.c, whose struct begins with a struct call. A call ends when it replies, or earlier if its
- * connection closes, so whatever it waits for must be cancellable.
+ * file, *_call.c, whose struct begins with a struct call. A call ends when it replies, or earlier
+ * if its connection closes, so whatever it waits for must be cancellable.
  */
 #pragma once
 

@@ -29,7 +29,7 @@ bool connection_may_name(const struct connection *connection, uid_t user, struct
     return may;
 }
 
-/* Every hit is counted here. `entry` is NULL for a repeat whose entry cannot be credited. */
+/* Every compile hit is counted here. `entry` is NULL if a repeat cannot be credited to one. */
 static void count_hits(struct connection *connection, struct entry *entry, uint64_t count,
                        uint64_t compile_us) {
     connection->server->statistics.saved_us += count * compile_us;

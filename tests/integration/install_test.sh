@@ -78,8 +78,9 @@ the_libraries_export_the_header_and_need_libc_alone() {
 }
 
 the_library_has_no_way_to_print_or_exit() {
-    local banned=' (_?exit|abort|puts|perror|(__)?v?[fd]?printf(_chk)?|stdout|stderr|signal|sigaction)@'
+    local banned=' (_?exit|abort|__assert_fail|puts|perror|(__)?v?[fd]?printf(_chk)?|stdout|stderr|signal|sigaction)@'
     [[ $(nm -D --undefined-only "$libdir/libkcache.so" | grep -cE "$banned") == 0 ]]
+    [[ $(nm -D --undefined-only "$(installed libkcache-dropin.so)" | grep -cE ' (abort|__assert_fail)@') == 0 ]]
 }
 
 a_second_install_keeps_the_settings_file() {

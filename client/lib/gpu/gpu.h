@@ -9,7 +9,8 @@
  *
  * The library starts no threads: all of this runs in the program's own. `lock` covers a kcache_gpu
  * and all that it owns, and a public function holds it from gpu_call_begin to gpu_call_end. Only
- * functions marked "may unlock" release it meanwhile, after which anything may have changed.
+ * functions marked "may unlock", and their callers, release it meanwhile. After such a call
+ * anything may have changed.
  *
  * Internal functions return NULL for success, or a kcache_error that the caller then owns.
  */
