@@ -98,15 +98,18 @@ static double time_anew(const struct daemon *daemon, const char *frozen,
 }
 
 /* A client that has looked at these headers asks for the same kernel again. */
-static void measure_repeats_behind_headers(const struct daemon *daemon, const char *frozen,
-                                           const kcache_request *request, struct result result) {
-    struct buffer samples = {0};
-    kcache_client *client = connect_to(daemon, 0, frozen);
-    for (int turn = 0; turn < TURNS; turn++)
-        samples_add(&samples, time_request(client, request, KCACHE_ORIGIN_MEMORY));
+static void measure_repeats_behind_headers(const struct daemon *daemon, const char *const *paths,
+                                           const kcache_request *request) {
+    struct buffer stats = {0}, repeats = {0};
+    kcache_client *client = connect_to(daemon, 0, NULL);
+    for (int turn = 0; turn < TURNS; turn++) {
+        samples_add(&stats, time_stats(paths));
+        samples_add(&repeats, time_request(client, request, KCACHE_ORIGIN_MEMORY));
+    }
     kcache_disconnect(client);
-    result.own_us = samples_take_median(&samples);
-    results_add(result);
+    results_add((struct result){"A repeated request behind them", "stat of each, once",
+                                samples_take_median(&repeats), samples_take_median(&stats), NO_AIM,
+                                0});
 }
 
 /* One client compiles kernel after kernel behind the same headers, as a framework does. */
@@ -164,8 +167,6 @@ void measure_header_checks(struct daemon *daemon) {
                                 samples_take_median(&samples[BATCH]), stats_us, AT_MOST_TIMES, 3});
     results_add((struct result){"100 kernels behind them, one by one, frozen", peer,
                                 samples_take_median(&samples[FROZEN]), stats_us, AT_MOST_TIMES, 3});
-    measure_repeats_behind_headers(
-        daemon, folder, requests,
-        (struct result){"A repeated request behind them, frozen", peer, 0, stats_us, NO_AIM, 0});
+    measure_repeats_behind_headers(daemon, paths, requests);
     measure_misses_behind_headers(daemon, options[0]);
 }
