@@ -50,10 +50,6 @@ int channel_queue_encoded(struct channel *channel, uint16_t type, uint32_t id, s
 /* Sends as much of the queued frames as the socket takes without blocking. */
 int channel_flush(struct channel *channel);
 
-static inline bool channel_has_input(const struct channel *channel) {
-    return channel->in.size > channel->in_taken;
-}
-
 static inline size_t channel_unsent(const struct channel *channel) {
     return channel->out.size - channel->out_sent;
 }

@@ -14,9 +14,6 @@ enum { BACKLOG_LIMIT = 1 << 20 };
 /* After this many frames, other endpoints get their turn. */
 enum { FRAMES_PER_TURN = 32 };
 
-/* Gathering more for one write would only keep the peer idle. */
-enum { GATHERED_BYTES = 32 << 10 };
-
 /* A load this small is never refused, so a user at the limit can get errors and the status. */
 enum { SMALL_LOAD = 128 << 10 };
 
@@ -27,13 +24,11 @@ struct endpoint {
     void *owner;
     int watched;
     int error;
-    int verdict; /* the error of endpoint_condemn; the socket still works */
+    int pending_error; /* the error of endpoint_disconnect; the socket still works */
     struct meter *meter;
     size_t load, extra_load; /* the bytes of buffers, and of charges, in the meter */
     bool is_paused; /* frames that were read wait for their turn, or for the backlog to clear */
     struct list in_round;
-    size_t gathered_bytes; /* since the last write */
-    bool is_delivering;
     bool is_ended;
 };
 
@@ -52,16 +47,16 @@ static void watch(struct endpoint *endpoint) {
     bool must_wake =
         channel_unsent(&endpoint->channel) > 0 || endpoint->error || endpoint->is_paused;
     int wanted = (is_backed_up(endpoint) ? 0 : UV_READABLE) | (must_wake ? UV_WRITABLE : 0) |
-                 (endpoint->verdict ? UV_DISCONNECT : 0);
+                 (endpoint->pending_error ? UV_DISCONNECT : 0);
     if (wanted != endpoint->watched && !endpoint->is_ended)
         uv_poll_start(&endpoint->poll, wanted, on_ready);
     endpoint->watched = wanted;
 }
 
-void endpoint_condemn(struct endpoint *endpoint, int error) {
-    if (endpoint->verdict || endpoint->is_ended)
+void endpoint_disconnect(struct endpoint *endpoint, int error) {
+    if (endpoint->pending_error || endpoint->is_ended)
         return;
-    endpoint->verdict = error;
+    endpoint->pending_error = error;
     shutdown(endpoint->channel.socket, SHUT_RD); /* makes the socket ready */
     watch(endpoint);
 }
@@ -74,7 +69,7 @@ static void set_load(struct endpoint *endpoint, size_t *part, size_t bytes) {
     *part = bytes;
     if (has_grown && endpoint->load + endpoint->extra_load > SMALL_LOAD &&
         !meter_has_room(endpoint->meter, 0))
-        endpoint_condemn(endpoint, -EDQUOT);
+        endpoint_disconnect(endpoint, -EDQUOT);
 }
 
 static void weigh_buffers(struct endpoint *endpoint) {
@@ -99,7 +94,8 @@ const struct channel *endpoint_channel(const struct endpoint *endpoint) {
 
 static int deliver_frames(struct endpoint *endpoint) {
     struct frame frame;
-    for (int count = 0; !endpoint->is_ended && !endpoint->error && !endpoint->verdict; count++) {
+    for (int count = 0; !endpoint->is_ended && !endpoint->error && !endpoint->pending_error;
+         count++) {
         endpoint->is_paused = is_backed_up(endpoint) || count == FRAMES_PER_TURN;
         if (endpoint->is_paused)
             break;
@@ -114,17 +110,12 @@ static int deliver_frames(struct endpoint *endpoint) {
 }
 
 static void conclude_turn(struct endpoint *endpoint, int result) {
-    endpoint->is_delivering = true;
     if (result == 0)
         result = deliver_frames(endpoint);
-    endpoint->is_delivering = false;
     if (endpoint->is_ended)
         return;
-    if (endpoint->gathered_bytes > 0 && result == 0)
-        result = channel_flush(&endpoint->channel);
-    endpoint->gathered_bytes = 0;
-    if (endpoint->verdict)
-        result = endpoint->verdict;
+    if (endpoint->pending_error)
+        result = endpoint->pending_error;
     if (result == 0) {
         channel_trim(&endpoint->channel); /* thousands of idle clients must cost little */
         weigh_buffers(endpoint);
@@ -142,7 +133,7 @@ static void on_ready(uv_poll_t *poll, int status, int ready) {
     int result = status < 0 ? -ECONNRESET : endpoint->error;
     if (result == 0 && (ready & UV_WRITABLE))
         result = channel_flush(&endpoint->channel);
-    if (result == 0 && (ready & UV_READABLE) && !endpoint->is_paused && !endpoint->verdict) {
+    if (result == 0 && (ready & UV_READABLE) && !endpoint->is_paused && !endpoint->pending_error) {
         readings++;
         result = channel_fill(&endpoint->channel);
     }
@@ -219,7 +210,6 @@ static void send_queued(struct endpoint *endpoint, int queue_result) {
         endpoint->error = queue_result < 0 ? queue_result : channel_flush(&endpoint->channel);
     if (endpoint->error) /* makes the socket ready, so that the loop reports it */
         shutdown(endpoint->channel.socket, SHUT_RDWR);
-    endpoint->gathered_bytes = 0;
     frames_sent++;
     weigh_buffers(endpoint);
     watch(endpoint);
@@ -228,17 +218,6 @@ static void send_queued(struct endpoint *endpoint, int queue_result) {
 void endpoint_send(struct endpoint *endpoint, uint16_t type, uint32_t id,
                    const struct schema *schema, const void *message, int fd) {
     send_queued(endpoint, channel_queue(&endpoint->channel, type, id, schema, message, fd));
-}
-
-void endpoint_gather(struct endpoint *endpoint, uint16_t type, uint32_t id,
-                     const struct schema *schema, const void *message) {
-    size_t before = endpoint->channel.out.size;
-    int result = channel_queue(&endpoint->channel, type, id, schema, message, -1);
-    endpoint->gathered_bytes += endpoint->channel.out.size - before;
-    if (result == 0 && endpoint->is_delivering && endpoint->gathered_bytes < GATHERED_BYTES)
-        frames_sent++;
-    else
-        send_queued(endpoint, result);
 }
 
 void endpoint_send_encoded(struct endpoint *endpoint, uint16_t type, uint32_t id,

@@ -30,7 +30,7 @@ void endpoint_meter(struct endpoint *endpoint, struct meter *meter);
 void endpoint_charge(struct endpoint *endpoint, size_t bytes);
 void endpoint_refund(struct endpoint *endpoint, size_t bytes);
 /* Makes the loop report the endpoint as broken with `error`. It can still send a last frame. */
-void endpoint_condemn(struct endpoint *endpoint, int error);
+void endpoint_disconnect(struct endpoint *endpoint, int error);
 
 const struct channel *endpoint_channel(const struct endpoint *endpoint);
 
@@ -46,6 +46,3 @@ void endpoint_send(struct endpoint *endpoint, uint16_t type, uint32_t id,
                    const struct schema *schema, const void *message, int fd);
 void endpoint_send_encoded(struct endpoint *endpoint, uint16_t type, uint32_t id,
                            struct span payload);
-/* Like endpoint_send, but may hold the frame until the turn ends, to send many in one write. */
-void endpoint_gather(struct endpoint *endpoint, uint16_t type, uint32_t id,
-                     const struct schema *schema, const void *message);

@@ -11,7 +11,7 @@ void connection_send(struct connection *connection, uint16_t type, uint32_t id,
                                  channel_unsent_fds(endpoint_channel(connection->endpoint))))
         endpoint_send(connection->endpoint, type, id, schema, message, fd);
     else
-        endpoint_condemn(connection->endpoint, -ETOOMANYREFS);
+        endpoint_disconnect(connection->endpoint, -ETOOMANYREFS);
 }
 
 bool connection_is_privileged(const struct connection *connection) {

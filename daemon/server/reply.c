@@ -50,10 +50,5 @@ void reply_module(struct connection *connection, uint32_t id, const struct entry
         entry->shared_fields[SHARED_HEADERS].bytes.size > 0)
         omit_lists(connection, entry, &module, &short_body);
     int fd = module.omitted_lists ? -1 : entry->body_fd;
-    bool expects_more_replies = connection->calls_by_id.count > 1 ||
-                                channel_has_input(endpoint_channel(connection->endpoint));
-    if (fd < 0 && expects_more_replies)
-        endpoint_gather(connection->endpoint, MESSAGE_MODULE, id, &module_schema, &module);
-    else
-        connection_send(connection, MESSAGE_MODULE, id, &module_schema, &module, fd);
+    connection_send(connection, MESSAGE_MODULE, id, &module_schema, &module, fd);
 }
