@@ -1,5 +1,5 @@
 /*
- * Sends a module to a client, in as few bytes and writes as that client allows.
+ * Sends a module to a client, in as few bytes as that client allows.
  *
  * A module's lists of headers and of non-kernels can be far larger than its code, and are often the
  * same as in the module before it. So the daemon tells the client to keep one module's lists, notes
