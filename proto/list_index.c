@@ -6,18 +6,18 @@
 
 enum { SHORT_LIST_BYTES = 2048 };
 
-struct slot {
+struct indexed_key {
     uint64_t hash;
     size_t position;
 };
 
 struct list_index {
     VECTOR(struct span) items;
-    VECTOR(struct slot) slots; /* by hash and then by position */
+    VECTOR(struct indexed_key) slots; /* by hash and then by position */
 };
 
 static int compare_slots(const void *first, const void *second) {
-    const struct slot *a = first, *b = second;
+    const struct indexed_key *a = first, *b = second;
     if (a->hash != b->hash)
         return a->hash < b->hash ? -1 : 1;
     return (a->position > b->position) - (a->position < b->position);
@@ -33,7 +33,7 @@ struct list_index *list_index_new(struct span list, list_hasher *hasher) {
         if (hasher)
             hasher(item, &hashes);
         vector_for_each (hash, &hashes)
-            vector_push(&index->slots, (struct slot){*hash, index->items.count});
+            vector_push(&index->slots, (struct indexed_key){*hash, index->items.count});
         vector_push(&index->items, item);
     }
     if (hashes.failed || index->items.failed || index->slots.failed) {
@@ -41,7 +41,7 @@ struct list_index *list_index_new(struct span list, list_hasher *hasher) {
         return NULL;
     }
     if (index->slots.count > 0)
-        qsort(index->slots.items, index->slots.count, sizeof(struct slot), compare_slots);
+        qsort(index->slots.items, index->slots.count, sizeof(struct indexed_key), compare_slots);
     return index;
 }
 

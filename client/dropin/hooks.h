@@ -8,7 +8,7 @@
  * answers the calls that it can. loader/ installs the hooks and knows nothing of CUDA. A call is
  * served if the interposer answers it from the cache, without the real function.
  *
- * The drop-in must never break its host, so it never asserts or exits. A function that cannot do
+ * The drop-in must never break its host, so it never exits or aborts. A function that cannot do
  * its job returns false or NULL, and the call goes to the real library. Only code that talks to the
  * daemon or a worker has a kcache_error, whose message may become the process's one warning.
  */

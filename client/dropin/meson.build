@@ -15,4 +15,5 @@ dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
     'nvrtc/rooted_paths.c',
     'nvrtc/serve.c',
     'report.c',
+    'start/install.c',
 )

@@ -39,22 +39,22 @@ static ino_t inode_of(int socket) {
     return fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-struct connection *connection_new(int socket) {
+struct daemon_connection *connection_new(int socket) {
     CLEANUP(fd_close) int fd = fd_above_standard(socket);
-    struct connection *connection = fd < 0 ? NULL : malloc(sizeof *connection);
+    struct daemon_connection *connection = fd < 0 ? NULL : malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){
+    *connection = (struct daemon_connection){
         .next_id = 1, .pid = getpid(), .inode = inode_of(fd), .invalidation_fd = -1};
     channel_init(&connection->channel, fd_take(&fd), LIMIT_REPLY_BYTES, true);
     return connection;
 }
 
-bool connection_is_intact(const struct connection *connection) {
+bool connection_is_intact(const struct daemon_connection *connection) {
     return connection->pid == getpid() && inode_of(connection->channel.socket) == connection->inode;
 }
 
-void connection_free(struct connection *connection) {
+void daemon_connection_free(struct daemon_connection *connection) {
     if (!connection)
         return;
     /* The program may have closed the socket, and its number may belong to another file. */
@@ -67,21 +67,21 @@ void connection_free(struct connection *connection) {
     free(connection);
 }
 
-struct connection *client_take_connection(kcache_client *client) {
+struct daemon_connection *client_take_connection(kcache_client *client) {
     for (size_t i = 0; i < POOL_SIZE; i++) {
-        struct connection *connection = atomic_exchange(&client->idle[i], NULL);
+        struct daemon_connection *connection = atomic_exchange(&client->idle[i], NULL);
         if (connection &&
             (client->is_dropin ? connection_is_intact(connection) : connection->pid == getpid()))
             return connection;
-        connection_free(connection);
+        daemon_connection_free(connection);
     }
     return NULL;
 }
 
-void client_return_connection(kcache_client *client, struct connection *connection) {
+void client_return_connection(kcache_client *client, struct daemon_connection *connection) {
     for (size_t i = 0; connection && i < POOL_SIZE; i++)
         connection = atomic_exchange(&client->idle[i], connection);
-    connection_free(connection);
+    daemon_connection_free(connection);
 }
 
 /* Prefers $KCACHE_DAEMON, then the kcached that was installed with this library or program, even if
@@ -161,7 +161,7 @@ static kcache_error *start_daemon(const char *socket_path, uint64_t deadline) {
 }
 
 /* Returns 0 or a positive errno. */
-static int connect_to(const char *path, struct connection **out) {
+static int connect_to(const char *path, struct daemon_connection **out) {
     struct sockaddr_un address;
     if (!socket_address(path, &address))
         return ENAMETOOLONG;
@@ -192,7 +192,7 @@ static kcache_error *connect_error(const kcache_client *client, const char *path
 
 /* Sets `retry_ms` if the failure is of a kind that may pass within that time. */
 static kcache_error *try_connect(kcache_client *client, enum restart_wait wait, uint64_t deadline,
-                                 uint32_t *retry_ms, struct connection **connection) {
+                                 uint32_t *retry_ms, struct daemon_connection **connection) {
     SCOPED_BUFFER(own_path);
     int result = client->socket_path ? 0 : user_socket_path(&own_path, client->may_start);
     const char *path = client->socket_path ? client->socket_path : buffer_text(&own_path);
@@ -217,8 +217,8 @@ static kcache_error *try_connect(kcache_client *client, enum restart_wait wait, 
     return error == 0 ? NULL : connect_error(client, path, error);
 }
 
-kcache_error *connection_open(kcache_client *client, enum restart_wait wait, uint64_t deadline,
-                              struct connection **connection) {
+kcache_error *daemon_connection_open(kcache_client *client, enum restart_wait wait,
+                                     uint64_t deadline, struct daemon_connection **connection) {
     uint64_t started = monotonic_us();
     for (;;) {
         uint32_t retry_ms = 0;

@@ -11,7 +11,7 @@ enum { POOL_SIZE = 16 };
 /* The id of frames that belong to no request, and of an old daemon's errors about such frames. */
 #define OUT_OF_BAND_ID UINT32_MAX
 
-struct connection {
+struct daemon_connection {
     struct channel channel;
     uint32_t next_id;
     pid_t pid;   /* of the process that connected */
@@ -37,7 +37,7 @@ struct kcache_client {
     _Atomic uint64_t timed_out_until;  /* a deadline that the watchdog sets */
     struct frozen *frozen;             /* NULL if no folder is frozen */
     struct module_cache *module_cache; /* NULL if repeats are not served here */
-    _Atomic(struct connection *) idle[POOL_SIZE];
+    _Atomic(struct daemon_connection *) idle[POOL_SIZE];
 };
 
 /* When to wait some seconds for a daemon that is absent, in case it is restarting. */
@@ -51,15 +51,15 @@ kcache_error *client_connect(const kcache_connect_options *options, enum restart
                              kcache_client **out);
 
 /* Takes an idle connection of this process out of the pool. NULL if there is none. */
-struct connection *client_take_connection(kcache_client *client);
+struct daemon_connection *client_take_connection(kcache_client *client);
 /* Owns `connection`, which may be NULL. If the pool is full, one connection is closed. */
-void client_return_connection(kcache_client *client, struct connection *connection);
+void client_return_connection(kcache_client *client, struct daemon_connection *connection);
 
 /* Opens a new connection, outside the pool. Starts the daemon if the client may. */
-kcache_error *connection_open(kcache_client *client, enum restart_wait wait, uint64_t deadline,
-                              struct connection **connection);
+kcache_error *daemon_connection_open(kcache_client *client, enum restart_wait wait,
+                                     uint64_t deadline, struct daemon_connection **connection);
 /* Owns `socket`, even on failure. Returns NULL if memory or descriptors have run out. */
-struct connection *connection_new(int socket);
+struct daemon_connection *connection_new(int socket);
 /* False in a forked child, and if the program has closed the connection's socket. */
-bool connection_is_intact(const struct connection *connection);
-void connection_free(struct connection *connection);
+bool connection_is_intact(const struct daemon_connection *connection);
+void daemon_connection_free(struct daemon_connection *connection);

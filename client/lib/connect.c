@@ -19,9 +19,9 @@ static kcache_error *open_client(const char *socket_path, const kcache_connect_o
                                  enum restart_wait wait, uint64_t deadline, kcache_client **out) {
     kcache_client *client =
         client_new(socket_path, !(options->flags & KCACHE_CONNECT_NO_START), options->timeout_ms);
-    struct connection *connection = NULL;
+    struct daemon_connection *connection = NULL;
     kcache_error *error =
-        client ? connection_open(client, wait, deadline, &connection) : error_no_memory();
+        client ? daemon_connection_open(client, wait, deadline, &connection) : error_no_memory();
     if (error) {
         kcache_disconnect(client);
         return error;
@@ -136,8 +136,8 @@ kcache_code kcache_connect(const kcache_connect_options *given, kcache_client **
 void kcache_disconnect(kcache_client *client) {
     if (!client)
         return;
-    for (struct connection *connection; (connection = client_take_connection(client));
-         connection_free(connection))
+    for (struct daemon_connection *connection; (connection = client_take_connection(client));
+         daemon_connection_free(connection))
         revalidation_report_hits(client, connection);
     module_cache_free(client->module_cache);
     frozen_free(client->frozen);

@@ -10,7 +10,8 @@
 #include "client/lib/watchdog.h"
 #include "proto/limits.h"
 
-/* After this many in a row with no reply, the request itself is probably killing the daemon. */
+/* If this many connections in a row break with no reply, the request is probably killing the
+ * daemon. */
 enum { MOST_RECONNECTIONS = 5 };
 
 struct exchange {
@@ -21,7 +22,7 @@ struct exchange {
     struct revalidation revalidation;
 
     /* The rest starts afresh with each connection. rpcs[i] is sent with the id first_id + i. */
-    struct connection *connection;
+    struct daemon_connection *connection;
     uint32_t first_id;
     size_t next_unsent, in_flight, bytes_in_flight;
     struct watchdog watchdog;
@@ -228,7 +229,7 @@ static int receive_some(struct exchange *exchange) {
 /* Returns 0 when every RPC is done, or -errno when the connection is of no more use. */
 static int use_connection(struct exchange *exchange) {
     enum { BATCH_READ_BYTES = 64 << 10 };
-    struct connection *connection = exchange->connection;
+    struct daemon_connection *connection = exchange->connection;
     if (exchange->count >= OUT_OF_BAND_ID - connection->next_id)
         connection->next_id = 1;
     exchange->first_id = connection->next_id;
@@ -291,7 +292,7 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
     }
     while ((exchange.connection = client_take_connection(client)) &&
            !revalidation_may_use(&exchange.revalidation, exchange.connection))
-        connection_free(exchange.connection);
+        daemon_connection_free(exchange.connection);
     if (exchange.connection)
         exchange.pending -=
             revalidation_serve_repeats(&exchange.revalidation, exchange.connection, rpcs, count);
@@ -301,10 +302,10 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
         size_t pending_before = exchange.pending;
         kcache_error *error = NULL;
         if (!exchange.connection)
-            error = connection_open(client, wait, deadline, &exchange.connection);
+            error = daemon_connection_open(client, wait, deadline, &exchange.connection);
         int result = error ? 0 : use_connection(&exchange);
         if (result < 0) {
-            connection_free(exchange.connection);
+            daemon_connection_free(exchange.connection);
             exchange.connection = NULL;
             reconnections = exchange.pending < pending_before ? 0 : reconnections;
             error = broken_connection_error(client, result, reconnections);

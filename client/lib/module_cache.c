@@ -13,7 +13,7 @@ enum { MOST_BYTES = 64 << 20, MOST_MODULES = 4096, LARGEST_REQUEST = 1 << 20 };
 /* A report costs more than a hit, so only the first few hits of a period are reported at once. */
 enum { REPORT_PERIOD_US = 1000 * 1000, REPORTS_PER_PERIOD = 4 };
 
-struct entry {
+struct cached_module {
     struct map_node node;
     struct list recency, unreported;
     struct cached_reply reply;
@@ -54,7 +54,7 @@ static bool copy_reply(struct cached_reply *to, const struct cached_reply *from)
     return !to->notes.failed;
 }
 
-static void remove_entry(struct module_cache *cache, struct entry *entry) {
+static void remove_entry(struct module_cache *cache, struct cached_module *entry) {
     map_remove(&cache->by_request, &entry->node);
     list_remove(&entry->recency);
     list_remove(&entry->unreported);
@@ -64,7 +64,7 @@ static void remove_entry(struct module_cache *cache, struct entry *entry) {
 }
 
 static void remove_oldest(struct module_cache *cache) {
-    remove_entry(cache, CONTAINER_OF(list_pop(&cache->by_recency), struct entry, recency));
+    remove_entry(cache, CONTAINER_OF(list_pop(&cache->by_recency), struct cached_module, recency));
 }
 
 void module_cache_free(struct module_cache *cache) {
@@ -79,14 +79,14 @@ void module_cache_free(struct module_cache *cache) {
 
 void module_cache_keep(struct module_cache *cache, struct span request, struct span workdir,
                        const struct cached_reply *reply) {
-    size_t own = sizeof(struct entry) + request.size + workdir.size;
+    size_t own = sizeof(struct cached_module) + request.size + workdir.size;
     const struct stamp_set *set = reply->stamp_set;
     size_t bytes = own + reply->module->bytes.size + (set ? set->paths.size + set->stamps.size : 0);
-    struct entry *entry =
+    struct cached_module *entry =
         request.size <= LARGEST_REQUEST && bytes <= MOST_BYTES / 4 ? malloc(own) : NULL;
     if (!entry)
         return;
-    *entry = (struct entry){.bytes = bytes};
+    *entry = (struct cached_module){.bytes = bytes};
     list_init(&entry->unreported);
     char *after_request = mempcpy(entry->request, request.data, request.size);
     entry->workdir = span_of(memcpy(after_request, workdir.data, workdir.size), workdir.size);
@@ -95,7 +95,7 @@ void module_cache_keep(struct module_cache *cache, struct span request, struct s
         free(entry);
         return;
     }
-    struct entry *earlier = (struct entry *)map_find(&cache->by_request, request);
+    struct cached_module *earlier = (struct cached_module *)map_find(&cache->by_request, request);
     if (earlier)
         remove_entry(cache, earlier);
     map_insert(&cache->by_request, &entry->node, span_of(entry->request, request.size));
@@ -110,7 +110,8 @@ bool module_cache_find(struct module_cache *cache, struct span request, struct s
                        struct cached_reply *reply) {
     if (request.size > LARGEST_REQUEST || !try_lock(&cache->lock))
         return false;
-    const struct entry *entry = (struct entry *)map_find(&cache->by_request, request);
+    const struct cached_module *entry =
+        (struct cached_module *)map_find(&cache->by_request, request);
     bool is_found =
         entry && span_equal(entry->workdir, workdir) && copy_reply(reply, &entry->reply);
     try_lock_release(&cache->lock);
@@ -121,7 +122,7 @@ bool module_cache_count_hit(struct module_cache *cache, struct span request) {
     uint64_t now_us = monotonic_us();
     if (!try_lock(&cache->lock))
         return false;
-    struct entry *entry = (struct entry *)map_find(&cache->by_request, request);
+    struct cached_module *entry = (struct cached_module *)map_find(&cache->by_request, request);
     if (entry) {
         list_remove(&entry->recency);
         list_append(&cache->by_recency, &entry->recency);
@@ -143,7 +144,7 @@ void module_cache_take_hits(struct module_cache *cache, struct buffer *records) 
     if (!cache->has_unreported || !try_lock(&cache->lock))
         return;
     for (struct list *item; (item = list_pop(&cache->unreported));) {
-        struct entry *entry = CONTAINER_OF(item, struct entry, unreported);
+        struct cached_module *entry = CONTAINER_OF(item, struct cached_module, unreported);
         unsigned char id[MODULE_ID_BYTES];
         text_parse_hex(entry->reply.module->id, id, sizeof id);
         wire_list_add_message(records, &repeat_schema,

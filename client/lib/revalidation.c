@@ -36,24 +36,26 @@ static struct answered_query find_query(const struct revalidation *state, uint64
     return (struct answered_query){0};
 }
 
-bool revalidation_may_use(const struct revalidation *state, const struct connection *connection) {
+bool revalidation_may_use(const struct revalidation *state,
+                          const struct daemon_connection *connection) {
     return !connection->has_sent_batch_header ||
            span_equal(buffer_span(&connection->workdir), buffer_span(&state->files.workdir));
 }
 
 /* The order in the poll matters: the daemon sends REVOKE before it resets the invalidation fd. */
-static bool is_quiet(const struct connection *connection) {
+static bool is_quiet(const struct daemon_connection *connection) {
     struct pollfd watches[] = {{connection->invalidation_fd, POLLIN, 0},
                                {connection->channel.socket, POLLIN, 0}};
     return channel_load(&connection->channel) == 0 && poll(watches, COUNT_OF(watches), 0) == 0;
 }
 
-static int queue_header(struct connection *connection, const struct batch_header_message *header) {
+static int queue_header(struct daemon_connection *connection,
+                        const struct batch_header_message *header) {
     return channel_queue(&connection->channel, MESSAGE_BATCH_HEADER, OUT_OF_BAND_ID,
                          &batch_header_schema, header, -1);
 }
 
-void revalidation_report_hits(kcache_client *client, struct connection *connection) {
+void revalidation_report_hits(kcache_client *client, struct daemon_connection *connection) {
     SCOPED_BUFFER(records);
     if (client->module_cache && connection->invalidation_fd >= 0)
         module_cache_take_hits(client->module_cache, &records);
@@ -62,7 +64,7 @@ void revalidation_report_hits(kcache_client *client, struct connection *connecti
         channel_flush(&connection->channel); /* the next request meets any failure again */
 }
 
-size_t revalidation_serve_repeats(struct revalidation *state, struct connection *connection,
+size_t revalidation_serve_repeats(struct revalidation *state, struct daemon_connection *connection,
                                   struct rpc *rpcs, size_t count) {
     struct module_cache *cache = state->client->module_cache;
     struct stamp_set *verified = NULL;
@@ -97,8 +99,9 @@ size_t revalidation_serve_repeats(struct revalidation *state, struct connection 
     return served;
 }
 
-int revalidation_queue_batch_header(struct revalidation *state, struct connection *connection,
-                                    uint32_t first_id, size_t count) {
+int revalidation_queue_batch_header(struct revalidation *state,
+                                    struct daemon_connection *connection, uint32_t first_id,
+                                    size_t count) {
     const kcache_client *client = state->client;
     bool is_first = !connection->has_sent_batch_header;
     struct batch_header_message header = {.wants_invalidation_fd = is_first && client->module_cache,
@@ -115,14 +118,15 @@ int revalidation_queue_batch_header(struct revalidation *state, struct connectio
     return connection->workdir.failed ? -ENOMEM : queue_header(connection, &header);
 }
 
-void revalidation_handle_out_of_band(struct connection *connection, struct frame *frame) {
+void revalidation_handle_out_of_band(struct daemon_connection *connection, struct frame *frame) {
     if (frame->type == MESSAGE_REVOKE)
         connection->epoch = 0;
     else if (frame->type == MESSAGE_INVALIDATION_FD && connection->invalidation_fd < 0)
         connection->invalidation_fd = fd_above_standard(fd_take(&frame->fd));
 }
 
-int revalidation_handle_stamp_query(struct revalidation *state, struct connection *connection,
+int revalidation_handle_stamp_query(struct revalidation *state,
+                                    struct daemon_connection *connection,
                                     const struct frame *frame) {
     SCOPED_BUFFER(stamps);
     SCOPED_BUFFER(frozen);
@@ -154,7 +158,7 @@ bool revalidation_accepts_offer(const struct revalidation *state,
     return find_query(state, offer->stamp_query).are_known;
 }
 
-void revalidation_cache_module(struct revalidation *state, struct connection *connection,
+void revalidation_cache_module(struct revalidation *state, struct daemon_connection *connection,
                                struct rpc *rpc, const struct module_message *message) {
     struct module_cache *cache = state->client->module_cache;
     struct stamp_set *stamp_set = find_query(state, message->stamp_query).stamp_set;

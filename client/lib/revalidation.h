@@ -45,22 +45,25 @@ void revalidation_end(struct revalidation *state);
 
 /* The daemon remembers which relative paths of a connection are frozen. So a client with frozen
  * folders must not use a connection after the working directory has changed. */
-bool revalidation_may_use(const struct revalidation *state, const struct connection *connection);
+bool revalidation_may_use(const struct revalidation *state,
+                          const struct daemon_connection *connection);
 
 /* Reports repeats to the daemon, without waiting. */
-void revalidation_report_hits(kcache_client *client, struct connection *connection);
+void revalidation_report_hits(kcache_client *client, struct daemon_connection *connection);
 
 /* Completes the RPCs that are repeats, and returns their number. */
-size_t revalidation_serve_repeats(struct revalidation *state, struct connection *connection,
+size_t revalidation_serve_repeats(struct revalidation *state, struct daemon_connection *connection,
                                   struct rpc *rpcs, size_t count);
 
 /* Call it before sending the requests with these ids. A lone request needs no second header. */
-int revalidation_queue_batch_header(struct revalidation *state, struct connection *connection,
-                                    uint32_t first_id, size_t count);
+int revalidation_queue_batch_header(struct revalidation *state,
+                                    struct daemon_connection *connection, uint32_t first_id,
+                                    size_t count);
 
 /* For a frame with OUT_OF_BAND_ID. May take over the frame's descriptor. */
-void revalidation_handle_out_of_band(struct connection *connection, struct frame *frame);
-int revalidation_handle_stamp_query(struct revalidation *state, struct connection *connection,
+void revalidation_handle_out_of_band(struct daemon_connection *connection, struct frame *frame);
+int revalidation_handle_stamp_query(struct revalidation *state,
+                                    struct daemon_connection *connection,
                                     const struct frame *frame);
 
 /* Daemons of releases 0.3 and 0.4 follow a stamp query with an OFFER: a module that is the reply if
@@ -70,5 +73,5 @@ bool revalidation_accepts_offer(const struct revalidation *state,
                                 const struct module_message *offer);
 
 /* Caches the module that `rpc` has just got from `message`, if it may be served as a repeat. */
-void revalidation_cache_module(struct revalidation *state, struct connection *connection,
+void revalidation_cache_module(struct revalidation *state, struct daemon_connection *connection,
                                struct rpc *rpc, const struct module_message *message);

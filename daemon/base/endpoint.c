@@ -14,7 +14,8 @@ enum { BACKLOG_LIMIT = 1 << 20 };
 /* After this many frames, other endpoints get their turn. */
 enum { FRAMES_PER_TURN = 32 };
 
-/* A load this small is never refused, so a user at the limit can get errors and the status. */
+/* A connection that holds this few bytes is never refused, so a user at the limit can still get
+ * errors and the status. */
 enum { SMALL_LOAD = 128 << 10 };
 
 struct endpoint {

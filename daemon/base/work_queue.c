@@ -3,7 +3,7 @@
 #include <assert.h>
 
 /* The waiting tasks of one user. */
-struct queue {
+struct user_queue {
     struct list node;
     uid_t user;
     struct list tasks;
@@ -27,7 +27,7 @@ static void on_loop(uv_work_t *work, int status) {
 
 static struct task *take_turn(struct work_queue *work_queue) {
     for (struct list *item; (item = list_pop(&work_queue->queues));) {
-        struct queue *queue = CONTAINER_OF(item, struct queue, node);
+        struct user_queue *queue = CONTAINER_OF(item, struct user_queue, node);
         struct list *first = list_pop(&queue->tasks);
         if (first) {
             list_append(&work_queue->queues, item);
@@ -49,12 +49,12 @@ void work_queue_init(struct work_queue *work_queue) {
     list_init(&work_queue->queues);
 }
 
-static struct queue *queue_of(struct work_queue *work_queue, uid_t user) {
+static struct user_queue *queue_of(struct work_queue *work_queue, uid_t user) {
     list_for_each (item, &work_queue->queues) {
-        if (CONTAINER_OF(item, struct queue, node)->user == user)
-            return CONTAINER_OF(item, struct queue, node);
+        if (CONTAINER_OF(item, struct user_queue, node)->user == user)
+            return CONTAINER_OF(item, struct user_queue, node);
     }
-    struct queue *queue = must_alloc(sizeof *queue);
+    struct user_queue *queue = must_alloc(sizeof *queue);
     queue->user = user;
     list_init(&queue->tasks);
     list_append(&work_queue->queues, &queue->node);

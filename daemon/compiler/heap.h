@@ -1,4 +1,11 @@
-/* Tunes the heap so that a forked worker compiles fast, and ends a worker that runs out of it. */
+/*
+ * Tunes the heap so that a forked worker compiles fast, and ends a worker that runs out of memory.
+ *
+ * Much of a small compile's time goes in page faults, because each job runs in a fresh fork. The
+ * first three functions avoid those faults, or take them before the job arrives. For the last,
+ * heap.c defines libc's allocation functions, mmap and pthread_create itself. The loader binds
+ * NVRTC to those definitions, so no failed allocation can pass for an error in the source.
+ */
 #pragma once
 
 /* Makes malloc keep what NVRTC frees, which spares each compile thousands of page faults. */

@@ -41,7 +41,8 @@ static void prime_device_library(void) {
     cuda.cuStreamSynchronize(cuda.own_stream);
 }
 
-/* A launch that grows the stacks waits likewise. If there is no room, the launch reports that. */
+/* A launch that has to grow the stacks also waits for all running kernels, so they are grown here.
+ * If there is no room, the launch reports that. */
 static void grow_stacks(size_t bytes) {
     size_t present = 0;
     if (cuda.cuCtxGetLimit(&present, CONTEXT_STACK_BYTES) == 0 && bytes > present)

@@ -56,7 +56,7 @@ static bool start(const struct frame *frame, struct problem *problem) {
         !charges_start(frame->fd, problem) || !slabs_start(problem) || !streams_start(problem) ||
         !output_start(problem))
         return false;
-    if (!sandbox_enter())
+    if (!executor_sandbox_enter())
         return REFUSE(
             problem, FAILURE_DRIVER,
             "the executor cannot enter its sandbox; the kernel must allow seccomp filters");

@@ -89,7 +89,7 @@ static bool add_rules(scmp_filter_ctx filter) {
     return added;
 }
 
-bool sandbox_enter(void) {
+bool executor_sandbox_enter(void) {
     /* A core file would hold a user's data. */
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return false;

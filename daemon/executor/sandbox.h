@@ -5,4 +5,4 @@
 
 /* Once this succeeds, no thread can open a file, start a program, make a socket, or signal or
  * inspect another process. The daemon opens the GPU's device files on the driver's behalf. */
-bool sandbox_enter(void);
+bool executor_sandbox_enter(void);

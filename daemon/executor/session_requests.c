@@ -213,8 +213,9 @@ static bool find_global(struct session_request *request) {
     struct instance *instance = session->instances[request->message.slot];
     struct range variable = {.owner = instance};
     if (!instance || instance->is_shared)
-        return REFUSE(&request->problem, FAILURE_INVALID,
-                      "a client reaches only the variables of an instance of its own");
+        return REFUSE(
+            &request->problem, FAILURE_INVALID,
+            "the module is not loaded for this client alone, so its variables cannot be reached");
     int result = cuda.cuModuleGetGlobal_v2(&variable.start, &variable.size, instance->module,
                                            request->message.symbol.data);
     if (!check_driver_result(result, "find the variable", &request->problem))

@@ -1,4 +1,10 @@
-/* One kcached-exec process, as the daemon sees it: starting it, its reports, and its end. */
+/*
+ * One kcached-exec process, as the daemon sees it.
+ *
+ * The daemon sends it orders, such as to take a client or to retire, and it sends back reports
+ * (proto/executor.h). It has ended only when the process has exited and its last report has been
+ * read, which happen in either order. Only then is its GPU work known to have stopped.
+ */
 #pragma once
 
 #include <sys/types.h>

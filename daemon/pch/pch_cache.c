@@ -33,7 +33,8 @@ struct pch {
     struct list node;
     unsigned references;
     struct pch_cache *cache;
-    enum { BEING_MADE, READY, USELESS /* and kept, so that it is not made again */ } state;
+    /* A useless PCH stays in the list, so that it is not made again. */
+    enum { BEING_MADE, READY, USELESS } state;
     uid_t user;
     struct request *request;     /* of the job that makes it */
     struct toolchain *toolchain; /* NULL for a lent request */
@@ -42,7 +43,7 @@ struct pch {
     unsigned uses, failed_uses;
     int fd;
     struct pch_message sizes;
-    struct entry *outcome; /* of that job. It has the manifest. */
+    struct entry *outcome; /* of the job that made the PCH; it holds the manifest */
 
     /* These are for the state BEING_MADE. */
     struct compilation *compilation;
@@ -237,28 +238,28 @@ static bool may_make(const struct pch_search *search, size_t length) {
     return true;
 }
 
-/* Keeps the options longest first, and among equals in the order in which they were added. */
-static void add_option(struct pch_search *search, struct pch_option option) {
-    assert(search->count < MOST_PCH_OPTIONS);
+/* Keeps the choices longest first, and among equals in the order in which they were added. */
+static void add_choice(struct pch_search *search, struct pch_choice choice) {
+    assert(search->count < MOST_PCH_CHOICES);
     size_t at = search->count++;
-    for (; at > 0 && search->options[at - 1].length < option.length; at--)
-        search->options[at] = search->options[at - 1];
-    search->options[at] = option;
-    ++*(option.pch ? &option.pch->references : &option.candidate->references);
+    for (; at > 0 && search->choices[at - 1].length < choice.length; at--)
+        search->choices[at] = search->choices[at - 1];
+    search->choices[at] = choice;
+    ++*(choice.pch ? &choice.pch->references : &choice.candidate->references);
 }
 
-/* The options are the most recently used PCHs that fit, and the candidate with most in common. */
-static void list_options(struct pch_search *search) {
+/* The choices are the most recently used PCHs that fit, and the candidate with most in common. */
+static void list_choices(struct pch_search *search) {
     const struct pch_cache *cache = search->cache;
     const struct pch_query *query = &search->query;
     for (struct list *item = cache->pchs.previous;
-         item != &cache->pchs && search->count < MOST_PCH_OPTIONS - 1; item = item->previous) {
+         item != &cache->pchs && search->count < MOST_PCH_CHOICES - 1; item = item->previous) {
         struct pch *pch = PCH_OF(item);
         if (pch->state == READY && seems_to_serve(pch, query) &&
             preamble_is_served_by(query->preamble, &query->request->job, &pch->request->job))
-            add_option(search, (struct pch_option){.pch = pch, .length = text_of(pch).size});
+            add_choice(search, (struct pch_choice){.pch = pch, .length = text_of(pch).size});
     }
-    struct pch_option best = {0};
+    struct pch_choice best = {0};
     list_for_each (item, &cache->candidates) {
         struct pch_candidate *candidate = CANDIDATE_OF(item);
         if (candidate->user != query->user ||
@@ -266,16 +267,16 @@ static void list_options(struct pch_search *search) {
             continue;
         size_t length = preamble_common_start(query->preamble, buffer_span(&candidate->text));
         if (length != NO_COMMON_START && length >= best.length)
-            best = (struct pch_option){.candidate = candidate, .length = length};
+            best = (struct pch_choice){.candidate = candidate, .length = length};
     }
     if (best.candidate && may_make(search, best.length))
-        add_option(search, best);
+        add_choice(search, best);
 }
 
-/* Returns the option that is being tried, or NULL if that is a PCH which has become useless. */
-static const struct pch_option *usable_option(const struct pch_search *search) {
-    const struct pch_option *option = &search->options[search->tried - 1];
-    return !option->pch || option->pch->state == READY ? option : NULL;
+/* Returns the choice that is being tried, or NULL if that is a PCH which has become useless. */
+static const struct pch_choice *usable_choice(const struct pch_search *search) {
+    const struct pch_choice *choice = &search->choices[search->tried - 1];
+    return !choice->pch || choice->pch->state == READY ? choice : NULL;
 }
 
 static bool advance(struct candidate_search *base) {
@@ -283,36 +284,36 @@ static bool advance(struct candidate_search *base) {
 }
 
 static enum verdict check(struct candidate_search *base) {
-    const struct pch_option *option = usable_option(SEARCH_OF(base));
-    if (!option)
+    const struct pch_choice *choice = usable_choice(SEARCH_OF(base));
+    if (!choice)
         return VERDICT_DIFFERS;
     struct span manifest =
-        option->pch ? option->pch->outcome->manifest : buffer_span(&option->candidate->manifest);
+        choice->pch ? choice->pch->outcome->manifest : buffer_span(&choice->candidate->manifest);
     return file_view_check(SEARCH_OF(base)->view, manifest, true, candidate_search_resume, base);
 }
 
 /* Another compile can show a PCH to be useless while this client checks its manifest. */
 static void on_search_ended(struct candidate_search *base, enum verdict verdict) {
     struct pch_search *search = SEARCH_OF(base);
-    if (verdict == VERDICT_HOLDS && !usable_option(search))
+    if (verdict == VERDICT_HOLDS && !usable_choice(search))
         candidate_search_resume(base, VERDICT_DIFFERS);
     else
-        search->on_chosen(search, verdict == VERDICT_HOLDS ? usable_option(search) : NULL);
+        search->on_chosen(search, verdict == VERDICT_HOLDS ? usable_choice(search) : NULL);
 }
 
 void pch_search_start(struct pch_search *search, struct pch_cache *cache, struct pch_query query,
                       struct file_view *view,
-                      void (*on_chosen)(struct pch_search *, const struct pch_option *)) {
+                      void (*on_chosen)(struct pch_search *, const struct pch_choice *)) {
     *search = (struct pch_search){
         {advance, check, on_search_ended}, cache, query, view, .on_chosen = on_chosen};
-    list_options(search);
+    list_choices(search);
     candidate_search_resume(&search->search, VERDICT_DIFFERS);
 }
 
 void pch_search_end(struct pch_search *search) {
     for (size_t i = 0; i < search->count; i++) {
-        pch_unref(search->options[i].pch);
-        candidate_unref(search->options[i].candidate);
+        pch_unref(search->choices[i].pch);
+        candidate_unref(search->choices[i].candidate);
     }
     *search = (struct pch_search){0};
 }
@@ -408,19 +409,19 @@ static void on_file_needed(void *owner, struct span path) {
         on_made(pch, NULL, (struct compile_report){0});
 }
 
-bool pch_search_make(struct pch_search *search, const struct pch_option *option,
+bool pch_search_make(struct pch_search *search, const struct pch_choice *choice,
                      struct compilation_options options, void (*on_ended)(void *), void *owner,
                      int *socket) {
     static const struct compilation_events events = {on_file_needed, on_made};
     const struct pch_query *query = &search->query;
-    if (!may_make(search, option->length))
+    if (!may_make(search, choice->length))
         return false;
     uint64_t most_bytes = user_max_bytes(search->cache, query->user);
     most_bytes = most_bytes < PCH_HEAP_BYTES ? most_bytes : PCH_HEAP_BYTES;
     CLEANUP(fd_close) int fd = memfd_create("kcache-pch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0 || ftruncate(fd, (off_t)most_bytes) < 0)
         return false;
-    options.request = preamble_request(query->preamble, option->length, query->request);
+    options.request = preamble_request(query->preamble, choice->length, query->request);
     struct pch *pch = must_alloc(sizeof *pch);
     *pch = (struct pch){.references = 1,
                         .cache = search->cache,
@@ -429,11 +430,11 @@ bool pch_search_make(struct pch_search *search, const struct pch_option *option,
                         .request = options.request,
                         .toolchain = toolchain_ref(query->toolchain),
                         .setting = query->preamble->setting,
-                        .header_us = option->candidate->header_us,
+                        .header_us = choice->candidate->header_us,
                         .started_us = monotonic_us(),
                         .fd = fd_take(&fd),
                         .sizes = {.is_to_be_made = true, .size = most_bytes},
-                        .candidate = option->candidate,
+                        .candidate = choice->candidate,
                         .on_ended = on_ended,
                         .owner = owner};
     pch->candidate->references++;

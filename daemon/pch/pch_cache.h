@@ -45,23 +45,23 @@ struct pch_query {
 };
 
 /* Either a PCH to use or a candidate to make a PCH from. The other pointer is NULL. */
-struct pch_option {
+struct pch_choice {
     struct pch *pch;
     struct pch_candidate *candidate;
     size_t length; /* of the part of the preamble that it covers */
 };
 
-enum { MOST_PCH_OPTIONS = 5 };
+enum { MOST_PCH_CHOICES = 5 };
 
-/* Finds the longest option whose manifest holds for a client. A zeroed search is idle. */
+/* Finds the longest choice whose manifest holds for a client. A zeroed search is idle. */
 struct pch_search {
     struct candidate_search search;
     struct pch_cache *cache;
     struct pch_query query;
     struct file_view *view;
-    /* `option` is NULL if none holds. Otherwise it lasts until pch_search_end. */
-    void (*on_chosen)(struct pch_search *search, const struct pch_option *option);
-    struct pch_option options[MOST_PCH_OPTIONS]; /* each holds a reference */
+    /* `choice` is NULL if none holds. Otherwise it lasts until pch_search_end. */
+    void (*on_chosen)(struct pch_search *search, const struct pch_choice *choice);
+    struct pch_choice choices[MOST_PCH_CHOICES]; /* each holds a reference */
     size_t count, tried;
 };
 
@@ -83,7 +83,7 @@ bool pch_cache_is_worth_waiting(const struct pch_cache *cache, const struct pch_
 /* `on_chosen` may be called before this returns. */
 void pch_search_start(struct pch_search *search, struct pch_cache *cache, struct pch_query query,
                       struct file_view *view,
-                      void (*on_chosen)(struct pch_search *, const struct pch_option *));
+                      void (*on_chosen)(struct pch_search *, const struct pch_choice *));
 /* If the search has not chosen yet, reset or free its view before the loop goes on. */
 void pch_search_end(struct pch_search *search);
 
@@ -91,7 +91,7 @@ void pch_search_end(struct pch_search *search);
  * Starts to make a PCH from the chosen candidate, or returns false. `on_ended` is called once when
  * that job is over: from the loop, or from pch_cache_stop. `socket` is as for compilation_start.
  */
-bool pch_search_make(struct pch_search *search, const struct pch_option *option,
+bool pch_search_make(struct pch_search *search, const struct pch_choice *choice,
                      struct compilation_options options, void (*on_ended)(void *owner), void *owner,
                      int *socket);
 

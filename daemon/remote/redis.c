@@ -115,7 +115,8 @@ static void explain(struct reply error, char separator, struct buffer *sentence)
         {"ERR AUTH ", "leave out --remote-credentials"},
         {"unknown command",
          "enable the commands that docs/remote.md lists, and AUTH for a password"},
-        {"NOPERM ", "grant its user what docs/remote.md lists, or give kcached --remote-read-only"},
+        {"NOPERM ", "grant the Redis user the commands that docs/remote.md lists, or give kcached "
+                    "--remote-read-only"},
         {"MOVED ", "kcached follows no cluster's redirections, so name a proxy or a single server"},
         {"LOADING ", "wait until it has started"},
         {"ERR DB ", "correct the database's number in --remote"},

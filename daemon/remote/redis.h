@@ -1,4 +1,10 @@
-/* One connection to the server, for one thread at a time. Only redis.c includes hiredis. */
+/*
+ * One connection to the server, for one thread at a time. Only redis.c includes hiredis.
+ *
+ * The caller adds commands and then runs them: they are sent together, and all their replies are
+ * read, within one time-out. A run connects and logs in first if it has to. Every wait is cut into
+ * short pieces, so that a daemon which is stopping is not held up by a silent server.
+ */
 #pragma once
 
 #include <stdatomic.h>

@@ -140,10 +140,10 @@ static struct compilation_options compilation_options_for(const struct flight *f
 }
 
 /* The job that makes the PCH takes the slot. If another slot is free, the flight loses no time. */
-static bool start_making_pch(struct flight *flight, const struct pch_option *option) {
+static bool start_making_pch(struct flight *flight, const struct pch_choice *choice) {
     struct waiter *first = first_waiter(&flight->waiters);
     CLEANUP(fd_close) int socket = -1;
-    if (!pch_search_make(&flight->pch_search, option, compilation_options_for(flight), release_slot,
+    if (!pch_search_make(&flight->pch_search, choice, compilation_options_for(flight), release_slot,
                          flight->slot, &socket))
         return false;
     if (socket >= 0)
@@ -153,11 +153,11 @@ static bool start_making_pch(struct flight *flight, const struct pch_option *opt
     return true;
 }
 
-static void on_pch_chosen(struct pch_search *search, const struct pch_option *option) {
+static void on_pch_chosen(struct pch_search *search, const struct pch_choice *choice) {
     struct flight *flight = CONTAINER_OF(search, struct flight, pch_search);
-    bool is_making = option && option->candidate && !flight->has_had_pch_made &&
-                     start_making_pch(flight, option);
-    flight->pch = option && option->pch ? pch_ref(option->pch) : NULL;
+    bool is_making = choice && choice->candidate && !flight->has_had_pch_made &&
+                     start_making_pch(flight, choice);
+    flight->pch = choice && choice->pch ? pch_ref(choice->pch) : NULL;
     pch_search_end(search);
     enter(flight, is_making ? FLIGHT_QUEUED : FLIGHT_COMPILING);
 }

@@ -151,8 +151,8 @@ static bool lacks_digest(const struct reported_file *file) {
     return file && file->state == FILE_REGULAR && !file->has_digest;
 }
 
-/* Asks about the next unchecked path. If the user knows the paths, adds others that lack the same.
- */
+/* Asks about the next unchecked path. If the user knows the paths, the question also takes in the
+ * later paths whose status, or contents, are missing too. */
 static void ask_for_check(struct file_view *view, bool wants_contents) {
     size_t room = view->knows_paths ? LIMIT_PATHS_PER_QUESTION : 1;
     struct manifest_item item;

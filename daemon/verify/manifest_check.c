@@ -15,7 +15,7 @@ struct verified_manifest {
     size_t paths_size; /* the paths follow this struct, as a wire list */
 };
 
-struct batch {
+struct request_batch {
     unsigned references;
     uint64_t first_id, last_id; /* of the requests that have yet to arrive */
     struct map shared_checks;
@@ -63,8 +63,8 @@ static void remember_in(struct lru *cache, const struct manifest_check *check, s
     lru_put(cache, key_of(check), must_span(&value));
 }
 
-static void batch_release(struct check_context *context, struct batch **reference) {
-    struct batch *batch = *reference;
+static void batch_release(struct check_context *context, struct request_batch **reference) {
+    struct request_batch *batch = *reference;
     *reference = NULL;
     if (!batch || --batch->references > 0)
         return;
@@ -90,12 +90,13 @@ void check_context_begin_batch(struct check_context *context, uint64_t first_id,
     if (first_id == 0)
         return;
     context->batch = must_alloc(sizeof *context->batch);
-    *context->batch = (struct batch){.references = 1, .first_id = first_id, .last_id = last_id};
+    *context->batch =
+        (struct request_batch){.references = 1, .first_id = first_id, .last_id = last_id};
 }
 
 /* Returns a reference to the batch of a request that has just arrived, or NULL if it has none. */
-static struct batch *join_batch(struct check_context *context, uint32_t request_id) {
-    struct batch *batch = context->batch;
+static struct request_batch *join_batch(struct check_context *context, uint32_t request_id) {
+    struct request_batch *batch = context->batch;
     bool is_member = batch && request_id >= batch->first_id && request_id <= batch->last_id;
     if (is_member) {
         batch->references++;
@@ -107,7 +108,7 @@ static struct batch *join_batch(struct check_context *context, uint32_t request_
 }
 
 void check_context_skip_request(struct check_context *context, uint32_t request_id) {
-    batch_release(context, &(struct batch *){join_batch(context, request_id)});
+    batch_release(context, &(struct request_batch *){join_batch(context, request_id)});
 }
 
 void manifest_check_init(struct manifest_check *check, struct check_context *context,
@@ -226,7 +227,7 @@ static enum verdict check_alone(struct manifest_check *check) {
 
 enum verdict manifest_check_run(struct manifest_check *check, const struct entry *entry) {
     assert(!check->is_querying_stamps && !check->shared && list_is_empty(&check->waiting));
-    struct batch *batch = check->batch;
+    struct request_batch *batch = check->batch;
     check->entry = entry;
     check->key.manifest = entry->manifest_digest;
     check->token = (struct check_token){.exists = true};

@@ -29,7 +29,7 @@ struct check_context {
     struct lru unfrozen;  /* copies of some, without this client's frozen paths */
     bool takes_stamp_queries;
     uint64_t last_stamp_query;
-    struct batch *batch; /* of the requests that are about to arrive, or NULL */
+    struct request_batch *batch; /* of the requests that are about to arrive, or NULL */
 };
 
 void check_context_init(struct check_context *context, struct endpoint *endpoint,
@@ -51,7 +51,7 @@ struct check_token {
 /* Belongs to one request, and checks one entry at a time. */
 struct manifest_check {
     struct check_context *context;
-    struct batch *batch; /* or NULL */
+    struct request_batch *batch; /* or NULL */
     struct file_view *file_view;
     uint32_t request_id;
     verdict_callback on_verdict;

@@ -25,7 +25,7 @@
 enum { PAYLOAD_LIMIT = 512 };
 
 /* The first bytes of the input for frames. The stream follows. */
-struct reply_options {
+struct delivery {
     uint8_t piece_size; /* less one */
     uint8_t accepts_fds;
     uint8_t pieces_with_fd; /* a bit for each of the first eight */
@@ -79,7 +79,7 @@ static int check_next_frame(struct channel *channel, struct span *unread) {
 
 /* However a stream is cut up, its frames are those of the protocol, and no descriptor is kept. */
 static bool check_frames(struct span input) {
-    struct reply_options delivery;
+    struct delivery delivery;
     struct channel channel;
     int sockets[2], pipe_ends[2], result = 0;
     if (input.size < sizeof delivery)
@@ -109,8 +109,7 @@ static bool check_frames(struct span input) {
 
 static void add_frames(struct buffer *list, const struct samples *samples) {
     (void)samples;
-    static const struct reply_options deliveries[] = {
-        {255, 0, 0}, {4, 0, 0}, {23, 1, 3}, {7, 1, 9}};
+    static const struct delivery deliveries[] = {{255, 0, 0}, {4, 0, 0}, {23, 1, 3}, {7, 1, 9}};
     for (size_t i = 0; i < COUNT_OF(deliveries); i++) {
         SCOPED_BUFFER(seed);
         buffer_append(&seed, span_of(&deliveries[i], sizeof deliveries[i]));

@@ -6,6 +6,7 @@ It prints a line for each fault. A module is a .c file with its header. Includes
 a module uses; with a build folder, the symbols of its object file show the rest.
 """
 
+import ctypes
 import json
 import re
 import subprocess
@@ -19,6 +20,7 @@ TOP_FOLDERS = ("util", "proto", "daemon", "client")
 MOST_SOURCES = 22
 # Generated headers and the public header, which everything may include.
 UNLISTED = ("stand_ins/", "kcache.h")
+LIBC = ctypes.CDLL("libc.so.6")
 
 Graph = dict[str, set[str]]
 
@@ -60,10 +62,10 @@ def read_includes(root: Path, files: list[str]) -> Graph:
 
 
 def read_calls(root: Path, build: Path, files: list[str]) -> Iterator[tuple[str, str]]:
-    """Yields each pair of modules in one folder of which the first needs a symbol of the second."""
+    """Yields each pair of modules of which the first needs a symbol that the second defines."""
     commands = json.loads((build / "compile_commands.json").read_text())
     objects = {(build / command["file"]).resolve(): build / command["output"] for command in commands}
-    homes: dict[tuple[str, str], str] = {}
+    homes: Graph = defaultdict(set)
     needs: list[tuple[str, str]] = []
     for file in files:
         if (built := objects.get((root / file).resolve())) and built.exists():
@@ -71,10 +73,10 @@ def read_calls(root: Path, build: Path, files: list[str]) -> Iterator[tuple[str,
                 symbol, kind = line.split()[:2]
                 if kind == "U":
                     needs.append((file[:-2], symbol))
-                elif "_" in symbol.strip("_"):  # Some files replace functions of libc, such as open.
-                    homes[folder_of(file), symbol] = file[:-2]
+                elif not hasattr(LIBC, symbol):  # Some files replace functions of libc, such as open.
+                    homes[symbol].add(file[:-2])
     for module, symbol in needs:
-        if home := homes.get((folder_of(module), symbol)):
+        for home in homes[symbol]:
             yield module, home
 
 

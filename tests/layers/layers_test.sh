@@ -64,7 +64,16 @@ a_circle_of_calls_is_found_though_no_include_shows_it() {
     same "$(faults_in . .)" "modules use each other in a circle: util/a -> util/b -> util/a"
 }
 
+a_call_that_points_upward_is_found_though_no_include_shows_it() {
+    enter_small_tree
+    echo 'void b_run(void); void a_run(void) { b_run(); }' >util/a.c
+    echo 'void b_run(void) {}' >proto/b.c
+    cc -c util/a.c proto/b.c
+    echo '[{"file": "util/a.c", "output": "a.o"}, {"file": "proto/b.c", "output": "b.o"}]' >compile_commands.json
+    same "$(faults_in . .)" "util/a may not use proto/b"
+}
+
 run_tests the_product_keeps_to_the_table the_pipeline_decodes_no_kinds_own_messages \
     the_command_line_uses_only_the_librarys_two_headers an_include_that_points_upward_is_found \
     a_table_that_allows_a_circle_is_found a_new_folder_and_a_crowded_one_are_found \
-    a_circle_of_calls_is_found_though_no_include_shows_it
+    a_circle_of_calls_is_found_though_no_include_shows_it a_call_that_points_upward_is_found_though_no_include_shows_it

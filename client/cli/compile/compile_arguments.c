@@ -72,7 +72,7 @@ static int check_files(const struct compile_arguments *arguments) {
 int compile_arguments_read(struct compile_arguments *arguments, char **argv) {
     kcache_request *request = &arguments->request;
     bool explains = false, is_raw = false;
-    const struct option_rule rules[] = {
+    const struct cli_option rules[] = {
         {"arch", .text = &request->arch},
         {"kernel", .list = &arguments->kernels},
         {"link", .list = &arguments->files},

@@ -85,10 +85,10 @@ static kcache_code fetch_module(const char *target, kcache_module **module) {
 int command_inspect(char **argv) {
     const char *target = NULL;
     bool as_json = false, shows_all = false;
-    const struct option_rule rules[] = {{"all", .flag = &shows_all},
-                                        {"json", .flag = &as_json},
-                                        {"help", 'h', .usage = usage},
-                                        {0}};
+    const struct cli_option rules[] = {{"all", .flag = &shows_all},
+                                       {"json", .flag = &as_json},
+                                       {"help", 'h', .usage = usage},
+                                       {0}};
     struct option_parser parser = {"inspect", argv + 1, rules, .is_strict = true};
     while (option_parser_next(&parser)) {
         if (parser.operand && (target || strcmp(parser.operand, "--") == 0))

@@ -248,7 +248,7 @@ int launch_arguments_read(struct launch_arguments *arguments, char **argv) {
     CLEANUP(vector_free) word_vector operands = {0};
     kcache_launch_options *options = &arguments->options;
     bool is_cooperative = false, is_exclusive = false;
-    const struct option_rule rules[] = {
+    const struct cli_option rules[] = {
         {"grid", .read = read_sides, .target = options->grid},
         {"block", .read = read_sides, .target = options->block},
         {"cluster", .read = read_sides, .target = options->cluster},

@@ -188,10 +188,10 @@ int command_env(char **argv) {
     CLEANUP(dropin_settings_free) struct dropin_settings settings = {0};
     const char *format = "shell";
     bool turns_off_framework_caches = false;
-    const struct option_rule rules[] = {{"format", .text = &format},
-                                        {"no-framework-cache", .flag = &turns_off_framework_caches},
-                                        {"help", 'h', .usage = usage},
-                                        {0}};
+    const struct cli_option rules[] = {{"format", .text = &format},
+                                       {"no-framework-cache", .flag = &turns_off_framework_caches},
+                                       {"help", 'h', .usage = usage},
+                                       {0}};
     struct option_parser parser = {"env", argv + 1, rules, .is_strict = true};
     if (option_parser_read_all(&parser, NULL) != KEEP_GOING)
         return parser.status;

@@ -191,11 +191,11 @@ static int run_with_summary(char **command) {
 int command_run(char **argv) {
     static struct buffer variables; /* never freed, because putenv keeps its strings */
     bool wants_summary = false, turns_off_framework_caches = false, wants_exact_paths = false;
-    const struct option_rule rules[] = {{"summary", .flag = &wants_summary},
-                                        {"no-framework-cache", .flag = &turns_off_framework_caches},
-                                        {"exact-paths", .flag = &wants_exact_paths},
-                                        {"help", 'h', .usage = usage},
-                                        {0}};
+    const struct cli_option rules[] = {{"summary", .flag = &wants_summary},
+                                       {"no-framework-cache", .flag = &turns_off_framework_caches},
+                                       {"exact-paths", .flag = &wants_exact_paths},
+                                       {"help", 'h', .usage = usage},
+                                       {0}};
     struct option_parser parser = {"run", argv + 1, rules, "the command's own go after --",
                                    .is_strict = true};
     while (option_parser_next(&parser) && !parser.operand)

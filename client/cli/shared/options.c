@@ -3,14 +3,14 @@
 #include <ctype.h>
 
 /* Sets `value` to the value that is attached to the word, or to NULL. */
-static const struct option_rule *find_rule(const struct option_parser *parser, const char *word,
-                                           const char **value) {
+static const struct cli_option *find_rule(const struct option_parser *parser, const char *word,
+                                          const char **value) {
     bool is_long = word[1] == '-';
     struct span name = span_of(word + 2, is_long ? strcspn(word + 2, "=") : 0);
-    const struct option_rule *abbreviated = NULL;
+    const struct cli_option *abbreviated = NULL;
     size_t matches = 0;
     *value = name.data[name.size] ? name.data + name.size + is_long : NULL;
-    for (const struct option_rule *rule = parser->rules; rule->name; rule++) {
+    for (const struct cli_option *rule = parser->rules; rule->name; rule++) {
         if (is_long ? span_is(name, rule->name) : word[1] == rule->letter)
             return rule;
         if (is_long && !parser->is_strict && span_starts_with(span_text(rule->name), name)) {
@@ -22,7 +22,7 @@ static const struct option_rule *find_rule(const struct option_parser *parser, c
 }
 
 static const char *take_separate_value(struct option_parser *parser,
-                                       const struct option_rule *rule) {
+                                       const struct cli_option *rule) {
     const char *next = *parser->words;
     if (rule->default_value && (!next || next[0] == '-'))
         return rule->default_value;
@@ -33,7 +33,7 @@ static const char *take_separate_value(struct option_parser *parser,
 
 static int read_option(struct option_parser *parser, const char *word) {
     const char *value, *wanted = NULL;
-    const struct option_rule *rule = find_rule(parser, word, &value);
+    const struct cli_option *rule = find_rule(parser, word, &value);
     bool takes_value = rule && !rule->usage && !rule->flag;
     /* As in getopt, -h may be the first of several letters in one word. */
     if (!rule || (value && !takes_value && (word[1] == '-' || parser->is_strict)))

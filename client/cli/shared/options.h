@@ -15,7 +15,7 @@
 typedef VECTOR(const char *) word_vector;
 
 /* A rule sets exactly one of `usage`, `flag`, `text`, `list` and `read`. */
-struct option_rule {
+struct cli_option {
     const char *name;  /* without the dashes; NULL ends the table */
     char letter;       /* of the short form, if there is one */
     const char *usage; /* is printed, and ends the command */
@@ -31,7 +31,7 @@ struct option_rule {
 struct option_parser {
     const char *command;
     char **words; /* the words not yet read, up to a NULL */
-    const struct option_rule *rules;
+    const struct cli_option *rules;
     /* Advice after an unknown option. `number_hint`, if set, replaces it after a word like -7. */
     const char *hint, *number_hint;
     /* Refuses abbreviations, returns "--" as an operand, and takes a missing value as empty. */

@@ -406,7 +406,7 @@ static void check_daemon(void) {
 }
 
 int command_doctor(char **argv) {
-    const struct option_rule rules[] = {
+    const struct cli_option rules[] = {
         {"json", .flag = &doctor.as_json}, {"help", 'h', .usage = usage}, {0}};
     struct option_parser parser = {"doctor", argv + 1, rules, .is_strict = true};
     if (option_parser_read_all(&parser, NULL) != KEEP_GOING)

@@ -386,7 +386,7 @@ static int show(enum format format, const char *preamble) {
         print_status_prometheus(&reports);
     fflush(stdout);
     const kcache_error *error = reports.items[0].error;
-    if (!error || format == AS_PROMETHEUS) /* there, kcache_up shows the failure */
+    if (!error || format == AS_PROMETHEUS) /* whose kcache_up metric shows the failure */
         return EXIT_DONE;
     return format == AS_JSON ? exit_status_of(error) : report_error(error, false);
 }
@@ -407,11 +407,11 @@ static int watch(enum format format, double seconds) {
 int command_status(char **argv) {
     bool as_json = false, as_prometheus = false;
     const char *period = NULL;
-    const struct option_rule rules[] = {{"json", .flag = &as_json},
-                                        {"prometheus", .flag = &as_prometheus},
-                                        {"watch", .text = &period, .default_value = "2"},
-                                        {"help", 'h', .usage = usage},
-                                        {0}};
+    const struct cli_option rules[] = {{"json", .flag = &as_json},
+                                       {"prometheus", .flag = &as_prometheus},
+                                       {"watch", .text = &period, .default_value = "2"},
+                                       {"help", 'h', .usage = usage},
+                                       {0}};
     struct option_parser parser = {"status", argv + 1, .rules = rules};
     while (option_parser_next(&parser)) {
         if (parser.operand)

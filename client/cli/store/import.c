@@ -19,7 +19,7 @@
 enum { ADDED, PRESENT, FOREIGN, EVICTED, COUNTS };
 static const char *const count_names[COUNTS] = {"added", "present", "foreign", "evicted"};
 
-struct import {
+struct import_command {
     const struct manage_arguments *arguments;
     struct bundle bundle;
     kcache_client *client;
@@ -28,7 +28,7 @@ struct import {
     cJSON *report; /* the daemon's report on the latest batch */
 };
 
-static void import_free(struct import *import) {
+static void import_free(struct import_command *import) {
     kcache_disconnect(import->client);
     cJSON_Delete(import->report);
 }
@@ -102,7 +102,7 @@ static struct span take_batch(struct span *entries) {
     return batch;
 }
 
-static kcache_code send_batch(struct import *import, const struct import_message *message) {
+static kcache_code send_batch(struct import_command *import, const struct import_message *message) {
     char *json = NULL;
     kcache_code code = manage_import(import->client, message, &json);
     if (code != KCACHE_OK)
@@ -122,7 +122,7 @@ static kcache_code send_batch(struct import *import, const struct import_message
                        (double)import->bundle.count, problem);
 }
 
-static kcache_code send_all(struct import *import, bool is_dry_run) {
+static kcache_code send_all(struct import_command *import, bool is_dry_run) {
     const struct manage_message *given = &import->arguments->message;
     struct import_message message = {.flags = is_dry_run ? IMPORT_DRY_RUN : 0, .user = given->user};
     message.flags |= given->flags & MANAGE_ONE_USER ? IMPORT_FOR_USER : 0;
@@ -140,7 +140,7 @@ static kcache_code send_all(struct import *import, bool is_dry_run) {
     return code;
 }
 
-static void print_result(const struct import *import) {
+static void print_result(const struct import_command *import) {
     const double *counts = import->counts;
     const char *folder = text_at(import->report, "cache_dir", "?");
     bool is_private = cJSON_IsTrue(item_at(import->report, "private"));
@@ -175,7 +175,7 @@ int command_import(char **argv) {
     int status = manage_arguments_read(&arguments, argv);
     if (status != KEEP_GOING)
         return status;
-    CLEANUP(import_free) struct import import = {.arguments = &arguments};
+    CLEANUP(import_free) struct import_command import = {.arguments = &arguments};
     struct span file = span_text("");
     int result = map_file(arguments.file, &file);
     if (result == -EFBIG)

@@ -113,7 +113,7 @@ static int read_options(struct manage_arguments *arguments, const struct command
     SCOPED_BUFFER(usage);
     struct manage_message *message = &arguments->message;
     bool includes_pinned = false;
-    const struct option_rule all_rules[] = {
+    const struct cli_option all_rules[] = {
         {"sort", .read = read_sort, .target = &message->order},
         {"limit", .read = read_limit, .target = &message->limit},
         {"older-than", .read = read_age, .target = &message->unused_us},
@@ -126,7 +126,7 @@ static int read_options(struct manage_arguments *arguments, const struct command
         {"dry-run", .flag = &arguments->is_dry_run},
         {"json", .flag = &arguments->as_json},
     };
-    struct option_rule rules[COUNT_OF(all_rules) + 2] = {0}, *next = rules;
+    struct cli_option rules[COUNT_OF(all_rules) + 2] = {0}, *next = rules;
     buffer_printf(&usage, "Usage: kcache %s%s%s [OPTION]...\n%s\n", command->name,
                   command->takes_file ? " FILE" : "", command->ids == NO_IDS ? "" : " [ID]...",
                   command->summary);
@@ -144,7 +144,7 @@ static int read_options(struct manage_arguments *arguments, const struct command
         }
     }
     buffer_printf(&usage, "\n\nExample:\n  kcache %s %s\n", command->name, command->example);
-    *next = (struct option_rule){"help", 'h', .usage = buffer_text(&usage)};
+    *next = (struct cli_option){"help", 'h', .usage = buffer_text(&usage)};
 
     struct option_parser parser = {command->name, argv + 1, .rules = rules};
     while (option_parser_next(&parser)) {

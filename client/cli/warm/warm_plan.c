@@ -246,11 +246,11 @@ static const char *read_archs(const char *value, void *archs) {
 }
 
 static int read_options(struct warm_plan *plan, char **argv, word_vector *paths) {
-    const struct option_rule rules[] = {{"arch", .read = read_archs, .target = &plan->archs},
-                                        {"kernel", .list = &plan->kernels},
-                                        {"json", .flag = &plan->as_json},
-                                        {"help", 'h', .usage = usage},
-                                        {0}};
+    const struct cli_option rules[] = {{"arch", .read = read_archs, .target = &plan->archs},
+                                       {"kernel", .list = &plan->kernels},
+                                       {"json", .flag = &plan->as_json},
+                                       {"help", 'h', .usage = usage},
+                                       {0}};
     struct option_parser parser = {"warm", argv + 1, rules, .hint = "NVRTC's own go after --"};
     option_parser_read_all(&parser, paths);
     plan->options = parser.words;

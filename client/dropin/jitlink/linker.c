@@ -114,7 +114,7 @@ static int call_real(void *real, enum step_kind kind, const struct step *step, v
     return ((int (*)(void *))real)(handle);
 }
 
-static int step_perform(const struct step *step, void *handle, struct watch *watch) {
+static int step_perform(const struct step *step, void *handle, struct link_watch *watch) {
     watch->input_path = step->kind == STEP_ADD_FILE ? step->name : NULL;
     watch_begin(watch);
     int result = call_real(step->hook->real, step->kind, step, handle);
@@ -124,7 +124,7 @@ static int step_perform(const struct step *step, void *handle, struct watch *wat
 
 /* If the file of an AddFile has changed or gone since, the copy of its bytes is added as data. */
 static int step_replay(const struct step *step, void *handle) {
-    CLEANUP(watch_free) struct watch watch = {0};
+    CLEANUP(watch_free) struct link_watch watch = {0};
     if (step_is_current(step))
         return step_perform(step, handle, &watch);
     void *add_data = library_function(step->hook->library, span_text("AddData"));
@@ -147,7 +147,7 @@ int linker_catch_up(struct linker *linker) {
     return linker->replay_result;
 }
 
-int linker_perform_watched(struct linker *linker, const struct step *step, struct watch *watch,
+int linker_perform_watched(struct linker *linker, const struct step *step, struct link_watch *watch,
                            uint64_t *took_us) {
     int result = linker_catch_up(linker);
     uint64_t started_us = monotonic_us();
@@ -162,7 +162,7 @@ int linker_perform_watched(struct linker *linker, const struct step *step, struc
 }
 
 int linker_perform(struct linker *linker, const struct step *step) {
-    CLEANUP(watch_free) struct watch watch = {0};
+    CLEANUP(watch_free) struct link_watch watch = {0};
     uint64_t took_us = 0;
     int result = linker_perform_watched(linker, step, &watch, &took_us);
     buffer_append(&linker->history, buffer_span(&watch.stamps));

@@ -74,5 +74,5 @@ int linker_catch_up(struct linker *linker);
  * that must not be stored, the linker is no longer cacheable. The first adds the stamps that the
  * step saw to the history. The second leaves them in `watch`, and gives the step's own time. */
 int linker_perform(struct linker *linker, const struct step *step);
-int linker_perform_watched(struct linker *linker, const struct step *step, struct watch *watch,
+int linker_perform_watched(struct linker *linker, const struct step *step, struct link_watch *watch,
                            uint64_t *took_us);

@@ -56,7 +56,8 @@ static bool capture_output(const struct linker *linker, enum output output, stru
     return true;
 }
 
-static void note_time_and_files(struct buffer *notes, const struct watch *watch, uint64_t took_us) {
+static void note_time_and_files(struct buffer *notes, const struct link_watch *watch,
+                                uint64_t took_us) {
     char number[32];
     snprintf(number, sizeof number, "%" PRIu64, took_us);
     add_note(notes, "microseconds", span_text(number));
@@ -66,7 +67,7 @@ static void note_time_and_files(struct buffer *notes, const struct watch *watch,
 }
 
 bool outcome_capture(const struct linker *linker, const struct step *step,
-                     const struct watch *watch, uint64_t took_us, struct buffer *encoded) {
+                     const struct link_watch *watch, uint64_t took_us, struct buffer *encoded) {
     SCOPED_BUFFER(notes);
     struct buffer bytes[OUTPUTS] = {0};
     bool is_whole = !watch->paths.failed && !watch->stamps.failed;

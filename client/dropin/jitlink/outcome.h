@@ -10,7 +10,7 @@
 
 /* Reads the outcome of `step` from the real library and encodes it. False if it is not storable. */
 bool outcome_capture(const struct linker *linker, const struct step *step,
-                     const struct watch *watch, uint64_t took_us, struct buffer *encoded);
+                     const struct link_watch *watch, uint64_t took_us, struct buffer *encoded);
 
 /* Answers a getter, given by its short name (library_function_name), whose second argument is
  * `out`. False if only the real library can answer. */

@@ -30,7 +30,7 @@ struct step_request {
 };
 
 static void perform_for_daemon(struct step_request *request) {
-    CLEANUP(watch_free) struct watch watch = {0};
+    CLEANUP(watch_free) struct link_watch watch = {0};
     struct linker *linker = request->linker;
     uint64_t took_us = 0;
     request->is_performed = linker->has_missed = true;

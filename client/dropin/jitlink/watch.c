@@ -10,7 +10,7 @@
 #include "proto/wire.h"
 #include "util/text.h"
 
-static _Thread_local struct watch *current;
+static _Thread_local struct link_watch *current;
 
 /* Counts events on threads that have no watch, such as those that the library starts for
  * -split-compile. Any call that was running at the time may have caused them. */
@@ -144,17 +144,17 @@ bool watch_install(void *library) {
            dl_iterate_phdr(watch_if_library, map) == IMPORTS_REPLACED;
 }
 
-void watch_begin(struct watch *watch) {
+void watch_begin(struct link_watch *watch) {
     watch->unwatched_events_before = unwatched_events;
     current = watch;
 }
 
-void watch_end(struct watch *watch) {
+void watch_end(struct link_watch *watch) {
     current = NULL;
     watch->has_side_effects |= unwatched_events != watch->unwatched_events_before;
 }
 
-void watch_free(struct watch *watch) {
+void watch_free(struct link_watch *watch) {
     buffer_free(&watch->paths);
     buffer_free(&watch->stamps);
 }

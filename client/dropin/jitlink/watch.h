@@ -12,7 +12,7 @@
 
 #include "util/buffer.h"
 
-struct watch {
+struct link_watch {
     const char *input_path; /* a file that the call is expected to read, or NULL */
     bool has_side_effects;  /* it printed, opened another file or asked for the working directory */
     struct buffer paths;    /* wire list of the other files that it called stat for */
@@ -24,10 +24,10 @@ struct watch {
 bool watch_install(void *library);
 
 /* Between these two calls, what the library does in this thread is recorded in `watch`. */
-void watch_begin(struct watch *watch);
-void watch_end(struct watch *watch);
+void watch_begin(struct link_watch *watch);
+void watch_end(struct link_watch *watch);
 
-void watch_free(struct watch *watch);
+void watch_free(struct link_watch *watch);
 
 /* Appends the present stamp of each file in the wire list `paths`. */
 void watch_append_stamps(struct buffer *stamps, struct span paths);

@@ -1,2 +1,2 @@
-dropin_loader_sources = files('install.c', 'libraries.c', 'objects.c', 'thunks.c', 'thunks.S')
+dropin_loader_sources = files('libraries.c', 'objects.c', 'thunks.c', 'thunks.S')
 dropin_script = meson.current_source_dir() / 'dropin.map'

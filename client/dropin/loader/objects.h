@@ -1,4 +1,12 @@
-/* Reads and changes the dynamic tables of an object that the loader has mapped and relocated. */
+/*
+ * Reads and changes the dynamic tables of an object: an executable or shared library that the
+ * loader (ld.so) has mapped and relocated.
+ *
+ * An object's symbol table says what it exports, and the loader consults that for every later
+ * lookup. Its relocations say where the loader has stored the address of each thing that it
+ * imports. Hooking a function takes both: a replaced symbol table catches the lookups to come, and
+ * rebinding rewrites the addresses that are already stored.
+ */
 #pragma once
 
 #include <link.h>

@@ -6,9 +6,9 @@
 
 struct identity {
     struct buffer path, builtins_path;
-    struct buffer id;               /* both build IDs, as kcached-compile reports them */
-    struct buffer problem;          /* why its compiles cannot be cached; else empty */
-    struct connection *fork_server; /* belongs to local_worker.c */
+    struct buffer id;                      /* both build IDs, as kcached-compile reports them */
+    struct buffer problem;                 /* why its compiles cannot be cached; else empty */
+    struct daemon_connection *fork_server; /* belongs to local_worker.c */
 };
 
 /* The identity lasts as long as the process. Returns NULL without memory. */

@@ -70,13 +70,13 @@ static kcache_error *start_fork_server(struct identity *nvrtc, const char *progr
         return error_no_descriptors();
     int failure = spawn(program, nvrtc, memory_limit, ends[1]);
     fd_close(&ends[1]);
-    struct connection *fork_server = connection_new(ends[0]);
+    struct daemon_connection *fork_server = connection_new(ends[0]);
     kcache_error *error =
         failure ? error_new(KCACHE_ERROR_TOOLKIT, "cannot run %s: %s", program, strerror(failure))
         : fork_server ? await_ready(&fork_server->channel, nvrtc)
                       : error_no_memory();
     if (error)
-        connection_free(fork_server);
+        daemon_connection_free(fork_server);
     else
         nvrtc->fork_server = fork_server;
     return error;
@@ -84,12 +84,12 @@ static kcache_error *start_fork_server(struct identity *nvrtc, const char *progr
 
 /* False if there is no fork server. One that has died, or is a parent process's, is dropped. */
 static bool send_command(struct identity *nvrtc, uint16_t type, uint32_t worker, int fd) {
-    struct connection *fork_server = nvrtc->fork_server;
+    struct daemon_connection *fork_server = nvrtc->fork_server;
     if (fork_server && connection_is_intact(fork_server) &&
         channel_queue(&fork_server->channel, type, worker, &empty_schema, NULL, fd) == 0 &&
         channel_drain(&fork_server->channel) == 0)
         return true;
-    connection_free(fork_server);
+    daemon_connection_free(fork_server);
     nvrtc->fork_server = NULL;
     return false;
 }

@@ -7,10 +7,10 @@
 
 enum { MOST_TRIES = 8 };
 
-void gpu_hang_up(struct connection **daemon) {
+void gpu_hang_up(struct daemon_connection **daemon) {
     if (*daemon)
         fork_guard_close(&(*daemon)->channel.socket);
-    connection_free(*daemon);
+    daemon_connection_free(*daemon);
     *daemon = NULL;
 }
 
@@ -27,16 +27,17 @@ void gpu_detach(kcache_gpu *gpu) {
         loaded->is_in_executor = loaded->has_state = false;
 }
 
-static kcache_error *connect_to_daemon(struct gpu_call *call, struct connection **daemon) {
-    kcache_error *error = connection_open(call->gpu->client, WAIT_ALWAYS, call->deadline, daemon);
+static kcache_error *connect_to_daemon(struct gpu_call *call, struct daemon_connection **daemon) {
+    kcache_error *error =
+        daemon_connection_open(call->gpu->client, WAIT_ALWAYS, call->deadline, daemon);
     if (error || fork_guard_add(&(*daemon)->channel.socket))
         return error;
     gpu_hang_up(daemon);
     return error_no_memory();
 }
 
-kcache_error *gpu_request_executor(struct gpu_call *call, struct connection **daemon, int *socket,
-                                   uint64_t *id) {
+kcache_error *gpu_request_executor(struct gpu_call *call, struct daemon_connection **daemon,
+                                   int *socket, uint64_t *id) {
     struct attach_message message = {call->gpu->is_exclusive, vector_span(&call->avoided)};
     struct attached_message attached;
     struct frame reply = {.fd = -1};

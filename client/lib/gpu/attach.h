@@ -11,8 +11,8 @@ void gpu_detach(kcache_gpu *gpu);
 
 /* Asks the daemon on `*daemon`, which is connected first if NULL, for the socket and id of an
  * executor. */
-kcache_error *gpu_request_executor(struct gpu_call *call, struct connection **daemon, int *socket,
-                                   uint64_t *id);
+kcache_error *gpu_request_executor(struct gpu_call *call, struct daemon_connection **daemon,
+                                   int *socket, uint64_t *id);
 
 /* Closes a connection to the daemon, if there is one, and sets the pointer to NULL. */
-void gpu_hang_up(struct connection **daemon);
+void gpu_hang_up(struct daemon_connection **daemon);

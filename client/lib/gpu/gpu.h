@@ -79,8 +79,8 @@ struct kcache_gpu {
     pthread_mutex_t lock;
     unsigned fork_count;
     bool is_exclusive;
-    kcache_client *client;     /* a private copy of the settings for reaching the daemon */
-    struct connection *daemon; /* the daemon charges our memory to this connection */
+    kcache_client *client;            /* a private copy of the settings for reaching the daemon */
+    struct daemon_connection *daemon; /* the daemon charges our memory to this connection */
 
     struct mailbox *mailbox; /* NULL while there is no executor */
     struct channel executor;

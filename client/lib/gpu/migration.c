@@ -20,7 +20,7 @@ static bool queues_are_timing(const kcache_gpu *gpu) {
  * takes a second connection, as the daemon would not answer on the first until we had left. */
 static kcache_error *migrate(struct gpu_call *call) {
     kcache_gpu *gpu = call->gpu;
-    struct connection *daemon = NULL;
+    struct daemon_connection *daemon = NULL;
     int socket = -1;
     vector_push(&call->avoided, gpu->executor_id);
     kcache_error *error = gpu_request_executor(call, &daemon, &socket, &gpu->executor_id);

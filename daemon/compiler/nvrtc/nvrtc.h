@@ -1,4 +1,11 @@
-/* Calls NVRTC, which is opened at run time so that one build of kcache serves CUDA 12 and 13. */
+/*
+ * Calls NVRTC, which is opened at run time so that one build of kcache serves CUDA 12 and 13.
+ *
+ * A compile creates a program from the job, runs nvrtcCompileProgram, and copies out every output
+ * and lowered name. NVRTC's built-ins are a second library, which NVRTC would open during its first
+ * compile. The sandbox forbids that, so both are loaded before any worker is forked. Retries, hints
+ * and linking are not done here, but in source/source_job.c.
+ */
 #pragma once
 
 #include "daemon/compiler/job/job_output.h"

@@ -1,4 +1,11 @@
-/* Reads the top-level declarations of PTX: .target, .entry, .func, .global and .const. */
+/*
+ * Reads the kernels and variables of a module that has PTX but no cubin.
+ *
+ * PTX is NVIDIA's virtual assembly, as text. Only its top-level declarations matter here: .target
+ * names the arch, .entry is a kernel, .func is a device function, and .global and .const are
+ * variables. PTX gives each parameter's type and alignment but no offset, so this file lays the
+ * parameters out as ptxas would. The text may come from a user, and may be cut short anywhere.
+ */
 #include <ctype.h>
 #include <stdio.h>
 

@@ -9,7 +9,7 @@
  * object calls that function, if any loaded object defines it. The call comes after the loader has
  * relocated all the objects of a load, and before the calling object's constructors. So at the
  * first such call of a load, no code can have copied an address of the new library's, and
- * libraries.c can redirect every caller.
+ * loader/libraries.c can redirect every caller.
  *
  * That call may go to another definition instead, such as a profiler's. The drop-in then first sees
  * the library during a later load, when the program may hold addresses that cannot be found. Hooks
