@@ -68,6 +68,12 @@ subdir('proto')
 subdir('daemon')
 subdir('client')
 subdir('stand_ins')
+# Every file in the stand-ins' folder is part of each key, so this table is generated outside it.
+configure_file(
+    input: 'stand_ins/implicit_macros.in',
+    output: 'implicit_macros.inc',
+    configuration: {'rows': '\n'.join(implicit_macro_rows)},
+)
 
 proto = static_library('proto', proto_sources, include_directories: root, pic: true)
 

@@ -309,9 +309,8 @@ configure_file(
     install_dir: helpers_dir / 'stand_ins',
 )
 
-# This table is for daemon/compiler/diagnostics/warnings.c.
-rows = []
+# The rows of a table for daemon/compiler/diagnostics/warnings.c.
+implicit_macro_rows = []
 foreach name, header : implicit_macros
-    rows += f'{"@name@", "@header@"},'
+    implicit_macro_rows += f'{"@name@", "@header@"},'
 endforeach
-configure_file(input: 'implicit_macros.in', output: '__implicit_macros.inc', configuration: {'rows': '\n'.join(rows)})

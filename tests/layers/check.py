@@ -18,8 +18,8 @@ from pathlib import Path, PurePosixPath
 
 TOP_FOLDERS = ("util", "proto", "daemon", "client")
 MOST_SOURCES = 22
-# Generated headers and the public header, which everything may include.
-UNLISTED = ("stand_ins/", "kcache.h")
+# A generated table and the public header, which everything may include.
+UNLISTED = ("implicit_macros.inc", "kcache.h")
 LIBC = ctypes.CDLL("libc.so.6")
 
 Graph = dict[str, set[str]]

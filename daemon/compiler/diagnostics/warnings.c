@@ -199,7 +199,7 @@ static void note_members(const struct job_message *job, struct job_output *outpu
 static const struct implicit_macro {
     const char *name, *header;
 } implicit_macros[] = {
-#include "stand_ins/__implicit_macros.inc"
+#include "implicit_macros.inc"
 };
 
 /* Sets the flag in `is_tested` for each of implicit_macros that a condition in `text` names. */
