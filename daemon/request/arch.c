@@ -129,6 +129,8 @@ static bool refuse(struct span arch, struct span supported, struct buffer *probl
     wire_for_each (number, supported)
         buffer_printf(problem, " sm_%s", number.data);
     buffer_append_text(problem, ", and compute_NN for the PTX of each");
+    if (span_contains(arch, ","))
+        buffer_append_text(problem, "; a compile takes one arch, and kcache warm takes several");
     return false;
 }
 

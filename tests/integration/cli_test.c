@@ -62,6 +62,13 @@ TEST(a_failure_leaves_files_alone_and_exits_with_one) {
     assert_contains(complaint, "limit of 64 MiB");
 }
 
+TEST(a_list_of_archs_is_pointed_to_warm) {
+    daemon_start("a", NULL);
+    write_text("k.cu", "");
+    assert_contains(KCACHE("compile", "k.cu", "--arch", "sm_80,sm_90")->err,
+                    "kcache warm takes several");
+}
+
 TEST(wrong_usage_exits_with_two) {
     write_text("k.cu", "");
     const struct {
@@ -149,6 +156,7 @@ int main(void) {
         SCRATCH_TEST(compile_prints_the_contracts_json),
         SCRATCH_TEST(compile_writes_each_output),
         SCRATCH_TEST(a_failure_leaves_files_alone_and_exits_with_one),
+        SCRATCH_TEST(a_list_of_archs_is_pointed_to_warm),
         SCRATCH_TEST(wrong_usage_exits_with_two),
         SCRATCH_TEST(a_closed_standard_output_is_an_error_and_not_the_socket),
         SCRATCH_TEST(an_output_is_chosen_by_its_ending_and_a_link_stays_a_link),
