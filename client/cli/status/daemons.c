@@ -102,11 +102,10 @@ void daemon_reports_free(daemon_reports *reports) {
 }
 
 struct phrase remote_counts_phrase(const cJSON *remote) {
-    return phrase_of(
-        "%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting, %.0f not "
-        "taken; errors: %.0f, time-outs: %.0f",
-        number_at(remote, "hits"), number_at(remote, "misses"), number_at(remote, "rejected"),
-        number_at(remote, "uploads"), number_at(remote, "pending_uploads"),
-        number_at(remote, "failed_uploads"), number_at(remote, "errors"),
-        number_at(remote, "timeouts"));
+    return phrase_of("%.0f fetched, %.0f missed, %.0f rejected; %.0f uploaded, %.0f waiting to "
+                     "upload, %.0f failed to upload; errors: %.0f, time-outs: %.0f",
+                     number_at(remote, "hits"), number_at(remote, "misses"),
+                     number_at(remote, "rejected"), number_at(remote, "uploads"),
+                     number_at(remote, "pending_uploads"), number_at(remote, "failed_uploads"),
+                     number_at(remote, "errors"), number_at(remote, "timeouts"));
 }
