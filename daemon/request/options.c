@@ -2,6 +2,7 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/request/option_rules.h"
+#include "proto/cuda/diagnostics.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -102,4 +103,24 @@ void option_facts_free(struct option_facts *facts) {
 bool options_rule_out_pch(const struct option_facts *facts, const struct job_message *job) {
     return facts->has_option_against_pch || mentions_feature_against_pch(job->arch) ||
            span_contains(job->options, "__BASE_");
+}
+
+void option_add_folder(struct buffer *list, struct span folder) {
+    SCOPED_BUFFER(plain);
+    path_append_plain(&plain, folder);
+    /* NVRTC would strip a leading "=" or blank from the folder's name. */
+    bool needs_dot = plain.size > 0 && strchr("=" BLANKS, plain.data[0]);
+    option_add(list, needs_dot ? "-I./" : "-I", must_span(&plain));
+}
+
+void option_add_dialect(struct buffer *list, struct span dialect) {
+    option_add(list, span_strip(&dialect, "gnu++") ? "--std=c++" : "--std=", dialect);
+}
+
+void option_note(struct buffer *notes, const char *verb, struct span option, const char *reason) {
+    buffer_printf(notes, NOTE_PREFIX "%s ", verb);
+    text_append_line(notes, option);
+    buffer_append_text(notes, ": ");
+    text_append_line(notes, span_text(reason));
+    buffer_append_text(notes, "\n");
 }

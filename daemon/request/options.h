@@ -29,3 +29,10 @@ void option_add(struct buffer *list, const char *spelling, struct span value);
 
 /* Appends "remove the option OPTION: REASON", and returns false. */
 bool option_refuse(struct span option, const char *reason, struct buffer *problem);
+
+/* These two add an -I or a --std to a list, spelled as NVRTC needs it. */
+void option_add_folder(struct buffer *list, struct span folder);
+void option_add_dialect(struct buffer *list, struct span dialect);
+
+/* Appends a line for the request's log: "VERB OPTION: REASON". */
+void option_note(struct buffer *notes, const char *verb, struct span option, const char *reason);
