@@ -2,6 +2,7 @@ proto_sources = util_sources + files(
     'channel.c',
     'executor.c',
     'launch.c',
+    'lease.c',
     'list_index.c',
     'listing.c',
     'locations.c',

@@ -16,7 +16,8 @@ SCHEMA(compile, STRICT,
        FIELD(compile_message, 10, LIST, link_inputs),
        FIELD(compile_message, 11, LIST, any_names),
        FIELD(compile_message, 12, BYTES, nvrtc_id),
-       FIELD(compile_message, 13, BYTES, worker_revision));
+       FIELD(compile_message, 13, BYTES, worker_revision),
+       FIELD(compile_message, 14, BYTES, caller_job));
 
 SCHEMA(lease, LENIENT,
        FIELD(lease_message, 1, NUMBER, memory_limit),

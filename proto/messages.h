@@ -23,6 +23,7 @@ enum message_type {
     MESSAGE_BATCH_HEADER = 8, /* batch_header_message; has no reply */
     MESSAGE_STAMPS = 9,       /* stamps_message; answers a STAMP_QUERY that has no stamps */
     MESSAGE_IMPORT = 10,      /* import_message; a request that ends with a REPORT */
+    MESSAGE_NOT_CACHED = 11,  /* not_cached_message (lease.h); a request for an empty REPORT */
 
     /* From the daemon. */
     MESSAGE_MODULE = 64,      /* module_message */
@@ -107,6 +108,7 @@ struct compile_message {
      * is another, the client gets a LEASE, and its worker must be of this COMPILER_REVISION. */
     struct span nvrtc_id;
     struct span worker_revision;
+    struct span caller_job; /* see lease.h */
 };
 
 /* Asks the client to lend a worker: to start one with its own NVRTC, on the socket (worker.h). */

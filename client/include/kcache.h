@@ -271,6 +271,54 @@ KCACHE_API const kcache_kernel *kcache_module_kernel(const kcache_module *module
 KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, const char *name,
                                                  const kcache_kernel **kernel);
 
+/* ---- Keyed results: one run of any code generator for all who ask. Since 0.5. ---- */
+
+/* Some named bytes of a result. Names are not empty, and differ within a result. */
+typedef struct kcache_blob {
+    const char *name;
+    const void *data; /* in a result, a NUL follows it */
+    size_t size;
+} kcache_blob;
+
+typedef struct kcache_key {
+    size_t size;
+    /* All that decides the result, or a hash of that: kcache checks nothing else. */
+    const void *bytes;
+    size_t byte_count;
+    /* What `kcache list` shows. Both may be NULL, and both are part of the key. */
+    const char *name;
+    const char *arch;
+} kcache_key;
+
+#define KCACHE_KEY_INIT                                                                            \
+    { sizeof(kcache_key), NULL, 0, NULL, NULL }
+
+typedef struct kcache_result kcache_result;
+typedef struct kcache_lease kcache_lease;
+
+/*
+ * Sets one of `*result` and `*lease`, and the other to NULL. The lease is the right to make the
+ * result; meanwhile all other lookups of the key wait for it. Only this user gets the result.
+ */
+KCACHE_API kcache_code kcache_lookup(kcache_client *client, const kcache_key *key,
+                                     kcache_result **result, kcache_lease **lease);
+
+/* Stores the result and gives it to those who wait. Free the lease afterwards in any case. */
+KCACHE_API kcache_code kcache_put(kcache_lease *lease, const kcache_blob *blobs, size_t count);
+
+/* If nothing was put, the next waiter gets the lease, as it does when the holder dies. */
+KCACHE_API void kcache_lease_free(kcache_lease *lease);
+
+/* The blobs in the order that they were put, valid until the result is freed. NULL past the last.
+ */
+KCACHE_API const kcache_blob *kcache_result_blob(const kcache_result *result, size_t index);
+/* NULL if no blob has this name. */
+KCACHE_API const kcache_blob *kcache_result_find(const kcache_result *result, const char *name);
+KCACHE_API kcache_origin kcache_result_origin(const kcache_result *result);
+/* How long the lease was held, whenever that was. */
+KCACHE_API double kcache_result_compile_seconds(const kcache_result *result);
+KCACHE_API void kcache_result_free(kcache_result *result);
+
 /* ---- Running in the caller's CUDA context. Only these calls and kcache_map open libcuda. ---- */
 
 typedef struct kcache_instance kcache_instance;

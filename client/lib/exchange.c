@@ -288,6 +288,7 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
         assert(count == 1 || !rpcs[i].roots);
         exchange.pending += !rpc_is_done(&rpcs[i]);
         exchange.revalidation.files.roots = rpcs[i].roots;
+        exchange.revalidation.files.observer = rpcs[i].observer;
         pieces_index(&rpcs[i].pieces, &exchange.revalidation.files.pieces);
     }
     while ((exchange.connection = client_take_connection(client)) &&

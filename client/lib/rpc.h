@@ -10,6 +10,7 @@ struct rpc {
     struct buffer payload;
     piece_vector pieces;       /* of the in-memory headers that the payload names */
     const struct roots *roots; /* may be NULL; an RPC with roots must be alone in its exchange */
+    struct observer *observer; /* likewise */
     struct buffer notes, explanation;
     struct {
         uint64_t nvrtc_result, origin, compile_us;

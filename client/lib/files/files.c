@@ -124,8 +124,23 @@ static size_t absent_prefix_of(const struct files *files, struct span path, stru
     return path.size - rest.size + (length > root->size ? length - root->size : 0);
 }
 
+static void answer_by_observer(struct observer *observer, const struct question_message *question,
+                               struct buffer *records) {
+    wire_for_each (path, question->paths) {
+        struct file_record file;
+        observer->observe(observer, path, question->wants_contents, &file);
+        wire_list_add_message(records, &file_schema, &file);
+        if (records->size > LIMIT_ANSWER_BYTES)
+            break;
+    }
+}
+
 void files_answer(struct files *files, const struct question_message *question,
                   struct buffer *records) {
+    if (files->observer) {
+        answer_by_observer(files->observer, question, records);
+        return;
+    }
     SCOPED_BUFFER(storage);
     SCOPED_FOLDERS(folders);
     struct span asked = question->paths, path;
@@ -164,6 +179,14 @@ void files_get_stamps(struct files *files, struct span paths, struct buffer *sta
     struct span path;
     bool has_frozen = false;
     buffer_reserve(stamps, 2 * paths.size);
+    if (files->observer) {
+        wire_for_each (observed, paths) {
+            struct file_record file;
+            files->observer->observe(files->observer, observed, false, &file);
+            stamps_append(stamps, (enum file_state)file.state, file.stamp);
+        }
+        return;
+    }
     wire_for_each (real, real_paths(files, paths, &storage)) {
         struct file_status status;
         wire_list_next(&paths, &path);

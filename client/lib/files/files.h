@@ -10,11 +10,19 @@
 #include "client/lib/files/roots.h"
 #include "proto/revalidation.h"
 
+/* Answers for the paths of a program run's manifest, which only the launcher can read. */
+struct observer {
+    /* Fills in `file`, whose spans last until the next call. It has contents only if asked to. */
+    void (*observe)(struct observer *observer, struct span path, bool wants_contents,
+                    struct file_record *file);
+};
+
 /* The state of one exchange. A zeroed struct has no frozen folders, roots or pieces. */
 struct files {
     struct frozen *frozen;     /* or NULL */
     struct buffer workdir;     /* empty unless there are frozen folders */
     const struct roots *roots; /* or NULL */
+    struct observer *observer; /* if not NULL, it answers for every path */
     struct map pieces;         /* of struct piece */
     struct buffer name;        /* scratch space for an absolute path */
 };
