@@ -26,3 +26,11 @@ SCHEMA(not_cached, LENIENT,
        FIELD(not_cached_message, 4, NUMBER, has_failed),
        FIELD(not_cached_message, 5, NUMBER, peak_memory));
 // clang-format on
+
+enum tool tool_of(struct span name) {
+    static const char *const names[TOOLS] = {TOOL_KEYED, TOOL_NVCC, TOOL_PTXAS, TOOL_HOST_COMPILER};
+    enum tool tool = 0;
+    while (tool < TOOLS && !span_is(name, names[tool]))
+        tool++;
+    return tool;
+}

@@ -6,7 +6,8 @@
  * The client sends a COMPILE whose only field is `caller_job`. A hit is a MODULE whose body is a
  * list of named outputs (outputs.h). On a miss, one of the clients gets a LEASE with a socket as
  * its reply, which ends its request. That client is the holder, and the messages below pass over
- * the socket. If it closes with no result, the next waiter becomes the holder.
+ * the socket. If it closes with no result, the next waiter becomes the holder. If the holder
+ * declines, each waiter's reply is a LEASE with no socket.
  */
 #pragma once
 
@@ -17,6 +18,11 @@
 #define TOOL_NVCC "nvcc"
 #define TOOL_PTXAS "ptxas"
 #define TOOL_HOST_COMPILER "host compiler"
+
+enum tool { TOOL_IS_KEYED, TOOL_IS_NVCC, TOOL_IS_PTXAS, TOOL_IS_HOST_COMPILER, TOOLS };
+
+/* Returns TOOLS for a name that is none of those above. */
+enum tool tool_of(struct span name);
 
 /* Every field is part of the key. The daemon adds the user. */
 struct caller_job {

@@ -10,6 +10,7 @@ enum {
     LIMIT_LINK_INPUTS = 1024,
     LIMIT_ANY_NAMES = 64,
     LIMIT_PATH_BYTES = 4095,
+    LIMIT_ARCH_BYTES = 255, /* in the label of a caller's job */
 
     /* Files that one compile asks of its client. The total includes headers that come in pieces. */
     LIMIT_HEADER_BYTES = 32 << 20,
@@ -20,6 +21,8 @@ enum {
     /* All outputs of one compile together, the log included. */
     LIMIT_OUTPUT_BYTES = 256 << 20,
     LIMIT_REPLY_BYTES = LIMIT_OUTPUT_BYTES + (1 << 20),
+    /* The outputs of a caller's job together with its manifest. */
+    LIMIT_RESULT_BYTES = LIMIT_OUTPUT_BYTES + (64 << 20),
 
     /* A larger module travels as a sealed memfd. */
     LIMIT_INLINE_MODULE_BYTES = 64 << 10,

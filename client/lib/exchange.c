@@ -35,6 +35,8 @@ void rpc_free(struct rpc *rpc) {
     buffer_free(&rpc->notes);
     buffer_free(&rpc->explanation);
     kcache_module_free(rpc->module);
+    if (rpc->has_lease_reply)
+        fd_close(&rpc->lease_socket);
     free(rpc->text);
     kcache_error_free(rpc->error);
 }
@@ -120,7 +122,12 @@ static void handle_error(struct rpc *rpc, struct span payload) {
     rpc->compile_error.compile_us = message.compile_us;
 }
 
-static int handle_reply(struct exchange *exchange, struct rpc *rpc, const struct frame *frame) {
+static void take_lease(struct rpc *rpc, struct frame *frame) {
+    rpc->has_lease_reply = true;
+    rpc->lease_socket = fd_take(&frame->fd);
+}
+
+static int handle_reply(struct exchange *exchange, struct rpc *rpc, struct frame *frame) {
     struct report_message report;
     struct identity_message identity;
     bool wants_module = rpc->type == MESSAGE_COMPILE || rpc->type == MESSAGE_OPEN;
@@ -128,9 +135,11 @@ static int handle_reply(struct exchange *exchange, struct rpc *rpc, const struct
         return handle_module(exchange, rpc, frame);
     if (frame->type == MESSAGE_ERROR)
         handle_error(rpc, frame->payload);
+    else if (frame->type == MESSAGE_LEASE)
+        take_lease(rpc, frame);
     else if (frame->type == MESSAGE_REPORT &&
              (rpc->type == MESSAGE_STATUS || rpc->type == MESSAGE_MANAGE ||
-              rpc->type == MESSAGE_IMPORT) &&
+              rpc->type == MESSAGE_IMPORT || rpc->type == MESSAGE_NOT_CACHED) &&
              wire_decode(frame->payload, &report_schema, &report) == 0)
         set_text(rpc, report.json);
     else if (frame->type == MESSAGE_IDENTITY && rpc->type == MESSAGE_IDENTIFY &&
@@ -180,7 +189,7 @@ static int handle_frame(struct exchange *exchange, struct frame *frame) {
     if (frame->type == MESSAGE_STAMP_QUERY)
         return revalidation_handle_stamp_query(&exchange->revalidation, exchange->connection,
                                                frame);
-    if (frame->type == MESSAGE_LEASE)
+    if (frame->type == MESSAGE_LEASE && !rpc->is_callers_job)
         return start_worker(exchange, rpc, frame);
     if (frame->type == MESSAGE_PROGRESS && rpc->take_progress)
         return rpc->take_progress(rpc, frame->payload);

@@ -7,6 +7,7 @@
 /* The holder's end of a lease. */
 struct lease {
     struct channel channel;
+    pid_t pid; /* of the process that got the lease */
 };
 
 /* After a lookup without an error, at most one of the two is set, and is the caller's to free. With

@@ -5,6 +5,7 @@ library_sources = files(
     'connect.c',
     'encode.c',
     'exchange.c',
+    'lookup.c',
     'module.c',
     'module_cache.c',
     'personalize.c',

@@ -65,6 +65,14 @@ static kcache_error *map_body(kcache_module *module, int fd) {
     return NULL;
 }
 
+/* A module's outputs are fields with tags, and the outputs of a caller's job are a list. */
+static kcache_error *read_body(kcache_module *module) {
+    struct span rest = module->bytes;
+    module->is_callers_result = rest.size == 0 || wire_list_next(&rest, &(struct span){0});
+    struct span body = module->is_callers_result ? span_text("") : module->bytes;
+    return wire_skim(body, &module_body_schema, &module->body) < 0 ? malformed() : NULL;
+}
+
 kcache_error *module_from_frame(const struct frame *frame, struct module_message *message,
                                 kcache_module **out) {
     if (wire_decode(frame->payload, &module_schema, message) < 0 ||
@@ -82,8 +90,8 @@ kcache_error *module_from_frame(const struct frame *frame, struct module_message
     text_write_hex(module->id, message->id);
 
     kcache_error *error = frame->fd >= 0 ? map_body(module, frame->fd) : NULL;
-    if (!error && wire_skim(module->bytes, &module_body_schema, &module->body) < 0)
-        error = malformed();
+    if (!error)
+        error = read_body(module);
     if (!error)
         error = module_read_kernels(module);
     if (error)

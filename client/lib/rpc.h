@@ -4,7 +4,7 @@
 #include "client/lib/files/files.h"
 
 /* One request to the daemon, with its reply. The caller zeroes it and sets `type` and `payload`.
- * The RPC is done once `module`, `text` or `error` is set. rpc_free frees all that it holds. */
+ * The RPC is done once it has a reply or an `error`. rpc_free frees all that it holds. */
 struct rpc {
     enum message_type type;
     struct buffer payload;
@@ -22,8 +22,11 @@ struct rpc {
                                      int socket);
     /* Called for each PROGRESS message of a MANAGE request. Returns 0 or -errno. */
     int (*take_progress)(struct rpc *rpc, struct span payload);
+    bool is_callers_job; /* a LEASE is then a reply (proto/lease.h) */
 
     kcache_module *module;
+    bool has_lease_reply;
+    int lease_socket; /* of that reply; -1 if the holder has declined */
     char *text;
     kcache_error *error;
 };
@@ -31,5 +34,5 @@ struct rpc {
 void rpc_free(struct rpc *rpc);
 
 static inline bool rpc_is_done(const struct rpc *rpc) {
-    return rpc->module || rpc->text || rpc->error;
+    return rpc->module || rpc->has_lease_reply || rpc->text || rpc->error;
 }

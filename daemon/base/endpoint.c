@@ -93,6 +93,13 @@ const struct channel *endpoint_channel(const struct endpoint *endpoint) {
     return &endpoint->channel;
 }
 
+struct buffer endpoint_take_input(struct endpoint *endpoint) {
+    struct buffer input = buffer_take(&endpoint->channel.in);
+    endpoint->channel.in_taken = 0;
+    weigh_buffers(endpoint);
+    return input;
+}
+
 static int deliver_frames(struct endpoint *endpoint) {
     struct frame frame;
     for (int count = 0; !endpoint->is_ended && !endpoint->error && !endpoint->pending_error;

@@ -34,6 +34,10 @@ void endpoint_disconnect(struct endpoint *endpoint, int error);
 
 const struct channel *endpoint_channel(const struct endpoint *endpoint);
 
+/* For the callback of the peer's last frame: gives away the buffer that holds its payload, which
+ * spares a copy. Whatever the peer has sent after that frame is lost. */
+struct buffer endpoint_take_input(struct endpoint *endpoint);
+
 /* Runs the loop to its end. After sending a frame it spins, as an answer often follows at once. */
 void endpoints_run_loop(void);
 

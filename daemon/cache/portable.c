@@ -39,13 +39,12 @@ static bool is_valid_manifest(struct span manifest) {
 
 bool portable_unpack(struct span packed, struct portable *portable) {
     enum { MOST_TOOLKIT_DIRS = 64 };
-    const uint64_t longest_compile_us = 365ULL * 24 * 3600 * 1000 * 1000;
     struct portable_message *message = &portable->message;
     *portable = (struct portable){0};
     return decompress_bytes(packed, &portable->bytes) &&
            wire_decode(buffer_span(&portable->bytes), &portable_schema, message) == 0 &&
            message->toolkit_dir_count <= MOST_TOOLKIT_DIRS &&
-           message->compile_us <= longest_compile_us && is_valid_manifest(message->manifest);
+           message->compile_us <= LONGEST_COMPILE_US && is_valid_manifest(message->manifest);
 }
 
 void portable_free(struct portable *portable) {

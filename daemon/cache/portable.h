@@ -16,6 +16,8 @@ struct portable_message {
     uint64_t is_private;        /* the entry had an owner, and must get one wherever it goes */
 };
 
+#define LONGEST_COMPILE_US (365ULL * 24 * 3600 * 1000 * 1000)
+
 extern const struct schema portable_schema;
 
 /* Returns false if the packed entry would exceed `limit` bytes, or if memory runs out. */

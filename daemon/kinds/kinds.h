@@ -9,6 +9,9 @@
 struct request *request_new(struct span payload, const struct request_context *context,
                             enum failure *failure, struct buffer *problem);
 
+/* Whether a COMPILE message asks for a caller's job, which has nothing to do with any toolkit. */
+bool request_is_callers(struct span payload);
+
 /* Whether a COMPILE message names its own compiler, and so needs no toolkit of the daemon's. */
 bool request_names_compiler(struct span payload);
 

@@ -1,2 +1,3 @@
 daemon_sources += files('kinds.c', 'table.c')
+subdir('caller')
 subdir('cuda')

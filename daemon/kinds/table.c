@@ -1,7 +1,10 @@
 /* Every kind of job. docs/architecture.md says how to add one. */
 #include "daemon/kinds/table.h"
 
+#include "daemon/kinds/caller/caller.h"
 #include "daemon/kinds/cuda/cuda.h"
+
+#define CALLERS &caller_operations, .is_lent = true, .is_callers = true
 
 /* A request is of the first kind that matches it. */
 static const struct job_kind kinds[] = {
@@ -15,6 +18,12 @@ static const struct job_kind kinds[] = {
     {"raw nvrtc", cuda_is_raw, &cuda_operations, .may_use_pch = true},
     /* A source with nvcc's options, which sees the toolkit's headers and the stand-ins. */
     {"nvrtc", cuda_is_job, &cuda_operations, .uses_toolkit_headers = true, .may_use_pch = true},
+    /* Named blobs that some code of the caller's makes for a key. */
+    {"keyed", caller_is_keyed, CALLERS},
+    /* One run of a compiler's program, which the launcher starts and watches. */
+    {"nvcc", caller_is_nvcc, CALLERS, .is_program_run = true},
+    {"ptxas", caller_is_ptxas, CALLERS, .is_program_run = true},
+    {"host compiler", caller_is_host_compiler, CALLERS, .is_program_run = true},
 };
 
 const struct job_kind *job_kind_of(struct span request) {

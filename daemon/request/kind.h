@@ -34,7 +34,8 @@ struct toolchain_copy {
 struct job_operations {
     struct job_label (*label)(struct span request);
 
-    /* Says how the request differs from the nearest of `stored`, a list of canonical requests. */
+    /* Says how the request differs from the nearest of `stored`, a list of canonical requests.
+     * It is NULL for a kind whose requests never want an explanation. */
     void (*explain_miss)(const struct request *request, struct span stored, struct buffer *out);
 
     /* Whether outputs from a worker or from another machine are well-formed. */
@@ -71,6 +72,11 @@ struct job_kind {
      * for that, so the user is part of the request and no other user gets the result.
      */
     bool is_lent;
+
+    /* It is lent, and has no worker at all: the caller does it under a lease (proto/lease.h). */
+    bool is_callers;
+    bool
+        is_program_run; /* the caller also reports the job's memory, and waits for leave to start */
 
     /* The daemon reads its own toolkit's headers for it. Otherwise all files are the client's. */
     bool uses_toolkit_headers;

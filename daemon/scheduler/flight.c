@@ -6,6 +6,7 @@
 #include "daemon/scheduler/flight.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 #include "util/io.h"
 
@@ -40,7 +41,22 @@ static uint64_t longest_wait_us(const struct flight *flight) {
 }
 
 bool flight_has_waited_too_long(const struct flight *flight) {
-    return monotonic_us() - flight->state_since_us > longest_wait_us(flight);
+    return monotonic_us() - MAX(flight->state_since_us, flight->pulse_us) > longest_wait_us(flight);
+}
+
+void flight_show_pulse(struct flight *flight) {
+    enum { PULSE_US = 1000 * 1000 };
+    bool pulse = monotonic_us() / PULSE_US % 2;
+    if (pulse != flight->pulse)
+        lock_file_set_pulse(&flight->table->lock_file, flight->key, pulse);
+    flight->pulse = pulse;
+}
+
+static void watch_pulse(struct flight *flight) {
+    bool pulse = lock_file_read_pulse(&flight->table->lock_file, flight->key);
+    if (pulse != flight->pulse)
+        flight->pulse_us = monotonic_us();
+    flight->pulse = pulse;
 }
 
 /* FLIGHT_LOCKING. The scheduler calls this at each tick. */
@@ -49,6 +65,8 @@ void flight_try_locking(struct flight *flight) {
     if (lock_file_take_request(&flight->table->lock_file, flight->key) ||
         flight_has_waited_too_long(flight))
         enter(flight, FLIGHT_RECHECKING);
+    else if (flight->request->kind->is_callers)
+        watch_pulse(flight);
 }
 
 static void on_rechecked(void *owner, struct store_result *result) {
@@ -80,7 +98,7 @@ static void on_remote_hit(struct remote_lookup *lookup, struct entry *entry) {
 
 static void on_remote_miss(struct remote_lookup *lookup) {
     struct flight *flight = CONTAINER_OF(lookup, struct flight, remote_lookup);
-    enter(flight, flight->slot ? FLIGHT_CLAIMING : FLIGHT_QUEUED);
+    enter(flight, flight->state == FLIGHT_CLAIMING ? FLIGHT_CLAIMING : FLIGHT_QUEUED);
 }
 
 static void on_remote_locked(struct remote_lookup *lookup) {
@@ -94,16 +112,22 @@ static void on_remote_locked(struct remote_lookup *lookup) {
 static void ask_remote(struct flight *flight) {
     static const struct remote_lookup_events events = {on_remote_hit, on_remote_miss,
                                                        on_remote_locked};
+    /* A host gives up the fleet lock of a caller's job by itself, when the holder stalls. */
+    uint64_t wait_us = flight->request->kind->is_callers ? UINT64_MAX : longest_wait_us(flight);
     if (!flight->remote_lookup.is_open &&
         !remote_lookup_start(&flight->remote_lookup, flight->table->options.remote, flight->request,
-                             &flight->waiters, longest_wait_us(flight), &events))
+                             &flight->waiters, wait_us, &events))
         enter(flight, FLIGHT_QUEUED);
 }
 
-/* FLIGHT_QUEUED, until the scheduler calls flight_give_slot. */
+/* FLIGHT_QUEUED, until the scheduler calls flight_give_slot. A caller's job needs no slot: its
+ * build already limits how many run at once, and its holder may itself need a slot for NVRTC. */
 static void queue(struct flight *flight) {
     assert(!flight->slot);
-    wake_scheduler(flight->table);
+    if (flight->request->kind->is_callers)
+        enter(flight, FLIGHT_CLAIMING);
+    else
+        wake_scheduler(flight->table);
 }
 
 static struct pch_query pch_query_for(const struct flight *flight, uid_t user) {
@@ -124,7 +148,7 @@ void flight_give_slot(struct flight *flight, struct slot *slot) {
 /* FLIGHT_CLAIMING. After the remote's answer this runs again, and goes on if that was final. */
 static void claim_fleet_lock(struct flight *flight) {
     if (!remote_lookup_claim(&flight->remote_lookup, flight->table->options.jobs))
-        enter(flight, FLIGHT_CHOOSING);
+        enter(flight, flight->request->kind->is_callers ? FLIGHT_LEASED : FLIGHT_CHOOSING);
 }
 
 static struct compilation_options compilation_options_for(const struct flight *flight) {
@@ -235,12 +259,60 @@ static void compile(struct flight *flight) {
     header_feed_start(&flight->feed, &flight->waiters, flight->compilation, on_no_header_source);
 }
 
+static void detach(struct waiter *waiter) {
+    list_remove(&waiter->node);
+    waiter->flight = NULL;
+    user_share_count_down(waiter->user_share, &waiter->user_share->waiters);
+}
+
+static void on_lease_result(void *owner, struct entry *entry) {
+    struct flight *flight = owner;
+    flight->outcome = entry;
+    flight->table->compiles++;
+    remote_lookup_publish(&flight->remote_lookup, entry);
+    enter(flight, FLIGHT_COMMITTING);
+}
+
+static void release_waiters(struct flight *flight) {
+    flight->is_declined = true;
+    remote_lookup_waive(&flight->remote_lookup);
+    flight_finish(flight);
+}
+
+static void on_lease_declined(void *owner) {
+    struct flight *flight = owner;
+    flight->table->compiles++;
+    release_waiters(flight);
+}
+
+/* The waiters miss again, in their order, so the first of them gets the next lease. */
+static void on_lease_dropped(void *flight) {
+    flight_finish(flight);
+}
+
+/* FLIGHT_LEASED. */
+static void grant_lease(struct flight *flight) {
+    static const struct lease_events events = {on_lease_result, on_lease_declined,
+                                               on_lease_dropped};
+    struct waiter *first = first_waiter(&flight->waiters);
+    flight->holder = first->user;
+    detach(first);
+    flight->lease =
+        lease_grant(&flight->table->lease_services, flight->request, first, &events, flight);
+    if (flight->lease)
+        return;
+    first->on_declined(first);
+    release_waiters(flight);
+}
+
 static void on_committed(void *owner, struct store_result *result) {
     (void)result;
     struct flight *flight = owner;
     flight->store_call = NULL;
     store_sync_memory(flight->table->options.store);
     memory_cache_keep(flight->table->options.memory, flight->outcome);
+    if (flight->lease)
+        lease_confirm(flight->lease);
     flight_finish(flight);
 }
 
@@ -266,7 +338,8 @@ static void enter(struct flight *flight, enum flight_state state) {
         [FLIGHT_CLAIMING] = {claim_fleet_lock, 1 << FLIGHT_CLAIMING},
         [FLIGHT_CHOOSING] = {choose_pch, 0},
         [FLIGHT_COMPILING] = {compile, 0},
-        [FLIGHT_COMMITTING] = {commit, REMOTE_STATES},
+        [FLIGHT_LEASED] = {grant_lease, 1 << FLIGHT_CLAIMING},
+        [FLIGHT_COMMITTING] = {commit, REMOTE_STATES | 1 << FLIGHT_COMPILING},
     };
     assert(state == flight->state + 1 || states[state].also_after & 1U << flight->state);
     assert(state == FLIGHT_COMMITTING || !list_is_empty(&flight->waiters));
@@ -319,12 +392,6 @@ bool flight_join(struct flight_table *table, struct waiter *waiter, struct reque
     return true;
 }
 
-static void detach(struct waiter *waiter) {
-    list_remove(&waiter->node);
-    waiter->flight = NULL;
-    user_share_count_down(waiter->user_share, &waiter->user_share->waiters);
-}
-
 void flight_leave(struct waiter *waiter) {
     struct flight *flight = waiter->flight;
     if (!flight)
@@ -350,6 +417,9 @@ void flight_finish(struct flight *flight) {
     store_cancel(flight->store_call);
     remote_lookup_end(&flight->remote_lookup);
     stop_compiling(flight);
+    lease_end(flight->lease);
+    if (flight->pulse)
+        lock_file_set_pulse(&table->lock_file, flight->key, false);
     lock_file_release_request(&table->lock_file, flight->key);
     user_share_count_down(flight->starter, &flight->starter->flights);
     wake_scheduler(table);
@@ -358,7 +428,10 @@ void flight_finish(struct flight *flight) {
         struct waiter *waiter = CONTAINER_OF(item, struct waiter, node);
         detach(waiter);
         waiter->is_from_remote = flight->is_from_remote;
-        waiter->on_finished(waiter, flight->outcome, waiter == flight->source);
+        if (flight->is_declined)
+            waiter->on_declined(waiter);
+        else
+            waiter->on_finished(waiter, flight->outcome, waiter == flight->source);
     }
     header_feed_free(&flight->feed);
     preamble_free(&flight->preamble);

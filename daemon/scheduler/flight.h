@@ -7,6 +7,9 @@
  * daemons of this cache folder, and the fleet lock (remote_lookup.h) excludes other hosts. The
  * daemon opens no client's files, so one waiter supplies the headers (header_feed.h). At the end
  * every waiter gets the outcome, and the others check it against their own files.
+ *
+ * A caller's job needs no slot and no worker. Its first waiter leaves the flight with a lease
+ * (lease.h), and the flight lasts as long as that lease does.
  */
 #pragma once
 
@@ -14,6 +17,7 @@
 #include "daemon/pch/pch_cache.h"
 #include "daemon/scheduler/fair_share.h"
 #include "daemon/scheduler/header_feed.h"
+#include "daemon/scheduler/lease.h"
 #include "daemon/scheduler/remote_lookup.h"
 #include "daemon/store/store.h"
 
@@ -23,9 +27,10 @@ enum flight_state {
     FLIGHT_RECHECKING,    /* asks the store whether the lock's last holder left an entry */
     FLIGHT_ASKING_REMOTE, /* asks the remote tier for an entry, or waits for another host's */
     FLIGHT_QUEUED,        /* waits for the scheduler to give it a slot */
-    FLIGHT_CLAIMING,      /* has a slot, and asks for the fleet lock */
+    FLIGHT_CLAIMING,      /* has a slot if it needs one, and asks for the fleet lock */
     FLIGHT_CHOOSING,      /* looks for a precompiled header that holds for the first waiter */
     FLIGHT_COMPILING,     /* runs a worker, and goes on even if all its waiters leave */
+    FLIGHT_LEASED,        /* in place of the last two states, waits for a caller's result */
     FLIGHT_COMMITTING,    /* stores the outcome, and keeps the lock until others can find that */
 };
 
@@ -50,6 +55,7 @@ struct flight_table {
     struct fair_share fair_share;
     struct pch_cache pch_cache;
     struct work_queue result_work_queue;
+    struct lease_services lease_services;
     struct timer *tick_timer; /* a flight starts it when the scheduler has something to decide */
     uint64_t compiles, links; /* that ran to an outcome, good or bad */
 };
@@ -76,6 +82,10 @@ struct flight {
     struct pch *pch; /* that the compile uses, or NULL */
     struct compilation *compilation;
     struct header_feed feed;
+    struct lease *lease; /* from FLIGHT_LEASED on */
+    bool is_declined;
+    bool pulse;        /* of the lock's holder (lock_file.h), as last set or seen */
+    uint64_t pulse_us; /* when another daemon's pulse was last seen to change */
 
     struct entry *outcome;
     struct waiter *source; /* the waiter for whom the outcome is known to hold, or NULL */
@@ -96,6 +106,8 @@ void flight_leave(struct waiter *waiter);
 
 /* The rest is for the scheduler. */
 void flight_try_locking(struct flight *flight);
+/* Shows other daemons that a caller's job, which can take any time, is still worth waiting for. */
+void flight_show_pulse(struct flight *flight);
 /* Whether a queued flight does better to wait for a PCH that is being made than to take a slot. */
 bool flight_waits_for_pch(const struct flight *flight);
 void flight_give_slot(struct flight *flight, struct slot *slot);

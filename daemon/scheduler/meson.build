@@ -2,6 +2,8 @@ daemon_sources += files(
     'fair_share.c',
     'flight.c',
     'header_feed.c',
+    'lease.c',
+    'lease_result.c',
     'lock_file.c',
     'remote_lookup.c',
     'scheduler.c',

@@ -131,7 +131,8 @@ static void on_answer(void *owner, struct remote_answer *answer) {
     struct remote_lookup *lookup = owner;
     uint64_t spent_us = monotonic_us() - lookup->asked_us;
     lookup->budget_us -= spent_us < lookup->budget_us ? spent_us : lookup->budget_us;
-    lookup->remote->claiming_us += lookup->asked == QUERY_CLAIM ? spent_us : 0;
+    if (lookup->asked == QUERY_CLAIM && !lookup->request->kind->is_callers)
+        lookup->remote->claiming_us += spent_us;
     lookup->query = NULL;
     timer_stop(lookup->timer);
     if (answer->has_failed) {
@@ -171,7 +172,9 @@ bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
     if (!lookup->is_open)
         return false;
     const struct remote *remote = lookup->remote;
-    uint64_t delay_us = (remote->claiming_us - lookup->claiming_us) / slot_count;
+    uint64_t delay_us = lookup->request->kind->is_callers
+                            ? 0
+                            : (remote->claiming_us - lookup->claiming_us) / slot_count;
     if (remote->state == REMOTE_DOWN ||
         delay_us + remote->config->timeout_ms * 1000ULL / 4 > lookup->budget_us) {
         close_as_miss(lookup);
@@ -190,6 +193,11 @@ bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
 
 void remote_lookup_release_lock(struct remote_lookup *lookup) {
     fleet_lock_release(lookup->answer.lock, false);
+    lookup->answer.lock = NULL;
+}
+
+void remote_lookup_waive(struct remote_lookup *lookup) {
+    fleet_lock_release(lookup->answer.lock, true);
     lookup->answer.lock = NULL;
 }
 

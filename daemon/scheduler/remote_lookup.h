@@ -62,6 +62,9 @@ bool remote_lookup_is_stalled(const struct remote_lookup *lookup);
 /* Lets another host have the fleet lock, though the compile here goes on. */
 void remote_lookup_release_lock(struct remote_lookup *lookup);
 
+/* Releases the fleet lock, and tells the waiting hosts that no entry will come. */
+void remote_lookup_waive(struct remote_lookup *lookup);
+
 /* Uploads the outcome if it is a module, and releases the fleet lock. If the compile has failed,
  * the waiting hosts then all compile at once, and not one after another. */
 void remote_lookup_publish(struct remote_lookup *lookup, struct entry *outcome);

@@ -45,6 +45,17 @@ static void watch_compile(const struct scheduler *scheduler, struct flight *flig
     }
 }
 
+/* A stalled holder keeps its lease for as long as nobody on this host waits for the result. The
+ * waiters on other hosts cannot be seen from here. This may finish the flight. */
+static void watch_lease(struct flight *flight) {
+    if (!lease_is_stalled(flight->lease))
+        return;
+    remote_lookup_release_lock(&flight->remote_lookup);
+    if (!list_is_empty(&flight->waiters) ||
+        lock_file_request_is_awaited(&flight->table->lock_file, flight->key))
+        flight_finish(flight);
+}
+
 /* Whether the first waiter is too slow to check the manifest of a PCH or of a remote entry. */
 static bool is_check_stalled(const struct flight *flight) {
     return flight->state == FLIGHT_CHOOSING
@@ -106,10 +117,14 @@ static void tick(void *owner) {
          item = next) {
         struct flight *flight = FLIGHT_OF(item);
         next = item->next;
+        if (flight->state != FLIGHT_LOCKING && flight->request->kind->is_callers)
+            flight_show_pulse(flight);
         if (flight->state == FLIGHT_LOCKING) {
             flight_try_locking(flight);
         } else if (flight->state == FLIGHT_COMPILING) {
             watch_compile(scheduler, flight);
+        } else if (flight->state == FLIGHT_LEASED) {
+            watch_lease(flight);
         } else if (is_check_stalled(flight)) {
             first_waiter(&flight->waiters)->stalls++;
             flight_finish(flight);
@@ -143,6 +158,10 @@ void scheduler_init(struct scheduler *scheduler, struct scheduler_options option
     fair_share_init(&flights->fair_share, &flights->lock_file);
     pch_cache_init(&flights->pch_cache, options.pch, options.files);
     work_queue_init(&flights->result_work_queue);
+    flights->lease_services =
+        (struct lease_services){.result_work_queue = &flights->result_work_queue,
+                                .files = options.files,
+                                .timeout_s = options.timeout_s};
 }
 
 void scheduler_stop(struct scheduler *scheduler) {

@@ -3,6 +3,17 @@
 
 #include "daemon/cache/entry.h"
 #include "daemon/verify/file_view.h"
+#include "proto/lease.h"
+
+/* What a waiter becomes when it gets the lease for a caller's job (lease.h). */
+struct lease_holder {
+    uid_t user;
+    pid_t pid;           /* 0 if the daemon cannot see the process */
+    struct meter *bytes; /* the user's bytes in flight */
+    /* The job has ended: with a result if `declined` is NULL. */
+    void (*count_end)(struct lease_holder *holder, const struct not_cached_message *declined);
+    void (*release)(struct lease_holder *holder);
+};
 
 struct waiter {
     struct list node;
@@ -25,6 +36,11 @@ struct waiter {
 
     /* A worker lease: the client is to start a worker on this socket, which is borrowed. */
     void (*on_worker_needed)(struct waiter *waiter, int socket, bool is_for_pch);
+
+    /* For a caller's job, either of these can come in place of on_finished, and frees the waiter.
+     * The client is to do the job: as the holder of this borrowed socket, or without a lease. */
+    struct lease_holder *(*on_leased)(struct waiter *waiter, int socket);
+    void (*on_declined)(struct waiter *waiter);
 };
 
 /* The list must not be empty. */

@@ -5,7 +5,8 @@
  * request's candidates, and the first whose manifest holds for this client is the hit. The call
  * tries the candidates in memory, and then those in the store. If none holds it joins a flight, the
  * one compile that serves all who ask. Another waiter's files may have fed that compile, so its
- * outcome is checked like any other candidate.
+ * outcome is checked like any other candidate. For a caller's job, the flight may instead end the
+ * call with a lease.
  *
  * The call is a state machine, with one function for each state, in the order that a request meets
  * them. Each function returns the next state, or STOP if the call has ended or waits for an event.
@@ -16,6 +17,7 @@
 #include "daemon/kinds/kinds.h"
 #include "daemon/server/call.h"
 #include "daemon/server/canonicalize_task.h"
+#include "daemon/server/holder.h"
 #include "daemon/verify/candidate_search.h"
 #include "util/io.h"
 
@@ -102,6 +104,8 @@ static void on_toolchain_loaded(struct toolchain_waiter *waiter, const char *pro
 static enum state await_toolchain(struct compile_call *compile) {
     struct toolchain_manager *toolchains = &compile->call.server->toolchains;
     forget_request(compile);
+    if (request_is_callers(must_span(&compile->call.payload)))
+        return CANONICALIZE;
     compile->toolchain = toolchain_ref(toolchain_manager_current_for_requests(toolchains));
     if (compile->toolchain)
         return CANONICALIZE;
@@ -127,6 +131,7 @@ static enum state take_request(struct compile_call *compile, struct request *req
     file_view_expect(call->file_view, must_span(&request->piece_paths));
     compile->check.key = (struct verified_manifest_key){.user = connection->user,
                                                         .mtimes_count = request->mtimes_count};
+    compile->check.is_for_callers_job = request->kind->is_callers;
     return SEARCH_MEMORY;
 }
 
@@ -266,6 +271,24 @@ static void on_worker_needed(struct waiter *waiter, int socket, bool is_for_pch)
                     socket);
 }
 
+/* `socket` is -1 if the client is to do its job without a lease. */
+static void reply_with_lease(struct call *call, int socket) {
+    connection_send(call->connection, MESSAGE_LEASE, call->id, &empty_schema, NULL, socket);
+    call_end(call);
+}
+
+static struct lease_holder *on_leased(struct waiter *waiter, int socket) {
+    struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
+    struct lease_holder *holder =
+        holder_new(compile->call.connection, compile->request->kind, compile->started_us);
+    reply_with_lease(&compile->call, socket);
+    return holder;
+}
+
+static void on_declined(struct waiter *waiter) {
+    reply_with_lease(&CONTAINER_OF(waiter, struct compile_call, waiter)->call, -1);
+}
+
 static void on_view_reset(void *owner) {
     struct compile_call *compile = owner;
     run(compile, compile->after_flight);
@@ -361,11 +384,12 @@ static enum state reply(struct compile_call *compile) {
             remote_upload_again(server->remote, request, entry);
     }
     struct check_token token = compile->check.token;
-    call_reply_entry(call, entry,
-                     (struct reply_options){.origin = compile->origin,
-                                            .may_repeat = token.exists && is_current,
-                                            .stamp_query = token.stamp_query,
-                                            .may_omit_lists = !request->is_unit});
+    call_reply_entry(
+        call, entry,
+        (struct reply_options){.origin = compile->origin,
+                               .may_repeat = token.exists && is_current,
+                               .stamp_query = token.stamp_query,
+                               .may_omit_lists = !request->is_unit && !request->kind->is_callers});
     return STOP;
 }
 
@@ -434,6 +458,8 @@ void compile_call_start(struct connection *connection, const struct frame *frame
                                       .tried_ids = &compile->tried_ids,
                                       .lends_for_pchs = connection->lends_for_pchs,
                                       .on_finished = on_flight_finished,
-                                      .on_worker_needed = on_worker_needed};
+                                      .on_worker_needed = on_worker_needed,
+                                      .on_leased = on_leased,
+                                      .on_declined = on_declined};
     run(compile, AWAIT_TOOLCHAIN);
 }

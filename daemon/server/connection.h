@@ -9,7 +9,8 @@ struct connection {
     struct list node;
     struct server *server;
     struct endpoint *endpoint;
-    uid_t user; /* from SO_PEERCRED */
+    uid_t user; /* these two are from SO_PEERCRED */
+    pid_t pid;
     struct quota *quota;
     struct unread_fds *unread_fds;
     struct map calls_by_id;

@@ -132,6 +132,7 @@ void connection_open(struct server *server, int socket) {
     struct connection *connection = must_alloc(sizeof *connection);
     connection->server = server;
     connection->user = peer.uid;
+    connection->pid = peer.pid;
     connection->endpoint = endpoint_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
     list_init(&connection->calls);
     check_context_init(&connection->checks, connection->endpoint, &server->verified_manifests);

@@ -5,6 +5,7 @@ daemon_sources += files(
     'compile_call.c',
     'connection.c',
     'dispatch.c',
+    'holder.c',
     'import_call.c',
     'json.c',
     'lifecycle.c',

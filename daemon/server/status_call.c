@@ -132,9 +132,9 @@ static void add_remote(cJSON *root, const struct remote *remote) {
 enum shown_state { WAITING, QUEUED, COMPILING, STORING, SHOWN_STATES };
 static const char *const shown_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
 static const enum shown_state shown_states[] = {
-    [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED,  [FLIGHT_ASKING_REMOTE] = WAITING,
-    [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,    [FLIGHT_CHOOSING] = COMPILING,
-    [FLIGHT_COMPILING] = COMPILING, [FLIGHT_COMMITTING] = STORING,
+    [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED, [FLIGHT_ASKING_REMOTE] = WAITING,
+    [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,   [FLIGHT_CHOOSING] = COMPILING,
+    [FLIGHT_COMPILING] = COMPILING, [FLIGHT_LEASED] = COMPILING,  [FLIGHT_COMMITTING] = STORING,
 };
 
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
@@ -144,7 +144,7 @@ static cJSON *describe_flight(const struct flight *flight, const struct connecti
     add_text(object, "arch", flight->request->label.arch.data);
     add_text(object, "state", shown_names[shown_states[flight->state]]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
-    add_count(object, "askers", list_count(&flight->waiters));
+    add_count(object, "askers", list_count(&flight->waiters) + (flight->lease != NULL));
     return object;
 }
 

@@ -151,8 +151,9 @@ static void remember_stamps(struct manifest_check *check) {
         return;
     lru_forget(&context->unfrozen, key_of(check));
     remember_in(context->verified, check, must_span(&paths), must_span(&stamps));
-    send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
-                                                         .stamps = buffer_span(&stamps)});
+    if (!check->is_for_callers_job)
+        send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
+                                                             .stamps = buffer_span(&stamps)});
 }
 
 void manifest_check_adopt(struct manifest_check *check, const struct entry *entry) {
@@ -196,7 +197,7 @@ static void on_view_checked(void *owner, enum verdict verdict) {
 }
 
 static enum verdict check_by_view(struct manifest_check *check) {
-    bool knows_paths = entry_is_held_by(check->entry, check->key.user);
+    bool knows_paths = check->is_for_callers_job || entry_is_held_by(check->entry, check->key.user);
     check->has_used_view = true;
     return take_views_verdict(check, file_view_check(check->file_view, check->entry->manifest,
                                                      knows_paths, on_view_checked, check));

@@ -54,6 +54,7 @@ struct manifest_check {
     struct request_batch *batch; /* or NULL */
     struct file_view *file_view;
     uint32_t request_id;
+    bool is_for_callers_job; /* the paths are the user's own, and the client never repeats it */
     verdict_callback on_verdict;
     void *owner;
 

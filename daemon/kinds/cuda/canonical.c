@@ -32,7 +32,8 @@ static bool check_limit(size_t count, size_t limit, const char *what, struct buf
 static enum failure read_message(struct span payload, struct compile_message *message,
                                  struct buffer *problem) {
     int result = wire_decode(payload, &compile_schema, message);
-    if (result < 0 || (message->flags & ~(uint64_t)COMPILE_KNOWN_FLAGS)) {
+    if (result < 0 || (message->flags & ~(uint64_t)COMPILE_KNOWN_FLAGS) ||
+        message->caller_job.size > 0) {
         buffer_append_text(problem, result == -EBADMSG
                                         ? "the request is malformed"
                                         : "the request uses a feature that this daemon "

@@ -1,0 +1,155 @@
+#include "client/lib/lookup.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/lib/base/deadline.h"
+#include "client/lib/exchange.h"
+#include "proto/limits.h"
+
+/* How long a daemon that has stopped can hold up the holder. Storing a large result takes time. */
+enum { STORE_PATIENCE_MS = 60 * 1000, NOTE_PATIENCE_MS = 2000 };
+
+/* The daemon sends a holder nothing longer than an error. */
+enum { LONGEST_ORDER_BYTES = 64 << 10 };
+
+static kcache_error *encode_job(const struct caller_job *job, struct buffer *payload) {
+    SCOPED_BUFFER(encoded);
+    if (job->key.size + job->arguments.size + job->inputs.size <= LIMIT_REQUEST_BYTES) {
+        wire_encode(&encoded, &caller_job_schema, job);
+        wire_encode(payload, &compile_schema,
+                    &(struct compile_message){.caller_job = buffer_span(&encoded)});
+        if (encoded.failed || payload->failed)
+            return error_no_memory();
+        if (payload->size <= LIMIT_REQUEST_BYTES)
+            return NULL;
+    }
+    return error_new(KCACHE_ERROR_LIMIT, "the key passes the limit of %d MiB; give a hash of it",
+                     LIMIT_REQUEST_BYTES >> 20);
+}
+
+static kcache_error *lease_new(int *socket, struct lease **lease) {
+    *socket = fd_above_standard(*socket);
+    if (*socket < 0)
+        return error_no_descriptors();
+    *lease = malloc(sizeof **lease);
+    if (!*lease)
+        return error_no_memory();
+    (*lease)->pid = getpid();
+    channel_init(&(*lease)->channel, fd_take(socket), LONGEST_ORDER_BYTES, false);
+    return NULL;
+}
+
+kcache_error *lookup_job(kcache_client *client, const struct caller_job *job,
+                         struct observer *observer, struct lookup *lookup) {
+    CLEANUP(rpc_free)
+    struct rpc rpc = {.type = MESSAGE_COMPILE, .observer = observer, .is_callers_job = true};
+    *lookup = (struct lookup){0};
+    kcache_error *error = encode_job(job, &rpc.payload);
+    if (error)
+        return error;
+    exchange(client, &rpc, 1, deadline_in(client->timeout_ms));
+    if (rpc.has_lease_reply && rpc.lease_socket >= 0)
+        return lease_new(&rpc.lease_socket, &lookup->lease);
+    error = rpc.error;
+    lookup->result = rpc.module;
+    rpc.error = NULL;
+    rpc.module = NULL;
+    return error;
+}
+
+/* Sends what is queued, until the next frame comes. A daemon that has hung up may have said why. */
+static int await_frame(struct channel *channel, uint32_t patience_ms, struct frame *frame) {
+    uint64_t deadline = deadline_in(patience_ms);
+    bool can_send = true;
+    int result;
+    while ((result = channel_next(channel, frame)) == 0) {
+        can_send = can_send && channel_flush(channel) == 0 && channel_unsent(channel) > 0;
+        struct pollfd watch = {channel->socket, (short)(POLLIN | (can_send ? POLLOUT : 0)), 0};
+        result = poll(&watch, 1, deadline_remaining_ms(deadline));
+        if (result == 0)
+            return -ETIMEDOUT;
+        if (result < 0 && errno != EINTR)
+            return -errno;
+        if ((watch.revents & ~POLLOUT) && (result = channel_fill(channel)) < 0)
+            break;
+    }
+    return result < 0 ? result : 0;
+}
+
+/* Sends the holder's last message, and waits for the answer. Orders no longer matter by then. */
+static int send_last(struct lease *lease, enum lease_message_type type, const struct schema *schema,
+                     const void *message, uint32_t patience_ms, struct frame *answer) {
+    int result = channel_queue(&lease->channel, type, 0, schema, message, -1);
+    while (result == 0 && (result = await_frame(&lease->channel, patience_ms, answer)) == 0 &&
+           answer->type != LEASE_STORED && answer->type != MESSAGE_ERROR) {
+    }
+    return result;
+}
+
+kcache_error *lease_put(struct lease *lease, const struct lease_result *result) {
+    struct frame answer = {0};
+    if (result->outputs.size > LIMIT_OUTPUT_BYTES)
+        return error_new(KCACHE_ERROR_LIMIT, "the result passes the limit of %d MiB",
+                         LIMIT_OUTPUT_BYTES >> 20);
+    switch (
+        -send_last(lease, LEASE_RESULT, &lease_result_schema, result, STORE_PATIENCE_MS, &answer)) {
+    case 0:
+        return answer.type == LEASE_STORED ? NULL : error_from_message(answer.payload);
+    case ENOMEM:
+        return error_no_memory();
+    case ETIMEDOUT:
+        return error_new(KCACHE_ERROR_TIMEOUT,
+                         "the daemon has not stored the result in %d s; see whether it is stopped, "
+                         "and continue or restart it",
+                         STORE_PATIENCE_MS / 1000);
+    default:
+        return error_new(KCACHE_ERROR_NO_DAEMON,
+                         "the lease has ended, so the result is not stored: the daemon has "
+                         "stopped, or has passed the lease to a client that waited too long");
+    }
+}
+
+/* The daemon answers by closing the socket. Until then it might lose the message to a reset. */
+void lease_decline(struct lease *lease, const struct not_cached_message *message) {
+    send_last(lease, LEASE_DECLINED, &not_cached_schema, message, NOTE_PATIENCE_MS,
+              &(struct frame){0});
+}
+
+void lease_report_memory(struct lease *lease, const struct memory_report *report) {
+    struct channel *channel = &lease->channel;
+    if (channel_unsent(channel) == 0) /* reports must not pile up for a daemon that has stopped */
+        channel_queue(channel, LEASE_MEMORY, 0, &memory_report_schema, report, -1);
+    channel_flush(channel);
+}
+
+enum lease_order lease_take_order(struct lease *lease) {
+    struct frame frame;
+    int result = channel_next(&lease->channel, &frame);
+    if (result == 0 && (result = channel_fill(&lease->channel)) == 0)
+        result = channel_next(&lease->channel, &frame);
+    if (result <= 0)
+        return result == 0 ? ORDER_NONE : ORDER_LOST;
+    return frame.type == LEASE_START  ? ORDER_START
+           : frame.type == LEASE_STOP ? ORDER_STOP
+                                      : ORDER_LOST;
+}
+
+void lease_free(struct lease *lease) {
+    if (!lease)
+        return;
+    if (lease->pid == getpid()) /* a forked child may have a copy of the socket */
+        shutdown(lease->channel.socket, SHUT_RDWR);
+    channel_close(&lease->channel);
+    free(lease);
+}
+
+void report_not_cached(kcache_client *client, const struct not_cached_message *message) {
+    CLEANUP(rpc_free) struct rpc rpc = {.type = MESSAGE_NOT_CACHED};
+    wire_encode(&rpc.payload, &not_cached_schema, message);
+    if (!rpc.payload.failed)
+        exchange(client, &rpc, 1, deadline_in(NOTE_PATIENCE_MS));
+}

@@ -1,0 +1,170 @@
+#include "daemon/scheduler/lease.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "daemon/scheduler/lease_result.h"
+#include "proto/limits.h"
+#include "util/io.h"
+
+enum { LONGEST_SILENCE_US = 10 * 1000 * 1000 };
+
+struct lease {
+    struct lease_services *services;
+    struct request *request;
+    const struct lease_events *events; /* NULL once the owner has ended the lease */
+    void *owner;
+    struct lease_holder *holder;
+    struct endpoint *endpoint;
+    uint64_t heard_us; /* when the lease was granted, or a program run last reported */
+    bool has_started;
+
+    bool has_result, is_checking;
+    struct task check_task;
+    struct buffer input; /* the socket's buffer, which holds `payload` */
+    struct span payload;
+    struct checked_result result;
+};
+
+static void lease_free(struct lease *lease) {
+    request_unref(lease->request);
+    buffer_free(&lease->input);
+    checked_result_free(&lease->result);
+    free(lease);
+}
+
+void lease_end(struct lease *lease) {
+    if (!lease)
+        return;
+    endpoint_refund(lease->endpoint, lease->payload.size);
+    endpoint_free(lease->endpoint);
+    lease->holder->release(lease->holder);
+    lease->events = NULL;
+    if (!lease->is_checking || task_withdraw(&lease->check_task))
+        lease_free(lease);
+}
+
+static void tell(struct lease *lease, enum lease_message_type type) {
+    endpoint_send(lease->endpoint, type, 0, &empty_schema, NULL, -1);
+}
+
+void lease_confirm(struct lease *lease) {
+    tell(lease, LEASE_STORED);
+}
+
+static void refuse(struct lease *lease, enum failure code, const char *problem) {
+    endpoint_send(lease->endpoint, MESSAGE_ERROR, 0, &error_schema,
+                  &(struct error_message){.code = code, .message = span_text(problem)}, -1);
+    lease->events->on_dropped(lease->owner);
+}
+
+/* The input is freed here too, as unmapping a large buffer would hold up the loop. */
+static void check_result(struct task *task) {
+    struct lease *lease = CONTAINER_OF(task, struct lease, check_task);
+    lease_result_check(lease->payload, lease->request, &lease->result);
+    buffer_free(&lease->input);
+}
+
+static void on_result_checked(struct task *task) {
+    struct lease *lease = CONTAINER_OF(task, struct lease, check_task);
+    struct checked_result *result = &lease->result;
+    lease->is_checking = false;
+    if (!lease->events) {
+        lease_free(lease);
+    } else if (!result->entry) {
+        refuse(lease, FAILURE_INVALID, result->problem);
+    } else {
+        lease_result_keep_digests(result, lease->services->files, lease->holder->user);
+        lease->holder->count_end(lease->holder, NULL);
+        lease->events->on_result(lease->owner, entry_ref(result->entry));
+    }
+}
+
+static void take_result(struct lease *lease, struct span payload) {
+    lease->has_result = lease->is_checking = true;
+    lease->payload = payload;
+    lease->input = endpoint_take_input(lease->endpoint);
+    endpoint_charge(lease->endpoint, payload.size);
+    work_queue_submit(lease->services->result_work_queue, &lease->check_task, check_result,
+                      on_result_checked);
+}
+
+static void take_report(struct lease *lease, const struct memory_report *report) {
+    (void)report;
+    lease->heard_us = monotonic_us();
+    if (!lease->has_started)
+        tell(lease, LEASE_START);
+    lease->has_started = true;
+}
+
+static void take_decline(struct lease *lease, const struct not_cached_message *message) {
+    lease->holder->count_end(lease->holder, message);
+    lease->events->on_declined(lease->owner);
+}
+
+/* Once the result has come, it is stored whatever the holder does next. */
+static void on_frame(void *owner, const struct frame *frame) {
+    struct lease *lease = owner;
+    struct memory_report report;
+    struct not_cached_message declined;
+    if (lease->has_result)
+        return;
+    if (frame->type == LEASE_RESULT)
+        take_result(lease, frame->payload);
+    else if (frame->type == LEASE_MEMORY && lease->request->kind->is_program_run &&
+             wire_decode(frame->payload, &memory_report_schema, &report) == 0)
+        take_report(lease, &report);
+    else if (frame->type == LEASE_DECLINED &&
+             wire_decode(frame->payload, &not_cached_schema, &declined) == 0)
+        take_decline(lease, &declined);
+    else
+        refuse(lease, FAILURE_PROTOCOL, "a message about the lease is malformed or out of turn");
+}
+
+static void on_broken(void *owner, int error) {
+    struct lease *lease = owner;
+    if (lease->has_result)
+        return;
+    if (error == -EDQUOT)
+        refuse(lease, FAILURE_LIMIT,
+               "the result would take its user past the limit of bytes in flight; raise kcached's "
+               "--user-bytes");
+    else if (error == -EMSGSIZE)
+        refuse(lease, FAILURE_LIMIT, "the result passes the limit on its size");
+    else
+        lease->events->on_dropped(lease->owner);
+}
+
+struct lease *lease_grant(struct lease_services *services, struct request *request,
+                          struct waiter *waiter, const struct lease_events *events, void *owner) {
+    static const struct endpoint_events endpoint_events = {on_frame, on_broken};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct lease *lease = must_alloc(sizeof *lease);
+    *lease = (struct lease){.services = services,
+                            .request = request_ref(request),
+                            .events = events,
+                            .owner = owner,
+                            .heard_us = monotonic_us(),
+                            .check_task.user = waiter->user};
+    lease->endpoint = endpoint_new(ends[0], LIMIT_RESULT_BYTES, &endpoint_events, lease);
+    lease->holder = waiter->on_leased(waiter, ends[1]);
+    endpoint_meter(lease->endpoint, lease->holder->bytes);
+    fd_close(&ends[1]);
+    return lease;
+}
+
+/* The socket of a holder that has died stays open for as long as a child that it forked lives. */
+static bool has_died(const struct lease_holder *holder) {
+    return holder->pid > 0 && kill(holder->pid, 0) < 0 && errno == ESRCH;
+}
+
+bool lease_is_stalled(const struct lease *lease) {
+    uint64_t limit_us = lease->request->kind->is_program_run
+                            ? LONGEST_SILENCE_US
+                            : (uint64_t)lease->services->timeout_s * 1000 * 1000;
+    return !lease->has_result &&
+           (monotonic_us() - lease->heard_us > limit_us || has_died(lease->holder));
+}

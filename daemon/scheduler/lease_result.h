@@ -1,0 +1,27 @@
+/* Turns the result that a lease's holder has sent into an entry. It can be large, so the checking,
+ * hashing and copying are kept apart from the loop. */
+#pragma once
+
+#include "daemon/cache/entry.h"
+#include "daemon/request/request.h"
+#include "daemon/verify/file_cache.h"
+
+/* A zeroed struct is empty. */
+struct checked_result {
+    struct entry *entry; /* NULL if the result is refused */
+    const char *problem; /* why it is refused */
+    uint64_t peak_memory;
+    struct buffer stamps;  /* of the manifest's paths, as proto/revalidation.h encodes them */
+    struct buffer digests; /* a struct digest for each regular file among those paths */
+    bool lacks_stamp;      /* some regular file has none */
+};
+
+/* Takes an encoded lease_result. It may be called on any thread. */
+void lease_result_check(struct span payload, const struct request *request,
+                        struct checked_result *result);
+
+/* Notes which digest goes with each stamp, so that no hit has to ask for the same contents. */
+void lease_result_keep_digests(const struct checked_result *result, struct file_cache *cache,
+                               uid_t user);
+
+void checked_result_free(struct checked_result *result);
