@@ -1,5 +1,6 @@
 """A daemon with an empty store of its own, so that a row's first run through it is cold."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PATIENCE_SECONDS = 60
 
@@ -22,6 +24,21 @@ def wait_until_listening(daemon: subprocess.Popen[bytes], kcache: Path, variable
             return True
         time.sleep(0.05)
     return False
+
+
+def read_status(build: Path, socket: Path) -> Any:
+    variables = {**os.environ, "KCACHE_SOCKET": str(socket)}
+    done = subprocess.run(
+        [build / "kcache", "status", "--json"], env=variables, capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        raise DaemonError(f"kcached gave no status\n{done.stdout}{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def read_not_cached(build: Path, socket: Path) -> list[str]:
+    """Returns a line for each reason that the daemon has recorded for not caching a job."""
+    return [json.dumps(one) for one in read_status(build, socket).get("not_cached", [])]
 
 
 def stop(daemon: subprocess.Popen[bytes]) -> None:

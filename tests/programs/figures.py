@@ -1,13 +1,13 @@
 """Reduces a row's trials to the figures that are reported, and compares those with the targets."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import median
 
 from measure import Measurement, Mode
-from trial import Counts, Trial
+from trial import CompilerRuns, Counts, Trial
 
 MOST_RATIO = 1.1
-TIMED_MODES: tuple[Mode, ...] = ("alone", "cold", "warm")
+TIMED_MODES: tuple[Mode, ...] = ("alone", "own", "cold", "warm")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class ModeFigures:
     process: Timing
     work: Timing
     counts: Counts | None
+    compiler_runs: CompilerRuns | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RowFigures:
     tolerance: float
     modes: dict[Mode, ModeFigures]
     missed_targets: list[str]
+    not_cached: list[str]
     warnings: list[str]
     stderr_tail: list[str]
 
@@ -47,10 +49,12 @@ def mode_figures(trials: list[Trial], alone: ModeFigures | None) -> ModeFigures:
     work = [trial.work_seconds for trial in trials if trial.work_seconds is not None]
     # The counts are the worst round's, because a median would hide a miss that happens only sometimes.
     counts = [trial.counts for trial in trials if trial.counts]
+    runs = [trial.compiler_runs for trial in trials if trial.compiler_runs]
     return ModeFigures(
         timing_of(process, alone.process if alone else None),
         timing_of(work, alone.work if alone else None),
         max(counts, key=lambda one: (one.compiles, one.not_cached), default=None),
+        max(runs, key=astuple, default=None),
     )
 
 
@@ -64,6 +68,8 @@ def find_missed_targets(modes: dict[Mode, ModeFigures], speedup: float | None) -
     if warm := modes.get("warm"):
         if warm.counts and warm.counts.compiles:
             missed.append(f"the warm run's compiles are {warm.counts.compiles}, not 0")
+        if (runs := warm.compiler_runs) and (runs.triton or runs.cicc or runs.ptxas):
+            missed.append("the warm run compiled device code")
         if speedup and warm.work.ratio and 1 / warm.work.ratio < speedup:
             missed.append(f"the warm work is {1 / warm.work.ratio:.1f}× as fast as alone, under {speedup}×")
     return missed
@@ -87,6 +93,7 @@ def row_figures(measurement: Measurement) -> RowFigures:
         tolerance=row.tolerance,
         modes=modes,
         missed_targets=find_missed_targets(modes, row.speedup),
+        not_cached=measurement.not_cached,
         warnings=sorted(warnings),
         stderr_tail=measurement.log.splitlines()[-25:],
     )

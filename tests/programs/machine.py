@@ -2,6 +2,11 @@
 
 import ctypes
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 def find_gpu() -> str | None:
@@ -27,3 +32,14 @@ def split_cores(jobs: int) -> list[list[int]]:
         raise ValueError(f"--jobs {jobs} needs a core for each job, and there are {len(cores)}")
     size = len(cores) // jobs
     return [cores[job * size : (job + 1) * size] for job in range(jobs)]
+
+
+def run_side_by_side(jobs: Sequence[Callable[[], Result]], core_sets: list[list[int]]) -> list[Result]:
+    """Starts the jobs in order, each as soon as a set of cores is free."""
+    free_sets = list(core_sets)
+    # Linux keeps an affinity for each thread, and the daemon and scripts that a thread starts inherit it.
+    pool = ThreadPoolExecutor(len(core_sets), initializer=lambda: os.sched_setaffinity(0, free_sets.pop()))
+    try:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
+    finally:
+        pool.shutdown(cancel_futures=True)

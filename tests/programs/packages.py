@@ -84,10 +84,11 @@ def find_python(packages: PackageSet, root: Path, is_offline: bool) -> tuple[Pat
         install_set(packages, root / packages.name)
         return own, installed_versions(own, pins)
 
-    # The library under test stays pinned, or the rows for CuPy 13 could pass on CuPy 14.
+    # The library under test keeps its major version, or the rows for CuPy 13 could pass on CuPy 14.
     library = next(iter(pins))
+    major = pins[library].split(".")[0]
     for python, versions in found.items():
-        if versions.keys() == pins.keys() and versions[library] == pins[library]:
+        if versions.keys() == pins.keys() and versions[library].split(".")[0] == major:
             return python, versions
     raise NotInstalled(f"offline, and {root / packages.name} lacks {packages.pins[0]} or what that needs")
 

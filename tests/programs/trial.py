@@ -1,4 +1,4 @@
-"""One run of a row's script, with every cache of the libraries empty."""
+"""One run of a row's script, with the libraries' caches in a scratch folder."""
 
 import json
 import os
@@ -6,18 +6,23 @@ import re
 import shutil
 import site
 import subprocess
+import sys
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packages import Installation
 from rows import Row
 
+from daemon import read_status
+
 SCRIPTS = Path(__file__).resolve().parent / "scripts"
+TRACER = SCRIPTS.parent / "tracer.py"
 SUMMARY = re.compile(
     r"kcache: (\d+) compiles?, (\d+) hits?, ([\d.]+) s saved"
-    r"(?:; (\d+) left to NVRTC itself(?: \(([\d.]+) s\))?)?$",
+    r"(?:; (\d+) [^(\n]*?(?: \(([\d.]+) s\))?)?$",
     re.MULTILINE,
 )
 # Every library keeps its cache under HOME or TMPDIR unless one of these variables moves it or turns it off.
@@ -40,9 +45,19 @@ class Settings:
 class Counts:
     compiles: int
     hits: int
-    saved_seconds: float
+    saved_seconds: float | None
     not_cached: int
     not_cached_seconds: float | None
+
+
+@dataclass(frozen=True)
+class CompilerRuns:
+    """What tracer.py saw. cicc is the device compiler inside nvcc, and cc1plus the host compiler."""
+
+    triton: int
+    cicc: int
+    ptxas: int
+    cc1plus: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,7 @@ class Trial:
     work_seconds: float | None  # From after the imports to the checked result, if the script got that far.
     values: dict[str, Value]
     counts: Counts | None
+    compiler_runs: CompilerRuns | None
     stderr: str
 
     @property
@@ -84,10 +100,16 @@ def empty_folders(folder: Path) -> None:
         (folder / name).mkdir()
 
 
+def clean_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not DROPPED_VARIABLES.fullmatch(name)}
+
+
 def variables_for(row: Row, installation: Installation, folder: Path) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if not DROPPED_VARIABLES.fullmatch(name)}
+    variables = clean_variables()
     variables.update(
         row.variables,
+        # Builds look for ninja and cmake on PATH.
+        PATH=f"{installation.python.parent}:{os.environ['PATH']}",
         HOME=str(folder / "home"),
         TMPDIR=str(folder / "tmp"),
         PWD=str(folder / "work"),
@@ -111,18 +133,41 @@ def wait_for(process: subprocess.Popen[bytes], timeout: int) -> None:
         timer.cancel()
 
 
+def command_for(row: Row, python: Path, settings: Settings, is_cached: bool, trace: Path) -> list[str | Path]:
+    command: list[str | Path] = [SCRIPTS / row.script, *row.arguments]
+    if not settings.has_gpu:
+        command.append("--no-gpu")
+    if row.ranks > 1:
+        command = [SCRIPTS / "ranks.py", str(row.ranks), *command]
+    command = [python, *command]
+    if is_cached and not row.uses_launcher:
+        command = [settings.build / "kcache", "run", "--summary", "--", *command]
+    return [sys.executable, "-IS", TRACER, trace, *command] if row.is_traced else command
+
+
+def counts_between(before: Any, after: Any) -> Counts:
+    """Returns the counts of a run that prints no summary, from the daemon's status before and after it."""
+
+    def growth(name: str) -> int:
+        return sum(int(kind[name] - before["kinds"][label][name]) for label, kind in after["kinds"].items())
+
+    return Counts(growth("compiles"), growth("hits"), None, growth("not_cached"), None)
+
+
 def run_trial(
     row: Row, installation: Installation, settings: Settings, folder: Path, socket: Path | None
 ) -> Trial:
-    """Runs the script in the row's scratch folder: alone, or under kcache run if there is a socket."""
-    empty_folders(folder)
+    """Runs the script in the row's scratch folder: alone, or through kcache if there is a socket."""
     variables = variables_for(row, installation, folder)
-    command: list[str | Path] = [installation.python, SCRIPTS / row.script, *row.arguments]
-    if not settings.has_gpu:
-        command.append("--no-gpu")
+    trace = folder / "trace"
+    trace.unlink(missing_ok=True)
+    command = command_for(row, installation.python, settings, bool(socket), trace)
+    before = None
     if socket:
         variables["KCACHE_SOCKET"] = str(socket)
-        command = [settings.build / "kcache", "run", "--summary", "--", *command]
+        if row.uses_launcher:
+            variables["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(settings.build / "kcache")
+            before = read_status(settings.build, socket)
 
     # The output goes to files, because a worker that outlives the script would keep a pipe open.
     with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as err:
@@ -136,6 +181,8 @@ def run_trial(
     stdout, stderr = ((folder / name).read_text(errors="replace") for name in ("stdout", "stderr"))
     work_seconds, values = parse_outcome(stdout)
     has_timed_out = seconds >= settings.timeout
-    return Trial(
-        process.returncode, has_timed_out, seconds, work_seconds, values, parse_counts(stderr), stderr
-    )
+    counts = parse_counts(stderr)
+    if socket and before:
+        counts = counts_between(before, read_status(settings.build, socket))
+    runs = CompilerRuns(**json.loads(trace.read_text())) if trace.exists() else None
+    return Trial(process.returncode, has_timed_out, seconds, work_seconds, values, counts, runs, stderr)

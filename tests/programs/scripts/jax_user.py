@@ -1,5 +1,7 @@
 """Trains one attention block with JAX, and checks the first loss against NumPy."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,8 +31,11 @@ def step(weights, tokens):
     return jax.tree.map(lambda weight, gradient: weight - 0.5 * gradient, weights, gradients), loss
 
 
-outcome = Outcome()
+# JAX keeps nothing between runs unless it is given a folder.
+jax.config.update("jax_compilation_cache_dir", os.path.expanduser("~/.cache/jax"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 assert jax.default_backend() == "gpu", jax.default_backend()
+outcome = Outcome()
 random = np.random.default_rng(0)
 shapes = {
     "qkv": (WIDTH, 3 * WIDTH),

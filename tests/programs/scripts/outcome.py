@@ -5,6 +5,8 @@ import json
 import sys
 import time
 
+from elf import read_section
+
 # The runner passes this flag on a machine with no GPU, where a script only compiles.
 HAS_GPU = "--no-gpu" not in sys.argv
 ARCH_WITHOUT_GPU = 90
@@ -30,6 +32,14 @@ class Outcome:
         assert cubin.startswith(b"\x7fELF"), f"{name} is not a cubin"
         assert f".text.{kernel}".encode() in cubin, f"{name} has no code for {kernel}"
         self.add_digest(name, cubin)
+
+    def add_code(self, name, path):
+        """Records the host and device code of an object, library or program.
+
+        The whole file would not do: nvcc puts the name of a temporary file in the symbol table.
+        """
+        for section in (".text", ".nv_fatbin"):
+            self.add_digest(f"{name} {section}", read_section(path, section))
 
     def print(self):
         seconds = time.perf_counter() - self.start

@@ -33,6 +33,7 @@ def attention_back_end(length):
     return attend(packed).grad_fn.name()
 
 
+torch.cuda.synchronize()  # Makes the context before the clock starts.
 outcome = Outcome()
 torch.manual_seed(0)
 model = nn.Sequential(
