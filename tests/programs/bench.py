@@ -29,9 +29,10 @@ NAMES = [*STARTS, *RANKS, *MISSES, "hit"]
 
 def find_sccache(packages: Path, is_offline: bool) -> str | None:
     try:
-        return shutil.which("sccache", path=find_python(SCCACHE, packages, is_offline)[0].parent)
+        python, _ = find_python(SCCACHE, packages, is_offline)
     except (NotInstalled, InstallError):
         return shutil.which("sccache")
+    return shutil.which("sccache", path=python.parent) or shutil.which("sccache")
 
 
 def prepare_row(name: str, arguments: argparse.Namespace, settings: Settings) -> Callable[[], Result]:

@@ -53,9 +53,7 @@ def draw(jobs: list[Result]) -> str:
         f"<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' "
         "font-family='Helvetica, Arial, sans-serif' font-size='12'>",
         "<rect width='100%' height='100%' fill='white'/>",
-        text(
-            16, 30, "Time from the imports to the first checked result", "font-size='17' font-weight='bold'"
-        ),
+        text(16, 30, "Time from the imports to a checked result", "font-size='17' font-weight='bold'"),
         *draw_legend(),
     ]
     for index, job in enumerate(jobs):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from outcome import ARCH_WITHOUT_GPU, HAS_GPU, Outcome
+from outcome import HAS_GPU, Outcome
 
 PROJECT = Path(__file__).resolve().parent / "cmake_project"
 
@@ -18,8 +18,8 @@ def run(*command):
 
 
 outcome = Outcome()
-arch = "native" if HAS_GPU else ARCH_WITHOUT_GPU
-run("cmake", "-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_ARCHITECTURES={arch}", PROJECT)
+# The program includes PTX for this architecture, and so runs on every later GPU.
+run("cmake", "-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CUDA_ARCHITECTURES=75", PROJECT)
 run("ninja")
 assert "no work to do" in run("ninja", "-n"), run("ninja", "-n", "-d", "explain")
 for source in ("main.cpp", "scan.cu"):
