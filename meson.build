@@ -176,6 +176,26 @@ dropin = shared_module(
     install: true,
     install_dir: helpers_dir,
 )
+watcher = shared_module(
+    'kcache-watcher',
+    watcher_sources + files('util/fast_hash.c'),
+    c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-fno-delete-null-pointer-checks'],
+    dependencies: [libc_parts, xxhash.partial_dependency(compile_args: true)],
+    link_args: ['-Wl,-z,defs'],
+    override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
+    install: true,
+    install_dir: helpers_dir,
+)
+launcher_parts = static_library('launcher', launcher_sources + report_sources, include_directories: public)
+launcher = executable(
+    'kcache-launcher',
+    'client/runs/launcher/main.c',
+    include_directories: public,
+    dependencies: libc_parts,
+    link_with: [launcher_parts, library_parts],
+    install: true,
+    install_dir: helpers_dir,
+)
 audit = shared_module(
     'kcache-audit',
     audit_sources,
@@ -195,7 +215,7 @@ import('pkgconfig').generate(
 
 kcache = executable(
     'kcache',
-    cli_sources + manage_sources,
+    cli_sources + manage_sources + program_sources,
     include_directories: public,
     dependencies: [libc_parts, cjson, libm, xxhash],
     link_with: library_parts,

@@ -1,3 +1,4 @@
 subdir('lib')
+subdir('runs')
 subdir('cli')
 subdir('dropin')

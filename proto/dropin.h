@@ -8,6 +8,13 @@
 /* Release 0.3 put this library in LD_AUDIT. It is installed so that those settings still work. */
 #define AUDIT_LIBRARY "libkcache-audit.so"
 
+/* The drop-in replaces a process of nvcc or the like with: LAUNCHER --as ARGV0 PROGRAM ARGUMENT...
+ */
+#define LAUNCHER_PROGRAM "kcache-launcher"
+/* The launcher sets this to its pid when it becomes the real program, which the drop-in then leaves
+ * alone. That program's children have other pids, and are caught as usual. */
+#define LAUNCHED_VARIABLE "KCACHE_LAUNCHED"
+
 #define QUIET_VARIABLE "KCACHE_QUIET"
 #define EXACT_PATHS_VARIABLE "KCACHE_EXACT_PATHS"
 
@@ -17,4 +24,5 @@
 struct compile_counts {
     uint64_t compiles, hits, saved_us;
     uint64_t bypassed, bypassed_us; /* compiles that were left to the real library */
+    uint64_t uncached_runs;         /* of nvcc and the like */
 };

@@ -56,7 +56,7 @@ stores = declare_dependency(
     ],
     dependencies: daemon_dependencies,
 )
-programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, plain_nvrtc, nvrtc_user, fake_driver, slow_lookup]
+programs = [kcached, kcached_compile, kcached_exec, kcached_probe, kcache, dropin, audit, launcher, watcher, plain_nvrtc, nvrtc_user, fake_driver, slow_lookup]
 
 integration = [
     'bundles',

@@ -1,7 +1,7 @@
 /* The kcache command. It picks a subcommand, whose code is in one of the folders here. */
 #include <errno.h>
 
-#include "client/cli/shared/output.h"
+#include "client/cli/run/launcher.h"
 
 static const char usage[] =
     "Usage: kcache COMMAND [OPTION]...\n"
@@ -10,7 +10,8 @@ static const char usage[] =
     "  compile FILE     compile a source file, or fetch the result from the cache\n"
     "  inspect ID|FILE  show the kernels, variables, options and headers of a module\n"
     "  launch FILE|ID   run a kernel on the daemon's GPU, with arguments from the shell or files\n"
-    "  run -- COMMAND   send the NVRTC compiles of an unmodified program through the cache\n"
+    "  run -- COMMAND   send the compiles of an unmodified program through the cache\n"
+    "  nvcc ARG...      run nvcc through the cache; likewise ptxas, and /PATH/TO/nvcc\n"
     "  env              print the settings of 'kcache run' for a shell, a unit or a container\n"
     "\n"
     "  status           show each GPU's daemon: toolkit, hit rate, size, compiles and executors\n"
@@ -52,6 +53,8 @@ static int dispatch(char **argv) {
         if (span_is(command, commands[i].name))
             return commands[i].run(argv);
     }
+    if (names_compiler(argv[0]))
+        return command_launcher(argv);
     if (span_is(command, "--version"))
         printf("kcache %s\n", kcache_version());
     else if (span_is(command, "--help") || span_is(command, "-h") || span_is(command, "help"))

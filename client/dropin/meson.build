@@ -3,7 +3,9 @@ subdir('loader')
 
 audit_sources = files('audit/audit.c')
 
-dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
+report_sources = files('report.c')
+
+dropin_sources = dropin_jitlink_sources + dropin_loader_sources + program_sources + report_sources + files(
     'daemon_client.c',
     'host_settings.c',
     'locks.c',
@@ -14,6 +16,6 @@ dropin_sources = dropin_jitlink_sources + dropin_loader_sources + files(
     'nvrtc/program.c',
     'nvrtc/rooted_paths.c',
     'nvrtc/serve.c',
-    'report.c',
+    'start/hand_over.c',
     'start/install.c',
 )

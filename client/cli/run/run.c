@@ -13,7 +13,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,10 +22,11 @@
 #include "proto/dropin.h"
 #include "proto/locations.h"
 #include "util/io.h"
+#include "util/wait_status.h"
 
 static const char usage[] =
     "Usage: kcache run [OPTION]... -- COMMAND...\n"
-    "Runs COMMAND, and sends its and its children's NVRTC and nvJitLink calls through the cache.\n"
+    "Runs COMMAND, and caches its NVRTC, nvJitLink, nvcc, ptxas and Triton compiles.\n"
     "\n"
     "  --summary             end with a line of compiles, hits and time saved, on standard error\n"
     "  --no-framework-cache  turn off CuPy's and PyTorch's caches, which miss edits to headers\n"
@@ -132,26 +132,13 @@ static int supervise(char **command) {
     return status;
 }
 
-/* Returns the child's exit status, or kills this process with the signal that killed the child. */
-static int exit_like(int wait_status) {
-    sigset_t fatal;
-    if (WIFEXITED(wait_status))
-        return WEXITSTATUS(wait_status);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* a core dump would replace the child's */
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(wait_status));
-    signal(WTERMSIG(wait_status), SIG_DFL);
-    raise(WTERMSIG(wait_status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    return 128 + WTERMSIG(wait_status);
-}
-
 static struct compile_counts print_summary(int fd) {
     struct compile_counts sum = {0};
     for (struct compile_counts one; read(fd, &one, sizeof one) == sizeof one;)
-        sum = (struct compile_counts){sum.compiles + one.compiles, sum.hits + one.hits,
-                                      sum.saved_us + one.saved_us, sum.bypassed + one.bypassed,
-                                      sum.bypassed_us + one.bypassed_us};
+        sum = (struct compile_counts){
+            sum.compiles + one.compiles,       sum.hits + one.hits,
+            sum.saved_us + one.saved_us,       sum.bypassed + one.bypassed,
+            sum.bypassed_us + one.bypassed_us, sum.uncached_runs + one.uncached_runs};
     SCOPED_BUFFER(line);
     buffer_printf(&line, "kcache: %" PRIu64 " compile%s, %" PRIu64 " hit%s, %.2f s saved",
                   sum.compiles, sum.compiles == 1 ? "" : "s", sum.hits, sum.hits == 1 ? "" : "s",
@@ -159,6 +146,9 @@ static struct compile_counts print_summary(int fd) {
     if (sum.bypassed > 0)
         buffer_printf(&line, "; %" PRIu64 " left to NVRTC itself (%.2f s)", sum.bypassed,
                       (double)sum.bypassed_us / 1e6);
+    if (sum.uncached_runs > 0)
+        buffer_printf(&line, "; %" PRIu64 " not cached (kcache status says why)",
+                      sum.uncached_runs);
     fprintf(stderr, "%s\n", buffer_text(&line));
     return sum;
 }

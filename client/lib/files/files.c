@@ -126,6 +126,7 @@ static size_t absent_prefix_of(const struct files *files, struct span path, stru
 
 static void answer_by_observer(struct observer *observer, const struct question_message *question,
                                struct buffer *records) {
+    observer->begin(observer);
     wire_for_each (path, question->paths) {
         struct file_record file;
         observer->observe(observer, path, question->wants_contents, &file);
@@ -180,6 +181,7 @@ void files_get_stamps(struct files *files, struct span paths, struct buffer *sta
     bool has_frozen = false;
     buffer_reserve(stamps, 2 * paths.size);
     if (files->observer) {
+        files->observer->begin(files->observer);
         wire_for_each (observed, paths) {
             struct file_record file;
             files->observer->observe(files->observer, observed, false, &file);

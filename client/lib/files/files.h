@@ -12,6 +12,8 @@
 
 /* Answers for the paths of a program run's manifest, which only the launcher can read. */
 struct observer {
+    /* Comes before each question. What the observer has seen until then may have changed. */
+    void (*begin)(struct observer *observer);
     /* Fills in `file`, whose spans last until the next call. It has contents only if asked to. */
     void (*observe)(struct observer *observer, struct span path, bool wants_contents,
                     struct file_record *file);

@@ -16,8 +16,8 @@
 /* File times advance in ticks, so a file changed this recently could change again unnoticed. */
 enum { SETTLING_TIME_S = 2 };
 
-/* Returns 0 or an errno. FORCE_SYNC makes a network file system ask its server, as open would. */
-static int call_statx(int fd, const char *path, int flags, struct statx *info) {
+/* FORCE_SYNC makes a network file system ask its server, as open would. */
+int stamp_statx(int fd, const char *path, int flags, struct statx *info) {
     unsigned wanted = STATX_BASIC_STATS | STATX_BTIME | STATX_UNIQUE_MOUNT;
     return statx(fd, path, flags | AT_STATX_FORCE_SYNC, wanted, info) < 0 ? errno : 0;
 }
@@ -51,8 +51,8 @@ static enum file_state state_after(int error) {
     return error == EFBIG ? FILE_TOO_LARGE : FILE_FAILED;
 }
 
-static void describe(struct file_status *status, int error, const char *path,
-                     const struct statx *info, struct stat_pass *pass) {
+void file_status_describe(struct file_status *status, int error, const char *path,
+                          const struct statx *info, struct stat_pass *pass) {
     enum file_state state = error                     ? state_after(error)
                             : S_ISREG(info->stx_mode) ? FILE_REGULAR
                             : S_ISDIR(info->stx_mode) ? FILE_DIRECTORY
@@ -65,13 +65,13 @@ static void describe(struct file_status *status, int error, const char *path,
 void file_status_get(struct file_status *status, int folder, const char *path,
                      const char *full_path, struct stat_pass *pass) {
     struct statx info;
-    describe(status, call_statx(folder, path, 0, &info), full_path, &info, pass);
+    file_status_describe(status, stamp_statx(folder, path, 0, &info), full_path, &info, pass);
 }
 
 static int read_regular(const char *path, struct statx *info, struct buffer *contents,
                         bool *is_unchanged) {
     CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    int error = fd < 0 ? errno : call_statx(fd, "", AT_EMPTY_PATH, info);
+    int error = fd < 0 ? errno : stamp_statx(fd, "", AT_EMPTY_PATH, info);
     if (error != 0 || !S_ISREG(info->stx_mode))
         return error;
     if (info->stx_size > LIMIT_HEADER_BYTES)
@@ -79,7 +79,7 @@ static int read_regular(const char *path, struct statx *info, struct buffer *con
     struct statx after;
     error = -fd_read_all(fd, LIMIT_HEADER_BYTES, contents);
     if (error == 0)
-        error = call_statx(fd, "", AT_EMPTY_PATH, &after);
+        error = stamp_statx(fd, "", AT_EMPTY_PATH, &after);
     if (error == 0) {
         struct stamp stamps[] = {stamp_of(info), stamp_of(&after)};
         *is_unchanged = memcmp(&stamps[0], &stamps[1], sizeof stamps[0]) == 0;
@@ -92,10 +92,10 @@ void file_status_read(struct file_status *status, const char *path, struct stat_
     struct statx info;
     bool is_unchanged = true;
     /* Only a regular file is opened, as opening a device or a FIFO has side effects. */
-    int error = call_statx(AT_FDCWD, path, 0, &info);
+    int error = stamp_statx(AT_FDCWD, path, 0, &info);
     if (error == 0 && S_ISREG(info.stx_mode))
         error = read_regular(path, &info, contents, &is_unchanged);
-    describe(status, error, path, &info, pass);
+    file_status_describe(status, error, path, &info, pass);
     status->is_trusted &= is_unchanged;
     if (status->state != FILE_REGULAR)
         contents->size = 0;
@@ -110,7 +110,7 @@ size_t shallowest_absent_directory(struct span path) {
         if (path.data[end] != '/')
             continue;
         prefix.size = end;
-        if (call_statx(AT_FDCWD, buffer_text(&prefix), 0, &info) != ENOENT)
+        if (stamp_statx(AT_FDCWD, buffer_text(&prefix), 0, &info) != ENOENT)
             break;
         shallowest = end;
     }
@@ -174,7 +174,7 @@ static bool read_names(const char *path, struct span kind, struct buffer *conten
 /* Unlike file_status_get, this gives a folder a stamp, which changes with the names in it. */
 static void stat_folder(struct file_status *status, const char *path, struct stat_pass *pass) {
     struct statx info;
-    describe(status, call_statx(AT_FDCWD, path, 0, &info), path, &info, pass);
+    file_status_describe(status, stamp_statx(AT_FDCWD, path, 0, &info), path, &info, pass);
     if (status->state == FILE_DIRECTORY)
         take_stamp(status, path, &info, pass);
 }

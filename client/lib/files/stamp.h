@@ -32,6 +32,13 @@ struct stat_pass {
     struct known_devices devices;
 };
 
+/* Calls statx for all that a stamp needs. Returns 0 or an errno. */
+int stamp_statx(int fd, const char *path, int flags, struct statx *info);
+
+/* Makes a status of what stamp_statx gave for `path`. */
+void file_status_describe(struct file_status *status, int error, const char *path,
+                          const struct statx *info, struct stat_pass *pass);
+
 /* `path` is relative to `folder` (or AT_FDCWD), and `full_path` to the working directory. */
 void file_status_get(struct file_status *status, int folder, const char *path,
                      const char *full_path, struct stat_pass *pass);

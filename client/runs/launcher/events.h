@@ -1,0 +1,11 @@
+/* Turns the watch log of a run into observations, or finds in it why the run cannot be stored. */
+#pragma once
+
+#include "client/runs/launcher/pins.h"
+#include "client/runs/launcher/watched_run.h"
+
+/* Adds to the manifest of `pins`. Returns whether a preprocessor has read one of the inputs. */
+bool events_read(const struct watched_run *run, struct pins *pins);
+
+/* Adds the variables that a shell's command or script may expand. */
+void events_add_shell_variables(struct pins *pins, struct span script);

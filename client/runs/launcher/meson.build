@@ -1,0 +1,16 @@
+launcher_sources = program_sources + files(
+    'command.c',
+    'environment.c',
+    'events.c',
+    'job.c',
+    'libc_inputs.c',
+    'manifest.c',
+    'memory.c',
+    'must.c',
+    'observer.c',
+    'outputs.c',
+    'pins.c',
+    'places.c',
+    'record_run.c',
+    'watched_run.c',
+)

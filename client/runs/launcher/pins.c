@@ -1,0 +1,240 @@
+#include "client/runs/launcher/pins.h"
+
+#include <ctype.h>
+#include <elf.h>
+
+#include "client/runs/launcher/must.h"
+#include "util/path.h"
+
+static const struct places *places_of(const struct pins *pins) {
+    return pins->manifest->observer.places;
+}
+
+/* The text whose presence shows the place; empty if there is no such place, or it is pinned. */
+static struct span open_spelling(const struct pins *pins, size_t place) {
+    const struct roots *roots = &places_of(pins)->roots;
+    if (place == RENAMED_INPUT && roots->renamed_file.size > 0 && !pins->is_pinned[place])
+        return file_name_of(roots->renamed_file); /* __FILE_NAME__ has no folder */
+    return place < roots->count && !pins->is_pinned[place] ? roots->folders[place] : span_text("");
+}
+
+static const char *find(struct span text, struct span wanted) {
+    return wanted.size > 0 ? memmem(text.data, text.size, wanted.data, wanted.size) : NULL;
+}
+
+static struct span from(struct span text, const char *position) {
+    return span_skip(text, (size_t)(position - text.data));
+}
+
+/* Finds a path that is `wanted` or lies beneath it, but not "/tmp/ab" for "/tmp/a". */
+static bool has_path(struct span text, struct span wanted) {
+    for (const char *found; (found = find(text, wanted));) {
+        text = from(text, found + wanted.size);
+        if (text.size == 0 || text.data[0] == '/' || !is_plain_path_byte(text.data[0]))
+            return true;
+    }
+    return false;
+}
+
+void pins_pin_all(struct pins *pins) {
+    memset(pins->is_pinned, true, sizeof pins->is_pinned);
+    pins->pins_outputs = pins->pins_workdir = true;
+}
+
+bool pins_are_open(const struct pins *pins) {
+    for (size_t place = 0; place < PLACES; place++) {
+        if (open_spelling(pins, place).size > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Compilers make internal names, and line tables, of a file's full path. */
+void pins_note_relative_path(struct pins *pins) {
+    SCOPED_BUFFER(workdir);
+    const struct places *places = places_of(pins);
+    if (pins->pins_workdir)
+        return;
+    roots_contract(&places->roots, span_text(places->workdir), &workdir);
+    pins->pins_workdir = span_is(must_span(&workdir), places->workdir);
+}
+
+static bool is_in_comment(struct span text, const char *position) {
+    const char *end = memrchr(text.data, '\n', (size_t)(position - text.data));
+    struct span line = from(text, end ? end + 1 : text.data);
+    line = span_trim(span_of(line.data, (size_t)(position - line.data)), " \t");
+    return span_strip(&line, "//") || span_strip(&line, "*") ||
+           (span_strip(&line, "/*") && !span_contains(line, "*/"));
+}
+
+/* With /tmp/a as a folder to search, `#include "inc/x.h"` reads a file beneath the root /tmp/a/inc,
+ * and would read it there even if the asker's root were elsewhere. */
+static bool leads_into_root(const struct pins *pins, struct span text, size_t root) {
+    SCOPED_BUFFER(step);
+    buffer_printf(&step, "%.*s/", SPAN_FORMAT(file_name_of(open_spelling(pins, root))));
+    struct span wanted = must_span(&step);
+    for (const char *found, *at = text.data; (found = find(from(text, at), wanted));) {
+        SCOPED_BUFFER(path);
+        at = found + wanted.size;
+        if ((found > text.data && found[-1] != '/' && is_plain_path_byte(found[-1])) ||
+            is_in_comment(text, found))
+            continue;
+        buffer_printf(&path, ROOT_PREFIX "%zu/", root);
+        for (const char *end = at; end < text.data + text.size && !strchr("/\">\n", *end); end++)
+            buffer_append(&path, span_of(end, 1));
+        if (run_manifest_has_beneath(pins->manifest, must_span(&path)))
+            return true;
+    }
+    return false;
+}
+
+static void scan_for_outputs(struct pins *pins, struct span text) {
+    vector_for_each (output, &places_of(pins)->command->outputs)
+        pins->pins_outputs = pins->pins_outputs || has_path(text, span_text(*output));
+}
+
+void pins_scan_input(struct pins *pins, struct span text) {
+    const struct roots *roots = &places_of(pins)->roots;
+    scan_for_outputs(pins, text);
+    for (size_t place = 0; place < PLACES; place++) {
+        struct span spelling = open_spelling(pins, place);
+        /* Every mention of a root has its last name, so one search rules out most files. */
+        if (!find(text, file_name_of(spelling)) ||
+            !(has_path(text, spelling) ||
+              (place != RENAMED_INPUT && leads_into_root(pins, text, place))))
+            continue;
+        pins->is_pinned[place] = true;
+        struct span path = place == RENAMED_INPUT ? roots->renamed_file : spelling;
+        for (size_t outer = 0; outer < roots->count; outer++)
+            pins->is_pinned[outer] |= path_is_within(path, roots->folders[outer]);
+    }
+}
+
+static void blank_line_markers(struct buffer *source) {
+    for (struct span rest = buffer_span(source); rest.size > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        if (line.size > 2 && line.data[0] == '#' && line.data[1] == ' ' &&
+            isdigit((unsigned char)line.data[2]))
+            memset(source->data + (line.data - source->data), ' ', line.size);
+    }
+}
+
+static bool take_byte(struct span *text, char wanted) {
+    while (text->size > 0 && isspace((unsigned char)text->data[0]))
+        *text = span_skip(*text, 1);
+    return span_strip(text, (char[]){wanted, '\0'});
+}
+
+/* Takes a string literal off `text`, and returns false if none is next. */
+static bool take_string(struct span *text, struct span *string) {
+    size_t size = 0;
+    if (!take_byte(text, '"'))
+        return false;
+    while (size < text->size && text->data[size] != '"')
+        size += text->data[size] == '\\' ? 2 : 1;
+    if (size >= text->size)
+        return false;
+    *string = span_of(text->data, size);
+    *text = span_skip(*text, size + 1);
+    return true;
+}
+
+/* An assert becomes: __assert_fail("CONDITION", "FILE", LINE, FUNCTION) */
+static void blank_files_of_asserts(struct pins *pins, struct buffer *source) {
+    for (struct span rest = buffer_span(source), file; span_skip_past(&rest, "__assert_fail");) {
+        if (!take_byte(&rest, '('))
+            continue;
+        while (take_string(&rest, &file))
+            continue;
+        if (!take_byte(&rest, ',') || !take_string(&rest, &file) || !take_byte(&rest, ','))
+            continue;
+        for (size_t place = 0; place < PLACES; place++)
+            pins->is_in_assert[place] |= has_path(file, open_spelling(pins, place));
+        memset(source->data + (file.data - source->data), ' ', file.size);
+    }
+}
+
+void pins_scan_preprocessed(struct pins *pins, struct buffer *source) {
+    blank_line_markers(source);
+    blank_files_of_asserts(pins, source);
+    struct span text = buffer_span(source);
+    for (size_t place = 0; place < PLACES; place++)
+        pins->is_pinned[place] |= has_path(text, open_spelling(pins, place));
+    pins->has_file_builtin = pins->has_file_builtin || span_contains(text, "__builtin_FILE") ||
+                             span_contains(text, "__builtin_source_location");
+}
+
+/* PTX spells the bytes of a string as numbers. Its line tables have the paths as text. */
+static void scan_data(struct pins *pins, struct span data, bool is_ptx) {
+    for (size_t place = 0; place < PLACES; place++) {
+        SCOPED_BUFFER(numbers);
+        struct span spelling = open_spelling(pins, place);
+        for (size_t i = 0; is_ptx && i < spelling.size; i++)
+            buffer_printf(&numbers, "%d, ", spelling.data[i]);
+        if (pins->has_file_builtin || !pins->is_in_assert[place])
+            pins->is_pinned[place] |= find(data, is_ptx ? must_span(&numbers) : spelling) != NULL;
+    }
+}
+
+static bool read_at(struct span file, uint64_t offset, void *out, size_t size) {
+    if (offset > file.size || size > file.size - offset)
+        return false;
+    memcpy(out, file.data + offset, size);
+    return true;
+}
+
+static struct span section_bytes(struct span file, const Elf64_Shdr *section) {
+    return section->sh_type != SHT_NOBITS && section->sh_offset <= file.size &&
+                   section->sh_size <= file.size - section->sh_offset
+               ? span_of(file.data + section->sh_offset, section->sh_size)
+               : span_text("");
+}
+
+/* The device code within a host object has line tables, and is scanned in the form of its PTX. */
+static bool is_fatbin(struct span bytes) {
+    return span_starts_with(bytes, span_text("\x50\xed\x55\xba"));
+}
+
+void pins_scan_code(struct pins *pins, struct span code) {
+    Elf64_Ehdr header;
+    Elf64_Shdr section;
+    if (!span_starts_with(code, span_text(ELFMAG))) {
+        scan_data(pins, code, true);
+        return;
+    }
+    if (!read_at(code, 0, &header, sizeof header) ||
+        !read_at(code, header.e_shoff, &section, sizeof section)) {
+        pins_pin_all(pins);
+        return;
+    }
+    uint64_t count = header.e_shnum ? header.e_shnum : section.sh_size; /* past 65,279 of them */
+    for (uint64_t i = 0;
+         i < count && read_at(code, header.e_shoff + i * sizeof section, &section, sizeof section);
+         i++) {
+        struct span bytes = section_bytes(code, &section);
+        if ((section.sh_flags & SHF_ALLOC) && bytes.size > 0 && !is_fatbin(bytes))
+            scan_data(pins, bytes, false);
+    }
+}
+
+void pins_scan_output(struct pins *pins, struct span output) {
+    const struct places *places = places_of(pins);
+    scan_for_outputs(pins, output);
+    if (has_path(output, span_text(places->workdir)) ||
+        has_path(output, span_text(places->shell_workdir)))
+        pins_note_relative_path(pins);
+}
+
+void pins_add_to_manifest(const struct pins *pins) {
+    const struct roots *roots = &places_of(pins)->roots;
+    for (size_t i = 0; i < roots->count; i++) {
+        if (pins->is_pinned[i])
+            run_manifest_add_path(pins->manifest, OBSERVE_SPELLING, roots->folders[i]);
+    }
+    if (pins->is_pinned[RENAMED_INPUT] && roots->renamed_file.size > 0)
+        run_manifest_add_path(pins->manifest, OBSERVE_SPELLING, roots->renamed_file);
+    if (pins->pins_outputs)
+        run_manifest_add(pins->manifest, OBSERVE_OUTPUTS, span_text(""));
+    if (pins->pins_workdir)
+        run_manifest_add(pins->manifest, OBSERVE_WORKDIR, span_text(""));
+}

@@ -1,0 +1,3 @@
+program_sources = files('programs.c')
+subdir('launcher')
+subdir('watcher')
