@@ -24,6 +24,11 @@ enum {
     /* The outputs of a caller's job together with its manifest. */
     LIMIT_RESULT_BYTES = LIMIT_OUTPUT_BYTES + (64 << 20),
 
+    /* For keyed results. The last is for a key's name and arch, and for a blob's name. */
+    LIMIT_KEY_BYTES = 1 << 20,
+    LIMIT_BLOBS = 4096,
+    LIMIT_KEYED_NAME_BYTES = 255,
+
     /* A larger module travels as a sealed memfd. */
     LIMIT_INLINE_MODULE_BYTES = 64 << 10,
 

@@ -5,7 +5,8 @@
  * describes the failure in kcache_last_error(). The library never prints, exits or raises a signal.
  *
  * Every object may be used from many threads at once, until it is freed. Clients and modules stay
- * usable in a forked child; a kcache_gpu does not. Functions that free accept NULL.
+ * usable in a forked child; a kcache_gpu or a kcache_lease can only be freed there. Functions that
+ * free accept NULL.
  *
  * Structs that you fill in start with their size: begin with the _INIT macro, and a program keeps
  * working with later releases. kcache_kernel and kcache_error may grow at their end; the small
@@ -23,7 +24,7 @@ extern "C" {
 
 #define KCACHE_API __attribute__((visibility("default")))
 
-/* The library's release, such as "0.4.0". */
+/* The library's release, such as "0.5.0". */
 KCACHE_API const char *kcache_version(void);
 
 /* ---- Errors ---- */
@@ -273,7 +274,7 @@ KCACHE_API kcache_code kcache_module_find_kernel(const kcache_module *module, co
 
 /* ---- Keyed results: one run of any code generator for all who ask. Since 0.5. ---- */
 
-/* Some named bytes of a result. Names are not empty, and differ within a result. */
+/* Some named bytes of a result. Names have 1 to 255 bytes, and differ within a result. */
 typedef struct kcache_blob {
     const char *name;
     const void *data; /* in a result, a NUL follows it */
@@ -282,10 +283,11 @@ typedef struct kcache_blob {
 
 typedef struct kcache_key {
     size_t size;
-    /* All that decides the result, or a hash of that: kcache checks nothing else. */
+    /* All that decides the result, or a hash of that: kcache checks nothing else. At most
+     * 1 MiB. */
     const void *bytes;
     size_t byte_count;
-    /* What `kcache list` shows. Both may be NULL, and both are part of the key. */
+    /* What `kcache list` shows, up to 255 bytes each. Both may be NULL, and are part of the key. */
     const char *name;
     const char *arch;
 } kcache_key;
@@ -298,19 +300,20 @@ typedef struct kcache_lease kcache_lease;
 
 /*
  * Sets one of `*result` and `*lease`, and the other to NULL. The lease is the right to make the
- * result; meanwhile all other lookups of the key wait for it. Only this user gets the result.
+ * result; meanwhile all other lookups of the key wait for it, up to their client's time-out. A
+ * lookup by the thread that got the lease fails at once. Only this user gets the result.
  */
 KCACHE_API kcache_code kcache_lookup(kcache_client *client, const kcache_key *key,
                                      kcache_result **result, kcache_lease **lease);
 
-/* Stores the result and gives it to those who wait. Free the lease afterwards in any case. */
+/* Stores 1 to 4,096 blobs, of up to 256 MiB together, and gives them to those who wait. A lease
+ * takes one put, and may outlive its client. Free the lease afterwards in any case. */
 KCACHE_API kcache_code kcache_put(kcache_lease *lease, const kcache_blob *blobs, size_t count);
 
 /* If nothing was put, the next waiter gets the lease, as it does when the holder dies. */
 KCACHE_API void kcache_lease_free(kcache_lease *lease);
 
-/* The blobs in the order that they were put, valid until the result is freed. NULL past the last.
- */
+/* The blobs in the order of the put, valid until the result is freed. NULL past the last. */
 KCACHE_API const kcache_blob *kcache_result_blob(const kcache_result *result, size_t index);
 /* NULL if no blob has this name. */
 KCACHE_API const kcache_blob *kcache_result_find(const kcache_result *result, const char *name);

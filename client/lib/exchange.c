@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/revalidation.h"
 #include "client/lib/watchdog.h"
 #include "proto/limits.h"
@@ -260,6 +261,17 @@ static int use_connection(struct exchange *exchange) {
     return result;
 }
 
+/* If a forked child kept the connection of a waiter that has died, the daemon would send the lease
+ * there, and nobody would ever read or close it. */
+static int use_connection_unshared(struct exchange *exchange) {
+    int *socket = &exchange->connection->channel.socket;
+    if (!fork_guard_add(socket))
+        return -ENOMEM;
+    int result = use_connection(exchange);
+    fork_guard_remove(*socket);
+    return result;
+}
+
 /* Returns NULL if another connection is worth a try. */
 static kcache_error *broken_connection_error(const kcache_client *client, int result,
                                              unsigned reconnections) {
@@ -313,7 +325,9 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
         kcache_error *error = NULL;
         if (!exchange.connection)
             error = daemon_connection_open(client, wait, deadline, &exchange.connection);
-        int result = error ? 0 : use_connection(&exchange);
+        int result = error                  ? 0
+                     : rpcs->is_callers_job ? use_connection_unshared(&exchange)
+                                            : use_connection(&exchange);
         if (result < 0) {
             daemon_connection_free(exchange.connection);
             exchange.connection = NULL;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/exchange.h"
 #include "proto/limits.h"
 
@@ -32,12 +33,13 @@ static kcache_error *encode_job(const struct caller_job *job, struct buffer *pay
 }
 
 static kcache_error *lease_new(int *socket, struct lease **lease) {
-    *socket = fd_above_standard(*socket);
-    if (*socket < 0)
-        return error_no_descriptors();
+    if (!fork_guard_add(socket))
+        return errno == ENOMEM ? error_no_memory() : error_no_descriptors();
     *lease = malloc(sizeof **lease);
-    if (!*lease)
+    if (!*lease) {
+        fork_guard_close(socket);
         return error_no_memory();
+    }
     (*lease)->pid = getpid();
     channel_init(&(*lease)->channel, fd_take(socket), LONGEST_ORDER_BYTES, false);
     return NULL;
@@ -141,8 +143,11 @@ enum lease_order lease_take_order(struct lease *lease) {
 void lease_free(struct lease *lease) {
     if (!lease)
         return;
-    if (lease->pid == getpid()) /* a forked child may have a copy of the socket */
-        shutdown(lease->channel.socket, SHUT_RDWR);
+    if (lease->pid == getpid()) {
+        shutdown(lease->channel.socket, SHUT_RDWR); /* a child of vfork or clone may have a copy */
+        fork_guard_close(&lease->channel.socket);
+    }
+    lease->channel.socket = -1; /* in a forked child, it was closed at the fork */
     channel_close(&lease->channel);
     free(lease);
 }

@@ -5,6 +5,8 @@ library_sources = files(
     'connect.c',
     'encode.c',
     'exchange.c',
+    'held_keys.c',
+    'keyed.c',
     'lookup.c',
     'module.c',
     'module_cache.c',

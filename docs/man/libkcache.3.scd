@@ -29,6 +29,14 @@ share the library's objects.
 *kcache_compile*(), *kcache_compile_many*(), *kcache_open*(), *kcache_module_free*()
 	Get a module from source or by its id, and free the module.
 
+*kcache_lookup*(), *kcache_put*(), *kcache_lease_free*()
+	Cache the result of any code generator under a key of your own. On a miss,
+	one caller gets a _lease_ and puts named blobs, while the others wait. If the
+	lease is freed without a put, or its holder dies, the next waiter gets it.
+
+*kcache_result_blob*(), *kcache_result_find*(), *kcache_result_free*()
+	Read the blobs of a keyed result, and free the result.
+
 *kcache_load*(), *kcache_get_function*(), *kcache_launch*(), *kcache_unload*()
 	Run a module's kernels in the current CUDA context.
 

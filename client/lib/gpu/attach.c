@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "client/lib/gpu/fork_guard.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/rpc.h"
 
 enum { MOST_TRIES = 8 };

@@ -1,8 +1,8 @@
 #include "client/lib/gpu/call.h"
 
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/attach.h"
 #include "client/lib/gpu/executor_loss.h"
-#include "client/lib/gpu/fork_guard.h"
 
 /* PROBE_INTERVAL_US bounds how long a sleeper takes to notice that its executor was killed. */
 enum { MOST_TRIES = 5, PROBE_INTERVAL_US = 100 * 1000 };

@@ -1,6 +1,6 @@
 /* The public functions that concern a kcache_gpu as a whole. */
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/attach.h"
-#include "client/lib/gpu/fork_guard.h"
 #include "client/lib/gpu/heap.h"
 #include "client/lib/gpu/host_buffers.h"
 #include "client/lib/gpu/modules.h"

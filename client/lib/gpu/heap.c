@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/lib/gpu/fork_guard.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/migration.h"
 #include "client/lib/gpu/own_context.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "client/lib/gpu/fork_guard.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/migration.h"
 
 bool host_buffers_locate(const kcache_gpu *gpu, const void *data, struct memory_command *command) {

@@ -2,7 +2,6 @@ library_sources += files(
     'attach.c',
     'call.c',
     'executor_loss.c',
-    'fork_guard.c',
     'gpu.c',
     'gpu_api.c',
     'heap.c',

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "client/lib/gpu/fork_guard.h"
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/watchdog.h"
 
 static int pump_channel(struct channel *channel, uint64_t deadline) {

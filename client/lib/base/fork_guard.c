@@ -1,4 +1,4 @@
-#include "client/lib/gpu/fork_guard.h"
+#include "client/lib/base/fork_guard.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -37,6 +37,7 @@ unsigned fork_count(void) {
 }
 
 bool fork_guard_add(int *fd) {
+    pthread_once(&handlers_once, install_handlers);
     *fd = fd_above_standard(*fd);
     if (*fd < 0)
         return false;
@@ -48,14 +49,24 @@ bool fork_guard_add(int *fd) {
     return *fd >= 0;
 }
 
-void fork_guard_close(int *fd) {
-    take_lock();
+static void forget(int fd) {
     for (size_t i = guarded.count; i-- > 0;) {
-        if (guarded.items[i] == *fd) {
+        if (guarded.items[i] == fd) {
             guarded.items[i] = guarded.items[--guarded.count];
             break;
         }
     }
+}
+
+void fork_guard_remove(int fd) {
+    take_lock();
+    forget(fd);
+    release_lock();
+}
+
+void fork_guard_close(int *fd) {
+    take_lock();
+    forget(*fd);
     fd_close(fd);
     release_lock();
 }
