@@ -67,6 +67,7 @@ subdir('util')
 subdir('proto')
 subdir('daemon')
 subdir('client')
+subdir('kcache_triton')
 subdir('stand_ins')
 # Every file in the stand-ins' folder is part of each key, so this table is generated outside it.
 configure_file(

@@ -15,6 +15,13 @@
  * alone. That program's children have other pids, and are caught as usual. */
 #define LAUNCHED_VARIABLE "KCACHE_LAUNCHED"
 
+/* Triton's own variable names a class that every Triton has. If TRITON_VARIABLE is set too, to the
+ * package's folder, the drop-in puts kcache's manager under that name. */
+#define TRITON_MANAGER_VARIABLE "TRITON_CACHE_MANAGER"
+#define TRITON_MANAGER "triton.runtime.cache:FileCacheManager"
+#define TRITON_VARIABLE "KCACHE_TRITON"
+#define TRITON_PACKAGE "kcache_triton"
+
 #define QUIET_VARIABLE "KCACHE_QUIET"
 #define EXACT_PATHS_VARIABLE "KCACHE_EXACT_PATHS"
 

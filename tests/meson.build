@@ -161,6 +161,7 @@ subdir('loader')
 subdir('options')
 subdir('releases')
 subdir('stand_ins')
+subdir('triton')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized

@@ -6,6 +6,7 @@
 
 enum {
     CONNECT_TIMEOUT_MS = 10 * 1000,
+    LOOKUP_TIMEOUT_MS = 5 * 60 * 1000, /* for the holder of a lease, which may be stopped */
     SLOW_FAILURE_US = 500 * 1000,
     RETRY_DELAY_US = 60 * 1000 * 1000
 };
@@ -25,6 +26,7 @@ static kcache_error *connect_once(void) {
     if (error)
         return error;
     client->is_dropin = true; /* the host may close its sockets, and waits for no restart */
+    client->timeout_ms = LOOKUP_TIMEOUT_MS;
     if (!atomic_compare_exchange_strong(&shared_client, &first, client))
         kcache_disconnect(client);
     return NULL;
@@ -34,13 +36,26 @@ bool daemon_client_is_usable(void) {
     return monotonic_us() >= retry_at_us;
 }
 
+static void rest_if_failure_was_slow(kcache_code code, uint64_t started_us) {
+    if ((code == KCACHE_ERROR_NO_DAEMON || code == KCACHE_ERROR_TIMEOUT) &&
+        monotonic_us() - started_us > SLOW_FAILURE_US)
+        retry_at_us = monotonic_us() + RETRY_DELAY_US;
+}
+
 void daemon_client_exchange(struct rpc *rpc) {
     uint64_t started_us = monotonic_us();
     rpc->error = connect_once();
     if (!rpc->error)
         exchange(shared_client, rpc, 1, NO_DEADLINE);
-    kcache_code code = rpc->error ? rpc->error->code : KCACHE_OK;
-    if ((code == KCACHE_ERROR_NO_DAEMON || code == KCACHE_ERROR_TIMEOUT) &&
-        monotonic_us() - started_us > SLOW_FAILURE_US)
-        retry_at_us = monotonic_us() + RETRY_DELAY_US;
+    rest_if_failure_was_slow(rpc->error ? rpc->error->code : KCACHE_OK, started_us);
+}
+
+kcache_code daemon_client_lookup(const kcache_key *key, kcache_result **result,
+                                 kcache_lease **lease) {
+    uint64_t started_us = monotonic_us();
+    kcache_code code = error_raise(connect_once());
+    if (code == KCACHE_OK)
+        code = kcache_lookup(shared_client, key, result, lease);
+    rest_if_failure_was_slow(code, started_us);
+    return code;
 }

@@ -9,3 +9,7 @@ bool daemon_client_is_usable(void);
 
 /* Connects if need be, sends the request, and waits until `rpc` has a module or an error. */
 void daemon_client_exchange(struct rpc *rpc);
+
+/* Connects if need be, and calls kcache_lookup. */
+kcache_code daemon_client_lookup(const kcache_key *key, kcache_result **result,
+                                 kcache_lease **lease);

@@ -18,4 +18,5 @@ dropin_sources = dropin_jitlink_sources + dropin_loader_sources + program_source
     'nvrtc/serve.c',
     'start/hand_over.c',
     'start/install.c',
+    'triton.c',
 )

@@ -88,6 +88,12 @@ the_installed_stand_ins_are_those_of_the_build() {
     diff -r "$build/stand_ins" "$(dirname "$(installed __kcache_features.h)")"
 }
 
+the_installed_manager_for_triton_is_where_the_settings_say() (
+    eval "$("$kcache" env)"
+    [[ $KCACHE_TRITON == "$scratch"/root/* ]]
+    diff -r -x meson.build -x __pycache__ "$source/kcache_triton" "$KCACHE_TRITON"
+)
+
 a_second_install_keeps_the_settings_file() {
     settings=$(find "$scratch/root" -path '*/default/kcached')
     same "$(grep -cv '^#\|^$' "$settings" || true)" 0
@@ -99,5 +105,5 @@ a_second_install_keeps_the_settings_file() {
 run_tests a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
     the_installed_cli_compiles the_installed_drop_in_starts_the_daemon_and_compiles \
     the_libraries_export_the_header_and_need_libc_alone the_library_has_no_way_to_print_or_exit \
-    the_installed_stand_ins_are_those_of_the_build \
+    the_installed_stand_ins_are_those_of_the_build the_installed_manager_for_triton_is_where_the_settings_say \
     a_second_install_keeps_the_settings_file

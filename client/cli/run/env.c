@@ -11,7 +11,7 @@
 
 static const char usage[] =
     "Usage: kcache env [--format shell|systemd|docker] [--no-framework-cache]\n"
-    "Prints the settings with which 'kcache run' sends NVRTC's compiles through the daemon.\n"
+    "Prints the settings with which 'kcache run' sends a program's compiles through the daemon.\n"
     "\n"
     "Examples:\n"
     "  eval \"$(kcache env)\"                                for this shell\n"
@@ -34,12 +34,26 @@ struct setting {
 struct dropin_settings {
     struct buffer folder;  /* holds the drop-in and kcached-compile */
     struct buffer library; /* the drop-in's path */
+    struct buffer triton;  /* the folder of the cache manager for Triton */
     VECTOR(struct setting) list;
 };
 
 static void add(struct dropin_settings *settings, enum setting_kind kind, const char *name,
                 const char *value) {
     require_memory(vector_push(&settings->list, (struct setting){name, value, kind}));
+}
+
+/* An enclosing kcache run may have set the variable, and then it is not the user's. */
+static bool has_users_triton_manager(void) {
+    const char *manager = environment_value(TRITON_MANAGER_VARIABLE);
+    return manager && (strcmp(manager, TRITON_MANAGER) != 0 || !environment_value(TRITON_VARIABLE));
+}
+
+static void add_triton_manager(struct dropin_settings *settings) {
+    buffer_printf(&settings->triton, "%s/" TRITON_PACKAGE, buffer_text(&settings->folder));
+    add(settings, SETTING_PLAIN, TRITON_MANAGER_VARIABLE, TRITON_MANAGER);
+    add(settings, SETTING_PLAIN, TRITON_VARIABLE, buffer_text(&settings->triton));
+    require_memory(!settings->triton.failed);
 }
 
 static int dropin_settings_find(struct dropin_settings *settings, bool turns_off_framework_caches) {
@@ -62,6 +76,8 @@ static int dropin_settings_find(struct dropin_settings *settings, bool turns_off
     add(settings, SETTING_PRELOAD, "LD_PRELOAD", library);
     /* AddressSanitizer would refuse to start behind a preloaded library. */
     add(settings, SETTING_OPTIONS, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    if (!has_users_triton_manager())
+        add_triton_manager(settings);
     if (turns_off_framework_caches) {
         add(settings, SETTING_PLAIN, "CUPY_CACHE_IN_MEMORY", "1");
         add(settings, SETTING_PLAIN, "USE_PYTORCH_KERNEL_CACHE", "0");
@@ -74,6 +90,7 @@ static int dropin_settings_find(struct dropin_settings *settings, bool turns_off
 static void dropin_settings_free(struct dropin_settings *settings) {
     buffer_free(&settings->folder);
     buffer_free(&settings->library);
+    buffer_free(&settings->triton);
     vector_free(&settings->list);
 }
 

@@ -19,6 +19,7 @@
 #include <errno.h>
 
 #include "client/dropin/loader/libraries.h"
+#include "client/dropin/triton.h"
 #include "util/span.h"
 
 static const struct interposer *const interposers[] = {&nvrtc_interposer, &jitlink_interposer};
@@ -49,6 +50,7 @@ static int hook_if_wanted(struct dl_phdr_info *object, size_t size, void *data) 
     if (scan->position++ < scan->first_new)
         return 0;
     struct span name = span_text(object_name(object));
+    triton_notice_object(name.data);
     for (size_t i = 0; i < COUNT_OF(interposers); i++) {
         if (span_starts_with(name, span_text(interposers[i]->library_prefix)))
             libraries_hook(object, interposers[i], scan->first_new);
@@ -85,6 +87,7 @@ EXPORTED void __gmon_start__(void);
 EXPORTED void __gmon_start__(void) {
     int error = errno;
     dl_iterate_phdr(notice_start_up, __builtin_return_address(0));
+    triton_start_if_noticed();
     errno = error;
     if (next_gmon_start)
         next_gmon_start();

@@ -1,0 +1,137 @@
+/*
+ * The manager is loaded by its path, through Python's C API, so it depends neither on PYTHONPATH
+ * nor on anything installed in the program's Python. It reaches the daemon through the table of
+ * calls below, and so shares the drop-in's client, its one warning and its tally.
+ */
+#include "client/dropin/triton.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/dropin/daemon_client.h"
+#include "client/dropin/report.h"
+#include "client/lib/files/roots.h"
+#include "proto/locations.h"
+#include "util/io.h"
+
+static void lookup(const kcache_key *key, kcache_result **result, kcache_lease **lease) {
+    if (daemon_client_is_usable() && daemon_client_lookup(key, result, lease) != KCACHE_OK)
+        report_warning(kcache_last_error()->message);
+}
+
+static void put(kcache_lease *lease, const kcache_blob *blobs, size_t count) {
+    if (kcache_put(lease, blobs, count) != KCACHE_OK)
+        report_warning(kcache_last_error()->message);
+}
+
+static size_t root_size(const char *folder) {
+    return root_of(span_text(folder)).size;
+}
+
+static void count(bool is_hit, double saved_seconds) {
+    report_counts((struct compile_counts){
+        .compiles = !is_hit, .hits = is_hit, .saved_us = (uint64_t)(saved_seconds * 1e6)});
+}
+
+/* kcache_triton/keyed.py has the same layout. */
+static const struct triton_calls {
+    void (*lookup)(const kcache_key *, kcache_result **, kcache_lease **);
+    void (*put)(kcache_lease *, const kcache_blob *, size_t);
+    void (*lease_free)(kcache_lease *);
+    const kcache_blob *(*result_blob)(const kcache_result *, size_t);
+    double (*result_compile_seconds)(const kcache_result *);
+    void (*result_free)(kcache_result *);
+    size_t (*root_size)(const char *);
+    void (*count)(bool, double);
+    void (*warn)(const char *);
+} calls = {lookup,
+           put,
+           kcache_lease_free,
+           kcache_result_blob,
+           kcache_result_compile_seconds,
+           kcache_result_free,
+           root_size,
+           count,
+           report_warning};
+
+/* These are all in Python's stable ABI. Each pointer to void is a PyObject. */
+static struct {
+    int (*Py_IsInitialized)(void);
+    int (*Py_AddPendingCall)(int (*)(void *), void *);
+    void *(*Py_CompileString)(const char *source, const char *path, int start);
+    void *(*PyImport_ExecCodeModuleEx)(const char *name, void *code, const char *path);
+    void *(*PyObject_CallMethod)(void *object, const char *name, const char *format, ...);
+    void (*Py_DecRef)(void *object);
+    int (*PyErr_ExceptionMatches)(void *type);
+    void (*PyErr_Clear)(void);
+    void **PyExc_Exception;
+} python;
+
+enum { PY_FILE_INPUT = 257, MOST_SOURCE_BYTES = 1 << 20 };
+
+#define FIND(name) ((*(void **)&python.name = dlsym(RTLD_DEFAULT, #name)) != NULL)
+
+static bool find_python(void) {
+    return FIND(Py_IsInitialized) && FIND(Py_AddPendingCall) && FIND(Py_CompileString) &&
+           FIND(PyImport_ExecCodeModuleEx) && FIND(PyObject_CallMethod) && FIND(Py_DecRef) &&
+           FIND(PyErr_ExceptionMatches) && FIND(PyErr_Clear) && FIND(PyExc_Exception) &&
+           python.Py_IsInitialized();
+}
+
+/* Returns false with a Python exception set. */
+static bool run_package(const char *source, const char *path) {
+    void *code = python.Py_CompileString(source, path, PY_FILE_INPUT);
+    void *module = code ? python.PyImport_ExecCodeModuleEx(TRITON_PACKAGE, code, path) : NULL;
+    unsigned long long address = (uintptr_t)&calls;
+    void *result = module ? python.PyObject_CallMethod(module, "start", "K", address) : NULL;
+    python.Py_DecRef(result);
+    python.Py_DecRef(module);
+    python.Py_DecRef(code);
+    return result != NULL;
+}
+
+/* Python calls this on its main thread. A result of -1 raises the exception in the program. */
+static int start_manager(void *unused) {
+    (void)unused;
+    SCOPED_BUFFER(path);
+    SCOPED_BUFFER(source);
+    buffer_printf(&path, "%s/__init__.py", span_text(environment_value(TRITON_VARIABLE)).data);
+    if (file_read(buffer_text(&path), MOST_SOURCE_BYTES, &source) == 0) {
+        if (run_package(buffer_text(&source), buffer_text(&path)))
+            return 0;
+        if (!python.PyErr_ExceptionMatches(*python.PyExc_Exception))
+            return -1; /* such as KeyboardInterrupt */
+        python.PyErr_Clear();
+    }
+    SCOPED_BUFFER(cause);
+    buffer_printf(&cause, "the cache manager for Triton, %s, does not load; reinstall kcache",
+                  buffer_text(&path));
+    report_warning(buffer_text(&cause));
+    return 0;
+}
+
+static _Atomic enum { TRITON_ABSENT, TRITON_NOTICED, TRITON_HANDLED } state;
+
+void triton_notice_object(const char *name) {
+    if (state == TRITON_ABSENT && strcmp(name, "libtriton.so") == 0)
+        state = TRITON_NOTICED;
+}
+
+/* Python code must not run inside dlopen: it could hand the interpreter to a thread that then waits
+ * for the loader. So the manager starts as a pending call, once the import has gone on. */
+void triton_start_if_noticed(void) {
+    if (state != TRITON_NOTICED)
+        return;
+    state = TRITON_HANDLED;
+    if (environment_value(TRITON_VARIABLE) &&
+        span_is(span_text(environment_value(TRITON_MANAGER_VARIABLE)), TRITON_MANAGER) &&
+        find_python())
+        python.Py_AddPendingCall(start_manager, NULL);
+}
+
+bool triton_parent_holds_lease(void) {
+    const char *holder = environment_value("KCACHE_TRITON_HOLDER"); /* see sharing.py */
+    return holder && strtol(holder, NULL, 10) == getppid();
+}

@@ -1,0 +1,198 @@
+"""Fills Triton's cache folder from kcache, or stores there what Triton goes on to make.
+
+On a miss the manager holds a lease, for which other ranks wait, until Triton puts its result.
+Triton makes no call when a compile raises, and a traceback can keep the manager alive for good. So
+a thread watches the function that asked, and frees the lease once that function has ended.
+
+A thread that holds a lease never waits for another, so ranks cannot wait for each other in a circle.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from . import keyed
+from .keys import Kind, key_for, kind_asked_by
+
+WATCH_SECONDS = 0.05
+
+this_thread = threading.local()
+watched_leases: set[WatchedLease] = set()
+os.register_at_fork(after_in_child=watched_leases.clear)
+
+
+@contextlib.contextmanager
+def errors_as_warnings() -> Iterator[None]:
+    """Triton can always go on alone, whether the disk is full or a new release of it has changed."""
+    try:
+        yield
+    except (OSError, LookupError, AttributeError, TypeError, ValueError, RuntimeError) as error:
+        keyed.warn(f"the cache manager for Triton failed with {type(error).__name__}: {error}")
+
+
+def can_watch() -> bool:
+    """Without the interpreter's lock, it is not safe to read another thread's frames."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def is_running(frame: FrameType, thread_id: int) -> bool:
+    current = sys._current_frames().get(thread_id)
+    while current and current is not frame:
+        current = current.f_back
+    return current is not None
+
+
+def tell_children() -> None:
+    """The drop-in leaves ptxas alone while its parent holds a lease."""
+    os.environ["KCACHE_TRITON_HOLDER"] = str(os.getpid()) if watched_leases else ""
+
+
+class WatchedLease:
+    """A lease that lasts no longer than the call whose frame is `caller`."""
+
+    def __init__(self, lease: keyed.Lease, caller: FrameType) -> None:
+        self._lease = lease
+        self._caller: FrameType | None = caller
+        self._thread_id = threading.get_ident()
+        self._pid = os.getpid()
+        self._is_over = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="kcache lease", daemon=True)
+        self._watcher.start()
+        watched_leases.add(self)
+        tell_children()
+
+    def is_in_use(self) -> bool:
+        caller = self._caller
+        return caller is not None and self._pid == os.getpid() and is_running(caller, self._thread_id)
+
+    def _watch(self) -> None:
+        while not self._is_over.wait(WATCH_SECONDS) and self.is_in_use():
+            pass
+        self._caller = None
+        watched_leases.discard(self)
+        tell_children()
+        if not self._is_over.is_set():
+            self._lease.free()
+
+    def end(self, blobs: dict[str, bytes] | None = None) -> None:
+        # A forked child has neither the lease nor the watcher.
+        if self._pid != os.getpid():
+            return
+        self._is_over.set()
+        try:
+            self._watcher.join()
+            if blobs and self._lease.pointer:
+                self._lease.put(blobs)
+        finally:
+            self._lease.free()
+
+
+def may_wait() -> bool:
+    """False inside a compile that holds a lease. Frees the lease of a compile that has raised."""
+    earlier: WatchedLease | None = getattr(this_thread, "lease", None)
+    if earlier and earlier.is_in_use():
+        return False
+    if earlier:
+        earlier.end()
+    this_thread.lease = None
+    return True
+
+
+def read_file(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write_file(folder: str, name: str, data: bytes) -> str:
+    """Other ranks may share the folder, so the file appears whole. Returns its path."""
+    if "/" in name:
+        raise ValueError(f"{name!r} is not the name of a file")
+    path, temporary = f"{folder}/{name}", f"{folder}/tmp.{os.urandom(8).hex()}"
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise
+    return path
+
+
+def with_own_libraries(metadata: bytes, options: Any) -> bytes:
+    """A kernel's metadata has the paths of its bitcode libraries, which are keyed by contents."""
+    fields = json.loads(metadata)
+    if "extern_libs" in fields:
+        fields["extern_libs"] = options.extern_libs
+    return json.dumps(fields).encode()
+
+
+class Job:
+    """One kernel, module or file of timings that Triton's own cache lacks."""
+
+    def __init__(self, manager: Any, filename: str) -> None:
+        self._triton_hash: str = manager.key
+        self._folder: str = manager.cache_dir
+        self._filename = filename
+        self._kind: Kind | None = None
+        self._key: keyed.Key | None = None
+        self._lease: WatchedLease | None = None
+
+    def fetch(self, caller: FrameType) -> bool:
+        """Returns true if kcache had the files, which are now in the folder."""
+        self._kind = kind_asked_by(caller)
+        if self._kind and can_watch() and may_wait():
+            with errors_as_warnings():
+                self._key = key_for(self._kind, self._triton_hash, self._filename, caller.f_locals)
+                return self._key is not None and self._look_up(self._key, caller)
+        return False
+
+    def _look_up(self, key: keyed.Key, caller: FrameType) -> bool:
+        found = keyed.lookup(key)
+        if isinstance(found, keyed.Result):
+            self._key = None
+            self._restore(found, caller)
+            return True
+        # The autotuner compiles and runs kernels, which may wait for other ranks. It holds no lease.
+        if found and self._kind is Kind.TIMINGS:
+            found.free()
+        elif found:
+            self._lease = this_thread.lease = WatchedLease(found, caller)
+        return False
+
+    def _restore(self, result: keyed.Result, caller: FrameType) -> None:
+        blobs = result.blobs
+        if self._kind is Kind.KERNEL:
+            blobs[self._filename] = with_own_libraries(blobs[self._filename], caller.f_locals["options"])
+        paths = {name: write_file(self._folder, name, data) for name, data in blobs.items()}
+        if self._kind is Kind.KERNEL:
+            write_file(self._folder, "__grp__" + self._filename, json.dumps({"child_paths": paths}).encode())
+        if self._kind is not Kind.TIMINGS:
+            keyed.count_hit(result)
+
+    def file_written(self, filename: str, path: str) -> None:
+        if filename == self._filename and self._kind is not Kind.KERNEL:
+            self._store({filename: path})
+
+    def group_written(self, filename: str, paths: dict[str, str]) -> None:
+        if filename == self._filename and self._kind is Kind.KERNEL:
+            self._store(paths)
+
+    def _store(self, paths: dict[str, str]) -> None:
+        if not self._key or not (self._lease or self._kind is Kind.TIMINGS):
+            return
+        with errors_as_warnings():
+            blobs = {name: read_file(path) for name, path in paths.items()}
+            if self._lease:
+                self._lease.end(blobs)
+                keyed.count_compile()
+            elif may_wait() and isinstance(lease := keyed.lookup(self._key), keyed.Lease):
+                lease.put(blobs)
+                lease.free()

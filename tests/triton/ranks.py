@@ -1,0 +1,282 @@
+"""Ranks that compile with Triton under `kcache run`. Usage: ranks.py KCACHE 2>>stderr
+
+Each rank is a fork of this process, as Inductor's workers are forks of theirs. That saves importing
+and hashing Triton each time. A rank has an empty cache folder of its own unless told otherwise.
+"""
+
+import importlib.util
+import json
+import multiprocessing
+import os
+import signal
+import struct
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+import traceback
+import types
+from pathlib import Path
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, compiler
+from triton.runtime import build, cache
+
+TARGET = GPUTarget("cuda", 90, 32)
+STDERR = Path("stderr")  # the drop-in warns only where the process first had its standard error
+PATIENCE = 120  # only a fault reaches it
+KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def {name}(out):
+    tl.store(out + tl.arange(0, 64), settings.VALUE)
+"""
+MODULE = """
+#include <Python.h>
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "launcher", "built"};
+PyMODINIT_FUNC PyInit___triton_launcher(void) { return PyModule_Create(&definition); }
+"""
+forks = multiprocessing.get_context("fork")
+tests = []
+
+
+def new_folder():
+    return Path(tempfile.mkdtemp(dir=".")).resolve()
+
+
+def load_kernel(name, value=1, file="kernel.py"):
+    path = new_folder() / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(KERNEL.format(name=name))
+    spec = importlib.util.spec_from_file_location("kernel", path)
+    module = importlib.util.module_from_spec(spec)
+    module.settings = types.ModuleType("settings")
+    module.settings.VALUE = triton.language.constexpr(value)
+    spec.loader.exec_module(module)
+    return getattr(module, name)
+
+
+def compile_kernel(name, on_compile=lambda: None, **details):
+    """Returns whether the first stage ran, and the cubin."""
+    source = ASTSource(load_kernel(name, **details), {"out": "*i32"})
+    make_ir, stages = source.make_ir, []
+
+    def first_stage(*arguments):
+        stages.append(on_compile())
+        return make_ir(*arguments)
+
+    source.make_ir = first_stage
+    cubin = triton.compile(source, TARGET).asm["cubin"]
+    return bool(stages), cubin
+
+
+class Rank:
+    def __init__(self, body, *arguments, variables=None, **options):
+        self.files = new_folder()
+        self.folder = self.files / "cache"
+        (self.files / "tally").touch()
+        self.said_before = STDERR.stat().st_size
+        self.reader, writer = forks.Pipe(duplex=False)
+
+        def run():
+            os.environ.update(TRITON_CACHE_DIR=str(self.folder), KCACHE_TALLY=str(self.files / "tally"))
+            os.environ.update(variables or {})
+            writer.send(body(*arguments, **options))
+
+        self.process = forks.Process(target=run, daemon=True)
+        self.process.start()
+        writer.close()
+
+    def result(self, warnings=0):
+        assert self.reader.poll(PATIENCE), "the rank still waits"
+        self.process.join()
+        said = STDERR.read_bytes()[self.said_before :].decode()
+        assert self.process.exitcode == 0 and said.count("kcache:") == warnings, said
+        return self.reader.recv()
+
+    def compiled(self, warnings=0):
+        return self.result(warnings)[0]
+
+    def tally(self):
+        """Compiles, hits, and whether time was saved. See struct compile_counts."""
+        rows = list(struct.iter_unpack("5Q", (self.files / "tally").read_bytes()))
+        return sum(row[0] for row in rows), sum(row[1] for row in rows), any(row[2] for row in rows)
+
+    def cached_files(self):
+        files = (path for path in self.folder.rglob("*") if path.is_file())
+        return {f.relative_to(self.folder): f.read_bytes().replace(bytes(self.folder), b"") for f in files}
+
+
+def wait_for_askers(count):
+    give_up = time.monotonic() + PATIENCE
+    while True:
+        status = json.loads(subprocess.check_output([sys.argv[1], "status", "--json"]))
+        if sum(job["askers"] for job in status["running"]) == count:
+            return
+        assert time.monotonic() < give_up, status["running"]
+        time.sleep(0.01)
+
+
+@tests.append
+def a_hit_skips_every_stage_and_fills_the_folder_as_a_compile_does():
+    cold = Rank(compile_kernel, "plain")
+    has_compiled, cubin = cold.result()
+    warm = Rank(compile_kernel, "plain")
+    assert has_compiled and warm.result() == (False, cubin)
+    assert warm.cached_files() == cold.cached_files() != {}
+    assert (cold.tally(), warm.tally()) == ((1, 0, False), (0, 1, True))
+    no_daemon = {"TRITON_CACHE_DIR": str(warm.folder), "KCACHE_SOCKET": "absent"}
+    assert Rank(compile_kernel, "plain", variables=no_daemon).result(warnings=0) == (False, cubin)
+
+
+@tests.append
+def four_ranks_compile_once():
+    ranks = [Rank(compile_kernel, "shared", lambda: wait_for_askers(4)) for _ in range(4)]
+    results = [rank.result() for rank in ranks]
+    assert sum(has_compiled for has_compiled, _ in results) == 1
+    assert len({cubin for _, cubin in results}) == 1
+
+
+@tests.append
+def a_compile_that_raises_frees_the_waiter_though_its_traceback_lives():
+    waiter_is_done = forks.Event()
+
+    def fail():
+        wait_for_askers(2)
+        raise ValueError("no such tile")
+
+    def fail_and_stay():
+        try:
+            compile_kernel("raises", fail)
+        except ValueError as error:
+            return waiter_is_done.wait(2 * PATIENCE), str(error)
+
+    holder = Rank(fail_and_stay)
+    wait_for_askers(1)
+    assert Rank(compile_kernel, "raises").compiled()
+    waiter_is_done.set()
+    assert holder.result() == (True, "no such tile")
+
+
+@tests.append
+def a_rank_may_ask_again_at_once_after_a_failure():
+    def fail_and_retry():
+        try:
+            compile_kernel("retried", lambda: 1 / 0)
+        except ZeroDivisionError:
+            return compile_kernel("retried")
+
+    assert Rank(fail_and_retry).compiled()
+    assert not Rank(compile_kernel, "retried").compiled()
+
+
+@tests.append
+def a_killed_rank_frees_the_waiter():
+    holder = Rank(compile_kernel, "killed", signal.pause)
+    wait_for_askers(1)
+    waiter = Rank(compile_kernel, "killed")
+    wait_for_askers(2)
+    holder.process.kill()
+    assert waiter.compiled()
+
+
+@tests.append
+def ranks_that_need_each_others_kernel_inside_a_compile_do_not_deadlock():
+    both = forks.Barrier(2, timeout=PATIENCE)
+    ranks = [
+        Rank(compile_kernel, outer, lambda inner=inner: (both.wait(), compile_kernel(inner)))
+        for outer, inner in (("left", "right"), ("right", "left"))
+    ]
+    assert all(rank.compiled() for rank in ranks)
+
+
+@tests.append
+def what_tritons_own_key_lacks_is_keyed():
+    def compiled(file="site-packages/a.py", **options):
+        return Rank(compile_kernel, "keyed", file=file, **options).compiled()
+
+    assert compiled() and not compiled()
+    assert compiled(value=2)
+    assert compiled("site-packages/b.py")
+    assert compiled(variables={"TRITON_STORE_BINARY_ONLY": "1"})
+    assert compiled(variables={"KCACHE_EXACT_PATHS": "1"})
+    assert compiled(f"site-packages/aa/c{'a' * 51}.py") and not compiled(f"site-packages/bb/c{'b' * 51}.py")
+
+
+@tests.append
+def switches_that_need_a_compile_get_one():
+    assert Rank(compile_kernel, "switched").compiled()
+    dump = new_folder()
+    for switch in "TRITON_ALWAYS_COMPILE", "TRITON_KERNEL_DUMP", "TRITON_KERNEL_OVERRIDE":
+        for _ in range(2):
+            rank = Rank(compile_kernel, "switched", variables={switch: "1", "TRITON_DUMP_DIR": str(dump)})
+            assert rank.compiled()
+    assert list(dump.rglob("switched.ptx"))
+
+
+@tests.append
+def without_a_daemon_there_is_one_warning_at_most():
+    def compile_two():
+        return compile_kernel("alone")[0] and compile_kernel("alone_too")[0]
+
+    assert Rank(compile_two, variables={"KCACHE_SOCKET": "absent"}).result(warnings=1)
+    assert Rank(compile_two, variables={"KCACHE_SOCKET": "absent", "KCACHE_QUIET": "1"}).result()
+
+
+@tests.append
+def a_launcher_is_built_once_for_each_compiler():
+    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists():
+        return "SKIPPED"
+    folder = new_folder()
+    for name in "ab":
+        (folder / name).write_text(f'#!/bin/sh\nprintf {name} >>{folder}/runs\nexec cc "$@"\n')
+        (folder / name).chmod(0o755)
+
+    def load():
+        return build.compile_module_from_src(MODULE, "__triton_launcher").__doc__
+
+    for name in "aab":
+        assert Rank(load, variables={"CC": str(folder / name)}).result() == "built"
+    assert (folder / "runs").read_text() == "ab"
+
+
+@tests.append
+def timings_stay_with_their_gpu_model_and_hold_no_lease():
+    def tune(model):
+        gpu = types.SimpleNamespace(name=model, multi_processor_count=1, total_memory=1, major=9, minor=0)
+        sys.modules["torch"] = torch = types.ModuleType("torch")
+        torch.cuda = types.SimpleNamespace(
+            is_initialized=lambda: True, current_device=lambda: 0, get_device_properties=lambda _: gpu
+        )
+        triton.runtime.driver.set_active(types.SimpleNamespace(get_current_target=lambda: TARGET))
+        configs = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+        tuner = triton.autotune(configs, key=[])(load_kernel("tuned"))
+
+        def benchmark():
+            wait_for_askers(0)
+            tuner.configs_timings = {config: [config.num_warps] for config in configs}
+
+        return tuner.check_disk_cache((1,), configs, benchmark)
+
+    assert [Rank(tune, model).result() for model in ("H100", "H100", "H200")] == [False, True, False]
+
+
+def main():
+    (getattr(cache, "triton_key", None) or compiler.triton_key)()
+    failures = 0
+    for test in tests:
+        print(f"[ RUN      ] {test.__name__}", flush=True)
+        try:
+            verdict = test() or "OK"
+        except Exception:
+            traceback.print_exc(file=sys.stdout)
+            verdict, failures = "FAILED ", failures + 1
+        print(f"[ {verdict:>8} ] {test.__name__}", flush=True)
+    return failures > 0
+
+
+sys.exit(main())
