@@ -6,6 +6,8 @@
 #include "client/dropin/triton.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -60,6 +62,8 @@ static const struct triton_calls {
 static struct {
     int (*Py_IsInitialized)(void);
     int (*Py_AddPendingCall)(int (*)(void *), void *);
+    int (*PyGILState_Ensure)(void);
+    void (*PyGILState_Release)(int);
     void *(*Py_CompileString)(const char *source, const char *path, int start);
     void *(*PyImport_ExecCodeModuleEx)(const char *name, void *code, const char *path);
     void *(*PyObject_CallMethod)(void *object, const char *name, const char *format, ...);
@@ -74,10 +78,10 @@ enum { PY_FILE_INPUT = 257, MOST_SOURCE_BYTES = 1 << 20 };
 #define FIND(name) ((*(void **)&python.name = dlsym(RTLD_DEFAULT, #name)) != NULL)
 
 static bool find_python(void) {
-    return FIND(Py_IsInitialized) && FIND(Py_AddPendingCall) && FIND(Py_CompileString) &&
-           FIND(PyImport_ExecCodeModuleEx) && FIND(PyObject_CallMethod) && FIND(Py_DecRef) &&
-           FIND(PyErr_ExceptionMatches) && FIND(PyErr_Clear) && FIND(PyExc_Exception) &&
-           python.Py_IsInitialized();
+    return FIND(Py_IsInitialized) && FIND(Py_AddPendingCall) && FIND(PyGILState_Ensure) &&
+           FIND(PyGILState_Release) && FIND(Py_CompileString) && FIND(PyImport_ExecCodeModuleEx) &&
+           FIND(PyObject_CallMethod) && FIND(Py_DecRef) && FIND(PyErr_ExceptionMatches) &&
+           FIND(PyErr_Clear) && FIND(PyExc_Exception) && python.Py_IsInitialized();
 }
 
 /* Returns false with a Python exception set. */
@@ -92,7 +96,7 @@ static bool run_package(const char *source, const char *path) {
     return result != NULL;
 }
 
-/* Python calls this on its main thread. A result of -1 raises the exception in the program. */
+/* Needs the interpreter's lock. From a pending call, -1 raises the exception in the program. */
 static int start_manager(void *unused) {
     (void)unused;
     SCOPED_BUFFER(path);
@@ -112,6 +116,24 @@ static int start_manager(void *unused) {
     return 0;
 }
 
+static void *start_manager_with_lock(void *unused) {
+    int lock = python.PyGILState_Ensure();
+    start_manager(unused);
+    python.PyGILState_Release(lock);
+    return NULL;
+}
+
+/* The thread must take none of the program's signals. */
+static void start_manager_on_thread(void) {
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, start_manager_with_lock, NULL) == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static _Atomic enum { TRITON_ABSENT, TRITON_NOTICED, TRITON_HANDLED } state;
 
 void triton_notice_object(const char *name) {
@@ -120,15 +142,20 @@ void triton_notice_object(const char *name) {
 }
 
 /* Python code must not run inside dlopen: it could hand the interpreter to a thread that then waits
- * for the loader. So the manager starts as a pending call, once the import has gone on. */
+ * for the loader. So the manager starts as a pending call, once the import has gone on. Only the
+ * main thread runs those, and it may be blocked for good if another thread is importing. */
 void triton_start_if_noticed(void) {
     if (state != TRITON_NOTICED)
         return;
     state = TRITON_HANDLED;
-    if (environment_value(TRITON_VARIABLE) &&
-        span_is(span_text(environment_value(TRITON_MANAGER_VARIABLE)), TRITON_MANAGER) &&
-        find_python())
+    if (!environment_value(TRITON_VARIABLE) ||
+        !span_is(span_text(environment_value(TRITON_MANAGER_VARIABLE)), TRITON_MANAGER) ||
+        !find_python())
+        return;
+    if (gettid() == getpid())
         python.Py_AddPendingCall(start_manager, NULL);
+    else
+        start_manager_on_thread();
 }
 
 bool triton_parent_holds_lease(void) {

@@ -17,6 +17,7 @@ import tempfile
 import time
 import traceback
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import triton
@@ -139,6 +140,16 @@ def four_ranks_compile_once():
     results = [rank.result() for rank in ranks]
     assert sum(has_compiled for has_compiled, _ in results) == 1
     assert len({cubin for _, cubin in results}) == 1
+
+
+@tests.append
+def threads_of_one_rank_compile_once():
+    def compile_on_threads():
+        with ThreadPoolExecutor(3) as pool:
+            jobs = [pool.submit(compile_kernel, "threaded", lambda: wait_for_askers(3)) for _ in range(3)]
+            return sum(job.result()[0] for job in jobs)
+
+    assert Rank(compile_on_threads).result() == 1
 
 
 @tests.append

@@ -31,6 +31,19 @@ python_needs_no_path_to_the_manager() {
     same "$("$kcache" run -- env PYTHONPATH=/nowhere python3 -I -c "$print_manager" 2>&1)" KcacheManager
 }
 
+# The manager starts beside the import, so the thread asks until it is there.
+a_thread_may_import_triton_while_the_main_thread_is_blocked() {
+    same "$(PYTHONPATH=$triton timeout 120 "$kcache" run -- python3 -c "
+import threading
+def ask():
+    from triton.runtime.cache import get_cache_manager
+    while type(get_cache_manager('00')).__name__ != 'KcacheManager': pass
+    print('found')
+thread = threading.Thread(target=ask)
+thread.start()
+thread.join()" 2>&1)" found
+}
+
 a_child_that_inherits_only_the_variables_has_plain_triton() {
     same "$("$kcache" run -- env -u LD_PRELOAD python3 -c "$print_manager" 2>&1)" FileCacheManager
 }
@@ -52,7 +65,8 @@ the_users_manager_is_kept() {
 
 status=0
 run_tests python_needs_no_path_to_the_manager a_child_that_inherits_only_the_variables_has_plain_triton \
-    a_missing_manager_costs_one_warning the_users_manager_is_kept || status=1
+    a_thread_may_import_triton_while_the_main_thread_is_blocked a_missing_manager_costs_one_warning \
+    the_users_manager_is_kept || status=1
 PYTHONPATH=$triton "$kcache" run -- python3 "$source/tests/triton/ranks.py" "$kcache" 2>>stderr || status=1
 ((status == 0)) || cat stderr
 exit "$status"
