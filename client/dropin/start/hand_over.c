@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/dropin/triton.h"
 #include "client/runs/programs.h"
 #include "proto/dropin.h"
 #include "proto/locations.h"
@@ -19,6 +20,11 @@
 static bool was_launched(void) {
     const char *pid = environment_value(LAUNCHED_VARIABLE);
     return pid && strtol(pid, NULL, 10) == getpid();
+}
+
+static bool is_wanted(enum program program, char **argv) {
+    return program_run_is_wanted(program, argv) && !was_launched() &&
+           !(program == PROGRAM_PTXAS && triton_parent_holds_lease());
 }
 
 /* The path that was given to exec, or NULL if that does not start this program again. */
@@ -57,10 +63,9 @@ __attribute__((constructor)) static void hand_over(int argc, char **argv) {
     int error = errno;
     ssize_t size = argc > 1 ? readlink("/proc/self/exe", executable, sizeof executable - 1) : 0;
     executable[size > 0 ? size : 0] = '\0';
-    const char *path =
-        size > 0 && program_run_is_wanted(program_named(executable), argv) && !was_launched()
-            ? path_as_executed(executable)
-            : NULL;
+    const char *path = size > 0 && is_wanted(program_named(executable), argv)
+                           ? path_as_executed(executable)
+                           : NULL;
     if (path)
         exec_launcher(path, argv);
     errno = error;
