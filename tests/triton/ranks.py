@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import signal
-import struct
 import subprocess
 import sys
 import sysconfig
@@ -102,10 +101,10 @@ class Rank:
     def compiled(self, warnings=0):
         return self.result(warnings)[0]
 
-    def tally(self):
-        """Compiles, hits, and whether time was saved. See struct compile_counts."""
-        rows = list(struct.iter_unpack("5Q", (self.files / "tally").read_bytes()))
-        return sum(row[0] for row in rows), sum(row[1] for row in rows), any(row[2] for row in rows)
+    def summary(self):
+        add_tally = ["sh", "-c", 'cat tally >>"$KCACHE_TALLY"']
+        command = [sys.argv[1], "run", "--summary", "--", *add_tally]
+        return subprocess.check_output(command, cwd=self.files, stderr=subprocess.STDOUT, text=True)
 
     def cached_files(self):
         files = (path for path in self.folder.rglob("*") if path.is_file())
@@ -129,7 +128,8 @@ def a_hit_skips_every_stage_and_fills_the_folder_as_a_compile_does():
     warm = Rank(compile_kernel, "plain")
     assert has_compiled and warm.result() == (False, cubin)
     assert warm.cached_files() == cold.cached_files() != {}
-    assert (cold.tally(), warm.tally()) == ((1, 0, False), (0, 1, True))
+    assert "1 compile, 0 hits" in cold.summary()
+    assert "0 compiles, 1 hit" in warm.summary() and " 0.00 s saved" not in warm.summary()
     no_daemon = {"TRITON_CACHE_DIR": str(warm.folder), "KCACHE_SOCKET": "absent"}
     assert Rank(compile_kernel, "plain", variables=no_daemon).result(warnings=0) == (False, cubin)
 
