@@ -34,7 +34,7 @@ static void observe(struct observer *observer, struct span path, bool wants_cont
     file->contents = wants_contents ? buffer_span(&contents) : span_text("");
 }
 
-static struct observer observer = {observe};
+static struct observer observer = {.observe = observe};
 
 static void free_result(void *result) {
     kcache_module_free(result);
