@@ -83,7 +83,8 @@ enum compile_flag {
     COMPILE_ROOTED = 64,     /* the name or an option has a path under a root (virtual_paths.h) */
     COMPILE_IN_PIECES = 128, /* each header's text is the names of its pieces (virtual_paths.h) */
     COMPILE_TRIAL = 256,     /* a test that the compiler runs, so its compile error is not cached */
-    COMPILE_KNOWN_FLAGS = 511,
+    COMPILE_IMPORTS_UNIT = 512, /* with COMPILE_IMPORT: the input is a module_body from nvcc */
+    COMPILE_KNOWN_FLAGS = 1023,
 };
 
 /* An any-name is an identifier whose spelling must not matter to the cache. The daemon replaces it

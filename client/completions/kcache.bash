@@ -45,9 +45,9 @@ _kcache_complete_after_dashes() {
 _kcache() {
     local word flag i command=${COMP_WORDS[1]}
     local -A flags=(
-        [compile]='--arch --kernel --link --any-name --emit --output --explain --raw --json'
+        [compile]='--arch --compiler --kernel --link --any-name --emit --output --explain --raw --json'
         [inspect]='--all --json'
-        [launch]='--grid --block --cluster --shared --cooperative --deadline --exclusive --arch --link --output --json'
+        [launch]='--grid --block --cluster --shared --cooperative --deadline --exclusive --arch --compiler --link --output --json'
         [run]='--summary --no-framework-cache --exact-paths'
         [env]='--format --no-framework-cache'
         [status]='--json --prometheus --watch'
@@ -59,21 +59,23 @@ _kcache() {
         [unpin]='--name --user --json'
         [verify]='--user --json'
         [doctor]='--json'
-        [warm]='--arch --kernel --json'
+        [warm]='--arch --compiler --kernel --json'
         [export]='--sort --limit --used-within --arch --name --user --json'
         [import]='--user --dry-run --json'
     )
     _kcache_read_words
     if ((COMP_CWORD == 1)); then
-        if [[ $word == -* ]]; then _kcache_offer -W '--help --version'; else _kcache_offer -W "${!flags[*]}"; fi
+        if [[ $word == -* ]]; then _kcache_offer -W '--help --version'; else _kcache_offer -W "${!flags[*]} nvcc ptxas"; fi
         return 0
     fi
+    [[ ${command##*/} != nvcc && ${command##*/} != ptxas ]] || { _kcache_offer_paths -f; return 0; }
     [[ -n $command && -n ${flags[$command]:-} ]] || return 0
     for ((i = 2; i < COMP_CWORD; i++)); do
         [[ ${COMP_WORDS[i]} != -- ]] || { _kcache_complete_after_dashes "$command" "$i"; return; }
     done
     case $flag in
     --arch) _kcache_offer -W '{sm,compute}_{75,80,86,89,90,90a,100,100a,120}' ;;
+    --compiler) _kcache_offer -W 'auto nvrtc nvcc' ;;
     --emit) _kcache_offer -W 'cubin ptx ltoir tileir' ;;
     --format) _kcache_offer -W 'shell systemd docker' ;;
     --sort) _kcache_offer -W 'used created size hits saved name' ;;

@@ -5,6 +5,9 @@
  * A batch takes two rounds. The first compiles all units of all requests side by side. The second
  * links the requests that have link inputs or no unit. Each unit and each link is thus a cache
  * entry of its own, and an edit to one unit recompiles only that unit.
+ *
+ * Between the rounds, nvcc compiles the units that are meant for it. If such a unit needs no link,
+ * the second round imports it instead, so that the daemon reads its symbols and keeps the module.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -12,6 +15,8 @@
 #include "client/lib/base/deadline.h"
 #include "client/lib/encode.h"
 #include "client/lib/exchange.h"
+#include "client/lib/nvcc/failures.h"
+#include "client/lib/nvcc_units.h"
 #include "client/lib/personalize.h"
 #include "proto/cuda/input_kind.h"
 
@@ -19,10 +24,10 @@
 struct plan {
     kcache_request request;
     uint64_t features; /* COMPILE_IN_PIECES, unless the daemon has refused that */
-    bool is_link;
+    bool is_link, is_import;
     struct rpc *units; /* one for each unit, in the order of the inputs */
     size_t unit_count;
-    struct rpc *link;
+    struct rpc *link; /* the second round's, if there is a link or an import */
 };
 
 static size_t input_count(const kcache_request *request) {
@@ -46,6 +51,11 @@ static bool is_source(const kcache_request *request, struct link_record input) {
     return is_raw_source || input_kind_of(input.bytes) == INPUT_SOURCE;
 }
 
+static bool may_use_nvcc(const kcache_request *request) {
+    return (request->flags & (KCACHE_REQUEST_NVCC | KCACHE_REQUEST_AUTO)) &&
+           !(request->flags & KCACHE_REQUEST_RAW);
+}
+
 static void prepare_units(const struct plan *plan, struct workdir *workdir) {
     struct rpc *rpc = plan->units;
     for (size_t i = 0; plan->unit_count > 0 && i < input_count(&plan->request); i++) {
@@ -59,6 +69,67 @@ static void prepare_units(const struct plan *plan, struct workdir *workdir) {
         rpc->error = request_encode(&plan->request, own, workdir, rpc);
         rpc++;
     }
+}
+
+typedef VECTOR(struct nvcc_unit) nvcc_unit_vector;
+
+/* With any-names, NVRTC's error may come of the renaming, and compile_batch tries again. */
+static bool is_for_nvcc(const kcache_request *request, const struct rpc *unit) {
+    return (request->flags & KCACHE_REQUEST_NVCC) ||
+           (may_use_nvcc(request) && request->any_name_count == 0 && unit->error &&
+            nvcc_reason(unit->error));
+}
+
+static void offer_nvcc(struct rpc *unit) {
+    kcache_error *plain = unit->error;
+    unit->error = error_offering_nvcc(plain);
+    kcache_error_free(plain);
+}
+
+static void list_nvcc_units(struct plan *plan, nvcc_unit_vector *list) {
+    const kcache_request *request = &plan->request;
+    struct rpc *unit = plan->units;
+    for (size_t i = 0; unit < plan->units + plan->unit_count; i++) {
+        struct link_record input = input_at(request, i);
+        if (!is_source(request, input))
+            continue;
+        if (!is_for_nvcc(request, unit)) {
+            if (unit->error && !may_use_nvcc(request) && !(request->flags & KCACHE_REQUEST_RAW))
+                offer_nvcc(unit);
+        } else if (!vector_push(list, (struct nvcc_unit){request, input, unit, plan->is_link})) {
+            kcache_error_free(unit->error);
+            unit->error = error_no_memory();
+        }
+        unit++;
+    }
+}
+
+static void run_nvcc_units(kcache_client *client, struct plan *plans, size_t count,
+                           uint64_t deadline) {
+    CLEANUP(vector_free) nvcc_unit_vector units = {0};
+    for (size_t i = 0; i < count; i++)
+        list_nvcc_units(&plans[i], &units);
+    if (units.count > 0)
+        nvcc_units_compile(client, units.items, units.count, deadline);
+    vector_for_each (unit, &units) {
+        struct plan *plan = CONTAINER_OF(unit->request, struct plan, request);
+        plan->is_link = unit->is_linked;
+        plan->is_import = !unit->is_linked && unit->rpc->module;
+    }
+}
+
+static kcache_error *prepare_import(const struct plan *plan) {
+    SCOPED_BUFFER(inputs);
+    const kcache_request *request = &plan->request;
+    struct link_record unit = {input_at(request, 0).name, plan->units->module->bytes, true};
+    kcache_request names = {.kernels = request->kernels,
+                            .kernel_count = request->kernel_count,
+                            .flags = request->flags & KCACHE_REQUEST_UPLOAD};
+    wire_list_add_message(&inputs, &link_schema, &unit);
+    struct compile_message own = {.name = unit.name,
+                                  .link_inputs = buffer_span(&inputs),
+                                  .flags = COMPILE_IMPORT | COMPILE_IMPORTS_UNIT};
+    return inputs.failed ? error_no_memory() : request_encode(&names, own, NULL, plan->link);
 }
 
 static kcache_error *prepare_link(const struct plan *plan, struct workdir *workdir) {
@@ -89,6 +160,17 @@ static void gather_explanation(struct buffer *out, struct span name, const struc
                       SPAN_FORMAT(buffer_span(&rpc->explanation)));
 }
 
+/* An import compiles nothing, so it is a hit if nvcc's runs were, even if its entry is new. */
+static void gather_from_nvcc(const struct plan *plan, const struct rpc *unit) {
+    kcache_module *module = plan->link->module;
+    buffer_append(&plan->link->notes, buffer_span(&unit->notes));
+    if (!module)
+        return;
+    module->is_from_nvcc = true;
+    if (plan->is_import && module->origin == KCACHE_ORIGIN_COMPILED)
+        module->origin = unit->module->origin;
+}
+
 /* The caller gets only the link's module. So that module takes on the units' explanations and
  * compile times, and counts as compiled if any unit was. */
 static void gather_from_units(const struct plan *plan) {
@@ -100,6 +182,8 @@ static void gather_from_units(const struct plan *plan) {
         if (!is_source(&plan->request, input))
             continue;
         gather_explanation(&explanation, input.name, unit);
+        if (unit->module && unit->module->is_from_nvcc)
+            gather_from_nvcc(plan, unit);
         if (link->module && unit->module) {
             link->module->compile_us += unit->module->compile_us;
             if (unit->module->origin <= KCACHE_ORIGIN_JOINED &&
@@ -114,9 +198,9 @@ static void gather_from_units(const struct plan *plan) {
 }
 
 static void finish_plan(const struct plan *plan, kcache_module **module, kcache_error **error) {
-    struct rpc *last = plan->is_link ? plan->link : plan->units;
+    struct rpc *last = plan->link ? plan->link : plan->units;
     assert(rpc_is_done(last));
-    if (plan->is_link)
+    if (plan->link)
         gather_from_units(plan);
     struct personalization extras = {buffer_span(&last->notes), buffer_span(&last->explanation),
                                      plan->request.any_names, plan->request.any_name_count};
@@ -128,23 +212,31 @@ static void finish_plan(const struct plan *plan, kcache_module **module, kcache_
     }
 }
 
+/* In `rpcs`, NVRTC's units come first. Those that go straight to nvcc are taken from the other end
+ * of the units, and the second round's RPCs follow. */
 static void run_plans(kcache_client *client, struct plan *plans, size_t count, struct rpc *rpcs,
                       size_t unit_count, uint64_t deadline) {
     struct rpc *next_unit = rpcs, *links = rpcs + unit_count, *next_link = links;
+    struct rpc *nvcc_units = links;
     struct workdir workdir; /* no initializer, which would zero its 4 KiB on every call */
     workdir.is_known = false;
     for (struct plan *plan = plans; plan < plans + count; plan++) {
+        if (plan->request.flags & KCACHE_REQUEST_NVCC) {
+            plan->units = nvcc_units -= plan->unit_count;
+            continue;
+        }
         plan->units = next_unit;
         next_unit += plan->unit_count;
         prepare_units(plan, &workdir);
     }
-    exchange(client, rpcs, unit_count, deadline);
+    exchange(client, rpcs, (size_t)(next_unit - rpcs), deadline);
+    run_nvcc_units(client, plans, count, deadline);
     for (struct plan *plan = plans; plan < plans + count; plan++) {
-        if (!plan->is_link)
+        if (!plan->is_link && !plan->is_import)
             continue;
         plan->link = next_link++;
         plan->link->type = MESSAGE_COMPILE;
-        plan->link->error = prepare_link(plan, &workdir);
+        plan->link->error = plan->is_link ? prepare_link(plan, &workdir) : prepare_import(plan);
     }
     if (next_link > links)
         exchange(client, links, (size_t)(next_link - links), deadline);
@@ -161,11 +253,13 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
         errors[i] = request_read(&plan->request, requests ? requests + i * stride : NULL);
         if (errors[i])
             continue;
+        if (plan->request.flags & KCACHE_REQUEST_NVCC) /* only the daemon can rename them */
+            plan->request.any_name_count = 0;
         for (size_t j = 0; j < input_count(&plan->request); j++)
             plan->unit_count += is_source(&plan->request, input_at(&plan->request, j));
         plan->is_link = plan->request.link_count > 0 || plan->unit_count == 0;
         unit_count += plan->unit_count;
-        link_count += plan->is_link;
+        link_count += plan->is_link || may_use_nvcc(&plan->request);
     }
     struct rpc *rpcs = plans ? calloc(unit_count + link_count + 1, sizeof *rpcs) : NULL;
     if (rpcs)
@@ -200,7 +294,8 @@ static void compile_batch(kcache_client *client, const char *requests, size_t st
         if (code == KCACHE_ERROR_COMPILE || code == KCACHE_ERROR_NOT_FOUND ||
             code == KCACHE_ERROR_LINK || code == KCACHE_ERROR_PROTOCOL)
             kcache_error_free(request_read(&request, requests + i * stride));
-        if ((code == KCACHE_ERROR_PROTOCOL ? request.header_count : request.any_name_count) == 0)
+        if ((code == KCACHE_ERROR_PROTOCOL ? request.header_count : request.any_name_count) == 0 ||
+            (request.flags & KCACHE_REQUEST_NVCC))
             continue;
         if (code != KCACHE_ERROR_PROTOCOL)
             request.any_name_count = 0;

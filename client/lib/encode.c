@@ -14,6 +14,9 @@ _Static_assert(KCACHE_REQUEST_RAW == COMPILE_RAW && KCACHE_REQUEST_EXPLAIN == CO
                    KCACHE_REQUEST_UPLOAD == COMPILE_UPLOAD,
                "flags cross the socket as they are");
 
+/* These flags are the library's own, and the daemon never sees them. */
+#define COMPILER_FLAGS ((uint64_t)(KCACHE_REQUEST_NVCC | KCACHE_REQUEST_AUTO))
+
 static bool has_null(const char *const *strings, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (!strings || !strings[i])
@@ -29,10 +32,15 @@ kcache_error *request_read(kcache_request *request, const void *given) {
         return error;
     if (!request->source && request->link_count == 0)
         return error_new(KCACHE_ERROR_INVALID, "the request has no source");
-    if (request->flags &
-        ~(uint64_t)(KCACHE_REQUEST_RAW | KCACHE_REQUEST_EXPLAIN | KCACHE_REQUEST_UPLOAD))
+    if (request->flags & ~(uint64_t)(KCACHE_REQUEST_RAW | KCACHE_REQUEST_EXPLAIN |
+                                     KCACHE_REQUEST_UPLOAD | COMPILER_FLAGS))
         return error_new(KCACHE_ERROR_INVALID, "the request has a flag that libkcache %s lacks",
                          KCACHE_RELEASE);
+    if ((request->flags & KCACHE_REQUEST_NVCC) &&
+        (request->flags & (KCACHE_REQUEST_RAW | KCACHE_REQUEST_AUTO)))
+        return error_new(
+            KCACHE_ERROR_INVALID,
+            "a request for nvcc cannot also be raw or automatic; remove one of the two");
     if (request->link_count >= LIMIT_LINK_INPUTS)
         return error_new(KCACHE_ERROR_LIMIT, "the request passes the limit of %d link inputs",
                          LIMIT_LINK_INPUTS);
@@ -120,11 +128,13 @@ static kcache_error *expand_word(struct expansion *expansion, struct span word) 
     return error;
 }
 
-static kcache_error *expand_options(const char *const *options, size_t count, struct buffer *list) {
+kcache_error *request_expand_options(const kcache_request *request, struct buffer *list) {
     struct expansion expansion = {.list = list};
     kcache_error *error = NULL;
-    for (size_t i = 0; !error && i < count; i++)
-        error = expand_word(&expansion, span_of(options[i], strlen(options[i])));
+    for (size_t i = 0; !error && i < request->option_count; i++) {
+        const char *option = request->options[i];
+        error = expand_word(&expansion, span_of(option, strlen(option)));
+    }
     if (!error && expansion.expects_paths)
         return error_new(KCACHE_ERROR_INVALID, "the option --options-file lacks its file");
     return error;
@@ -200,13 +210,13 @@ kcache_error *request_encode(const kcache_request *request, struct compile_messa
                               : list_headers(request, &own, &headers, &rpc->pieces);
     if (error)
         return error;
-    own.flags |= request->flags;
+    own.flags |= request->flags & ~COMPILER_FLAGS;
     own.arch = span_text(request->arch);
     own.headers = buffer_span(&headers);
     if (own.options.size == 0) {
         if (own.flags & COMPILE_RAW)
             list_strings(&options, request->options, request->option_count);
-        else if ((error = expand_options(request->options, request->option_count, &options)))
+        else if ((error = request_expand_options(request, &options)))
             return error;
         own.options = buffer_span(&options);
     }

@@ -7,6 +7,9 @@
 /* Copies the caller's struct, of any release, into `request`, and checks for NULLs and limits. */
 kcache_error *request_read(kcache_request *request, const void *given);
 
+/* Adds the request's options to a wire list, with the words of each options file in its place. */
+kcache_error *request_expand_options(const kcache_request *request, struct buffer *list);
+
 /* The working directory, found once for a batch when first needed. Start with `is_known` false. */
 struct workdir {
     bool is_known;

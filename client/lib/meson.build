@@ -10,6 +10,7 @@ library_sources = files(
     'lookup.c',
     'module.c',
     'module_cache.c',
+    'nvcc_units.c',
     'personalize.c',
     'revalidation.c',
     'visible_gpu.c',
@@ -19,3 +20,4 @@ subdir('base')
 subdir('files')
 subdir('gpu')
 subdir('manage')
+subdir('nvcc')

@@ -32,6 +32,7 @@ struct kcache_module {
     uint64_t compile_us;
     struct span bytes; /* the encoded body: after this struct, or in a mapping */
     bool is_mapped;
+    bool is_from_nvcc;       /* known only in the reply to a compile */
     bool is_callers_result;  /* `bytes` are the outputs of a caller's job, and `body` is empty */
     kcache_module *original; /* set in a clone */
     kcache_module *shared_lists_owner; /* holds the lists that the daemon left out */

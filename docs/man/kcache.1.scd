@@ -12,8 +12,8 @@ kcache - compile CUDA source once for the whole machine
 
 # DESCRIPTION
 
-*kcache* caches the CUDA kernels that programs compile with NVRTC. To use it with
-an unmodified program:
+*kcache* caches the CUDA kernels that programs compile with NVRTC, nvcc or
+ptxas. To use it with an unmodified program:
 
 ```
 kcache run -- python train.py
@@ -21,7 +21,8 @@ kcache run -- python train.py
 
 Other commands compile and run kernels, and manage the cache. The work is done
 by a daemon, *kcached*(8). *kcache* uses the system daemon for its GPU, or else
-starts a daemon for your user. Every command takes *--help*.
+starts a daemon for your user. Every command takes *--help*; *nvcc* and *ptxas*
+pass it on to the compiler.
 
 An _entry_ is one cached result, and an _id_ names an entry. A _size_ is a number
 of bytes, optionally followed by K, M, G or T.
@@ -54,6 +55,22 @@ through the cache. The exit status is the program's.
 Prints the settings that give the effect of *run* to a shell, a systemd unit or
 a container.
 
+## nvcc
+
+*kcache nvcc* _argument_...
+
+*kcache* /_path_/_to_/*nvcc* _argument_...
+
+Runs nvcc, or restores the outputs and messages of an equal run. The first form
+finds nvcc on *PATH*. The second is how CMake and make call a compiler launcher.
+The exit status is nvcc's.
+
+## ptxas
+
+*kcache ptxas* _argument_...
+
+Does the same for ptxas.
+
 ## compile
 
 *kcache compile* _file_ [_option_]... [-- _nvrtc-option_...]
@@ -62,6 +79,10 @@ Compiles _file_, or standard input for -, unless the cache has the result.
 
 *--arch* _arch_
 	sm_90, or compute_90 for PTX alone. The default is the daemon's GPU.
+
+*--compiler* auto|nvrtc|nvcc
+	The default, auto, uses NVRTC, and nvcc for a source that only nvcc can
+	compile, such as one with host code, <cub/cub.cuh> or Thrust.
 
 *--kernel* _name_
 	A kernel that the result must contain, or a template instance to compile.
@@ -125,7 +146,7 @@ zeros (f32:1024), of values (f32:=1,2,3) or from a file (@x.npy, f32@x.bin).
 *-o*, *--output* _n_=_file_
 	Writes argument _n_, counted from 1, to a .npy or a raw file.
 
-*--arch*, *--link*, *--json*
+*--arch*, *--compiler*, *--link*, *--json*
 	As for *compile*.
 
 ## status
@@ -184,7 +205,7 @@ was damaged.
 
 ## warm
 
-*kcache warm* _list_|_file_... [*--arch* _arch_]... [*--kernel* _name_]... [*--json*] [-- _nvrtc-option_...]
+*kcache warm* _list_|_file_... [*--arch* _arch_]... [*--compiler* auto|nvrtc|nvcc] [*--kernel* _name_]... [*--json*] [-- _nvrtc-option_...]
 
 Fills the cache ahead of time: compiles each source for every _arch_, in parallel.
 Needs no GPU. An argument with a source extension, such as .cu, is a _file_. Any
@@ -233,6 +254,10 @@ daemon's owner see other users' entries.
 *KCACHE_DAEMON*, *KCACHE_IDLE_EXIT*
 	The program to start as a per-user daemon, and the idle seconds after
 	which that daemon exits (600).
+
+*KCACHE_NVCC*
+	The path of the nvcc for *--compiler*. The default is the first nvcc of the
+	daemon's toolkit, *CUDA_HOME*, *CUDA_PATH*, *PATH* and /usr/local/cuda.
 
 *KCACHE_FROZEN*
 	A colon-separated list of folders in which nothing changes while a process

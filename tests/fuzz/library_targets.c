@@ -5,6 +5,9 @@
 #include "client/lib/base/error.h"
 #include "client/lib/files/roots.h"
 #include "client/lib/module.h"
+#include "client/lib/nvcc/failures.h"
+#include "client/lib/nvcc/options.h"
+#include "client/lib/nvcc/outputs.h"
 #include "client/lib/personalize.h"
 #include "client/lib/visible_gpu.h"
 #include "tests/fuzz/target.h"
@@ -148,7 +151,59 @@ static bool check_roots(struct span input) {
     return roots.count > 0;
 }
 
+/* The same bytes are read as nvcc's PTX, as its dependency file and as its log. */
+static bool check_nvcc_outputs(struct span input) {
+    SCOPED_BUFFER(headers);
+    struct span line, symbol = marker_find(input, 0, &line);
+    hold(lies_within(line, input) && lies_within(symbol, line));
+    nvcc_list_headers(input, &headers);
+    wire_for_each (header, buffer_span(&headers))
+        hold(header.size > 0 && !span_contains(header, "\n"));
+    kcache_error *nvcc = error_from_nvcc("nvcc", 0, input);
+    kcache_error *nvrtc = error_new(KCACHE_ERROR_COMPILE, "exceptions are for the host");
+    kcache_error *both = error_of_both(nvrtc, nvcc);
+    check_error_text(nvcc);
+    check_error_text(both);
+    kcache_error_free(nvcc);
+    kcache_error_free(nvrtc);
+    kcache_error_free(both);
+    return symbol.size + headers.size + nvcc_first_error(input).size > 0;
+}
+
+/* Each line is an option and a kernel's name. No option for nvcc has what a shell would expand, and
+ * no name gives a marker of more than its one line. */
+static bool check_nvcc_options(struct span input) {
+    SCOPED_BUFFER(words);
+    CLEANUP(nvcc_options_free) struct nvcc_options options = {0};
+    while (input.size > 0) {
+        SCOPED_BUFFER(marker);
+        struct span line = span_cut(&input, '\n'), word = span_cut(&line, '\0');
+        wire_list_add(&words, word);
+        marker_append(&marker, 0, word);
+        size_t lines = 0;
+        for (struct span rest = buffer_span(&marker); rest.size > 0; span_cut(&rest, '\n'))
+            lines++;
+        hold(lines == 0 || lines == 3);
+    }
+    kcache_error *error = nvcc_options_sort(buffer_span(&words), &options);
+    bool is_taken = !error;
+    kcache_error_free(error);
+    wire_for_each (word, buffer_span(&options.passed))
+        hold(wire_list_has(buffer_span(&words), word) && !strpbrk(word.data, "$`"));
+    return is_taken;
+}
+
 const struct fuzz_target library_targets[] = {
+    {"nvcc_outputs", check_nvcc_outputs,
+     TEXT_SEEDS("//\n.global .u64 " MARKER_PREFIX "0 = generic(_Z1vIiE);\n.entry k",
+                "k.ptx : k.cu \\\n    a\\ b.h \\\n    " MARKER_FILE "\n\na.h:\n",
+                "k.cu(4): error: calling a __host__ function(\"cublasCreate\")\n  f();\n",
+                "nvcc fatal   : Unknown option '-q'"),
+     NULL},
+    {"nvcc_options", check_nvcc_options,
+     TEXT_SEEDS("-arch\nsm_90\n-Xptxas\n-o\n-rdc\n-c\n-DA=1\n-dlink",
+                "void k<int, (3)>(int (*)[2])\n&v<int>\n-x\ncu\n--keep"),
+     NULL},
     {"roots", check_roots,
      TEXT_SEEDS(
          "/tmp/a/\n/tmp/a/v/lib/site-packages/p/include\n/tmp/ab\n/usr/include\n/kcache-root-1/x"),

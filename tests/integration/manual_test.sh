@@ -10,8 +10,10 @@ mkdir -p "$scratch/work/folder"
 cd "$scratch/work"
 cp "$source/tests/cases/saxpy.cu" .
 
-mapfile -t commands < <(kcache --help | sed -nE '/^Examples?:/q; s/^  ([a-z]+)([,|] ?([a-z]+))? .*/\1 \3/p' | xargs -n 1)
+mapfile -t commands < <(kcache --help | sed -nE '/^Examples?:/q; s/^  ([a-z]+)([,|] ?([a-z]+))? .*/\1 \3/p' | xargs -n 1 | grep -vx nvcc)
 ((${#commands[@]} >= 6))
+# These pass --help on to the compiler.
+launchers=(nvcc ptxas)
 programs=("${commands[@]/#/kcache }" kcached)
 
 # Examples are left out: they have the flags of other programs too.
@@ -45,7 +47,7 @@ offers_of_zsh() {
 offers_commands_and_flags() {
     local offers i
     mapfile -t offers < <("offers_of_$1" "${programs[@]/%/ --}" 'kcache ')
-    same "${offers[-1]}" "$(printf '%s\n' "${commands[@]}" | sort | xargs)"
+    same "${offers[-1]}" "$(printf '%s\n' "${commands[@]}" "${launchers[@]}" | sort | xargs)"
     for i in "${!programs[@]}"; do
         same "${programs[i]} ${offers[i]}" "${programs[i]} $({ flags_of "${programs[i]}" && echo --help; } | sort -u | xargs)"
     done
@@ -56,11 +58,13 @@ offers_values() {
     local i offers cases=(
         'kcache compile saxpy.cu --emit ' 'cubin ltoir ptx tileir'
         'kcache compile --emit=p' 'ptx'
+        'kcache warm --compiler ' 'auto nvcc nvrtc'
         'kcache compile --arch sm_9' 'sm_90 sm_90a'
         'kcache compile sax' 'saxpy.cu'
         'kcache compile saxpy.cu --kernel ' ''
         'kcache compile saxpy.cu -- --js' ''
         'kcache run --summary -- sha256s' 'sha256sum'
+        'kcache nvcc -c sax' 'saxpy.cu'
         'kcache list --sort s' 'saved size'
         'kcache rm --user roo' 'root'
         'kcache nonsense --' ''

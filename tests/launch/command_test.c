@@ -17,6 +17,36 @@ TEST(small_results_and_the_time_are_printed) {
     assert_contains(status, "of GPU memory");
 }
 
+TEST(a_source_that_only_nvcc_compiles_runs_and_so_does_its_id) {
+    if (run(WORDS("sh", "-c", "command -v nvcc"))->status != 0)
+        skip();
+    gpu_daemon_start(NULL);
+    write_text("host.cu", text("#include <unistd.h>\n%s\nint main() {}\n", case_text("saxpy.cu")));
+    const char *module = "host.cu";
+    for (int i = 0; i < 2; i++) {
+        const cJSON *result = parse_json(expect(LAUNCH(module, "saxpy", "--block=2", "f32=2",
+                                                       "f32:=1,2", "f32:2=10", "i32=2", "--json"),
+                                                0));
+        const cJSON *y = cJSON_GetArrayItem(cJSON_GetObjectItem(result, "buffers"), 1);
+        assert_int_equal(cJSON_GetArrayItem(cJSON_GetObjectItem(y, "values"), 1)->valueint, 14);
+        assert_int_equal(occurrences(json_string(result, "log"), "with nvcc"), i == 0);
+        module = json_string(result, "id");
+    }
+    assert_contains(expect(LAUNCH("host.cu", "saxpy", "--compiler", "nvrtc"), 1), "host header");
+    if (!is_on_real_gpu())
+        return;
+    write_text("sum.cu", "#include <cub/cub.cuh>\n"
+                         "template <int N> __global__ void sum(int *v) {\n"
+                         "  using Reduce = cub::BlockReduce<int, N>;\n"
+                         "  __shared__ typename Reduce::TempStorage storage;\n"
+                         "  int total = Reduce(storage).Sum(v[threadIdx.x]);\n"
+                         "  if (threadIdx.x == 0) v[0] = total;\n"
+                         "}\n");
+    assert_contains(expect(LAUNCH("sum.cu", "sum<64>", "--block=64", "i32:64=3"), 0), " 192 3 ");
+    assert_contains(expect(LAUNCH("sum.cu", "sum<64>", "--block=64", "i32:64=3", "--", "-G"), 0),
+                    " 192 3 ");
+}
+
 TEST(buffers_go_to_files_and_come_back) {
     gpu_daemon_start(NULL);
     write_bytes("x file.bin", span_of((float[]){1, 2, 3, 4, 5, 6}, sizeof(float[6])));
@@ -152,6 +182,7 @@ TEST(wrong_words_are_refused_before_any_daemon_is_asked) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(small_results_and_the_time_are_printed),
+        SCRATCH_TEST(a_source_that_only_nvcc_compiles_runs_and_so_does_its_id),
         SCRATCH_TEST(buffers_go_to_files_and_come_back),
         SCRATCH_TEST(an_id_a_cubin_and_a_source_with_options_all_run),
         SCRATCH_TEST(a_launch_that_fails_says_why_and_writes_no_file),

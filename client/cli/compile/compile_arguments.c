@@ -7,6 +7,7 @@ static const char usage[] =
     "Compiles FILE ('-' for standard input), or fetches the result from the cache.\n"
     "\n"
     "  --arch ARCH             sm_90, or compute_90 for PTX alone (default: the daemon's GPU)\n"
+    "  --compiler NAME         nvrtc, nvcc, or auto (the default): nvcc for what only it compiles\n"
     "  --kernel NAME           require this kernel, or instantiate this template\n"
     "  --link FILE             a source, PTX, cubin, LTO-IR, object or archive to link with FILE\n"
     "  --any-name IDENT        an identifier whose spelling must not cause a miss\n"
@@ -72,8 +73,10 @@ static int check_files(const struct compile_arguments *arguments) {
 int compile_arguments_read(struct compile_arguments *arguments, char **argv) {
     kcache_request *request = &arguments->request;
     bool explains = false, is_raw = false;
+    uint64_t compiler = KCACHE_REQUEST_AUTO;
     const struct cli_option rules[] = {
         {"arch", .text = &request->arch},
+        {"compiler", .read = read_compiler, .target = &compiler},
         {"kernel", .list = &arguments->kernels},
         {"link", .list = &arguments->files},
         {"any-name", .list = &arguments->any_names},
@@ -97,9 +100,12 @@ int compile_arguments_read(struct compile_arguments *arguments, char **argv) {
     }
     if (parser.status != KEEP_GOING)
         return parser.status;
+    if (is_raw && compiler == KCACHE_REQUEST_NVCC)
+        return report_usage("compile", "--raw is for NVRTC; remove it, or --compiler nvcc");
     choose_output_by_ending(arguments);
     read_nvrtc_options(arguments, parser.words);
-    request->flags = (explains ? KCACHE_REQUEST_EXPLAIN : 0) | (is_raw ? KCACHE_REQUEST_RAW : 0);
+    request->flags =
+        (explains ? KCACHE_REQUEST_EXPLAIN : 0) | (is_raw ? KCACHE_REQUEST_RAW : compiler);
     request->kernels = arguments->kernels.items;
     request->kernel_count = arguments->kernels.count;
     request->options = arguments->options.items;

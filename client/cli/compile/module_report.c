@@ -1,6 +1,6 @@
 #include "client/cli/compile/module_report.h"
 
-#include "proto/messages.h"
+#include "client/lib/module.h"
 #include "util/text.h"
 
 static const struct {
@@ -25,6 +25,10 @@ static size_t output_size(const kcache_module *module, kcache_output output) {
     size_t size = 0;
     kcache_module_output(module, output, &size);
     return size;
+}
+
+const char *module_compiler(const kcache_module *module) {
+    return module->is_from_nvcc ? "nvcc" : "nvrtc";
 }
 
 void module_append_outputs(struct buffer *out, const kcache_module *module) {
@@ -135,6 +139,7 @@ void module_print_json(const kcache_module *module, const kcache_request *reques
         add_symbol(lowered, request->kernels[i],
                    kcache_module_lowered_name(module, request->kernels[i]));
     json_add_text(root, "origin", span_text(kcache_origin_name(kcache_module_origin(module))));
+    cJSON_AddStringToObject(root, "compiler", module_compiler(module));
     cJSON_AddNumberToObject(root, "seconds", seconds);
     if (request->flags & KCACHE_REQUEST_EXPLAIN)
         json_add_text(root, "explanation", span_text(kcache_module_explanation(module)));

@@ -11,5 +11,8 @@ void module_print_json(const kcache_module *module, const kcache_request *reques
 /* Prints kcache inspect's JSON: what is true of the module however it was fetched. */
 void module_print_full_json(const kcache_module *module);
 
+/* "nvcc" if nvcc compiled any source of the request that gave this module, else "nvrtc". */
+const char *module_compiler(const kcache_module *module);
+
 /* Appends text such as "sm_90, cubin 3.8 KiB, PTX 1 KiB". */
 void module_append_outputs(struct buffer *out, const kcache_module *module);

@@ -53,6 +53,7 @@ static kcache_code get_module(struct launch *launch) {
     request.options = arguments->compile_options.items;
     request.option_count = arguments->compile_options.count;
     request.arch = arguments->arch;
+    request.flags = arguments->compiler_flag;
     request.kernels = &arguments->kernel;
     request.kernel_count = 1;
     return kcache_compile(launch->client, &request, &launch->module);

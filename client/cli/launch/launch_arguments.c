@@ -26,6 +26,7 @@ static const char usage[] =
     "  --deadline SECONDS   stop the kernel if it runs for longer\n"
     "  --exclusive          run in an executor that no other client shares\n"
     "  --arch ARCH          compile for this arch, such as sm_90a (default: the GPU's)\n"
+    "  --compiler NAME      nvrtc, nvcc, or auto (the default): nvcc for what only it compiles\n"
     "  --link FILE          link with this file, as 'kcache compile' does\n"
     "  -o, --output N=FILE  afterwards, write argument N (from 1) to a .npy or a raw file\n"
     "  --json               print the result as JSON\n"
@@ -257,6 +258,7 @@ int launch_arguments_read(struct launch_arguments *arguments, char **argv) {
         {"cooperative", .flag = &is_cooperative},
         {"exclusive", .flag = &is_exclusive},
         {"arch", .text = &arguments->arch},
+        {"compiler", .read = read_compiler, .target = &arguments->compiler_flag},
         {"link", .list = &arguments->files},
         {"output", 'o', .list = &outputs},
         {"json", .flag = &arguments->as_json},
@@ -266,7 +268,8 @@ int launch_arguments_read(struct launch_arguments *arguments, char **argv) {
     struct option_parser parser = {"launch", argv + 1, rules, .hint = "NVRTC's own go after --",
                                    .number_hint = "a scalar needs its type, as in i32=-7"};
     *arguments = (struct launch_arguments){.options = KCACHE_LAUNCH_OPTIONS_INIT,
-                                           .gpu_options = KCACHE_GPU_OPTIONS_INIT};
+                                           .gpu_options = KCACHE_GPU_OPTIONS_INIT,
+                                           .compiler_flag = KCACHE_REQUEST_AUTO};
     require_memory(vector_push(&arguments->files, NULL)); /* FILE may follow a --link */
     int status = option_parser_read_all(&parser, &operands);
     if (status != KEEP_GOING)

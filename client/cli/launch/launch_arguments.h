@@ -23,6 +23,7 @@ struct launch_arguments {
     kcache_gpu_options gpu_options;
     bool as_json;
     word_vector compile_options;
+    uint64_t compiler_flag; /* for the request */
 };
 
 /* Also reads the files that the ARGs name. Free `arguments` whatever the status is. */

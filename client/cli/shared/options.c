@@ -114,3 +114,15 @@ bool parse_id_prefix(const char *word, struct span *digits) {
     return strspn(digits->data, "0123456789abcdefABCDEF") == digits->size &&
            digits->size >= FEWEST_ID_DIGITS && digits->size <= MOST_ID_DIGITS;
 }
+
+const char *read_compiler(const char *name, void *flag) {
+    if (strcmp(name, "auto") == 0)
+        *(uint64_t *)flag = KCACHE_REQUEST_AUTO;
+    else if (strcmp(name, "nvcc") == 0)
+        *(uint64_t *)flag = KCACHE_REQUEST_NVCC;
+    else if (strcmp(name, "nvrtc") == 0)
+        *(uint64_t *)flag = 0;
+    else
+        return "auto, nvrtc or nvcc";
+    return NULL;
+}

@@ -53,6 +53,9 @@ int option_parser_read_all(struct option_parser *parser, word_vector *operands);
 /* Adds the archs in "sm_80,90" or "8.0;9.0" to a wire list, as sm_80 and sm_90, without repeats. */
 void archs_add(struct buffer *list, const char *text);
 
+/* The `read` of --compiler. Its target is a uint64_t, which gets the request's flag for that. */
+const char *read_compiler(const char *name, void *flag);
+
 enum { FEWEST_ID_DIGITS = 4, MOST_ID_DIGITS = 2 * MODULE_ID_BYTES };
 
 /* Whether `word` is a module's id or a long enough prefix. `digits` gets it without blanks. */

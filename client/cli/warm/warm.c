@@ -7,11 +7,13 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "client/cli/compile/module_report.h"
 #include "client/cli/shared/format.h"
 #include "client/cli/shared/inputs.h"
 #include "client/cli/shared/terminal.h"
 #include "client/cli/warm/warm_plan.h"
 #include "client/lib/manage/manage.h"
+#include "proto/cuda/diagnostics.h"
 #include "util/io.h"
 
 enum { MOST_THREADS = 256, POLL_US = 10 * 1000, MOST_WAITING_UPLOADS = 32 };
@@ -64,6 +66,7 @@ static kcache_code do_job(const struct warming *warming, struct warm_job *job) {
     if (code != KCACHE_OK)
         return code;
     job->origin = kcache_module_origin(module);
+    job->compiler = module_compiler(module);
     snprintf(job->id, sizeof job->id, "%s", kcache_module_id(module));
     snprintf(job->module_arch, sizeof job->module_arch, "%s", kcache_module_arch(module));
     kcache_module_free(module);
@@ -121,6 +124,7 @@ static cJSON *describe(const struct warm_job *job) {
     if (!job->error) {
         cJSON_AddStringToObject(object, "id", job->id);
         cJSON_AddStringToObject(object, "origin", kcache_origin_name(job->origin));
+        cJSON_AddStringToObject(object, "compiler", job->compiler);
     }
     return object;
 }
@@ -168,11 +172,12 @@ static int report(const struct warming *warming, bool as_json, double seconds) {
     if (status && !problem && !is_all_stored(warming))
         problem = "the store has not kept them all; raise kcached's --max-size or --user-store";
     const kcache_error *last = NULL;
-    double compiled = 0, failed = 0, count = (double)warming->count;
+    double compiled = 0, failed = 0, from_nvcc = 0, count = (double)warming->count;
     for (size_t i = 0; i < warming->count; i++) {
         const struct warm_job *job = &warming->jobs[i];
         compiled += job->origin == KCACHE_ORIGIN_COMPILED;
         failed += job->error != NULL;
+        from_nvcc += span_is(span_text(job->compiler), "nvcc");
         if (as_json)
             cJSON_AddItemToArray(list, describe(job));
         else if (job->error)
@@ -192,6 +197,11 @@ static int report(const struct warming *warming, bool as_json, double seconds) {
         printf("Warmed %s in %s: %.0f compiled, %.0f cached already, %.0f failed.\n",
                count_phrase(count - failed, "module", "modules").text,
                duration_phrase(seconds).text, compiled, count - compiled - failed, failed);
+        if (from_nvcc > 0)
+            fprintf(stderr,
+                    NOTE_PREFIX "%s came from nvcc; a program asks for such a module with "
+                                "KCACHE_REQUEST_AUTO or KCACHE_REQUEST_NVCC\n",
+                    count_phrase(from_nvcc, "module", "modules").text);
         if (problem)
             print_text(stderr, "kcache: %s\n", problem);
         if (remote_problem)

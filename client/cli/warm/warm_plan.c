@@ -15,9 +15,10 @@ static const char usage[] =
     "standard input), in which each line has the arguments of one 'kcache compile'. In a LIST,\n"
     "# starts a comment, nothing is expanded, and a line's --arch replaces the command's.\n"
     "\n"
-    "  --arch ARCH    sm_90, or several: sm_80,sm_90 (default: the daemon's GPU)\n"
-    "  --kernel NAME  in every source, require this kernel, or instantiate this template\n"
-    "  --json         print the result as JSON\n"
+    "  --arch ARCH      sm_90, or several: sm_80,sm_90 (default: the daemon's GPU)\n"
+    "  --compiler NAME  nvrtc, nvcc, or auto (the default): nvcc for what only it compiles\n"
+    "  --kernel NAME    in every source, require this kernel, or instantiate this template\n"
+    "  --json           print the result as JSON\n"
     "\n"
     "--arch and --kernel may be repeated. Examples:\n"
     "  kcache warm kernels/*.cu --arch sm_80,sm_90 -- -Iinclude\n"
@@ -71,6 +72,10 @@ bool take_line_of_words(struct span *text, struct buffer *words) {
 static bool make_argv(const struct warm_plan *plan, struct kernel_line *line, word_vector *argv) {
     struct span rest = buffer_span(&line->words), word;
     vector_push(argv, "compile");
+    if (plan->compiler) {
+        vector_push(argv, "--compiler");
+        vector_push(argv, plan->compiler);
+    }
     vector_for_each (kernel, &plan->kernels) {
         vector_push(argv, "--kernel");
         vector_push(argv, *kernel);
@@ -245,12 +250,19 @@ static const char *read_archs(const char *value, void *archs) {
     return NULL;
 }
 
+static const char *read_compiler_name(const char *value, void *name) {
+    *(const char **)name = value;
+    return read_compiler(value, &(uint64_t){0});
+}
+
 static int read_options(struct warm_plan *plan, char **argv, word_vector *paths) {
-    const struct cli_option rules[] = {{"arch", .read = read_archs, .target = &plan->archs},
-                                       {"kernel", .list = &plan->kernels},
-                                       {"json", .flag = &plan->as_json},
-                                       {"help", 'h', .usage = usage},
-                                       {0}};
+    const struct cli_option rules[] = {
+        {"arch", .read = read_archs, .target = &plan->archs},
+        {"compiler", .read = read_compiler_name, .target = &plan->compiler},
+        {"kernel", .list = &plan->kernels},
+        {"json", .flag = &plan->as_json},
+        {"help", 'h', .usage = usage},
+        {0}};
     struct option_parser parser = {"warm", argv + 1, rules, .hint = "NVRTC's own go after --"};
     option_parser_read_all(&parser, paths);
     plan->options = parser.words;

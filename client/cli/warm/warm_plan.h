@@ -19,13 +19,15 @@ struct warm_job {
     /* The outcome, which warm.c fills in: an error, which the plan owns, or the module's facts. */
     kcache_error *error;
     kcache_origin origin;
+    const char *compiler;
     char id[MOST_ID_DIGITS + 1], module_arch[32];
 };
 
 struct warm_plan {
     bool as_json;
-    /* The command's own --arch (a wire list), --kernel and NVRTC options apply to every line. */
+    /* The command's own --arch (a wire list) and other options apply to every line. */
     struct buffer archs;
+    const char *compiler; /* or NULL */
     word_vector kernels;
     char **options;
     VECTOR(struct kernel_line *) lines;

@@ -251,11 +251,36 @@ static void import(struct link_record input, struct job_output *output) {
     buffer_append_text(&output->arch, output->symbols.arch);
 }
 
+/* For COMPILE_IMPORTS_UNIT: nvcc's outputs become a module, as NVRTC's do in a source job. */
+static void import_unit(const struct job_message *job, struct link_record input,
+                        struct job_output *output) {
+    struct module_body unit;
+    SCOPED_TEXT_SET(headers);
+    if (wire_decode(input.bytes, &module_body_schema, &unit) < 0) {
+        job_output_fail(output, FAILURE_INVALID, "%s is malformed", input.name.data);
+        return;
+    }
+    merge_unit(output, input, &headers);
+    buffer_append(&output->arch, unit.arch);
+    buffer_append(&output->options, unit.options);
+    buffer_append(&output->cubin, unit.cubin);
+    buffer_append(&output->ptx, unit.ptx);
+    if (output->failure == FAILURE_NONE && job_output_read_symbols(output) &&
+        name_expressions_resolve(job, output, span_text("")) && output->symbols.kernels.size == 0 &&
+        !wire_list_has(unit.options, span_text("-rdc=true")))
+        job_output_log(output, WARNING_PREFIX "the module has no kernel; an instance of a template "
+                                              "is compiled only if --kernel names it");
+}
+
 void link_job_run(const struct job_message *job, struct job_output *output) {
     struct link_inputs inputs = {0};
     struct span rest = job->link_inputs;
     SCOPED_TEXT_SET(headers);
     for (struct link_record input; wire_list_next_message(&rest, &link_schema, &input);) {
+        if (job->flags & COMPILE_IMPORTS_UNIT) {
+            import_unit(job, input, output);
+            return;
+        }
         if (job->flags & COMPILE_IMPORT) {
             import(input, output);
             return;

@@ -131,6 +131,11 @@ typedef struct kcache_link_input {
 #define KCACHE_REQUEST_EXPLAIN 2U
 /* On a hit, have the daemon upload the entry to its remote cache again. Since 0.3. */
 #define KCACHE_REQUEST_UPLOAD 16U
+/* Compile with nvcc, which this process then runs as a child. Since 0.5. */
+#define KCACHE_REQUEST_NVCC 0x10000U
+/* Compile with NVRTC, or with nvcc if the source has what only nvcc takes, such as host code. The
+ * log then has a note. A raw request stays with NVRTC. Since 0.5. */
+#define KCACHE_REQUEST_AUTO 0x20000U
 
 typedef struct kcache_request {
     size_t size;

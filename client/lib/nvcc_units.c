@@ -1,0 +1,169 @@
+#include "client/lib/nvcc_units.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "client/lib/encode.h"
+#include "client/lib/exchange.h"
+#include "client/lib/nvcc/compile.h"
+#include "client/lib/nvcc/failures.h"
+#include "client/lib/nvcc/locate.h"
+#include "proto/cuda/diagnostics.h"
+#include "proto/locations.h"
+
+enum { MOST_THREADS = 64 };
+
+struct unit_queue {
+    kcache_client *client;
+    struct nvcc_unit *units;
+    size_t count;
+    uint64_t deadline;
+    atomic_size_t next;
+};
+
+/* The daemon knows the GPU, the toolkit and every spelling of an arch. It shows what it makes of
+ * them in the arch and the options of an empty program, which is compiled once for each arch. */
+static void ask_for_target(const struct unit_queue *queue, const kcache_request *request,
+                           const struct nvcc_options *options, struct rpc *rpc) {
+    struct workdir workdir = {.is_known = true, .path = span_text(""), .shell_path = span_text("")};
+    kcache_request empty = {.arch = request->arch, .flags = request->flags & KCACHE_REQUEST_UPLOAD};
+    struct compile_message own = {.source = span_text("\n"),
+                                  .name = span_text("(the arch for nvcc)"),
+                                  .options = buffer_span(&options->targets)};
+    rpc->type = MESSAGE_COMPILE;
+    rpc->error = request_encode(&empty, own, &workdir, rpc);
+    exchange(queue->client, rpc, 1, queue->deadline);
+}
+
+/* NVRTC's -arch is the arch for which the source is read. */
+static const char *source_arch_of(const kcache_module *target) {
+    wire_for_each (option, target->body.options) {
+        if (span_strip(&option, "-arch=sm_") || span_strip(&option, "-arch=compute_"))
+            return option.data;
+    }
+    return "";
+}
+
+static const char *name_of(const struct nvcc_unit *unit) {
+    return unit->input.name.size ? unit->input.name.data : "default_program"; /* as NVRTC has it */
+}
+
+static kcache_error *no_nvcc(void) {
+    const char *chosen = environment_value("KCACHE_NVCC");
+    if (chosen)
+        return error_new(KCACHE_ERROR_TOOLKIT,
+                         "no nvcc was found at %s; correct KCACHE_NVCC, or unset it", chosen);
+    return error_new(KCACHE_ERROR_TOOLKIT,
+                     "no nvcc was found in the daemon's toolkit, CUDA_HOME or PATH; install nvcc "
+                     "and g++, or set KCACHE_NVCC to nvcc's path");
+}
+
+static kcache_error *read_options(struct nvcc_unit *unit, struct nvcc_options *options) {
+    SCOPED_BUFFER(words);
+    kcache_error *error = request_expand_options(unit->request, &words);
+    if (error || (error = nvcc_options_sort(buffer_span(&words), options)))
+        return error;
+    unit->is_linked |= options->asks_for_link;
+    if (options->asks_for_lto && !unit->is_linked)
+        return error_new(KCACHE_ERROR_INVALID, "kcache takes no LTO-IR from nvcc; remove -dlto");
+    return words.failed ? error_no_memory() : NULL;
+}
+
+static kcache_error *run_nvcc(const struct unit_queue *queue, struct nvcc_unit *unit,
+                              struct nvcc_result *result) {
+    CLEANUP(nvcc_options_free) struct nvcc_options options = {0};
+    CLEANUP(rpc_free) struct rpc target = {0};
+    SCOPED_BUFFER(nvcc);
+    kcache_error *error = read_options(unit, &options);
+    if (error)
+        return error;
+    ask_for_target(queue, unit->request, &options, &target);
+    if (target.error)
+        return error_copy(target.error);
+    if (!nvcc_locate(target.module->body.options, &nvcc))
+        return nvcc.failed ? error_no_memory() : no_nvcc();
+    if (options.asks_for_lto)
+        buffer_printf(&result->notes, NOTE_PREFIX "nvcc compiles %s without -dlto\n",
+                      name_of(unit));
+    struct nvcc_job job = {.request = unit->request,
+                           .name = span_text(name_of(unit)),
+                           .source = unit->input.bytes,
+                           .options = &options,
+                           .arch = kcache_module_arch(target.module),
+                           .source_arch = source_arch_of(target.module),
+                           .is_for_link = unit->is_linked,
+                           .nvcc = buffer_text(&nvcc),
+                           .socket_path = queue->client->socket_path,
+                           .deadline = queue->deadline};
+    return nvcc_compile(&job, result);
+}
+
+static kcache_error *keep_result(struct nvcc_unit *unit, const struct nvcc_result *result) {
+    struct rpc *rpc = unit->rpc;
+    if (rpc->error)
+        buffer_printf(&rpc->notes, NOTE_PREFIX "compiled %s with nvcc, since %s\n", name_of(unit),
+                      nvcc_reason(rpc->error));
+    buffer_append(&rpc->notes, buffer_span(&result->notes));
+    if (result->has_compiled && (unit->request->flags & KCACHE_REQUEST_EXPLAIN))
+        buffer_append_text(&rpc->explanation, "no stored run of nvcc has the same command line, "
+                                              "source, headers and compilers");
+    kcache_module *module = malloc(sizeof *module + result->body.size);
+    if (!module)
+        return error_no_memory();
+    *module = (kcache_module){.references = 1,
+                              .origin = result->has_compiled ? KCACHE_ORIGIN_COMPILED
+                                                             : KCACHE_ORIGIN_MEMORY,
+                              .compile_us = result->compile_us,
+                              .is_from_nvcc = true,
+                              .bytes = span_of(module + 1, result->body.size)};
+    memcpy(module + 1, buffer_span(&result->body).data, result->body.size);
+    rpc->module = module;
+    return NULL;
+}
+
+static void compile_unit(const struct unit_queue *queue, struct nvcc_unit *unit) {
+    CLEANUP(nvcc_result_free) struct nvcc_result result = {0};
+    struct rpc *rpc = unit->rpc;
+    kcache_error *nvrtc_error = rpc->error, *error = run_nvcc(queue, unit, &result);
+    if (!error) {
+        rpc->notes.size = rpc->explanation.size = 0; /* they were about NVRTC's attempt */
+        error = keep_result(unit, &result);
+    }
+    rpc->error = error && nvrtc_error ? error_of_both(nvrtc_error, error) : error;
+    if (nvrtc_error)
+        kcache_error_free(error);
+    kcache_error_free(nvrtc_error);
+}
+
+static void *work(void *argument) {
+    struct unit_queue *queue = argument;
+    for (size_t i; (i = queue->next++) < queue->count;)
+        compile_unit(queue, &queue->units[i]);
+    return NULL;
+}
+
+static size_t processor_count(void) {
+    cpu_set_t usable;
+    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (size_t)CPU_COUNT(&usable)
+                                                             : MOST_THREADS;
+}
+
+/* The new threads block all signals, which are for the host program's own threads. */
+void nvcc_units_compile(kcache_client *client, struct nvcc_unit *units, size_t count,
+                        uint64_t deadline) {
+    struct unit_queue queue = {client, units, count, deadline, 0};
+    pthread_t threads[MOST_THREADS];
+    size_t started = 0, processors = processor_count();
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (started + 1 < count && started + 1 < processors && started < MOST_THREADS &&
+           pthread_create(&threads[started], NULL, work, &queue) == 0)
+        started++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    work(&queue);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+}
