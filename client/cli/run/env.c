@@ -59,7 +59,8 @@ static void add_triton_manager(struct dropin_settings *settings) {
 static int dropin_settings_find(struct dropin_settings *settings, bool turns_off_framework_caches) {
     SCOPED_BUFFER(path);
     char folder[PATH_MAX];
-    helper_locate(&path, DROPIN_LIBRARY);
+    /* Only an executable can be located, and the package's libraries lack that mode. */
+    helper_locate(&path, "kcached-compile");
     *strrchr(buffer_text(&path), '/') = '\0';
     const char *found = realpath(path.data, folder) ? folder : path.data;
     buffer_append_text(&settings->folder, found);
