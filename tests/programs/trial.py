@@ -22,7 +22,7 @@ SCRIPTS = Path(__file__).resolve().parent / "scripts"
 TRACER = SCRIPTS.parent / "tracer.py"
 SUMMARY = re.compile(
     r"kcache: (\d+) compiles?, (\d+) hits?, ([\d.]+) s saved"
-    r"(?:; (\d+) [^(\n]*?(?: \(([\d.]+) s\))?)?$",
+    r"(?:; (\d+) left to NVRTC itself \(([\d.]+) s\))?(?:; (\d+) not cached .*)?$",
     re.MULTILINE,
 )
 # Every library keeps its cache under HOME or TMPDIR unless one of these variables moves it or turns it off.
@@ -79,9 +79,10 @@ class Trial:
 def parse_counts(stderr: str) -> Counts | None:
     if not (summaries := SUMMARY.findall(stderr)):
         return None
-    compiles, hits, saved, left, left_seconds = summaries[-1]
+    compiles, hits, saved, left, left_seconds, declined = summaries[-1]
+    not_cached = int(left or 0) + int(declined or 0)
     return Counts(
-        int(compiles), int(hits), float(saved), int(left or 0), float(left_seconds) if left_seconds else None
+        int(compiles), int(hits), float(saved), not_cached, float(left_seconds) if left_seconds else None
     )
 
 
