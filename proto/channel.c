@@ -145,12 +145,17 @@ static int keep_fds(struct channel *channel, struct msghdr *message) {
     return channel->in_fds.size > MAX_WAITING_FDS * sizeof(int) ? -EBADMSG : 0;
 }
 
+static size_t limit_for(const struct channel *channel, const struct frame_header *header) {
+    bool is_bulk = channel->bulk_limit > 0 && le16toh(header->type) == channel->bulk_type;
+    return is_bulk ? channel->bulk_limit : channel->payload_limit;
+}
+
 /* Returns the payload size of the frame that is being read; 0 if it is unknown or too large. */
 static size_t announced_size(const struct channel *channel) {
     struct frame_header header = {0};
     if (channel->in.size - channel->in_taken >= sizeof header)
         memcpy(&header, channel->in.data + channel->in_taken, sizeof header);
-    return le32toh(header.size) <= channel->payload_limit ? le32toh(header.size) : 0;
+    return le32toh(header.size) <= limit_for(channel, &header) ? le32toh(header.size) : 0;
 }
 
 int channel_fill(struct channel *channel) {
@@ -212,7 +217,7 @@ int channel_next(struct channel *channel, struct frame *frame) {
         return -EBADMSG;
     if (le16toh(header.version) != PROTOCOL_VERSION)
         return -EPROTONOSUPPORT;
-    if (size > channel->payload_limit)
+    if (size > limit_for(channel, &header))
         return -EMSGSIZE;
     if (size % sizeof(uint64_t) != 0 || fd_count > (channel->in_fds.size > 0))
         return -EBADMSG;

@@ -25,6 +25,8 @@ struct queued_fd {
 struct channel {
     int socket;
     size_t payload_limit;
+    uint16_t bulk_type; /* frames of this type may have up to `bulk_limit`, unless that is 0 */
+    size_t bulk_limit;
     bool accepts_fds;
     struct spinner spinner;
 

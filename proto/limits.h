@@ -47,8 +47,10 @@ enum {
     LIMIT_GLOB_BYTES = 255,
     LIMIT_CHOSEN_ARCHS = 64,
     LIMIT_IMPORTED_ENTRIES = 64, /* in one request */
-    /* The size of one compressed entry, in a bundle and in the remote cache. */
-    LIMIT_BUNDLED_BYTES = 60 << 20,
+    /* The size of one compressed entry, in a bundle and in the remote cache. Releases before 0.5
+     * refuse a bundle that has a larger module. */
+    LIMIT_BUNDLED_BYTES = LIMIT_OUTPUT_BYTES,
+    LIMIT_BUNDLED_MODULE_BYTES = 60 << 20,
     LIMIT_REMOTE_BYTES = 16 << 20,
     LIMIT_PIPED_BUNDLE_GIB = 8,
 

@@ -100,7 +100,7 @@ _kcached() {
     local word flag
     local switches='--remote-read-only --remote-lent --detach --find-toolkit --help --version'
     local valued='--socket --socket-group --cache-dir --device --toolkit --jobs --max-size --memory-cache
-        --compile-timeout --compile-memory --pch-memory --pch-threshold
+        --compile-timeout --compile-memory --run-memory --pch-memory --pch-threshold
         --drain --idle-exit --user-connections --user-compiles
         --user-bytes --user-store --keep-warm --executor-idle --max-executors --executor-modules
         --user-gpu-memory --user-pinned-memory --kernel-timeout

@@ -45,7 +45,19 @@ kcache_code kcache_open(kcache_client *client, const char *id, kcache_module **m
     wire_encode(&rpc.payload, &open_schema, &(struct open_message){span_of(bytes, sizeof bytes)});
     if (rpc.payload.failed)
         rpc.error = error_no_memory();
-    return run_rpc(client, &rpc, module, NULL);
+    kcache_module *opened = NULL;
+    kcache_code code = run_rpc(client, &rpc, &opened, NULL);
+    /* An observer is the kcache command, which can show any entry. */
+    if (opened && opened->is_callers_result && !client->is_observer) {
+        kcache_module_free(opened);
+        return FAIL(KCACHE_ERROR_INVALID,
+                    "%s is no module, but a keyed result or the files of a run of nvcc or the "
+                    "like; kcache inspect lists its outputs",
+                    id);
+    }
+    if (opened)
+        *module = opened;
+    return code;
 }
 
 kcache_code kcache_status(kcache_client *client, char **json) {

@@ -77,6 +77,11 @@ static void weigh_buffers(struct endpoint *endpoint) {
     set_load(endpoint, &endpoint->load, channel_load(&endpoint->channel));
 }
 
+void endpoint_allow_bulk(struct endpoint *endpoint, uint16_t type, size_t payload_limit) {
+    endpoint->channel.bulk_type = type;
+    endpoint->channel.bulk_limit = payload_limit;
+}
+
 void endpoint_meter(struct endpoint *endpoint, struct meter *meter) {
     endpoint->meter = meter;
 }

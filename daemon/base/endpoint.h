@@ -23,6 +23,9 @@ struct endpoint *endpoint_new(int socket, size_t payload_limit,
                               const struct endpoint_events *events, void *owner);
 void endpoint_free(struct endpoint *endpoint);
 
+/* Gives the frames of one type a payload limit of their own. */
+void endpoint_allow_bulk(struct endpoint *endpoint, uint16_t type, size_t payload_limit);
+
 /* Counts the endpoint's buffers in `meter` from here on. If they take the meter past its limit, the
  * endpoint breaks with -EDQUOT, but can still send a last frame. */
 void endpoint_meter(struct endpoint *endpoint, struct meter *meter);

@@ -15,7 +15,8 @@
  * because the daemon cannot know that its body was really compiled from its request.
  *
  * A stub is an entry without its request and body. The store answers a search with stubs, so that a
- * large body is loaded only once its manifest is known to hold.
+ * large body is loaded only once its manifest is known to hold. The remote tier has stubs too
+ * (daemon/remote/parts.h).
  *
  * The three parts never change, so other threads may read them while the event loop holds a
  * reference. Once the loop has an entry, the other fields are for the loop alone.
@@ -66,6 +67,7 @@ struct entry {
     } shared_fields[SHARED_LISTS];
     uint64_t compile_us, created_us; /* how long the job took, and when it ended (wall clock) */
     VECTOR(uid_t) holders;
+    const struct job_kind *job_kind; /* NULL until a hit is counted */
 
     struct map_node by_key, by_id; /* these and `recency` link the entry into the memory cache */
     struct list recency;

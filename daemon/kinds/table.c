@@ -19,11 +19,11 @@ static const struct job_kind kinds[] = {
     /* A source with nvcc's options, which sees the toolkit's headers and the stand-ins. */
     {"nvrtc", cuda_is_job, &cuda_operations, .uses_toolkit_headers = true, .may_use_pch = true},
     /* Named blobs that some code of the caller's makes for a key. */
-    {"keyed", caller_is_keyed, CALLERS},
+    {"keyed", caller_is_keyed, CALLERS, .tool = TOOL_IS_KEYED},
     /* One run of a compiler's program, which the launcher starts and watches. */
-    {"nvcc", caller_is_nvcc, CALLERS, .is_program_run = true},
-    {"ptxas", caller_is_ptxas, CALLERS, .is_program_run = true},
-    {"host compiler", caller_is_host_compiler, CALLERS, .is_program_run = true},
+    {"nvcc", caller_is_nvcc, CALLERS, .tool = TOOL_IS_NVCC},
+    {"ptxas", caller_is_ptxas, CALLERS, .tool = TOOL_IS_PTXAS},
+    {"host compiler", caller_is_host_compiler, CALLERS, .tool = TOOL_IS_HOST_COMPILER},
 };
 
 const struct job_kind *job_kind_of(struct span request) {

@@ -6,8 +6,6 @@
 #include "daemon/remote/encryption.h"
 #include "util/text.h"
 
-/* The format is part of every key, so releases that encode values differently never share one. */
-#define REMOTE_FORMAT "1"
 #define LOCK_EXPIRY_MS "5000"
 /* A holder that has no entry to offer leaves this in place of its token. */
 #define BYPASS_MARK "waived"
@@ -41,15 +39,6 @@ static const char push_script[] =
     "if ARGV[4] ~= '0' then redis.call('EXPIRE', KEYS[1], ARGV[4]) "
     "else redis.pcall('PERSIST', KEYS[1]) end return 1";
 
-/* A proxy shards by the part in braces, so both keys of a request land on the same server. */
-static struct span format_key(const struct remote_config *config, const struct digest *name,
-                              const char *suffix, struct buffer *key) {
-    buffer_printf(key, "%s:" REMOTE_FORMAT ":{", config->prefix);
-    text_append_hex(key, BYTES_OF(*name));
-    buffer_printf(key, "}%s", suffix);
-    return must_span(key);
-}
-
 static bool wants_entries(const struct remote_query *query) {
     return query->kind == QUERY_FETCH || query->kind == QUERY_CLAIM;
 }
@@ -64,8 +53,8 @@ static void add_commands(struct redis *redis, struct remote_query *query) {
     if (query->request && !query->has_name)
         query->answer.name = encrypted_name_of(config, buffer_span(&query->request->canonical),
                                                query->request->toolkit_dir_count);
-    struct span entries = format_key(config, &query->answer.name, "", &entries_key);
-    struct span lock = format_key(config, &query->answer.name, ":lease", &lock_key);
+    struct span entries = remote_config_format_key(config, &query->answer.name, "", &entries_key);
+    struct span lock = remote_config_format_key(config, &query->answer.name, ":lease", &lock_key);
     struct span token = span_text(query->token.text);
     if (query->kind == QUERY_RENEW || query->kind == QUERY_RELEASE) {
         const char *script = query->kind == QUERY_RENEW ? renewal_script : release_script;
@@ -158,27 +147,46 @@ bool commands_run_queries(struct redis *redis, struct list *queries, atomic_bool
     return works;
 }
 
-enum upload_outcome commands_upload(struct redis *redis, const struct entry *entry,
-                                    size_t toolkit_dir_count, bool replaces_all,
-                                    size_t *sent_bytes) {
-    enum { TIMEOUT_FACTOR = 10 }; /* no miss waits for an upload, so it may take longer */
+static enum transfer_outcome push_entry(struct redis *redis, const struct digest *name,
+                                        const struct entry *entry, size_t toolkit_dir_count,
+                                        bool replaces_all, size_t *sent_bytes) {
     SCOPED_BUFFER(key);
     SCOPED_BUFFER(value);
     SCOPED_BUFFER(expiry);
     const struct remote_config *config = redis->config;
-    struct digest name = encrypted_name_of(config, entry->request, toolkit_dir_count);
-    if (!encrypt_entry(config, &name, entry, toolkit_dir_count, &value))
-        return UPLOAD_TOO_LARGE;
-    *sent_bytes = value.size;
+    if (!encrypt_entry(config, name, entry, toolkit_dir_count, &value))
+        return TRANSFER_TOO_LARGE;
+    *sent_bytes += value.size;
     buffer_printf(&expiry, "%" PRIu64, config->expiry_s);
     REDIS_ADD(redis, span_text("EVAL"), span_text(push_script), span_text("1"),
-              format_key(config, &name, "", &key), buffer_span(&value),
+              remote_config_format_key(config, name, "", &key), buffer_span(&value),
               span_of(value.data, VALUE_TAG_BYTES), span_text(LAST_ENTRY_INDEX), must_span(&expiry),
               span_text(replaces_all ? "1" : ""));
-    if (!redis_run(redis, config->timeout_ms * TIMEOUT_FACTOR))
-        return UPLOAD_UNANSWERED;
+    if (!redis_run(redis, config->timeout_ms * TRANSFER_TIMEOUT_FACTOR))
+        return TRANSFER_UNANSWERED;
     if (redis_reply(redis, 0).kind != REPLY_ERROR)
-        return UPLOAD_DONE;
+        return TRANSFER_DONE;
     reply_explain(redis_reply(redis, 0), &redis->problem);
-    return UPLOAD_REFUSED;
+    return TRANSFER_REFUSED;
+}
+
+/* The parts go first, so that no host finds a pointer to parts that are yet to come. */
+enum transfer_outcome commands_upload(struct redis *redis, const struct entry *entry,
+                                      size_t toolkit_dir_count, bool replaces_all,
+                                      size_t *sent_bytes) {
+    SCOPED_BUFFER(pointer);
+    struct digest name = encrypted_name_of(redis->config, entry->request, toolkit_dir_count);
+    *sent_bytes = 0;
+    if (!parts_are_needed(entry))
+        return push_entry(redis, &name, entry, toolkit_dir_count, replaces_all, sent_bytes);
+    enum transfer_outcome outcome = parts_upload(redis, &name, entry->body, &pointer, sent_bytes);
+    struct entry stub = {.id = entry->id,
+                         .request = entry->request,
+                         .owner = entry->owner,
+                         .manifest = entry->manifest,
+                         .body = must_span(&pointer),
+                         .compile_us = entry->compile_us};
+    return outcome != TRANSFER_DONE
+               ? outcome
+               : push_entry(redis, &name, &stub, toolkit_dir_count, replaces_all, sent_bytes);
 }

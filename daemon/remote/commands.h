@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "daemon/cache/entry.h"
-#include "daemon/remote/redis.h"
+#include "daemon/remote/parts.h"
 #include "daemon/request/request.h"
 
 struct fleet_lock_token {
@@ -25,7 +24,7 @@ enum remote_query_kind {
 /* The callback may take `entries` and `lock`. Whatever it leaves is released. */
 struct remote_answer {
     bool has_failed;
-    struct entries entries; /* their manifests have not been checked */
+    struct entries entries; /* unchecked; one whose outputs are in parts is a stub */
     uint64_t rejected;      /* counts the values that were damaged or forged */
     struct digest name;     /* pass it to the next query about this request, to save hashing */
     enum {
@@ -61,9 +60,7 @@ struct remote_query {
  * `*is_computing` is true while the time goes to hashing or decrypting, and not to the server. */
 bool commands_run_queries(struct redis *redis, struct list *queries, atomic_bool *is_computing);
 
-enum upload_outcome { UPLOAD_DONE, UPLOAD_TOO_LARGE, UPLOAD_REFUSED, UPLOAD_UNANSWERED };
-
 /* `redis->problem` explains an upload that was refused or unanswered. */
-enum upload_outcome commands_upload(struct redis *redis, const struct entry *entry,
-                                    size_t toolkit_dir_count, bool replaces_all,
-                                    size_t *sent_bytes);
+enum transfer_outcome commands_upload(struct redis *redis, const struct entry *entry,
+                                      size_t toolkit_dir_count, bool replaces_all,
+                                      size_t *sent_bytes);

@@ -5,6 +5,7 @@
 #include "daemon/base/alloc.h"
 #include "proto/cuda/source_text.h"
 #include "util/quantity.h"
+#include "util/text.h"
 
 #define BLANKS " \t\r\n"
 
@@ -85,4 +86,16 @@ const char *remote_key_parse(struct span text, struct remote_config *config) {
     config->has_key = true;
     config->key = digest_of(key);
     return NULL;
+}
+
+/* The format is part of every key, so releases that encode values differently never share one. */
+#define REMOTE_FORMAT "1"
+
+/* A proxy shards by the part in braces, so all keys of a request land on the same server. */
+struct span remote_config_format_key(const struct remote_config *config, const struct digest *name,
+                                     const char *suffix, struct buffer *key) {
+    buffer_printf(key, "%s:" REMOTE_FORMAT ":{", config->prefix);
+    text_append_hex(key, BYTES_OF(*name));
+    buffer_printf(key, "}%s", suffix);
+    return must_span(key);
 }

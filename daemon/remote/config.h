@@ -31,3 +31,7 @@ void remote_config_free(struct remote_config *config);
 const char *remote_address_parse(struct span url, struct remote_address *address);
 const char *remote_credentials_parse(struct span text, struct remote_config *config);
 const char *remote_key_parse(struct span text, struct remote_config *config);
+
+/* Appends the server's key for the request with this name, and returns all of `key`. */
+struct span remote_config_format_key(const struct remote_config *config, const struct digest *name,
+                                     const char *suffix, struct buffer *key);

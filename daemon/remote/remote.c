@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "daemon/base/log.h"
+#include "proto/limits.h"
 #include "util/io.h"
 #include "util/text.h"
 
@@ -18,7 +19,7 @@ enum {
     RENEWAL_MS = 1000,
     /* The number of uploads is bounded too, because each large entry keeps a descriptor open. */
     MOST_UPLOADS = 1024,
-    MOST_UPLOAD_BYTES = 256 << 20,
+    MOST_UPLOAD_BYTES = 1 << 30,
     MOST_UPLOAD_TRIES = 2,
 };
 
@@ -41,7 +42,7 @@ struct upload {
     struct fleet_lock *lock;
     bool replaces_all;
     unsigned tries;
-    enum upload_outcome outcome;
+    enum transfer_outcome outcome;
 };
 
 /* `reason` starts with a verb whose subject is the server. An empty reason clears the problem. */
@@ -61,7 +62,7 @@ static void note_write(struct remote *remote, const struct buffer *problem) {
     set_problem(remote, &remote->write_problem, "takes no writes, and ", buffer_span(problem));
 }
 
-static void note_failure(struct remote *remote, struct span reason) {
+void remote_note_failure(struct remote *remote, struct span reason) {
     if (monotonic_us() - remote->failed_us > BACK_OFF_RESET_US)
         remote->recent_failures = 0;
     uint32_t pause_ms = (uint32_t)FIRST_RETRY_MS << remote->recent_failures;
@@ -79,7 +80,7 @@ void remote_note_timeout(struct remote *remote) {
     remote->counts.timeouts++;
     buffer_printf(&reason, TIMEOUT_FORMAT, remote->config->timeout_ms);
     if (remote->state != REMOTE_DOWN)
-        note_failure(remote, must_span(&reason));
+        remote_note_failure(remote, must_span(&reason));
 }
 
 static size_t bytes_of(const struct entry *entry) {
@@ -122,16 +123,20 @@ static void finish_upload(struct task *task) {
     struct remote *remote = upload->remote;
     assert(remote->uploads.is_at_work);
     remote->uploads.is_at_work = false;
-    if (upload->outcome == UPLOAD_UNANSWERED && !remote->is_stopping) {
-        note_failure(remote, buffer_span(&remote->uploads.redis.problem));
+    if (upload->outcome == TRANSFER_UNANSWERED && !remote->is_stopping) {
+        remote_note_failure(remote, buffer_span(&remote->uploads.redis.problem));
         if (++upload->tries < MOST_UPLOAD_TRIES) {
             list_append(&remote->uploads.waiting, &upload->node);
             return;
         }
     }
-    if (upload->outcome == UPLOAD_DONE || upload->outcome == UPLOAD_REFUSED)
+    if (upload->outcome == TRANSFER_DONE || upload->outcome == TRANSFER_REFUSED)
         note_write(remote, &remote->uploads.redis.problem);
-    end_upload(upload, upload->outcome == UPLOAD_DONE);
+    if (upload->outcome == TRANSFER_TOO_LARGE)
+        log_line(LOG_WARNING,
+                 "an entry is not uploaded, as it passes the limit of %d MiB, compressed",
+                 LIMIT_REMOTE_BYTES >> 20);
+    end_upload(upload, upload->outcome == TRANSFER_DONE);
     start_next_upload(remote);
 }
 
@@ -264,7 +269,7 @@ static void finish_round(struct task *task) {
     /* Once the remote is down, only a probe changes that. A late answer to a query does not. */
     if (!remote->is_stopping && (has_probed || remote->state != REMOTE_DOWN)) {
         if (has_failed)
-            note_failure(remote, buffer_span(&remote->queries.redis.problem));
+            remote_note_failure(remote, buffer_span(&remote->queries.redis.problem));
         else
             note_success(remote);
     }
@@ -352,11 +357,12 @@ struct remote *remote_open(const struct remote_config *config) {
     remote->probe_timer = timer_new(probe, remote);
     remote->round_timer = timer_new(start_round, remote);
     remote->renewal_timer = timer_new(renew_locks, remote);
-    remote->queries.redis = remote->uploads.redis =
+    remote->queries.redis = remote->uploads.redis = remote->downloads.redis =
         (struct redis){.config = config, .is_stopping = &remote->is_stopping};
     remote->queries.round_size = SMALLEST_ROUND;
     work_queue_init(&remote->queries.work_queue);
     work_queue_init(&remote->uploads.work_queue);
+    work_queue_init(&remote->downloads.work_queue);
     list_init(&remote->queries.urgent);
     list_init(&remote->queries.waiting);
     list_init(&remote->queries.in_round);
@@ -387,6 +393,7 @@ void remote_free(struct remote *remote) {
         return;
     redis_close(&remote->queries.redis);
     redis_close(&remote->uploads.redis);
+    redis_close(&remote->downloads.redis);
     free(remote->problem);
     free(remote->write_problem);
     free(remote);

@@ -31,9 +31,9 @@ struct remote_counts {
 struct remote {
     const struct remote_config *config;
     atomic_bool is_stopping;
-    enum remote_state state;
-    char *problem;       /* why the remote is down, or NULL */
-    char *write_problem; /* why the server refused the last write, or NULL */
+    _Atomic enum remote_state state; /* only the loop sets it */
+    char *problem;                   /* why the remote is down, or NULL */
+    char *write_problem;             /* why the server refused the last write, or NULL */
     unsigned recent_failures;
     uint64_t failed_us;
     uint64_t claiming_us; /* the total time that compile slots have idled, waiting for claims */
@@ -56,6 +56,11 @@ struct remote {
         bool is_at_work;
         size_t count, bytes; /* these include the upload under way */
     } uploads;
+    struct {
+        struct redis redis;
+        struct work_queue work_queue;
+        uint64_t fetched_bytes; /* apart from `counts`, whose bytes are the queries' */
+    } downloads;                /* download.h */
 };
 
 /* Returns NULL if no remote is configured. The functions down to remote_upload_again take NULL. */
@@ -85,6 +90,8 @@ struct remote_query *remote_query_start(struct remote *remote, enum remote_query
 void remote_query_cancel(struct remote_query *query);
 /* Reports that a caller has given up waiting for a query. The remote then counts as down. */
 void remote_note_timeout(struct remote *remote);
+/* The same for any failure. `reason` starts with a verb whose subject is the server. */
+void remote_note_failure(struct remote *remote, struct span reason);
 
 /* Takes NULL. With `has_failed`, the waiting hosts all compile at once, and not one by one. */
 void fleet_lock_release(struct fleet_lock *lock, bool has_failed);

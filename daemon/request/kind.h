@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "util/buffer.h"
+#include "proto/lease.h"
 
 struct portable;
 struct request;
@@ -59,6 +59,14 @@ struct job_operations {
     bool (*move_to_request)(struct portable *portable, const struct request *request);
 };
 
+/* What the statistics count a kind as. A caller's job is at COUNTED_AS_TOOL plus its enum tool. */
+enum {
+    COUNTED_AS_NVRTC,
+    COUNTED_AS_LINK,
+    COUNTED_AS_TOOL,
+    COUNTED_KINDS = COUNTED_AS_TOOL + TOOLS
+};
+
 struct job_kind {
     const char *name;
     bool (*matches)(struct span request);
@@ -75,10 +83,19 @@ struct job_kind {
 
     /* It is lent, and has no worker at all: the caller does it under a lease (proto/lease.h). */
     bool is_callers;
-    bool
-        is_program_run; /* the caller also reports the job's memory, and waits for leave to start */
+    enum tool tool; /* of a caller's job */
 
     /* The daemon reads its own toolkit's headers for it. Otherwise all files are the client's. */
     bool uses_toolkit_headers;
     bool may_use_pch;
 };
+
+static inline bool kind_is_program_run(const struct job_kind *kind) {
+    return kind->is_callers && kind->tool != TOOL_IS_KEYED;
+}
+
+static inline size_t kind_counted_as(const struct job_kind *kind) {
+    if (kind->is_callers)
+        return COUNTED_AS_TOOL + (size_t)kind->tool;
+    return kind->is_link ? COUNTED_AS_LINK : COUNTED_AS_NVRTC;
+}

@@ -221,6 +221,10 @@ static void on_no_header_source(struct header_feed *feed) {
     flight_finish(CONTAINER_OF(feed, struct flight, feed));
 }
 
+static void count_compile(const struct flight *flight) {
+    flight->table->compiles[kind_counted_as(flight->request->kind)]++;
+}
+
 static void on_compiled(void *owner, struct entry *outcome, struct compile_report report) {
     struct flight *flight = owner;
     struct flight_table *table = flight->table;
@@ -229,7 +233,7 @@ static void on_compiled(void *owner, struct entry *outcome, struct compile_repor
     flight->source = flight->feed.is_verified ? flight->feed.source : NULL;
     flight->holder = flight->feed.verified_user;
     if (outcome->kind != ENTRY_TRANSIENT_FAILURE)
-        ++*(flight->request->kind->is_link ? &table->links : &table->compiles);
+        count_compile(flight);
     remote_lookup_publish(&flight->remote_lookup, outcome);
     if (flight->may_use_pch) {
         struct pch_query query = pch_query_for(flight, flight->holder);
@@ -268,7 +272,7 @@ static void detach(struct waiter *waiter) {
 static void on_lease_result(void *owner, struct entry *entry) {
     struct flight *flight = owner;
     flight->outcome = entry;
-    flight->table->compiles++;
+    count_compile(flight);
     remote_lookup_publish(&flight->remote_lookup, entry);
     enter(flight, FLIGHT_COMMITTING);
 }
@@ -281,7 +285,7 @@ static void release_waiters(struct flight *flight) {
 
 static void on_lease_declined(void *owner) {
     struct flight *flight = owner;
-    flight->table->compiles++;
+    count_compile(flight);
     release_waiters(flight);
 }
 

@@ -39,11 +39,13 @@ struct scheduler_options {
     struct remote *remote; /* or NULL */
     struct memory_cache *memory;
     struct file_cache *files;
+    struct lru *verified_manifests;
     struct pch_settings pch;
     struct work_queue *file_work_queue;
     const char *cache_dir;
     unsigned jobs, user_compiles, timeout_s;
-    uint64_t memory_limit;
+    uint64_t memory_limit; /* of one worker */
+    uint64_t run_memory;   /* of all program runs together */
 };
 
 /* A daemon's flights, and what they share. The scheduler owns it. */
@@ -57,7 +59,7 @@ struct flight_table {
     struct work_queue result_work_queue;
     struct lease_services lease_services;
     struct timer *tick_timer; /* a flight starts it when the scheduler has something to decide */
-    uint64_t compiles, links; /* that ran to an outcome, good or bad */
+    uint64_t compiles[COUNTED_KINDS]; /* that ran to an outcome, good or bad */
 };
 
 struct flight {

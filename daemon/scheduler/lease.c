@@ -8,8 +8,6 @@
 #include "proto/limits.h"
 #include "util/io.h"
 
-enum { LONGEST_SILENCE_US = 10 * 1000 * 1000 };
-
 struct lease {
     struct lease_services *services;
     struct request *request;
@@ -18,7 +16,7 @@ struct lease {
     struct lease_holder *holder;
     struct endpoint *endpoint;
     uint64_t heard_us; /* when the lease was granted, or a program run last reported */
-    bool has_started;
+    struct run run;    /* stays new in a keyed lease */
 
     bool has_result, is_checking;
     struct task check_task;
@@ -34,9 +32,14 @@ static void lease_free(struct lease *lease) {
     free(lease);
 }
 
+static void end_run(struct lease *lease, uint64_t peak_memory) {
+    admission_end_run(&lease->services->admission, &lease->run, peak_memory, monotonic_us());
+}
+
 void lease_end(struct lease *lease) {
     if (!lease)
         return;
+    end_run(lease, 0);
     endpoint_refund(lease->endpoint, lease->payload.size);
     endpoint_free(lease->endpoint);
     lease->holder->release(lease->holder);
@@ -47,6 +50,10 @@ void lease_end(struct lease *lease) {
 
 static void tell(struct lease *lease, enum lease_message_type type) {
     endpoint_send(lease->endpoint, type, 0, &empty_schema, NULL, -1);
+}
+
+static void give_order(struct run *run, enum lease_message_type order) {
+    tell(CONTAINER_OF(run, struct lease, run), order);
 }
 
 void lease_confirm(struct lease *lease) {
@@ -75,13 +82,17 @@ static void on_result_checked(struct task *task) {
     } else if (!result->entry) {
         refuse(lease, FAILURE_INVALID, result->problem);
     } else {
-        lease_result_keep_digests(result, lease->services->files, lease->holder->user);
+        lease_result_keep_stamps(result, lease->holder->user, lease->services->files,
+                                 lease->services->verified_manifests);
         lease->holder->count_end(lease->holder, NULL);
         lease->events->on_result(lease->owner, entry_ref(result->entry));
     }
 }
 
 static void take_result(struct lease *lease, struct span payload) {
+    struct lease_result message;
+    wire_skim(payload, &lease_result_schema, &message);
+    end_run(lease, message.peak_memory);
     lease->has_result = lease->is_checking = true;
     lease->payload = payload;
     lease->input = endpoint_take_input(lease->endpoint);
@@ -91,14 +102,12 @@ static void take_result(struct lease *lease, struct span payload) {
 }
 
 static void take_report(struct lease *lease, const struct memory_report *report) {
-    (void)report;
     lease->heard_us = monotonic_us();
-    if (!lease->has_started)
-        tell(lease, LEASE_START);
-    lease->has_started = true;
+    admission_take_report(&lease->services->admission, &lease->run, *report, lease->heard_us);
 }
 
 static void take_decline(struct lease *lease, const struct not_cached_message *message) {
+    end_run(lease, message->peak_memory);
     lease->holder->count_end(lease->holder, message);
     lease->events->on_declined(lease->owner);
 }
@@ -112,7 +121,7 @@ static void on_frame(void *owner, const struct frame *frame) {
         return;
     if (frame->type == LEASE_RESULT)
         take_result(lease, frame->payload);
-    else if (frame->type == LEASE_MEMORY && lease->request->kind->is_program_run &&
+    else if (frame->type == LEASE_MEMORY && kind_is_program_run(lease->request->kind) &&
              wire_decode(frame->payload, &memory_report_schema, &report) == 0)
         take_report(lease, &report);
     else if (frame->type == LEASE_DECLINED &&
@@ -143,12 +152,14 @@ struct lease *lease_grant(struct lease_services *services, struct request *reque
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return NULL;
     struct lease *lease = must_alloc(sizeof *lease);
-    *lease = (struct lease){.services = services,
-                            .request = request_ref(request),
-                            .events = events,
-                            .owner = owner,
-                            .heard_us = monotonic_us(),
-                            .check_task.user = waiter->user};
+    *lease = (struct lease){
+        .services = services,
+        .request = request_ref(request),
+        .events = events,
+        .owner = owner,
+        .heard_us = monotonic_us(),
+        .run = {.user = waiter->user, .tool = request->kind->tool, .give_order = give_order},
+        .check_task.user = waiter->user};
     lease->endpoint = endpoint_new(ends[0], LIMIT_RESULT_BYTES, &endpoint_events, lease);
     lease->holder = waiter->on_leased(waiter, ends[1]);
     endpoint_meter(lease->endpoint, lease->holder->bytes);
@@ -162,9 +173,17 @@ static bool has_died(const struct lease_holder *holder) {
 }
 
 bool lease_is_stalled(const struct lease *lease) {
-    uint64_t limit_us = lease->request->kind->is_program_run
+    uint64_t limit_us = kind_is_program_run(lease->request->kind)
                             ? LONGEST_SILENCE_US
                             : (uint64_t)lease->services->timeout_s * 1000 * 1000;
     return !lease->has_result &&
            (monotonic_us() - lease->heard_us > limit_us || has_died(lease->holder));
+}
+
+bool lease_waits_for_memory(const struct lease *lease) {
+    return lease->run.state == RUN_IS_WAITING;
+}
+
+bool lease_has_result(const struct lease *lease) {
+    return lease->has_result;
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/base/work_queue.h"
 #include "daemon/request/request.h"
+#include "daemon/scheduler/admission.h"
 #include "daemon/scheduler/waiter.h"
 
 struct lease;
@@ -14,6 +15,8 @@ struct lease;
 struct lease_services {
     struct work_queue *result_work_queue;
     struct file_cache *files;
+    struct lru *verified_manifests;
+    struct admission admission;
     unsigned timeout_s; /* how long a keyed holder may keep others waiting */
 };
 
@@ -35,6 +38,10 @@ void lease_confirm(struct lease *lease);
 
 /* Whether the holder seems to have stopped, so that nobody should go on waiting for it. */
 bool lease_is_stalled(const struct lease *lease);
+
+bool lease_waits_for_memory(const struct lease *lease);
+/* Whether the result has come. */
+bool lease_has_result(const struct lease *lease);
 
 /* Closes the socket. Takes NULL, and no event comes afterwards. */
 void lease_end(struct lease *lease);

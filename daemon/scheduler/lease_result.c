@@ -58,14 +58,15 @@ void lease_result_check(struct span payload, const struct request *request,
         result->problem = read_manifest(message.paths, message.files, &manifest, result);
     if (result->problem)
         return;
-    result->peak_memory = message.peak_memory;
     result->entry = entry_new_identified(ENTRY_MODULE, buffer_span(&request->canonical),
                                          must_span(&manifest.items), message.outputs);
     result->entry->compile_us = MIN(message.took_us, LONGEST_COMPILE_US);
 }
 
-void lease_result_keep_digests(const struct checked_result *result, struct file_cache *cache,
-                               uid_t user) {
+void lease_result_keep_stamps(const struct checked_result *result, uid_t user,
+                              struct file_cache *cache, struct lru *verified_manifests) {
+    if (result->stamps.size > 0 && !result->lacks_stamp)
+        manifest_check_vouch(verified_manifests, result->entry, user, must_span(&result->stamps));
     const struct digest *digest = (const struct digest *)must_span(&result->digests).data;
     for (struct span stamps = must_span(&result->stamps), stamp; stamps_next(&stamps, &stamp);) {
         if (stamp.data[offsetof(struct stamp_header, state)] == FILE_REGULAR)

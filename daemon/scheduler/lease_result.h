@@ -4,13 +4,12 @@
 
 #include "daemon/cache/entry.h"
 #include "daemon/request/request.h"
-#include "daemon/verify/file_cache.h"
+#include "daemon/verify/manifest_check.h"
 
 /* A zeroed struct is empty. */
 struct checked_result {
-    struct entry *entry; /* NULL if the result is refused */
-    const char *problem; /* why it is refused */
-    uint64_t peak_memory;
+    struct entry *entry;   /* NULL if the result is refused */
+    const char *problem;   /* why it is refused */
     struct buffer stamps;  /* of the manifest's paths, as proto/revalidation.h encodes them */
     struct buffer digests; /* a struct digest for each regular file among those paths */
     bool lacks_stamp;      /* some regular file has none */
@@ -20,8 +19,9 @@ struct checked_result {
 void lease_result_check(struct span payload, const struct request *request,
                         struct checked_result *result);
 
-/* Notes which digest goes with each stamp, so that no hit has to ask for the same contents. */
-void lease_result_keep_digests(const struct checked_result *result, struct file_cache *cache,
-                               uid_t user);
+/* Notes that the manifest holds with these stamps, and which digest goes with each. The first hit
+ * then costs no more than a later one. */
+void lease_result_keep_stamps(const struct checked_result *result, uid_t user,
+                              struct file_cache *cache, struct lru *verified_manifests);
 
 void checked_result_free(struct checked_result *result);

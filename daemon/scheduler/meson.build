@@ -1,4 +1,5 @@
 daemon_sources += files(
+    'admission.c',
     'fair_share.c',
     'flight.c',
     'header_feed.c',

@@ -101,17 +101,32 @@ static enum verdict check(struct candidate_search *search) {
                            candidate_search_resume, search);
 }
 
-static void on_search_ended(struct candidate_search *search, enum verdict verdict) {
-    struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
-    struct entry *entry = lookup->candidate;
-    if (verdict != VERDICT_HOLDS) {
-        decide_by_fleet_lock(lookup);
-        return;
-    }
+static void report_hit(struct remote_lookup *lookup, struct entry *entry) {
+    entry_unref(lookup->candidate);
     lookup->candidate = NULL;
     lookup->is_open = false;
     lookup->remote->counts.hits++;
     lookup->events->on_hit(lookup, entry);
+}
+
+static void on_downloaded(void *owner, struct entry *entry) {
+    struct remote_lookup *lookup = owner;
+    lookup->download = NULL;
+    if (entry)
+        report_hit(lookup, entry);
+    else
+        candidate_search_resume(&lookup->search, VERDICT_DIFFERS);
+}
+
+static void on_search_ended(struct candidate_search *search, enum verdict verdict) {
+    struct remote_lookup *lookup = CONTAINER_OF(search, struct remote_lookup, search);
+    if (verdict != VERDICT_HOLDS)
+        decide_by_fleet_lock(lookup);
+    else if (lookup->candidate->kind == ENTRY_STUB)
+        lookup->download = download_start(lookup->remote, lookup->candidate, lookup->answer.name,
+                                          on_downloaded, lookup);
+    else
+        report_hit(lookup, entry_ref(lookup->candidate));
 }
 
 static void take_answer(struct remote_lookup *lookup, struct remote_answer *answer) {
@@ -186,9 +201,10 @@ bool remote_lookup_claim(struct remote_lookup *lookup, unsigned slot_count) {
 }
 
 bool remote_lookup_is_stalled(const struct remote_lookup *lookup) {
-    return lookup->candidate && monotonic_us() - lookup->checking_since_us >
-                                    waiter_time_limit_us(first_waiter(lookup->waiters),
-                                                         FIRST_CHECK_LIMIT_US, MOST_DOUBLINGS);
+    return lookup->candidate && !lookup->download &&
+           monotonic_us() - lookup->checking_since_us >
+               waiter_time_limit_us(first_waiter(lookup->waiters), FIRST_CHECK_LIMIT_US,
+                                    MOST_DOUBLINGS);
 }
 
 void remote_lookup_release_lock(struct remote_lookup *lookup) {
@@ -214,6 +230,7 @@ void remote_lookup_publish(struct remote_lookup *lookup, struct entry *outcome) 
 
 void remote_lookup_end(struct remote_lookup *lookup) {
     remote_query_cancel(lookup->query);
+    download_cancel(lookup->download);
     timer_free(lookup->timer);
     remote_lookup_release_lock(lookup);
     entries_free(&lookup->answer.entries);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/remote/remote.h"
+#include "daemon/remote/download.h"
 #include "daemon/scheduler/waiter.h"
 #include "daemon/verify/candidate_search.h"
 
@@ -33,6 +33,7 @@ struct remote_lookup {
     struct candidate_search search;
     struct entry *candidate; /* that the first waiter is checking, or NULL */
     uint64_t checking_since_us;
+    struct download *download; /* of the candidate's outputs, once it holds; or NULL */
 
     unsigned waits; /* for other hosts */
     uint64_t waiting_since_us, longest_wait_us;

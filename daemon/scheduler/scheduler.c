@@ -149,6 +149,14 @@ size_t scheduler_started_by(const struct scheduler *scheduler, uid_t user) {
     return share ? share->flights : 0;
 }
 
+bool scheduler_has_unstored_result(const struct scheduler *scheduler) {
+    list_for_each (item, &scheduler->flights.in_order) {
+        if (FLIGHT_OF(item)->lease && lease_has_result(FLIGHT_OF(item)->lease))
+            return true;
+    }
+    return false;
+}
+
 void scheduler_init(struct scheduler *scheduler, struct scheduler_options options) {
     struct flight_table *flights = &scheduler->flights;
     *scheduler = (struct scheduler){
@@ -161,13 +169,16 @@ void scheduler_init(struct scheduler *scheduler, struct scheduler_options option
     flights->lease_services =
         (struct lease_services){.result_work_queue = &flights->result_work_queue,
                                 .files = options.files,
+                                .verified_manifests = options.verified_manifests,
                                 .timeout_s = options.timeout_s};
+    admission_init(&flights->lease_services.admission, options.run_memory);
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
     struct flight_table *flights = &scheduler->flights;
     for (struct list *item; (item = list_pop(&flights->in_order));)
         flight_finish(FLIGHT_OF(item));
+    admission_free(&flights->lease_services.admission);
     pch_cache_stop(&flights->pch_cache);
     assert(list_is_empty(&flights->fair_share.users));
     map_clear(&flights->by_key, NULL);

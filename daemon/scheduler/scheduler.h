@@ -21,3 +21,6 @@ void scheduler_stop(struct scheduler *scheduler);
 
 /* Counts the flights that this user has started and that have not finished. */
 size_t scheduler_started_by(const struct scheduler *scheduler, uid_t user);
+
+/* Whether the holder of a lease has sent a result, and waits to hear that it is stored. */
+bool scheduler_has_unstored_result(const struct scheduler *scheduler);

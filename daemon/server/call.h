@@ -61,6 +61,7 @@ void attach_call_start(struct connection *connection, const struct frame *frame)
 void compile_call_start(struct connection *connection, const struct frame *frame);
 void import_call_start(struct connection *connection, const struct frame *frame);
 void manage_call_start(struct connection *connection, const struct frame *frame);
+void not_cached_call_start(struct connection *connection, const struct frame *frame);
 void open_call_start(struct connection *connection, const struct frame *frame);
 void status_call_start(struct connection *connection, const struct frame *frame);
 

@@ -129,9 +129,10 @@ static enum state take_request(struct compile_call *compile, struct request *req
             (struct file_view_options){connection->endpoint, call->id, connection->user,
                                        request->mtimes_count, &connection->prefetch_paths});
     file_view_expect(call->file_view, must_span(&request->piece_paths));
-    compile->check.key = (struct verified_manifest_key){.user = connection->user,
-                                                        .mtimes_count = request->mtimes_count};
-    compile->check.is_for_callers_job = request->kind->is_callers;
+    compile->check.key =
+        (struct verified_manifest_key){.user = connection->user,
+                                       .mtimes_count = request->mtimes_count,
+                                       .is_callers_job = request->kind->is_callers};
     return SEARCH_MEMORY;
 }
 
@@ -279,8 +280,7 @@ static void reply_with_lease(struct call *call, int socket) {
 
 static struct lease_holder *on_leased(struct waiter *waiter, int socket) {
     struct compile_call *compile = CONTAINER_OF(waiter, struct compile_call, waiter);
-    struct lease_holder *holder =
-        holder_new(compile->call.connection, compile->request->kind, compile->started_us);
+    struct lease_holder *holder = holder_new(compile->call.connection, compile->started_us);
     reply_with_lease(&compile->call, socket);
     return holder;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "daemon/base/process.h"
+#include "daemon/kinds/table.h"
 #include "util/io.h"
 
 void connection_send(struct connection *connection, uint16_t type, uint32_t id,
@@ -29,10 +30,18 @@ bool connection_may_name(const struct connection *connection, uid_t user, struct
     return may;
 }
 
+/* The kind is kept in the entry, since decoding the request would slow every hit. */
+static size_t counted_kind_of(struct entry *entry) {
+    if (entry && !entry->job_kind)
+        entry->job_kind = job_kind_of(entry->request);
+    return entry && entry->job_kind ? kind_counted_as(entry->job_kind) : COUNTED_AS_NVRTC;
+}
+
 /* Every compile hit is counted here. `entry` is NULL if a repeat cannot be credited to one. */
 static void count_hits(struct connection *connection, struct entry *entry, uint64_t count,
                        uint64_t compile_us) {
     connection->server->statistics.saved_us += count * compile_us;
+    connection->server->statistics.by_kind[counted_kind_of(entry)].hits += count;
     if (entry)
         store_note_hits(connection->server->store, entry, connection->user, count);
 }

@@ -66,7 +66,7 @@ static void start_call(struct connection *connection, const struct frame *frame)
         [MESSAGE_COMPILE] = compile_call_start, [MESSAGE_OPEN] = open_call_start,
         [MESSAGE_STATUS] = status_call_start,   [MESSAGE_IDENTIFY] = identify,
         [MESSAGE_ATTACH] = attach_call_start,   [MESSAGE_MANAGE] = manage_call_start,
-        [MESSAGE_IMPORT] = import_call_start,
+        [MESSAGE_IMPORT] = import_call_start,   [MESSAGE_NOT_CACHED] = not_cached_call_start,
     };
     if (frame->type < COUNT_OF(handlers) && handlers[frame->type])
         handlers[frame->type](connection, frame);
@@ -134,6 +134,7 @@ void connection_open(struct server *server, int socket) {
     connection->user = peer.uid;
     connection->pid = peer.pid;
     connection->endpoint = endpoint_new(socket, LIMIT_REQUEST_BYTES, &events, connection);
+    endpoint_allow_bulk(connection->endpoint, MESSAGE_IMPORT, LIMIT_RESULT_BYTES);
     list_init(&connection->calls);
     check_context_init(&connection->checks, connection->endpoint, &server->verified_manifests);
     list_append(&server->connections, &connection->node);

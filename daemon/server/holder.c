@@ -6,7 +6,6 @@ struct holder {
     struct lease_holder base;
     struct server *server;
     struct quota *quota;
-    const struct job_kind *kind;
     uint64_t started_us;
 };
 
@@ -15,6 +14,8 @@ static void count_end(struct lease_holder *base, const struct not_cached_message
     statistics_count(&holder->server->statistics,
                      declined && declined->has_failed ? OUTCOME_FAILED : ORIGIN_COMPILED,
                      monotonic_us() - holder->started_us);
+    if (declined && !declined->has_failed)
+        statistics_count_not_cached(&holder->server->statistics, base->user, declined);
 }
 
 static void release(struct lease_holder *base) {
@@ -25,8 +26,7 @@ static void release(struct lease_holder *base) {
 }
 
 /* The lease's socket counts as one of the user's connections. */
-struct lease_holder *holder_new(const struct connection *connection, const struct job_kind *kind,
-                                uint64_t started_us) {
+struct lease_holder *holder_new(const struct connection *connection, uint64_t started_us) {
     struct server *server = connection->server;
     struct quota *quota = quota_enter(&server->quotas, server->settings, connection->user);
     struct holder *holder = must_alloc(sizeof *holder);
@@ -34,7 +34,6 @@ struct lease_holder *holder_new(const struct connection *connection, const struc
         (struct holder){{connection->user, connection->pid, &quota->bytes, count_end, release},
                         server,
                         quota,
-                        kind,
                         started_us};
     return &holder->base;
 }

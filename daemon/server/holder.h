@@ -4,5 +4,4 @@
 #include "daemon/server/connection.h"
 
 /* For a request that began at `started_us`. The holder may outlive the connection. */
-struct lease_holder *holder_new(const struct connection *connection, const struct job_kind *kind,
-                                uint64_t started_us);
+struct lease_holder *holder_new(const struct connection *connection, uint64_t started_us);

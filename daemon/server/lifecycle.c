@@ -51,7 +51,8 @@ static bool is_drained(const struct server *server) {
                 endpoint_channel(CONTAINER_OF(item, struct connection, node)->endpoint)) > 0)
             return false;
     }
-    return server->calls_delaying_stop == 0 && !remote_is_busy(server->remote);
+    return server->calls_delaying_stop == 0 && !scheduler_has_unstored_result(&server->scheduler) &&
+           !remote_is_busy(server->remote);
 }
 
 /* Connected clients are still served. They send unanswered requests again to the next daemon. */
@@ -145,6 +146,7 @@ static void start_parts(struct server *server) {
                        .remote = server->remote,
                        .memory = &server->memory,
                        .files = &server->view_services.files,
+                       .verified_manifests = &server->verified_manifests,
                        .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
                        .file_work_queue = &server->toolchains.work_queue,
                        .cache_dir = settings->cache_dir,
@@ -152,6 +154,7 @@ static void start_parts(struct server *server) {
                        .user_compiles = settings->user_compiles,
                        .timeout_s = settings->compile_timeout_s,
                        .memory_limit = settings->compile_memory,
+                       .run_memory = settings->run_memory,
                    });
 }
 
@@ -167,6 +170,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
                               .drain_timer = timer_new(drain, server)};
     sd_notifier_init(&server->notifier, !settings->detaches);
     list_init(&server->quotas);
+    statistics_init(&server->statistics);
     fd_tracker_init(&server->fd_tracker);
     list_init(&server->connections);
     uv_poll_init(loop, &server->acceptor, listener->socket);
@@ -200,6 +204,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
 }
 
 void server_free(struct server *server) {
+    statistics_free(&server->statistics);
     pool_free(&server->pool);
     memory_cache_clear(&server->memory);
     repeats_free(&server->repeats);

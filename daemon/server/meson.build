@@ -11,6 +11,8 @@ daemon_sources += files(
     'lifecycle.c',
     'listener.c',
     'manage_call.c',
+    'not_cached.c',
+    'not_cached_call.c',
     'open_call.c',
     'quota.c',
     'repeats.c',

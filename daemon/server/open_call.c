@@ -1,9 +1,15 @@
 /* An OPEN request, which asks for a module by its id. */
+#include "daemon/kinds/table.h"
 #include "daemon/server/call.h"
+
+static bool is_callers(const struct entry *entry) {
+    const struct job_kind *kind = job_kind_of(entry->request);
+    return kind && kind->is_callers;
+}
 
 static bool may_open(const struct call *call, const struct entry *entry) {
     return entry && (entry_is_held_by(entry, call->connection->user) ||
-                     connection_is_privileged(call->connection));
+                     (connection_is_privileged(call->connection) && !is_callers(entry)));
 }
 
 static void serve(struct call *call, struct entry *entry, enum origin origin) {

@@ -124,25 +124,34 @@ static void add_remote(cJSON *root, const struct remote *remote) {
     add_count(object, "failed_uploads", counts->failed_uploads);
     add_count(object, "pending_uploads", remote->uploads.count);
     add_count(object, "leases", list_count(&remote->fleet_locks));
-    add_count(object, "fetched_bytes", counts->fetched_bytes);
+    add_count(object, "fetched_bytes", counts->fetched_bytes + remote->downloads.fetched_bytes);
     add_count(object, "uploaded_bytes", counts->uploaded_bytes);
 }
 
-/* The report shows a flight's state as one of these four. */
-enum shown_state { WAITING, QUEUED, COMPILING, STORING, SHOWN_STATES };
-static const char *const shown_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing"};
+/* The report shows a flight's state as one of these five. */
+enum shown_state { WAITING, QUEUED, COMPILING, STORING, AWAITING_MEMORY, SHOWN_STATES };
+static const char *const shown_names[SHOWN_STATES] = {"waiting", "queued", "compiling", "storing",
+                                                      "awaiting_memory"};
 static const enum shown_state shown_states[] = {
     [FLIGHT_LOCKING] = WAITING,     [FLIGHT_RECHECKING] = QUEUED, [FLIGHT_ASKING_REMOTE] = WAITING,
     [FLIGHT_QUEUED] = QUEUED,       [FLIGHT_CLAIMING] = QUEUED,   [FLIGHT_CHOOSING] = COMPILING,
     [FLIGHT_COMPILING] = COMPILING, [FLIGHT_LEASED] = COMPILING,  [FLIGHT_COMMITTING] = STORING,
 };
 
+static enum shown_state shown_state_of(const struct flight *flight) {
+    return flight->lease && lease_waits_for_memory(flight->lease) ? AWAITING_MEMORY
+                                                                  : shown_states[flight->state];
+}
+
 static cJSON *describe_flight(const struct flight *flight, const struct connection *asker) {
     bool is_visible = connection_may_act_for(asker, flight->starter->user);
     cJSON *object = cJSON_CreateObject();
     add_text(object, "name", is_visible ? flight->request->label.name.data : NULL);
-    add_text(object, "arch", flight->request->label.arch.data);
-    add_text(object, "state", shown_names[shown_states[flight->state]]);
+    /* The arch of a caller's job is any text that its user chose. */
+    add_text(object, "arch",
+             is_visible || !flight->request->kind->is_callers ? flight->request->label.arch.data
+                                                              : NULL);
+    add_text(object, "state", shown_names[shown_state_of(flight)]);
     add_seconds(object, "seconds", monotonic_us() - flight->state_since_us);
     add_count(object, "askers", list_count(&flight->waiters) + (flight->lease != NULL));
     return object;
@@ -155,13 +164,22 @@ static void add_flights(cJSON *root, const struct connection *asker) {
     cJSON *running = cJSON_AddArrayToObject(root, "running");
     list_for_each (item, &asker->server->scheduler.flights.in_order) {
         const struct flight *flight = CONTAINER_OF(item, struct flight, in_order);
-        counts[shown_states[flight->state]]++;
+        counts[shown_state_of(flight)]++;
         if (flight->state == FLIGHT_COMPILING || listed++ < MOST_LISTED)
             cJSON_AddItemToArray(running, describe_flight(flight, asker));
     }
     cJSON *by_state = cJSON_AddObjectToObject(root, "running_counts");
     for (size_t state = 0; state < COUNT_OF(counts); state++)
         add_count(by_state, shown_names[state], counts[state]);
+}
+
+static void add_program_runs(cJSON *root, const struct connection *asker) {
+    const struct server *server = asker->server;
+    cJSON_AddItemToObject(root, "not_cached",
+                          not_cached_describe(&server->statistics.not_cached_reasons, asker->user,
+                                              connection_is_privileged(asker)));
+    add_count(root, "memory_stops", server->scheduler.flights.lease_services.admission.stops);
+    add_count(root, "max_run_memory_bytes", server->settings->run_memory);
 }
 
 static const struct gauge *gauge_of(const struct executor *executor) {
@@ -249,9 +267,8 @@ static cJSON *describe(const struct status_call *status, const struct store_tota
     cJSON_AddItemToObject(root, "gpu", describe_gpu(&server->gpu));
     cJSON_AddItemToObject(root, "toolkit", describe_toolkit(server->toolchains.current));
     add_text(root, "toolkit_problem", status->toolkit_problem);
-    add_count(root, "compiles", server->scheduler.flights.compiles);
-    add_count(root, "links", server->scheduler.flights.links);
-    statistics_describe(&server->statistics, root);
+    statistics_describe(&server->statistics, server->scheduler.flights.compiles, root);
+    add_program_runs(root, status->call.connection);
     add_store(root, server, totals);
     add_remote(root, server->remote);
     add_count(root, "received_header_bytes", server->view_services.received_bytes);

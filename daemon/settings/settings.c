@@ -34,6 +34,7 @@ static const char usage[] =
     "  --memory-cache SIZE        memory for recently used results (256M)\n"
     "  --compile-timeout SECONDS  time limit of one compile (300)\n"
     "  --compile-memory SIZE      memory limit of one compile (8G)\n"
+    "  --run-memory SIZE          memory for all runs of nvcc and the like together (what is free)\n"
     "  --pch-memory SIZE          memory for precompiled headers, or 0 (1/16 of RAM, at most 4G)\n"
     "  --pch-threshold MS         precompile recurring headers that take this long to parse (200)\n"
     "  --idle-exit SECONDS        exit after this long without a request (never)\n"
@@ -56,7 +57,7 @@ static const char usage[] =
     "  --remote-expiry AGE|never  results expire when nobody has fetched them for this long (30d)\n"
     "  --remote-timeout MS        how long a cache miss may wait for the server (500)\n"
     "  --remote-read-only         fetch results, but upload none\n"
-    "  --remote-lent              also share what a program's own NVRTC compiled, for the same uid\n"
+    "  --remote-lent              also share what clients made, as with nvcc, for the same uid\n"
     "\n"
     "For launches. An executor is a process that runs one user's kernels:\n"
     "  --keep-warm USER           keep an executor running for this user; may be repeated\n"
@@ -203,6 +204,7 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
         {"memory-cache", read_size, .amount = &settings->memory_cache},
         {"compile-timeout", read_count, .count = &settings->compile_timeout_s, .most = YEAR},
         {"compile-memory", read_size, .amount = &settings->compile_memory, .least_mib = 64},
+        {"run-memory", read_size, .amount = &settings->run_memory, .least_mib = 1},
         {"pch-memory", read_size, .amount = &settings->pch_memory},
         {"pch-threshold", read_count_or_zero, .count = &settings->pch_threshold_ms, .most = YEAR},
         {"idle-exit", read_count, .count = &settings->idle_exit_s, .most = YEAR},
@@ -281,6 +283,7 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         .memory_cache = 256 << 20,
         .compile_timeout_s = 300,
         .compile_memory = 8ULL << 30,
+        .run_memory = SIZE_NOT_SET,
         .socket_group = ANY_GROUP,
         .drain_s = 5,
         .user_compiles = LIMIT_USER_COMPILES,

@@ -17,6 +17,7 @@ struct settings {
     uint64_t memory_cache;
     unsigned compile_timeout_s;
     uint64_t compile_memory;
+    uint64_t run_memory; /* or SIZE_NOT_SET */
     uint64_t pch_memory;
     unsigned pch_threshold_ms;
     unsigned idle_exit_s; /* 0: never */

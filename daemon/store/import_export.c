@@ -28,7 +28,8 @@ enum export_result export_entry(struct database *database, const struct entry_id
         (kind->operations->prepare_export &&
          !kind->operations->prepare_export(entry->request, toolchain, user, &toolkit_dir_count)))
         return EXPORT_WITHHELD;
-    if (!portable_pack(entry, toolkit_dir_count, LIMIT_BUNDLED_BYTES, &packed))
+    size_t limit = kind->is_callers ? LIMIT_BUNDLED_BYTES : LIMIT_BUNDLED_MODULE_BYTES;
+    if (!portable_pack(entry, toolkit_dir_count, limit, &packed))
         return EXPORT_TOO_LARGE;
     wire_list_add(list, buffer_span(&packed));
     return EXPORT_DONE;

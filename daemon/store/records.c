@@ -177,7 +177,11 @@ struct label records_label_of(struct span outputs) {
     return (struct label){shorten(outputs_find(outputs, "arch")), shorten(first.name), count};
 }
 
+/* The entry of a caller's job has no kernels, and its kind stands where the first would. */
 static struct label label_of_entry(const struct entry *entry, const struct job_label *job) {
+    const struct job_kind *kind = job_kind_of(entry->request);
+    if (kind && kind->is_callers)
+        return (struct label){job->arch, span_text(kind->name), 0};
     return entry->kind == ENTRY_MODULE ? records_label_of(entry->body)
                                        : (struct label){job->arch, span_text(""), 0};
 }

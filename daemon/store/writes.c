@@ -6,6 +6,12 @@
  * to each user separately, so that nobody can push out another user's entries. */
 enum { MOST_ENTRIES_PER_REQUEST = 64 };
 
+/* A miss also reads all their manifests, so a request keeps fewer entries if those are large. */
+static size_t most_entries_like(const struct entry *entry) {
+    enum { MANIFEST_BYTES = 32 << 20, FEWEST = 8 };
+    return MIN(MAX(MANIFEST_BYTES / (entry->manifest.size + 1), FEWEST), MOST_ENTRIES_PER_REQUEST);
+}
+
 void write_entry(struct store_context *context, const struct entry *entry, uid_t holder) {
     struct database *database = context->database;
     CLEANUP(vector_free) entry_selection oldest = {0};
@@ -18,7 +24,7 @@ void write_entry(struct store_context *context, const struct entry *entry, uid_t
     }
     struct digest digest = digest_of(entry->request);
     uint64_t size = records_size(entry, &packed);
-    catalog_select_oldest_variants(database, holder, entry, digest, MOST_ENTRIES_PER_REQUEST - 1,
+    catalog_select_oldest_variants(database, holder, entry, digest, most_entries_like(entry) - 1,
                                    &oldest);
     bool is_ok = space_release(context, holder, &oldest) &&
                  (entry->kind == ENTRY_MODULE ? space_begin_adding(context, holder, size)

@@ -63,6 +63,23 @@ static void remember_in(struct lru *cache, const struct manifest_check *check, s
     lru_put(cache, key_of(check), must_span(&value));
 }
 
+/* A build has hundreds of such manifests, each with megabytes of paths. So only the stamps' hashes
+ * are kept, and each query takes the paths from the entry. */
+void manifest_check_vouch(struct lru *verified, const struct entry *entry, uid_t user,
+                          struct span stamps) {
+    struct manifest_check check = {
+        .key = {.manifest = entry->manifest_digest, .user = user, .is_callers_job = true}};
+    remember_in(verified, &check, span_text(""), stamps);
+}
+
+static struct span list_paths(struct span manifest, struct buffer *paths) {
+    buffer_reserve(paths, manifest.size);
+    for (struct manifest_item item;
+         wire_list_next_message(&manifest, &manifest_item_schema, &item);)
+        wire_list_add(paths, item.path);
+    return must_span(paths);
+}
+
 static void batch_release(struct check_context *context, struct request_batch **reference) {
     struct request_batch *batch = *reference;
     *reference = NULL;
@@ -149,11 +166,14 @@ static void remember_stamps(struct manifest_check *check) {
     if (check->token.exists || !context->takes_stamp_queries ||
         !file_view_list_stamps(check->file_view, check->entry->manifest, &paths, &stamps))
         return;
+    if (check->key.is_callers_job) {
+        manifest_check_vouch(context->verified, check->entry, check->key.user, must_span(&stamps));
+        return;
+    }
     lru_forget(&context->unfrozen, key_of(check));
     remember_in(context->verified, check, must_span(&paths), must_span(&stamps));
-    if (!check->is_for_callers_job)
-        send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
-                                                             .stamps = buffer_span(&stamps)});
+    send_stamp_query(check, (struct stamp_query_message){.paths = buffer_span(&paths),
+                                                         .stamps = buffer_span(&stamps)});
 }
 
 void manifest_check_adopt(struct manifest_check *check, const struct entry *entry) {
@@ -197,7 +217,7 @@ static void on_view_checked(void *owner, enum verdict verdict) {
 }
 
 static enum verdict check_by_view(struct manifest_check *check) {
-    bool knows_paths = check->is_for_callers_job || entry_is_held_by(check->entry, check->key.user);
+    bool knows_paths = check->key.is_callers_job || entry_is_held_by(check->entry, check->key.user);
     check->has_used_view = true;
     return take_views_verdict(check, file_view_check(check->file_view, check->entry->manifest,
                                                      knows_paths, on_view_checked, check));
@@ -214,14 +234,17 @@ static enum verdict check_alone(struct manifest_check *check) {
         check->context->takes_stamp_queries && !check->has_used_view ? find_verified(check) : NULL;
     if (!verified)
         return check_by_view(check);
-    if (verified->paths_size == 0) { /* every path is frozen */
+    SCOPED_BUFFER(listed);
+    struct span paths = check->key.is_callers_job ? list_paths(check->entry->manifest, &listed)
+                                                  : paths_of(verified);
+    if (paths.size == 0) { /* every path is frozen */
         check->token = (struct check_token){.exists = true};
         return share_verdict(check, VERDICT_HOLDS);
     }
     check->is_querying_stamps = true;
     check->queried_paths_key = verified->paths_key;
-    send_stamp_query(check, (struct stamp_query_message){.paths = paths_of(verified),
-                                                         .known = known_stamps(verified)});
+    send_stamp_query(check,
+                     (struct stamp_query_message){.paths = paths, .known = known_stamps(verified)});
     return VERDICT_PENDING;
 }
 // NOLINTEND(misc-no-recursion)
@@ -278,7 +301,8 @@ bool manifest_check_take_stamps(struct manifest_check *check, struct span payloa
         return false;
     check->is_querying_stamps = false;
     /* The verified manifest may have been evicted or replaced since the query was sent. */
-    const struct verified_manifest *verified = answer.frozen.size > 0 ? find_verified(check) : NULL;
+    const struct verified_manifest *verified =
+        answer.frozen.size > 0 && !check->key.is_callers_job ? find_verified(check) : NULL;
     if (verified && answer.are_known &&
         span_equal(BYTES_OF(verified->paths_key), BYTES_OF(check->queried_paths_key)))
         remember_unfrozen(check, paths_of(verified), answer);

@@ -19,7 +19,9 @@
 struct verified_manifest_key {
     struct digest manifest;
     uid_t user;
-    uint32_t mtimes_count;
+    uint16_t mtimes_count;
+    /* The paths are then the user's own, none is frozen, and the client repeats nothing. */
+    uint16_t is_callers_job;
 };
 
 /* What the checks of one connection share. */
@@ -54,7 +56,6 @@ struct manifest_check {
     struct request_batch *batch; /* or NULL */
     struct file_view *file_view;
     uint32_t request_id;
-    bool is_for_callers_job; /* the paths are the user's own, and the client never repeats it */
     verdict_callback on_verdict;
     void *owner;
 
@@ -68,7 +69,8 @@ struct manifest_check {
     struct check_token token;    /* set when the entry holds */
 };
 
-/* Call as the request arrives. Set `file_view` and the key's user and mtimes before any run. */
+/* Call as the request arrives. Set `file_view` and the key, but for its manifest, before any run.
+ */
 void manifest_check_init(struct manifest_check *check, struct check_context *context,
                          uint32_t request_id, verdict_callback on_verdict, void *owner);
 void manifest_check_free(struct manifest_check *check);
@@ -78,6 +80,10 @@ enum verdict manifest_check_run(struct manifest_check *check, const struct entry
 
 /* Makes the token for an entry that was compiled from this view's files, and so needs no check. */
 void manifest_check_adopt(struct manifest_check *check, const struct entry *entry);
+
+/* Remembers that the manifest of a caller's job holds while its paths have these stamps. */
+void manifest_check_vouch(struct lru *verified, const struct entry *entry, uid_t user,
+                          struct span stamps);
 
 /* Takes a stamps_message. False if it is malformed or was not asked for. */
 bool manifest_check_take_stamps(struct manifest_check *check, struct span payload);

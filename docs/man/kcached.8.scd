@@ -57,6 +57,11 @@ parentheses.
 *--compile-timeout* _seconds_, *--compile-memory* _size_
 	The time limit and the memory limit of one compile (300, 8G).
 
+*--run-memory* _size_
+	The memory that all runs of nvcc, ptxas and host compilers may use together.
+	Without it, they may use what is available. Further runs wait, but each
+	user's only run always starts.
+
 *--drain* _seconds_
 	How long running compiles may go on after SIGTERM (5).
 
@@ -121,8 +126,9 @@ parentheses.
 	Fetches entries from the server, and writes nothing to it.
 
 *--remote-lent*
-	Also shares entries that a client compiled with its own NVRTC. Such an entry
-	serves only the same uid on other hosts.
+	Also shares entries that a client made: with nvcc, ptxas, a host compiler or
+	its own NVRTC, or as a keyed result. Such an entry serves only the same uid
+	on other hosts.
 
 ## Launches
 

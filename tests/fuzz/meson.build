@@ -8,6 +8,7 @@ fuzz_targets = static_library(
     'compiler_targets.c',
     'executor_targets.c',
     'fleet_targets.c',
+    'lease_targets.c',
     'library_targets.c',
     'proto_targets.c',
     'target.c',

@@ -1,5 +1,6 @@
 #include "tests/support/leasing.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "proto/outputs.h"
@@ -34,7 +35,11 @@ static void observe(struct observer *observer, struct span path, bool wants_cont
     file->contents = wants_contents ? buffer_span(&contents) : span_text("");
 }
 
-static struct observer observer = {.observe = observe};
+static void begin(struct observer *observer) {
+    (void)observer;
+}
+
+static struct observer observer = {begin, observe};
 
 static void free_result(void *result) {
     kcache_module_free(result);
@@ -84,6 +89,22 @@ void must_put(struct lease *lease, const char *out, const char *const *paths) {
     kcache_error *error = put(lease, span_text(out), paths);
     if (error)
         fail_msg("%s", error->message);
+}
+
+void assert_error(kcache_error *error, kcache_code code, const char *part) {
+    require(error);
+    assert_contains(error->message, part);
+    assert_int_equal(error->code, code);
+    kcache_error_free(error);
+}
+
+struct span random_bytes(size_t size) {
+    uint32_t *words = at_end(free, malloc(size + sizeof *words));
+    uint64_t seed = 1;
+    require(words);
+    for (size_t i = 0; i <= size / sizeof *words; i++)
+        words[i] = random_below(&seed, 1ULL << 32);
+    return span_of(words, size);
 }
 
 struct asker {

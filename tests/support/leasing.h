@@ -19,6 +19,12 @@ struct span must_hit(kcache_client *client, struct caller_job job, const char *o
 kcache_error *put(struct lease *lease, struct span out, const char *const *paths);
 void must_put(struct lease *lease, const char *out, const char *const *paths);
 
+/* Requires an error with this code and text, and frees it. */
+void assert_error(kcache_error *error, kcache_code code, const char *part);
+
+/* Bytes that do not compress, and are the same each time. */
+struct span random_bytes(size_t size);
+
 /* How a process of start_asker ends. An asker that gets the lease puts "from an asker". */
 enum { ASKER_HIT, ASKER_FAILED, ASKER_PUT, ASKER_DROPPED, ASKER_WENT_ALONE };
 struct process *start_asker(const struct daemon *daemon, struct caller_job job, bool drops_lease);

@@ -4,6 +4,8 @@
 #include "client/cli/compile/module_report.h"
 #include "client/cli/shared/inputs.h"
 #include "client/lib/manage/manage.h"
+#include "client/lib/module.h"
+#include "proto/outputs.h"
 
 static const char usage[] =
     "Usage: kcache inspect ID|FILE [--all] [--json]\n"
@@ -69,6 +71,26 @@ static void print_module(const kcache_module *module, size_t most) {
     print_list("headers", module, kcache_module_header, most);
 }
 
+/* The entry of a keyed result or of a program run has only named outputs. */
+static void print_outputs(const kcache_module *entry, bool as_json) {
+    SCOPED_JSON(report) = cJSON_CreateObject();
+    json_add_text(report, "id", span_text(entry->id));
+    cJSON *list = cJSON_AddArrayToObject(report, "outputs");
+    if (!as_json)
+        printf("entry %s (a keyed result or a program run)\n\noutputs\n", entry->id);
+    struct span rest = entry->bytes;
+    for (struct named_text output; outputs_next(&rest, &output);) {
+        cJSON *item = cJSON_CreateObject();
+        json_add_text(item, "name", output.name);
+        cJSON_AddNumberToObject(item, "bytes", (double)output.text.size);
+        cJSON_AddItemToArray(list, item);
+        if (!as_json)
+            print_text(stdout, "  %s, %zu B\n", output.name.data, output.text.size);
+    }
+    if (as_json)
+        json_print(report);
+}
+
 static kcache_code fetch_module(const char *target, kcache_module **module) {
     SCOPED_BUFFER(contents);
     SCOPED_CLIENT(client);
@@ -102,7 +124,9 @@ int command_inspect(char **argv) {
     kcache_module *module = NULL;
     if (fetch_module(target, &module))
         return report_error(kcache_last_error(), as_json);
-    if (as_json)
+    if (module->is_callers_result)
+        print_outputs(module, as_json);
+    else if (as_json)
         module_print_full_json(module);
     else
         print_module(module, shows_all ? SIZE_MAX : SHORT_LIST);

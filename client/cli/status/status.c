@@ -1,6 +1,7 @@
 /* kcache status: prints the daemons' reports as text, for Prometheus or as JSON. */
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "client/cli/shared/options.h"
 #include "client/cli/shared/terminal.h"
@@ -21,7 +22,7 @@ static const char usage[] =
     "  kcache status --prometheus > kcache.tmp && mv kcache.tmp kcache.prom\n";
 
 enum format { AS_TEXT, AS_JSON, AS_PROMETHEUS };
-enum { MOST_COMPILES_SHOWN = 20 };
+enum { MOST_COMPILES_SHOWN = 20, MOST_REASONS_SHOWN = 10 };
 
 PRINTF_LIKE(2) static void print_row(const char *label, const char *format, ...) {
     SCOPED_BUFFER(value);
@@ -56,6 +57,38 @@ static void print_setup(const cJSON *status) {
                   text_at(toolkit, "passed_over", NULL));
 }
 
+static void print_kinds(const cJSON *status) {
+    const cJSON *kind;
+    const char *label = "Kinds";
+    cJSON_ArrayForEach (kind, item_at(status, "kinds")) {
+        double not_cached = number_at(kind, "not_cached");
+        if (!kind->string ||
+            number_at(kind, "compiles") + number_at(kind, "hits") + not_cached == 0)
+            continue;
+        print_row(label, "%s: %.0f run, %s%s",
+                  strcmp(kind->string, "host_compiler") == 0 ? "host compiler" : kind->string,
+                  number_at(kind, "compiles"), count_at(kind, "hits", "hit", "hits"),
+                  not_cached > 0 ? phrase_of(", %.0f not cached", not_cached).text : "");
+        label = "";
+    }
+}
+
+static void print_not_cached(const cJSON *status) {
+    const cJSON *reasons = item_at(status, "not_cached");
+    int count = cJSON_GetArraySize(reasons);
+    for (int i = 0; i < count && i < MOST_REASONS_SHOWN; i++) {
+        const cJSON *reason = cJSON_GetArrayItem(reasons, i);
+        double user = number_at(reason, "user"), others = number_at(reason, "count") - 1;
+        print_row(i == 0 ? "Not cached" : "", "%s%s %s%s: %s",
+                  user == geteuid() ? "" : phrase_of("%s's ", user_phrase(user).text).text,
+                  text_at(reason, "tool", "?"), text_at(reason, "name", "?"),
+                  others > 0 ? phrase_of(" and %.0f more", others).text : "",
+                  text_at(reason, "reason", "?"));
+    }
+    if (count > MOST_REASONS_SHOWN)
+        print_row("", "and %d more reasons; --json shows them", count - MOST_REASONS_SHOWN);
+}
+
 static void print_use(const cJSON *status) {
     char remote[48] = "";
     if (cJSON_IsObject(item_at(status, "remote")))
@@ -67,6 +100,8 @@ static void print_use(const cJSON *status) {
     print_row("Compiles", "%.0f run, and %s; %s failed", number_at(status, "compiles"),
               count_at(status, "links", "link", "links"),
               count_at(status, "failures", "request", "requests"));
+    print_kinds(status);
+    print_not_cached(status);
     print_row("Saved", "%s of compile time", duration_at(status, "saved_seconds"));
 }
 
@@ -119,13 +154,18 @@ static void print_running(const cJSON *status) {
                   count_at(status, "jobs", "compile slot", "compile slots"));
     for (int i = 0; i < count && i < MOST_COMPILES_SHOWN; i++) {
         const cJSON *compile = cJSON_GetArrayItem(running, i);
+        const char *state = text_at(compile, "state", "?");
         print_row(i == 0 ? "Running" : "", "%s (%s): %s for %s, %.0f asking",
                   text_at(compile, "name", "another user's program"), text_at(compile, "arch", "?"),
-                  text_at(compile, "state", "?"), duration_at(compile, "seconds"),
-                  number_at(compile, "askers"));
+                  strcmp(state, "awaiting_memory") == 0 ? "waiting for memory" : state,
+                  duration_at(compile, "seconds"), number_at(compile, "askers"));
     }
     if (count > MOST_COMPILES_SHOWN)
         print_row("", "and %d more", count - MOST_COMPILES_SHOWN);
+    if (number_at(status, "memory_stops") > 0)
+        print_row("Warning",
+                  "memory ran short, and %s stopped and started again; build with fewer jobs",
+                  count_at(status, "memory_stops", "compile was", "compiles were"));
 }
 
 static void print_executors(const cJSON *status) {
@@ -215,6 +255,7 @@ static const struct metric {
     {"error_hits_total", "error_hits", "Hits that served a stored compile error."},
     {"compiles_total", "compiles", "Compiles run."},
     {"links_total", "links", "Links run."},
+    {"memory_stops_total", "memory_stops", "Program runs stopped for lack of memory."},
     {"saved_seconds_total", "saved_seconds", "Compile time that hits have saved."},
     {"compile_slots", "jobs", "Compiles that may run at once, over all daemons of the store."},
     {"store_entries", "entries", "Entries in the store, which daemons may share."},
@@ -289,7 +330,8 @@ static void print_identities(const daemon_reports *reports) {
 
 static void print_states(const daemon_reports *reports) {
     static const char *const parts[] = {"store", "toolkit", "remote"};
-    static const char *const states[] = {"waiting", "queued", "compiling", "storing"};
+    static const char *const states[] = {"waiting", "queued", "compiling", "storing",
+                                         "awaiting_memory"};
     print_header("problem", "gauge", "Whether this part is out of order; kcache doctor says why.");
     for_each_report (report, reports) {
         for (size_t i = 0; report->status && i < COUNT_OF(parts); i++) {
@@ -308,13 +350,35 @@ static void print_states(const daemon_reports *reports) {
     }
 }
 
+static int plain_length(const char *key) {
+    return key ? (int)strspn(key, "abcdefghijklmnopqrstuvwxyz_") : 0;
+}
+
+static void print_kind_metrics(const daemon_reports *reports) {
+    static const struct metric counters[] = {
+        {"kind_compiles_total", "compiles", "Jobs of this kind that were run."},
+        {"kind_hits_total", "hits", "Hits of this kind."},
+        {"kind_not_cached_total", "not_cached", "Runs of this kind that could not be cached."},
+    };
+    for (const struct metric *metric = counters; metric < counters + COUNT_OF(counters); metric++) {
+        print_header(metric->name, "counter", metric->help);
+        for_each_report (report, reports) {
+            const cJSON *kind;
+            cJSON_ArrayForEach (kind, item_at(report->status, "kinds"))
+                print_sample(
+                    metric->name, report,
+                    phrase_of(",kind=\"%.*s\"", plain_length(kind->string), kind->string).text,
+                    number_at(kind, metric->field));
+        }
+    }
+}
+
 static void print_histogram(const struct daemon_report *report, const cJSON *outcome) {
     const cJSON *bounds = item_at(report->status, "latency_bounds"), *bound;
     const cJSON *within = item_at(outcome, "within");
     char own[48], labels[96];
     int index = 0;
-    snprintf(own, sizeof own, ",outcome=\"%.*s\"",
-             (int)strspn(outcome->string, "abcdefghijklmnopqrstuvwxyz_"), outcome->string);
+    snprintf(own, sizeof own, ",outcome=\"%.*s\"", plain_length(outcome->string), outcome->string);
     cJSON_ArrayForEach (bound, bounds) {
         snprintf(labels, sizeof labels, "%s,le=\"%g\"", own, bound->valuedouble);
         print_sample("request_seconds_bucket", report, labels,
@@ -339,6 +403,7 @@ static void print_status_prometheus(const daemon_reports *reports) {
                 print_sample(metric->name, report, "", number_at(object, field.data));
         }
     }
+    print_kind_metrics(reports);
     print_states(reports);
     print_header("request_seconds", "histogram",
                  "Time from a compile request's arrival to its reply.");

@@ -37,12 +37,14 @@ static int take_progress(void *context, const struct progress_message *progress)
 static void print_omissions(const cJSON *report) {
     if (number_at(report, "withheld") > 0)
         fprintf(stderr,
-                "Left out %s that other users imported, or compiled with their own NVRTC; --user "
+                "Left out %s that other users imported, or compiled with their own tools; --user "
                 "exports a user's entries.\n",
                 count_at(report, "withheld", "entry", "entries"));
     if (number_at(report, "too_large") > 0)
-        fprintf(stderr, "Left out %s past the limit of %d MiB, compressed.\n",
-                count_at(report, "too_large", "entry", "entries"), LIMIT_BUNDLED_BYTES >> 20);
+        fprintf(stderr,
+                "Left out %s past the limit of %d MiB, compressed, or for a module %d MiB.\n",
+                count_at(report, "too_large", "entry", "entries"), LIMIT_BUNDLED_BYTES >> 20,
+                LIMIT_BUNDLED_MODULE_BYTES >> 20);
     if (number_at(report, "damaged") > 0)
         fprintf(stderr, "Left out %s; run kcache verify.\n",
                 count_at(report, "damaged", "damaged entry", "damaged entries"));

@@ -74,6 +74,11 @@ static void add_with_rest(struct buffer *table, struct span first, uint64_t coun
     table_add(table, buffer_span(&cell));
 }
 
+/* The entry of a caller's job has no kernels, and the daemon gives its kind in their place. */
+static bool is_callers(const struct entry_record *entry) {
+    return entry->kernel_count == 0 && entry->kernel.size > 0;
+}
+
 static void add_row(struct buffer *table, struct entry_record entry, bool shows_users) {
     SCOPED_BUFFER(id);
     uint32_t user = 0;
@@ -93,6 +98,8 @@ static void add_row(struct buffer *table, struct entry_record entry, bool shows_
     table_add(table, entry.arch.size ? entry.arch : span_text("-"));
     if (entry.is_error)
         table_printf(table, "%s", "(compile error)");
+    else if (is_callers(&entry))
+        table_printf(table, "(%s)", entry.kernel.data);
     else
         add_with_rest(table, entry.kernel, entry.kernel_count);
     table_add(table, entry.name);
@@ -124,7 +131,10 @@ static void print_entry_json(struct span entries) {
         const struct {
             const char *name;
             struct span text;
-        } texts[] = {{"name", entry.name}, {"arch", entry.arch}, {"kernel", entry.kernel}};
+        } texts[] = {{"name", entry.name},
+                     {"arch", entry.arch},
+                     {"kernel", is_callers(&entry) ? span_text("") : entry.kernel},
+                     {"kind", is_callers(&entry) ? entry.kernel : span_text("module")}};
         row.size = 0;
         buffer_printf(&row, "%s{\"id\":\"", opening);
         text_append_hex(&row, entry.id);

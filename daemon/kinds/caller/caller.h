@@ -7,8 +7,8 @@
 
 #include "daemon/request/request.h"
 
-/* Takes a caller_job. On failure it returns NULL, with a code and a sentence. */
-struct request *caller_make_request(struct span job, uid_t user, enum failure *failure,
+/* Takes an encoded caller_job. On failure it returns NULL, with a code and a sentence. */
+struct request *caller_make_request(struct span encoded, uid_t user, enum failure *failure,
                                     struct buffer *problem);
 
 bool caller_is_keyed(struct span request);
