@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,7 +39,10 @@ def find_sccache(packages: Path, is_offline: bool) -> str | None:
 def prepare_row(name: str, arguments: argparse.Namespace, settings: Settings) -> Callable[[], Result]:
     """Installs what the row needs, and returns the function that measures it."""
     if job := (STARTS | RANKS).get(name):
-        measurement = prepare(ROW_NAMED[job.row], settings.has_gpu, arguments.packages, arguments.offline)
+        row = ROW_NAMED[job.row]
+        if name in STARTS and job.needs_gpu:
+            row = replace(row, needs_gpu=True)
+        measurement = prepare(row, settings.has_gpu, arguments.packages, arguments.offline)
         if name in RANKS:
             return partial(measure_ranks, name, job, measurement, settings)
         plan = Plan(arguments.repeat, has_reference=not arguments.quick)

@@ -38,7 +38,7 @@ def read_status(build: Path, socket: Path) -> Any:
 
 def read_not_cached(build: Path, socket: Path) -> list[str]:
     """Returns a line for each reason that the daemon has recorded for not caching a job."""
-    reasons = read_status(build, socket)["not_cached"]
+    reasons = read_status(build, socket).get("not_cached", [])
     return ["{tool} {name}: {reason} ({count} in all)".format_map(reason) for reason in reasons]
 
 

@@ -28,6 +28,7 @@ class Job:
     title: str
     most_of_own: float | None = None  # The target's ratio to the library's own warm cache.
     speedup: float | None = None  # The target's ratio to a cold start.
+    needs_gpu: bool = False  # Beyond its row's need: CuPy uses its own cache only to load a kernel.
 
 
 JOBS = (
@@ -36,7 +37,7 @@ JOBS = (
     Job("torch-extension", "PyTorch's load_inline", speedup=15),
     Job("flashinfer", "FlashInfer, decode attention", speedup=15),
     Job("triton", "Triton, tuned over 24 shapes", most_of_own=1.3),
-    Job("cupy14-nvcc-kernels", "CuPy's nvcc back end, 4 kernels", most_of_own=1.3),
+    Job("cupy14-nvcc-kernels", "CuPy's nvcc back end, 4 kernels", most_of_own=1.3, needs_gpu=True),
     Job("tvm-ffi-cuda", "tvm-ffi, a CUDA module", speedup=15),
 )
 # The frameworks that build with ninja take a lock, and so compile once for a host's ranks by themselves.

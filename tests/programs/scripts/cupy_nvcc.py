@@ -9,6 +9,7 @@ import sys
 
 import cupy as cp
 import numpy as np
+from elf import section_of
 from outcome import ARCH_WITHOUT_GPU, HAS_GPU, Outcome
 
 N = 256
@@ -67,7 +68,8 @@ def check(name, source, data, expected, options=()):
         cubin = cp.cuda.compiler.compile_using_nvcc(
             source, options, str(ARCH_WITHOUT_GPU), separate_compilation=is_linked
         )
-        outcome.add_cubin(name, cubin, name)
+        # Internal symbols are named after the temporary folder, so only the machine code is compared.
+        outcome.add_digest(name, section_of(cubin, f".text.{name}"))
 
 
 if HAS_GPU:
