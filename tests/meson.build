@@ -160,6 +160,7 @@ subdir('library')
 subdir('loader')
 subdir('options')
 subdir('releases')
+subdir('runs')
 subdir('stand_ins')
 subdir('triton')
 
