@@ -65,6 +65,7 @@ integration = [
     'disk',
     'headers',
     'inspect',
+    'large_results',
     'leases',
     'library',
     'limits',
@@ -87,11 +88,12 @@ integration = [
     'users',
 ]
 if hiredis.found()
-    integration += ['fleet', 'outages']
+    integration += ['fleet', 'fleet_leases', 'outages']
 endif
 
-# Nearly all of their time is NVRTC's, which no sanitizer sees. They start first, as they end last.
-heavy = ['large', 'limits', 'sameness', 'sources']
+# Nearly all of their time is NVRTC's or the kernel's, which no sanitizer sees.
+# They start first, as they end last.
+heavy = ['large', 'large_results', 'limits', 'sameness', 'sources']
 # ./run test runs these under the sanitizers alone.
 once = [
     'bundles',
@@ -99,7 +101,9 @@ once = [
     'disk',
     'errors',
     'fleet',
+    'fleet_leases',
     'headers',
+    'leases',
     'link',
     'manage',
     'names',
@@ -131,6 +135,7 @@ endforeach
 
 # Each with the sources and the libraries that it needs beyond the daemon's and the library's.
 units = {
+    'admission': [[], []],
     'cache': [[], []],
     'client': [[], []],
     'kinds': [[], []],
