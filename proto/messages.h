@@ -168,6 +168,9 @@ enum shared_list { SHARED_HEADERS, SHARED_NON_KERNELS, SHARED_LISTS };
 /* Whether a kernel can change any variable of a module. */
 enum mutability { MODULE_IS_FIXED = 1, MODULE_IS_MUTABLE = 2 };
 
+/* The first of the options of a module that nvcc compiled. */
+#define NVCC_MODULE_OPTION "--compiler=nvcc"
+
 /* The outputs of a compile or a link. */
 struct module_body {
     struct span arch;

@@ -262,6 +262,7 @@ static kcache_error *list_headers(struct compilation *compilation) {
 
 static kcache_error *encode_body(struct compilation *compilation) {
     const struct nvcc_job *job = compilation->job;
+    add_word(&compilation->options, NVCC_MODULE_OPTION);
     add_word(&compilation->options, "-arch=%s", job->arch);
     add_shared_options(job, &compilation->options);
     struct module_body body = {.arch = span_text(job->arch),

@@ -29,13 +29,15 @@ static struct span log_of(const kcache_error *error) {
     return span_of(error->log, error->log_size);
 }
 
-/* The daemon's retry with -default-device makes device code of host functions, which can then fail
- * in any way. An unknown name, bad syntax or a missing header would fail under nvcc too. */
+/* The daemon's retry with -default-device makes device code of host functions and variables. What
+ * they may then not do shows in an error about device code, or in NVRTC's copy of the runtime. */
 static bool fails_with_host_functions(const kcache_error *error) {
+    struct span message = span_text(error->message), wording = message;
+    span_skip_past(&wording, "error: ");
     return error->code == KCACHE_ERROR_COMPILE &&
            span_contains(log_of(error), NOTE_PREFIX "compiled again with -default-device") &&
-           !strstr(error->message, " undefined") && !strstr(error->message, "error: expected ") &&
-           !strstr(error->message, "open source file");
+           (span_contains(wording, "__device__") || span_contains(wording, "device code") ||
+            span_starts_with(message, span_text("__nv_nvrtc_builtin_header.h")));
 }
 
 const char *nvcc_reason(const kcache_error *nvrtc_error) {
@@ -44,6 +46,10 @@ const char *nvcc_reason(const kcache_error *nvrtc_error) {
         if (strstr(nvrtc_error->message, nvrtc_limits[i].mark))
             return nvrtc_limits[i].reason;
     }
+    /* The stand-in for <chrono> lacks the host's clocks, and NVRTC's error does not name them. */
+    if (strstr(nvrtc_error->message, "name followed by \"::\"") &&
+        span_contains(log_of(nvrtc_error), "_clock::"))
+        return "the source reads the host's clock";
     return fails_with_host_functions(nvrtc_error) ? "the source has host functions" : NULL;
 }
 

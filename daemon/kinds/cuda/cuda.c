@@ -95,12 +95,13 @@ static bool prepare_export(struct span request, const struct toolchain_copy *too
     return lending_user == user;
 }
 
-/* A link's request holds its units whole, and each unit's options name its toolkit's folders. */
+/* A link's request holds its units whole, and NVRTC's options name its toolkit's folders. */
 static bool has_units_from_elsewhere(const struct job_message *job, struct span folders) {
     struct span inputs = job->link_inputs;
     for (struct link_record input; wire_list_next_message(&inputs, &link_schema, &input);) {
         struct module_body unit;
-        if (!input.is_unit || wire_skim(input.bytes, &module_body_schema, &unit) < 0)
+        if (!input.is_unit || wire_skim(input.bytes, &module_body_schema, &unit) < 0 ||
+            wire_list_has(unit.options, span_text(NVCC_MODULE_OPTION)))
             continue;
         wire_for_each (folder, folders) {
             if (!span_contains(unit.options, folder.data))
