@@ -44,6 +44,12 @@ enum lease_message_type {
     LEASE_START,  /* there is memory for the program run */
     LEASE_STOP,   /* memory is running out: kill the run, and wait for START again */
     LEASE_STORED, /* others can find the result now */
+
+    /* Both have a file_record. Hashing a compiler takes longer than a small run of ptxas does. So
+     * the holder gives a stamp, and gets the contents that an earlier result had with it, if any.
+     */
+    LEASE_RECALL,
+    LEASE_RECALLED,
 };
 
 /*

@@ -9,3 +9,5 @@ util_sources = files(
     'text.c',
     'vector.c',
 )
+# Apart, because libkcache must not have it.
+alloc_sources = files('alloc.c')

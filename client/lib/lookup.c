@@ -82,14 +82,29 @@ static int await_frame(struct channel *channel, uint32_t patience_ms, struct fra
     return result < 0 ? result : 0;
 }
 
-/* Sends the holder's last message, and waits for the answer. Orders no longer matter by then. */
-static int send_last(struct lease *lease, enum lease_message_type type, const struct schema *schema,
-                     const void *message, uint32_t patience_ms, struct frame *answer) {
+/* Sends a message after the job, and waits for the answer. Orders no longer matter by then. */
+static int ask_daemon(struct lease *lease, enum lease_message_type type,
+                      const struct schema *schema, const void *message, uint32_t patience_ms,
+                      struct frame *answer) {
+    int outdated = type == LEASE_RECALL ? 0 : LEASE_RECALLED; /* an answer that came too late */
     int result = channel_queue(&lease->channel, type, 0, schema, message, -1);
-    while (result == 0 && (result = await_frame(&lease->channel, patience_ms, answer)) == 0 &&
-           answer->type != LEASE_STORED && answer->type != MESSAGE_ERROR) {
+    while (
+        result == 0 && (result = await_frame(&lease->channel, patience_ms, answer)) == 0 &&
+        (answer->type == LEASE_START || answer->type == LEASE_STOP || answer->type == outdated)) {
     }
     return result;
+}
+
+bool lease_recall(struct lease *lease, struct span stamp, struct buffer *contents) {
+    enum { RECALL_PATIENCE_MS = 50 }; /* by then the file could have been hashed */
+    struct frame answer = {0};
+    struct file_record file = {.stamp = stamp};
+    if (ask_daemon(lease, LEASE_RECALL, &file_schema, &file, RECALL_PATIENCE_MS, &answer) < 0 ||
+        answer.type != LEASE_RECALLED || wire_decode(answer.payload, &file_schema, &file) < 0 ||
+        !span_equal(file.stamp, stamp))
+        return false;
+    buffer_append(contents, file.contents);
+    return file.contents.size > 0;
 }
 
 kcache_error *lease_put(struct lease *lease, const struct lease_result *result) {
@@ -97,8 +112,8 @@ kcache_error *lease_put(struct lease *lease, const struct lease_result *result) 
     if (result->outputs.size > LIMIT_OUTPUT_BYTES)
         return error_new(KCACHE_ERROR_LIMIT, "the result passes the limit of %d MiB",
                          LIMIT_OUTPUT_BYTES >> 20);
-    switch (
-        -send_last(lease, LEASE_RESULT, &lease_result_schema, result, STORE_PATIENCE_MS, &answer)) {
+    switch (-ask_daemon(lease, LEASE_RESULT, &lease_result_schema, result, STORE_PATIENCE_MS,
+                        &answer)) {
     case 0:
         return answer.type == LEASE_STORED ? NULL : error_from_message(answer.payload);
     case ENOMEM:
@@ -117,8 +132,8 @@ kcache_error *lease_put(struct lease *lease, const struct lease_result *result) 
 
 /* The daemon answers by closing the socket. Until then it might lose the message to a reset. */
 void lease_decline(struct lease *lease, const struct not_cached_message *message) {
-    send_last(lease, LEASE_DECLINED, &not_cached_schema, message, NOTE_PATIENCE_MS,
-              &(struct frame){0});
+    ask_daemon(lease, LEASE_DECLINED, &not_cached_schema, message, NOTE_PATIENCE_MS,
+               &(struct frame){0});
 }
 
 void lease_report_memory(struct lease *lease, const struct memory_report *report) {

@@ -21,6 +21,10 @@ struct lookup {
 kcache_error *lookup_job(kcache_client *client, const struct caller_job *job,
                          struct observer *observer, struct lookup *lookup);
 
+/* Appends the contents that one of this user's results has given with this stamp, or returns false.
+ * Call it only once the job is done, as it drops any orders. */
+bool lease_recall(struct lease *lease, struct span stamp, struct buffer *contents);
+
 /* Sends the result, and waits until it is stored. */
 kcache_error *lease_put(struct lease *lease, const struct lease_result *result);
 void lease_decline(struct lease *lease, const struct not_cached_message *message);

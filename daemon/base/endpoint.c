@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/list.h"
 

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 struct item {
     struct map_node node;

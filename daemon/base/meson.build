@@ -1,5 +1,5 @@
 # What the daemon and the compiler share.
-base_sources = files('alloc.c', 'lexer.c', 'priority.c', 'process.c')
+base_sources = alloc_sources + files('lexer.c', 'priority.c', 'process.c')
 
 daemon_sources += files(
     'compression.c',

@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 
 bool user_is_privileged(uid_t user) {
     return user == 0 || user == geteuid();

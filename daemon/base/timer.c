@@ -2,7 +2,7 @@
 
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 struct timer {
     uv_timer_t handle;

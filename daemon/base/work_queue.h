@@ -5,7 +5,7 @@
 
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 #include "util/list.h"
 
 /* libuv's pool needs a thread for each work queue that can be busy at once. */

@@ -25,9 +25,9 @@
 
 #include <sys/types.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/digest.h"
 #include "proto/messages.h"
+#include "util/alloc.h"
 #include "util/list.h"
 #include "util/map.h"
 #include "util/vector.h"

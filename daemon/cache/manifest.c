@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/listing.h"
+#include "util/alloc.h"
 
 // clang-format off
 SCHEMA(manifest_item, STRICT,

@@ -1,4 +1,4 @@
-executor_sources = files('../base/alloc.c', '../base/process.c') + files(
+executor_sources = alloc_sources + files('../base/process.c') + files(
     'backlog.c',
     'charges.c',
     'commands.c',

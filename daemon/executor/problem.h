@@ -8,9 +8,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/launch.h"
 #include "proto/ring.h"
+#include "util/alloc.h"
 
 struct problem {
     unsigned code; /* an enum failure, or FAILURE_ELSEWHERE */

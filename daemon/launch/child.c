@@ -5,12 +5,12 @@
 #include <sys/socket.h>
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/endpoint.h"
 #include "daemon/base/process.h"
 #include "daemon/base/spawn.h"
 #include "daemon/base/timer.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 
 /* A driver that is not in persistence mode takes seconds for each GPU. */
 enum { START_PATIENCE_MS = 120 * 1000, END_PATIENCE_MS = 5000, REPORT_BYTES = 16 << 10 };

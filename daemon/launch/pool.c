@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
 #include "daemon/base/process.h"
 #include "proto/ring.h"
+#include "util/alloc.h"
 
 /* Delays before a warm executor is replaced, so that one that keeps dying causes no tight loop. */
 enum { REWARM_MS = 200, REWARM_AFTER_FAILURE_MS = 30 * 1000 };

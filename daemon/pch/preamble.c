@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
+#include "util/alloc.h"
 
 enum { MOST_BYTES_READ = 64 << 10 };
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/cuda/source_text.h"
+#include "util/alloc.h"
 #include "util/quantity.h"
 #include "util/text.h"
 

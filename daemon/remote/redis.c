@@ -9,7 +9,7 @@
 #include <semaphore.h>
 #include <sys/param.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 const bool redis_is_built_in = true;

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/request/option_rules.h"
+#include "util/alloc.h"
 #include "util/text.h"
 
 #define PUNCTUATION "[]\"'\\ "

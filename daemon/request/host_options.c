@@ -1,9 +1,9 @@
 #include "daemon/request/host_options.h"
 
-#include "daemon/base/alloc.h"
 #include "daemon/request/option_rules.h"
 #include "daemon/request/options.h"
 #include "proto/words.h"
+#include "util/alloc.h"
 
 enum host_action {
     HOST_KEEP,

@@ -1,8 +1,8 @@
 #include "daemon/request/options.h"
 
-#include "daemon/base/alloc.h"
 #include "daemon/request/option_rules.h"
 #include "proto/cuda/diagnostics.h"
+#include "util/alloc.h"
 #include "util/path.h"
 #include "util/text.h"
 

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 struct request *request_from_canonical(struct buffer canonical) {

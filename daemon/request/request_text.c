@@ -2,9 +2,9 @@
 
 #include <limits.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
 #include "proto/cuda/source_text.h"
+#include "util/alloc.h"
 #include "util/text.h"
 
 void request_text_free(struct request_text *storage) {

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/request/arch.h"
 #include "daemon/request/host_options.h"
 #include "daemon/request/option_rules.h"
@@ -10,6 +9,7 @@
 #include "proto/cuda/diagnostics.h"
 #include "proto/list_index.h"
 #include "proto/words.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 /* The state of one translation. A handler that takes it returns false if it refuses the option. */

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 #define MIB (1ULL << 20)
 #define RUN_OF(item) CONTAINER_OF(item, struct run, node)

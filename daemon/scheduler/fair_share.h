@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "daemon/base/alloc.h"
 #include "daemon/scheduler/lock_file.h"
+#include "util/alloc.h"
 #include "util/list.h"
 
 /* What one user has in this daemon. It exists for as long as any of its counts is not zero. */

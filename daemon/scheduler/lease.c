@@ -106,6 +106,18 @@ static void take_report(struct lease *lease, const struct memory_report *report)
     admission_take_report(&lease->services->admission, &lease->run, *report, lease->heard_us);
 }
 
+static void recall(struct lease *lease, struct span stamp) {
+    struct file_cache *cache = lease->services->files;
+    struct file_record file = {.stamp = stamp};
+    struct digest digest;
+    /* The stamp may be that of a header of an NVRTC compile, whose contents are the header. */
+    if (!file_cache_find_digest(cache, lease->holder->user, stamp, &digest) ||
+        !file_cache_find_contents(cache, &digest, &file.contents) ||
+        file.contents.size > LONGEST_RECALLED_BYTES)
+        file.contents = span_text("");
+    endpoint_send(lease->endpoint, LEASE_RECALLED, 0, &file_schema, &file, -1);
+}
+
 static void take_decline(struct lease *lease, const struct not_cached_message *message) {
     end_run(lease, message->peak_memory);
     lease->holder->count_end(lease->holder, message);
@@ -117,6 +129,7 @@ static void on_frame(void *owner, const struct frame *frame) {
     struct lease *lease = owner;
     struct memory_report report;
     struct not_cached_message declined;
+    struct file_record file;
     if (lease->has_result)
         return;
     if (frame->type == LEASE_RESULT)
@@ -124,6 +137,9 @@ static void on_frame(void *owner, const struct frame *frame) {
     else if (frame->type == LEASE_MEMORY && kind_is_program_run(lease->request->kind) &&
              wire_decode(frame->payload, &memory_report_schema, &report) == 0)
         take_report(lease, &report);
+    else if (frame->type == LEASE_RECALL && wire_decode(frame->payload, &file_schema, &file) == 0 &&
+             file.stamp.size <= FILE_STAMP_MAX_BYTES)
+        recall(lease, file.stamp);
     else if (frame->type == LEASE_DECLINED &&
              wire_decode(frame->payload, &not_cached_schema, &declined) == 0)
         take_decline(lease, &declined);

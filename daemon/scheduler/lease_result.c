@@ -23,6 +23,9 @@ static void add_item(struct span path, const struct file_record *record,
         memcpy(file.identity, record->identity.data, record->identity.size);
         file.digest = digest_of(record->contents);
         buffer_append(&result->digests, BYTES_OF(file.digest));
+        wire_list_add(&result->contents, record->contents.size <= LONGEST_RECALLED_BYTES
+                                             ? record->contents
+                                             : span_text(""));
         result->lacks_stamp |= record->stamp.size == 0;
     }
     manifest_draft_add(manifest, path, &file, false);
@@ -68,10 +71,14 @@ void lease_result_keep_stamps(const struct checked_result *result, uid_t user,
     if (result->stamps.size > 0 && !result->lacks_stamp)
         manifest_check_vouch(verified_manifests, result->entry, user, must_span(&result->stamps));
     const struct digest *digest = (const struct digest *)must_span(&result->digests).data;
+    struct span all_contents = must_span(&result->contents), contents;
     for (struct span stamps = must_span(&result->stamps), stamp; stamps_next(&stamps, &stamp);) {
-        if (stamp.data[offsetof(struct stamp_header, state)] == FILE_REGULAR)
-            file_cache_keep_digest(cache, user, span_skip(stamp, sizeof(struct stamp_header)),
-                                   *digest++);
+        if (stamp.data[offsetof(struct stamp_header, state)] != FILE_REGULAR)
+            continue;
+        file_cache_keep_digest(cache, user, span_skip(stamp, sizeof(struct stamp_header)), *digest);
+        if (wire_list_next(&all_contents, &contents) && contents.size > 0)
+            file_cache_keep_contents(cache, digest, contents);
+        digest++;
     }
 }
 
@@ -79,4 +86,5 @@ void checked_result_free(struct checked_result *result) {
     entry_unref(result->entry);
     buffer_free(&result->stamps);
     buffer_free(&result->digests);
+    buffer_free(&result->contents);
 }

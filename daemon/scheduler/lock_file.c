@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 /* Other releases lock the same bytes, so no offset may change. docs/store.md lists them. */

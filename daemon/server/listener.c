@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 enum { MOST_FOR_USER = 32, MOST_IN_ALL = 1024, LONGEST_TEXT = 511 };
 

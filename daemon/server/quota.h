@@ -1,9 +1,9 @@
 /* How much of the daemon each user's connections hold, so that no user can take all of it. */
 #pragma once
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/meter.h"
 #include "daemon/settings/settings.h"
+#include "util/alloc.h"
 #include "util/list.h"
 
 struct quota {

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/quantity.h"
 #include "util/text.h"

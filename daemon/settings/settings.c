@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
 #include "daemon/base/process.h"
 #include "daemon/remote/redis.h"
 #include "daemon/scheduler/lock_file.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/quantity.h"
 #include "util/users.h"

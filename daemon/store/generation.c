@@ -7,9 +7,9 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
 #include "daemon/base/watch_anchor.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 #define GENERATION_PATH "%s/generation"

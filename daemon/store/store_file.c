@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
 #include "daemon/store/generation.h"
 #include "daemon/store/schema.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 /* The limit keeps a disk that corrupts every store from filling up with them. */

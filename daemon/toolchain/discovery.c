@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/descriptors.h"
 #include "daemon/base/process.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 /* Patterns for glob. The first matches the folders beneath a prefix in which pip installs. */

@@ -6,11 +6,11 @@
 #include <sys/socket.h>
 #include <uv.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/descriptors.h"
 #include "daemon/base/process.h"
 #include "daemon/base/spawn.h"
 #include "proto/limits.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 struct fork_server {

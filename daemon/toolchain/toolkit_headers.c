@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/descriptors.h"
 #include "proto/limits.h"
 #include "proto/wire.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
 #include "daemon/base/watch_anchor.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 

@@ -9,6 +9,7 @@ fuzz_targets = static_library(
     'executor_targets.c',
     'fleet_targets.c',
     'lease_targets.c',
+    'launcher_targets.c',
     'library_targets.c',
     'proto_targets.c',
     'target.c',
@@ -18,7 +19,7 @@ fuzz_targets = static_library(
     dependencies: fuzz_dependencies,
     build_by_default: false,
 )
-fuzz_libraries = [fuzz_targets, daemon_parts, library_parts]
+fuzz_libraries = [fuzz_targets, daemon_parts, launcher_parts, library_parts]
 
 fuzz_test = executable(
     'fuzz-test',

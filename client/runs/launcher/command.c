@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/lease.h"
+#include "util/alloc.h"
 
 enum effect {
     TAKES_VALUE, /* whose role the rule gives */
@@ -197,7 +197,7 @@ static void add_output(struct command *command, struct span folder, struct span 
     SCOPED_BUFFER(path);
     buffer_printf(&path, "%.*s%s%.*s%s", SPAN_FORMAT(folder), folder.size > 0 ? "/" : "",
                   SPAN_FORMAT(stem), extension);
-    must(vector_push(&command->outputs, must_copy(must_span(&path))));
+    must(vector_push(&command->outputs, must_copy(must_string(&path))));
 }
 
 static void name_outputs(const struct reader *reader) {

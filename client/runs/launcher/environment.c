@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/dropin.h"
+#include "util/alloc.h"
 #include "util/text.h"
 
 static const char *first_preload; /* setenv does not free a value */
@@ -20,7 +20,7 @@ bool search_path(struct span name, struct buffer *path) {
         path->size = 0;
         buffer_printf(path, "%.*s/%.*s", SPAN_FORMAT(folder.size > 0 ? folder : span_text(".")),
                       SPAN_FORMAT(name));
-        if (stat(must_span(path).data, &status) == 0 && S_ISREG(status.st_mode) &&
+        if (stat(must_string(path).data, &status) == 0 && S_ISREG(status.st_mode) &&
             access(path->data, X_OK) == 0)
             return true;
     }
@@ -48,7 +48,7 @@ void environment_remove_dropin(void) {
             buffer_printf(&others, "%s%.*s", others.size > 0 ? ":" : "", SPAN_FORMAT(item));
         rest += item.size + (rest[item.size] != '\0');
     }
-    must(others.size > 0 ? setenv("LD_PRELOAD", must_span(&others).data, 1) == 0
+    must(others.size > 0 ? setenv("LD_PRELOAD", must_string(&others).data, 1) == 0
                          : unsetenv("LD_PRELOAD") == 0);
 }
 

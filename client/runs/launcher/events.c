@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/runs/launcher/libc_inputs.h"
-#include "client/runs/launcher/must.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 struct reader {
@@ -48,8 +48,8 @@ static struct span normal_form(struct reader *reader, struct span path) {
         buffer_printf(&absolute, "%s/", reader->places->workdir);
     buffer_append(&absolute, path);
     reader->normal.size = 0;
-    path_append_normal(&reader->normal, must_span(&absolute));
-    return must_span(&reader->normal);
+    path_append_normal(&reader->normal, must_string(&absolute));
+    return must_string(&reader->normal);
 }
 
 static void add_variable(struct pins *pins, struct span name) {
@@ -188,7 +188,7 @@ static void read_contents(struct reader *reader, const struct watch_record *reco
 static void read_search(struct reader *reader, struct span path) {
     SCOPED_BUFFER(folder);
     path_append_plain(&folder, path_directory(path));
-    if (wire_list_has(buffer_span(&reader->path_folders), must_span(&folder)))
+    if (wire_list_has(buffer_span(&reader->path_folders), must_string(&folder)))
         run_manifest_add(reader->manifest, OBSERVE_PROGRAM, file_name_of(path));
 }
 
@@ -292,7 +292,7 @@ static bool list_path_folders(struct reader *reader) {
     while (rest.size > 0) {
         SCOPED_BUFFER(folder);
         path_append_plain(&folder, span_cut(&rest, ':'));
-        is_plain &= must_span(&folder).data[0] == '/';
+        is_plain &= must_string(&folder).data[0] == '/';
         libc_uses_add(&reader->path_folders, buffer_span(&folder));
     }
     return is_plain;

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/limits.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 /* Part of every key. Raise it when the launcher would store something else for the same run. */
@@ -41,7 +41,7 @@ static int add_input(struct run_job *job, const struct places *places, struct sp
     roots_contract(&places->roots, path, &name);
     wire_list_add_message(
         &job->inputs, &named_text_schema,
-        &(struct named_text){must_span(&name), is_whole ? bytes : BYTES_OF(hash)});
+        &(struct named_text){must_string(&name), is_whole ? bytes : BYTES_OF(hash)});
     return result;
 }
 
@@ -60,11 +60,11 @@ bool run_job_make(struct run_job *job, const struct places *places, struct buffe
     must(!places->layout.failed);
     places_append_arguments(places, &job->arguments);
     job->message = (struct caller_job){.tool = span_text(command_tool(command)),
-                                       .name = must_span(&job->name),
+                                       .name = must_string(&job->name),
                                        .arch = command_arch(command),
-                                       .key = must_span(&job->key),
-                                       .arguments = must_span(&job->arguments),
-                                       .inputs = must_span(&job->inputs)};
+                                       .key = must_string(&job->key),
+                                       .arguments = must_string(&job->arguments),
+                                       .inputs = must_string(&job->inputs)};
     return true;
 }
 

@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <stdlib.h>
 
-#include "client/runs/launcher/must.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 #define CATEGORIES                                                                                 \
@@ -33,7 +33,7 @@ void libc_uses_free(struct libc_uses *uses) {
 static struct span join(struct buffer *path, struct span folder, struct span name) {
     path->size = 0;
     buffer_printf(path, "%.*s/%.*s", SPAN_FORMAT(folder), SPAN_FORMAT(name));
-    return must_span(path);
+    return must_string(path);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
@@ -101,7 +101,7 @@ static void add_locale_files(struct run_manifest *manifest, struct span language
         for_each_word(file, files) {
             join(&path, folder, span_text(item->d_name));
             buffer_printf(&path, "/%.*s", SPAN_FORMAT(file));
-            run_manifest_add_file(manifest, must_span(&path), NULL);
+            run_manifest_add_file(manifest, must_string(&path), NULL);
         }
     }
     if (listing)
@@ -121,7 +121,7 @@ static void add_locales(struct run_manifest *manifest, const struct libc_uses *u
         SCOPED_BUFFER(file);
         buffer_printf(&file, "LC_MESSAGES/%s.mo", file_name_of(domain).data);
         add_locale_files(manifest, buffer_span(&languages), path_directory(domain),
-                         must_span(&file).data);
+                         must_string(&file).data);
         /* Ubuntu's libc looks here too. */
         add_locale_files(manifest, buffer_span(&languages), span_text("/usr/share/locale-langpack"),
                          file.data);

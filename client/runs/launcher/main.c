@@ -18,9 +18,9 @@
 #include "client/dropin/report.h"
 #include "client/runs/launcher/environment.h"
 #include "client/runs/launcher/job.h"
-#include "client/runs/launcher/must.h"
 #include "client/runs/launcher/outputs.h"
 #include "client/runs/launcher/record_run.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/wait_status.h"
 
@@ -60,7 +60,7 @@ static void print_streams(const struct watched_run *run) {
 /* Returns whether the run was stored. */
 static bool end_lease(struct lease *lease, const struct command *command,
                       const struct watched_run *run, struct recorded_run *recorded) {
-    struct not_cached_message refusal = describe(command, must_span(&recorded->refusal));
+    struct not_cached_message refusal = describe(command, must_string(&recorded->refusal));
     refusal.has_failed = run->wait_status != 0;
     refusal.peak_memory = run->peak_memory;
     if (run->was_signalled || WIFSIGNALED(run->wait_status))
@@ -69,9 +69,10 @@ static bool end_lease(struct lease *lease, const struct command *command,
         lease_decline(lease, &refusal);
         return false;
     }
-    kcache_error *error = lease_put(
-        lease, &(struct lease_result){must_span(&recorded->outputs), must_span(&recorded->paths),
-                                      must_span(&recorded->files), run->took_us, run->peak_memory});
+    kcache_error *error = lease_put(lease, &(struct lease_result){must_string(&recorded->outputs),
+                                                                  must_string(&recorded->paths),
+                                                                  must_string(&recorded->files),
+                                                                  run->took_us, run->peak_memory});
     kcache_error_free(error);
     return !error;
 }
@@ -82,7 +83,7 @@ static int run_under_lease(struct launch *launch, struct lease *lease) {
     bool has_run = watched_run_execute(&run, &launch->command, lease, &recorded.refusal);
     print_streams(&run);
     if (has_run && run.wait_status == 0 && !run.was_signalled)
-        record_run(&run, &launch->places, &recorded);
+        record_run(&run, &launch->places, lease, &recorded);
     watched_run_end(&run);
     bool is_stored = end_lease(lease, &launch->command, &run, &recorded);
     lease_free(lease);
@@ -128,13 +129,13 @@ static int try_cache(struct launch *launch) {
         kcache_error_free(error);
         return STEP_ASIDE;
     }
-    buffer_append(&launch->refusal, must_span(&command->refusal));
+    buffer_append(&launch->refusal, must_string(&command->refusal));
     outputs_check_paths(command, &launch->refusal);
     if (launch->refusal.size == 0 && !places_find(&launch->places, command))
         buffer_append_text(&launch->refusal, "its working directory has been removed");
     int status = launch->refusal.size == 0 ? serve(launch) : STEP_ASIDE;
     if (launch->refusal.size > 0) {
-        struct not_cached_message message = describe(command, must_span(&launch->refusal));
+        struct not_cached_message message = describe(command, must_string(&launch->refusal));
         report_not_cached(launch->client, &message);
         environment_restore_dropin();
     }

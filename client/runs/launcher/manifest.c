@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/limits.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 struct read_header {
@@ -44,7 +44,7 @@ struct observation *run_manifest_add(struct run_manifest *manifest, const char *
     buffer_append_text(&name, kind);
     buffer_append(&name, text);
     struct observation *observation =
-        (struct observation *)map_find(&manifest->by_name, must_span(&name));
+        (struct observation *)map_find(&manifest->by_name, must_string(&name));
     if (observation)
         return observation;
     observation = must_alloc(sizeof *observation + name.size + 1);
@@ -67,7 +67,7 @@ struct observation *run_manifest_add_path(struct run_manifest *manifest, const c
     if (span_starts_with(real_path, span_text(ROOT_PREFIX)))
         run_manifest_refuse(manifest, "it uses a path that starts with " ROOT_PREFIX);
     roots_contract(roots_of(manifest), real_path, &path);
-    return run_manifest_add(manifest, kind, must_span(&path));
+    return run_manifest_add(manifest, kind, must_string(&path));
 }
 
 /* How much of the path its placeholder stands for. Another asker's root has other parents. */
@@ -75,7 +75,7 @@ static size_t root_size_of(const struct run_manifest *manifest, struct span real
     SCOPED_BUFFER(path);
     struct span rest;
     roots_contract(roots_of(manifest), real_path, &path);
-    const struct span *root = roots_find(roots_of(manifest), must_span(&path), &rest);
+    const struct span *root = roots_find(roots_of(manifest), must_string(&path), &rest);
     return root ? root->size : 0;
 }
 
@@ -94,7 +94,7 @@ static bool marks_agree(const struct file_mark *a, const struct file_mark *b) {
 static void refuse_as_changed(struct run_manifest *manifest, const struct observation *file) {
     SCOPED_BUFFER(path);
     roots_expand(roots_of(manifest), span_text(file->name + strlen(OBSERVE_FILE)), &path);
-    run_manifest_refuse(manifest, "%s changed during the run", must_span(&path).data);
+    run_manifest_refuse(manifest, "%s changed during the run", must_string(&path).data);
 }
 
 struct observation *run_manifest_add_file(struct run_manifest *manifest, struct span real_path,
@@ -169,7 +169,7 @@ static void add_twins(struct run_manifest *manifest, const struct observation *f
         SCOPED_BUFFER(names);
         struct span other = path_in_name(((struct read_header *)node)->file);
         buffer_printf(&names, "%s\n%s", other.data, path_in_name(file).data);
-        run_manifest_add(manifest, OBSERVE_TWINS, must_span(&names));
+        run_manifest_add(manifest, OBSERVE_TWINS, must_string(&names));
     }
     struct read_header *header = must_alloc(sizeof *header);
     *header = (struct read_header){.hash = hash, .file = file};
@@ -204,6 +204,6 @@ void run_manifest_finish(struct run_manifest *manifest, struct buffer *paths,
         if ((*observation)->record.size == 0)
             observe(manifest, *observation);
         wire_list_add(paths, (*observation)->by_name.key);
-        wire_list_add(files, must_span(&(*observation)->record));
+        wire_list_add(files, must_string(&(*observation)->record));
     }
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/runs/launcher/must.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 
@@ -17,8 +17,8 @@ static uint64_t read_number(struct span folder, const char *name, const char *la
     SCOPED_BUFFER(text);
     char *end = NULL;
     buffer_printf(&path, "%.*s/%s", SPAN_FORMAT(folder), name);
-    file_read(must_span(&path).data, LONGEST_FILE, &text);
-    struct span rest = must_span(&text);
+    file_read(must_string(&path).data, LONGEST_FILE, &text);
+    struct span rest = must_string(&text);
     if (*label && !span_skip_past(&rest, label))
         return UINT64_MAX;
     uint64_t number = strtoull(rest.data, &end, 10);
@@ -45,7 +45,7 @@ static void measure_cgroup(const struct cgroup_layout *layout, struct span folde
     uint64_t available = limit > used ? limit - used : 0;
     buffer_append(&path, folder);
     if (available < (report->cgroup_id ? report->cgroup_available : report->host_available) &&
-        stat(must_span(&path).data, &status) == 0) {
+        stat(must_string(&path).data, &status) == 0) {
         report->cgroup_id = status.st_ino;
         report->cgroup_available = available;
     }
@@ -70,12 +70,12 @@ static void measure_cgroups(struct memory_report *report) {
     for (const struct cgroup_layout *layout = layouts; layout < layouts + COUNT_OF(layouts);
          layout++) {
         SCOPED_BUFFER(path);
-        struct span rest = must_span(&lines);
+        struct span rest = must_string(&lines);
         if (!span_skip_past(&rest, layout->line_mark))
             continue;
         struct span own = span_cut(&rest, '\n');
         buffer_printf(&path, "%s%.*s", layout->mount, SPAN_FORMAT(own));
-        for (struct span folder = must_span(&path); folder.size >= strlen(layout->mount);
+        for (struct span folder = must_string(&path); folder.size >= strlen(layout->mount);
              folder = path_directory(folder))
             measure_cgroup(layout, folder, report);
     }
@@ -92,8 +92,8 @@ static struct process read_process(pid_t pid) {
     SCOPED_BUFFER(text);
     struct process process = {0};
     buffer_printf(&path, "/proc/%d/stat", pid);
-    file_read(must_span(&path).data, LONGEST_FILE, &text);
-    struct span rest = span_text(strrchr(must_span(&text).data, ')')); /* ends the second field */
+    file_read(must_string(&path).data, LONGEST_FILE, &text);
+    struct span rest = span_text(strrchr(must_string(&text).data, ')')); /* ends the second field */
     for (int field = 2; rest.size > 0 && field <= RESIDENT_PAGES_FIELD; field++) {
         uint64_t number = strtoull(span_cut(&rest, ' ').data, NULL, 10);
         if (field == PARENT_FIELD)

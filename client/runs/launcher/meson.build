@@ -1,4 +1,4 @@
-launcher_sources = program_sources + files(
+launcher_sources = alloc_sources + program_sources + files(
     'command.c',
     'environment.c',
     'events.c',
@@ -6,7 +6,6 @@ launcher_sources = program_sources + files(
     'libc_inputs.c',
     'manifest.c',
     'memory.c',
-    'must.c',
     'observer.c',
     'outputs.c',
     'pins.c',

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "client/runs/launcher/environment.h"
-#include "client/runs/launcher/must.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 
@@ -20,7 +20,7 @@ static const char *expand(struct run_observer *self, struct span path) {
     self->path.size = 0;
     buffer_append(&self->path, root ? *root : span_text(""));
     buffer_append(&self->path, rest);
-    return must_span(&self->path).data;
+    return must_string(&self->path).data;
 }
 
 /* Most of a stat's time goes into walking the path, and a manifest is sorted by name. */
@@ -32,7 +32,7 @@ static int stat_in_folder(struct run_observer *self, const char *path, int flags
         self->folder.size = 0;
         buffer_append(&self->folder, folder);
     } else if (self->folder_fd < 0 && folder.size > 1) {
-        self->folder_fd = open(must_span(&self->folder).data, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        self->folder_fd = open(must_string(&self->folder).data, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
     return self->folder_fd >= 0 && path[folder.size + 1] != '\0'
                ? stamp_statx(self->folder_fd, path + folder.size + 1, flags, info)
@@ -83,7 +83,15 @@ static int hash_file(struct run_observer *self, const char *path, struct key *ha
 static void observe_regular(struct run_observer *self, const char *path, bool is_link,
                             const struct file_status *status, bool wants_contents,
                             struct file_record *file) {
+    enum { LARGE_BYTES = 256 << 10 };
     struct key hash = {0};
+    if (status->is_trusted) {
+        buffer_append(&self->stamp, file_status_stamp(status));
+        buffer_append(&self->stamp, span_of(&is_link, 1));
+        if (self->lease && !self->keeps_contents && self->mark.size >= LARGE_BYTES &&
+            lease_recall(self->lease, must_span(&self->stamp), &self->answer))
+            return;
+    }
     int error = wants_contents || !status->is_trusted ? hash_file(self, path, &hash) : 0;
     if (error != 0 && error != EACCES) {
         *file = (struct file_record){.state = FILE_FAILED, .error_number = (uint64_t)error};
@@ -93,10 +101,6 @@ static void observe_regular(struct run_observer *self, const char *path, bool is
                            (char)(error != 0)};
     buffer_append(&self->answer, BYTES_OF(hash));
     buffer_append(&self->answer, span_of(traits, sizeof traits));
-    if (status->is_trusted) {
-        buffer_append(&self->stamp, file_status_stamp(status));
-        buffer_append(&self->stamp, span_of(traits, 1));
-    }
 }
 
 static void observe_file(struct run_observer *self, const char *path, bool wants_contents,
@@ -169,7 +173,7 @@ static bool observe_variable(struct run_observer *self, struct span name) {
 static bool observe_program(struct run_observer *self, struct span name) {
     if (!search_path(name, &self->path))
         return false;
-    roots_contract(&self->places->roots, must_span(&self->path), &self->value);
+    roots_contract(&self->places->roots, must_string(&self->path), &self->value);
     return true;
 }
 
@@ -179,8 +183,8 @@ static bool observe_library(struct run_observer *self, struct span name) {
         self->path.size = 0;
         buffer_printf(&self->path, "%.*s/%s", size ? (int)size : 1, size ? rest : ".", name.data);
         /* The loader expands $ORIGIN and $LIB, so there is no telling what such a folder has. */
-        if (memchr(rest, '$', size) || access(must_span(&self->path).data, F_OK) == 0) {
-            roots_contract(&self->places->roots, must_span(&self->path), &self->value);
+        if (memchr(rest, '$', size) || access(must_string(&self->path).data, F_OK) == 0) {
+            roots_contract(&self->places->roots, must_string(&self->path), &self->value);
             buffer_append_text(&self->value, ":");
         }
         rest += size + (rest[size] != '\0');
@@ -219,7 +223,7 @@ static bool observe_processor(struct run_observer *self, struct span unused) {
     SCOPED_BUFFER(text);
     (void)unused;
     file_read("/proc/cpuinfo", SIZE_MAX, &text);
-    for (struct span rest = must_span(&text), line; (line = span_cut(&rest, '\n')).size > 0;) {
+    for (struct span rest = must_string(&text), line; (line = span_cut(&rest, '\n')).size > 0;) {
         for (size_t i = 0; i < COUNT_OF(wanted); i++) {
             if (span_starts_with(line, span_text(wanted[i])))
                 buffer_append(&self->value, line);
@@ -248,7 +252,7 @@ static void observe_other(struct run_observer *self, struct span name, struct fi
     if (i == COUNT_OF(kinds)) { /* a later release's, which must not hold here */
         *file = (struct file_record){.state = FILE_FAILED, .error_number = ENOTSUP};
     } else if (kinds[i].observe(self, name)) {
-        struct key hash = fast_hash_of(must_span(&self->value));
+        struct key hash = fast_hash_of(must_string(&self->value));
         buffer_append(&self->answer, BYTES_OF(hash));
     } else {
         file->state = FILE_ABSENT;
@@ -266,8 +270,8 @@ static void observe(struct observer *observer, struct span name, bool wants_cont
         observe_other(self, name, file);
     if (file->state != FILE_REGULAR)
         return;
-    file->stamp = must_span(self->stamp.size > 0 ? &self->stamp : &self->answer);
-    file->contents = wants_contents ? must_span(&self->answer) : span_text("");
+    file->stamp = must_string(self->stamp.size > 0 ? &self->stamp : &self->answer);
+    file->contents = wants_contents ? must_string(&self->answer) : span_text("");
 }
 
 static void begin(struct observer *observer) {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client/lib/files/files.h"
+#include "client/lib/lookup.h"
 #include "client/runs/launcher/places.h"
 #include "client/runs/watch_log.h"
 
@@ -36,6 +37,8 @@ struct run_observer {
     struct buffer folder; /* of the last file */
     int folder_fd;        /* opened at the second file in a row there; or -1 */
     struct buffer stamp, answer;
+
+    struct lease *lease; /* or NULL. Its daemon may know the hashes of large files. */
 
     /* Set this to have all of a file in `contents` after an observation that wanted contents. */
     bool keeps_contents;

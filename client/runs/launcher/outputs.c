@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/limits.h"
 #include "proto/outputs.h"
+#include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
 
@@ -49,7 +49,7 @@ static void capture_text(struct pins *pins, struct span text, struct buffer *out
     pins_scan_output(pins, text);
     /* A path that is left, as in the middle of a longer one, would not become the asker's. */
     const struct roots *roots = &pins->manifest->observer.places->roots;
-    struct span left = span_skip(must_span(out), start);
+    struct span left = span_skip(must_string(out), start);
     for (size_t i = 0; i < roots->count; i++)
         pins->is_pinned[i] |=
             memmem(left.data, left.size, roots->folders[i].data, roots->folders[i].size) != NULL;
@@ -84,7 +84,7 @@ static void capture_file(struct pins *pins, size_t index, struct buffer *outputs
     struct span bytes = buffer_span(&contents), renamed = places->roots.renamed_file;
     if (is_dependency_file(places->command, index)) {
         capture_dependencies(pins, bytes, &text);
-        bytes = must_span(&text);
+        bytes = must_string(&text);
     } else {
         pins_scan_output(pins, bytes);
         pins_scan_code(pins, bytes);
@@ -100,9 +100,9 @@ void outputs_capture(const struct watched_run *run, struct pins *pins, struct bu
     for (size_t i = 0; i < STREAMS; i++) {
         SCOPED_BUFFER(text);
         capture_text(pins, buffer_span(&run->streams[i]), &text);
-        outputs_add(outputs, stream_names[i], must_span(&text));
+        outputs_add(outputs, stream_names[i], must_string(&text));
     }
-    if (must_span(outputs).size > LIMIT_OUTPUT_BYTES)
+    if (must_string(outputs).size > LIMIT_OUTPUT_BYTES)
         run_manifest_refuse(pins->manifest, "its outputs pass the limit of %d MiB",
                             LIMIT_OUTPUT_BYTES >> 20);
 }
@@ -136,7 +136,7 @@ static bool write_temporary(struct pending_file *file) {
     struct span folder = path_directory(span_text(file->path));
     buffer_printf(&file->temporary, "%.*s%s.kcache-XXXXXX", SPAN_FORMAT(folder),
                   folder.size > 0 ? "/" : "");
-    must_span(&file->temporary);
+    must_string(&file->temporary);
     int fd = mkostemp(file->temporary.data, O_CLOEXEC);
     if (fd < 0) {
         file->temporary.size = 0;
@@ -171,7 +171,7 @@ static bool prepare(const struct places *places, struct span outputs, size_t ind
         if (span_strip(&file->bytes, TARGET_PLACEHOLDER))
             buffer_append_text(&file->text, command->outputs.items[0]);
         roots_expand(&places->roots, file->bytes, &file->text);
-        file->bytes = must_span(&file->text);
+        file->bytes = must_string(&file->text);
     }
     return file->fd_in_use >= 0 || write_temporary(file);
 }
@@ -205,7 +205,7 @@ bool outputs_restore(const struct places *places, struct span outputs) {
     for (size_t i = 0; is_whole && i < STREAMS; i++) {
         SCOPED_BUFFER(text);
         roots_expand(&places->roots, outputs_find(outputs, stream_names[i]), &text);
-        fd_write_all(STDOUT_FILENO + (int)i, must_span(&text));
+        fd_write_all(STDOUT_FILENO + (int)i, must_string(&text));
     }
     return is_whole;
 }

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <elf.h>
 
-#include "client/runs/launcher/must.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 static const struct places *places_of(const struct pins *pins) {
@@ -56,7 +56,7 @@ void pins_note_relative_path(struct pins *pins) {
     if (pins->pins_workdir)
         return;
     roots_contract(&places->roots, span_text(places->workdir), &workdir);
-    pins->pins_workdir = span_is(must_span(&workdir), places->workdir);
+    pins->pins_workdir = span_is(must_string(&workdir), places->workdir);
 }
 
 static bool is_in_comment(struct span text, const char *position) {
@@ -72,7 +72,7 @@ static bool is_in_comment(struct span text, const char *position) {
 static bool leads_into_root(const struct pins *pins, struct span text, size_t root) {
     SCOPED_BUFFER(step);
     buffer_printf(&step, "%.*s/", SPAN_FORMAT(file_name_of(open_spelling(pins, root))));
-    struct span wanted = must_span(&step);
+    struct span wanted = must_string(&step);
     for (const char *found, *at = text.data; (found = find(from(text, at), wanted));) {
         SCOPED_BUFFER(path);
         at = found + wanted.size;
@@ -82,7 +82,7 @@ static bool leads_into_root(const struct pins *pins, struct span text, size_t ro
         buffer_printf(&path, ROOT_PREFIX "%zu/", root);
         for (const char *end = at; end < text.data + text.size && !strchr("/\">\n", *end); end++)
             buffer_append(&path, span_of(end, 1));
-        if (run_manifest_has_beneath(pins->manifest, must_span(&path)))
+        if (run_manifest_has_beneath(pins->manifest, must_string(&path)))
             return true;
     }
     return false;
@@ -172,7 +172,7 @@ static void scan_data(struct pins *pins, struct span data, bool is_ptx) {
         for (size_t i = 0; is_ptx && i < spelling.size; i++)
             buffer_printf(&numbers, "%d, ", spelling.data[i]);
         if (pins->has_file_builtin || !pins->is_in_assert[place])
-            pins->is_pinned[place] |= find(data, is_ptx ? must_span(&numbers) : spelling) != NULL;
+            pins->is_pinned[place] |= find(data, is_ptx ? must_string(&numbers) : spelling) != NULL;
     }
 }
 

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/runs/launcher/must.h"
 #include "proto/dropin.h"
 #include "proto/locations.h"
 #include "proto/wire.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 bool is_plain_path_byte(char byte) {
@@ -33,7 +33,7 @@ static bool is_generated(struct span name) {
     SCOPED_BUFFER(joined);
     for (struct span rest = name; rest.size > 0;)
         buffer_append(&joined, span_cut(&rest, '-'));
-    return root_name_is_generated(name) || root_name_is_generated(must_span(&joined));
+    return root_name_is_generated(name) || root_name_is_generated(must_string(&joined));
 }
 
 /* Some frameworks make their random folders in their own cache, and not in a temporary folder. */
@@ -94,7 +94,7 @@ static void rename_input(struct places *places, struct span input) {
         return;
     if (places->command->program == PROGRAM_PTXAS) {
         places->roots.renamed_file = input;
-    } else if (dot && is_generated(name) && root_of(must_span(&as_folder)).size > 0) {
+    } else if (dot && is_generated(name) && root_of(must_string(&as_folder)).size > 0) {
         places->roots.renamed_file = input;
         roots_contract(&places->roots, path_directory(input), &places->layout);
         buffer_printf(&places->layout, "/*%s\n", dot);
@@ -167,12 +167,12 @@ void places_append_arguments(const struct places *places, struct buffer *argumen
     /* GCC finds its other parts by the name that it was called under. */
     if (!span_equal(name, path) && !span_equal(name, file_name_of(path)))
         buffer_printf(&text, "\tas %s", name.data);
-    wire_list_add(arguments, must_span(&text));
+    wire_list_add(arguments, must_string(&text));
     vector_for_each (word, &command->words) {
         text.size = 0;
         buffer_append(&text, word->option);
         append_value(places, word, &text);
-        wire_list_add(arguments, must_span(&text));
+        wire_list_add(arguments, must_string(&text));
     }
 }
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "client/runs/launcher/events.h"
-#include "client/runs/launcher/must.h"
 #include "client/runs/launcher/outputs.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 static void on_file_read(void *owner, const struct observation *file, struct span contents) {
@@ -29,7 +29,7 @@ static void preprocess(const struct watched_run *run, const struct command *comm
         if (!command->words.items[i].is_about_outputs)
             vector_push(&words, command->argv[i + 1]);
     }
-    const char *last[] = {"-E", "-o", must_span(&path).data, NULL};
+    const char *last[] = {"-E", "-o", must_string(&path).data, NULL};
     for (size_t i = 0; i < COUNT_OF(last); i++)
         must(vector_push(&words, last[i]));
 
@@ -85,11 +85,12 @@ static void scan_source(const struct watched_run *run, const struct command *com
         scan_temporary_files(run, pins, ".ptx");
 }
 
-void record_run(const struct watched_run *run, const struct places *places,
+void record_run(const struct watched_run *run, const struct places *places, struct lease *lease,
                 struct recorded_run *out) {
     CLEANUP(run_manifest_free) struct run_manifest manifest;
     struct pins pins = {.manifest = &manifest};
     run_manifest_init(&manifest, places);
+    manifest.observer.lease = lease;
     bool has_source = events_read(run, &pins);
     if (places->wants_exact_paths)
         pins.pins_workdir = true;

@@ -10,6 +10,6 @@ struct recorded_run {
 };
 
 /* The run's temporary folder must still exist. */
-void record_run(const struct watched_run *run, const struct places *places,
+void record_run(const struct watched_run *run, const struct places *places, struct lease *lease,
                 struct recorded_run *out);
 void recorded_run_free(struct recorded_run *recorded);

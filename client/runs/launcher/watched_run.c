@@ -14,8 +14,8 @@
 
 #include "client/runs/launcher/environment.h"
 #include "client/runs/launcher/memory.h"
-#include "client/runs/launcher/must.h"
 #include "proto/locations.h"
+#include "util/alloc.h"
 #include "util/io.h"
 
 /* The signals with which a program is told to end, and that are passed on to it. */
@@ -98,8 +98,8 @@ static _Noreturn void become_program(const struct watched_run *run, const struct
     const char *others = getenv("LD_PRELOAD");
     buffer_printf(&preload, "%s%s%s", others ? others : "", others ? ":" : "", watcher);
     buffer_printf(&log, "/proc/%d/fd/%d", launcher, run->log_fd);
-    must(setenv("LD_PRELOAD", must_span(&preload).data, 1) == 0 &&
-         setenv(WATCH_LOG_VARIABLE, must_span(&log).data, 1) == 0 &&
+    must(setenv("LD_PRELOAD", must_string(&preload).data, 1) == 0 &&
+         setenv(WATCH_LOG_VARIABLE, must_string(&log).data, 1) == 0 &&
          setenv("TMPDIR", run->folder, 1) == 0);
     /* Whoever kills the launcher means to kill the program. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher)

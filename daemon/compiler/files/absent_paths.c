@@ -1,9 +1,9 @@
 #include "daemon/compiler/files/absent_paths.h"
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/job/text_set.h"
 #include "proto/limits.h"
 #include "proto/listing.h"
+#include "util/alloc.h"
 
 enum {
     /* CUB, given as a client's headers behind a few folders, misses two or three times a header. */

@@ -8,9 +8,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/sandbox/interference.h"
 #include "daemon/compiler/sandbox/sandbox.h"
+#include "util/alloc.h"
 #include "util/map.h"
 
 #define FOLDER "/.kcache-unpacked"

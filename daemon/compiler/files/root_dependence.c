@@ -2,11 +2,11 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/base/lexer.h"
 #include "daemon/compiler/files/job_texts.h"
 #include "daemon/compiler/job/text_set.h"
 #include "proto/virtual_paths.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 struct search {

@@ -23,12 +23,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/files/bundled_headers.h"
 #include "daemon/compiler/files/pch_memory.h"
 #include "daemon/compiler/sandbox/interference.h"
 #include "daemon/compiler/sandbox/sandbox.h"
 #include "proto/cuda/source_text.h"
+#include "util/alloc.h"
 #include "util/path.h"
 #include "util/vector.h"
 

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 void job_output_free(struct job_output *output) {
     struct buffer *buffers[] = {&output->problem, &output->arch,        &output->log,

@@ -1,6 +1,6 @@
 #include "daemon/compiler/job/text_set.h"
 
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
 bool text_set_add(struct text_set *set, struct span text) {
     if (text_set_has(set, text))

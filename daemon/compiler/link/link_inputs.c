@@ -2,10 +2,10 @@
 
 #include <ar.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/link/link_targets.h"
 #include "proto/cuda/diagnostics.h"
 #include "proto/cuda/source_text.h"
+#include "util/alloc.h"
 
 static bool fail_for_arch(const struct link_input *input, const struct link_targets *targets,
                           struct span arch, struct job_output *output) {

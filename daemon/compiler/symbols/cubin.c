@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/symbols/symbols.h"
+#include "util/alloc.h"
 
 enum {
     SECTION_ATTRIBUTES = SHT_LOPROC,

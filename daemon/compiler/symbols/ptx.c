@@ -9,8 +9,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/compiler/symbols/symbols.h"
+#include "util/alloc.h"
 #include "util/map.h"
 
 struct declaration {

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/base/alloc.h"
 #include "daemon/request/arch.h"
 #include "daemon/request/option_rules.h"
 #include "daemon/request/options.h"
@@ -20,6 +19,7 @@
 #include "proto/cuda/diagnostics.h"
 #include "proto/limits.h"
 #include "proto/virtual_paths.h"
+#include "util/alloc.h"
 #include "util/path.h"
 #include "util/text.h"
 

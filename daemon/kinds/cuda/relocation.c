@@ -1,8 +1,8 @@
 #include "daemon/kinds/cuda/relocation.h"
 
-#include "daemon/base/alloc.h"
 #include "daemon/cache/manifest.h"
 #include "proto/worker.h"
+#include "util/alloc.h"
 #include "util/path.h"
 
 /* `dir` is an -I option. Its spelling includes the leading "/." parts, and its folder does not. */

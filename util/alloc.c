@@ -1,9 +1,10 @@
-#include "daemon/base/alloc.h"
+#include "util/alloc.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 void out_of_memory(void) {
-    fputs("kcached: out of memory\n", stderr);
+    fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
     abort();
 }
 

@@ -1,4 +1,5 @@
-/* Allocation for the daemon's processes. A failure aborts, and clients reconnect and retry. */
+/* Allocation for programs that cannot go on without memory. A failure aborts, so this is not for
+ * code that runs inside someone else's program. */
 #pragma once
 
 #include <stdlib.h>
@@ -19,4 +20,16 @@ static inline struct span must_span(const struct buffer *buffer) {
     if (buffer->failed)
         out_of_memory();
     return buffer_span(buffer);
+}
+
+/* The same, with a NUL after the bytes. */
+static inline struct span must_string(struct buffer *buffer) {
+    const char *text = buffer_text(buffer);
+    return span_of(text, must_span(buffer).size);
+}
+
+/* Takes the result of a call that fails only for lack of memory. */
+static inline void must(bool has_succeeded) {
+    if (!has_succeeded)
+        out_of_memory();
 }
