@@ -28,7 +28,8 @@ def build_only():
     types, options = [torch.float16] * 3, (0, False, False)  # No position encoding, window or soft cap.
     module = flashinfer.jit.gen_single_decode_module(*types, WIDTH, WIDTH, *options)
     module.build(need_lock=True)
-    outcome.add_code("module", module.jit_library_path)
+    # FlashInfer compresses its device code, and two plain builds differ there.
+    outcome.add_code("module", module.jit_library_path, [".text"])
 
 
 if HAS_GPU:

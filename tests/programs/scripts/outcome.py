@@ -33,12 +33,12 @@ class Outcome:
         assert f".text.{kernel}".encode() in cubin, f"{name} has no code for {kernel}"
         self.add_digest(name, cubin)
 
-    def add_code(self, name, path):
+    def add_code(self, name, path, sections=(".text", ".nv_fatbin")):
         """Records the host and device code of an object, library or program.
 
         The whole file would not do: nvcc puts the name of a temporary file in the symbol table.
         """
-        for section in (".text", ".nv_fatbin"):
+        for section in sections:
             self.add_digest(f"{name} {section}", read_section(path, section))
 
     def print(self):
