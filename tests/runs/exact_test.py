@@ -60,6 +60,8 @@ def build_world(machine, settings, is_cuda):
     """Makes the files agree with the settings. Returns the project, its arguments and its variables."""
     s, top = settings, machine.top
     project = machine.temporary / f"project{s['folder']}"
+    for folder in (project / "first", top / "bin"):  # an entry may rest on a whole folder's absence
+        folder.mkdir(parents=True, exist_ok=True)
     put(project / "main.cu", SOURCE.replace("SALT", str(s["source"])))
     put(project / "near.h", f"#define NEAR {s['near']}\n")
     put(project / "host_only.h", f"#define HOST_ONLY {s['host_only']}\n")
@@ -152,6 +154,17 @@ def traced_paths(machine, command, variables):
     return {os.path.join(machine.work, path) for call, path in found if call != "getcwd"}
 
 
+def steps_to(path):
+    """The paths that are passed as its links are followed. The manifest has where they end."""
+    here, rest = "/", path.split("/")
+    while rest:
+        here = os.path.normpath(os.path.join(here, rest.pop(0)))
+        yield here
+        if os.path.islink(here):
+            target = os.readlink(here)
+            here, rest = "/" if target[0] == "/" else os.path.dirname(here), target.split("/") + rest
+
+
 def uncovered(machine, paths, manifest, outputs):
     def tidy(path):
         return re.sub(r"/(\./)+|//+", "/", os.path.join(machine.work, path) + "/").rstrip("/")
@@ -164,7 +177,7 @@ def uncovered(machine, paths, manifest, outputs):
 
     files, listed = named("file "), named("listing of ")
     known = {*files, *named("link "), *listed}
-    known |= {os.path.realpath(path) for path in known}
+    known |= {step for path in known for step in steps_to(path)}
     on_the_way = {parent for path in known for parent in parents(path)}
     for path in sorted(map(tidy, paths)):
         is_own = path.startswith(str(machine.temporary)) or path in map(tidy, outputs)
@@ -183,7 +196,8 @@ def check_against_strace(machine, command, outputs, least):
     manifest = machine.newest_manifest()
     paths = traced_paths(machine, command, variables)
     assert len(paths) > least
-    assert list(uncovered(machine, paths, manifest, outputs)) == []
+    missing = list(uncovered(machine, paths, manifest, outputs))
+    assert missing == [], missing
     # The oracle would notice a file that is left out.
     del manifest["file /etc/ld.so.cache"]
     assert list(uncovered(machine, paths, manifest, outputs)) == ["/etc/ld.so.cache"]

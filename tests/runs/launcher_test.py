@@ -91,7 +91,7 @@ def test_what_cannot_be_repeated_runs_each_time_with_its_reason(machine):
 
 
 def test_what_is_not_understood_runs_as_it_always_did(machine):
-    launcher = fake_nvcc(machine, 'echo "$@" $TMPDIR; cat')[:2]
+    launcher = fake_nvcc(machine, 'printf "%s\\n" "$* $TMPDIR"; cat')[:2]
     (machine.work / "link.o").symlink_to("elsewhere.o")
     for arguments, reason in (
         ("k.cu -o app", "it links a program or a library; compile with -c first"),
@@ -104,7 +104,7 @@ def test_what_is_not_understood_runs_as_it_always_did(machine):
         ("-c k.cu -o link.o", "its output link.o is not a plain file"),
     ):
         done = machine.expect("not cached", *launcher, *arguments.split(), stdin=None, input="piped")
-        assert done.stdout == f"{arguments} {machine.temporary}\npiped"
+        assert done.stdout == f"{arguments} {machine.temporary}\npiped", done.stdout
         assert reason in machine.reasons()
     assert machine.cached(*launcher, "--version").counts == (0, 0, 0)
 

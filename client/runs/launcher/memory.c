@@ -1,5 +1,6 @@
 #include "client/runs/launcher/memory.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -111,29 +112,34 @@ static bool is_descendant(struct process process) {
     return process.parent == getpid();
 }
 
-/* Returns the bytes that the processes hold. A signal of 0 is none. */
-static uint64_t visit_processes(const struct watch_log *log, int signal_number) {
+/* The log lacks a process that has only forked, but such a one is a shell, and small. */
+static uint64_t resident_bytes(const struct watch_log *log) {
     uint64_t bytes = 0;
     size_t count = log->pid_count < WATCHED_PIDS ? log->pid_count : WATCHED_PIDS;
     for (size_t i = 0; i < count; i++) {
         pid_t pid = log->pids[i];
         bool is_new = pid > 0 && (i == 0 || pid != log->pids[i - 1]); /* an exec keeps the pid */
-        struct process process =
-            is_new && kill(pid, 0) == 0 ? read_process(pid) : (struct process){0};
-        if (is_descendant(process) && kill(pid, signal_number) == 0)
-            bytes += process.resident_bytes;
+        struct process process = is_new ? read_process(pid) : (struct process){0};
+        bytes += is_descendant(process) ? process.resident_bytes : 0;
     }
     return bytes;
 }
 
-void processes_signal(const struct watch_log *log, int number) {
-    visit_processes(log, number);
+void kill_descendants(void) {
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *item; processes && (item = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+        if (pid > 0 && is_descendant(read_process(pid)))
+            kill(pid, SIGKILL);
+    }
+    if (processes)
+        closedir(processes);
 }
 
 struct memory_report memory_measure(const struct watch_log *log) {
     uint64_t available_kib = read_number(span_text("/proc"), "meminfo", "MemAvailable:");
     struct memory_report report = {
-        .used = log ? visit_processes(log, 0) : 0,
+        .used = log ? resident_bytes(log) : 0,
         .host_available = available_kib == UINT64_MAX ? INT64_MAX : available_kib << 10};
     measure_cgroups(&report);
     return report;

@@ -8,5 +8,5 @@
 /* `log` is that of the run, or NULL while the run waits. */
 struct memory_report memory_measure(const struct watch_log *log);
 
-/* Sends a signal to each process of the run that is still there. */
-void processes_signal(const struct watch_log *log, int number);
+/* Kills the processes that this one has started, and theirs. One that is starting may be missed. */
+void kill_descendants(void);

@@ -111,13 +111,15 @@ static _Noreturn void become_program(const struct watched_run *run, const struct
     exec_program(command->path, command->argv);
 }
 
-static void kill_all(const struct watched_run *run, pid_t child) {
-    enum { PAUSE_US = 1000 };
+/* Returns when no process of the run is left. Orphans become this process's children. */
+static void kill_all(pid_t child) {
+    enum { PAUSE_US = 5000 };
     kill(child, SIGKILL);
     for (pid_t ended = 0; ended >= 0; ended = waitpid(-1, NULL, WNOHANG)) {
-        processes_signal(run->log, SIGKILL);
-        if (ended == 0)
+        if (ended == 0) {
+            kill_descendants();
             usleep(PAUSE_US);
+        }
     }
 }
 
@@ -136,7 +138,7 @@ static bool supervise(struct watched_run *run, pid_t child, struct lease *lease)
         } else if (number < 0) {
             report_memory(run, lease);
             if (lease_take_order(lease) == ORDER_STOP && !run->was_signalled) {
-                kill_all(run, child);
+                kill_all(child);
                 return false;
             }
         }
