@@ -194,10 +194,14 @@ static void read_search(struct reader *reader, struct span path) {
 
 static void read_file(struct reader *reader, const struct watch_record *record, struct span path) {
     uint64_t mode = record->mark.mode;
-    struct observation *file = run_manifest_add_file(reader->manifest, path, &record->mark);
     if (path_is_within(path, span_text("/proc")) || path_is_within(path, span_text("/dev/fd")) ||
         (record->event == WATCH_READ && mode != 0 && !S_ISREG(mode) && !S_ISDIR(mode)))
         run_manifest_refuse(reader->manifest, "it reads %s, which is not a plain file", path.data);
+    if (record->event == WATCH_RESOLVE) {
+        run_manifest_add_resolved(reader->manifest, path, &record->mark);
+        return;
+    }
+    struct observation *file = run_manifest_add_file(reader->manifest, path, &record->mark);
     if (record->event == WATCH_READ)
         read_contents(reader, record, path, file);
     if (record->event == WATCH_LOAD)
@@ -205,7 +209,7 @@ static void read_file(struct reader *reader, const struct watch_record *record, 
     if (record->event == WATCH_STAT)
         read_search(reader, path);
     /* A program finds its libraries and its other parts from its real path. */
-    if ((record->event == WATCH_RESOLVE || record->event == WATCH_EXECUTE) && mode != 0)
+    if (record->event == WATCH_EXECUTE && mode != 0)
         run_manifest_add_links(reader->manifest, path, S_ISREG(mode));
     /* ptxas looks at the sources that the PTX names, and puts their times in the line tables. */
     if (record->event == WATCH_STAT && record->program == PROGRAM_PTXAS && S_ISREG(mode) &&

@@ -1,6 +1,7 @@
 #include "client/runs/launcher/manifest.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "proto/limits.h"
@@ -124,6 +125,20 @@ void run_manifest_add_links(struct run_manifest *manifest, struct span real_path
         run_manifest_add_path(manifest, OBSERVE_LINK, real_path);
 }
 
+/* The links on the way pin the folder down, unless a root hides some of them. */
+void run_manifest_add_resolved(struct run_manifest *manifest, struct span real_path,
+                               const struct file_mark *mark) {
+    char resolved[PATH_MAX];
+    struct stat status;
+    bool is_plain = real_path.data[0] == '/' && root_size_of(manifest, real_path) == 0 &&
+                    lstat(real_path.data, &status) == 0 && S_ISREG(status.st_mode) &&
+                    realpath(real_path.data, resolved) &&
+                    root_size_of(manifest, span_text(resolved)) == 0;
+    run_manifest_add_file(manifest, is_plain ? span_text(resolved) : real_path, mark);
+    if (mark->mode != 0)
+        run_manifest_add_links(manifest, real_path, S_ISREG(mark->mode));
+}
+
 bool run_manifest_has_beneath(const struct run_manifest *manifest, struct span path) {
     vector_for_each (observation, &manifest->all) {
         struct span name = (*observation)->by_name.key;
@@ -133,8 +148,16 @@ bool run_manifest_has_beneath(const struct run_manifest *manifest, struct span p
     return false;
 }
 
+/* The files of one folder come together, so that a hit can open the folder once. */
 static int compare_names(const void *a, const void *b) {
-    return strcmp((*(struct observation *const *)a)->name, (*(struct observation *const *)b)->name);
+    const char *first = (*(struct observation *const *)a)->name,
+               *second = (*(struct observation *const *)b)->name;
+    size_t size = path_directory(span_text(first)).size,
+           other_size = path_directory(span_text(second)).size;
+    int order = memcmp(first, second, size < other_size ? size : other_size);
+    return order != 0           ? order
+           : size != other_size ? (size > other_size) - (size < other_size)
+                                : strcmp(first, second);
 }
 
 static void sort(struct run_manifest *manifest) {

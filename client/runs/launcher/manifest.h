@@ -41,6 +41,13 @@ struct observation *run_manifest_add_file(struct run_manifest *manifest, struct 
 /* Adds what decides the real path of a file that has been added. */
 void run_manifest_add_links(struct run_manifest *manifest, struct span real_path, bool is_regular);
 
+/*
+ * Adds a file whose links the run has resolved. GCC does so for each system header, and then reads
+ * it by its real path. Where it can, this adds only that path, which a hit then checks only once.
+ */
+void run_manifest_add_resolved(struct run_manifest *manifest, struct span real_path,
+                               const struct file_mark *mark);
+
 /* Whether a file or a folder of this path, as it is spelled in names, has been added. */
 bool run_manifest_has_beneath(const struct run_manifest *manifest, struct span path);
 

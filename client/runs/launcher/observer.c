@@ -23,7 +23,7 @@ static const char *expand(struct run_observer *self, struct span path) {
     return must_string(&self->path).data;
 }
 
-/* Most of a stat's time goes into walking the path, and a manifest is sorted by name. */
+/* Most of a stat's time goes into walking the path, and a manifest is sorted by folder. */
 static int stat_in_folder(struct run_observer *self, const char *path, int flags,
                           struct statx *info) {
     struct span folder = path_directory(span_text(path));
