@@ -69,7 +69,11 @@ def install_set(packages: PackageSet, folder: Path) -> None:
     # The environment gets no pip of its own, because Debian's Python cannot add one without python3-venv.
     run_installer(sys.executable, "-m", "venv", "--without-pip", folder)
     pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
-    run_installer(*pip, "install", "--quiet", *packages.pins)
+    if packages.requirements:
+        run_installer(*pip, "install", "--quiet", *packages.pins[1:], *packages.requirements)
+        run_installer(*pip, "install", "--quiet", "--no-deps", packages.pins[0])
+    else:
+        run_installer(*pip, "install", "--quiet", *packages.pins)
 
 
 def find_python(packages: PackageSet, root: Path, is_offline: bool) -> tuple[Path, dict[str, str]]:

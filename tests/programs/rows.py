@@ -11,6 +11,8 @@ class PackageSet:
 
     name: str
     pins: tuple[str, ...]
+    # If given, these are installed in place of the requirements that the library declares.
+    requirements: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,12 @@ CMAKE = PackageSet("cmake", ("cmake==4.5.2", NINJA))
 # These share PyTorch's environment, which is several gigabytes. TileLang needs this older tvm-ffi.
 EXTENSION = PackageSet("torch", (*TORCH.pins, NINJA))
 TVM_FFI = PackageSet("torch", ("apache-tvm-ffi==0.1.12", *EXTENSION.pins))
-FLASHINFER = PackageSet("torch", ("flashinfer-python==0.7.8.post1", *TVM_FFI.pins))
+# Most of FlashInfer's requirements serve its other back ends, and not every index has them all.
+FLASHINFER = PackageSet(
+    "torch",
+    ("flashinfer-python==0.7.8.post1", *TVM_FFI.pins),
+    ("nvidia-ml-py", "packaging", "requests", "tqdm"),
+)
 TILELANG = PackageSet("torch", ("tilelang==0.1.16", *TVM_FFI.pins))
 
 # Gradients are summed by atomic additions, and tuners choose kernels by timing them. Either changes the
