@@ -15,9 +15,10 @@ static const struct {
     {PROGRAM_CLANG, " clang clang++ "},
     {PROGRAM_PREPROCESSOR, " cc1 cc1plus "},
     {PROGRAM_SHELL, " sh bash dash "},
+    {PROGRAM_ENV, " env "},
     {PROGRAM_OTHER, " cicc cudafe++ fatbinary nvlink bin2c tileiras as "
                     /* Wrapper scripts use these. */
-                    "basename cat cp cut dirname env expr grep head readlink realpath rm sed sleep "
+                    "basename cat cp cut dirname expr grep head readlink realpath rm sed sleep "
                     "tail tr true "},
 };
 

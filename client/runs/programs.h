@@ -15,6 +15,7 @@ enum program {
     PROGRAM_CLANG,        /* a driver that also preprocesses and compiles */
     PROGRAM_PREPROCESSOR, /* GCC's cc1 and cc1plus */
     PROGRAM_SHELL,
+    PROGRAM_ENV,
     PROGRAM_OTHER, /* known to learn of the world through nothing but files and getenv */
 };
 

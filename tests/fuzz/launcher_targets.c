@@ -1,6 +1,7 @@
 /* Fuzz targets for what the launcher reads: a compiler's command line, and what it has written. */
 #include <stdlib.h>
 
+#include "client/runs/launcher/loader_cache.h"
 #include "client/runs/launcher/pins.h"
 #include "tests/fuzz/target.h"
 #include "util/alloc.h"
@@ -69,6 +70,26 @@ static bool check_run_outputs(struct span input) {
            span_starts_with(input, span_text("\177ELF"));
 }
 
+/* The result is the whole cache, or lines that each come from an entry. */
+static bool check_loader_cache(struct span input) {
+    SCOPED_BUFFER(out);
+    loader_cache_select(input, span_text("/libc.so.6/libm.so.6/"), &out);
+    bool is_whole = span_equal(buffer_span(&out), input);
+    hold(is_whole || out.size == 0 || span_contains(input, ".so.6"));
+    return !is_whole && out.size > 0;
+}
+
+static void add_loader_cache(struct buffer *list, const struct samples *samples) {
+    (void)samples;
+    enum { COUNT_OFFSET = 20, ENTRY_OFFSET = 48, PATH_OFFSET = 72 };
+    char cache[PATH_OFFSET + sizeof "/lib/libc.so.6"] = "glibc-ld.so.cache1.1";
+    cache[COUNT_OFFSET] = 1;
+    cache[ENTRY_OFFSET + 4] = PATH_OFFSET + sizeof "/lib/" - 1;
+    cache[ENTRY_OFFSET + 8] = PATH_OFFSET;
+    memcpy(cache + PATH_OFFSET, "/lib/libc.so.6", sizeof "/lib/libc.so.6");
+    wire_list_add(list, span_of(cache, sizeof cache));
+}
+
 static void add_code(struct buffer *list, const struct samples *samples) {
     wire_list_add(list, samples->cubin);
 }
@@ -83,5 +104,6 @@ const struct fuzz_target launcher_targets[] = {
                 "/k.cu\", 1); f(\"" ROOT "/k.cu\"); // a/b\n",
                 ".b8 text[7] = {47, 116, 109, 112, 47, 97, 47, 0};"),
      add_code},
+    {"loader_cache", check_loader_cache, NULL, add_loader_cache},
     {0},
 };

@@ -143,6 +143,48 @@ def test_a_path_that_the_source_spells_out_does_not_move_with_its_root(machine):
         machine.expect("miss", KCACHE, "c++", "-c", source, f"-I{first.parent}/inc")
 
 
+def test_an_include_folder_that_was_dropped_as_a_repeat_is_checked(machine):
+    write(machine.work / "h.c", "#include <v.h>\nint v = V;\n")
+    for number in (1, 2):
+        write(machine.work / f"v{number}/v.h", f"#define V {number}\n")
+    for target in ("v1", "v2"):
+        (machine.work / "current").unlink(missing_ok=True)
+        (machine.work / "current").symlink_to(target)
+        machine.expect("miss", KCACHE, "cc", "-c", "h.c", "-Icurrent", "-isystem", "v1")
+    for folder in ("v1", "v2"):
+        command = [KCACHE, "cc", "-c", machine.work / "h.c", "-isystem", machine.work / "v1"]
+        machine.expect("miss", *command, cwd=machine.work / folder, env={"CPATH": "."})
+
+
+def test_a_hit_never_overwrites_an_input(machine):
+    source = write(machine.work / "h.c", "int v;\n")
+    machine.expect("miss", KCACHE, "cc", "-c", "h.c", "-o", "h.o")
+    assert machine.run(KCACHE, "cc", "-c", "h.c", "-o", "h.c", check=False).returncode == 1
+    assert source.read_text() == "int v;\n"
+
+
+def test_paths_in_other_forms_do_not_move(machine):
+    for option in ("-ffile-prefix-map=/tmp=T", "-ggdb3"):
+        for _ in range(2):
+            source = project(machine, "const char *file = __FILE__;\n" if "map" in option else "int v;", "h.c")
+            machine.expect("miss", KCACHE, "cc", "-c", source, option)
+    machine.expect("not cached", KCACHE, "cc", "-c", "-x", "c-header", source, "-o", "h.gch")
+
+
+def test_the_target_of_a_dependency_file_is_the_askers(machine):
+    write(machine.work / "h.c", "int v;\n")
+    for target in (None, "{}", "./{}", "fixed"):
+        for name in ("a.o", "bb.o"):
+            output = "./" + name if target == "./{}" else name
+            command = ["cc", "-c", "h.c", "-MMD", "-MP", "-MF", "h.d", "-o", output]
+            command += ["-MT", target.format(name)] if target else []
+            machine.run(KCACHE, *command)
+            cached = (machine.work / "h.d").read_text()
+            machine.run(*command)
+            assert cached == (machine.work / "h.d").read_text(), command
+    assert machine.status()["hits"] >= 3
+
+
 def test_the_date_is_not_cached_unless_it_is_fixed(machine):
     write(machine.work / "h.c", "const char *built = __DATE__ __TIME__; /* not __TIMESTAMP__ */\n")
     machine.expect("not cached", KCACHE, "cc", "-c", "h.c")

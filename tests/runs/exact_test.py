@@ -142,6 +142,11 @@ def test_gcc_and_kcache_agree_through_random_changes(machine):
     compare_at_random(machine, "gcc", seed=17, rounds=120)
 
 
+def test_clang_and_kcache_agree_through_random_changes(machine):
+    needs("clang")
+    compare_at_random(machine, "clang", seed=18, rounds=30)
+
+
 # What strace sees and no manifest has. None of it can reach a result.
 EXEMPT = re.compile(r"/dev/(urandom|null|tty)$|/proc/|/sys/")
 ABSENT = 1
@@ -175,15 +180,17 @@ def uncovered(machine, paths, manifest, outputs):
     def parents(path):
         return [str(parent) for parent in Path(path).parents]
 
-    files, listed = named("file "), named("listing of ")
-    known = {*files, *named("link "), *listed}
+    files, languages = named("file "), named("locales ")
+    known = {*files, *named("link "), *named("listing of "), *languages}
+    known |= {"/etc/ld.so.cache"} if named("loader's cache for ") else set()
     known |= {step for path in known for step in steps_to(path)}
     on_the_way = {parent for path in known for parent in parents(path)}
     for path in sorted(map(tidy, paths)):
         is_own = path.startswith(str(machine.temporary)) or path in map(tidy, outputs)
-        deepest = next(parent for parent in parents(path) if os.path.exists(parent))
-        is_absent = not os.path.exists(path) and (
-            deepest in listed or any(files.get(parent) == ABSENT for parent in parents(path))
+        is_own |= path.endswith(".o.tmp")  # clang writes its output under this name first
+        is_absent = not os.path.exists(path) and any(
+            files.get(parent) == ABSENT or re.sub(r"[_.@][^/]*$", "", parent) in languages
+            for parent in parents(path)
         )
         if not (EXEMPT.match(path) or is_own or path in known or path in on_the_way or is_absent):
             yield path
@@ -199,8 +206,8 @@ def check_against_strace(machine, command, outputs, least):
     missing = list(uncovered(machine, paths, manifest, outputs))
     assert missing == [], missing
     # The oracle would notice a file that is left out.
-    del manifest["file /etc/ld.so.cache"]
-    assert list(uncovered(machine, paths, manifest, outputs)) == ["/etc/ld.so.cache"]
+    del manifest["file /etc/ld.so.preload"]
+    assert list(uncovered(machine, paths, manifest, outputs)) == ["/etc/ld.so.preload"]
 
 
 def test_the_manifest_covers_all_that_strace_sees(machine):
@@ -214,6 +221,8 @@ def test_the_manifest_covers_all_that_strace_sees(machine):
     machine.run(nvcc, "-ptx", "-lineinfo", "saxpy.cu")
     check_against_strace(machine, [needs("ptxas"), "-lineinfo", "saxpy.ptx", "-o", "a.cubin"], ["a.cubin"], 5)
     check_against_strace(machine, [needs("c++"), f"-I{include}", "-c", "inc/host.cpp"], ["host.o"], 200)
+    if clang := shutil.which("clang++"):
+        check_against_strace(machine, [clang, f"-I{include}", "-c", "inc/host.cpp"], ["host.o"], 200)
 
 
 run_tests(globals())

@@ -80,6 +80,8 @@ def test_what_cannot_be_repeated_runs_each_time_with_its_reason(machine):
         ("./true", "it runs a program that cannot be watched"),
         ("env -i /bin/true", "it runs a program that cannot be watched"),
         ("echo $RANDOM", "a script uses $RANDOM"),
+        ("env >/dev/null", "a script lists all variables"),
+        ("echo ${!A@}", "a script reads variables whose names it computes"),
         ("cat /proc/uptime", "it reads /proc/uptime, which is not a plain file"),
         ("exec 9<>fifo", "it reads fifo, which is not a plain file"),
         ("exit 0", "it did not write k.o"),
@@ -125,6 +127,23 @@ def test_only_the_variables_that_the_run_reads_count(machine):
     machine.expect("hit", *command, env={"OTHER": "1", "PATH": "/opt/none:" + machine.environment["PATH"]})
     machine.expect("miss", *command, env={"FLAVOUR": "a-secret"})
     assert "variable FLAVOUR" in machine.newest_manifest()
+    command = fake_nvcc(machine, '[[ -v FAST ]]; echo $? $((LEVEL + 1)) >"$4"')
+    for variables in ({}, {"FAST": "1"}, {"LEVEL": "1"}):
+        machine.expect("miss", *command, env=variables)
+
+
+def test_a_script_that_asks_for_the_working_directory_does_not_move(machine):
+    command = [*fake_nvcc(machine, 'pwd | tr / : >"$4"')[:3], machine.work / "k.cu", "-o", "k.o"]
+    for _ in range(2):
+        machine.expect("miss", *command, cwd=machine.new_folder())
+
+
+def test_under_a_tight_limit_the_compiler_runs_unwatched(machine):
+    for limit in ("-v 400000", "-f 1000"):
+        limited = ["sh", "-c", f'ulimit {limit}; exec "$@"', "sh", *fake_nvcc(machine)]
+        if "-v" not in limit or "libasan" not in machine.run("ldd", KCACHE).stdout:
+            machine.expect("not cached", *limited)
+    assert "raise ulimit" in machine.reasons()[0]
 
 
 def test_a_library_that_now_comes_first_is_a_miss(machine):
@@ -133,6 +152,7 @@ def test_a_library_that_now_comes_first_is_a_miss(machine):
     machine.expect("miss", *command)
     machine.expect("hit", *command, env=libraries)
     (machine.top / "lib").mkdir()
+    machine.expect("hit", *command, env=libraries)
     libc = next(name[5:] for name, state in machine.newest_manifest().items() if state == 2 and "/libc.so" in name)
     (machine.top / "lib/libc.so.6").symlink_to(libc)
     machine.expect("miss", *command, env=libraries)

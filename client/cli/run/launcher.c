@@ -8,7 +8,8 @@
 #include "proto/locations.h"
 
 bool names_compiler(const char *word) {
-    return strchr(word, '/') || program_can_be_launched(program_named(word));
+    return (strchr(word, '/') && access(word, X_OK) == 0) ||
+           program_can_be_launched(program_named(word));
 }
 
 int command_launcher(char **argv) {

@@ -143,7 +143,6 @@ static void take_value(struct reader *reader, const struct rule *rule, struct wo
         reader->output = word.value;
     if (word.role == WORD_DEPENDENCY_FILE)
         reader->dependency_file = word.value;
-    reader->command->names_target |= word.role == WORD_TARGET;
     add_word(reader->command, word);
 }
 
@@ -224,6 +223,16 @@ static void name_outputs(const struct reader *reader) {
         add_output(command, none, without_extension(span_text(command->outputs.items[0])), ".d");
 }
 
+static bool has_own_target(const struct command *command) {
+    bool has_target = false;
+    vector_for_each (word, &command->words) {
+        if (word->role == WORD_TARGET && span_is(word->value, command->outputs.items[0]))
+            return false;
+        has_target |= word->role == WORD_TARGET;
+    }
+    return has_target;
+}
+
 void command_read(struct command *command, enum program program, const char *path, char **argv) {
     *command = (struct command){.path = path, .argv = argv, .program = program};
     struct span none = span_text("");
@@ -237,8 +246,10 @@ void command_read(struct command *command, enum program program, const char *pat
         refuse(command, "its command line names no file to compile");
     else if (!reader.extension && !reader.links_device_code && program != PROGRAM_PTXAS)
         refuse(command, "it links a program or a library; compile with -c first");
-    if (command->refusal.size == 0)
-        name_outputs(&reader);
+    if (command->refusal.size > 0)
+        return;
+    name_outputs(&reader);
+    command->has_own_target = has_own_target(command);
 }
 
 void command_free(struct command *command) {

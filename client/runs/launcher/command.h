@@ -34,7 +34,8 @@ struct command {
     enum program program;
     VECTOR(struct word) words; /* one for each of argv[1...] */
     VECTOR(char *) outputs;    /* paths, with the dependency file last */
-    bool has_dependency_file, names_target;
+    bool has_dependency_file;
+    bool has_own_target;   /* it names the targets of its dependency file, and none is the output */
     struct buffer refusal; /* a clause that says why the call is not cached, or nothing */
 };
 

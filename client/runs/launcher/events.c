@@ -1,10 +1,11 @@
 #include "client/runs/launcher/events.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "client/runs/launcher/libc_inputs.h"
+#include "client/runs/launcher/variables.h"
+#include "client/runs/launcher/words.h"
 #include "util/alloc.h"
 #include "util/path.h"
 
@@ -25,22 +26,6 @@ struct reader {
     struct buffer normal;
 };
 
-static bool is_among(struct span word, const char *words) {
-    for (struct span rest = span_text(words); rest.size > 0;) {
-        if (span_equal(span_cut(&rest, ' '), word))
-            return true;
-    }
-    return false;
-}
-
-static bool starts_with_any(struct span text, const char *prefixes) {
-    for (struct span rest = span_text(prefixes); rest.size > 0;) {
-        if (span_starts_with(text, span_cut(&rest, ' ')))
-            return true;
-    }
-    return false;
-}
-
 /* The result lasts until the next call. */
 static struct span normal_form(struct reader *reader, struct span path) {
     SCOPED_BUFFER(absolute);
@@ -52,34 +37,6 @@ static struct span normal_form(struct reader *reader, struct span path) {
     return must_string(&reader->normal);
 }
 
-static void add_variable(struct pins *pins, struct span name) {
-    /* PATH and LD_LIBRARY_PATH are observed by what they lead to, and PWD as a place. */
-    if (is_among(name, "PATH LD_LIBRARY_PATH PWD OLDPWD TMPDIR TMP TEMP TEMPDIR "
-                       "MAKEFLAGS " WATCH_LOG_VARIABLE))
-        return;
-    size_t count = pins->manifest->all.count;
-    const struct observation *variable = run_manifest_add(pins->manifest, OBSERVE_VARIABLE, name);
-    if (pins->manifest->all.count > count)
-        pins_scan_input(pins, span_text(getenv(variable->name + strlen(OBSERVE_VARIABLE))));
-}
-
-void events_add_shell_variables(struct pins *pins, struct span script) {
-    while (span_skip_past(&script, "$")) {
-        size_t size = 0;
-        span_strip(&script, "{");
-        while (size < script.size &&
-               (isalnum((unsigned char)script.data[size]) || script.data[size] == '_'))
-            size++;
-        struct span name = span_of(script.data, size);
-        if (is_among(name, "RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME"))
-            run_manifest_refuse(pins->manifest, "a script uses $%.*s", SPAN_FORMAT(name));
-        else if (span_is(name, "PWD"))
-            pins->pins_workdir = true;
-        else if (size > 0 && !isdigit((unsigned char)name.data[0]))
-            add_variable(pins, name);
-    }
-}
-
 static bool has_printed(const struct watched_run *run) {
     return run->streams[0].size > 0 || run->streams[1].size > 0;
 }
@@ -88,22 +45,30 @@ static void read_variable(struct reader *reader, struct span name) {
     /* These only colour and wrap the diagnostics. */
     if (has_printed(reader->run) ||
         !is_among(name, "TERM COLORTERM COLUMNS GCC_COLORS GCC_URLS TERM_URLS NOCOLOR NO_COLOR"))
-        add_variable(reader->pins, name);
+        variables_add(reader->pins, name);
     reader->searches_path |= span_is(name, "PATH");
 }
 
-/* With these, paths reach debug information, or the names by which code is linked, or data that no
- * preprocessor has seen. The steps of a run spell out options that came from files or variables. */
+/* With these, paths reach debug information, or the names by which code is linked, or data in
+ * which a search would not find them. The steps of a run spell out options that came from files or
+ * variables. */
 static bool needs_exact_paths(struct span word) {
-    return is_among(word, "-G --device-debug -g -g1 -g2 -g3 --coverage -D__CUDACC_RDC__") ||
-           starts_with_any(word, "-ggdb -gdwarf -gline -gsplit -fprofile -ftest-coverage "
-                                 "-fsanitize= -flto -frecord-gcc-switches");
+    return is_among(word, "-G --device-debug --coverage -D__CUDACC_RDC__") ||
+           (starts_with_any(word, "-g") && !starts_with_any(word, "-g0 -gno- -gen -gpu")) ||
+           starts_with_any(word, "--debug -fprofile -ftest-coverage -fsanitize= -flto "
+                                 "-frecord-gcc-switches -ffile-prefix-map -fmacro-prefix-map");
+}
+
+static bool is_preprocessor(const struct watch_record *record) {
+    return record->program == PROGRAM_PREPROCESSOR || record->program == PROGRAM_CLANG;
 }
 
 static void read_argument(struct reader *reader, const struct watch_record *record,
                           struct span word) {
     if (record->program == PROGRAM_SHELL)
-        events_add_shell_variables(reader->pins, word);
+        variables_add_expanded(reader->pins, word);
+    if (is_preprocessor(record) && is_among(word, ". -I.")) /* see read_folder */
+        pins_note_relative_path(reader->pins);
     if (needs_exact_paths(word))
         pins_pin_all(reader->pins);
     if (span_starts_with(word, span_text("-m")) && span_contains(word, "=native"))
@@ -157,9 +122,9 @@ static void read_listing(struct reader *reader, const struct watch_record *recor
         run_manifest_refuse(reader->manifest, "the folder %s changed during the run", path.data);
 }
 
-static bool is_input(const struct reader *reader, struct span path) {
+static bool names_path(const struct reader *reader, enum word_role role, struct span path) {
     vector_for_each (word, &reader->places->command->words) {
-        if (word->role == WORD_INPUT && span_equal(word->value, path))
+        if (word->role == role && span_equal(word->value, path))
             return true;
     }
     return false;
@@ -180,16 +145,20 @@ static void read_contents(struct reader *reader, const struct watch_record *reco
     file->is_script |= record->program == PROGRAM_SHELL;
     if (path.data[0] != '/')
         pins_note_relative_path(reader->pins);
-    if (record->program == PROGRAM_PREPROCESSOR || record->program == PROGRAM_CLANG)
-        reader->has_preprocessed_input |= is_input(reader, path);
+    if (is_preprocessor(record))
+        reader->has_preprocessed_input |= names_path(reader, WORD_INPUT, path);
+    if (record->program == PROGRAM_CLANG) /* it asks /proc for the real path of what it opens */
+        run_manifest_add_links(reader->manifest, path, true);
 }
 
 /* A path in a folder of $PATH was probably found by a search, which may end elsewhere next time. */
-static void read_search(struct reader *reader, struct span path) {
+static bool read_search(struct reader *reader, struct span path) {
     SCOPED_BUFFER(folder);
     path_append_plain(&folder, path_directory(path));
-    if (wire_list_has(buffer_span(&reader->path_folders), must_string(&folder)))
-        run_manifest_add(reader->manifest, OBSERVE_PROGRAM, file_name_of(path));
+    if (!wire_list_has(buffer_span(&reader->path_folders), must_string(&folder)))
+        return false;
+    run_manifest_add(reader->manifest, OBSERVE_PROGRAM, file_name_of(path));
+    return true;
 }
 
 static void read_file(struct reader *reader, const struct watch_record *record, struct span path) {
@@ -197,26 +166,42 @@ static void read_file(struct reader *reader, const struct watch_record *record, 
     if (path_is_within(path, span_text("/proc")) || path_is_within(path, span_text("/dev/fd")) ||
         (record->event == WATCH_READ && mode != 0 && !S_ISREG(mode) && !S_ISDIR(mode)))
         run_manifest_refuse(reader->manifest, "it reads %s, which is not a plain file", path.data);
-    if (record->event == WATCH_RESOLVE) {
+    if (record->event == WATCH_RESOLVE && mode != 0) {
         run_manifest_add_resolved(reader->manifest, path, &record->mark);
         return;
     }
-    struct observation *file = run_manifest_add_file(reader->manifest, path, &record->mark);
+    /* A folder of $PATH or $LD_LIBRARY_PATH that comes or goes must not cost the hit. */
+    bool is_sought = record->event == WATCH_STAT && read_search(reader, path);
+    struct observation *file = run_manifest_add_file(
+        reader->manifest,
+        is_sought || mode != 0 ? path : run_manifest_shorten_absent(reader->manifest, path),
+        &record->mark);
     if (record->event == WATCH_READ)
         read_contents(reader, record, path, file);
     if (record->event == WATCH_LOAD)
         libc_uses_add(&reader->libc.library_names, file_name_of(path));
-    if (record->event == WATCH_STAT)
-        read_search(reader, path);
     /* A program finds its libraries and its other parts from its real path. */
     if (record->event == WATCH_EXECUTE && mode != 0)
         run_manifest_add_links(reader->manifest, path, S_ISREG(mode));
     /* ptxas looks at the sources that the PTX names, and puts their times in the line tables. */
     if (record->event == WATCH_STAT && record->program == PROGRAM_PTXAS && S_ISREG(mode) &&
-        !is_input(reader, path) &&
+        !names_path(reader, WORD_INPUT, path) &&
         (reader->places->wants_exact_paths ||
          !folder_is_beneath_root(path_directory(normal_form(reader, path)))))
         run_manifest_add_path(reader->manifest, OBSERVE_TIME, path);
+}
+
+/* A preprocessor drops an include folder that is the same as another, and never looks into it. It
+ * also looks at the working directory under both its names, whatever the options are. */
+static void read_folder(struct reader *reader, struct span path) {
+    const struct places *places = reader->places;
+    bool is_workdir = span_is(path, ".") || span_is(path, places->workdir) ||
+                      span_is(path, places->shell_workdir);
+    if (is_workdir && !names_path(reader, WORD_FOLDER, path))
+        return;
+    run_manifest_add_links(reader->manifest, path, false);
+    if (path.data[0] != '/')
+        pins_note_relative_path(reader->pins);
 }
 
 static void read_path(struct reader *reader, const struct watch_record *record, struct span path) {
@@ -224,8 +209,12 @@ static void read_path(struct reader *reader, const struct watch_record *record, 
         run_manifest_refuse(reader->manifest, "it runs %s, which kcache cannot watch",
                             file_name_of(path).data);
     if ((path_is_within(path, span_text(reader->run->folder)) && !span_contains(path, "/../")) ||
-        cannot_reach_result(path))
+        cannot_reach_result(path) ||
+        (record->program == PROGRAM_CLANG && record->event != WATCH_READ &&
+         path_is_within(path, span_text("/proc/self/fd"))))
         return;
+    if (record->event == WATCH_STAT && is_preprocessor(record) && S_ISDIR(record->mark.mode))
+        read_folder(reader, path);
     if (record->event == WATCH_WRITE || record->event == WATCH_CREATE)
         read_write(reader, record, path);
     else if (record->event == WATCH_LIBRARY_FOLDER)

@@ -6,6 +6,3 @@
 
 /* Adds to the manifest of `pins`. Returns whether a preprocessor has read one of the inputs. */
 bool events_read(const struct watched_run *run, struct pins *pins);
-
-/* Adds the variables that a shell's command or script may expand. */
-void events_add_shell_variables(struct pins *pins, struct span script);

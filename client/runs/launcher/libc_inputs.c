@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <stdlib.h>
 
+#include "client/runs/launcher/words.h"
 #include "util/alloc.h"
 #include "util/path.h"
 
@@ -13,10 +14,6 @@
 
 /* Within each of its folders, the loader first tries these, which are for certain processors. */
 #define PROCESSOR_FOLDERS "glibc-hwcaps tls x86_64 haswell xeon_phi avx512_1 aarch64 atomics"
-
-#define for_each_word(word, text)                                                                  \
-    for (struct span word##_rest = span_text(text), (word);                                        \
-         ((word) = span_cut(&word##_rest, ' ')).size > 0;)
 
 void libc_uses_add(struct buffer *list, struct span item) {
     if (!wire_list_has(buffer_span(list), item))
@@ -43,13 +40,14 @@ static void add_library_folder(struct run_manifest *manifest, const struct libc_
     SCOPED_BUFFER(path);
     struct stat status;
     bool is_folder = stat(folder.data, &status) == 0 && S_ISDIR(status.st_mode);
-    run_manifest_add_file(manifest, folder, NULL);
-    if (!is_folder)
+    if (!is_folder && depth > 0) {
+        run_manifest_add_file(manifest, folder, NULL);
         return;
+    }
     wire_for_each (name, buffer_span(&uses->library_names))
         run_manifest_add_file(manifest, join(&path, folder, name), NULL);
     bool has_levels = span_is(file_name_of(folder), "glibc-hwcaps");
-    for_each_word(name, has_levels ? "x86-64-v2 x86-64-v3 x86-64-v4" : PROCESSOR_FOLDERS) {
+    for_each_word (name, has_levels ? "x86-64-v2 x86-64-v3 x86-64-v4" : PROCESSOR_FOLDERS) {
         if (depth < DEEPEST)
             add_library_folder(manifest, uses, join(&path, folder, name), depth + 1);
     }
@@ -58,47 +56,47 @@ static void add_library_folder(struct run_manifest *manifest, const struct libc_
 /* $LD_LIBRARY_PATH differs between jobs, and matters only as far as it has one of these names. */
 static void add_libraries(struct run_manifest *manifest, const struct libc_uses *uses) {
     SCOPED_BUFFER(path);
+    SCOPED_BUFFER(names);
     wire_for_each (folder, buffer_span(&uses->library_folders)) {
         add_library_folder(manifest, uses, folder, 0);
         run_manifest_add_file(manifest, join(&path, folder, span_text("gconv/gconv-modules.cache")),
                               NULL);
     }
-    wire_for_each (name, buffer_span(&uses->library_names))
+    buffer_append_text(&names, "/");
+    wire_for_each (name, buffer_span(&uses->library_names)) {
         run_manifest_add(manifest, OBSERVE_LIBRARY, name);
-    for_each_word(name, PROCESSOR_FOLDERS) run_manifest_add(manifest, OBSERVE_LIBRARY, name);
-}
-
-static struct span language_of(struct span locale) {
-    size_t size = 0;
-    while (size < locale.size && !strchr("_.@", locale.data[size]))
-        size++;
-    return span_of(locale.data, size);
+        buffer_printf(&names, "%s/", name.data);
+    }
+    run_manifest_add(manifest, OBSERVE_LOADER_CACHE, must_string(&names));
+    for_each_word (name, PROCESSOR_FOLDERS)
+        run_manifest_add(manifest, OBSERVE_LIBRARY, name);
 }
 
 /* Lists the languages of all locales that are set, but for the two that libc has built in. */
 static void find_languages(struct buffer *languages) {
-    for_each_word(variable, LOCALE_VARIABLES) {
+    for_each_word (variable, LOCALE_VARIABLES) {
         char *name = must_copy(variable);
         for (struct span rest = span_text(getenv(name)); rest.size > 0;) {
             struct span locale = span_cut(&rest, ':');
-            if (!span_is(locale, "C") && !span_is(locale, "POSIX"))
+            if (!is_among(locale, "C POSIX") && language_of(locale).size > 0)
                 libc_uses_add(languages, language_of(locale));
         }
         free(name);
     }
 }
 
-/* libc tries many spellings of a locale's name. The listing covers those that are absent. */
+/* libc tries many spellings of a locale's name. One observation covers those that are absent. */
 static void add_locale_files(struct run_manifest *manifest, struct span languages,
                              struct span folder, const char *files) {
     SCOPED_BUFFER(path);
-    run_manifest_add_path(manifest, OBSERVE_LISTING, folder);
+    wire_for_each (language, languages)
+        run_manifest_add_path(manifest, OBSERVE_LOCALES, join(&path, folder, language));
     DIR *listing = opendir(join(&path, folder, span_text("")).data);
     for (const struct dirent *item; listing && (item = readdir(listing));) {
         if (!wire_list_has(languages, language_of(span_text(item->d_name))) ||
             item->d_name[0] == '.')
             continue;
-        for_each_word(file, files) {
+        for_each_word (file, files) {
             join(&path, folder, span_text(item->d_name));
             buffer_printf(&path, "/%.*s", SPAN_FORMAT(file));
             run_manifest_add_file(manifest, must_string(&path), NULL);
@@ -129,11 +127,11 @@ static void add_locales(struct run_manifest *manifest, const struct libc_uses *u
 }
 
 void libc_inputs_add(struct run_manifest *manifest, const struct libc_uses *uses) {
-    for_each_word(path, "/etc/ld.so.cache /etc/ld.so.preload /etc/localtime")
+    for_each_word (path, "/etc/ld.so.preload /etc/localtime")
         run_manifest_add_file(manifest, path, NULL);
     /* The last four are for shells, which read their variables without getenv. */
-    for_each_word(name, LOCALE_VARIABLES " LOCPATH GCONV_PATH LD_PRELOAD LD_AUDIT GLIBC_TUNABLES "
-                                         "BASH_ENV ENV SHELLOPTS CDPATH")
+    for_each_word (name, LOCALE_VARIABLES " LOCPATH GCONV_PATH LD_PRELOAD LD_AUDIT GLIBC_TUNABLES "
+                                          "BASH_ENV ENV SHELLOPTS CDPATH")
         run_manifest_add(manifest, OBSERVE_VARIABLE, name);
     add_libraries(manifest, uses);
     add_locales(manifest, uses);

@@ -80,8 +80,7 @@ static size_t root_size_of(const struct run_manifest *manifest, struct span real
     return root ? root->size : 0;
 }
 
-/* One absent folder stands for all the headers that were sought in it. */
-static struct span shorten_absent(const struct run_manifest *manifest, struct span path) {
+struct span run_manifest_shorten_absent(const struct run_manifest *manifest, struct span path) {
     size_t size = shallowest_absent_directory(path), root_size = root_size_of(manifest, path);
     return size == 0 ? path : span_of(path.data, size > root_size ? size : root_size);
 }
@@ -100,8 +99,6 @@ static void refuse_as_changed(struct run_manifest *manifest, const struct observ
 
 struct observation *run_manifest_add_file(struct run_manifest *manifest, struct span real_path,
                                           const struct file_mark *mark) {
-    if (!mark || mark->mode == 0)
-        real_path = shorten_absent(manifest, real_path);
     struct observation *file = run_manifest_add_path(manifest, OBSERVE_FILE, real_path);
     if (mark && file->has_mark && !marks_agree(&file->mark, mark))
         refuse_as_changed(manifest, file);
@@ -135,8 +132,7 @@ void run_manifest_add_resolved(struct run_manifest *manifest, struct span real_p
                     realpath(real_path.data, resolved) &&
                     root_size_of(manifest, span_text(resolved)) == 0;
     run_manifest_add_file(manifest, is_plain ? span_text(resolved) : real_path, mark);
-    if (mark->mode != 0)
-        run_manifest_add_links(manifest, real_path, S_ISREG(mark->mode));
+    run_manifest_add_links(manifest, real_path, S_ISREG(mark->mode));
 }
 
 bool run_manifest_has_beneath(const struct run_manifest *manifest, struct span path) {

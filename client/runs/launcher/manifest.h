@@ -38,12 +38,16 @@ struct observation *run_manifest_add_path(struct run_manifest *manifest, const c
 /* `mark` is what the run found there, or NULL if that is not known. */
 struct observation *run_manifest_add_file(struct run_manifest *manifest, struct span real_path,
                                           const struct file_mark *mark);
+/* For an absent path, returns its highest folder that is absent too, which can stand for all the
+ * headers that were sought in it. Otherwise returns the path. */
+struct span run_manifest_shorten_absent(const struct run_manifest *manifest, struct span real_path);
 /* Adds what decides the real path of a file that has been added. */
 void run_manifest_add_links(struct run_manifest *manifest, struct span real_path, bool is_regular);
 
 /*
- * Adds a file whose links the run has resolved. GCC does so for each system header, and then reads
- * it by its real path. Where it can, this adds only that path, which a hit then checks only once.
+ * Adds an existing file whose links the run has resolved. GCC does so for each system header, and
+ * then reads it by its real path. Where it can, this adds only that path, which a hit then checks
+ * only once.
  */
 void run_manifest_add_resolved(struct run_manifest *manifest, struct span real_path,
                                const struct file_mark *mark);

@@ -4,6 +4,7 @@ launcher_sources = alloc_sources + program_sources + files(
     'events.c',
     'job.c',
     'libc_inputs.c',
+    'loader_cache.c',
     'manifest.c',
     'memory.c',
     'observer.c',
@@ -11,5 +12,6 @@ launcher_sources = alloc_sources + program_sources + files(
     'pins.c',
     'places.c',
     'record_run.c',
+    'variables.c',
     'watched_run.c',
 )

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "client/runs/launcher/environment.h"
+#include "client/runs/launcher/loader_cache.h"
+#include "proto/limits.h"
 #include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
@@ -134,15 +136,51 @@ static bool observe_link(struct run_observer *self, struct span name) {
     return true;
 }
 
-static bool observe_listing(struct run_observer *self, struct span name) {
-    struct dirent **items = NULL;
-    int count = scandir(expand(self, name), &items, NULL, alphasort);
-    for (int i = 0; i < count; i++) {
-        buffer_printf(&self->value, "%s/", items[i]->d_name);
-        free(items[i]);
+struct span language_of(struct span locale) {
+    size_t size = 0;
+    while (size < locale.size && !strchr("_.@/", locale.data[size]))
+        size++;
+    return span_of(locale.data, size);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* With an empty `language`, all names count. */
+static bool append_names(struct run_observer *self, struct span path, struct span language) {
+    SCOPED_VECTOR(char *, names);
+    DIR *folder = opendir(expand(self, path));
+    if (!folder)
+        return false;
+    for (const struct dirent *item; (item = readdir(folder));) {
+        struct span name = span_text(item->d_name);
+        if (language.size == 0 || span_equal(language_of(name), language))
+            must(vector_push(&names, must_copy(name)));
     }
-    free(items);
-    return count >= 0;
+    closedir(folder);
+    if (names.count > 0)
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    vector_for_each (name, &names) {
+        buffer_printf(&self->value, "%s/", *name);
+        free(*name);
+    }
+    return names.count > 0;
+}
+
+static bool observe_listing(struct run_observer *self, struct span name) {
+    return append_names(self, name, span_text(""));
+}
+
+static bool observe_locales(struct run_observer *self, struct span name) {
+    return append_names(self, path_directory(name), file_name_of(name));
+}
+
+static bool observe_loader_cache(struct run_observer *self, struct span names) {
+    SCOPED_BUFFER(cache);
+    file_read(LOADER_CACHE_PATH, LIMIT_HEADER_BYTES, &cache);
+    loader_cache_select(must_span(&cache), names, &self->value);
+    return true;
 }
 
 static bool observe_time(struct run_observer *self, struct span name) {
@@ -244,6 +282,7 @@ static void observe_other(struct run_observer *self, struct span name, struct fi
         {OBSERVE_LIBRARY, observe_library},   {OBSERVE_SPELLING, observe_spelling},
         {OBSERVE_WORKDIR, observe_workdir},   {OBSERVE_OUTPUTS, observe_outputs},
         {OBSERVE_TERMINAL, observe_terminal}, {OBSERVE_PROCESSOR, observe_processor},
+        {OBSERVE_LOCALES, observe_locales},   {OBSERVE_LOADER_CACHE, observe_loader_cache},
     };
     size_t i = 0;
     while (i < COUNT_OF(kinds) && !span_strip(&name, kinds[i].prefix))

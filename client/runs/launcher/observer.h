@@ -17,11 +17,13 @@
 #define OBSERVE_FILE "file "           /* PATH: what is there, and a file's contents */
 #define OBSERVE_LINK "link "           /* PATH: where it leads, if it is a symbolic link or ends in ".." */
 #define OBSERVE_LISTING "listing of "  /* PATH: the names in the folder */
+#define OBSERVE_LOCALES "locales "     /* FOLDER/LANGUAGE: the names in the folder that are of the language */
 #define OBSERVE_TIME "time of "        /* PATH: its mtime, which line tables hold */
 #define OBSERVE_TWINS "twins "         /* PATH, a newline, PATH: whether #pragma once takes them for one file */
 #define OBSERVE_VARIABLE "variable "   /* NAME */
 #define OBSERVE_PROGRAM "program "     /* NAME: where $PATH has it */
 #define OBSERVE_LIBRARY "library "     /* NAME: all places where $LD_LIBRARY_PATH has it */
+#define OBSERVE_LOADER_CACHE "loader's cache for " /* /NAME/NAME/: its entries for these libraries */
 #define OBSERVE_SPELLING "spelling of " /* PLACEHOLDER: the real path */
 #define OBSERVE_WORKDIR "working directory"
 #define OBSERVE_OUTPUTS "names of the outputs"
@@ -48,3 +50,6 @@ struct run_observer {
 
 void run_observer_init(struct run_observer *observer, const struct places *places);
 void run_observer_free(struct run_observer *observer);
+
+/* Gives "de" for "de_DE.UTF-8". */
+struct span language_of(struct span locale);

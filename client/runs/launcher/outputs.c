@@ -1,5 +1,6 @@
 #include "client/runs/launcher/outputs.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -31,13 +32,27 @@ static bool is_dependency_file(const struct command *command, size_t index) {
     return command->has_dependency_file && index == command->outputs.count - 1;
 }
 
+static bool is_read_by(const struct command *command, const struct stat *file) {
+    vector_for_each (word, &command->words) {
+        struct stat status;
+        if ((word->role == WORD_INPUT || word->role == WORD_FILE) &&
+            stat(word->value.data, &status) == 0 && status.st_dev == file->st_dev &&
+            status.st_ino == file->st_ino)
+            return true;
+    }
+    return false;
+}
+
 void outputs_check_paths(const struct command *command, struct buffer *refusal) {
     vector_for_each (output, &command->outputs) {
         struct stat status;
-        bool is_plain =
-            lstat(*output, &status) == 0 ? S_ISREG(status.st_mode) : strcmp(*output, "-") != 0;
-        if (!is_plain && refusal->size == 0)
+        bool exists = lstat(*output, &status) == 0;
+        if (refusal->size > 0)
+            return;
+        if (exists ? !S_ISREG(status.st_mode) : strcmp(*output, "-") == 0)
             buffer_printf(refusal, "its output %s is not a plain file", *output);
+        else if (exists && is_read_by(command, &status))
+            buffer_printf(refusal, "its output %s is also an input", *output);
     }
 }
 
@@ -62,7 +77,7 @@ static void capture_dependencies(struct pins *pins, struct span text, struct buf
         strchr(" :", rest.data[0])) {
         buffer_append_text(out, TARGET_PLACEHOLDER);
         text = rest;
-    } else if (!command->names_target) {
+    } else if (!command->has_own_target) {
         pins->pins_outputs = true; /* the target is the output's name in some other form */
     }
     capture_text(pins, text, out);
@@ -86,6 +101,11 @@ static void capture_file(struct pins *pins, size_t index, struct buffer *outputs
         capture_dependencies(pins, bytes, &text);
         bytes = must_string(&text);
     } else {
+        /* Such a file holds paths and times in a form of the compiler's own. */
+        if (program_is_host_compiler(places->command->program) &&
+            !span_starts_with(bytes, span_text(ELFMAG)))
+            run_manifest_refuse(pins->manifest,
+                                "it makes a precompiled header or bitcode, not an object");
         pins_scan_output(pins, bytes);
         pins_scan_code(pins, bytes);
         if (places->command->program == PROGRAM_PTXAS && renamed.size > 0)

@@ -51,12 +51,7 @@ bool pins_are_open(const struct pins *pins) {
 
 /* Compilers make internal names, and line tables, of a file's full path. */
 void pins_note_relative_path(struct pins *pins) {
-    SCOPED_BUFFER(workdir);
-    const struct places *places = places_of(pins);
-    if (pins->pins_workdir)
-        return;
-    roots_contract(&places->roots, span_text(places->workdir), &workdir);
-    pins->pins_workdir = span_is(must_string(&workdir), places->workdir);
+    pins->pins_workdir |= !places_of(pins)->has_rooted_workdir;
 }
 
 static bool is_in_comment(struct span text, const char *position) {
@@ -220,9 +215,10 @@ void pins_scan_code(struct pins *pins, struct span code) {
 void pins_scan_output(struct pins *pins, struct span output) {
     const struct places *places = places_of(pins);
     scan_for_outputs(pins, output);
-    if (has_path(output, span_text(places->workdir)) ||
-        has_path(output, span_text(places->shell_workdir)))
-        pins_note_relative_path(pins);
+    const char *spellings[] = {places->workdir, places->shell_workdir};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        pins->pins_workdir = pins->pins_workdir || (!places_has_root_for(places, spellings[i]) &&
+                                                    has_path(output, span_text(spellings[i])));
 }
 
 void pins_add_to_manifest(const struct pins *pins) {

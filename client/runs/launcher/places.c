@@ -101,6 +101,14 @@ static void rename_input(struct places *places, struct span input) {
     }
 }
 
+bool places_has_root_for(const struct places *places, const char *path) {
+    for (size_t i = 0; i < places->roots.count; i++) {
+        if (path_is_within(span_text(path), places->roots.folders[i]))
+            return true;
+    }
+    return false;
+}
+
 static void find_roots(struct places *places) {
     const struct command *command = places->command;
     bool has_relative_path = false;
@@ -114,8 +122,11 @@ static void find_roots(struct places *places) {
         else if (word->role == WORD_INPUT && span_starts_with(folder, span_text("..")))
             add_implied_root(places, keep_real_path(places, folder));
     }
-    if (has_relative_path)
+    if (has_relative_path) {
         add_implied_root(places, span_text(places->workdir));
+        places->has_rooted_workdir = folder_is_beneath_root(span_text(places->workdir)) &&
+                                     places_has_root_for(places, places->workdir);
+    }
     add_root(places, path_directory(span_text(command->path)));
     rename_input(places, command_first_input(command));
 }
@@ -151,6 +162,9 @@ static void append_value(const struct places *places, const struct word *word, s
     const struct command *command = places->command;
     bool is_output = word->role == WORD_OUTPUT || word->role == WORD_DEPENDENCY_FILE ||
                      (word->role == WORD_TARGET && span_is(word->value, command->outputs.items[0]));
+    /* GCC leaves this prefix out of a dependency file's target. */
+    if (is_output && span_starts_with(word->value, span_text("./")))
+        buffer_append_text(out, "./");
     if (is_output && is_plain_path(word->value))
         buffer_append_text(out, word->role == WORD_DEPENDENCY_FILE ? "\tDEPENDENCIES" : "\tOUTPUT");
     else if (word->role != WORD_PLAIN && !is_output && is_plain_path(word->value))

@@ -14,6 +14,7 @@ struct places {
     VECTOR(char *) real_folders; /* some of the roots point into these */
     char *workdir;
     const char *shell_workdir; /* $PWD if it leads there too, and otherwise `workdir` */
+    bool has_rooted_workdir;   /* it is beneath a root, and the key says where */
     bool wants_exact_paths;
     struct buffer layout; /* for the key: how the roots came about */
 };
@@ -21,6 +22,8 @@ struct places {
 /* False if the working directory has no path. Free `places` in either case. */
 bool places_find(struct places *places, const struct command *command);
 void places_free(struct places *places);
+
+bool places_has_root_for(const struct places *places, const char *path);
 
 /* Whether the files in this folder are made anew for each job or install, times and all. */
 bool folder_is_beneath_root(struct span folder);

@@ -9,13 +9,14 @@
 
 #include "client/runs/launcher/events.h"
 #include "client/runs/launcher/outputs.h"
+#include "client/runs/launcher/variables.h"
 #include "util/alloc.h"
 #include "util/io.h"
 
 static void on_file_read(void *owner, const struct observation *file, struct span contents) {
     struct pins *pins = owner;
     if (file->is_script)
-        events_add_shell_variables(pins, contents);
+        variables_add_for_script(pins, contents);
     pins_scan_input(pins, contents);
 }
 

@@ -70,10 +70,7 @@ static bool mark_file(int fd, const char *path, struct file_mark *mark) {
 }
 
 static bool make_log(struct watched_run *run) {
-    struct rlimit file_size;
-    errno = EFBIG; /* ftruncate would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur < WATCH_LOG_BYTES ||
-        (run->log_fd = memfd_create("kcache-watch-log", MFD_CLOEXEC)) < 0 ||
+    if ((run->log_fd = memfd_create("kcache-watch-log", MFD_CLOEXEC)) < 0 ||
         ftruncate(run->log_fd, WATCH_LOG_BYTES) < 0)
         return false;
     void *log = mmap(NULL, WATCH_LOG_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, run->log_fd, 0);
@@ -155,6 +152,15 @@ static void collect_streams(struct watched_run *run) {
     }
 }
 
+/* Each process maps the log, which must not be what takes a compiler past a limit. */
+static bool limits_leave_room(void) {
+    const rlim_t ample_address_space = 16ULL << 30;
+    struct rlimit file_size, address_space;
+    return getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur >= WATCH_LOG_BYTES &&
+           getrlimit(RLIMIT_AS, &address_space) == 0 &&
+           address_space.rlim_cur >= ample_address_space;
+}
+
 bool watched_run_execute(struct watched_run *run, const struct command *command,
                          struct lease *lease, struct buffer *problem) {
     SCOPED_BUFFER(watcher);
@@ -164,6 +170,12 @@ bool watched_run_execute(struct watched_run *run, const struct command *command,
         strpbrk(watcher.data, " :$")) {
         buffer_append_text(problem, WATCHER_LIBRARY " cannot be preloaded; reinstall kcache, in a "
                                                     "folder with no space, colon or $ in its path");
+        return false;
+    }
+    if (!limits_leave_room()) {
+        buffer_append_text(
+            problem,
+            "there is no room to watch it; raise ulimit -v to 16 GiB, and ulimit -f to 256 MiB");
         return false;
     }
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);

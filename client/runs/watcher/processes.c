@@ -67,6 +67,8 @@ __attribute__((constructor)) static void record_start(int argc, char **argv) {
 }
 
 __attribute__((destructor)) static void record_end(void) {
+    if (watched_program() == PROGRAM_ENV) /* it has not become another program */
+        record_text(WATCH_UNREPEATABLE, "a script lists all variables");
     record_libraries();
 }
 
