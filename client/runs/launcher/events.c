@@ -142,6 +142,8 @@ static void read_contents(struct reader *reader, const struct watch_record *reco
         file->hash = record->hash;
     }
     file->is_read = true;
+    file->is_source |=
+        is_preprocessor(record) && record->program != PROGRAM_CLANG; /* which reads @FILE itself */
     file->is_script |= record->program == PROGRAM_SHELL;
     if (path.data[0] != '/')
         pins_note_relative_path(reader->pins);

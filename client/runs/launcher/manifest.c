@@ -14,6 +14,12 @@ struct read_header {
     const struct observation *file;
 };
 
+struct known_folder {
+    struct map_node by_path;
+    size_t absent_size; /* of its highest part that is absent, or 0 */
+    char path[];
+};
+
 void run_manifest_init(struct run_manifest *manifest, const struct places *places) {
     *manifest = (struct run_manifest){0};
     run_observer_init(&manifest->observer, places);
@@ -21,6 +27,7 @@ void run_manifest_init(struct run_manifest *manifest, const struct places *place
 
 void run_manifest_free(struct run_manifest *manifest) {
     map_clear(&manifest->by_name, NULL);
+    map_clear(&manifest->folders, map_node_free);
     map_clear(&manifest->by_contents, map_node_free);
     vector_for_each (observation, &manifest->all) {
         buffer_free(&(*observation)->record);
@@ -80,8 +87,16 @@ static size_t root_size_of(const struct run_manifest *manifest, struct span real
     return root ? root->size : 0;
 }
 
-struct span run_manifest_shorten_absent(const struct run_manifest *manifest, struct span path) {
-    size_t size = shallowest_absent_directory(path), root_size = root_size_of(manifest, path);
+struct span run_manifest_shorten_absent(struct run_manifest *manifest, struct span path) {
+    struct span folder = path_directory(path);
+    struct known_folder *known = (struct known_folder *)map_find(&manifest->folders, folder);
+    if (!known) {
+        known = must_alloc(sizeof *known + folder.size);
+        known->absent_size = shallowest_absent_directory(path);
+        map_insert(&manifest->folders, &known->by_path,
+                   span_of(memcpy(known->path, folder.data, folder.size), folder.size));
+    }
+    size_t size = known->absent_size, root_size = size > 0 ? root_size_of(manifest, path) : 0;
     return size == 0 ? path : span_of(path.data, size > root_size ? size : root_size);
 }
 

@@ -12,7 +12,7 @@ struct observation {
     bool has_mark, has_hash; /* as the run saw them */
     struct file_mark mark;
     struct key hash;
-    bool is_read, is_script;
+    bool is_read, is_script, is_source;
     char name[];
 };
 
@@ -20,6 +20,7 @@ struct run_manifest {
     struct run_observer observer;
     struct map by_name;
     VECTOR(struct observation *) all;
+    struct map folders;     /* in which files were sought in vain */
     struct map by_contents; /* of the headers that may have #pragma once */
     struct buffer refusal;  /* a clause that says why the run cannot be stored, or nothing */
 };
@@ -40,7 +41,7 @@ struct observation *run_manifest_add_file(struct run_manifest *manifest, struct 
                                           const struct file_mark *mark);
 /* For an absent path, returns its highest folder that is absent too, which can stand for all the
  * headers that were sought in it. Otherwise returns the path. */
-struct span run_manifest_shorten_absent(const struct run_manifest *manifest, struct span real_path);
+struct span run_manifest_shorten_absent(struct run_manifest *manifest, struct span real_path);
 /* Adds what decides the real path of a file that has been added. */
 void run_manifest_add_links(struct run_manifest *manifest, struct span real_path, bool is_regular);
 

@@ -89,8 +89,12 @@ static void scan_for_outputs(struct pins *pins, struct span text) {
 }
 
 void pins_scan_input(struct pins *pins, struct span text) {
-    const struct roots *roots = &places_of(pins)->roots;
     scan_for_outputs(pins, text);
+    pins_scan_source(pins, text);
+}
+
+void pins_scan_source(struct pins *pins, struct span text) {
+    const struct roots *roots = &places_of(pins)->roots;
     for (size_t place = 0; place < PLACES; place++) {
         struct span spelling = open_spelling(pins, place);
         /* Every mention of a root has its last name, so one search rules out most files. */

@@ -32,6 +32,8 @@ void pins_note_relative_path(struct pins *pins);
 /* Scans what is the same for the next asker: a file that was read, a word or a variable's value. A
  * path that comes from there does not move with its root. */
 void pins_scan_input(struct pins *pins, struct span text);
+/* The same for a source or a header, which cannot name the target of a dependency file. */
+void pins_scan_source(struct pins *pins, struct span text);
 
 /* Scans preprocessed source for the strings that __FILE__ has become. It overwrites parts. */
 void pins_scan_preprocessed(struct pins *pins, struct buffer *source);

@@ -17,7 +17,10 @@ static void on_file_read(void *owner, const struct observation *file, struct spa
     struct pins *pins = owner;
     if (file->is_script)
         variables_add_for_script(pins, contents);
-    pins_scan_input(pins, contents);
+    if (file->is_source)
+        pins_scan_source(pins, contents);
+    else
+        pins_scan_input(pins, contents);
 }
 
 /* A host compiler leaves no preprocessed source behind, so it is asked for one. */
@@ -50,6 +53,7 @@ static void preprocess(const struct watched_run *run, const struct command *comm
 /* Returns how many of the run's temporary files have this extension. */
 static size_t scan_temporary_files(const struct watched_run *run, struct pins *pins,
                                    const char *extension) {
+    enum { READ_MARGIN = 64 << 10 };
     SCOPED_BUFFER(contents);
     size_t count = 0;
     DIR *folder = opendir(run->folder);
@@ -59,7 +63,11 @@ static size_t scan_temporary_files(const struct watched_run *run, struct pins *p
         CLEANUP(fd_close) int fd = openat(dirfd(folder), item->d_name, O_RDONLY | O_CLOEXEC);
         contents.size = 0;
         count++;
-        if (fd < 0 || fd_read_all(fd, SIZE_MAX - 1, &contents) < 0)
+        struct stat status;
+        /* Reserving first spares the page faults of a buffer that grows. */
+        if (fd < 0 || fstat(fd, &status) < 0 ||
+            !buffer_reserve(&contents, (size_t)status.st_size + READ_MARGIN) ||
+            fd_read_all(fd, SIZE_MAX - 1, &contents) < 0)
             pins_pin_all(pins);
         else if (strcmp(extension, ".ii") == 0)
             pins_scan_preprocessed(pins, &contents);

@@ -31,6 +31,14 @@ static void record_library_folders(struct link_map *object) {
         record_path(WATCH_LIBRARY_FOLDER, AT_FDCWD, paths[i].dls_name);
 }
 
+static bool has_own_folders(const struct link_map *object) {
+    for (const ElfW(Dyn) *item = object->l_ld; item && item->d_tag != DT_NULL; item++) {
+        if (item->d_tag == DT_RUNPATH || item->d_tag == DT_RPATH)
+            return true;
+    }
+    return false;
+}
+
 /* The loader's own calls pass no wrapper, so this asks it afterwards what it has loaded. */
 static void record_libraries(void) {
     static size_t recorded_count;
@@ -44,7 +52,7 @@ static void record_libraries(void) {
         if (is_file ||
             (object != first && !span_starts_with(span_text(object->l_name), span_text("linux-"))))
             record_path(WATCH_LOAD, AT_FDCWD, object->l_name);
-        if (is_file || object == first)
+        if (object == first || (is_file && has_own_folders(object)))
             record_library_folders(object);
     }
     recorded_count = count;
