@@ -62,7 +62,9 @@ def test_relocatable_code_does_not_move_and_its_device_link_is_cached(machine):
     machine.expect("miss", nvcc, "-dlink", "k.o", "-o", "a.o")
     machine.expect("hit", nvcc, "-dlink", "k.o", "-o", "b.o")
     machine.run(nvcc, "-dlink", "k.o", "-o", "c.o")
-    assert without_pids((machine.work / "b.o").read_bytes()) == without_pids((machine.work / "c.o").read_bytes())
+    assert without_pids((machine.work / "b.o").read_bytes()) == without_pids(
+        (machine.work / "c.o").read_bytes()
+    )
 
 
 def test_a_generated_name_and_another_venv_hit_unless_paths_are_exact(machine):
@@ -166,7 +168,9 @@ def test_a_hit_never_overwrites_an_input(machine):
 def test_paths_in_other_forms_do_not_move(machine):
     for option in ("-ffile-prefix-map=/tmp=T", "-ggdb3"):
         for _ in range(2):
-            source = project(machine, "const char *file = __FILE__;\n" if "map" in option else "int v;", "h.c")
+            source = project(
+                machine, "const char *file = __FILE__;\n" if "map" in option else "int v;", "h.c"
+            )
             machine.expect("miss", KCACHE, "cc", "-c", source, option)
     machine.expect("not cached", KCACHE, "cc", "-c", "-x", "c-header", source, "-o", "h.gch")
 
@@ -206,7 +210,8 @@ def test_diagnostics_keep_their_colours_on_a_terminal_alone(machine):
 
 
 def test_ninja_has_nothing_left_to_do_after_a_hit_and_sees_an_edit(machine):
-    rule = f"rule nvcc\n command = {needs('nvcc')} -MD -MF $out.d -c $in -o $out\n depfile = $out.d\n deps = gcc\n"
+    rule = f"rule nvcc\n command = {needs('nvcc')} -MD -MF $out.d -c $in -o $out\n"
+    rule += " depfile = $out.d\n deps = gcc\n"
     for outcome in ("miss", "hit"):
         source = project(machine, WARNS)
         write(source.with_name("build.ninja"), f"{rule}build k.o: nvcc {source}\n")

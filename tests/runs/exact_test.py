@@ -80,7 +80,10 @@ def build_world(machine, settings, is_cuda):
         os.utime(project / twin / "twin.h", (mtime, mtime))
     for name in ("gcc", "as"):
         extra = f"-DFROM_WRAPPER={s['wrapper']}$WRAPPED" if name == "gcc" else ""
-        put(top / "bin" / name, f'#!/bin/sh\nexec {shutil.which(name)} {extra} "$@"\n' if s["wrapper"] else None)
+        put(
+            top / "bin" / name,
+            f'#!/bin/sh\nexec {shutil.which(name)} {extra} "$@"\n' if s["wrapper"] else None,
+        )
 
     output = project / f"out{s['output']}.o"
     arguments = ["-c", project / "main.cu", "-I", project / "first", f"-I{project}/second", "-o", output]
@@ -94,7 +97,12 @@ def build_world(machine, settings, is_cuda):
         "WRAPPED": s["wrapper_variable"],
         "UNRELATED": s["variable"],
     }
-    return project, output, arguments if is_cuda else arguments[-3:-1] + arguments[:-3] + ["@options"], variables
+    return (
+        project,
+        output,
+        arguments if is_cuda else arguments[-3:-1] + arguments[:-3] + ["@options"],
+        variables,
+    )
 
 
 def compare_at_random(machine, compiler, seed, rounds):
@@ -213,7 +221,9 @@ def check_against_strace(machine, command, outputs, least):
 def test_the_manifest_covers_all_that_strace_sees(machine):
     nvcc = needs("nvcc")
     shutil.copy(CASES / "saxpy.cu", machine.work)
-    write(machine.work / "inc/host.cpp", "#include <vector>\n#include <cuda_runtime.h>\nstd::vector<int> v;\n")
+    write(
+        machine.work / "inc/host.cpp", "#include <vector>\n#include <cuda_runtime.h>\nstd::vector<int> v;\n"
+    )
     include = Path(nvcc).resolve().parent.parent / "include"
     compile = [nvcc, "-dc", "-lineinfo", "-Iinc", "-include", "cstdio", "saxpy.cu", "-MD", "-MF", "a.d"]
     check_against_strace(machine, [*compile, "-o", "a.o"], ["a.o", "a.d"], 500)

@@ -153,7 +153,9 @@ def test_a_library_that_now_comes_first_is_a_miss(machine):
     machine.expect("hit", *command, env=libraries)
     (machine.top / "lib").mkdir()
     machine.expect("hit", *command, env=libraries)
-    libc = next(name[5:] for name, state in machine.newest_manifest().items() if state == 2 and "/libc.so" in name)
+    libc = next(
+        name[5:] for name, state in machine.newest_manifest().items() if state == 2 and "/libc.so" in name
+    )
     (machine.top / "lib/libc.so.6").symlink_to(libc)
     machine.expect("miss", *command, env=libraries)
 
