@@ -25,7 +25,8 @@ struct plan {
     kcache_request request;
     uint64_t features; /* COMPILE_IN_PIECES, unless the daemon has refused that */
     bool is_link, is_import;
-    struct rpc *units; /* one for each unit, in the order of the inputs */
+    bool has_replaced_module; /* nvcc has compiled a unit that NVRTC had compiled too */
+    struct rpc *units;        /* one for each unit, in the order of the inputs */
     size_t unit_count;
     struct rpc *link; /* the second round's, if there is a link or an import */
 };
@@ -74,10 +75,10 @@ static void prepare_units(const struct plan *plan, struct workdir *workdir) {
 typedef VECTOR(struct nvcc_unit) nvcc_unit_vector;
 
 /* With any-names, NVRTC's error may come of the renaming, and compile_batch tries again. */
-static bool is_for_nvcc(const kcache_request *request, const struct rpc *unit) {
+static bool is_for_nvcc(struct nvcc_unit *unit) {
+    const kcache_request *request = unit->request;
     return (request->flags & KCACHE_REQUEST_NVCC) ||
-           (may_use_nvcc(request) && request->any_name_count == 0 && unit->error &&
-            nvcc_reason(unit->error));
+           (may_use_nvcc(request) && request->any_name_count == 0 && nvcc_unit_find_reason(unit));
 }
 
 static void offer_nvcc(struct rpc *unit) {
@@ -93,10 +94,12 @@ static void list_nvcc_units(struct plan *plan, nvcc_unit_vector *list) {
         struct link_record input = input_at(request, i);
         if (!is_source(request, input))
             continue;
-        if (!is_for_nvcc(request, unit)) {
+        struct nvcc_unit candidate = {
+            .request = request, .input = input, .rpc = unit, .is_linked = plan->is_link};
+        if (!is_for_nvcc(&candidate)) {
             if (unit->error && !may_use_nvcc(request) && !(request->flags & KCACHE_REQUEST_RAW))
                 offer_nvcc(unit);
-        } else if (!vector_push(list, (struct nvcc_unit){request, input, unit, plan->is_link})) {
+        } else if (!vector_push(list, candidate) && !unit->module) {
             kcache_error_free(unit->error);
             unit->error = error_no_memory();
         }
@@ -114,7 +117,8 @@ static void run_nvcc_units(kcache_client *client, struct plan *plans, size_t cou
     vector_for_each (unit, &units) {
         struct plan *plan = CONTAINER_OF(unit->request, struct plan, request);
         plan->is_link = unit->is_linked;
-        plan->is_import = !unit->is_linked && unit->rpc->module;
+        plan->is_import = !unit->is_linked && unit->rpc->module && unit->rpc->module->is_from_nvcc;
+        plan->has_replaced_module |= unit->has_replaced_module;
     }
 }
 
@@ -122,7 +126,11 @@ static kcache_error *prepare_import(const struct plan *plan) {
     SCOPED_BUFFER(inputs);
     const kcache_request *request = &plan->request;
     struct link_record unit = {input_at(request, 0).name, plan->units->module->bytes, true};
-    kcache_request names = {.kernels = request->kernels,
+    struct module_body body;
+    wire_skim(unit.bytes, &module_body_schema, &body);
+    /* The daemon labels the entry with the request's arch, by which an export may choose it. */
+    kcache_request names = {.arch = body.arch.data,
+                            .kernels = request->kernels,
                             .kernel_count = request->kernel_count,
                             .flags = request->flags & KCACHE_REQUEST_UPLOAD};
     wire_list_add_message(&inputs, &link_schema, &unit);
@@ -163,7 +171,9 @@ static void gather_explanation(struct buffer *out, struct span name, const struc
 /* An import compiles nothing, so it is a hit if nvcc's runs were, even if its entry is new. */
 static void gather_from_nvcc(const struct plan *plan, const struct rpc *unit) {
     kcache_module *module = plan->link->module;
-    buffer_append(&plan->link->notes, buffer_span(&unit->notes));
+    /* A daemon that is too old has not looked at nvcc's code, so the notes explain nothing. */
+    if (module || plan->link->error->code != KCACHE_ERROR_PROTOCOL)
+        buffer_append(&plan->link->notes, buffer_span(&unit->notes));
     if (!module)
         return;
     module->is_from_nvcc = true;
@@ -244,6 +254,24 @@ static void run_plans(kcache_client *client, struct plan *plans, size_t count, s
 
 static void run_rounds(kcache_client *client, const char *requests, size_t stride, size_t count,
                        uint64_t features, uint64_t deadline, kcache_module **modules,
+                       kcache_error **errors);
+
+/* What NVRTC alone can serve must not fail because nvcc's code was not imported or linked. */
+// NOLINTNEXTLINE(misc-no-recursion): without KCACHE_REQUEST_AUTO, no module is replaced
+static void return_to_nvrtc(kcache_client *client, const struct plan *plan, uint64_t deadline,
+                            kcache_module **module, kcache_error **error) {
+    kcache_request request = plan->request;
+    kcache_error *second = NULL;
+    request.flags &= ~(uint64_t)KCACHE_REQUEST_AUTO;
+    run_rounds(client, (const char *)&request, 0, 1, plan->features, deadline, module, &second);
+    kcache_error_free(second ? second : *error);
+    if (!second)
+        *error = NULL;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): see return_to_nvrtc
+static void run_rounds(kcache_client *client, const char *requests, size_t stride, size_t count,
+                       uint64_t features, uint64_t deadline, kcache_module **modules,
                        kcache_error **errors) {
     struct plan *plans = calloc(count, sizeof *plans);
     size_t unit_count = 0, link_count = 0;
@@ -269,6 +297,8 @@ static void run_rounds(kcache_client *client, const char *requests, size_t strid
             finish_plan(&plans[i], &modules[i], &errors[i]);
         else if (!errors[i])
             errors[i] = error_no_memory();
+        if (rpcs && errors[i] && plans[i].has_replaced_module)
+            return_to_nvrtc(client, &plans[i], deadline, &modules[i], &errors[i]);
     }
     for (size_t i = 0; rpcs && i < unit_count + link_count; i++)
         rpc_free(&rpcs[i]);
@@ -291,7 +321,10 @@ static void compile_batch(kcache_client *client, const char *requests, size_t st
     for (size_t i = 0; i < count; i++) {
         kcache_code code = errors[i] ? errors[i]->code : KCACHE_OK;
         kcache_request request = KCACHE_REQUEST_INIT;
-        if (code == KCACHE_ERROR_COMPILE || code == KCACHE_ERROR_NOT_FOUND ||
+        bool has_host_functions =
+            errors[i] &&
+            nvcc_reason_despite(span_of(errors[i]->log, errors[i]->log_size), span_text(""));
+        if (code == KCACHE_ERROR_COMPILE || code == KCACHE_ERROR_NOT_FOUND || has_host_functions ||
             code == KCACHE_ERROR_LINK || code == KCACHE_ERROR_PROTOCOL)
             kcache_error_free(request_read(&request, requests + i * stride));
         if ((code == KCACHE_ERROR_PROTOCOL ? request.header_count : request.any_name_count) == 0 ||

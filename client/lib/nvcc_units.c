@@ -50,6 +50,14 @@ static const char *name_of(const struct nvcc_unit *unit) {
     return unit->input.name.size ? unit->input.name.data : "default_program"; /* as NVRTC has it */
 }
 
+const char *nvcc_unit_find_reason(struct nvcc_unit *unit) {
+    const struct rpc *rpc = unit->rpc;
+    unit->reason = rpc->error ? nvcc_reason(rpc->error, unit->request, span_text(name_of(unit)),
+                                            unit->input.bytes)
+                              : nvcc_reason_despite(rpc->module->body.log, rpc->module->body.ptx);
+    return unit->reason;
+}
+
 static kcache_error *no_nvcc(void) {
     const char *chosen = environment_value("KCACHE_NVCC");
     if (chosen)
@@ -102,9 +110,9 @@ static kcache_error *run_nvcc(const struct unit_queue *queue, struct nvcc_unit *
 
 static kcache_error *keep_result(struct nvcc_unit *unit, const struct nvcc_result *result) {
     struct rpc *rpc = unit->rpc;
-    if (rpc->error)
+    if (unit->reason)
         buffer_printf(&rpc->notes, NOTE_PREFIX "compiled %s with nvcc, since %s\n", name_of(unit),
-                      nvcc_reason(rpc->error));
+                      unit->reason);
     buffer_append(&rpc->notes, buffer_span(&result->notes));
     if (result->has_compiled && (unit->request->flags & KCACHE_REQUEST_EXPLAIN))
         buffer_append_text(&rpc->explanation, "no stored run of nvcc has the same command line, "
@@ -119,19 +127,44 @@ static kcache_error *keep_result(struct nvcc_unit *unit, const struct nvcc_resul
                               .is_from_nvcc = true,
                               .bytes = span_of(module + 1, result->body.size)};
     memcpy(module + 1, buffer_span(&result->body).data, result->body.size);
+    unit->has_replaced_module = rpc->module != NULL;
+    kcache_module_free(rpc->module);
     rpc->module = module;
     return NULL;
+}
+
+/* NVRTC's relocatable code comes with an image that has the device runtime, and nvcc's does not. */
+static kcache_error *check_replacement(const struct nvcc_unit *unit,
+                                       const struct nvcc_result *result) {
+    return unit->rpc->module && !unit->is_linked &&
+                   ptx_calls_device_runtime(buffer_span(&result->body))
+               ? error_new(KCACHE_ERROR_LINK, "nvcc's code needs the option -dlink")
+               : NULL;
+}
+
+static void keep_nvrtc_module(struct nvcc_unit *unit, kcache_error *nvcc_error) {
+    buffer_printf(&unit->rpc->notes,
+                  NOTE_PREFIX "kept NVRTC's code for %s, with any host function as device code, "
+                              "since nvcc cannot replace it: %s\n",
+                  name_of(unit), nvcc_error->message);
+    kcache_error_free(nvcc_error);
 }
 
 static void compile_unit(const struct unit_queue *queue, struct nvcc_unit *unit) {
     CLEANUP(nvcc_result_free) struct nvcc_result result = {0};
     struct rpc *rpc = unit->rpc;
+    bool was_linked = unit->is_linked;
     kcache_error *nvrtc_error = rpc->error, *error = run_nvcc(queue, unit, &result);
-    if (!error) {
+    if (!error && !(error = check_replacement(unit, &result))) {
         rpc->notes.size = rpc->explanation.size = 0; /* they were about NVRTC's attempt */
         error = keep_result(unit, &result);
     }
-    rpc->error = error && nvrtc_error ? error_of_both(nvrtc_error, error) : error;
+    if (error && rpc->module) {
+        unit->is_linked = was_linked;
+        keep_nvrtc_module(unit, error);
+        return;
+    }
+    rpc->error = error && nvrtc_error ? error_of_both(nvrtc_error, error, unit->reason) : error;
     if (nvrtc_error)
         kcache_error_free(error);
     kcache_error_free(nvrtc_error);

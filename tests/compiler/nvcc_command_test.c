@@ -46,6 +46,41 @@ TEST(host_code_goes_to_nvcc_and_gives_nvccs_bytes_and_then_a_hit) {
     assert_string_not_equal(json_string(edited, "id"), json_string(first, "id"));
 }
 
+#define KERNEL "__global__ void k(int *p) { *p = 1; }\n"
+
+TEST(a_launcher_function_stays_host_code) {
+    need_nvcc();
+    daemon_start("a", NULL);
+    write_text("k.cu", KERNEL "void run(int *p, cudaStream_t s) { k<<<1, 1, 0, s>>>(p); }\n");
+    const cJSON *result = COMPILE_JSON("k.cu", "-o", "k.cubin");
+    assert_string_equal(json_string(result, "compiler"), "nvcc");
+    assert_lacks(json_string(result, "log"), "-default-device");
+    assert_false(span_contains(read_bytes("k.cubin"), "cudaCDP"));
+    result = KCACHE_JSON("compile", "k.cu", "--arch", "compute_90");
+    assert_string_equal(json_string(result, "compiler"), "nvcc");
+    assert_contains(json_string(COMPILE_JSON("k.cu", "--compiler=nvrtc"), "log"),
+                    "linked the device runtime");
+}
+
+TEST(nvrtcs_code_stays_where_nvcc_cannot_replace_it) {
+    daemon_start("a", NULL);
+    use_nvcc_script("touch started; echo 'k.cu(1): error: nvcc was here'; exit 1");
+    assert_string_equal(json_string(COMPILE_JSON(case_path("nested_launch.cu")), "compiler"),
+                        "nvrtc");
+    assert_int_not_equal(access("started", F_OK), 0);
+    write_text("k.cu", KERNEL "void run(int *p) { k<<<1, 1>>>(p); }\n");
+    const cJSON *kept = COMPILE_JSON("k.cu");
+    assert_contains(json_string(kept, "log"), "nvcc was here");
+    setenv("KCACHE_NVCC", "absent", 1);
+    assert_string_equal(json_string(COMPILE_JSON("k.cu"), "id"), json_string(kept, "id"));
+
+    need_nvcc();
+    unsetenv("KCACHE_NVCC");
+    write_text("caller.cu", "__device__ void run(int *);\n__global__ void c(int *p) { run(p); }\n");
+    assert_string_equal(json_string(COMPILE_JSON("caller.cu", "--link", "k.cu"), "compiler"),
+                        "nvrtc");
+}
+
 TEST(what_warm_gives_to_nvcc_hits_after_an_import_elsewhere) {
     need_nvcc();
     daemon_start("a", NULL);
@@ -54,7 +89,12 @@ TEST(what_warm_gives_to_nvcc_hits_after_an_import_elsewhere) {
         KCACHE_JSON("warm", library_user, case_path("saxpy.cu"), "--arch", "sm_90"), "list");
     assert_string_equal(json_string(list->child, "compiler"), "nvcc");
     assert_string_equal(json_string(list->child->next, "compiler"), "nvrtc");
-    expect(KCACHE("export", "all.kcb"), 0);
+    const char *ptx_user = case_path("exception.cu");
+    expect(KCACHE("warm", ptx_user, "--arch", "compute_80"), 0);
+    for (const cJSON *entry = cJSON_GetObjectItem(KCACHE_JSON("list"), "list")->child; entry;
+         entry = entry->next)
+        assert_contains(json_string(entry, "arch"), "_");
+    expect(KCACHE("export", "all.kcb", "--arch", "sm_90", "--arch", "compute_80"), 0);
     assert_contains(KCACHE("warm", library_user, "--arch", "sm_90", "--compiler", "nvrtc")->err,
                     "is a host header");
 
@@ -64,6 +104,9 @@ TEST(what_warm_gives_to_nvcc_hits_after_an_import_elsewhere) {
     const cJSON *hit = COMPILE_JSON(library_user);
     assert_string_equal(json_string(hit, "origin"), "disk");
     assert_string_equal(json_string(hit, "id"), json_string(list->child, "id"));
+    hit = KCACHE_JSON("compile", ptx_user, "--arch", "compute_80");
+    assert_string_equal(json_string(hit, "origin"), "disk");
+    assert_int_equal(status_count(other, "compiles"), 2); /* NVRTC's errors, which no bundle has */
 }
 
 TEST(an_ordinary_error_is_nvrtcs_alone) {
@@ -76,6 +119,9 @@ TEST(an_ordinary_error_is_nvrtcs_alone) {
     assert_lacks(complaint, "nvcc");
     write_text("typo.cu", "__global__ void k(flaot *p) {}\nint helper() { return 1; }\n");
     assert_contains(expect(COMPILE("typo.cu"), 1), "\"flaot\" is undefined");
+    write_text("typo.cu", "int helper() { return 1; } // {\n__global__ void k(int *p) {\n"
+                          "  if (p) { *p = treadIdx.x; }\n}\n");
+    assert_contains(expect(COMPILE("typo.cu"), 1), "\"treadIdx\" is undefined");
     write_text("typo.cu", "oops");
     expect(COMPILE("typo.cu"), 1);
     assert_contains(expect(COMPILE("lost.cu"), 1), "add its folder with -I");
@@ -97,11 +143,16 @@ TEST(each_kind_of_host_code_is_given_to_nvcc) {
         "int f();\nint start = f();\n",
         "#include <chrono>\nauto now() { return std::chrono::steady_clock::now(); }\n",
         "void run() { throw 1; }\n",
+        "#include <time.h>\nvoid now(timespec *t) {\n  clock_gettime(CLOCK_MONOTONIC, t);\n}\n",
+        "struct s {\n__device__ void f() { '}'; }\nint g() {\nreturn getpid(); } };",
+        "#include \"timer.h\"\n",
+        "#include <x86intrin.h>\n",
         "__global__ void k(int *p) { typeof(*p) copy = *p; }\n",
         "__global__ void k(int *p) { *p = sqrt(*p); }\n",
     };
     daemon_start("a", NULL);
     use_nvcc_script("echo 'k.cu(1): error: nvcc was here'; exit 1");
+    write_text("timer.h", "inline int ticks() { return sysconf(2); }\n");
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         write_text("k.cu", sources[i]);
         assert_contains(expect(COMPILE("k.cu"), 1), "nvcc was here");
@@ -122,6 +173,10 @@ TEST(where_both_fail_the_error_that_helps_is_shown) {
     assert_string_equal(json_string(error, "error"),
                         "both.cu(2): error: identifier \"treadIdx\" is undefined");
     assert_lacks(json_string(error, "log"), "unistd.h");
+
+    write_text("lost.cu", "#include <lost/lost.h>\n");
+    assert_string_equal(expect(COMPILE("lost.cu"), 1),
+                        expect(COMPILE("lost.cu", "--compiler=nvrtc"), 1));
 }
 
 TEST(without_nvcc_or_its_host_compiler_the_explanation_names_the_cure) {
@@ -156,6 +211,52 @@ TEST(no_shell_expands_an_option_or_a_name) {
     assert_int_not_equal(access("ran", F_OK), 0);
 }
 
+TEST(an_option_that_a_shell_would_interpret_is_refused) {
+    static const char *const options[][2] = {
+        {"-Xcompiler=-Wall;touch ran;gcc", "-O3"},
+        {"-Xptxas=-v;touch ran;ptxas", "-O3"},
+        {"-Xcompiler", "-DLIM=a>ran"},
+        {"-Xcompiler", "-DN=(1<<4)"},
+        {"-Xcompiler=\"-Wall", "-O3"},
+        {"-DS=\\\\\";touch ran;\"", "-O3"},
+        {"-D", "S=\"a\\n\""},
+        {"-ccbin", "/usr/bin/g++;touch ran"},
+        {"-e", "k|touch ran"},
+        {"-include", "a\"b;touch ran;\""},
+        {"--options-file", "options"},
+    };
+    daemon_start("a", NULL);
+    use_nvcc_script("touch ran");
+    write_text("k.cu", "#include <vector>\n");
+    write_text("options", "-Xptxas=-v&ran\n");
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        assert_contains(
+            expect(COMPILE("k.cu", "--compiler=nvcc", "--", options[i][0], options[i][1]), 1),
+            "let a shell");
+    assert_contains(expect(COMPILE("k.cu", "--", "-Xcompiler", "-DN=(1<<4)"), 1), "with -D or -I");
+    assert_int_not_equal(access("ran", F_OK), 0);
+}
+
+TEST(macros_and_paths_reach_the_compiler_as_text) {
+    need_nvcc();
+    daemon_start("a", NULL);
+    const char *folder = "$(touch ran)";
+    write_text(text("%s/a;b (1)/h.h", folder), "");
+    write_text(text("%s/k.cu", folder),
+               "#include <h.h>\nstatic_assert(N == 16 && C == '>' && sizeof S == 5);\n");
+    write_text("k;touch ran;.cu", "template <class T> __global__ void k() {}\n");
+    /* -e lacks its value, and must not get the macro or the file's name for that. */
+    COMPILE("k;touch ran;.cu", "--compiler=nvcc", "--kernel=k<int>", "--", "-e", "-DA=;touch ran;");
+    assert_int_not_equal(access("ran", F_OK), 0);
+
+    setenv("TMPDIR", scratch_path(folder), 1);
+    assert_int_equal(chdir(folder), 0);
+    expect(COMPILE("k.cu", "--compiler=nvcc", "--", "-DN=(1<<4)", "-D", "C='>'", "-DS=\"a;&b\"",
+                   "-I", "a;b (1)", "-Xcompiler=\"-O2\",-Wall -g"),
+           0);
+    assert_int_not_equal(access("ran", F_OK), 0);
+}
+
 TEST(equal_compiles_at_once_run_nvcc_once) {
     need_nvcc();
     daemon_start("a", NULL);
@@ -187,12 +288,16 @@ TEST(a_link_takes_sources_of_both_compilers) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(host_code_goes_to_nvcc_and_gives_nvccs_bytes_and_then_a_hit),
+        SCRATCH_TEST(a_launcher_function_stays_host_code),
+        SCRATCH_TEST(nvrtcs_code_stays_where_nvcc_cannot_replace_it),
         SCRATCH_TEST(what_warm_gives_to_nvcc_hits_after_an_import_elsewhere),
         SCRATCH_TEST(an_ordinary_error_is_nvrtcs_alone),
         SCRATCH_TEST(each_kind_of_host_code_is_given_to_nvcc),
         SCRATCH_TEST(where_both_fail_the_error_that_helps_is_shown),
         SCRATCH_TEST(without_nvcc_or_its_host_compiler_the_explanation_names_the_cure),
         SCRATCH_TEST(no_shell_expands_an_option_or_a_name),
+        SCRATCH_TEST(an_option_that_a_shell_would_interpret_is_refused),
+        SCRATCH_TEST(macros_and_paths_reach_the_compiler_as_text),
         SCRATCH_TEST(equal_compiles_at_once_run_nvcc_once),
         SCRATCH_TEST(a_link_takes_sources_of_both_compilers),
     };

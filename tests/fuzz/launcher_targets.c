@@ -22,7 +22,7 @@ static bool check_command_as(enum program program, char **argv, size_t count) {
     bool is_taken = command.refusal.size == 0;
     hold(is_taken == (command.outputs.count > 0));
     hold(!is_taken || command.outputs.count > (size_t)command.has_dependency_file);
-    hold(command_arch(&command).size <= sizeof "sm_100a");
+    hold(command_arch(&command).size <= sizeof "compute_100a");
     command_free(&command);
     return is_taken;
 }

@@ -6,6 +6,7 @@
 #include "client/lib/files/roots.h"
 #include "client/lib/module.h"
 #include "client/lib/nvcc/failures.h"
+#include "client/lib/nvcc/host_functions.h"
 #include "client/lib/nvcc/options.h"
 #include "client/lib/nvcc/outputs.h"
 #include "client/lib/personalize.h"
@@ -161,7 +162,7 @@ static bool check_nvcc_outputs(struct span input) {
         hold(header.size > 0 && !span_contains(header, "\n"));
     kcache_error *nvcc = error_from_nvcc("nvcc", 0, input);
     kcache_error *nvrtc = error_new(KCACHE_ERROR_COMPILE, "exceptions are for the host");
-    kcache_error *both = error_of_both(nvrtc, nvcc);
+    kcache_error *both = error_of_both(nvrtc, nvcc, "a reason");
     check_error_text(nvcc);
     check_error_text(both);
     kcache_error_free(nvcc);
@@ -189,11 +190,26 @@ static bool check_nvcc_options(struct span input) {
     bool is_taken = !error;
     kcache_error_free(error);
     wire_for_each (word, buffer_span(&options.passed))
-        hold(wire_list_has(buffer_span(&words), word) && !strpbrk(word.data, "$`"));
+        hold(wire_list_has(buffer_span(&words), word) && !strpbrk(word.data, "$`\\;&|<>()'*?\n"));
+    wire_for_each (word, buffer_span(&options.quoted))
+        hold(!strpbrk(word.data, "$`") && !strstr(word.data, "\\\\"));
     return is_taken;
 }
 
+/* A line of a kernel is never host code, whatever follows the kernel. */
+static bool check_host_functions(struct span input) {
+    SCOPED_BUFFER(source);
+    buffer_append_text(&source, "__global__ void k() {}\n");
+    buffer_append(&source, input);
+    hold(!line_is_in_host_function(buffer_span(&source), 1));
+    return line_is_in_host_function(input, 1) | line_is_in_host_function(input, 3);
+}
+
 const struct fuzz_target library_targets[] = {
+    {"host_functions", check_host_functions,
+     TEXT_SEEDS("void f() { /* } */\n#define A \\\n  g('}', \"\\\"{\"); // }\n}",
+                "namespace n { struct s { int f() {}\n__device__ int g() {\n} }; }"),
+     NULL},
     {"nvcc_outputs", check_nvcc_outputs,
      TEXT_SEEDS("//\n.global .u64 " MARKER_PREFIX "0 = generic(_Z1vIiE);\n.entry k",
                 "k.ptx : k.cu \\\n    a\\ b.h \\\n    " MARKER_FILE "\n\na.h:\n",

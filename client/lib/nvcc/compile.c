@@ -10,6 +10,7 @@
 #include "client/lib/nvcc/workspace.h"
 #include "proto/cuda/diagnostics.h"
 #include "proto/dropin.h"
+#include "proto/locations.h"
 #include "proto/messages.h"
 #include "util/io.h"
 #include "util/path.h"
@@ -87,6 +88,8 @@ static kcache_error *run_process(struct compilation *compilation, const struct b
     add_word(&words, "%s", workspace_path(workspace, output, &path));
     add_word(&variables, QUIET_VARIABLE "=1");
     add_word(&variables, TALLY_VARIABLE "=%s", workspace_path(workspace, TALLY_FILE, &path));
+    if (environment_value("TMPDIR"))
+        add_word(&variables, "TMPDIR=%s", workspace_base());
     if (job->socket_path)
         add_word(&variables, "KCACHE_SOCKET=%s", job->socket_path);
     struct process process = {buffer_span(&words), buffer_span(&variables),
@@ -118,10 +121,24 @@ static kcache_error *run_nvcc(struct compilation *compilation, const struct buff
     return error_from_nvcc(compilation->job->nvcc, status, buffer_span(&compilation->log));
 }
 
+/* No path may follow these: the last of the user's options may take the next word for its value. */
 static void add_shared_options(const struct nvcc_job *job, struct buffer *list) {
     buffer_append(list, buffer_span(&job->options->passed));
     if (job->is_for_link || job->options->is_relocatable)
         add_word(list, "-rdc=true");
+}
+
+static bool is_for_real_arch(const struct nvcc_job *job) {
+    return span_starts_with(span_text(job->arch), span_text("sm_"));
+}
+
+/* PTX does not depend on the real arch. But the launcher labels a run with the arch that its
+ * command line names, and an export by arch must find both runs. */
+static void add_target(const struct nvcc_job *job, struct buffer *list) {
+    if (is_for_real_arch(job))
+        add_word(list, "-gencode=arch=compute_%s,code=%s", job->source_arch, job->arch);
+    else
+        add_word(list, "-arch=compute_%s", job->source_arch);
 }
 
 static kcache_error *try_source(struct compilation *compilation) {
@@ -140,10 +157,11 @@ static kcache_error *try_source(struct compilation *compilation) {
     if (error)
         return error;
     add_word(&arguments, "--ptx");
-    add_word(&arguments, "-arch=compute_%s", job->source_arch);
+    add_target(job, &arguments);
     buffer_append(&arguments, buffer_span(&workspace->options));
-    add_shared_options(job, &arguments);
+    buffer_append(&arguments, buffer_span(&job->options->quoted));
     buffer_append(&arguments, buffer_span(&workspace->last_options));
+    add_shared_options(job, &arguments);
     add_word(&arguments, "-MD");
     add_word(&arguments, "-MF");
     add_word(&arguments, "%s/" DEPENDENCY_FILE, workspace->root.data);
@@ -209,9 +227,9 @@ static kcache_error *make_cubin(struct compilation *compilation) {
     const struct nvcc_job *job = compilation->job;
     SCOPED_BUFFER(arguments);
     add_word(&arguments, "--cubin");
-    add_word(&arguments, "-gencode=arch=compute_%s,code=%s", job->source_arch, job->arch);
-    add_shared_options(job, &arguments);
+    add_target(job, &arguments);
     add_word(&arguments, "%s/" PTX_FILE, compilation->workspace.root.data);
+    add_shared_options(job, &arguments);
     kcache_error *error =
         workspace_write(&compilation->workspace, PTX_FILE, buffer_span(&compilation->ptx));
     return error ? error : run_nvcc(compilation, &arguments, CUBIN_FILE, &compilation->cubin);
@@ -264,6 +282,7 @@ static kcache_error *encode_body(struct compilation *compilation) {
     const struct nvcc_job *job = compilation->job;
     add_word(&compilation->options, NVCC_MODULE_OPTION);
     add_word(&compilation->options, "-arch=%s", job->arch);
+    buffer_append(&compilation->options, buffer_span(&job->options->quoted));
     add_shared_options(job, &compilation->options);
     struct module_body body = {.arch = span_text(job->arch),
                                .cubin = buffer_span(&compilation->cubin),
@@ -283,6 +302,7 @@ static struct key key_of_job(const struct nvcc_job *job) {
     const kcache_request *request = job->request;
     struct key key =
         key_extend(key_extend(fast_hash_of(job->source), job->name), span_text(job->arch));
+    key = key_extend(key, buffer_span(&job->options->quoted));
     key = key_extend(key, buffer_span(&job->options->passed));
     for (size_t i = 0; i < request->kernel_count; i++)
         key = key_extend(key, span_text(request->kernels[i]));
@@ -301,7 +321,7 @@ kcache_error *nvcc_compile(const struct nvcc_job *job, struct nvcc_result *resul
     if (error || (error = make_ptx(&compilation)) || (error = list_headers(&compilation)))
         return error;
     take_markers(&compilation);
-    if (!job->is_for_link && span_starts_with(span_text(job->arch), span_text("sm_")))
+    if (!job->is_for_link && is_for_real_arch(job))
         error = make_cubin(&compilation);
     return error ? error : encode_body(&compilation);
 }

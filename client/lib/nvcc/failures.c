@@ -2,10 +2,13 @@
 
 #include <sys/wait.h>
 
+#include "client/lib/nvcc/host_functions.h"
 #include "client/lib/nvcc/outputs.h"
 #include "proto/cuda/diagnostics.h"
 
 #define HOST_CODE_MARK "NVRTC compiles device code alone"
+#define RETRY_NOTE(option) NOTE_PREFIX "compiled again with " option
+#define HOST_FUNCTIONS "the source has host functions"
 
 enum { LONGEST_QUOTE = 400 };
 
@@ -35,22 +38,57 @@ static bool fails_with_host_functions(const kcache_error *error) {
     struct span message = span_text(error->message), wording = message;
     span_skip_past(&wording, "error: ");
     return error->code == KCACHE_ERROR_COMPILE &&
-           span_contains(log_of(error), NOTE_PREFIX "compiled again with -default-device") &&
+           span_contains(log_of(error), RETRY_NOTE("-default-device")) &&
            (span_contains(wording, "__device__") || span_contains(wording, "device code") ||
             span_starts_with(message, span_text("__nv_nvrtc_builtin_header.h")));
 }
 
-const char *nvcc_reason(const kcache_error *nvrtc_error) {
+bool ptx_calls_device_runtime(struct span ptx) {
+    return span_contains(ptx, "__cudaCDP") || span_contains(ptx, "cudaLaunchDevice");
+}
+
+/* As device code, a host function that launches a kernel needs the device runtime. */
+const char *nvcc_reason_despite(struct span nvrtc_log, struct span nvrtc_ptx) {
+    return span_contains(nvrtc_log, RETRY_NOTE("-default-device")) &&
+                   (span_contains(nvrtc_log, RETRY_NOTE("-rdc=true")) ||
+                    ptx_calls_device_runtime(nvrtc_ptx))
+               ? HOST_FUNCTIONS
+               : NULL;
+}
+
+/* Returns the name of a missing header that the daemon does not know, if that name is in angle
+ * brackets. Only the host compiler can tell whether its own folders have it. */
+static struct span missing_system_header(const kcache_error *error) {
+    struct span rest = span_text(error->message);
+    span_skip_past(&rest, "cannot open source file \"");
+    struct span name = span_cut(&rest, '"');
+    SCOPED_BUFFER(spelling);
+    buffer_printf(&spelling, "<%.*s>", SPAN_FORMAT(name));
+    return span_contains(rest, "add its folder with -I") &&
+                   span_contains(log_of(error), buffer_text(&spelling))
+               ? name
+               : span_text("");
+}
+
+const char *nvcc_reason(const kcache_error *nvrtc_error, const kcache_request *request,
+                        struct span name, struct span source) {
+    struct span log = log_of(nvrtc_error);
     for (size_t i = 0; nvrtc_error->code == KCACHE_ERROR_COMPILE && i < COUNT_OF(nvrtc_limits);
          i++) {
         if (strstr(nvrtc_error->message, nvrtc_limits[i].mark))
             return nvrtc_limits[i].reason;
     }
     /* The stand-in for <chrono> lacks the host's clocks, and NVRTC's error does not name them. */
-    if (strstr(nvrtc_error->message, "name followed by \"::\"") &&
-        span_contains(log_of(nvrtc_error), "_clock::"))
+    if (strstr(nvrtc_error->message, "name followed by \"::\"") && span_contains(log, "_clock::"))
         return "the source reads the host's clock";
-    return fails_with_host_functions(nvrtc_error) ? "the source has host functions" : NULL;
+    if (missing_system_header(nvrtc_error).size > 0)
+        return "the source includes a header of the host's";
+    if (fails_with_host_functions(nvrtc_error) ||
+        (span_contains(log, RETRY_NOTE("-default-device")) &&
+         log_blames_host_function(log, request, name, source)))
+        return HOST_FUNCTIONS;
+    return nvrtc_error->code == KCACHE_ERROR_NOT_FOUND ? NULL
+                                                       : nvcc_reason_despite(log, span_text(""));
 }
 
 static kcache_error *error_of_buffers(kcache_code code, const struct buffer *message,
@@ -90,8 +128,20 @@ static bool misuses_host_in_device_code(struct span error) {
            span_contains(error, "does not support exception handling");
 }
 
-kcache_error *error_of_both(const kcache_error *nvrtc_error, const kcache_error *nvcc_error) {
+/* Whether nvcc is absent, or has not found the header either. */
+static bool still_lacks_header(const kcache_error *nvrtc_error, const kcache_error *nvcc_error) {
+    SCOPED_BUFFER(complaint);
+    struct span header = missing_system_header(nvrtc_error);
+    buffer_printf(&complaint, " %.*s: No such file", SPAN_FORMAT(header));
+    return header.size > 0 && (nvcc_error->code == KCACHE_ERROR_TOOLKIT ||
+                               strstr(nvcc_error->message, buffer_text(&complaint)));
+}
+
+kcache_error *error_of_both(const kcache_error *nvrtc_error, const kcache_error *nvcc_error,
+                            const char *reason) {
     struct span first = nvcc_first_error(log_of(nvcc_error)), wording = first;
+    if (still_lacks_header(nvrtc_error, nvcc_error))
+        return error_copy(nvrtc_error);
     if (nvcc_error->code == KCACHE_ERROR_TOOLKIT || nvcc_error->code == KCACHE_ERROR_INVALID)
         return with_clause(nvrtc_error, "nvcc may compile it, but ", nvcc_error->message);
     if (nvcc_error->code != KCACHE_ERROR_COMPILE)
@@ -103,9 +153,13 @@ kcache_error *error_of_both(const kcache_error *nvrtc_error, const kcache_error 
     is_same |= span_contains(first, "Unresolved extern");
     if (is_same && !strstr(nvrtc_error->message, HOST_CODE_MARK))
         return error_copy(nvrtc_error);
-    if (misuses_host_in_device_code(first))
+    /* NVRTC gets further with a kernel that launches a kernel, as it retries with -rdc. */
+    bool needs_rdc = span_contains(first, "requires separate compilation") &&
+                     span_contains(log_of(nvrtc_error), RETRY_NOTE("-rdc=true")) &&
+                     !strstr(nvrtc_error->message, HOST_CODE_MARK);
+    if (needs_rdc || misuses_host_in_device_code(first))
         return with_note(nvrtc_error, "nvcc cannot compile it either: ", nvcc_error->message);
-    return with_note(nvcc_error, "this log is nvcc's, since ", nvcc_reason(nvrtc_error));
+    return with_note(nvcc_error, "this log is nvcc's, since ", reason);
 }
 
 static const char *hint_for(struct span error) {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
-#include "client/lib/nvcc/options.h"
+#include "client/lib/nvcc/shell.h"
 #include "proto/cuda/source_text.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
@@ -67,11 +67,14 @@ static int lock_folder(const char *path, uint64_t deadline) {
     return fd;
 }
 
-kcache_error *workspace_create(struct workspace *workspace, struct key key, uint64_t deadline) {
+const char *workspace_base(void) {
     const char *base = environment_value("TMPDIR");
+    return base && base[0] == '/' && nvcc_takes_file(base) ? base : "/tmp";
+}
+
+kcache_error *workspace_create(struct workspace *workspace, struct key key, uint64_t deadline) {
     struct buffer *root = &workspace->root;
-    bool is_usable = base && base[0] == '/' && nvcc_takes_path(span_text(base));
-    path_append_plain(root, span_text(is_usable ? base : "/tmp"));
+    path_append_plain(root, span_text(workspace_base()));
     buffer_printf(root, "/kcache-nvcc-%u-", geteuid());
     text_append_hex(root, BYTES_OF(key));
     workspace->lock = root->failed ? -ENOMEM : lock_folder(buffer_text(root), deadline);
@@ -268,11 +271,13 @@ static kcache_error *use_named_file(struct workspace *workspace, struct span nam
     return write_input(workspace, &text);
 }
 
+/* The host compiler takes a name that starts with @ for a file of options. */
 static bool is_in_named_file(struct span name, struct span source) {
     SCOPED_BUFFER(contents);
     struct stat status;
-    return name.data[0] != '-' && nvcc_takes_path(name) && stat(name.data, &status) == 0 &&
-           S_ISREG(status.st_mode) && file_read(name.data, source.size, &contents) == 0 &&
+    return !strchr("-@", name.data[0]) && nvcc_takes_file(name.data) &&
+           stat(name.data, &status) == 0 && S_ISREG(status.st_mode) &&
+           file_read(name.data, source.size, &contents) == 0 &&
            span_equal(buffer_span(&contents), source);
 }
 

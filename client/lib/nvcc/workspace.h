@@ -24,6 +24,9 @@ struct workspace {
     struct buffer last_options;
 };
 
+/* Returns $TMPDIR, or "/tmp" if that is unset or nvcc cannot use it. */
+const char *workspace_base(void);
+
 /* `key` chooses the folder. It need not be unique: compiles with one key only wait for each other.
  */
 kcache_error *workspace_create(struct workspace *workspace, struct key key, uint64_t deadline);

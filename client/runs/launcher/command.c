@@ -274,15 +274,20 @@ const char *command_tool(const struct command *command) {
                                                : TOOL_HOST_COMPILER;
 }
 
-struct span command_arch(const struct command *command) {
-    enum { LONGEST = sizeof "sm_100a" };
+static struct span find_arch(const struct command *command, const char *prefix) {
+    size_t longest = strlen(prefix) + sizeof "100a";
     vector_for_each (word, &command->words) {
-        const char *start = word->role == WORD_PLAIN ? strstr(word->value.data, "sm_") : NULL;
-        size_t size = strlen("sm_");
-        while (start && size < LONGEST && isalnum((unsigned char)start[size]))
+        const char *start = word->role == WORD_PLAIN ? strstr(word->value.data, prefix) : NULL;
+        size_t size = strlen(prefix);
+        while (start && size < longest && isalnum((unsigned char)start[size]))
             size++;
-        if (start && isdigit((unsigned char)start[strlen("sm_")]))
+        if (start && isdigit((unsigned char)start[strlen(prefix)]))
             return span_of(start, size);
     }
     return span_text("");
+}
+
+struct span command_arch(const struct command *command) {
+    struct span real = find_arch(command, "sm_");
+    return real.size > 0 ? real : find_arch(command, "compute_");
 }
