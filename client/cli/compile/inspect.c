@@ -4,7 +4,6 @@
 #include "client/cli/compile/module_report.h"
 #include "client/cli/shared/inputs.h"
 #include "client/lib/manage/manage.h"
-#include "client/lib/module.h"
 #include "proto/outputs.h"
 
 static const char usage[] =
@@ -74,11 +73,11 @@ static void print_module(const kcache_module *module, size_t most) {
 /* The entry of a keyed result or of a program run has only named outputs. */
 static void print_outputs(const kcache_module *entry, bool as_json) {
     SCOPED_JSON(report) = cJSON_CreateObject();
-    json_add_text(report, "id", span_text(entry->id));
+    json_add_text(report, "id", span_text(kcache_module_id(entry)));
     cJSON *list = cJSON_AddArrayToObject(report, "outputs");
     if (!as_json)
-        printf("entry %s (a keyed result or a program run)\n\noutputs\n", entry->id);
-    struct span rest = entry->bytes;
+        printf("entry %s (a keyed result or a program run)\n\noutputs\n", kcache_module_id(entry));
+    struct span rest = manage_outputs_of(entry);
     for (struct named_text output; outputs_next(&rest, &output);) {
         cJSON *item = cJSON_CreateObject();
         json_add_text(item, "name", output.name);
@@ -124,7 +123,7 @@ int command_inspect(char **argv) {
     kcache_module *module = NULL;
     if (fetch_module(target, &module))
         return report_error(kcache_last_error(), as_json);
-    if (module->is_callers_result)
+    if (manage_is_callers_result(module))
         print_outputs(module, as_json);
     else if (as_json)
         module_print_full_json(module);

@@ -1,6 +1,6 @@
 #include "client/cli/compile/module_report.h"
 
-#include "client/lib/module.h"
+#include "client/lib/manage/manage.h"
 #include "util/text.h"
 
 static const struct {
@@ -28,7 +28,7 @@ static size_t output_size(const kcache_module *module, kcache_output output) {
 }
 
 const char *module_compiler(const kcache_module *module) {
-    return module->is_from_nvcc ? "nvcc" : "nvrtc";
+    return manage_is_from_nvcc(module) ? "nvcc" : "nvrtc";
 }
 
 void module_append_outputs(struct buffer *out, const kcache_module *module) {

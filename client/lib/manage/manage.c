@@ -111,3 +111,15 @@ kcache_code manage_fail(kcache_code code, const char *format, ...) {
 kcache_error *manage_copy_last_error(void) {
     return error_copy(kcache_last_error());
 }
+
+bool manage_is_from_nvcc(const kcache_module *module) {
+    return module->is_from_nvcc;
+}
+
+bool manage_is_callers_result(const kcache_module *module) {
+    return module->is_callers_result;
+}
+
+struct span manage_outputs_of(const kcache_module *result) {
+    return result->bytes;
+}

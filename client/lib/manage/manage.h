@@ -37,6 +37,15 @@ kcache_code manage_import(kcache_client *client, const struct import_message *me
 kcache_code manage_open_by_prefix(kcache_client *client, struct span digits,
                                   kcache_module **module);
 
+/* Whether nvcc compiled any of the module's sources. Known only for the result of a compile. */
+bool manage_is_from_nvcc(const kcache_module *module);
+
+/* Whether this holds a keyed result or a program run, and so no module's body. */
+bool manage_is_callers_result(const kcache_module *module);
+
+/* The encoded outputs of such a result. */
+struct span manage_outputs_of(const kcache_module *result);
+
 /* Sends `message`, which has no options, for `arch` (NULL: the GPU's), and discards the module. */
 kcache_code manage_trial_compile(kcache_client *client, struct compile_message message,
                                  const char *arch, uint32_t timeout_ms);
