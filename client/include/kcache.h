@@ -307,6 +307,10 @@ typedef struct kcache_lease kcache_lease;
  * Sets one of `*result` and `*lease`, and the other to NULL. The lease is the right to make the
  * result; meanwhile all other lookups of the key wait for it, up to their client's time-out. A
  * lookup by the thread that got the lease fails at once. Only this user gets the result.
+ *
+ * If a holder takes longer than the daemon's --compile-timeout, each lookup of the key gets a lease
+ * of its own at once. Every such lease takes a put, as does the first, and later lookups get one of
+ * the results.
  */
 KCACHE_API kcache_code kcache_lookup(kcache_client *client, const kcache_key *key,
                                      kcache_result **result, kcache_lease **lease);

@@ -126,7 +126,7 @@ kcache_error *lease_put(struct lease *lease, const struct lease_result *result) 
     default:
         return error_new(KCACHE_ERROR_NO_DAEMON,
                          "the lease has ended, so the result is not stored: the daemon has "
-                         "stopped, or has passed the lease to a client that waited too long");
+                         "stopped, or has passed on the lease of a suspended program run");
     }
 }
 

@@ -16,6 +16,29 @@ static void wake_scheduler(struct flight_table *table) {
     timer_start(table->tick_timer, 0);
 }
 
+static struct flight *flight_new(struct flight_table *table, struct key key,
+                                 struct request *request, struct toolchain *toolchain,
+                                 struct user_share *share) {
+    struct flight *flight = must_alloc(sizeof *flight);
+    *flight = (struct flight){.table = table,
+                              .key = key,
+                              .state = FLIGHT_LOCKING,
+                              .started_us = monotonic_us(),
+                              .state_since_us = monotonic_us(),
+                              .request = request_ref(request),
+                              .toolchain = toolchain_ref(toolchain),
+                              .starter = share};
+    flight->may_use_pch = request->kind->may_use_pch && table->options.pch.max_bytes > 0 &&
+                          (request->kind->is_lent || !toolchain->pch_problem) &&
+                          preamble_read(&flight->preamble, request);
+    share->flights++;
+    list_init(&flight->waiters);
+    map_insert(&table->by_key, &flight->by_key, BYTES_OF(flight->key));
+    list_append(&table->in_order, &flight->in_order);
+    wake_scheduler(table);
+    return flight;
+}
+
 static void release_slot(void *owner) {
     struct slot *slot = owner;
     wake_scheduler(CONTAINER_OF(slot->fair_share, struct flight_table, fair_share));
@@ -59,14 +82,49 @@ static void watch_pulse(struct flight *flight) {
     flight->pulse = pulse;
 }
 
-/* FLIGHT_LOCKING. The scheduler calls this at each tick. */
+/* The new flight's key is one that no request has, so nobody joins that flight. */
+static void lease_to_each_waiter(struct flight *flight) {
+    for (struct list *item; (item = list_pop(&flight->waiters));) {
+        struct waiter *waiter = CONTAINER_OF(item, struct waiter, node);
+        uint64_t serial = ++flight->table->separate_leases;
+        struct key key = key_extend(flight->key, span_of(&serial, sizeof serial));
+        waiter->flight =
+            flight_new(flight->table, key, flight->request, flight->toolchain, waiter->user_share);
+        list_append(&waiter->flight->waiters, &waiter->node);
+        waiter->flight->state = FLIGHT_CLAIMING;
+        enter(waiter->flight, FLIGHT_LEASED);
+    }
+}
+
+/* Time spent waiting for another daemon or host counts, so that the waits do not add up. */
+bool flight_is_overdue(const struct flight *flight) {
+    return !kind_is_program_run(flight->request->kind) && !lease_has_result(flight->lease) &&
+           monotonic_us() - flight->started_us > flight->table->options.timeout_s * 1000ULL * 1000;
+}
+
+void flight_stop_waiting(struct flight *flight) {
+    flight->is_marked_overdue = true;
+    lock_file_set_overdue(&flight->table->lock_file, flight->key, true);
+    remote_lookup_waive(&flight->remote_lookup);
+    lease_to_each_waiter(flight);
+}
+
+static void watch_other_daemons_lease(struct flight *flight) {
+    watch_pulse(flight);
+    if (lock_file_is_overdue(&flight->table->lock_file, flight->key)) {
+        lease_to_each_waiter(flight);
+        flight_finish(flight);
+    }
+}
+
+/* FLIGHT_LOCKING. The scheduler calls this at each tick. It may finish the flight. */
 void flight_try_locking(struct flight *flight) {
     assert(flight->state == FLIGHT_LOCKING);
     if (lock_file_take_request(&flight->table->lock_file, flight->key) ||
         flight_has_waited_too_long(flight))
         enter(flight, FLIGHT_RECHECKING);
     else if (flight->request->kind->is_callers)
-        watch_pulse(flight);
+        watch_other_daemons_lease(flight);
 }
 
 static void on_rechecked(void *owner, struct store_result *result) {
@@ -371,24 +429,10 @@ bool flight_join(struct flight_table *table, struct waiter *waiter, struct reque
     struct user_share *share = fair_share_find_or_add(&table->fair_share, waiter->user);
     if (!flight && share->flights >= table->options.user_compiles)
         return false;
-    if (!flight) {
-        flight = must_alloc(sizeof *flight);
-        *flight = (struct flight){.table = table,
-                                  .key = key,
-                                  .state = FLIGHT_LOCKING,
-                                  .state_since_us = monotonic_us(),
-                                  .request = request_ref(request),
-                                  .toolchain = toolchain_ref(toolchain),
-                                  .starter = share};
-        flight->may_use_pch = request->kind->may_use_pch && table->options.pch.max_bytes > 0 &&
-                              (request->kind->is_lent || !toolchain->pch_problem) &&
-                              preamble_read(&flight->preamble, request);
-        share->flights++;
-        list_init(&flight->waiters);
-        map_insert(&table->by_key, &flight->by_key, BYTES_OF(flight->key));
-        list_append(&table->in_order, &flight->in_order);
+    if (!flight)
+        flight = flight_new(table, key, request, toolchain, share);
+    else if (flight->is_marked_overdue)
         wake_scheduler(table);
-    }
     waiter->flight = flight;
     waiter->user_share = share;
     share->waiters++;
@@ -424,6 +468,8 @@ void flight_finish(struct flight *flight) {
     lease_end(flight->lease);
     if (flight->pulse)
         lock_file_set_pulse(&table->lock_file, flight->key, false);
+    if (flight->is_marked_overdue)
+        lock_file_set_overdue(&table->lock_file, flight->key, false);
     lock_file_release_request(&table->lock_file, flight->key);
     user_share_count_down(flight->starter, &flight->starter->flights);
     wake_scheduler(table);

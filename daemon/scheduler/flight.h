@@ -9,7 +9,8 @@
  * every waiter gets the outcome, and the others check it against their own files.
  *
  * A caller's job needs no slot and no worker. Its first waiter leaves the flight with a lease
- * (lease.h), and the flight lasts as long as that lease does.
+ * (lease.h), and the flight lasts as long as that lease does. If a keyed job is overdue, each
+ * waiter moves to a flight of its own, which takes no locks and begins with a lease.
  */
 #pragma once
 
@@ -60,6 +61,7 @@ struct flight_table {
     struct lease_services lease_services;
     struct timer *tick_timer; /* a flight starts it when the scheduler has something to decide */
     uint64_t compiles[COUNTED_KINDS]; /* that ran to an outcome, good or bad */
+    uint64_t separate_leases;         /* granted to the waiters of overdue jobs */
 };
 
 struct flight {
@@ -68,7 +70,7 @@ struct flight {
     struct list in_order;
     struct key key; /* of the request and the variant */
     enum flight_state state;
-    uint64_t state_since_us;
+    uint64_t started_us, state_since_us;
     struct request *request;
     struct toolchain *toolchain; /* NULL for a lent request */
     struct user_share *starter;  /* the flight counts against this user's limit */
@@ -86,8 +88,9 @@ struct flight {
     struct header_feed feed;
     struct lease *lease; /* from FLIGHT_LEASED on */
     bool is_declined;
-    bool pulse;        /* of the lock's holder (lock_file.h), as last set or seen */
-    uint64_t pulse_us; /* when another daemon's pulse was last seen to change */
+    bool is_marked_overdue; /* in the lock file */
+    bool pulse;             /* of the lock's holder (lock_file.h), as last set or seen */
+    uint64_t pulse_us;      /* when another daemon's pulse was last seen to change */
 
     struct entry *outcome;
     struct waiter *source; /* the waiter for whom the outcome is known to hold, or NULL */
@@ -116,6 +119,12 @@ void flight_give_slot(struct flight *flight, struct slot *slot);
 
 /* True once it has waited longer than any compile takes. A stopped daemon keeps its locks. */
 bool flight_has_waited_too_long(const struct flight *flight);
+
+/* Whether a leased flight's job is a keyed one that has taken longer than a compile may. */
+bool flight_is_overdue(const struct flight *flight);
+/* Gives each waiter a lease of its own, and tells other daemons and hosts not to wait either. The
+ * flight's own lease goes on. */
+void flight_stop_waiting(struct flight *flight);
 
 /* Notifies the waiters and frees the flight. Without an outcome, they look in the cache again. */
 void flight_finish(struct flight *flight);

@@ -189,11 +189,9 @@ static bool has_died(const struct lease_holder *holder) {
 }
 
 bool lease_is_stalled(const struct lease *lease) {
-    uint64_t limit_us = kind_is_program_run(lease->request->kind)
-                            ? LONGEST_SILENCE_US
-                            : (uint64_t)lease->services->timeout_s * 1000 * 1000;
-    return !lease->has_result &&
-           (monotonic_us() - lease->heard_us > limit_us || has_died(lease->holder));
+    bool is_silent = kind_is_program_run(lease->request->kind) &&
+                     monotonic_us() - lease->heard_us > LONGEST_SILENCE_US;
+    return !lease->has_result && (is_silent || has_died(lease->holder));
 }
 
 bool lease_waits_for_memory(const struct lease *lease) {

@@ -17,7 +17,6 @@ struct lease_services {
     struct file_cache *files;
     struct lru *verified_manifests;
     struct admission admission;
-    unsigned timeout_s; /* how long a keyed holder may keep others waiting */
 };
 
 /* One of these ends the lease. Each comes from the loop, and may free the lease. */
@@ -36,7 +35,7 @@ struct lease *lease_grant(struct lease_services *services, struct request *reque
 /* Tells the holder that its result is stored. */
 void lease_confirm(struct lease *lease);
 
-/* Whether the holder seems to have stopped, so that nobody should go on waiting for it. */
+/* Whether the holder has died, or is a program run that has fallen silent. */
 bool lease_is_stalled(const struct lease *lease);
 
 bool lease_waits_for_memory(const struct lease *lease);

@@ -34,6 +34,10 @@ static off_t pulse_byte(struct key key) {
     return awaited_byte(key_extend(key, span_text("pulse")));
 }
 
+static off_t overdue_byte(struct key key) {
+    return awaited_byte(key_extend(key, span_text("overdue")));
+}
+
 /* False only if another daemon holds the byte. On a file system without locks, compiles go on. */
 static bool set_lock(const struct lock_file *file, off_t byte, short type) {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -101,6 +105,14 @@ void lock_file_set_pulse(struct lock_file *file, struct key key, bool is_on) {
 
 bool lock_file_read_pulse(const struct lock_file *file, struct key key) {
     return is_held_by_another(file, pulse_byte(key));
+}
+
+void lock_file_set_overdue(struct lock_file *file, struct key key, bool is_overdue) {
+    set_lock(file, overdue_byte(key), is_overdue ? F_RDLCK : F_UNLCK);
+}
+
+bool lock_file_is_overdue(const struct lock_file *file, struct key key) {
+    return is_held_by_another(file, overdue_byte(key));
 }
 
 int lock_file_take_slot(struct lock_file *file, uid_t user, bool even_if_held) {

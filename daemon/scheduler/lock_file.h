@@ -40,6 +40,10 @@ bool lock_file_request_is_awaited(const struct lock_file *file, struct key key);
 void lock_file_set_pulse(struct lock_file *file, struct key key, bool is_on);
 bool lock_file_read_pulse(const struct lock_file *file, struct key key);
 
+/* Tells other daemons to wait no longer for a keyed job, though its holder goes on. */
+void lock_file_set_overdue(struct lock_file *file, struct key key, bool is_overdue);
+bool lock_file_is_overdue(const struct lock_file *file, struct key key);
+
 /* Returns a slot's number, or NO_SLOT. With `even_if_held`, a slot held elsewhere will do. */
 int lock_file_take_slot(struct lock_file *file, uid_t user, bool even_if_held);
 void lock_file_release_slot(struct lock_file *file, uid_t user, int slot);

@@ -48,8 +48,11 @@ static void watch_compile(const struct scheduler *scheduler, struct flight *flig
 /* A stalled holder keeps its lease for as long as nobody on this host waits for the result. The
  * waiters on other hosts cannot be seen from here. This may finish the flight. */
 static void watch_lease(struct flight *flight) {
-    if (!lease_is_stalled(flight->lease))
+    if (!lease_is_stalled(flight->lease)) {
+        if (flight_is_overdue(flight))
+            flight_stop_waiting(flight);
         return;
+    }
     remote_lookup_release_lock(&flight->remote_lookup);
     if (!list_is_empty(&flight->waiters) ||
         lock_file_request_is_awaited(&flight->table->lock_file, flight->key))
@@ -169,8 +172,7 @@ void scheduler_init(struct scheduler *scheduler, struct scheduler_options option
     flights->lease_services =
         (struct lease_services){.result_work_queue = &flights->result_work_queue,
                                 .files = options.files,
-                                .verified_manifests = options.verified_manifests,
-                                .timeout_s = options.timeout_s};
+                                .verified_manifests = options.verified_manifests};
     admission_init(&flights->lease_services.admission, options.run_memory);
 }
 

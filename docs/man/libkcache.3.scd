@@ -33,6 +33,8 @@ share the library's objects.
 	Cache the result of any code generator under a key of your own. On a miss,
 	one caller gets a _lease_ and puts named blobs, while the others wait. If the
 	lease is freed without a put, or its holder dies, the next waiter gets it.
+	If the holder passes the daemon's *--compile-timeout*, every waiter gets a
+	lease of its own, and each put succeeds.
 
 *kcache_result_blob*(), *kcache_result_find*(), *kcache_result_free*()
 	Read the blobs of a keyed result, and free the result.

@@ -170,7 +170,42 @@ TEST(waiters_wait_as_long_as_the_holder_shows_life) {
     assert_ends(after_suspended, ASKER_PUT);
     assert_ends(after_slow, ASKER_PUT);
     assert_error(put(suspended, random_bytes(4 << 20), NULL), KCACHE_ERROR_NO_DAEMON, "not stored");
-    assert_error(put(slow, span_text("late"), NULL), KCACHE_ERROR_NO_DAEMON, "not stored");
+    must_put(slow, "late", NULL);
+}
+
+static int put_when_told(const void *socket) {
+    struct caller_job job = job_for(TOOL_KEYED, "k");
+    struct lookup lookup;
+    if (lookup_job(client_new(socket, false, 0), &job, NULL, &lookup) || !lookup.lease)
+        return ASKER_FAILED;
+    while (access("told", F_OK) < 0)
+        poll(NULL, 0, 10);
+    return put(lookup.lease, span_text("from a waiter"), NULL) ? ASKER_FAILED : ASKER_PUT;
+}
+
+static int running_jobs(const struct daemon *daemon) {
+    return cJSON_GetArraySize(cJSON_GetObjectItem(status_of(daemon->client), "running"));
+}
+
+/* Only the holder's daemon has a short limit, so the other daemon's waiters cannot go in turn. */
+TEST(all_waiters_of_an_overdue_keyed_holder_get_leases_and_every_put_is_stored) {
+    struct daemon *a = daemon_start("a", WORDS("--compile-timeout", "1")),
+                  *b = daemon_start("b", NULL);
+    struct caller_job job = job_for(TOOL_KEYED, "k");
+    struct lease *overdue = must_lease(a->client, job);
+    struct process *waiters[5];
+    for (int i = 0; i < 5; i++)
+        waiters[i] = process_fork(put_when_told, (i < 3 ? a : b)->socket);
+    WAIT_UNTIL(running_jobs(a) == 4 && running_jobs(b) == 2 &&
+               askers_in_state(b, "compiling") == 2);
+    lease_free(must_lease(a->client, job));
+    must_put(overdue, "late", NULL);
+    assert_string_equal(must_hit(b->client, job, "disk").data, "late");
+    write_text("told", "");
+    for (int i = 0; i < 5; i++)
+        assert_ends(waiters[i], ASKER_PUT);
+    assert_non_null(must_look_up(a->client, job).result);
+    assert_int_equal(running_jobs(a) + running_jobs(b), 0);
 }
 
 static int fork_and_die(const void *socket) {
@@ -300,6 +335,7 @@ int main(void) {
         SCRATCH_TEST(leases_take_no_slot_but_count_in_their_users_quota),
         SCRATCH_TEST(a_lease_needs_no_toolkit),
         SCRATCH_TEST(waiters_wait_as_long_as_the_holder_shows_life),
+        SCRATCH_TEST(all_waiters_of_an_overdue_keyed_holder_get_leases_and_every_put_is_stored),
         SCRATCH_TEST(a_dead_holders_child_does_not_keep_its_lease),
         SCRATCH_TEST(an_open_lease_puts_off_the_idle_exit),
         SCRATCH_TEST(a_program_run_waits_for_memory_and_is_stopped_without_it),
