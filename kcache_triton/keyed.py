@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_bool, c_char_p, c_double, c_size_t, c_void_p
 from typing import NamedTuple
 
 from . import calls_address
@@ -38,7 +38,7 @@ class Calls(ctypes.Structure):
     """struct triton_calls, in client/dropin/triton.c"""
 
     _fields_ = (
-        ("lookup", CFUNCTYPE(None, POINTER(KeyStruct), POINTER(c_void_p), POINTER(c_void_p))),
+        ("lookup", PYFUNCTYPE(None, POINTER(KeyStruct), POINTER(c_void_p), POINTER(c_void_p))),
         ("put", CFUNCTYPE(None, c_void_p, POINTER(BlobStruct), c_size_t)),
         ("lease_free", CFUNCTYPE(None, c_void_p)),
         ("result_blob", CFUNCTYPE(POINTER(BlobStruct), c_void_p, c_size_t)),
@@ -93,14 +93,17 @@ def read_result(result: c_void_p) -> Result:
 
 
 def lookup(key: Key) -> Result | Lease | None:
-    """Waits while another has the lease. Gives None if kcache cannot be used."""
+    """Waits while another has the lease. Gives None if kcache cannot be used.
+
+    The program's signal handlers run during the wait, and an exception from one ends the wait.
+    """
     result, lease = c_void_p(), Lease()
-    name = key.name[:60].encode()  # A character takes up to four of the 255 bytes.
+    name = key.name[:60].encode(errors="replace")  # A character takes up to four of the 255 bytes.
     struct = KeyStruct(ctypes.sizeof(KeyStruct), key.digest, len(key.digest), name, key.arch.encode())
     try:
         calls.lookup(struct, result, lease.pointer)
         return lease if lease.pointer else read_result(result) if result else None
-    except BaseException:  # A signal that came during the wait is raised here.
+    except BaseException:  # A signal may have come together with the lease.
         lease.free()
         raise
     finally:

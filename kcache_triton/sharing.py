@@ -151,21 +151,26 @@ class Job:
         if self._kind and can_watch() and may_wait():
             with errors_as_warnings():
                 self._key = key_for(self._kind, self._triton_hash, self._filename, caller.f_locals)
-                return self._key is not None and self._look_up(self._key, caller)
-        return False
-
-    def _look_up(self, key: keyed.Key, caller: FrameType) -> bool:
-        found = keyed.lookup(key)
+        # What a signal handler raises during the wait, such as TimeoutError, is for the program.
+        found = keyed.lookup(self._key) if self._key else None
         if isinstance(found, keyed.Result):
             self._key = None
-            self._restore(found, caller)
-            return True
-        # The autotuner compiles and runs kernels, which may wait for other ranks. It holds no lease.
-        if found and self._kind is Kind.TIMINGS:
-            found.free()
+            with errors_as_warnings():
+                self._restore(found, caller)
+                return True
         elif found:
-            self._lease = this_thread.lease = WatchedLease(found, caller)
+            with errors_as_warnings():
+                self._hold(found, caller)
         return False
+
+    def _hold(self, lease: keyed.Lease, caller: FrameType) -> None:
+        try:
+            # The autotuner compiles and runs kernels, which may wait for other ranks. It holds no lease.
+            if self._kind is not Kind.TIMINGS:
+                self._lease = this_thread.lease = WatchedLease(lease, caller)
+        finally:
+            if not self._lease:
+                lease.free()
 
     def _restore(self, result: keyed.Result, caller: FrameType) -> None:
         blobs = result.blobs
@@ -188,11 +193,16 @@ class Job:
     def _store(self, paths: dict[str, str]) -> None:
         if not self._key or not (self._lease or self._kind is Kind.TIMINGS):
             return
+        blobs = None
         with errors_as_warnings():
             blobs = {name: read_file(path) for name, path in paths.items()}
             if self._lease:
                 self._lease.end(blobs)
                 keyed.count_compile()
-            elif may_wait() and isinstance(lease := keyed.lookup(self._key), keyed.Lease):
-                lease.put(blobs)
-                lease.free()
+        if blobs and not self._lease and may_wait():
+            lease = keyed.lookup(self._key)
+            if isinstance(lease, keyed.Lease):
+                try:
+                    lease.put(blobs)
+                finally:
+                    lease.free()

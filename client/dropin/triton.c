@@ -18,8 +18,41 @@
 #include "proto/locations.h"
 #include "util/io.h"
 
+/* These are all in Python's stable ABI. Each pointer to void is a PyObject. */
+static struct {
+    int (*Py_IsInitialized)(void);
+    int (*Py_AddPendingCall)(int (*)(void *), void *);
+    int (*PyGILState_Ensure)(void);
+    void (*PyGILState_Release)(int);
+    void *(*PyEval_SaveThread)(void);
+    void (*PyEval_RestoreThread)(void *thread_state);
+    int (*PyErr_CheckSignals)(void);
+    void *(*PyErr_Occurred)(void);
+    void *(*Py_CompileString)(const char *source, const char *path, int start);
+    void *(*PyImport_ExecCodeModuleEx)(const char *name, void *code, const char *path);
+    void *(*PyObject_CallMethod)(void *object, const char *name, const char *format, ...);
+    void (*Py_DecRef)(void *object);
+    int (*PyErr_ExceptionMatches)(void *type);
+    void (*PyErr_Clear)(void);
+    void **PyExc_Exception;
+} python;
+
+/* Runs Python's handlers for the signals that have come. An exception from one stays set. */
+static bool has_signal_handler_raised(void) {
+    int lock = python.PyGILState_Ensure();
+    bool has_raised = python.PyErr_CheckSignals() < 0;
+    python.PyGILState_Release(lock);
+    return has_raised;
+}
+
+/* Unlike the other calls, this comes with the interpreter's lock, and may set an exception. */
 static void lookup(const kcache_key *key, kcache_result **result, kcache_lease **lease) {
-    if (daemon_client_is_usable() && daemon_client_lookup(key, result, lease) != KCACHE_OK)
+    if (!daemon_client_is_usable())
+        return;
+    void *thread_state = python.PyEval_SaveThread();
+    kcache_code code = daemon_client_lookup(key, has_signal_handler_raised, result, lease);
+    python.PyEval_RestoreThread(thread_state);
+    if (code != KCACHE_OK && !python.PyErr_Occurred())
         report_warning(kcache_last_error()->message);
 }
 
@@ -58,21 +91,6 @@ static const struct triton_calls {
            count,
            report_warning};
 
-/* These are all in Python's stable ABI. Each pointer to void is a PyObject. */
-static struct {
-    int (*Py_IsInitialized)(void);
-    int (*Py_AddPendingCall)(int (*)(void *), void *);
-    int (*PyGILState_Ensure)(void);
-    void (*PyGILState_Release)(int);
-    void *(*Py_CompileString)(const char *source, const char *path, int start);
-    void *(*PyImport_ExecCodeModuleEx)(const char *name, void *code, const char *path);
-    void *(*PyObject_CallMethod)(void *object, const char *name, const char *format, ...);
-    void (*Py_DecRef)(void *object);
-    int (*PyErr_ExceptionMatches)(void *type);
-    void (*PyErr_Clear)(void);
-    void **PyExc_Exception;
-} python;
-
 enum { PY_FILE_INPUT = 257, MOST_SOURCE_BYTES = 1 << 20 };
 
 #define FIND(name) ((*(void **)&python.name = dlsym(RTLD_DEFAULT, #name)) != NULL)
@@ -81,7 +99,9 @@ static bool find_python(void) {
     return FIND(Py_IsInitialized) && FIND(Py_AddPendingCall) && FIND(PyGILState_Ensure) &&
            FIND(PyGILState_Release) && FIND(Py_CompileString) && FIND(PyImport_ExecCodeModuleEx) &&
            FIND(PyObject_CallMethod) && FIND(Py_DecRef) && FIND(PyErr_ExceptionMatches) &&
-           FIND(PyErr_Clear) && FIND(PyExc_Exception) && python.Py_IsInitialized();
+           FIND(PyEval_SaveThread) && FIND(PyEval_RestoreThread) && FIND(PyErr_CheckSignals) &&
+           FIND(PyErr_Occurred) && FIND(PyErr_Clear) && FIND(PyExc_Exception) &&
+           python.Py_IsInitialized();
 }
 
 /* Returns false with a Python exception set. */

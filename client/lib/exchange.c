@@ -206,6 +206,9 @@ static int handle_frame(struct exchange *exchange, struct frame *frame) {
     return result;
 }
 
+/* A signal may go to another thread, or come just before the poll, so EINTR is not enough. */
+enum { INTERRUPTION_CHECK_MS = 100 };
+
 /* Waits until there is something to read, and reads it, or until more can be sent. */
 static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
@@ -217,9 +220,15 @@ static int wait_for_progress(struct exchange *exchange) {
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
     uint64_t wait_ends = deadline_earlier(exchange->deadline, exchange->watchdog.period_ends);
+    interruption_check *is_interrupted =
+        exchange->rpcs->is_callers_job ? exchange->client->is_lookup_interrupted : NULL;
+    if (is_interrupted)
+        wait_ends = deadline_earlier(wait_ends, deadline_in(INTERRUPTION_CHECK_MS));
     result = poll(&watch, 1, deadline_remaining_ms(wait_ends));
-    if (result < 0)
-        return errno == EINTR ? 0 : -errno;
+    if (result < 0 && errno != EINTR)
+        return -errno;
+    if (result <= 0 && is_interrupted && is_interrupted())
+        return -EINTR;
     if (result == 0 && monotonic_us() >= exchange->watchdog.period_ends)
         return watchdog_end_period(&exchange->watchdog, channel);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
@@ -282,6 +291,8 @@ static kcache_error *broken_connection_error(const kcache_client *client, int re
                          client->timeout_ms);
     case ETIME:
         return watchdog_error(client);
+    case EINTR:
+        return error_new(KCACHE_ERROR_INVALID, "a signal has ended the wait for the daemon");
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
