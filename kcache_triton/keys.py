@@ -18,7 +18,8 @@ from types import FrameType
 from typing import Any
 
 from .keyed import Key
-from .sources import describe_function, describe_source
+from .paths import keyed_path
+from .values import describe
 
 # Raise it with any change to what an entry holds.
 REVISION = 1
@@ -94,15 +95,25 @@ def is_switched_to_compile(variables: dict[str, str], local: dict[str, Any]) -> 
     )
 
 
+def describe_source(source: Any) -> list[str] | None:
+    """`source` is Triton's ASTSource or IRSource."""
+    if hasattr(source, "fn"):
+        return describe([source.fn, sorted(source.constants.items(), key=lambda item: repr(item[0]))])
+    return [source.ext, keyed_path(os.path.abspath(source.path))]
+
+
 def kernel_key(triton_hash: str, local: dict[str, Any]) -> Key | None:
     """Triton's hash covers Triton itself, the kernel's text, its options and the version of ptxas."""
     variables = {name: os.environ[name] for name in sorted(filter(TRITON_VARIABLE.match, os.environ))}
     if is_switched_to_compile(variables, local):
         return None
     source, target = local["src"], local["target"]
+    description = describe_source(source)
+    if description is None:
+        return None
     parts: list[object] = [
         triton_hash,
-        describe_source(source),
+        description,
         [item for item in variables.items() if not UNKEYED.search(item[0])],
         [
             program_identity(path)
@@ -145,10 +156,13 @@ def timings_key(triton_hash: str, filename: str, local: dict[str, Any]) -> Key |
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if not cuda or not cuda.is_initialized():
         return None
+    description = describe(local["fn"])
+    if description is None:
+        return None
     gpu = cuda.get_device_properties(cuda.current_device())
     parts: list[object] = [
         triton_hash,
-        list(describe_function(local["fn"].fn, set())),
+        description,
         [gpu.name, gpu.multi_processor_count, gpu.total_memory, driver_release()],
     ]
     return make_key(parts, filename, f"sm_{gpu.major}{gpu.minor}")

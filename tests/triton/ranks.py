@@ -8,6 +8,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -34,6 +35,45 @@ import triton.language as tl
 @triton.jit
 def {name}(out):
     tl.store(out + tl.arange(0, 64), settings.VALUE)
+"""
+SETTINGS = """
+import collections, dataclasses, enum, io, os
+@dataclasses.dataclass(frozen=True)
+class Config:
+    value: int
+    other: object = None
+    @property
+    def computed(self): return PLAIN
+class Slotted:
+    __slots__ = ("size",)
+    def __str__(self): return "slotted"
+class Mode(enum.Enum):
+    A = VALUE
+PLAIN, TABLE, config, fixed = VALUE, {"a": VALUE}, Config(VALUE), Config(0)
+with_file = Config(VALUE, open(os.devnull))
+pair = collections.namedtuple("Pair", "left right")(0, VALUE)
+made = dataclasses.make_dataclass("Made", [], namespace={"size": VALUE})()
+slotted = Slotted()
+slotted.size = VALUE
+stream = io.StringIO(" " * 10)
+stream.seek(VALUE)
+"""
+READER = """
+import math, os, triton, triton.language as tl
+from triton.language.extra import libdevice
+WRAPPED, dtype = tl.constexpr(settings.slotted), open(os.devnull)
+@triton.jit
+def helper(): return settings.PLAIN
+@triton.jit
+def size_of(config): return config.size
+@triton.constexpr_function
+def from_table(): return math.floor(settings.TABLE["a"])
+@triton.constexpr_function
+def position(stream): return stream.tell()
+@triton.jit
+def kernel(out, GIVEN: tl.constexpr):
+    tl.store(out, {expression})
+given = {given}
 """
 MODULE = """
 #include <Python.h>
@@ -196,6 +236,38 @@ def a_killed_rank_frees_the_waiter():
 
 
 @tests.append
+def a_waiter_runs_its_signal_handlers_and_leaves_if_one_raises():
+    has_handled = forks.Event()
+
+    def time_out(*_):
+        raise TimeoutError
+
+    def wait(exception):
+        signal.signal(signal.SIGUSR1, lambda *_: has_handled.set())
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, time_out)
+        try:
+            compile_kernel("interrupted")
+        except exception:
+            wait_for_askers(1)
+            return compile_kernel(f"after_{exception.__name__}")
+
+    holder = Rank(compile_kernel, "interrupted", signal.pause)
+    wait_for_askers(1)
+    for number, exception in (signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, TimeoutError):
+        waiter = Rank(wait, exception)
+        wait_for_askers(2)
+        os.kill(waiter.process.pid, signal.SIGUSR1)
+        assert has_handled.wait(PATIENCE)
+        has_handled.clear()
+        wait_for_askers(2)
+        os.kill(waiter.process.pid, number)
+        assert waiter.compiled() and not Rank(compile_kernel, f"after_{exception.__name__}").compiled()
+    holder.process.kill()
+    wait_for_askers(0)
+
+
+@tests.append
 def ranks_that_need_each_others_kernel_inside_a_compile_do_not_deadlock():
     both = forks.Barrier(2, timeout=PATIENCE)
     ranks = [
@@ -216,6 +288,53 @@ def what_tritons_own_key_lacks_is_keyed():
     assert compiled(variables={"TRITON_STORE_BINARY_ONLY": "1"})
     assert compiled(variables={"KCACHE_EXACT_PATHS": "1"})
     assert compiled(f"site-packages/aa/c{'a' * 51}.py") and not compiled(f"site-packages/bb/c{'b' * 51}.py")
+
+
+def read_setting(expression, given, value):
+    """Returns whether a kernel that stores `expression` was compiled, and the constants in its IR."""
+    settings, reader = types.ModuleType("settings"), types.ModuleType("reader")
+    settings.VALUE, reader.settings, sys.modules["settings"] = value, settings, settings
+    exec(SETTINGS, vars(settings))
+    path = new_folder() / "site-packages/reader.py"
+    path.parent.mkdir()
+    path.write_text(READER.format(expression=expression, given=given))
+    exec(compile(path.read_text(), path, "exec"), vars(reader))
+    source = ASTSource(reader.kernel, {"out": "*i32", "GIVEN": "constexpr"}, {"GIVEN": reader.given})
+    make_ir, stages = source.make_ir, []
+    source.make_ir = lambda *arguments: (stages.append(1), make_ir(*arguments))[1]
+    os.environ["TRITON_CACHE_DIR"] = str(new_folder())
+    ir = triton.compile(source, TARGET).asm["ttir"]
+    return bool(stages), re.findall(r"constant (\d+) : i32", ir)
+
+
+def read_settings(expression, given="None"):
+    return Rank(lambda: [read_setting(expression, given, value) for value in (7, 8, 7)]).result()
+
+
+@tests.append
+def every_value_that_a_kernel_reaches_is_keyed():
+    for case in (
+        ("settings.config.value",),
+        ("settings.with_file.value",),
+        ("settings.fixed.computed",),
+        ("settings.Mode.A.value",),
+        ("from_table()",),
+        ("GIVEN()", "helper"),
+        ("GIVEN.computed", "settings.fixed"),
+        ("GIVEN.size", "settings.made"),
+        ("GIVEN.right", "settings.pair"),
+        ("size_of(WRAPPED)",),
+        ("tl.cast(settings.PLAIN, out.dtype.element_ty) + 0 * libdevice.abs(0).to(GIVEN)", "tl.int32"),
+    ):
+        results = read_settings(*case)
+        assert [has_compiled for has_compiled, _ in results] == [True, True, False], (case, results)
+        assert all(value in result[1] for value, result in zip("787", results, strict=False)), (case, results)
+
+
+@tests.append
+def a_kernel_that_reaches_what_cannot_be_described_is_not_shared():
+    for expression in "position(settings.stream)", 'getattr(settings, "PLAIN")':
+        assert read_settings(expression) == [(True, [value]) for value in "787"], expression
 
 
 @tests.append

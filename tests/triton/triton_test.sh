@@ -13,7 +13,8 @@ if [[ ! -d $triton/triton ]]; then
     skip
 fi
 kcache=$build/kcache
-trap 'stop_daemon "$kcache"; rm -rf "$scratch"' EXIT
+# PYTHONPATH is among the variables that choose a user's daemon, so there are two.
+trap 'stop_daemon "$kcache"; PYTHONPATH=$triton stop_daemon "$kcache"; rm -rf "$scratch"' EXIT
 unset "${!TRITON_@}" KCACHE_TRITON KCACHE_QUIET
 export TRITON_CACHE_DIR=$scratch/triton PYTHONDONTWRITEBYTECODE=1
 cd "$scratch" || exit
