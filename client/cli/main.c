@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "client/cli/run/launcher.h"
+#include "client/runs/programs.h"
 
 static const char usage[] =
     "Usage: kcache COMMAND [OPTION]...\n"
@@ -65,6 +66,10 @@ static int dispatch(char **argv) {
 }
 
 int main(int argc, char **argv) {
+    if (program_can_be_launched(program_named(argv[0])))
+        return report_usage(
+            "", "a link to kcache cannot stand in for %s; call it as: kcache /PATH/TO/nvcc",
+            argv[0]);
     if (argc < 2) {
         fputs(usage, stderr);
         return EXIT_USAGE;

@@ -103,7 +103,7 @@ TEST(a_decline_releases_all_waiters_and_status_says_why) {
     assert_int_equal(status_count(daemon, "failures"), 1);
     const char *status = expect(KCACHE("status"), 0);
     assert_contains(status, "host compiler: 2 run, 0 hits, 2 not cached\n");
-    assert_contains(status, "host compiler later.cpp and 1 more: it ");
+    assert_contains(status, "host compiler later.cpp (the last of 2 calls): it ");
     assert_lacks(status, "\033");
     assert_contains(expect(KCACHE("status", "--prometheus"), 0), ",kind=\"host_compiler\"} 2\n");
 

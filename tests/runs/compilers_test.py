@@ -61,6 +61,9 @@ def test_relocatable_code_does_not_move_and_its_device_link_is_cached(machine):
         machine.expect("miss", nvcc, "-dc", project(machine, WARNS), "-o", "k.o")
     machine.expect("miss", nvcc, "-dlink", "k.o", "-o", "a.o")
     machine.expect("hit", nvcc, "-dlink", "k.o", "-o", "b.o")
+    write(machine.work / "objects", "k.o\n")
+    for outcome in ("miss", "hit"):
+        machine.expect(outcome, nvcc, "-dlink", "--options-file", "objects", "-o", "listed.o")
     machine.run(nvcc, "-dlink", "k.o", "-o", "c.o")
     assert without_pids((machine.work / "b.o").read_bytes()) == without_pids(
         (machine.work / "c.o").read_bytes()
@@ -156,6 +159,13 @@ def test_an_include_folder_that_was_dropped_as_a_repeat_is_checked(machine):
     for folder in ("v1", "v2"):
         command = [KCACHE, "cc", "-c", machine.work / "h.c", "-isystem", machine.work / "v1"]
         machine.expect("miss", *command, cwd=machine.work / folder, env={"CPATH": "."})
+
+
+def test_a_relative_options_file_does_not_tie_an_entry_to_its_folder(machine):
+    source = write(machine.work / "h.c", "int v = V;\n")
+    for outcome, folder, value in (("miss", "a", 1), ("hit", "b", 1), ("miss", "c", 2)):
+        options = write(machine.top / folder / "options", f"-DV={value}\n")
+        machine.expect(outcome, KCACHE, "cc", "-c", source, "@options", cwd=options.parent)
 
 
 def test_a_hit_never_overwrites_an_input(machine):

@@ -11,9 +11,13 @@ def test_a_hit_restores_the_file_and_both_streams(machine):
     command = fake_nvcc(machine, f"{COPIES}; echo out; printf 'e\\0rr' >&2")
     machine.expect("miss", *command)
     (machine.work / "k.o").write_text("stale, and longer than the result is")
-    hit = machine.expect("hit", *command, umask=0o027)
+    (machine.work / "k.o").chmod(0o600)
+    hit = machine.expect("hit", *command)
     assert (hit.stdout, hit.stderr) == ("out\n", "e\0rr")
     assert (machine.work / "k.o").read_text() == "the text of k.cu\n"
+    assert (machine.work / "k.o").stat().st_mode & 0o777 == 0o600
+    (machine.work / "k.o").unlink()
+    machine.expect("hit", *command, umask=0o027)
     assert (machine.work / "k.o").stat().st_mode & 0o777 == 0o640
     assert sorted(os.listdir(machine.work)) == ["k.cu", "k.o"] and os.listdir(machine.temporary) == []
 
@@ -205,6 +209,8 @@ def test_a_daemon_that_the_launcher_starts_holds_none_of_its_descriptors(machine
 def test_a_compiler_that_is_missing_is_named(machine):
     failed = machine.run(KCACHE, "nvcc", "-c", "k.cu", env={"PATH": "/none"}, check=False)
     assert failed.returncode == 127 and "cannot run nvcc" in failed.stderr and "PATH" in failed.stderr
+    (machine.work / "nvcc").symlink_to(KCACHE)
+    assert "kcache /PATH/TO/nvcc" in machine.run("./nvcc", "-c", "k.cu", check=False).stderr
 
 
 def test_an_object_of_200_mb_fits(machine):

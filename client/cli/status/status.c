@@ -78,11 +78,12 @@ static void print_not_cached(const cJSON *status) {
     int count = cJSON_GetArraySize(reasons);
     for (int i = 0; i < count && i < MOST_REASONS_SHOWN; i++) {
         const cJSON *reason = cJSON_GetArrayItem(reasons, i);
-        double user = number_at(reason, "user"), others = number_at(reason, "count") - 1;
-        print_row(i == 0 ? "Not cached" : "", "%s%s %s%s: %s",
+        double user = number_at(reason, "user"), calls = number_at(reason, "count");
+        const char *name = text_at(reason, "name", "");
+        print_row(i == 0 ? "Not cached" : "", "%s%s%s%s%s: %s",
                   user == geteuid() ? "" : phrase_of("%s's ", user_phrase(user).text).text,
-                  text_at(reason, "tool", "?"), text_at(reason, "name", "?"),
-                  others > 0 ? phrase_of(" and %.0f more", others).text : "",
+                  text_at(reason, "tool", "?"), *name ? " " : "", name,
+                  calls > 1 ? phrase_of(" (the last of %.0f calls)", calls).text : "",
                   text_at(reason, "reason", "?"));
     }
     if (count > MOST_REASONS_SHOWN)
@@ -154,9 +155,9 @@ static void print_running(const cJSON *status) {
                   count_at(status, "jobs", "compile slot", "compile slots"));
     for (int i = 0; i < count && i < MOST_COMPILES_SHOWN; i++) {
         const cJSON *compile = cJSON_GetArrayItem(running, i);
-        const char *state = text_at(compile, "state", "?");
+        const char *state = text_at(compile, "state", "?"), *arch = text_at(compile, "arch", "?");
         print_row(i == 0 ? "Running" : "", "%s (%s): %s for %s, %.0f asking",
-                  text_at(compile, "name", "another user's program"), text_at(compile, "arch", "?"),
+                  text_at(compile, "name", "another user's program"), *arch ? arch : "default arch",
                   strcmp(state, "awaiting_memory") == 0 ? "waiting for memory" : state,
                   duration_at(compile, "seconds"), number_at(compile, "askers"));
     }

@@ -37,7 +37,7 @@ static int take_progress(void *context, const struct progress_message *progress)
 static void print_omissions(const cJSON *report) {
     if (number_at(report, "withheld") > 0)
         fprintf(stderr,
-                "Left out %s that other users imported, or compiled with their own tools; --user "
+                "Left out %s that other users imported, or made themselves, as with nvcc; --user "
                 "exports a user's entries.\n",
                 count_at(report, "withheld", "entry", "entries"));
     if (number_at(report, "too_large") > 0)

@@ -7,9 +7,11 @@
 #include "proto/lease.h"
 #include "util/alloc.h"
 
+/* Those before MAKES have a value. */
 enum effect {
     TAKES_VALUE, /* whose role the rule gives */
     NAMES_OUTPUT_FOLDER,
+    NAMES_OPTIONS_FILE,
     MAKES, /* a file, whose default name ends with the rule's text */
     LINKS_DEVICE_CODE,
     MAKES_DEPENDENCIES,
@@ -37,7 +39,8 @@ static const struct rule nvcc_rules[] = {
     {"-I -L", TAKES_VALUE, WORD_FOLDER, NULL, true},
     {"--include-path -isystem --system-include --library-path -ldir --libdevice-directory",
      .role = WORD_FOLDER},
-    {"-include --pre-include -optf --options-file -ccbin --compiler-bindir", .role = WORD_FILE},
+    {"-include --pre-include -ccbin --compiler-bindir", .role = WORD_FILE},
+    {"-optf --options-file", NAMES_OPTIONS_FILE, .role = WORD_FILE},
     {"-Xcompiler --compiler-options -Xlinker --linker-options -Xptxas --ptxas-options -Xnvlink "
      "--nvlink-options -Xarchive --archive-options -Xcudafe -Xcicc -Xfatbin -D -U -x --x",
      .role = WORD_PLAIN},
@@ -60,7 +63,7 @@ static const struct rule nvcc_rules[] = {
 
 static const struct rule ptxas_rules[] = {
     {"-o --output-file", .role = WORD_OUTPUT},
-    {"-optf --options-file", .role = WORD_FILE},
+    {"-optf --options-file", NAMES_OPTIONS_FILE, .role = WORD_FILE},
     {"-h --help -V --version", IS_REFUSED, .text = NO_CODE},
     {0},
 };
@@ -87,7 +90,7 @@ struct reader {
     const struct rule *rules;
     struct span output, dependency_file, output_folder;
     const char *extension;
-    bool links_device_code, makes_dependencies;
+    bool links_device_code, makes_dependencies, has_options_file;
 };
 
 /* Returns the rule for a word, or NULL. `*size` is how much of the word comes before a value. */
@@ -139,6 +142,7 @@ static void take_value(struct reader *reader, const struct rule *rule, struct wo
         word.role = WORD_PLAIN;
     if (rule->effect == NAMES_OUTPUT_FOLDER)
         reader->output_folder = word.value;
+    reader->has_options_file |= rule->effect == NAMES_OPTIONS_FILE;
     if (word.role == WORD_OUTPUT)
         reader->output = word.value;
     if (word.role == WORD_DEPENDENCY_FILE)
@@ -156,7 +160,7 @@ static size_t read_word(struct reader *reader, char *const *words) {
         read_operand(command, text);
         return 1;
     }
-    bool takes_value = rule->effect == TAKES_VALUE || rule->effect == NAMES_OUTPUT_FOLDER;
+    bool takes_value = rule->effect < MAKES;
     bool is_about_outputs = !takes_value || rule->role >= WORD_OUTPUT;
     if (takes_value && (size < text.size || text.data[size - 1] == '=')) {
         take_value(reader, rule,
@@ -242,7 +246,9 @@ void command_read(struct command *command, enum program program, const char *pat
                                                                 : host_rules};
     for (char **word = argv + 1; *word;)
         word += read_word(&reader, word);
-    if (command_first_input(command).size == 0)
+    /* CMake lists the objects of a device link in an options file. The manifest will have them. */
+    if (command_first_input(command).size == 0 &&
+        !(reader.has_options_file && reader.output.size > 0))
         refuse(command, "its command line names no file to compile");
     else if (!reader.extension && !reader.links_device_code && program != PROGRAM_PTXAS)
         refuse(command, "it links a program or a library; compile with -c first");

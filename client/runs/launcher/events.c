@@ -21,7 +21,7 @@ struct reader {
     struct buffer own_files; /* made and removed again, outside the run's folder */
     struct buffer path_folders;
 
-    bool searches_path, has_preprocessed_input;
+    bool searches_path, has_rooted_source;
     struct map seen; /* records, so that repeats cost little */
     struct buffer normal;
 };
@@ -145,10 +145,15 @@ static void read_contents(struct reader *reader, const struct watch_record *reco
     file->is_source |=
         is_preprocessor(record) && record->program != PROGRAM_CLANG; /* which reads @FILE itself */
     file->is_script |= record->program == PROGRAM_SHELL;
-    if (path.data[0] != '/')
+    /* What a driver reads is an options file, whose path goes no further. */
+    if (path.data[0] != '/' &&
+        (names_path(reader, WORD_INPUT, path) ||
+         (record->program != PROGRAM_NVCC && record->program != PROGRAM_GCC)))
         pins_note_relative_path(reader->pins);
     if (is_preprocessor(record))
-        reader->has_preprocessed_input |= names_path(reader, WORD_INPUT, path);
+        reader->has_rooted_source |= path.data[0] != '/' ||
+                                     places_has_root_for(reader->places, path.data) ||
+                                     span_equal(path, reader->places->roots.renamed_file);
     if (record->program == PROGRAM_CLANG) /* it asks /proc for the real path of what it opens */
         run_manifest_add_links(reader->manifest, path, true);
 }
@@ -323,5 +328,5 @@ bool events_read(const struct watched_run *run, struct pins *pins) {
                                 &reader.own_files, &reader.path_folders,   &reader.normal};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
-    return reader.has_preprocessed_input;
+    return reader.has_rooted_source;
 }

@@ -4,5 +4,5 @@
 #include "client/runs/launcher/pins.h"
 #include "client/runs/launcher/watched_run.h"
 
-/* Adds to the manifest of `pins`. Returns whether a preprocessor has read one of the inputs. */
+/* Adds to the manifest of `pins`. Returns whether a preprocessor has read a file that may move. */
 bool events_read(const struct watched_run *run, struct pins *pins);

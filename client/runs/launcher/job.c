@@ -55,6 +55,8 @@ bool run_job_make(struct run_job *job, const struct places *places, struct buffe
             return false;
         }
     }
+    if (job->name.size == 0)
+        buffer_append_text(&job->name, "(from an options file)");
     buffer_append_text(&job->key, "launcher " LAUNCHER_REVISION "\n");
     buffer_append(&job->key, buffer_span(&places->layout));
     must(!places->layout.failed);

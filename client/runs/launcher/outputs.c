@@ -51,6 +51,8 @@ void outputs_check_paths(const struct command *command, struct buffer *refusal) 
             return;
         if (exists ? !S_ISREG(status.st_mode) : strcmp(*output, "-") == 0)
             buffer_printf(refusal, "its output %s is not a plain file", *output);
+        else if (exists && access(*output, W_OK) != 0)
+            buffer_printf(refusal, "its output %s is read-only", *output);
         else if (exists && is_read_by(command, &status))
             buffer_printf(refusal, "its output %s is also an input", *output);
     }
@@ -93,7 +95,8 @@ static void capture_file(struct pins *pins, size_t index, struct buffer *outputs
         run_manifest_refuse(pins->manifest, "%s passes the limit of %d MiB", path,
                             LIMIT_OUTPUT_BYTES >> 20);
     else if (result < 0)
-        run_manifest_refuse(pins->manifest, "%s cannot be read (%s)", path, strerror(-result));
+        run_manifest_refuse(pins->manifest, "its output %s cannot be read back (%s)", path,
+                            strerror(-result));
     if (result < 0)
         return;
     struct span bytes = buffer_span(&contents), renamed = places->roots.renamed_file;
@@ -164,7 +167,8 @@ static bool write_temporary(struct pending_file *file) {
     }
     mode_t mask = umask(0);
     umask(mask);
-    fchmod(fd, 0666 & ~mask);
+    struct stat old;
+    fchmod(fd, stat(file->path, &old) == 0 ? old.st_mode & 0777 : 0666 & ~mask);
     bool is_written = fd_write_all(fd, file->bytes) == 0;
     return close(fd) == 0 && is_written; /* NFS reports a full disk only now */
 }

@@ -88,7 +88,7 @@ static void scan_source(const struct watched_run *run, const struct command *com
     if (inputs == 1 && program_is_host_compiler(command->program))
         preprocess(run, command);
     /* nvcc hands a file that is not CUDA straight to the host compiler. */
-    if (inputs > 1 || scan_temporary_files(run, pins, ".ii") == 0)
+    if (inputs != 1 || scan_temporary_files(run, pins, ".ii") == 0)
         pins_pin_all(pins);
     else
         scan_temporary_files(run, pins, ".ptx");
