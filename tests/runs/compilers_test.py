@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import CASES, KCACHE, needs, run_tests, without_pids, write
+from harness import CASES, KCACHE, Skipped, needs, run_tests, without_pids, write
 
 WARNS = '#include <cassert>\n#include "n.h"\n__global__ void k(int *p) { int unused; assert(p); *p = N; }\n'
 
@@ -98,6 +98,19 @@ def test_ptxas_hits_under_any_name_and_writes_into_a_file_that_is_open(machine):
             output.seek(0)
             machine.run(ptxas, "saxpy.ptx", "-v")
             assert output.read() == (machine.work / "elf.o").read_bytes()
+
+
+def test_what_is_written_to_a_full_disk_is_not_stored(machine):
+    ptxas, disk = needs("ptxas"), machine.new_folder()
+    machine.run(needs("nvcc"), "-ptx", CASES / "saxpy.cu")
+    if machine.run("mount", "-t", "tmpfs", "-o", "size=4k", "full", disk, check=False).returncode != 0:
+        raise Skipped("this suite is skipped in part: only root can mount a small disk")
+    try:
+        (disk / "filler").write_bytes(bytes(4096))
+        machine.cached(ptxas, "saxpy.ptx", "-o", disk / "k.cubin", check=False)
+    finally:
+        machine.run("umount", disk)
+    machine.expect("miss", ptxas, "saxpy.ptx", "-o", "k.cubin")
 
 
 def test_line_tables_have_the_time_of_a_source_when_paths_are_exact(machine):

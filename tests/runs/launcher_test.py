@@ -125,6 +125,18 @@ def test_outputs_appear_whole_or_not_at_all(machine):
     assert machine.reasons() == ["its outputs cannot be written"]
 
 
+def test_a_reader_of_the_old_output_is_not_disturbed(machine):
+    command = fake_nvcc(machine)
+    machine.expect("miss", *command)
+    gate = Gate()
+    write(machine.work / "k.o", "old")
+    reader = machine.start("bash", "-c", f"exec <k.o; {gate.WAITS}; cat", **gate.options)
+    gate.await_arrival()
+    machine.expect("hit", *command)
+    gate.let_pass()
+    assert reader.communicate()[0] == "old"
+
+
 def test_only_the_variables_that_the_run_reads_count(machine):
     command = fake_nvcc(machine, 'echo "${FLAVOUR-none}" >"$4"')
     machine.expect("miss", *command)

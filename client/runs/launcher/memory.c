@@ -1,10 +1,9 @@
 #include "client/runs/launcher/memory.h"
 
-#include <dirent.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/runs/launcher/process_tree.h"
 #include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
@@ -80,60 +79,6 @@ static void measure_cgroups(struct memory_report *report) {
              folder = path_directory(folder))
             measure_cgroup(layout, folder, report);
     }
-}
-
-struct process {
-    pid_t parent; /* 0 if the process is gone */
-    uint64_t resident_bytes;
-};
-
-static struct process read_process(pid_t pid) {
-    enum { PARENT_FIELD = 4, RESIDENT_PAGES_FIELD = 24 }; /* see proc_pid_stat(5) */
-    SCOPED_BUFFER(path);
-    SCOPED_BUFFER(text);
-    struct process process = {0};
-    buffer_printf(&path, "/proc/%d/stat", pid);
-    file_read(must_string(&path).data, LONGEST_FILE, &text);
-    struct span rest = span_text(strrchr(must_string(&text).data, ')')); /* ends the second field */
-    for (int field = 2; rest.size > 0 && field <= RESIDENT_PAGES_FIELD; field++) {
-        uint64_t number = strtoull(span_cut(&rest, ' ').data, NULL, 10);
-        if (field == PARENT_FIELD)
-            process.parent = (pid_t)number;
-        if (field == RESIDENT_PAGES_FIELD)
-            process.resident_bytes = number * (uint64_t)getpagesize();
-    }
-    return process;
-}
-
-/* A pid in the log may have gone to another process since. */
-static bool is_descendant(struct process process) {
-    while (process.parent > 1 && process.parent != getpid())
-        process = read_process(process.parent);
-    return process.parent == getpid();
-}
-
-/* The log lacks a process that has only forked, but such a one is a shell, and small. */
-static uint64_t resident_bytes(const struct watch_log *log) {
-    uint64_t bytes = 0;
-    size_t count = log->pid_count < WATCHED_PIDS ? log->pid_count : WATCHED_PIDS;
-    for (size_t i = 0; i < count; i++) {
-        pid_t pid = log->pids[i];
-        bool is_new = pid > 0 && (i == 0 || pid != log->pids[i - 1]); /* an exec keeps the pid */
-        struct process process = is_new ? read_process(pid) : (struct process){0};
-        bytes += is_descendant(process) ? process.resident_bytes : 0;
-    }
-    return bytes;
-}
-
-void kill_descendants(void) {
-    DIR *processes = opendir("/proc");
-    for (const struct dirent *item; processes && (item = readdir(processes));) {
-        pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
-        if (pid > 0 && is_descendant(read_process(pid)))
-            kill(pid, SIGKILL);
-    }
-    if (processes)
-        closedir(processes);
 }
 
 struct memory_report memory_measure(const struct watch_log *log) {

@@ -7,6 +7,3 @@
 
 /* `log` is that of the run, or NULL while the run waits. */
 struct memory_report memory_measure(const struct watch_log *log);
-
-/* Kills the processes that this one has started, and theirs. One that is starting may be missed. */
-void kill_descendants(void);

@@ -11,6 +11,7 @@ launcher_sources = alloc_sources + program_sources + files(
     'outputs.c',
     'pins.c',
     'places.c',
+    'process_tree.c',
     'record_run.c',
     'variables.c',
     'watched_run.c',

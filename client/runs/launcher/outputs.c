@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/runs/launcher/process_tree.h"
 #include "proto/limits.h"
 #include "proto/outputs.h"
 #include "util/alloc.h"
@@ -130,21 +131,12 @@ void outputs_capture(const struct watched_run *run, struct pins *pins, struct bu
                             LIMIT_OUTPUT_BYTES >> 20);
 }
 
-/*
- * A caller may have made the file itself, and read it through the descriptor that it still has. It
- * would never see a file that took this one's name. A lease is refused if the file is open anywhere
- * else; where there are no leases, an empty file is taken to be such a one.
- */
+/* A caller may have made the file itself, and read it through the descriptor that it still has. It
+ * would never see a file that took this one's name. */
 static int open_if_in_use(const char *path) {
     struct stat status;
-    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return -1;
-    sighandler_t on_break = signal(SIGIO, SIG_IGN); /* raised if the file is opened meanwhile */
-    bool is_in_use = fcntl(fd, F_SETLEASE, F_WRLCK) < 0 && (errno == EAGAIN || status.st_size == 0);
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    signal(SIGIO, on_break);
-    return is_in_use ? fd_take(&fd) : -1;
+    return stat(path, &status) == 0 && is_open_in_caller(&status) ? open(path, O_WRONLY | O_CLOEXEC)
+                                                                  : -1;
 }
 
 struct pending_file {

@@ -94,8 +94,21 @@ static void scan_source(const struct watched_run *run, const struct command *com
         scan_temporary_files(run, pins, ".ptx");
 }
 
+/* Appends what changes if another process writes one of the outputs. */
+static void mark_outputs(const struct command *command, struct buffer *marks) {
+    vector_for_each (output, &command->outputs) {
+        struct stat status = {0};
+        stat(*output, &status);
+        struct file_mark mark = file_mark_of(&status);
+        buffer_append(marks, span_of(&mark, sizeof mark));
+    }
+}
+
 void record_run(const struct watched_run *run, const struct places *places, struct lease *lease,
                 struct recorded_run *out) {
+    SCOPED_BUFFER(first_marks);
+    SCOPED_BUFFER(last_marks);
+    mark_outputs(places->command, &first_marks);
     CLEANUP(run_manifest_free) struct run_manifest manifest;
     struct pins pins = {.manifest = &manifest};
     run_manifest_init(&manifest, places);
@@ -112,6 +125,9 @@ void record_run(const struct watched_run *run, const struct places *places, stru
     run_manifest_read_files(&manifest, on_file_read, &pins);
     if (manifest.refusal.size == 0)
         outputs_capture(run, &pins, &out->outputs);
+    mark_outputs(places->command, &last_marks);
+    if (!span_equal(must_span(&first_marks), must_span(&last_marks)))
+        run_manifest_refuse(&manifest, "another process has written one of its outputs");
     pins_add_to_manifest(&pins);
     if (manifest.refusal.size == 0)
         run_manifest_finish(&manifest, &out->paths, &out->files);

@@ -14,6 +14,7 @@
 
 #include "client/runs/launcher/environment.h"
 #include "client/runs/launcher/memory.h"
+#include "client/runs/launcher/process_tree.h"
 #include "proto/locations.h"
 #include "util/alloc.h"
 #include "util/io.h"

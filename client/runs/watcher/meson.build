@@ -1,1 +1,1 @@
-watcher_sources = program_sources + files('files.c', 'processes.c', 'record.c')
+watcher_sources = program_sources + files('files.c', 'processes.c', 'record.c', 'writes.c')
