@@ -16,11 +16,11 @@ enum { TRANSFER_TIMEOUT_FACTOR = 10 };
 
 bool parts_are_needed(const struct entry *entry);
 
-/* Appends the pointer, and adds to `sent_bytes`. `redis->problem` explains a failure. */
+/* Appends the encoded pointer, and adds to `sent_bytes`. `redis->problem` explains a failure. */
 enum transfer_outcome parts_upload(struct redis *redis, const struct digest *name,
-                                   struct span outputs, struct buffer *pointer, size_t *sent_bytes);
+                                   struct span outputs, struct buffer *encoded, size_t *sent_bytes);
 
 /* Appends the outputs. It is refused if a part has been evicted, or is damaged or forged. */
 enum transfer_outcome parts_download(struct redis *redis, const struct digest *name,
-                                     struct span pointer, struct buffer *outputs,
+                                     struct span encoded, struct buffer *outputs,
                                      size_t *fetched_bytes);

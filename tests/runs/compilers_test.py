@@ -140,7 +140,12 @@ def test_a_host_compiler_is_cached_only_with_a_cuda_include_folder(machine):
 
 def test_host_code_moves_with_an_assert_but_not_with_its_path(machine):
     include = f"-I{cuda_include()}"
-    for body, second in (("assert(x); return 0;", "hit"), ("return __FILE__[9] + sizeof __FILE__;", "miss")):
+    for body, second in (
+        ("assert(x); return 0;", "hit"),
+        ('__assert_fail("as in glibc 2.38", __builtin_FILE (), 1, "f");', "hit"),
+        ("assert(x); return __builtin_FILE()[x];", "miss"),
+        ("return __FILE__[9] + sizeof __FILE__;", "miss"),
+    ):
         for outcome in ("miss", second):
             source = project(machine, f"#include <cassert>\nint f(int x) {{ {body} }}\n", "h.cpp")
             machine.expect(outcome, "c++", "-O2", include, "-c", source)

@@ -138,6 +138,16 @@ static bool take_string(struct span *text, struct span *string) {
     return true;
 }
 
+/* From glibc 2.38 on, an assert in C++ gets its file in this way. */
+static bool take_file_builtin(struct span *text, struct span *call) {
+    const char *start = text->data;
+    if (!take_byte(text, '_') || !span_strip(text, "_builtin_FILE") || !take_byte(text, '(') ||
+        !take_byte(text, ')'))
+        return false;
+    *call = span_of(start, (size_t)(text->data - start));
+    return true;
+}
+
 /* An assert becomes: __assert_fail("CONDITION", "FILE", LINE, FUNCTION) */
 static void blank_files_of_asserts(struct pins *pins, struct buffer *source) {
     for (struct span rest = buffer_span(source), file; span_skip_past(&rest, "__assert_fail");) {
@@ -145,10 +155,13 @@ static void blank_files_of_asserts(struct pins *pins, struct buffer *source) {
             continue;
         while (take_string(&rest, &file))
             continue;
-        if (!take_byte(&rest, ',') || !take_string(&rest, &file) || !take_byte(&rest, ','))
+        if (!take_byte(&rest, ','))
+            continue;
+        bool is_literal = take_string(&rest, &file);
+        if ((!is_literal && !take_file_builtin(&rest, &file)) || !take_byte(&rest, ','))
             continue;
         for (size_t place = 0; place < PLACES; place++)
-            pins->is_in_assert[place] |= has_path(file, open_spelling(pins, place));
+            pins->is_in_assert[place] |= !is_literal || has_path(file, open_spelling(pins, place));
         memset(source->data + (file.data - source->data), ' ', file.size);
     }
 }
