@@ -216,10 +216,10 @@ import('pkgconfig').generate(
 
 kcache = executable(
     'kcache',
-    cli_sources + manage_sources + program_sources,
+    cli_sources + manage_sources,
     include_directories: public,
     dependencies: [libc_parts, cjson, libm, xxhash],
-    link_with: library_parts,
+    link_with: [launcher_parts, library_parts],
     install: true,
 )
 

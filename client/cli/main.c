@@ -1,7 +1,9 @@
 /* The kcache command. It picks a subcommand, whose code is in one of the folders here. */
 #include <errno.h>
+#include <unistd.h>
 
-#include "client/cli/run/launcher.h"
+#include "client/cli/shared/output.h"
+#include "client/runs/launcher/launcher.h"
 #include "client/runs/programs.h"
 
 static const char usage[] =
@@ -37,6 +39,12 @@ static const char usage[] =
     "'kcache COMMAND --help' lists a command's options; 'kcache --version' prints the release.\n"
     "Exit status: 0 done, 1 the request failed, 2 wrong usage, 3 no daemon.\n";
 
+/* As in "kcache nvcc ..." and "kcache /PATH/TO/nvcc ...". */
+static bool names_compiler(const char *word) {
+    return (strchr(word, '/') && access(word, X_OK) == 0) ||
+           program_can_be_launched(program_named(word));
+}
+
 static int dispatch(char **argv) {
     struct span command = span_text(argv[0]);
     static const struct {
@@ -55,7 +63,7 @@ static int dispatch(char **argv) {
             return commands[i].run(argv);
     }
     if (names_compiler(argv[0]))
-        return command_launcher(argv);
+        return launcher_run(argv[0], argv);
     if (span_is(command, "--version"))
         printf("kcache %s\n", kcache_version());
     else if (span_is(command, "--help") || span_is(command, "-h") || span_is(command, "help"))

@@ -10,7 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 copy_sources() {
     rm -rf "$scratch/checkout"
     mkdir "$scratch/checkout"
-    cp -r "$source"/{README.md,meson*,client,daemon,docs,packaging,util,proto,stand_ins,systemd,tests} "$scratch/checkout"
+    cp -r "$source"/{README.md,meson*,client,daemon,docs,kcache_triton,packaging,util,proto,stand_ins,systemd,tests} "$scratch/checkout"
 }
 
 # does_its_job PREFIX

@@ -76,7 +76,7 @@ build_probe() {
     [[ $("$cc" -dumpmachine) != aarch64* ]] || protection='-mbranch-protection=standard -mno-outline-atomics'
     # shellcheck disable=SC2086
     "$cc" -D_GNU_SOURCE -O2 -I"$source" "${strict[@]}" $protection -nostartfiles -shared -fPIC \
-        -fvisibility=hidden "$source"/client/dropin/{loader,start}/*.[cS] "$here/probe_interposer.c" -o "$probe" \
+        -fvisibility=hidden "$source"/client/dropin/{loader/*.[cS],start/install.c} "$here/probe_interposer.c" -o "$probe" \
         -Wl,--version-script="$source/client/dropin/loader/dropin.map" -Wl,-z,defs
 }
 

@@ -10,6 +10,7 @@
 #endif
 
 #include "client/dropin/hooks.h"
+#include "client/dropin/triton.h"
 #include "tests/loader/fake_nvrtc.h"
 
 /* The compiler keeps nothing in vector registers across a call of this, so they are not listed. */
@@ -51,3 +52,11 @@ static bool wants(const char *symbol) {
 
 const struct interposer nvrtc_interposer = {"libnvrtc", wants, answer};
 const struct interposer jitlink_interposer = {"libnvJitLink", wants, answer};
+
+/* The loader's tests load no Triton. */
+void triton_notice_object(const char *name) {
+    (void)name;
+}
+
+void triton_start_if_noticed(void) {
+}

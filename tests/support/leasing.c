@@ -39,7 +39,7 @@ static void begin(struct observer *observer) {
     (void)observer;
 }
 
-static struct observer observer = {begin, observe};
+static struct observer observer = {begin, observe, observer_get_stamps};
 
 static void free_result(void *result) {
     kcache_module_free(result);

@@ -1,5 +1,4 @@
 cli_sources += files(
     'env.c',
-    'launcher.c',
     'run.c',
 )

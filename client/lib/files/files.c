@@ -173,6 +173,15 @@ void files_answer(struct files *files, const struct question_message *question,
     records->failed |= storage.failed;
 }
 
+void observer_get_stamps(struct observer *observer, struct span paths, struct buffer *stamps) {
+    observer->begin(observer);
+    wire_for_each (path, paths) {
+        struct file_record file;
+        observer->observe(observer, path, false, &file);
+        stamps_append(stamps, (enum file_state)file.state, file.stamp);
+    }
+}
+
 void files_get_stamps(struct files *files, struct span paths, struct buffer *stamps,
                       struct buffer *frozen) {
     SCOPED_BUFFER(storage);
@@ -181,12 +190,7 @@ void files_get_stamps(struct files *files, struct span paths, struct buffer *sta
     bool has_frozen = false;
     buffer_reserve(stamps, 2 * paths.size);
     if (files->observer) {
-        files->observer->begin(files->observer);
-        wire_for_each (observed, paths) {
-            struct file_record file;
-            files->observer->observe(files->observer, observed, false, &file);
-            stamps_append(stamps, (enum file_state)file.state, file.stamp);
-        }
+        files->observer->get_stamps(files->observer, paths, stamps);
         return;
     }
     wire_for_each (real, real_paths(files, paths, &storage)) {

@@ -17,7 +17,12 @@ struct observer {
     /* Fills in `file`, whose spans last until the next call. It has contents only if asked to. */
     void (*observe)(struct observer *observer, struct span path, bool wants_contents,
                     struct file_record *file);
+    /* Answers a stamp query. It may be observer_get_stamps. */
+    void (*get_stamps)(struct observer *observer, struct span paths, struct buffer *stamps);
 };
+
+/* Observes the paths one after another, and appends their stamps (proto/revalidation.h). */
+void observer_get_stamps(struct observer *observer, struct span paths, struct buffer *stamps);
 
 /* The state of one exchange. A zeroed struct has no frozen folders, roots or pieces. */
 struct files {

@@ -3,6 +3,7 @@ launcher_sources = alloc_sources + program_sources + files(
     'environment.c',
     'events.c',
     'job.c',
+    'launcher.c',
     'libc_inputs.c',
     'loader_cache.c',
     'manifest.c',
@@ -13,6 +14,7 @@ launcher_sources = alloc_sources + program_sources + files(
     'places.c',
     'process_tree.c',
     'record_run.c',
+    'stamp_threads.c',
     'variables.c',
     'watched_run.c',
 )

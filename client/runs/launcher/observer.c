@@ -320,8 +320,8 @@ static void begin(struct observer *observer) {
 }
 
 void run_observer_init(struct run_observer *observer, const struct places *places) {
-    *observer =
-        (struct run_observer){.observer = {begin, observe}, .places = places, .folder_fd = -1};
+    *observer = (struct run_observer){
+        .observer = {begin, observe, observer_get_stamps}, .places = places, .folder_fd = -1};
     begin(&observer->observer);
 }
 

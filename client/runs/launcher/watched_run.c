@@ -167,8 +167,8 @@ bool watched_run_execute(struct watched_run *run, const struct command *command,
     SCOPED_BUFFER(watcher);
     *run = (struct watched_run){.log_fd = -1, .stream_fds = {-1, -1}};
     sigprocmask(SIG_SETMASK, NULL, &run->first_mask);
-    if (!program_beside(&watcher, "/proc/self/exe", WATCHER_LIBRARY) ||
-        strpbrk(watcher.data, " :$")) {
+    helper_locate(&watcher, WATCHER_LIBRARY);
+    if (access(must_string(&watcher).data, R_OK) != 0 || strpbrk(watcher.data, " :$")) {
         buffer_append_text(problem, WATCHER_LIBRARY " cannot be preloaded; reinstall kcache, in a "
                                                     "folder with no space, colon or $ in its path");
         return false;

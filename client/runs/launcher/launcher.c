@@ -1,0 +1,175 @@
+#include "client/runs/launcher/launcher.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/dropin/report.h"
+#include "client/runs/launcher/environment.h"
+#include "client/runs/launcher/job.h"
+#include "client/runs/launcher/outputs.h"
+#include "client/runs/launcher/record_run.h"
+#include "client/runs/launcher/stamp_threads.h"
+#include "util/alloc.h"
+#include "util/io.h"
+#include "util/wait_status.h"
+
+enum { CONNECT_TIMEOUT_MS = 10 * 1000, STEP_ASIDE = -1 };
+
+struct launch {
+    struct command command;
+    struct places places;
+    kcache_client *client;
+    struct buffer refusal; /* why the run is not cached, if the daemon has yet to hear that */
+};
+
+static kcache_error *connect_to_daemon(kcache_client **client) {
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    options.timeout_ms = CONNECT_TIMEOUT_MS;
+    options.flags = KCACHE_CONNECT_NO_REPEATS;
+    options.frozen_folders = "";
+    kcache_error *error = client_connect(&options, WAIT_NEVER, client);
+    if (!error) {
+        (*client)->is_dropin = true; /* it can do without the daemon, so it waits for no restart */
+        (*client)->timeout_ms = 0;   /* another client's run may take any time */
+    }
+    return error;
+}
+
+static struct not_cached_message describe(const struct command *command, struct span reason) {
+    return (struct not_cached_message){.tool = span_text(command_tool(command)),
+                                       .name = file_name_of(command_first_input(command)),
+                                       .reason = reason};
+}
+
+static void print_streams(const struct watched_run *run) {
+    for (size_t i = 0; i < STREAMS; i++)
+        fd_write_all(STDOUT_FILENO + (int)i, buffer_span(&run->streams[i]));
+}
+
+/* Returns whether the run was stored. */
+static bool end_lease(struct lease *lease, const struct command *command,
+                      const struct watched_run *run, struct recorded_run *recorded) {
+    struct not_cached_message refusal = describe(command, must_string(&recorded->refusal));
+    refusal.has_failed = run->wait_status != 0;
+    refusal.peak_memory = run->peak_memory;
+    if (run->was_signalled || WIFSIGNALED(run->wait_status))
+        return false; /* that says nothing about the job, so the next waiter gets the lease */
+    if (refusal.has_failed || refusal.reason.size > 0) {
+        lease_decline(lease, &refusal);
+        return false;
+    }
+    kcache_error *error = lease_put(lease, &(struct lease_result){must_string(&recorded->outputs),
+                                                                  must_string(&recorded->paths),
+                                                                  must_string(&recorded->files),
+                                                                  run->took_us, run->peak_memory});
+    kcache_error_free(error);
+    return !error;
+}
+
+static int run_under_lease(struct launch *launch, struct lease *lease) {
+    CLEANUP(recorded_run_free) struct recorded_run recorded = {0};
+    struct watched_run run;
+    bool has_run = watched_run_execute(&run, &launch->command, lease, &recorded.refusal);
+    print_streams(&run);
+    if (has_run && run.wait_status == 0 && !run.was_signalled)
+        record_run(&run, &launch->places, lease, &recorded);
+    watched_run_end(&run);
+    bool is_stored = end_lease(lease, &launch->command, &run, &recorded);
+    lease_free(lease);
+    for (size_t i = 0; i < STREAMS; i++)
+        buffer_free(&run.streams[i]);
+    if (!has_run)
+        return STEP_ASIDE;
+    report_counts(is_stored || run.wait_status != 0 ? (struct compile_counts){.compiles = 1}
+                                                    : (struct compile_counts){.uncached_runs = 1});
+    return exit_like(run.wait_status);
+}
+
+/* Returns the exit status, or STEP_ASIDE. */
+static int serve(struct launch *launch) {
+    CLEANUP(run_job_free) struct run_job job = {0};
+    CLEANUP(run_observer_free) struct run_observer observer;
+    struct lookup lookup = {0};
+    run_observer_init(&observer, &launch->places);
+    observer.observer.get_stamps = get_stamps_on_threads;
+    if (!run_job_make(&job, &launch->places, &launch->refusal))
+        return STEP_ASIDE;
+    kcache_error *error = lookup_job(launch->client, &job.message, &observer.observer, &lookup);
+    if (error)
+        report_warning(error->message);
+    kcache_error_free(error);
+    if (lookup.lease)
+        return run_under_lease(launch, lookup.lease);
+    if (!lookup.result)
+        return STEP_ASIDE;
+    bool is_restored = outputs_restore(&launch->places, lookup.result->bytes);
+    if (is_restored)
+        report_counts((struct compile_counts){.hits = 1, .saved_us = lookup.result->compile_us});
+    else
+        buffer_append_text(&launch->refusal, "its outputs cannot be written");
+    kcache_module_free(lookup.result);
+    return is_restored ? EXIT_SUCCESS : STEP_ASIDE;
+}
+
+static int try_cache(struct launch *launch) {
+    struct command *command = &launch->command;
+    kcache_error *error = connect_to_daemon(&launch->client);
+    if (error) {
+        report_warning(error->message);
+        kcache_error_free(error);
+        return STEP_ASIDE;
+    }
+    buffer_append(&launch->refusal, must_string(&command->refusal));
+    outputs_check_paths(command, &launch->refusal);
+    if (launch->refusal.size == 0 && !places_find(&launch->places, command))
+        buffer_append_text(&launch->refusal, "its working directory has been removed");
+    int status = launch->refusal.size == 0 ? serve(launch) : STEP_ASIDE;
+    if (launch->refusal.size > 0) {
+        struct not_cached_message message = describe(command, must_string(&launch->refusal));
+        report_not_cached(launch->client, &message);
+        environment_restore_dropin();
+    }
+    return status;
+}
+
+/* By the name that it was given under, or else by the name behind its links. */
+static enum program identify(const char *path) {
+    char real[PATH_MAX];
+    enum program program = program_named(path);
+    return !program_can_be_launched(program) && realpath(path, real) ? program_named(real)
+                                                                     : program;
+}
+
+/* A file of the launcher's would get the number of a stream that is closed. */
+static bool has_standard_streams(void) {
+    return fcntl(STDIN_FILENO, F_GETFD) >= 0 && fcntl(STDOUT_FILENO, F_GETFD) >= 0 &&
+           fcntl(STDERR_FILENO, F_GETFD) >= 0;
+}
+
+int launcher_run(const char *path, char **argv) {
+    SCOPED_BUFFER(found);
+    if (!strchr(path, '/') && search_path(span_text(path), &found))
+        path = found.data;
+    environment_remove_dropin();
+
+    struct launch launch = {0};
+    enum program program = strchr(path, '/') ? identify(path) : PROGRAM_UNKNOWN;
+    int status = STEP_ASIDE;
+    if (!program_can_be_launched(program) || program_is_only_asked(argv) ||
+        !has_standard_streams()) {
+        environment_restore_dropin();
+    } else {
+        command_read(&launch.command, program, path, argv);
+        status = try_cache(&launch);
+        if (status == STEP_ASIDE)
+            report_counts((struct compile_counts){.uncached_runs = 1});
+    }
+    kcache_disconnect(launch.client);
+    if (status == STEP_ASIDE)
+        exec_program(path, argv);
+    places_free(&launch.places);
+    command_free(&launch.command);
+    buffer_free(&launch.refusal);
+    return status;
+}
