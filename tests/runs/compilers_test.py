@@ -70,6 +70,13 @@ def test_relocatable_code_does_not_move_and_its_device_link_is_cached(machine):
     )
 
 
+def test_an_object_whose_anonymous_namespace_the_linker_sees_does_not_move(machine):
+    text = "namespace { __global__ void k() {} }\nstatic auto *volatile used = k;\n"
+    for name in ("a.o", "b.o"):
+        machine.expect("miss", needs("nvcc"), "-c", project(machine, text), "-o", name)
+    machine.run("ld", "-r", "a.o", "b.o")
+
+
 def test_a_generated_name_and_another_venv_hit_unless_paths_are_exact(machine):
     nvcc = needs("nvcc")
 
@@ -144,6 +151,7 @@ def test_host_code_moves_with_an_assert_but_not_with_its_path(machine):
         ("assert(x); return 0;", "hit"),
         ('__assert_fail("as in glibc 2.38", __builtin_FILE (), 1, "f");', "hit"),
         ("assert(x); return __builtin_FILE()[x];", "miss"),
+        ("__builtin_strcpy((char *)(long)x, __builtin_FILE()); return 0;", "miss"),
         ("return __FILE__[9] + sizeof __FILE__;", "miss"),
     ):
         for outcome in ("miss", second):
@@ -158,6 +166,13 @@ def test_a_path_that_the_source_spells_out_does_not_move_with_its_root(machine):
     machine.expect("miss", KCACHE, "c++", "-c", first)
     write(first.with_name("n.h"), "#define N 8\n")
     machine.expect("miss", KCACHE, "c++", "-c", second)
+
+    # Here the folder is in the key as it is, since its name has a space.
+    for source, number in ((first, 1), (second, 2)):
+        source.write_text("#include <n.h>\nint n = N;\n")
+        write(second.parent / "my inc/n.h", "#define N 1\n")
+        write(first.parent / "my inc/n.h", f"#define N {number}\n")
+        machine.expect("miss", KCACHE, "c++", "-c", source, f"-I{first.parent}/my inc")
 
     # Here the header is beneath the second root, and is reached from the first.
     for source, number in ((first, 1), (second, 2)):
@@ -203,9 +218,31 @@ def test_paths_in_other_forms_do_not_move(machine):
     machine.expect("not cached", KCACHE, "cc", "-c", "-x", "c-header", source, "-o", "h.gch")
 
 
+def test_clang_does_not_move_what_it_makes_of_a_path(machine):
+    clang = needs("clang++")
+    write(machine.work / "options", "-g\n")
+    names_lambda = "template <class F> auto n(F) { return __PRETTY_FUNCTION__; }\n"
+    names_lambda += "#include <cassert>\nauto f(int x) { assert(x); return n([] {}); }\n"
+    for text, options in ((names_lambda, []), ("int v;", ["@options"])):
+        for _ in range(2):
+            machine.expect("miss", KCACHE, clang, "-c", project(machine, text, "h.cpp"), *options)
+
+
+def test_a_hit_does_not_hide_a_failure(machine):
+    write(machine.work / "h.c", "#include <v.h>\n")
+    write(machine.work / "second/v.h", "int v;\n")
+    (machine.work / "first").mkdir()
+    command = [KCACHE, "cc", "-c", "h.c", "-Ifirst", "-Isecond"]
+    machine.expect("miss", *command)
+    (machine.work / "first/v.h").symlink_to("v.h")
+    assert "symbolic links" in machine.run(*command, check=False).stderr
+    write(machine.work / "d.c", '#pragma GCC dependency "h.c"\n')
+    machine.expect("not cached", KCACHE, "cc", "-c", "d.c")
+
+
 def test_the_target_of_a_dependency_file_is_the_askers(machine):
     write(machine.work / "h.c", "int v;\n")
-    for target in (None, "{}", "./{}", "fixed"):
+    for target in (None, "{}", "./{}", "fixed", "a.o a.s"):
         for name in ("a.o", "bb.o"):
             output = "./" + name if target == "./{}" else name
             command = ["cc", "-c", "h.c", "-MMD", "-MP", "-MF", "h.d", "-o", output]

@@ -131,6 +131,7 @@ def compare_at_random(machine, compiler, seed, rounds):
             (project / "main.d").unlink()
         assert results[0] == results[1], settings
         world = tuple(settings[name] for name in VISIBLE)
+        world += (settings["folder"], settings["output"]) if compiler == "clang" else ()  # see @options
         assert world not in seen or machine.status()["hits"] == hits + 1, (settings, machine.reasons())
         seen.add(world)
     assert machine.reasons() == [] and 0 < machine.status()["hits"] < rounds

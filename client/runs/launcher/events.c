@@ -55,12 +55,19 @@ static void read_variable(struct reader *reader, struct span name) {
 static bool needs_exact_paths(struct span word) {
     return is_among(word, "-G --device-debug --coverage -D__CUDACC_RDC__") ||
            (starts_with_any(word, "-g") && !starts_with_any(word, "-g0 -gno- -gen -gpu")) ||
-           starts_with_any(word, "--debug -fprofile -ftest-coverage -fsanitize= -flto "
+           starts_with_any(word, "--debug -fprofile -fauto-profile -fbranch-probabilities "
+                                 "-ftest-coverage -fsanitize= -flto "
                                  "-frecord-gcc-switches -ffile-prefix-map -fmacro-prefix-map");
 }
 
 static bool is_preprocessor(const struct watch_record *record) {
     return record->program == PROGRAM_PREPROCESSOR || record->program == PROGRAM_CLANG;
+}
+
+/* clang starts no process whose command line would show the options that it reads from a file. */
+static void assume_any_options(struct reader *reader) {
+    pins_pin_all(reader->pins);
+    run_manifest_add(reader->manifest, OBSERVE_PROCESSOR, span_text(""));
 }
 
 static void read_argument(struct reader *reader, const struct watch_record *record,
@@ -69,6 +76,8 @@ static void read_argument(struct reader *reader, const struct watch_record *reco
         variables_add_expanded(reader->pins, word);
     if (is_preprocessor(record) && is_among(word, ". -I.")) /* see read_folder */
         pins_note_relative_path(reader->pins);
+    if (record->program == PROGRAM_CLANG && starts_with_any(word, "@ --config"))
+        assume_any_options(reader);
     if (needs_exact_paths(word))
         pins_pin_all(reader->pins);
     if (span_starts_with(word, span_text("-m")) && span_contains(word, "=native"))
@@ -154,6 +163,8 @@ static void read_contents(struct reader *reader, const struct watch_record *reco
         reader->has_rooted_source |= path.data[0] != '/' ||
                                      places_has_root_for(reader->places, path.data) ||
                                      span_equal(path, reader->places->roots.renamed_file);
+    if (record->program == PROGRAM_CLANG && span_is(span_text(strrchr(path.data, '.')), ".cfg"))
+        assume_any_options(reader);
     if (record->program == PROGRAM_CLANG) /* it asks /proc for the real path of what it opens */
         run_manifest_add_links(reader->manifest, path, true);
 }

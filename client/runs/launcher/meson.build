@@ -1,5 +1,6 @@
 launcher_sources = alloc_sources + program_sources + files(
     'command.c',
+    'elf_file.c',
     'environment.c',
     'events.c',
     'job.c',

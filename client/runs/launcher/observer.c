@@ -118,6 +118,9 @@ static void observe_file(struct run_observer *self, const char *path, bool wants
     self->contents.size = 0;
     if (status.state == FILE_REGULAR)
         observe_regular(self, path, is_link, &status, wants_contents, file);
+    else if (error ==
+             ELOOP) /* a compiler does not go on to the next folder, as it would if absent */
+        buffer_append_text(&self->answer, "a loop of links");
     else if (status.state == FILE_UNREADABLE)
         buffer_append_text(&self->answer, error ? "out of reach" : "special");
     else

@@ -76,7 +76,7 @@ static void capture_text(struct pins *pins, struct span text, struct buffer *out
 static void capture_dependencies(struct pins *pins, struct span text, struct buffer *out) {
     const struct command *command = pins->manifest->observer.places->command;
     struct span rest = text;
-    if (span_strip(&rest, command->outputs.items[0]) && rest.size > 0 &&
+    if (!command->has_own_target && span_strip(&rest, command->outputs.items[0]) && rest.size > 0 &&
         strchr(" :", rest.data[0])) {
         buffer_append_text(out, TARGET_PLACEHOLDER);
         text = rest;

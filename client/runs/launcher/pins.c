@@ -1,8 +1,8 @@
 #include "client/runs/launcher/pins.h"
 
 #include <ctype.h>
-#include <elf.h>
 
+#include "client/runs/launcher/elf_file.h"
 #include "util/alloc.h"
 #include "util/path.h"
 
@@ -177,55 +177,76 @@ void pins_scan_preprocessed(struct pins *pins, struct buffer *source) {
 }
 
 /* PTX spells the bytes of a string as numbers. Its line tables have the paths as text. */
-static void scan_data(struct pins *pins, struct span data, bool is_ptx) {
+static void scan_ptx(struct pins *pins, struct span ptx) {
     for (size_t place = 0; place < PLACES; place++) {
         SCOPED_BUFFER(numbers);
         struct span spelling = open_spelling(pins, place);
-        for (size_t i = 0; is_ptx && i < spelling.size; i++)
+        for (size_t i = 0; i < spelling.size; i++)
             buffer_printf(&numbers, "%d, ", spelling.data[i]);
         if (pins->has_file_builtin || !pins->is_in_assert[place])
-            pins->is_pinned[place] |= find(data, is_ptx ? must_string(&numbers) : spelling) != NULL;
+            pins->is_pinned[place] |= find(ptx, must_string(&numbers)) != NULL;
     }
 }
 
-static bool read_at(struct span file, uint64_t offset, void *out, size_t size) {
-    if (offset > file.size || size > file.size - offset)
-        return false;
-    memcpy(out, file.data + offset, size);
-    return true;
+/* Whether `position` is in a string that is a path and nothing more, as an assert's file is. */
+static bool is_in_bare_path(struct span data, const char *position) {
+    const char *start = position, *end = position;
+    while (start > data.data && is_plain_path_byte(start[-1]))
+        start--;
+    while (end < data.data + data.size && is_plain_path_byte(*end))
+        end++;
+    return (start == data.data || start[-1] == '\0') &&
+           (end == data.data + data.size || *end == '\0');
 }
 
-static struct span section_bytes(struct span file, const Elf64_Shdr *section) {
-    return section->sh_type != SHT_NOBITS && section->sh_offset <= file.size &&
-                   section->sh_size <= file.size - section->sh_offset
-               ? span_of(file.data + section->sh_offset, section->sh_size)
-               : span_text("");
+static void scan_data(struct pins *pins, struct span data) {
+    enum { REGISTER_BYTES = 8 };
+    for (size_t place = 0; place < PLACES; place++) {
+        struct span wanted = open_spelling(pins, place);
+        bool excuses_paths = pins->is_in_assert[place] && !pins->has_file_builtin;
+        /* An optimizer copies a string in pieces, which it keeps apart. */
+        if (pins->has_file_builtin && wanted.size > REGISTER_BYTES)
+            wanted.size = REGISTER_BYTES;
+        for (const char *found, *at = data.data;
+             !pins->is_pinned[place] && (found = find(from(data, at), wanted)); at = found + 1)
+            pins->is_pinned[place] = !excuses_paths || !is_in_bare_path(data, found);
+    }
 }
 
-/* The device code within a host object has line tables, and is scanned in the form of its PTX. */
-static bool is_fatbin(struct span bytes) {
-    return span_starts_with(bytes, span_text("\x50\xed\x55\xba"));
+/* Pins the places in which the inputs' full paths lie. */
+static void pin_inputs(struct pins *pins) {
+    const struct places *places = places_of(pins);
+    pins->is_pinned[RENAMED_INPUT] = true;
+    vector_for_each (word, &places->command->words) {
+        if (word->role != WORD_INPUT)
+            continue;
+        pins->pins_workdir |= word->value.data[0] != '/';
+        for (size_t i = 0; i < places->roots.count; i++)
+            pins->is_pinned[i] |= path_is_within(word->value, places->roots.folders[i]);
+    }
 }
 
 void pins_scan_code(struct pins *pins, struct span code) {
-    Elf64_Ehdr header;
-    Elf64_Shdr section;
+    struct elf_file file;
     if (!span_starts_with(code, span_text(ELFMAG))) {
-        scan_data(pins, code, true);
+        scan_ptx(pins, code);
         return;
     }
-    if (!read_at(code, 0, &header, sizeof header) ||
-        !read_at(code, header.e_shoff, &section, sizeof section)) {
+    if (!elf_file_open(&file, code)) {
         pins_pin_all(pins);
         return;
     }
-    uint64_t count = header.e_shnum ? header.e_shnum : section.sh_size; /* past 65,279 of them */
-    for (uint64_t i = 0;
-         i < count && read_at(code, header.e_shoff + i * sizeof section, &section, sizeof section);
-         i++) {
-        struct span bytes = section_bytes(code, &section);
-        if ((section.sh_flags & SHF_ALLOC) && bytes.size > 0 && !is_fatbin(bytes))
-            scan_data(pins, bytes, false);
+    Elf64_Shdr section;
+    for (uint64_t i = 0; elf_file_section(&file, i, &section); i++) {
+        struct span bytes = elf_section_bytes(&file, &section);
+        /* The device code within a host object is scanned in the form of its PTX. */
+        bool is_fatbin = span_starts_with(bytes, span_text("\x50\xed\x55\xba"));
+        if ((section.sh_flags & SHF_ALLOC) && bytes.size > 0 && !is_fatbin)
+            scan_data(pins, bytes);
+        /* nvcc names an anonymous namespace after a hash of the input's path, and lets the linker
+         * see its members. Two objects with one hash would share them. */
+        if (file.header.e_machine != EM_CUDA && elf_defines_global(&file, &section, "_GLOBAL__N__"))
+            pin_inputs(pins);
     }
 }
 

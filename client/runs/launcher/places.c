@@ -15,8 +15,7 @@ bool is_plain_path_byte(char byte) {
     return isalnum((unsigned char)byte) || (byte != '\0' && strchr("/._-+@", byte));
 }
 
-/* Another path would need escapes in a dependency file, or be a list for nvcc. */
-static bool is_plain_path(struct span path) {
+bool is_plain_path(struct span path) {
     for (size_t i = 0; i < path.size; i++) {
         if (!is_plain_path_byte(path.data[i]))
             return false;

@@ -36,3 +36,5 @@ void places_contract_text(const struct places *places, struct span text, struct 
 
 /* Whether this byte stands for itself in a shell, a makefile and a C string. */
 bool is_plain_path_byte(char byte);
+/* Any other path stays in the key: it needs escapes in a dependency file, or is a list for nvcc. */
+bool is_plain_path(struct span path);

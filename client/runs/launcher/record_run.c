@@ -15,6 +15,8 @@
 
 static void on_file_read(void *owner, const struct observation *file, struct span contents) {
     struct pins *pins = owner;
+    if (span_contains(contents, "GCC dependency"))
+        run_manifest_refuse(pins->manifest, "#pragma GCC dependency compares the times of files");
     if (file->is_script)
         variables_add_for_script(pins, contents);
     if (file->is_source)
@@ -117,7 +119,7 @@ void record_run(const struct watched_run *run, const struct places *places, stru
     if (places->wants_exact_paths)
         pins.pins_workdir = true;
     vector_for_each (word, &places->command->words) {
-        if (word->role == WORD_PLAIN)
+        if (word->role == WORD_PLAIN || !is_plain_path(word->value))
             pins_scan_input(&pins, word->value);
     }
     if (manifest.refusal.size == 0 && has_source && pins_are_open(&pins))
