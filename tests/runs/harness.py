@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import struct
 import subprocess
@@ -150,14 +151,20 @@ class Machine:
         return {item[1].decode(): item[2][0] for item in items}
 
 
+def give_up(*_):
+    raise TimeoutError("the test hangs")
+
+
 def run_tests(namespace):
     """Gives each test a machine, and reports in cmocka's words, so that one count serves all suites."""
     failures = 0
+    signal.signal(signal.SIGALRM, give_up)
     for name, test in namespace.items():
         if not name.startswith("test_") or (sys.argv[2:] and not any(word in name for word in sys.argv[2:])):
             continue
         print(f"[ RUN      ] {name[5:]}", flush=True)
         verdict = "       OK "
+        signal.alarm(400)
         try:
             machine = Machine()
             try:

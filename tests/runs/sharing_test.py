@@ -75,7 +75,7 @@ def test_a_run_that_outgrows_the_memory_is_stopped_and_started_again(machine):
     machine.start_daemon("--run-memory", "150M")
     gates = [Gate(), Gate()]
     # tail holds all that it has read until its input ends.
-    holds = f"{{ head -c 100M /dev/zero; {Gate.WAITS} >/dev/null; }} | tail -c 100M >/dev/null"
+    holds = "{ head -c 100M /dev/zero; read -r _ <&$PASSES; } | tail -c 100M >/dev/null"
     script = f"echo once; {Gate.WAITS}; {holds}; {COPIES}"
     ptxas = fake_nvcc(machine, script, "0.cu")[1].rename(machine.top / "bin/ptxas")
     runs = []
@@ -88,6 +88,7 @@ def test_a_run_that_outgrows_the_memory_is_stopped_and_started_again(machine):
     wait_until(lambda: machine.status()["running_counts"]["awaiting_memory"] == 1)
     gates[0].let_pass()
     assert runs[0].wait() == 0
+    gates[1].await_arrival()  # of the second start, so the first can take no pass any more
     gates[1].let_pass(2)
     assert runs[1].communicate() == ("once\n", "") and (machine.work / "1.o").read_text() == "text 1"
     assert machine.status()["memory_stops"] == 1 and os.listdir(machine.temporary) == []
