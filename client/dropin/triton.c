@@ -6,8 +6,6 @@
 #include "client/dropin/triton.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,6 +15,7 @@
 #include "client/lib/files/roots.h"
 #include "proto/locations.h"
 #include "util/io.h"
+#include "util/threads.h"
 
 /* These are all in Python's stable ABI. Each pointer to void is a PyObject. */
 static struct {
@@ -143,17 +142,6 @@ static void *start_manager_with_lock(void *unused) {
     return NULL;
 }
 
-/* The thread must take none of the program's signals. */
-static void start_manager_on_thread(void) {
-    pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, start_manager_with_lock, NULL) == 0)
-        pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 static _Atomic enum { TRITON_ABSENT, TRITON_NOTICED, TRITON_HANDLED } state;
 
 void triton_notice_object(const char *name) {
@@ -172,10 +160,11 @@ void triton_start_if_noticed(void) {
         !span_is(span_text(environment_value(TRITON_MANAGER_VARIABLE)), TRITON_MANAGER) ||
         !find_python())
         return;
+    pthread_t thread;
     if (gettid() == getpid())
         python.Py_AddPendingCall(start_manager, NULL);
-    else
-        start_manager_on_thread();
+    else if (thread_start_without_signals(&thread, start_manager_with_lock, NULL))
+        pthread_detach(thread);
 }
 
 bool triton_parent_holds_lease(void) {

@@ -1,8 +1,5 @@
 #include "client/lib/nvcc_units.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "client/lib/encode.h"
@@ -12,8 +9,7 @@
 #include "client/lib/nvcc/locate.h"
 #include "proto/cuda/diagnostics.h"
 #include "proto/locations.h"
-
-enum { MOST_THREADS = 64 };
+#include "util/threads.h"
 
 struct unit_queue {
     kcache_client *client;
@@ -177,26 +173,8 @@ static void *work(void *argument) {
     return NULL;
 }
 
-static size_t processor_count(void) {
-    cpu_set_t usable;
-    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (size_t)CPU_COUNT(&usable)
-                                                             : MOST_THREADS;
-}
-
-/* The new threads block all signals, which are for the host program's own threads. */
 void nvcc_units_compile(kcache_client *client, struct nvcc_unit *units, size_t count,
                         uint64_t deadline) {
     struct unit_queue queue = {client, units, count, deadline, 0};
-    pthread_t threads[MOST_THREADS];
-    size_t started = 0, processors = processor_count();
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (started + 1 < count && started + 1 < processors && started < MOST_THREADS &&
-           pthread_create(&threads[started], NULL, work, &queue) == 0)
-        started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    work(&queue);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    run_on_threads(count, work, &queue);
 }

@@ -1,6 +1,5 @@
 #include "daemon/base/process.h"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,10 +22,4 @@ char *helper_path(const char *name) {
     SCOPED_BUFFER(path);
     helper_locate(&path, name);
     return must_copy(must_span(&path));
-}
-
-unsigned usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores)
-                                                           : CPU_SETSIZE;
 }

@@ -7,8 +7,6 @@
 /* True for root, and for the user that this process runs as. */
 bool user_is_privileged(uid_t user);
 
-unsigned usable_cores(void);
-
 /* Closes every descriptor from `first` up. */
 void close_fds_from(int first);
 

@@ -16,6 +16,7 @@
 #include "util/alloc.h"
 #include "util/io.h"
 #include "util/quantity.h"
+#include "util/threads.h"
 #include "util/users.h"
 
 // clang-format off

@@ -14,6 +14,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/dropin.h"
 #include "tests/support/scratch.h"
+#include "util/threads.h"
 
 enum { CUB_KERNELS = 20 };
 

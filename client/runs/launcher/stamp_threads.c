@@ -1,10 +1,9 @@
 #include "client/runs/launcher/stamp_threads.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <sys/param.h>
 
 #include "util/alloc.h"
+#include "util/threads.h"
 
 enum { MOST_THREADS = 4, PATHS_WORTH_A_THREAD = 400, PATHS_PER_PART = 100 };
 
@@ -30,12 +29,6 @@ static void *take_parts(void *data) {
     return NULL;
 }
 
-static size_t count_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores)
-                                                           : MOST_THREADS;
-}
-
 void get_stamps_on_threads(struct observer *observer, struct span paths, struct buffer *stamps) {
     struct work work = {.places = CONTAINER_OF(observer, struct run_observer, observer)->places};
     for (size_t count = PATHS_PER_PART; count == PATHS_PER_PART;) {
@@ -45,15 +38,8 @@ void get_stamps_on_threads(struct observer *observer, struct span paths, struct 
         must(vector_push(&work.parts,
                          (struct part){.paths = span_of(first.data, first.size - paths.size)}));
     }
-    pthread_t threads[MOST_THREADS];
-    size_t wanted = MIN(work.parts.count * PATHS_PER_PART / PATHS_WORTH_A_THREAD,
-                        MIN(count_cores(), MOST_THREADS));
-    size_t started = 0;
-    while (started + 1 < wanted && pthread_create(&threads[started], NULL, take_parts, &work) == 0)
-        started++;
-    take_parts(&work);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    size_t worthwhile = work.parts.count * PATHS_PER_PART / PATHS_WORTH_A_THREAD;
+    run_on_threads(MIN(worthwhile, MOST_THREADS), take_parts, &work);
     vector_for_each (part, &work.parts) {
         buffer_append(stamps, must_span(&part->stamps));
         buffer_free(&part->stamps);
