@@ -1,9 +1,10 @@
 #include "proto/listing.h"
 
+#include "util/path.h"
+
 bool listing_path_read(struct span path, struct listing_path *listing) {
-    const char *slash = memrchr(path.data, '/', path.size);
-    listing->folder = span_of(path.data, slash ? (size_t)(slash + 1 - path.data) : 0);
-    listing->kind = span_skip(path, listing->folder.size);
+    listing->kind = path_file_name(path);
+    listing->folder = span_of(path.data, path.size - listing->kind.size);
     return span_strip(&listing->kind, LISTING_NAME) &&
            (listing->kind.size == 0 || listing->kind.data[0] == '.');
 }

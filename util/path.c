@@ -7,6 +7,11 @@ struct span path_directory(struct span path) {
     return span_of(path.data, slash == path.data ? 1 : (size_t)(slash - path.data));
 }
 
+struct span path_file_name(struct span path) {
+    const char *slash = memrchr(path.data, '/', path.size);
+    return slash ? span_skip(path, (size_t)(slash + 1 - path.data)) : path;
+}
+
 void path_append_normal(struct buffer *out, struct span path) {
     size_t start = out->size;
     while (path.size > 0) {

@@ -6,6 +6,9 @@
 /* What stands before the last slash: "a" of "a/b.h", "/" of "/b.h", "" of "b.h". */
 struct span path_directory(struct span path);
 
+/* What follows the last slash, or all of a path that has none. */
+struct span path_file_name(struct span path);
+
 /* Appends an absolute path without its ".", ".." and repeated slashes. */
 void path_append_normal(struct buffer *out, struct span path);
 

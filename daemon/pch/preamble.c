@@ -4,6 +4,7 @@
 
 #include "daemon/base/lexer.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 enum { MOST_BYTES_READ = 64 << 10 };
 
@@ -117,10 +118,9 @@ static bool needs_own_name(const struct job_message *job) {
 
 /* Otherwise only the program's folder matters, because quoted includes are sought there. */
 static struct span name_in_setting(const struct job_message *job) {
-    const char *slash = memrchr(job->name.data, '/', job->name.size);
     return needs_own_name(job)
                ? job->name
-               : span_of(job->name.data, slash ? (size_t)(slash + 1 - job->name.data) : 0);
+               : span_of(job->name.data, job->name.size - path_file_name(job->name).size);
 }
 
 struct setting {

@@ -5,6 +5,7 @@
 #include "daemon/base/lexer.h"
 #include "proto/cuda/source_text.h"
 #include "util/alloc.h"
+#include "util/path.h"
 #include "util/text.h"
 
 void request_text_free(struct request_text *storage) {
@@ -144,8 +145,7 @@ static void rename_in_list(struct span *list, bool is_options, struct span any_n
 
 /* The program's folder decides which headers are found, so only its file name may change. */
 static void rename_program(struct compile_message *message, struct buffer *storage) {
-    const char *slash = memrchr(message->name.data, '/', message->name.size);
-    size_t folder = slash ? (size_t)(slash + 1 - message->name.data) : 0;
+    size_t folder = message->name.size - path_file_name(message->name).size;
     buffer_append(storage, span_of(message->name.data, folder));
     append_renamed_label(storage, span_skip(message->name, folder), message->any_names);
     message->name = must_span(storage);

@@ -7,11 +7,10 @@
 
 #include "proto/dropin.h"
 #include "util/io.h"
+#include "util/path.h"
 
 static inline bool is_audit_library(struct span entry) {
-    const char *slash = memrchr(entry.data, '/', entry.size);
-    return span_is(slash ? span_skip(entry, (size_t)(slash + 1 - entry.data)) : entry,
-                   AUDIT_LIBRARY);
+    return span_is(path_file_name(entry), AUDIT_LIBRARY);
 }
 
 static inline bool lists_audit_library(struct span list) {

@@ -6,6 +6,7 @@
 
 #include "proto/lease.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 /* Those before MAKES have a value. */
 enum effect {
@@ -184,13 +185,8 @@ static size_t read_word(struct reader *reader, char *const *words) {
     return 1;
 }
 
-struct span file_name_of(struct span path) {
-    const char *slash = memrchr(path.data, '/', path.size);
-    return slash ? span_skip(path, (size_t)(slash + 1 - path.data)) : path;
-}
-
 static struct span without_extension(struct span path) {
-    struct span name = file_name_of(path);
+    struct span name = path_file_name(path);
     const char *dot = memrchr(name.data, '.', name.size);
     return dot ? span_of(path.data, (size_t)(dot - path.data)) : path;
 }
@@ -217,7 +213,7 @@ static void name_outputs(const struct reader *reader) {
         vector_for_each (word, &command->words) {
             if (word->role == WORD_INPUT)
                 add_output(command, reader->output_folder,
-                           without_extension(file_name_of(word->value)), extension);
+                           without_extension(path_file_name(word->value)), extension);
         }
     }
     command->has_dependency_file = reader->makes_dependencies;

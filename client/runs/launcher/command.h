@@ -49,6 +49,3 @@ struct span command_first_input(const struct command *command);
 const char *command_tool(const struct command *command);
 /* The first arch that it names, such as "sm_90a", or an empty span. */
 struct span command_arch(const struct command *command);
-
-/* What follows the last slash. */
-struct span file_name_of(struct span path);

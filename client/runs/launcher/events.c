@@ -118,7 +118,7 @@ static bool is_no_input(struct reader *reader, const struct watch_record *record
     return wire_list_has(buffer_span(&reader->own_files), normal) ||
            ((record->event == WATCH_STAT || record->event == WATCH_RESOLVE) &&
             path.data[0] == '/' && wire_list_has(buffer_span(&reader->output_folders), normal) &&
-            !span_is(file_name_of(path), "..") && !span_is(file_name_of(path), "."));
+            !span_is(path_file_name(path), "..") && !span_is(path_file_name(path), "."));
 }
 
 static void read_listing(struct reader *reader, const struct watch_record *record,
@@ -175,7 +175,7 @@ static bool read_search(struct reader *reader, struct span path) {
     path_append_plain(&folder, path_directory(path));
     if (!wire_list_has(buffer_span(&reader->path_folders), must_string(&folder)))
         return false;
-    run_manifest_add(reader->manifest, OBSERVE_PROGRAM, file_name_of(path));
+    run_manifest_add(reader->manifest, OBSERVE_PROGRAM, path_file_name(path));
     return true;
 }
 
@@ -197,7 +197,7 @@ static void read_file(struct reader *reader, const struct watch_record *record, 
     if (record->event == WATCH_READ)
         read_contents(reader, record, path, file);
     if (record->event == WATCH_LOAD)
-        libc_uses_add(&reader->libc.library_names, file_name_of(path));
+        libc_uses_add(&reader->libc.library_names, path_file_name(path));
     /* A program finds its libraries and its other parts from its real path. */
     if (record->event == WATCH_EXECUTE && mode != 0)
         run_manifest_add_links(reader->manifest, path, S_ISREG(mode));
@@ -225,7 +225,7 @@ static void read_folder(struct reader *reader, struct span path) {
 static void read_path(struct reader *reader, const struct watch_record *record, struct span path) {
     if (record->event == WATCH_EXECUTE && record->program == PROGRAM_UNKNOWN)
         run_manifest_refuse(reader->manifest, "it runs %s, which kcache cannot watch",
-                            file_name_of(path).data);
+                            path_file_name(path).data);
     if ((path_is_within(path, span_text(reader->run->folder)) && !span_contains(path, "/../")) ||
         cannot_reach_result(path) ||
         (record->program == PROGRAM_CLANG && record->event != WATCH_READ &&

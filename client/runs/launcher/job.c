@@ -5,6 +5,7 @@
 #include "proto/limits.h"
 #include "util/alloc.h"
 #include "util/io.h"
+#include "util/path.h"
 
 /* Part of every key. Raise it when the launcher would store something else for the same run. */
 #define LAUNCHER_REVISION "1"
@@ -18,7 +19,7 @@ static void append_name(struct buffer *name, const struct places *places, struct
     enum { LONGEST = 120 };
     size_t size = 0;
     if (!span_equal(path, places->roots.renamed_file)) {
-        buffer_append(name, file_name_of(path));
+        buffer_append(name, path_file_name(path));
         return;
     }
     span_skip_past(&contents, ".entry ");

@@ -12,6 +12,7 @@
 #include "client/runs/launcher/stamp_threads.h"
 #include "util/alloc.h"
 #include "util/io.h"
+#include "util/path.h"
 #include "util/wait_status.h"
 
 enum { CONNECT_TIMEOUT_MS = 10 * 1000, STEP_ASIDE = -1 };
@@ -38,7 +39,7 @@ static kcache_error *connect_to_daemon(kcache_client **client) {
 
 static struct not_cached_message describe(const struct command *command, struct span reason) {
     return (struct not_cached_message){.tool = span_text(command_tool(command)),
-                                       .name = file_name_of(command_first_input(command)),
+                                       .name = path_file_name(command_first_input(command)),
                                        .reason = reason};
 }
 

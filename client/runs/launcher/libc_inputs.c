@@ -46,7 +46,7 @@ static void add_library_folder(struct run_manifest *manifest, const struct libc_
     }
     wire_for_each (name, buffer_span(&uses->library_names))
         run_manifest_add_file(manifest, join(&path, folder, name), NULL);
-    bool has_levels = span_is(file_name_of(folder), "glibc-hwcaps");
+    bool has_levels = span_is(path_file_name(folder), "glibc-hwcaps");
     for_each_word (name, has_levels ? "x86-64-v2 x86-64-v3 x86-64-v4" : PROCESSOR_FOLDERS) {
         if (depth < DEEPEST)
             add_library_folder(manifest, uses, join(&path, folder, name), depth + 1);
@@ -117,7 +117,7 @@ static void add_locales(struct run_manifest *manifest, const struct libc_uses *u
                      CATEGORIES " LC_MESSAGES/SYS_LC_MESSAGES");
     wire_for_each (domain, buffer_span(&uses->translations)) {
         SCOPED_BUFFER(file);
-        buffer_printf(&file, "LC_MESSAGES/%s.mo", file_name_of(domain).data);
+        buffer_printf(&file, "LC_MESSAGES/%s.mo", path_file_name(domain).data);
         add_locale_files(manifest, buffer_span(&languages), path_directory(domain),
                          must_string(&file).data);
         /* Ubuntu's libc looks here too. */

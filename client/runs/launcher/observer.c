@@ -133,7 +133,7 @@ static void observe_file(struct run_observer *self, const char *path, bool wants
 static bool observe_link(struct run_observer *self, struct span name) {
     char real[PATH_MAX];
     const char *path = expand(self, name);
-    if (!span_is(file_name_of(name), "..") && readlink(path, real, 1) < 0)
+    if (!span_is(path_file_name(name), "..") && readlink(path, real, 1) < 0)
         return false;
     roots_contract(&self->places->roots, span_text(realpath(path, real)), &self->value);
     return true;
@@ -176,7 +176,7 @@ static bool observe_listing(struct run_observer *self, struct span name) {
 }
 
 static bool observe_locales(struct run_observer *self, struct span name) {
-    return append_names(self, path_directory(name), file_name_of(name));
+    return append_names(self, path_directory(name), path_file_name(name));
 }
 
 static bool observe_loader_cache(struct run_observer *self, struct span names) {

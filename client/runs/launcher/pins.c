@@ -14,7 +14,7 @@ static const struct places *places_of(const struct pins *pins) {
 static struct span open_spelling(const struct pins *pins, size_t place) {
     const struct roots *roots = &places_of(pins)->roots;
     if (place == RENAMED_INPUT && roots->renamed_file.size > 0 && !pins->is_pinned[place])
-        return file_name_of(roots->renamed_file); /* __FILE_NAME__ has no folder */
+        return path_file_name(roots->renamed_file); /* __FILE_NAME__ has no folder */
     return place < roots->count && !pins->is_pinned[place] ? roots->folders[place] : span_text("");
 }
 
@@ -66,7 +66,7 @@ static bool is_in_comment(struct span text, const char *position) {
  * and would read it there even if the asker's root were elsewhere. */
 static bool leads_into_root(const struct pins *pins, struct span text, size_t root) {
     SCOPED_BUFFER(step);
-    buffer_printf(&step, "%.*s/", SPAN_FORMAT(file_name_of(open_spelling(pins, root))));
+    buffer_printf(&step, "%.*s/", SPAN_FORMAT(path_file_name(open_spelling(pins, root))));
     struct span wanted = must_string(&step);
     for (const char *found, *at = text.data; (found = find(from(text, at), wanted));) {
         SCOPED_BUFFER(path);
@@ -98,7 +98,7 @@ void pins_scan_source(struct pins *pins, struct span text) {
     for (size_t place = 0; place < PLACES; place++) {
         struct span spelling = open_spelling(pins, place);
         /* Every mention of a root has its last name, so one search rules out most files. */
-        if (!find(text, file_name_of(spelling)) ||
+        if (!find(text, path_file_name(spelling)) ||
             !(has_path(text, spelling) ||
               (place != RENAMED_INPUT && leads_into_root(pins, text, place))))
             continue;

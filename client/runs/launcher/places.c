@@ -86,7 +86,7 @@ static void add_implied_root(struct places *places, struct span folder) {
 /* ptxas puts its input's name nowhere, and those who call it make up a new name each time. */
 static void rename_input(struct places *places, struct span input) {
     SCOPED_BUFFER(as_folder);
-    struct span name = file_name_of(input);
+    struct span name = path_file_name(input);
     const char *dot = memrchr(name.data, '.', name.size);
     buffer_printf(&as_folder, "%.*s/", SPAN_FORMAT(input));
     if (!is_absolute(input) || !is_plain_path(input))
@@ -178,7 +178,7 @@ void places_append_arguments(const struct places *places, struct buffer *argumen
     struct span path = span_text(command->path), name = span_text(command->argv[0]);
     roots_contract(&places->roots, path, &text);
     /* GCC finds its other parts by the name that it was called under. */
-    if (!span_equal(name, path) && !span_equal(name, file_name_of(path)))
+    if (!span_equal(name, path) && !span_equal(name, path_file_name(path)))
         buffer_printf(&text, "\tas %s", name.data);
     wire_list_add(arguments, must_string(&text));
     vector_for_each (word, &command->words) {

@@ -4,6 +4,7 @@
 #include "proto/limits.h"
 #include "proto/listing.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 enum {
     /* CUB, given as a client's headers behind a few folders, misses two or three times a header. */
@@ -113,8 +114,7 @@ static void fetch_listing(const struct folder *folder, struct listing *listing,
 /* `missing` is the start of a path, up to the first name that is not there. */
 static void count_miss(struct absent_paths *absent, struct span missing, bool is_folder,
                        file_source source) {
-    const char *slash = memrchr(missing.data, '/', missing.size);
-    struct span name = span_skip(missing, slash ? (size_t)(slash + 1 - missing.data) : 0);
+    struct span name = path_file_name(missing);
     if (!listing_covers(name))
         return;
     struct folder *folder = folder_at(absent, span_of(missing.data, missing.size - name.size));
