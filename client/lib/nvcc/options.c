@@ -2,6 +2,7 @@
 
 #include "client/lib/nvcc/shell.h"
 #include "proto/worker.h"
+#include "util/word_sets.h"
 
 enum action { PASS, TARGET, DROP, RELOCATE, LINK, LTO, REFUSE };
 
@@ -41,16 +42,14 @@ static const struct rule *rule_for(struct span word, struct span *value) {
     struct span name = span_of(word.data, strcspn(word.data, "=" BLANKS));
     *value = span_trim(span_skip(word, name.size), "=" BLANKS);
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
-        for (struct span names = span_text(rule->names); names.size > 0;) {
-            if (span_equal(span_cut(&names, ' '), name))
-                return rule;
-        }
+        if (is_among(name, rule->names))
+            return rule;
     }
     return &other;
 }
 
 static bool means_false(struct span value) {
-    return span_is(value, "false") || span_is(value, "0") || span_is(value, "off");
+    return is_among(value, "false 0 off");
 }
 
 /* Takes the option's value off `words`, if that is a word of its own. */
@@ -90,15 +89,12 @@ static kcache_error *sort_option(struct span word, struct span *words,
 /* Returns the name of the option that `word` starts, if nvcc quotes that option's value. Any other
  * spelling is unknown to nvcc, which may forward it to the host compiler bare. */
 static struct span quoted_option_of(struct span word) {
-    struct span names = span_text("--define-macro --undefine-macro --include-path --library-path "
-                                  "-isystem --system-include -include --pre-include");
+    const char *names = "--define-macro --undefine-macro --include-path --library-path "
+                        "-isystem --system-include -include --pre-include";
     if (word.size >= 2 && word.data[0] == '-' && strchr("DUIL", word.data[1]))
         return span_of(word.data, 2);
-    for (struct span name = span_cut(&word, '='); names.size > 0;) {
-        if (span_equal(span_cut(&names, ' '), name))
-            return name;
-    }
-    return span_text("");
+    struct span name = span_cut(&word, '=');
+    return is_among(name, names) ? name : span_text("");
 }
 
 static kcache_error *check_quoted(struct span name, struct span value, const char *option) {

@@ -7,6 +7,7 @@
 #include "proto/lease.h"
 #include "util/alloc.h"
 #include "util/path.h"
+#include "util/word_sets.h"
 
 /* Those before MAKES have a value. */
 enum effect {
@@ -98,8 +99,7 @@ struct reader {
 static const struct rule *find_rule(const struct rule *rules, struct span word, size_t *size) {
     const struct rule *joined = NULL;
     for (const struct rule *rule = rules; rule->names; rule++) {
-        for (struct span rest = span_text(rule->names); rest.size > 0;) {
-            struct span name = span_cut(&rest, ' ');
+        for_each_word (name, rule->names) {
             if (!span_starts_with(word, name))
                 continue;
             bool has_equals = word.size > name.size && word.data[name.size] == '=';

@@ -5,9 +5,9 @@
 
 #include "client/runs/launcher/libc_inputs.h"
 #include "client/runs/launcher/variables.h"
-#include "client/runs/launcher/words.h"
 #include "util/alloc.h"
 #include "util/path.h"
+#include "util/word_sets.h"
 
 struct reader {
     const struct watched_run *run;

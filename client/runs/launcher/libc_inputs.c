@@ -3,9 +3,9 @@
 #include <dirent.h>
 #include <stdlib.h>
 
-#include "client/runs/launcher/words.h"
 #include "util/alloc.h"
 #include "util/path.h"
+#include "util/word_sets.h"
 
 #define CATEGORIES                                                                                 \
     "LC_CTYPE LC_MESSAGES LC_NUMERIC LC_TIME LC_COLLATE LC_MONETARY LC_PAPER LC_NAME LC_ADDRESS "  \

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "client/runs/launcher/words.h"
 #include "util/alloc.h"
+#include "util/word_sets.h"
 
 /* An empty item stands for the working directory. */
 static bool has_relative_folder(struct span folders) {
