@@ -152,6 +152,16 @@ void wire_list_add(struct buffer *list, struct span item) {
     put_field(list, 0, KIND_BYTES, item);
 }
 
+void wire_list_printf(struct buffer *list, const char *format, ...) {
+    SCOPED_BUFFER(word);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&word, format, arguments);
+    va_end(arguments);
+    list->failed |= word.failed;
+    wire_list_add(list, buffer_span(&word));
+}
+
 void wire_list_add_message(struct buffer *list, const struct schema *schema, const void *message) {
     size_t start = begin_field(list, 0, KIND_BYTES);
     wire_encode(list, schema, message);

@@ -54,6 +54,7 @@ struct span wire_field_of(struct span value);
 bool wire_next_field(struct span *in, uint16_t *tag, struct span *value);
 
 void wire_list_add(struct buffer *list, struct span item);
+void wire_list_printf(struct buffer *list, const char *format, ...) PRINTF_LIKE(2);
 void wire_list_add_message(struct buffer *list, const struct schema *schema, const void *message);
 
 /* Takes the first item off `list`. False at the end, or where the rest is malformed. */

@@ -39,16 +39,6 @@ static void compilation_free(struct compilation *compilation) {
     free(compilation->is_refused);
 }
 
-PRINTF_LIKE(2) static void add_word(struct buffer *list, const char *format, ...) {
-    SCOPED_BUFFER(word);
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vprintf(&word, format, arguments);
-    va_end(arguments);
-    list->failed |= word.failed;
-    wire_list_add(list, buffer_span(&word));
-}
-
 /* The launcher appends its counts to the tally. Without a launcher, the tally stays empty. */
 static kcache_error *count_run(struct compilation *compilation, uint64_t run_us) {
     SCOPED_BUFFER(tally);
@@ -82,16 +72,17 @@ static kcache_error *run_process(struct compilation *compilation, const struct b
     nvcc_locate_launcher(&path);
     if (path.size > 0)
         wire_list_add(&words, buffer_span(&path));
-    add_word(&words, "%s", job->nvcc);
+    wire_list_printf(&words, "%s", job->nvcc);
     buffer_append(&words, buffer_span(arguments));
-    add_word(&words, "-o");
-    add_word(&words, "%s", workspace_path(workspace, output, &path));
-    add_word(&variables, QUIET_VARIABLE "=1");
-    add_word(&variables, TALLY_VARIABLE "=%s", workspace_path(workspace, TALLY_FILE, &path));
+    wire_list_printf(&words, "-o");
+    wire_list_printf(&words, "%s", workspace_path(workspace, output, &path));
+    wire_list_printf(&variables, QUIET_VARIABLE "=1");
+    wire_list_printf(&variables, TALLY_VARIABLE "=%s",
+                     workspace_path(workspace, TALLY_FILE, &path));
     if (environment_value("TMPDIR"))
-        add_word(&variables, "TMPDIR=%s", workspace_base());
+        wire_list_printf(&variables, "TMPDIR=%s", workspace_base());
     if (job->socket_path)
-        add_word(&variables, "KCACHE_SOCKET=%s", job->socket_path);
+        wire_list_printf(&variables, "KCACHE_SOCKET=%s", job->socket_path);
     struct process process = {buffer_span(&words), buffer_span(&variables),
                               workspace_path(workspace, LOG_FILE, &path), job->deadline};
     if (arguments->failed || words.failed || variables.failed || path.failed)
@@ -125,7 +116,7 @@ static kcache_error *run_nvcc(struct compilation *compilation, const struct buff
 static void add_shared_options(const struct nvcc_job *job, struct buffer *list) {
     buffer_append(list, buffer_span(&job->options->passed));
     if (job->is_for_link || job->options->is_relocatable)
-        add_word(list, "-rdc=true");
+        wire_list_printf(list, "-rdc=true");
 }
 
 static bool is_for_real_arch(const struct nvcc_job *job) {
@@ -136,9 +127,9 @@ static bool is_for_real_arch(const struct nvcc_job *job) {
  * command line names, and an export by arch must find both runs. */
 static void add_target(const struct nvcc_job *job, struct buffer *list) {
     if (is_for_real_arch(job))
-        add_word(list, "-gencode=arch=compute_%s,code=%s", job->source_arch, job->arch);
+        wire_list_printf(list, "-gencode=arch=compute_%s,code=%s", job->source_arch, job->arch);
     else
-        add_word(list, "-arch=compute_%s", job->source_arch);
+        wire_list_printf(list, "-arch=compute_%s", job->source_arch);
 }
 
 static kcache_error *try_source(struct compilation *compilation) {
@@ -156,17 +147,17 @@ static kcache_error *try_source(struct compilation *compilation) {
                                                      buffer_span(&markers), job->request);
     if (error)
         return error;
-    add_word(&arguments, "--ptx");
+    wire_list_printf(&arguments, "--ptx");
     add_target(job, &arguments);
     buffer_append(&arguments, buffer_span(&workspace->options));
     buffer_append(&arguments, buffer_span(&job->options->quoted));
     buffer_append(&arguments, buffer_span(&workspace->last_options));
     add_shared_options(job, &arguments);
-    add_word(&arguments, "-MD");
-    add_word(&arguments, "-MF");
-    add_word(&arguments, "%s/" DEPENDENCY_FILE, workspace->root.data);
-    add_word(&arguments, "-x");
-    add_word(&arguments, "cu");
+    wire_list_printf(&arguments, "-MD");
+    wire_list_printf(&arguments, "-MF");
+    wire_list_printf(&arguments, "%s/" DEPENDENCY_FILE, workspace->root.data);
+    wire_list_printf(&arguments, "-x");
+    wire_list_printf(&arguments, "cu");
     wire_list_add(&arguments, buffer_span(&workspace->input));
     compilation->log.size = compilation->ptx.size = 0;
     return run_nvcc(compilation, &arguments, PTX_FILE, &compilation->ptx);
@@ -226,9 +217,9 @@ static void take_markers(struct compilation *compilation) {
 static kcache_error *make_cubin(struct compilation *compilation) {
     const struct nvcc_job *job = compilation->job;
     SCOPED_BUFFER(arguments);
-    add_word(&arguments, "--cubin");
+    wire_list_printf(&arguments, "--cubin");
     add_target(job, &arguments);
-    add_word(&arguments, "%s/" PTX_FILE, compilation->workspace.root.data);
+    wire_list_printf(&arguments, "%s/" PTX_FILE, compilation->workspace.root.data);
     add_shared_options(job, &arguments);
     kcache_error *error =
         workspace_write(&compilation->workspace, PTX_FILE, buffer_span(&compilation->ptx));
@@ -280,8 +271,8 @@ static kcache_error *list_headers(struct compilation *compilation) {
 
 static kcache_error *encode_body(struct compilation *compilation) {
     const struct nvcc_job *job = compilation->job;
-    add_word(&compilation->options, NVCC_MODULE_OPTION);
-    add_word(&compilation->options, "-arch=%s", job->arch);
+    wire_list_printf(&compilation->options, NVCC_MODULE_OPTION);
+    wire_list_printf(&compilation->options, "-arch=%s", job->arch);
     buffer_append(&compilation->options, buffer_span(&job->options->quoted));
     add_shared_options(job, &compilation->options);
     struct module_body body = {.arch = span_text(job->arch),

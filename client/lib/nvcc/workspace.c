@@ -209,13 +209,6 @@ static kcache_error *write_header(const struct workspace *workspace, const kcach
     return error ? error : write_file(folder, header->name, text);
 }
 
-static void add_option(struct buffer *list, const char *start, struct span value, const char *end) {
-    SCOPED_BUFFER(option);
-    buffer_printf(&option, "%s%.*s%s", start, SPAN_FORMAT(value), end);
-    list->failed |= option.failed;
-    wire_list_add(list, buffer_span(&option));
-}
-
 static kcache_error *write_input(struct workspace *workspace, const struct buffer *text) {
     buffer_printf(&workspace->input, "%s/" SOURCE_COPY, buffer_text(&workspace->sources));
     return text->failed
@@ -250,9 +243,9 @@ static kcache_error *use_copy(struct workspace *workspace, struct span name, str
     }
     /* The launcher keeps a temporary folder out of its key in -I, but not within -Xcompiler. */
     if (request->header_count > 0)
-        add_option(&workspace->options, "-I", own, "");
-    add_option(&workspace->options, "-Xcompiler=-iquote\"", beside.size ? beside : span_text("."),
-               "\"");
+        wire_list_printf(&workspace->options, "-I%.*s", SPAN_FORMAT(own));
+    wire_list_printf(&workspace->options, "-Xcompiler=-iquote\"%.*s\"",
+                     SPAN_FORMAT(beside.size ? beside : span_text(".")));
     append_line_directive(&text, name);
     buffer_append(&text, source);
     buffer_printf(&text, "\n%.*s", SPAN_FORMAT(ending));
@@ -266,7 +259,7 @@ static kcache_error *use_named_file(struct workspace *workspace, struct span nam
         buffer_append(&workspace->input, name);
         return NULL;
     }
-    add_option(&workspace->last_options, "--pre-include=", name, "");
+    wire_list_printf(&workspace->last_options, "--pre-include=%.*s", SPAN_FORMAT(name));
     buffer_append(&text, ending);
     return write_input(workspace, &text);
 }
