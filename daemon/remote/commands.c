@@ -162,12 +162,7 @@ static enum transfer_outcome push_entry(struct redis *redis, const struct digest
               remote_config_format_key(config, name, "", &key), buffer_span(&value),
               span_of(value.data, VALUE_TAG_BYTES), span_text(LAST_ENTRY_INDEX), must_span(&expiry),
               span_text(replaces_all ? "1" : ""));
-    if (!redis_run(redis, config->timeout_ms * TRANSFER_TIMEOUT_FACTOR))
-        return TRANSFER_UNANSWERED;
-    if (redis_reply(redis, 0).kind != REPLY_ERROR)
-        return TRANSFER_DONE;
-    reply_explain(redis_reply(redis, 0), &redis->problem);
-    return TRANSFER_REFUSED;
+    return transfer_run(redis);
 }
 
 /* The parts go first, so that no host finds a pointer to parts that are yet to come. */

@@ -10,6 +10,9 @@
 
 enum { PART_BYTES = 1 << 20 };
 
+/* A transfer spares a compile, or no miss waits for it, so it may take this many time-outs. */
+enum { TRANSFER_TIMEOUT_FACTOR = 10 };
+
 bool parts_are_needed(const struct entry *entry) {
     return entry->body.size > PART_BYTES && job_kind_of(entry->request)->is_callers;
 }
@@ -29,7 +32,7 @@ static struct span format_expiry(const struct remote_config *config, struct buff
     return must_span(expiry);
 }
 
-static enum transfer_outcome run(struct redis *redis) {
+enum transfer_outcome transfer_run(struct redis *redis) {
     if (!redis_run(redis, redis->config->timeout_ms * TRANSFER_TIMEOUT_FACTOR))
         return TRANSFER_UNANSWERED;
     if (redis_reply(redis, 0).kind != REPLY_ERROR)
@@ -50,7 +53,7 @@ static enum transfer_outcome upload_part(struct redis *redis, struct span key, s
                                  format_expiry(config, &expiry)};
     redis_add(redis, words, COUNT_OF(words) - (config->expiry_s > 0 ? 0 : 2));
     *sent_bytes += value.size;
-    return run(redis);
+    return transfer_run(redis);
 }
 
 enum transfer_outcome parts_upload(struct redis *redis, const struct digest *name,
@@ -80,7 +83,7 @@ static enum transfer_outcome download_part(struct redis *redis, struct span key,
         REDIS_ADD(redis, span_text("EXPIRE"), key, format_expiry(config, &expiry));
     else if (!config->is_read_only)
         REDIS_ADD(redis, span_text("PERSIST"), key);
-    enum transfer_outcome outcome = run(redis);
+    enum transfer_outcome outcome = transfer_run(redis);
     if (outcome != TRANSFER_DONE)
         return outcome;
     struct span value = redis_reply(redis, 0).text;

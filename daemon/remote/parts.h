@@ -11,8 +11,8 @@
 
 enum transfer_outcome { TRANSFER_DONE, TRANSFER_TOO_LARGE, TRANSFER_REFUSED, TRANSFER_UNANSWERED };
 
-/* A transfer spares a compile, or no miss waits for it, so it may take this many time-outs. */
-enum { TRANSFER_TIMEOUT_FACTOR = 10 };
+/* Runs the commands that have been added. The reply to the first decides the outcome. */
+enum transfer_outcome transfer_run(struct redis *redis);
 
 bool parts_are_needed(const struct entry *entry);
 
