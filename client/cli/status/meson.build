@@ -1,5 +1,6 @@
 cli_sources += files(
     'daemons.c',
     'doctor.c',
+    'prometheus.c',
     'status.c',
 )
