@@ -27,6 +27,7 @@
 #include "client/dropin/report.h"
 #include "util/fast_hash.h"
 #include "util/text.h"
+#include "util/word_sets.h"
 
 enum { LONGEST_HISTORY = 8 << 10, LONGEST_NAME = 200 };
 
@@ -53,12 +54,7 @@ static bool is_listed(struct span option, const char *names) {
     if (!span_strip(&option, "-") || span_contains(option, " ") || span_contains(option, "\t"))
         return false;
     span_strip(&option, "-");
-    struct span name = span_cut(&option, '=');
-    for (struct span rest = span_text(names); rest.size > 0;) {
-        if (span_equal(span_cut(&rest, ' '), name))
-            return true;
-    }
-    return false;
+    return is_among(span_cut(&option, '='), names);
 }
 
 static bool option_is_cacheable(struct span option) {
