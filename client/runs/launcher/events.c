@@ -97,9 +97,9 @@ static bool cannot_reach_result(struct span path) {
 static void read_write(struct reader *reader, const struct watch_record *record, struct span path) {
     struct span normal = normal_form(reader, path);
     if (wire_list_has(buffer_span(&reader->outputs), normal))
-        libc_uses_add(&reader->written_outputs, normal);
+        add_once(&reader->written_outputs, normal);
     else if (record->event == WATCH_CREATE && access(path.data, F_OK) != 0)
-        libc_uses_add(&reader->own_files, normal);
+        add_once(&reader->own_files, normal);
     else if (!wire_list_has(buffer_span(&reader->own_files), normal))
         run_manifest_refuse(reader->manifest, "it also writes %s", path.data);
 }
@@ -197,7 +197,7 @@ static void read_file(struct reader *reader, const struct watch_record *record, 
     if (record->event == WATCH_READ)
         read_contents(reader, record, path, file);
     if (record->event == WATCH_LOAD)
-        libc_uses_add(&reader->libc.library_names, path_file_name(path));
+        add_once(&reader->libc.library_names, path_file_name(path));
     /* A program finds its libraries and its other parts from its real path. */
     if (record->event == WATCH_EXECUTE && mode != 0)
         run_manifest_add_links(reader->manifest, path, S_ISREG(mode));
@@ -236,7 +236,7 @@ static void read_path(struct reader *reader, const struct watch_record *record, 
     if (record->event == WATCH_WRITE || record->event == WATCH_CREATE)
         read_write(reader, record, path);
     else if (record->event == WATCH_LIBRARY_FOLDER)
-        libc_uses_add(&reader->libc.library_folders, path);
+        add_once(&reader->libc.library_folders, path);
     else if (record->event == WATCH_LIST)
         read_listing(reader, record, path);
     else if (!is_no_input(reader, record, path))
@@ -253,7 +253,7 @@ static void read_record(struct reader *reader, const struct watch_record *record
     else if (record->event == WATCH_ARGUMENT)
         read_argument(reader, record, text);
     else if (record->event == WATCH_TRANSLATIONS)
-        libc_uses_add(&reader->libc.translations, text);
+        add_once(&reader->libc.translations, text);
     else if (record->event == WATCH_UNREPEATABLE)
         run_manifest_refuse(reader->manifest, "%s", text.data);
     else
@@ -287,13 +287,13 @@ static void list_outputs(struct reader *reader) {
         const char *spellings[] = {*output, real ? real : *output};
         for (size_t i = 0; i < COUNT_OF(spellings); i++) {
             struct span normal = normal_form(reader, span_text(spellings[i]));
-            libc_uses_add(&reader->outputs, normal);
-            libc_uses_add(&reader->output_folders, path_directory(normal));
+            add_once(&reader->outputs, normal);
+            add_once(&reader->output_folders, path_directory(normal));
         }
         free(real);
     }
-    libc_uses_add(&reader->output_folders, span_text(reader->places->workdir));
-    libc_uses_add(&reader->output_folders, span_text(reader->places->shell_workdir));
+    add_once(&reader->output_folders, span_text(reader->places->workdir));
+    add_once(&reader->output_folders, span_text(reader->places->shell_workdir));
 }
 
 /* Returns false if $PATH cannot be judged by its folders, and must be observed whole. */
@@ -304,7 +304,7 @@ static bool list_path_folders(struct reader *reader) {
         SCOPED_BUFFER(folder);
         path_append_plain(&folder, span_cut(&rest, ':'));
         is_plain &= must_string(&folder).data[0] == '/';
-        libc_uses_add(&reader->path_folders, buffer_span(&folder));
+        add_once(&reader->path_folders, buffer_span(&folder));
     }
     return is_plain;
 }

@@ -15,7 +15,7 @@
 /* Within each of its folders, the loader first tries these, which are for certain processors. */
 #define PROCESSOR_FOLDERS "glibc-hwcaps tls x86_64 haswell xeon_phi avx512_1 aarch64 atomics"
 
-void libc_uses_add(struct buffer *list, struct span item) {
+void add_once(struct buffer *list, struct span item) {
     if (!wire_list_has(buffer_span(list), item))
         wire_list_add(list, item);
     must(!list->failed);
@@ -79,7 +79,7 @@ static void find_languages(struct buffer *languages) {
         for (struct span rest = span_text(getenv(name)); rest.size > 0;) {
             struct span locale = span_cut(&rest, ':');
             if (!is_among(locale, "C POSIX") && language_of(locale).size > 0)
-                libc_uses_add(languages, language_of(locale));
+                add_once(languages, language_of(locale));
         }
         free(name);
     }

@@ -6,13 +6,15 @@
 
 #include "client/runs/launcher/manifest.h"
 
+/* Adds an item to a wire list that does not have it yet. */
+void add_once(struct buffer *list, struct span item);
+
 /* Each is a wire list with no repeats. */
 struct libc_uses {
     struct buffer library_names, library_folders;
     struct buffer translations; /* as for WATCH_TRANSLATIONS */
 };
 
-void libc_uses_add(struct buffer *list, struct span item);
 void libc_uses_free(struct libc_uses *uses);
 
 void libc_inputs_add(struct run_manifest *manifest, const struct libc_uses *uses);
