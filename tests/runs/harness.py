@@ -151,6 +151,14 @@ class Machine:
         return {item[1].decode(): item[2][0] for item in items}
 
 
+def put_real_compilers_first():
+    """The nvcc on PATH may be a script that starts the real one. The drop-in sees only the real one, while
+    `kcache nvcc` and strace see the script too. The tests of wrapper scripts write their own."""
+    if shutil.which("nvcc"):
+        steps = subprocess.run(["nvcc", "--dryrun", "-c", "k.cu"], capture_output=True, text=True).stderr
+        os.environ["PATH"] = re.search(r"_HERE_=(.*)", steps)[1] + os.pathsep + os.environ["PATH"]
+
+
 def give_up(*_):
     raise TimeoutError("the test hangs")
 
@@ -158,6 +166,7 @@ def give_up(*_):
 def run_tests(namespace):
     """Gives each test a machine, and reports in cmocka's words, so that one count serves all suites."""
     failures = 0
+    put_real_compilers_first()
     signal.signal(signal.SIGALRM, give_up)
     for name, test in namespace.items():
         if not name.startswith("test_") or (sys.argv[2:] and not any(word in name for word in sys.argv[2:])):
