@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "client/dropin/daemon_client.h"
@@ -161,7 +162,7 @@ void triton_start_if_noticed(void) {
         !find_python())
         return;
     pthread_t thread;
-    if (gettid() == getpid())
+    if (syscall(SYS_gettid) == getpid())
         python.Py_AddPendingCall(start_manager, NULL);
     else if (thread_start_without_signals(&thread, start_manager_with_lock, NULL))
         pthread_detach(thread);

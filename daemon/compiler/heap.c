@@ -76,7 +76,11 @@ void heap_prefault_until_readable(int socket) {
     void *volatile room =
         malloc(HEAP_ROOM_BYTES); /* the heap stays this much larger after the free */
     free(room);
+#if __GLIBC_PREREQ(2, 33)
     size_t heap_size = mallinfo2().arena;
+#else
+    size_t heap_size = (unsigned)mallinfo().arena; /* an idle worker has far less than 4 GiB */
+#endif
     if (populate(socket, (uintptr_t)sbrk(0) - heap_size, heap_size, POPULATE_WRITE))
         dl_iterate_phdr(populate_object, &socket);
 }

@@ -6,7 +6,7 @@
 #include <hiredis.h>
 #include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
+#include <uv.h>
 #include <sys/param.h>
 
 #include "util/alloc.h"
@@ -25,7 +25,9 @@ struct connect_attempt {
     atomic_uint references; /* the caller's and the thread's */
     struct remote_address address;
     struct timeval timeout; /* for each address */
-    sem_t has_ended;
+    uv_mutex_t lock; /* guards has_ended */
+    uv_cond_t ending;
+    bool has_ended;
     redisContext *context;
 };
 
@@ -35,7 +37,8 @@ static void attempt_release(struct connect_attempt **reference) {
     if (!attempt || atomic_fetch_sub(&attempt->references, 1) > 1)
         return;
     redisFree(attempt->context);
-    sem_destroy(&attempt->has_ended);
+    uv_cond_destroy(&attempt->ending);
+    uv_mutex_destroy(&attempt->lock);
     free(attempt);
 }
 
@@ -52,7 +55,10 @@ static void *connect_blocking(void *argument) {
         fcntl(context->fd, F_SETFL, O_NONBLOCK);
         context->flags &= ~REDIS_BLOCK;
     }
-    sem_post(&attempt->has_ended);
+    uv_mutex_lock(&attempt->lock);
+    attempt->has_ended = true;
+    uv_cond_signal(&attempt->ending);
+    uv_mutex_unlock(&attempt->lock);
     attempt_release(&attempt);
     return NULL;
 }
@@ -65,7 +71,7 @@ static struct connect_attempt *attempt_start(const struct remote_address *addres
     attempt->references = 2;
     attempt->address = *address;
     attempt->timeout = (struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000L};
-    sem_init(&attempt->has_ended, 0, 0);
+    must(uv_mutex_init(&attempt->lock) == 0 && uv_cond_init(&attempt->ending) == 0);
     int error = pthread_create(&thread, NULL, connect_blocking, attempt);
     if (error != 0) {
         free(attempt);
@@ -77,9 +83,12 @@ static struct connect_attempt *attempt_start(const struct remote_address *addres
 }
 
 static bool attempt_wait(struct connect_attempt *attempt, int wait_ms) {
-    uint64_t end_us = monotonic_us() + (uint64_t)wait_ms * 1000;
-    struct timespec end = {(time_t)(end_us / 1000000), (long)(end_us % 1000000 * 1000)};
-    return sem_clockwait(&attempt->has_ended, CLOCK_MONOTONIC, &end) == 0;
+    uv_mutex_lock(&attempt->lock);
+    if (!attempt->has_ended)
+        uv_cond_timedwait(&attempt->ending, &attempt->lock, (uint64_t)wait_ms * 1000 * 1000);
+    bool has_ended = attempt->has_ended;
+    uv_mutex_unlock(&attempt->lock);
+    return has_ended;
 }
 
 static void forget_replies(struct redis *redis) {

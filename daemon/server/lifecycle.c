@@ -71,8 +71,8 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
         server->drain_ends_us = 0;
         return;
     }
-    log_line(LOG_INFO, "stopping on SIG%s; open requests: %zu", sigabbrev_np(signal_number),
-             server->open_calls);
+    const char *name = signal_number == SIGTERM ? "TERM" : signal_number == SIGINT ? "INT" : "HUP";
+    log_line(LOG_INFO, "stopping on SIG%s; open requests: %zu", name, server->open_calls);
     server->drain_ends_us = monotonic_us() + (uint64_t)server->settings->drain_s * 1000 * 1000;
     listener_note_restart(server->listener);
     stop_listening(server);

@@ -84,12 +84,6 @@ OPEN_WITHOUT_MODE(__openat64_2, folder, int folder, const char *path)
 WRAP_64(FILE *, fopen, (const char *path, const char *mode), (path, mode), record_stream(path, mode, result))
 WRAP_64(FILE *, freopen, (const char *path, const char *mode, FILE *old), (path, mode, old), record_stream(path, mode, result))
 
-WRAP(int, stat, (const char *path, struct stat *out), (path, out), STAT(path))
-WRAP(int, stat64, (const char *path, struct stat64 *out), (path, out), STAT(path))
-WRAP(int, lstat, (const char *path, struct stat *out), (path, out), RESOLVE(path))
-WRAP(int, lstat64, (const char *path, struct stat64 *out), (path, out), RESOLVE(path))
-WRAP(int, fstatat, (int folder, const char *path, struct stat *out, int flags), (folder, path, out, flags), record_stat(folder, path, flags))
-WRAP(int, fstatat64, (int folder, const char *path, struct stat64 *out, int flags), (folder, path, out, flags), record_stat(folder, path, flags))
 WRAP(int, statx, (int folder, const char *path, int flags, unsigned mask, struct statx *out), (folder, path, flags, mask, out), record_stat(folder, path, flags))
 WRAP(int, access, (const char *path, int mode), (path, mode), STAT(path))
 WRAP(int, eaccess, (const char *path, int mode), (path, mode), STAT(path))
@@ -117,24 +111,26 @@ WRAP(int, unlinkat, (int folder, const char *path, int flags), (folder, path, fl
 WRAP(int, fchdir, (int fd), (fd), record_new_workdir())
 // clang-format on
 
-/* Programs that were built before glibc 2.33 call these in place of stat. From that release on
- * dlsym does not find them. */
-#define OLD_STAT(name, at, flags, ...)                                                             \
-    EXPORTED int name(int version, __VA_ARGS__);                                                   \
-    EXPORTED int name(int version, __VA_ARGS__) {                                                  \
-        (void)version;                                                                             \
+/* Programs that were built before glibc 2.33 call __xstat and its kin in place of stat. dlsym finds
+ * only one of the two families in any release, so neither wrapper calls the real function. */
+#define STAT_WRAPPER(name, at, flags, ...)                                                         \
+    EXPORTED int name(__VA_ARGS__);                                                                \
+    EXPORTED int name(__VA_ARGS__) {                                                               \
         int result = (int)syscall(SYS_newfstatat, at, path, out, flags);                           \
         record_stat(at, path, flags);                                                              \
         return result;                                                                             \
     }
+#define STAT_WRAPPERS(name, old_name, at, flags, ...)                                              \
+    STAT_WRAPPER(name, at, flags, __VA_ARGS__)                                                     \
+    STAT_WRAPPER(old_name, at, flags, __attribute__((unused)) int version, __VA_ARGS__)
 
 // clang-format off
-OLD_STAT(__xstat, AT_FDCWD, 0, const char *path, struct stat *out)
-OLD_STAT(__xstat64, AT_FDCWD, 0, const char *path, struct stat64 *out)
-OLD_STAT(__lxstat, AT_FDCWD, AT_SYMLINK_NOFOLLOW, const char *path, struct stat *out)
-OLD_STAT(__lxstat64, AT_FDCWD, AT_SYMLINK_NOFOLLOW, const char *path, struct stat64 *out)
-OLD_STAT(__fxstatat, folder, flags, int folder, const char *path, struct stat *out, int flags)
-OLD_STAT(__fxstatat64, folder, flags, int folder, const char *path, struct stat64 *out, int flags)
+STAT_WRAPPERS(stat, __xstat, AT_FDCWD, 0, const char *path, struct stat *out)
+STAT_WRAPPERS(stat64, __xstat64, AT_FDCWD, 0, const char *path, struct stat64 *out)
+STAT_WRAPPERS(lstat, __lxstat, AT_FDCWD, AT_SYMLINK_NOFOLLOW, const char *path, struct stat *out)
+STAT_WRAPPERS(lstat64, __lxstat64, AT_FDCWD, AT_SYMLINK_NOFOLLOW, const char *path, struct stat64 *out)
+STAT_WRAPPERS(fstatat, __fxstatat, folder, flags, int folder, const char *path, struct stat *out, int flags)
+STAT_WRAPPERS(fstatat64, __fxstatat64, folder, flags, int folder, const char *path, struct stat64 *out, int flags)
 // clang-format on
 
 EXPORTED ssize_t readlinkat(int folder, const char *path, char *out, size_t size) {
