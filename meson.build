@@ -8,9 +8,17 @@ project(
 
 cc = meson.get_compiler('c')
 prefix = get_option('prefix')
-bindir = prefix / get_option('bindir')
-libdir = prefix / get_option('libdir')
-helpers_dir = prefix / get_option('libexecdir') / 'kcache'
+
+# A wheel has the whole installation inside its Python package.
+is_wheel = get_option('wheel')
+install_root = prefix
+if is_wheel
+    install_root = import('python').find_installation(pure: false).get_install_dir() / 'kcache'
+endif
+bindir = install_root / get_option('bindir')
+libdir = install_root / get_option('libdir')
+includedir = install_root / get_option('includedir')
+helpers_dir = install_root / get_option('libexecdir') / 'kcache'
 
 # Programs find each other by relative paths first, so that an installed tree can be moved.
 relative_path = [find_program('realpath'), '--no-symlinks', '--canonicalize-missing', '--relative-to']
@@ -21,10 +29,11 @@ bindir_from_helpers = run_command(relative_path, helpers_dir, bindir, check: tru
 add_project_arguments(
     '-D_GNU_SOURCE',
     '-DKCACHE_RELEASE="@0@"'.format(meson.project_version()),
-    '-DKCACHE_BINDIR="@0@"'.format(bindir),
+    '-DKCACHE_IS_WHEEL=@0@'.format(is_wheel.to_int()),
+    '-DKCACHE_BINDIR="@0@"'.format(prefix / get_option('bindir')),
     '-DKCACHE_BINDIR_FROM_LIBDIR="@0@"'.format(bindir_from_libdir),
     '-DKCACHE_BINDIR_FROM_HELPERS="@0@"'.format(bindir_from_helpers),
-    '-DKCACHE_HELPERS_DIR="@0@"'.format(helpers_dir),
+    '-DKCACHE_HELPERS_DIR="@0@"'.format(prefix / get_option('libexecdir') / 'kcache'),
     '-DKCACHE_HELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
     '-fvisibility=hidden',
     '-Wshadow',
@@ -39,6 +48,8 @@ if get_option('b_sanitize').contains('undefined')
 endif
 root = include_directories('.')
 public = include_directories('client/include')
+
+subdir('packaging/requirements')
 
 libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 cjson = dependency('libcjson', include_type: 'system')
@@ -90,6 +101,7 @@ kcached = executable(
     dependencies: daemon_dependencies,
     link_with: daemon_parts,
     install: true,
+    install_dir: bindir,
 )
 
 # AddressSanitizer needs the allocator and the address space that this program confines.
@@ -144,8 +156,10 @@ libkcache = shared_library(
     # Threads that have had an error run a destructor of the library's when they exit.
     link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
     link_depends: version_script,
-    version: meson.project_version(),
+    # A wheel cannot hold the links to a file with the whole version in its name.
+    kwargs: is_wheel ? {'soversion': '0'} : {'version': meson.project_version()},
     install: true,
+    install_dir: libdir,
 )
 libkcache_static = custom_target(
     'libkcache-static',
@@ -159,8 +173,8 @@ libkcache_static = custom_target(
         '@INPUT@',
         '@OUTPUT@',
     ],
-    build_by_default: true,
-    install: true,
+    build_by_default: not is_wheel,
+    install: not is_wheel,
     install_dir: libdir,
 )
 # These two go into programs that lack ASan's runtime, and the second has no libc at all.
@@ -206,14 +220,7 @@ audit = shared_module(
     install: true,
     install_dir: helpers_dir,
 )
-install_headers('client/include/kcache.h')
-import('pkgconfig').generate(
-    name: 'kcache',
-    description: 'Compile CUDA kernels once per machine, then load and launch them',
-    libraries: ['-L${libdir}', '-lkcache'],
-    libraries_private: ['-pthread', '-ldl'],
-)
-
+install_headers('client/include/kcache.h', install_dir: includedir)
 kcache = executable(
     'kcache',
     cli_sources + manage_sources,
@@ -221,6 +228,7 @@ kcache = executable(
     dependencies: [libc_parts, cjson, libm, xxhash],
     link_with: [launcher_parts, library_parts],
     install: true,
+    install_dir: bindir,
 )
 
 executable('launch-example', 'client/examples/launch.c', include_directories: public, link_with: libkcache)
@@ -242,9 +250,19 @@ if import('fs').is_file(cuda_include / 'cuda.h') and cc.has_multi_link_arguments
     )
 endif
 
-subdir('client/completions')
-subdir('docs/man')
-subdir('systemd')
+if is_wheel
+    subdir('packaging/wheel')
+else
+    import('pkgconfig').generate(
+        name: 'kcache',
+        description: 'Compile CUDA kernels once per machine, then load and launch them',
+        libraries: ['-L${libdir}', '-lkcache'],
+        libraries_private: ['-pthread', '-ldl'],
+    )
+    subdir('client/completions')
+    subdir('docs/man')
+    subdir('systemd')
+endif
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

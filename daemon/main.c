@@ -121,6 +121,7 @@ int main(int argc, char **argv) {
         close_fds_from(STDERR_FILENO + 1);
     prepare_process();
 
+    CLEANUP(fd_close) int held_folder = cache_folder_hold(&settings.cache);
     CLEANUP(listener_close) struct listener listener = LISTENER_INIT;
     if (descriptors_raise_limit(&problem) && chosen_toolkit_exists(&settings, &problem) &&
         listener_open(&listener, &settings, &problem)) {

@@ -1,7 +1,6 @@
 #include "proto/locations.h"
 
-#include <errno.h>
-#include <inttypes.h>
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -15,61 +14,9 @@ const char *environment_value(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* The hash is FNV-1a: it needs no library, and a collision could affect only this user. */
-static uint64_t hash_daemon_environment(void) {
-    static const char *const names[] = {"CUDA_VISIBLE_DEVICES",
-                                        "CUDA_DEVICE_ORDER",
-                                        "CUDA_HOME",
-                                        "CUDA_PATH",
-                                        "CONDA_PREFIX",
-                                        "VIRTUAL_ENV",
-                                        "PYTHONPATH",
-                                        "XDG_DATA_HOME",
-                                        "XDG_CACHE_HOME",
-                                        "HOME",
-                                        "CUDA_MPS_PIPE_DIRECTORY"};
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = secure_getenv(names[i]);
-        /* Releases before 0.4 lack the last name, and must come to the same socket without it. */
-        if (!value && i == COUNT_OF(names) - 1)
-            break;
-        /* An empty CUDA_VISIBLE_DEVICES hides every GPU, so it differs from none. */
-        struct span text = value ? span_of(value, strlen(value) + 1) : span_of("", 0);
-        for (size_t at = 0; at < text.size; at++)
-            hash = (hash ^ (unsigned char)text.data[at]) * 0x100000001b3;
-        hash = (hash ^ 0xff) * 0x100000001b3;
-    }
-    return hash;
-}
-
-/* After su, a variable can name another user's directory, or one that is gone. */
-static bool is_own_folder(const char *path) {
+bool is_own_folder(const char *path) {
     struct stat status;
     return path && path[0] == '/' && stat(path, &status) == 0 && status.st_uid == geteuid();
-}
-
-int user_socket_path(struct buffer *path, bool create) {
-    const char *runtime = environment_value("XDG_RUNTIME_DIR");
-    struct stat status;
-    if (is_own_folder(runtime))
-        buffer_printf(path, "%s/kcache", runtime);
-    else
-        buffer_printf(path, "/tmp/kcache-%u", geteuid());
-    int result = create ? directory_create(buffer_text(path)) : 0;
-    if (result == 0 && lstat(buffer_text(path), &status) < 0)
-        result = -errno;
-    else if (result == 0 &&
-             (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022)))
-        result = -EPERM;
-    buffer_printf(path, "/%016" PRIx64 ".sock", hash_daemon_environment());
-    return path->failed ? -ENOMEM : result;
-}
-
-const char *user_socket_problem(int result) {
-    return result == -EPERM ? "its folder is not this user's alone; remove the folder, or set "
-                              "XDG_RUNTIME_DIR"
-                            : strerror(-result);
 }
 
 bool service_socket_pattern(size_t folder, struct buffer *pattern) {
@@ -130,4 +77,22 @@ void helper_locate(struct buffer *path, const char *name) {
         return;
     path->size = 0;
     buffer_printf(path, "%s/%s", KCACHE_HELPERS_DIR, name);
+}
+
+void daemon_locate(struct buffer *path) {
+    static const char anchor = 0;
+    const char *chosen = environment_value("KCACHE_DAEMON");
+    Dl_info library;
+    if (!chosen && dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
+        (program_beside(path, library.dli_fname, "kcached") ||
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
+         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_HELPERS "/kcached")))
+        return;
+    if (!chosen && (program_beside(path, "/proc/self/exe", "kcached") ||
+                    program_beside(path, "/proc/self/exe", KCACHE_BINDIR_FROM_HELPERS "/kcached")))
+        return;
+    if (!chosen)
+        chosen = access(KCACHE_BINDIR "/kcached", X_OK) == 0 ? KCACHE_BINDIR "/kcached" : "kcached";
+    path->size = 0;
+    buffer_append_text(path, chosen);
 }

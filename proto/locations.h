@@ -8,13 +8,9 @@
 /* Returns an environment variable, or NULL if it is unset or empty or the program is setuid. */
 const char *environment_value(const char *name);
 
-/* Appends the socket path of this user's own daemon. The name is a hash of the variables that
- * choose a daemon's GPU, toolkit and cache folder, so shells that differ in them get different
- * daemons. `create` makes the folder. Returns 0 or -errno: -EPERM if the folder is not private. */
-int user_socket_path(struct buffer *path, bool create);
-
-/* Explains a failure of user_socket_path, as a clause for a message. */
-const char *user_socket_problem(int result);
+/* After su, or on another node of a cluster, a variable can name a folder that is another user's or
+ * is not there. `path` may be NULL. */
+bool is_own_folder(const char *path);
 
 /* Daemons that run as services have their sockets in two folders: the system's, then the user's. */
 enum { SERVICE_FOLDERS = 2 };
@@ -34,6 +30,10 @@ bool program_beside(struct buffer *path, const char *anchor, const char *relativ
 
 /* Sets `path` to the helper program or library `name`, in the build folder or as installed. */
 void helper_locate(struct buffer *path, const char *name);
+
+/* Sets `path` to $KCACHE_DAEMON, or to the kcached that was installed with this library or program,
+ * even if the installation has been moved, or else to a name for PATH. */
+void daemon_locate(struct buffer *path);
 
 /* Fills `kept` with those variables of the NULL-terminated `names` that are set, and a NULL. */
 void keep_environment(const char *const *names, char **kept);

@@ -11,6 +11,7 @@ proto_sources = util_sources + files(
     'outputs.c',
     'revalidation.c',
     'ring.c',
+    'user_daemon.c',
     'wire.c',
     'words.c',
     'worker.c',

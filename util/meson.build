@@ -1,6 +1,7 @@
 util_sources = files(
     'buffer.c',
     'fast_hash.c',
+    'file_systems.c',
     'io.c',
     'map.c',
     'path.c',

@@ -1,6 +1,5 @@
 #include "client/lib/client.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,6 +14,8 @@
 #include "client/lib/base/deadline.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
+#include "proto/user_daemon.h"
+#include "util/vector.h"
 
 enum {
     /* A daemon cannot start while another process is starting one, or the last one is exiting. */
@@ -84,33 +85,22 @@ void client_return_connection(kcache_client *client, struct daemon_connection *c
     daemon_connection_free(connection);
 }
 
-/* Prefers $KCACHE_DAEMON, then the kcached that was installed with this library or program, even if
- * the installation has been moved, and then PATH's. */
-static void find_kcached(struct buffer *path) {
-    static const char anchor = 0;
-    const char *chosen = environment_value("KCACHE_DAEMON");
-    Dl_info library;
-    if (!chosen && dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
-        (program_beside(path, library.dli_fname, "kcached") ||
-         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
-         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_HELPERS "/kcached")))
-        return;
-    if (!chosen && program_beside(path, "/proc/self/exe", "kcached"))
-        return;
-    if (!chosen)
-        chosen = access(KCACHE_BINDIR "/kcached", X_OK) == 0 ? KCACHE_BINDIR "/kcached" : "kcached";
-    path->size = 0;
-    buffer_append_text(path, chosen);
-}
-
 static int spawn_kcached(pid_t *pid, const char *program, const char *socket_path, int stderr_fd) {
     const char *idle = environment_value("KCACHE_IDLE_EXIT");
     const char *arguments[] = {program,       "--detach",          "--socket", socket_path,
                                "--idle-exit", idle ? idle : "600", NULL};
+    SCOPED_VECTOR(const char *, variables);
+    vector_push(&variables, ON_DEMAND_VARIABLE "=1");
+    for (char **variable = environ; variable && *variable; variable++)
+        vector_push(&variables, *variable);
+    vector_push(&variables, NULL);
+    if (variables.failed)
+        return ENOMEM;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
-    int error = posix_spawnp(pid, program, &actions, NULL, (char *const *)arguments, environ);
+    int error = posix_spawnp(pid, program, &actions, NULL, (char *const *)arguments,
+                             (char *const *)variables.items);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
@@ -137,7 +127,7 @@ static kcache_error *start_daemon(const char *socket_path, uint64_t deadline) {
     SCOPED_BUFFER(output);
     int ends[2] = {-1, -1};
     pid_t pid = 0;
-    find_kcached(&program);
+    daemon_locate(&program);
     int error = pipe2(ends, O_CLOEXEC) < 0
                     ? errno
                     : spawn_kcached(&pid, buffer_text(&program), socket_path, ends[1]);

@@ -4,26 +4,6 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#include "util/file_systems.h"
-#include "util/span.h"
-
-const char *network_file_system_of(const char *path) {
-    static const struct {
-        uint32_t type;
-        const char *name;
-    } kinds[] = {{FS_NFS, "NFS"},       {FS_CIFS, "CIFS"}, {FS_SMB2, "SMB"},  {FS_FUSE, "FUSE"},
-                 {FS_LUSTRE, "Lustre"}, {FS_GPFS, "GPFS"}, {FS_CEPH, "Ceph"}, {FS_PLAN9, "9P"},
-                 {FS_BEEGFS, "BeeGFS"}, {FS_AFS, "AFS"},   {FS_KAFS, "AFS"},  {FS_PANFS, "PanFS"},
-                 {FS_WEKA, "WekaFS"}};
-    struct statfs system = {0};
-    statfs(path, &system);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if ((uint32_t)system.f_type == kinds[i].type)
-            return kinds[i].name;
-    }
-    return NULL;
-}
-
 bool file_is_at(int fd, const char *path) {
     struct stat opened, named;
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_dev == named.st_dev &&

@@ -4,9 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns a name such as "NFS" if other machines can change what is at `path`; else NULL. */
-const char *network_file_system_of(const char *path);
-
 /* Whether `path` still leads to the file that `fd` has open. */
 bool file_is_at(int fd, const char *path);
 

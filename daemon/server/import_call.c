@@ -24,7 +24,7 @@ static void on_imported(void *owner, struct store_result *result) {
     }
     cJSON *report = cJSON_CreateObject();
     char *problem = must_copy(result->problem);
-    add_text(report, "cache_dir", import->call.server->settings->cache_dir);
+    add_text(report, "cache_dir", import->call.server->settings->cache.path);
     add_count(report, "added", counts->added);
     add_count(report, "present", counts->present);
     add_count(report, "foreign", counts->foreign);

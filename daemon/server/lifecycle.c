@@ -12,6 +12,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/server/dispatch.h"
+#include "daemon/store/adoption.h"
 #include "util/io.h"
 
 enum { ACCEPT_PAUSE_MS = 100, DRAIN_POLL_MS = 10, MOST_VERIFIED_MANIFEST_BYTES = 32 << 20 };
@@ -137,8 +138,10 @@ static void start_parts(struct server *server) {
     struct store_bounds bounds = {settings->max_size, settings->user_store == SIZE_NOT_SET
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
+    if (settings->cache.shared_path)
+        store_adopt(settings->cache.shared_path, settings->cache.path);
     server->store = server->repeats.store =
-        store_open(settings->cache_dir, bounds, &server->memory);
+        store_open(settings->cache.path, bounds, &server->memory);
     server->remote = remote_open(&settings->remote);
     scheduler_init(&server->scheduler,
                    (struct scheduler_options){
@@ -149,7 +152,7 @@ static void start_parts(struct server *server) {
                        .verified_manifests = &server->verified_manifests,
                        .pch = {settings->pch_memory, settings->pch_threshold_ms * 1000ULL},
                        .file_work_queue = &server->toolchains.work_queue,
-                       .cache_dir = settings->cache_dir,
+                       .cache_dir = settings->cache.path,
                        .jobs = settings->jobs,
                        .user_compiles = settings->user_compiles,
                        .timeout_s = settings->compile_timeout_s,

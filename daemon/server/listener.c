@@ -1,13 +1,16 @@
 #include "daemon/server/listener.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/locations.h"
+#include "proto/user_daemon.h"
 #include "util/alloc.h"
 #include "util/io.h"
 #include "util/path.h"
@@ -97,6 +100,32 @@ static bool bind_path(struct listener *listener, gid_t group, struct buffer *pro
            refuse(listener, strerror(errno), problem);
 }
 
+/* Each batch job has a socket of its own, and leaves it behind with its lock and its log. */
+static void remove_old_neighbours(const char *socket_path) {
+    enum { KEPT_SECONDS = 24 * 3600 };
+    static const char *const suffixes[] = {"", ".log", ".lock"};
+    char *folder_path = must_copy(path_directory(span_text(socket_path)));
+    DIR *folder = opendir(folder_path);
+    free(folder_path);
+    for (const struct dirent *item; folder && (item = readdir(folder));) {
+        struct stat status;
+        if (fnmatch("????????????????.sock.lock", item->d_name, 0) != 0)
+            continue;
+        CLEANUP(fd_close) int lock = openat(dirfd(folder), item->d_name, O_RDWR | O_CLOEXEC);
+        if (fstat(lock, &status) < 0 || time(NULL) - status.st_mtime < KEPT_SECONDS ||
+            flock(lock, LOCK_EX | LOCK_NB) < 0)
+            continue;
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+            char *name = must_format("%.*s%s", (int)(strlen(item->d_name) - strlen(".lock")),
+                                     item->d_name, suffixes[i]);
+            unlinkat(dirfd(folder), name, 0);
+            free(name);
+        }
+    }
+    if (folder)
+        closedir(folder);
+}
+
 bool listener_open(struct listener *listener, const struct settings *settings,
                    struct buffer *problem) {
     const char *path = settings->socket_path;
@@ -107,7 +136,11 @@ bool listener_open(struct listener *listener, const struct settings *settings,
     listener->path = must_copy(path ? span_text(path) : buffer_span(&own_path));
     if (result < 0)
         return refuse(listener, user_socket_problem(result), problem);
-    return bind_path(listener, settings->socket_group, problem);
+    if (!bind_path(listener, settings->socket_group, problem))
+        return false;
+    if (settings->is_on_demand)
+        remove_old_neighbours(listener->path);
+    return true;
 }
 
 void listener_stop(struct listener *listener) {

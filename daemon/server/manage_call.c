@@ -49,7 +49,7 @@ static void on_ended(void *owner, const struct maintenance_result *result) {
         return;
     }
     cJSON *report = cJSON_CreateObject();
-    add_text(report, "cache_dir", manage->call.server->settings->cache_dir);
+    add_text(report, "cache_dir", manage->call.server->settings->cache.path);
     add_count(report, "entries", result->entries);
     add_count(report, "bytes", result->bytes);
     add_count(report, "spared", result->spared);

@@ -53,7 +53,8 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
                                      "entries, and give all of its daemons the same bound");
     else if (totals->is_open_to_others)
         buffer_append_text(&warning, OPEN_STORE_WARNING);
-    add_text(root, "cache_dir", server->settings->cache_dir);
+    add_text(root, "cache_dir", server->settings->cache.path);
+    add_text(root, "shared_cache_dir", server->settings->cache.shared_path);
     add_count(root, "entries", totals->all.entries);
     add_count(root, "bytes", totals->all.bytes);
     add_count(root, "pinned_entry_bytes", totals->all.pinned_bytes);

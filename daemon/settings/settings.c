@@ -2,7 +2,6 @@
 
 #include <getopt.h>
 #include <grp.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,11 +12,13 @@
 #include "daemon/scheduler/lock_file.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
+#include "proto/user_daemon.h"
 #include "util/alloc.h"
 #include "util/io.h"
 #include "util/quantity.h"
 #include "util/threads.h"
 #include "util/users.h"
+#include "util/word_sets.h"
 
 // clang-format off
 static const char usage[] =
@@ -27,7 +28,7 @@ static const char usage[] =
     "\n"
     "  --socket PATH              where to listen ($KCACHE_SOCKET, else this user's socket)\n"
     "  --socket-group GROUP       let only this group connect (anyone who can reach the socket)\n"
-    "  --cache-dir DIR            where to store results on disk ($XDG_CACHE_HOME/kcache)\n"
+    "  --cache-dir DIR            where to store results ($XDG_CACHE_HOME/kcache, if that is local)\n"
     "  --device INDEX|UUID|none   the GPU to launch on, and to compile for by default (the first)\n"
     "  --toolkit DIR              the CUDA toolkit ($CUDA_HOME, /usr/local/cuda, conda, pip)\n"
     "  --jobs N                   compiles at once, over all daemons with this cache (one per core)\n"
@@ -71,6 +72,8 @@ static const char usage[] =
     "\n"
     "A SIZE is a number of bytes, or has one of K, M, G and T after it: 512M, 1.5G.\n"
     "An AGE has a unit: 90s, 12h, 30d.\n"
+    "A daemon that a program starts on demand takes its options from $KCACHED_OPTIONS, and from a\n"
+    "line that sets that variable in ~/.config/kcache/kcached.env.\n"
     "\n"
     "Examples:\n"
     "  kcached --device none --socket /tmp/build.sock --cache-dir ./kernels\n"
@@ -94,7 +97,16 @@ struct flag {
     unsigned most, least_mib; /* the bounds of a count, and of a size */
 };
 
-#define REFUSE(...) (log_line(LOG_ERR, __VA_ARGS__), exit(EXIT_USAGE))
+/* Where the flags that are being read come from, or NULL for the command line. */
+static const char *origin;
+
+static _Noreturn void refuse(char *sentence) {
+    log_line(LOG_ERR, "%s%s%s", origin ? origin : "", origin ? ": " : "", sentence);
+    free(sentence);
+    exit(EXIT_USAGE);
+}
+
+#define REFUSE(...) refuse(must_format(__VA_ARGS__))
 #define REFUSE_VALUE(flag, format, ...) REFUSE("--%s " format, (flag)->name, __VA_ARGS__)
 
 static void read_text(const struct flag *flag, const char *value) {
@@ -125,6 +137,8 @@ static void read_size(const struct flag *flag, const char *value) {
 static void read_path(const struct flag *flag, const char *value) {
     if (value[0] == '\0')
         REFUSE("--%s takes a path, not an empty string", flag->name);
+    if (origin && value[0] != '/') /* it would depend on the program that starts the daemon */
+        REFUSE_VALUE(flag, "takes an absolute path here, not \"%s\"", value);
     char *workdir = value[0] == '/' ? NULL : getcwd(NULL, 0);
     free(*flag->path);
     *flag->path = workdir ? must_format("%s/%s", workdir, value) : must_copy(span_text(value));
@@ -197,7 +211,7 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
         {"version", .is_set = &wants_version},
         {"socket", read_path, .path = &settings->socket_path},
         {"socket-group", read_socket_group, .settings = settings},
-        {"cache-dir", read_path, .path = &settings->cache_dir},
+        {"cache-dir", read_path, .path = &settings->cache.path},
         {"device", read_text, .text = &settings->device},
         {"toolkit", read_path, .path = &settings->toolkit},
         {"jobs", read_count, .count = &settings->jobs, .most = MOST_SLOTS},
@@ -238,7 +252,7 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
         options[i] = (struct option){flags[i].name, flags[i].read ? required_argument : no_argument,
                                      NULL, FIRST_CODE + (int)i};
     const char *remote_flag = NULL;
-    opterr = 0;
+    opterr = optind = 0;
     for (int code, word = 1; (code = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
          word = optind) {
         if (code == ':')
@@ -246,6 +260,8 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
         if (code == '?')
             REFUSE("%s is not an option; see kcached --help", argv[word]);
         const struct flag *flag = &flags[code == 'h' ? 0 : code - FIRST_CODE];
+        if (origin && is_among(span_text(flag->name), "socket find-toolkit help version"))
+            REFUSE("--%s is only for a daemon that you start yourself; remove it", flag->name);
         if (span_starts_with(span_text(flag->name), span_text("remote")))
             remote_flag = flag->name;
         if (remote_flag && !redis_is_built_in)
@@ -261,26 +277,36 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
             exit(EXIT_SUCCESS);
         }
     }
+    if (optind < argc)
+        REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
     return remote_flag;
 }
 
-static char *default_cache_dir(void) {
-    const char *base = environment_value("XDG_CACHE_HOME"), *home = environment_value("HOME");
-    if (base && base[0] == '/')
-        return must_format("%s/kcache", base);
-    const struct passwd *user = home ? NULL : getpwuid(geteuid());
-    /* The store cannot open at this path. The daemon then runs from memory, and status says why. */
-    if (!home && !user)
-        return must_format("/dev/null/no-home-folder/set-XDG_CACHE_HOME");
-    home = home ? home : user->pw_dir;
-    return must_format("%s/.cache/kcache", strcmp(home, "/") == 0 ? "" : home);
+/* A later flag overrides an earlier one. Returns as read_flags does. */
+static const char *read_user_flags(struct settings *settings) {
+    SCOPED_BUFFER(problem);
+    const char *remote_flag = NULL;
+    if (!user_settings_read(settings->user_flags, &problem))
+        REFUSE("%s", buffer_text(&problem));
+    for (size_t i = 0; i < USER_FLAG_SOURCES; i++) {
+        SCOPED_VECTOR(const char *, argv);
+        vector_push(&argv, "kcached");
+        wire_for_each (word, must_span(&settings->user_flags[i].words))
+            vector_push(&argv, word.data);
+        must(vector_push(&argv, NULL) && !argv.failed);
+        origin = settings->user_flags[i].origin;
+        const char *found = read_flags(settings, (int)argv.count - 1, (char **)argv.items);
+        remote_flag = found ? found : remote_flag;
+    }
+    origin = NULL;
+    return remote_flag;
 }
 
 void settings_read(struct settings *settings, int argc, char **argv) {
     uint64_t ram_share = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 16;
     *settings = (struct settings){
         .jobs = usable_cores(),
-        .max_size = 5ULL << 30,
+        .max_size = SIZE_NOT_SET,
         .memory_cache = 256 << 20,
         .compile_timeout_s = 300,
         .compile_memory = 8ULL << 30,
@@ -299,21 +325,26 @@ void settings_read(struct settings *settings, int argc, char **argv) {
         .user_pinned_memory = SIZE_NOT_SET,
         .remote = {.prefix = "kcache", .expiry_s = 30ULL * 24 * 3600, .timeout_ms = 500}};
     const char *remote_flag = read_flags(settings, argc, argv);
+    settings->is_on_demand = environment_value(ON_DEMAND_VARIABLE);
+    if (settings->is_on_demand)
+        remote_flag = read_user_flags(settings);
     if (remote_flag && !settings->remote.url)
         REFUSE("--%s needs --remote", remote_flag);
-    if (optind < argc)
-        REFUSE("\"%s\" is not an option; see kcached --help", argv[optind]);
     if (!settings->socket_path && environment_value("KCACHE_SOCKET"))
         read_path(&(struct flag){"socket", .path = &settings->socket_path},
                   environment_value("KCACHE_SOCKET"));
-    if (!settings->cache_dir)
-        settings->cache_dir = default_cache_dir();
+    if (!settings->cache.path)
+        settings->cache = cache_folder_choose();
+    if (settings->max_size == SIZE_NOT_SET) /* files on tmpfs count as a batch job's memory */
+        settings->max_size = settings->cache.is_in_memory ? 1ULL << 30 : 5ULL << 30;
 }
 
 void settings_free(struct settings *settings) {
     free(settings->socket_path);
-    free(settings->cache_dir);
+    cache_folder_free(&settings->cache);
     free(settings->toolkit);
     vector_free(&settings->warm_users);
     remote_config_free(&settings->remote);
+    for (size_t i = 0; i < USER_FLAG_SOURCES; i++)
+        user_flags_free(&settings->user_flags[i]);
 }

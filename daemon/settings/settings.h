@@ -1,15 +1,17 @@
-/* kcached's command line. The help text in settings.c says what each field means. */
+/* kcached's flags. The help text in settings.c says what each field means. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "daemon/remote/config.h"
+#include "daemon/settings/cache_folder.h"
+#include "daemon/settings/user_settings.h"
 #include "util/vector.h"
 
 struct settings {
     char *socket_path;  /* NULL: this user's default socket */
     gid_t socket_group; /* or ANY_GROUP */
-    char *cache_dir;
+    struct cache_folder cache;
     char *toolkit;      /* NULL: search for one */
     const char *device; /* NULL: the first GPU, if any */
     unsigned jobs;
@@ -34,6 +36,8 @@ struct settings {
     unsigned kernel_timeout_s;                    /* 0: none */
     struct remote_config remote;
     bool detaches, only_finds_toolkit;
+    bool is_on_demand; /* a client has started this daemon */
+    struct user_flags user_flags[USER_FLAG_SOURCES];
 };
 
 #define SIZE_NOT_SET UINT64_MAX
@@ -42,6 +46,6 @@ struct settings {
 enum { EXIT_USAGE = 2 };
 
 /* Exits after --help or --version, and with EXIT_USAGE for a wrong command line. Paths are made
- * absolute. Some other strings point into `argv`. */
+ * absolute. Some other strings point into `argv` or `user_flags`. */
 void settings_read(struct settings *settings, int argc, char **argv);
 void settings_free(struct settings *settings);

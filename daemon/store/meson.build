@@ -1,4 +1,5 @@
 daemon_sources += files(
+    'adoption.c',
     'catalog.c',
     'database.c',
     'generation.c',

@@ -4,6 +4,7 @@
 #include "daemon/base/file_system.h"
 #include "daemon/base/log.h"
 #include "daemon/store/writes.h"
+#include "util/file_systems.h"
 
 enum { HIT_SAVE_DELAY_MS = 2000, MOST_UNSAVED_ENTRY_BYTES = 32 << 20 };
 
@@ -226,7 +227,7 @@ static void perform_count(struct store_task *work, struct store_context *context
     totals->disk_bytes = store_file_bytes(context->file);
     totals->free_bytes = free_bytes_at(work->store->directory);
     totals->set_aside_count = store_file_count_set_aside(context->file, &totals->set_aside_bytes);
-    totals->network_file_system = network_file_system_of(work->store->directory);
+    totals->network_file_system = shared_file_system_of(work->store->directory);
     totals->is_open_to_others = folder_is_open_to_others(work->store->directory);
 }
 
@@ -371,8 +372,8 @@ struct store *store_open(const char *directory, struct store_bounds bounds,
      * WAL's index, without knowing whether that file has been truncated since. */
     store_file_refresh(&store->files[STORE_SCANNER]);
     generation_open(&store->generation, store->directory);
-    if (network_file_system_of(directory))
-        log_line(LOG_WARNING, NETWORK_STORE_WARNING, network_file_system_of(directory));
+    if (shared_file_system_of(directory))
+        log_line(LOG_WARNING, NETWORK_STORE_WARNING, shared_file_system_of(directory));
     if (folder_is_open_to_others(directory))
         log_line(LOG_WARNING, OPEN_STORE_WARNING);
     submit(call_new(store, 0, NULL, NULL), STORE_WRITER, perform_enforce_bounds);

@@ -144,12 +144,19 @@ static bool try_search_path(struct toolkit *toolkit, const char *variable, bool 
     return false;
 }
 
+/* The wheel's daemon is SITE-PACKAGES/kcache/bin/kcached, beside any wheels of NVIDIA's. */
+static bool try_own_environment(struct toolkit *toolkit) {
+    char self[PATH_MAX];
+    return KCACHE_IS_WHEEL && realpath("/proc/self/exe", self) &&
+           try_place(toolkit, path_directory(path_directory(path_directory(span_text(self)))));
+}
+
 /* These are tried after $CUDA_HOME. docs/daemon.md lists the order. */
 static bool try_usual_places(struct toolkit *toolkit) {
     const char *home = environment_value("HOME");
     return try_places(toolkit, environment_value("CUDA_PATH"), "") ||
            try_places(toolkit, "/usr/local/cuda", "") || try_places(toolkit, "/opt/cuda", "") ||
-           try_places(toolkit, "/usr/local/cuda", "-*") ||
+           try_places(toolkit, "/usr/local/cuda", "-*") || try_own_environment(toolkit) ||
            try_places(toolkit, environment_value("CONDA_PREFIX"), "") ||
            try_places(toolkit, environment_value("VIRTUAL_ENV"), "") ||
            try_search_path(toolkit, "PYTHONPATH", false) || try_places(toolkit, home, "/.local") ||
@@ -206,6 +213,11 @@ bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *pr
                       "there is no libnvrtc in %s; give --toolkit a CUDA 12 or 13 folder, such as "
                       "/usr/local/cuda, a conda environment or a Python environment",
                       chosen);
+    else if (KCACHE_IS_WHEEL)
+        buffer_append_text(
+            problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
+                     "folders; set CUDA_HOME, or run: pip install 'kcache-cuda[cu13]' (for a "
+                     "driver before 580: cu12)");
     else
         buffer_append_text(
             problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "

@@ -12,6 +12,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/watch_anchor.h"
 #include "util/alloc.h"
+#include "util/file_systems.h"
 #include "util/io.h"
 #include "util/path.h"
 

@@ -9,6 +9,7 @@
 #include "daemon/base/file_system.h"
 #include "tests/support/manage.h"
 #include "tests/support/stores.h"
+#include "util/file_systems.h"
 
 static void unmount(void *path) {
     umount2(path, MNT_DETACH);

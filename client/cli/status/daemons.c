@@ -5,6 +5,7 @@
 
 #include "client/lib/manage/manage.h"
 #include "proto/locations.h"
+#include "proto/user_daemon.h"
 #include "proto/wire.h"
 
 enum { OTHERS_TIMEOUT_MS = 5000 };

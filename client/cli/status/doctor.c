@@ -18,6 +18,7 @@
 #include "client/lib/manage/manage.h"
 #include "proto/cuda/gpu_probe.h"
 #include "proto/locations.h"
+#include "proto/user_daemon.h"
 #include "util/io.h"
 #include "util/path.h"
 

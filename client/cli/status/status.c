@@ -112,6 +112,9 @@ static void print_store(const cJSON *status) {
     print_row("Store", "%s, %s of %s, in %s", count_at(status, "entries", "entry", "entries"),
               size_at(status, own ? "disk_bytes" : "bytes"), size_at(status, "max_bytes"),
               text_at(status, "cache_dir", "?"));
+    if (text_at(status, "shared_cache_dir", NULL))
+        print_row("", "on this machine, because %s is on a network file system",
+                  text_at(status, "shared_cache_dir", NULL));
     if (own && number_at(own, "entries") < number_at(status, "entries"))
         print_row("Yours", "%s, %s", count_at(own, "entries", "entry", "entries"),
                   size_at(own, "bytes"));
