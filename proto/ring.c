@@ -38,9 +38,11 @@ void spin_once(uint64_t waited_us) {
 #endif
 }
 
-static void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t most_us) {
+/* True if a signal has ended the wait. */
+static bool futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t most_us) {
     struct timespec limit = {(time_t)(most_us / 1000000), (long)(most_us % 1000000 * 1000)};
-    syscall(SYS_futex, word, FUTEX_WAIT, value, most_us ? &limit : NULL, NULL, 0);
+    return syscall(SYS_futex, word, FUTEX_WAIT, value, most_us ? &limit : NULL, NULL, 0) < 0 &&
+           errno == EINTR;
 }
 
 static void futex_wake(_Atomic uint32_t *word) {
@@ -69,12 +71,12 @@ void ring_wake_executor(struct queue_memory *memory) {
     futex_wake(&memory->executor_sleeps);
 }
 
-void ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t until_us,
+bool ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t until_us,
                        bool spins_first) {
     uint64_t started = monotonic_us(), now = started;
     for (; spins_first && now - started < CLIENT_SPIN_US; now = monotonic_us()) {
         if (memory->finished >= position)
-            return;
+            return false;
         spin_once(now - started);
     }
     uint32_t wakeups = memory->wakeups;
@@ -82,8 +84,8 @@ void ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t 
     while ((posted == 0 || posted > position) &&
            !atomic_compare_exchange_weak(&memory->wake_at, &posted, position)) {
     }
-    if (memory->finished < position && now < until_us)
-        futex_wait(&memory->wakeups, wakeups, until_us - now);
+    return memory->finished < position && now < until_us &&
+           futex_wait(&memory->wakeups, wakeups, until_us - now);
 }
 
 void ring_finish(struct queue_memory *memory, uint64_t position) {

@@ -120,8 +120,9 @@ void spin_once(uint64_t waited_us);
 
 /* The client's side. */
 void ring_submit(struct queue_memory *memory, uint64_t position);
-/* Returns when `position` is finished or at `until_us`, but may also return early. */
-void ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t until_us,
+/* Returns when `position` is finished or at `until_us`, but may also return early. The result is
+ * true if a signal has ended the wait. */
+bool ring_await_finish(struct queue_memory *memory, uint64_t position, uint64_t until_us,
                        bool spins_first);
 
 /* The executor's side. */

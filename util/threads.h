@@ -23,17 +23,38 @@ static inline bool thread_start_without_signals(pthread_t *thread, void *(*routi
     return is_started;
 }
 
+enum { MOST_NEW_THREADS = 64 };
+
+struct thread_group {
+    pthread_t threads[MOST_NEW_THREADS];
+    size_t count;
+};
+
+/* Calls `routine` on each of `wanted` new threads, or on as many as can be started. */
+static inline void thread_group_start(struct thread_group *group, size_t wanted,
+                                      void *(*routine)(void *), void *data) {
+    group->count = 0;
+    while (group->count < wanted && group->count < MOST_NEW_THREADS &&
+           thread_start_without_signals(&group->threads[group->count], routine, data))
+        group->count++;
+}
+
+static inline void thread_group_join(struct thread_group *group) {
+    while (group->count > 0)
+        pthread_join(group->threads[--group->count], NULL);
+}
+
+static inline size_t at_most_cores(size_t count) {
+    size_t cores = usable_cores();
+    return count < cores ? count : cores;
+}
+
 /* Calls `routine` on this thread and on new ones, and waits for them all. There are at most `most`
  * calls, and one for each core; but always one, so any single call must be able to do all the work.
  */
 static inline void run_on_threads(size_t most, void *(*routine)(void *), void *data) {
-    enum { MOST_NEW_THREADS = 64 };
-    pthread_t threads[MOST_NEW_THREADS];
-    size_t started = 0, cores = usable_cores();
-    while (started + 1 < most && started + 1 < cores && started < MOST_NEW_THREADS &&
-           thread_start_without_signals(&threads[started], routine, data))
-        started++;
+    struct thread_group group;
+    thread_group_start(&group, most > 0 ? at_most_cores(most) - 1 : 0, routine, data);
     routine(data);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    thread_group_join(&group);
 }

@@ -50,14 +50,14 @@ void daemon_client_exchange(struct rpc *rpc) {
     rest_if_failure_was_slow(rpc->error ? rpc->error->code : KCACHE_OK, started_us);
 }
 
-kcache_code daemon_client_lookup(const kcache_key *key, interruption_check *is_interrupted,
+kcache_code daemon_client_lookup(const kcache_key *key, int (*is_interrupted)(void *),
                                  kcache_result **result, kcache_lease **lease) {
     uint64_t started_us = monotonic_us();
     kcache_code code = error_raise(connect_once());
     if (code == KCACHE_OK) {
-        kcache_client *client = shared_client;
-        client->is_lookup_interrupted = is_interrupted;
-        code = kcache_lookup(client, key, result, lease);
+        kcache_set_interrupt_check(is_interrupted, NULL);
+        code = kcache_lookup(shared_client, key, result, lease);
+        kcache_set_interrupt_check(NULL, NULL);
     }
     rest_if_failure_was_slow(code, started_us);
     return code;

@@ -10,6 +10,6 @@ bool daemon_client_is_usable(void);
 /* Connects if need be, sends the request, and waits until `rpc` has a module or an error. */
 void daemon_client_exchange(struct rpc *rpc);
 
-/* Connects if need be, and calls kcache_lookup, which fails once `is_interrupted` returns true. */
-kcache_code daemon_client_lookup(const kcache_key *key, interruption_check *is_interrupted,
+/* Connects if need be, and calls kcache_lookup, which fails once `is_interrupted` is non-zero. */
+kcache_code daemon_client_lookup(const kcache_key *key, int (*is_interrupted)(void *),
                                  kcache_result **result, kcache_lease **lease);

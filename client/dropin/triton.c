@@ -38,7 +38,8 @@ static struct {
 } python;
 
 /* Runs Python's handlers for the signals that have come. An exception from one stays set. */
-static bool has_signal_handler_raised(void) {
+static int has_signal_handler_raised(void *unused) {
+    (void)unused;
     int lock = python.PyGILState_Ensure();
     bool has_raised = python.PyErr_CheckSignals() < 0;
     python.PyGILState_Release(lock);

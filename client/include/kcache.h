@@ -9,8 +9,8 @@
  * free accept NULL.
  *
  * Structs that you fill in start with their size: begin with the _INIT macro, and a program keeps
- * working with later releases. kcache_kernel and kcache_error may grow at their end; the small
- * structs that come in arrays never change.
+ * working with later releases. kcache_kernel, kcache_entry and kcache_error may grow at their end;
+ * the small structs that come in arrays never change.
  */
 #ifndef KCACHE_H
 #define KCACHE_H
@@ -24,7 +24,7 @@ extern "C" {
 
 #define KCACHE_API __attribute__((visibility("default")))
 
-/* The library's release, such as "0.5.0". */
+/* The library's release, such as "0.6.0". */
 KCACHE_API const char *kcache_version(void);
 
 /* ---- Errors ---- */
@@ -45,7 +45,8 @@ typedef enum kcache_code {
     KCACHE_ERROR_MEMORY = 11,   /* this process is out of memory or descriptors */
     KCACHE_ERROR_DRIVER = 12,   /* the CUDA driver is missing, or refused */
     KCACHE_ERROR_LINK = 13,     /* a symbol is undefined or defined twice, or an input is unfit */
-    KCACHE_ERROR_FAULT = 14     /* the executor is gone, with work or variables of this client's */
+    KCACHE_ERROR_FAULT = 14,    /* the executor is gone, with work or variables of this client's */
+    KCACHE_ERROR_INTERRUPTED = 15 /* the thread's interrupt check ended a wait. Since 0.6. */
 } kcache_code;
 
 typedef struct kcache_error {
@@ -63,6 +64,24 @@ KCACHE_API void kcache_error_free(kcache_error *error);
 
 /* A code's name in lower case, such as "not_found". */
 KCACHE_API const char *kcache_code_name(kcache_code code);
+
+/* ---- Interrupting a call. Since 0.6. ---- */
+
+/*
+ * Sets the calling thread's check, or removes it if `check` is NULL. While a call of this thread
+ * waits, it calls `check` after a signal and about every 100 ms. Once `check` returns non-zero, the
+ * call does not ask it again, and fails with KCACHE_ERROR_INTERRUPTED. Every object stays usable.
+ * Only a call that frees may succeed all the same, if it has already done its work.
+ *
+ * `check` may call the library, but must not free an object that the waiting call uses. Those calls
+ * have no check unless they set one, which lasts until `check` returns. The waiting call may hold
+ * the lock of its kcache_gpu or kcache_queue. A call in `check` that needs that lock fails with
+ * KCACHE_ERROR_INVALID, and `check` must not wait for a thread that is in a call on that gpu.
+ *
+ * `check` may fork. If the child returns from it, the call is interrupted there, and goes on in the
+ * parent.
+ */
+KCACHE_API void kcache_set_interrupt_check(int (*check)(void *context), void *context);
 
 /* ---- Connecting ---- */
 
@@ -175,7 +194,8 @@ KCACHE_API kcache_code kcache_compile(kcache_client *client, const kcache_reques
 /*
  * Compiles `count` requests side by side. Unlike other calls it sets its outputs on failure too:
  * for each request, either modules[i] or errors[i] is NULL and the other is yours to free. `errors`
- * may be NULL. Returns the code of the first request that failed, if any.
+ * may be NULL. Returns the code of the first request that failed, if any, but always
+ * KCACHE_ERROR_INTERRUPTED if the call was interrupted.
  */
 KCACHE_API kcache_code kcache_compile_many(kcache_client *client, const kcache_request *requests,
                                            size_t count, kcache_module **modules,
@@ -331,6 +351,49 @@ KCACHE_API kcache_origin kcache_result_origin(const kcache_result *result);
 KCACHE_API double kcache_result_compile_seconds(const kcache_result *result);
 KCACHE_API void kcache_result_free(kcache_result *result);
 
+/* ---- Listing the stored entries, as `kcache list` does. Since 0.6. ---- */
+
+typedef struct kcache_entry {
+    const char *id;   /* 32 hex digits; of a module, for kcache_open */
+    const char *kind; /* "module", "keyed", "nvcc", "ptxas", "host compiler", or a later kind */
+    const char *name; /* of the program or the key. No text here is NULL. */
+    const char *arch;
+    const char *kernel; /* the name of the first kernel, or "" */
+    size_t kernel_count;
+    uint64_t bytes; /* in the store, compressed */
+    uint64_t hits;
+    double compile_seconds;
+    double saved_seconds; /* by all hits */
+    double created;       /* in seconds since 1970, as is `used` */
+    double used;
+    int is_pinned;
+    int is_error; /* the entry is a compile error, and has no module */
+    /* The ids of the users who have the entry. Only root and the daemon's owner see others' ids. */
+    const uint32_t *users;
+    size_t user_count;
+} kcache_entry;
+
+typedef struct kcache_list_options {
+    size_t size;
+    const char *name; /* a glob for the name or the first kernel's name; NULL: any */
+    size_t limit;     /* the most entries to list; 0: all */
+} kcache_list_options;
+
+#define KCACHE_LIST_OPTIONS_INIT                                                                   \
+    { sizeof(kcache_list_options), NULL, 0 }
+
+typedef struct kcache_listing kcache_listing;
+
+/* Lists this user's entries, the most recently used first. Root and the daemon's owner get every
+ * user's entries. `options` may be NULL. */
+KCACHE_API kcache_code kcache_list(kcache_client *client, const kcache_list_options *options,
+                                   kcache_listing **listing);
+
+KCACHE_API size_t kcache_listing_count(const kcache_listing *listing);
+/* Valid until the listing is freed. NULL past the last. */
+KCACHE_API const kcache_entry *kcache_listing_entry(const kcache_listing *listing, size_t index);
+KCACHE_API void kcache_listing_free(kcache_listing *listing);
+
 /* ---- Running in the caller's CUDA context. Only these calls and kcache_map open libcuda. ---- */
 
 typedef struct kcache_instance kcache_instance;
@@ -350,6 +413,9 @@ KCACHE_API void kcache_unload(kcache_instance *instance);
 /* Names are as for kcache_module_find_kernel. The function lives as long as the instance. */
 KCACHE_API kcache_code kcache_get_function(kcache_instance *instance, const char *name,
                                            const kcache_function **function);
+
+/* The function's name and parameters, valid as long as the instance. Since 0.6. */
+KCACHE_API const kcache_kernel *kcache_function_kernel(const kcache_function *function);
 
 /* The device address and size of a __device__, __constant__ or __managed__ variable. */
 KCACHE_API kcache_code kcache_get_global(kcache_instance *instance, const char *name,

@@ -369,14 +369,14 @@ kcache_code kcache_compile_many(kcache_client *client, const kcache_request *req
     kcache_error_free(size_error);
     compile_batch(client, (const char *)requests, stride, count, modules, all);
 
-    kcache_code code = KCACHE_OK;
+    kcache_error *first_error = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (all[i] && code == KCACHE_OK)
-            code = error_raise(error_copy(all[i]));
+        if (all[i] && !first_error)
+            first_error = error_copy(all[i]);
         if (!errors)
             kcache_error_free(all[i]);
     }
     if (!errors)
         free(all);
-    return code;
+    return error_raise(first_error);
 }

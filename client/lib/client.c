@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/interrupt.h"
 #include "proto/limits.h"
 #include "proto/locations.h"
 #include "proto/user_daemon.h"
@@ -110,10 +111,9 @@ static bool read_stderr(int reader, uint64_t deadline, struct buffer *output) {
     enum { STDERR_LIMIT = 4096 };
     while (output->size < STDERR_LIMIT) {
         char bytes[256];
-        int ready = poll(&(struct pollfd){reader, POLLIN, 0}, 1, deadline_remaining_ms(deadline));
-        ssize_t count = ready > 0 ? read(reader, bytes, sizeof bytes) : -1;
-        if (ready == 0)
+        if (interruptible_poll(&(struct pollfd){reader, POLLIN, 0}, deadline) <= 0)
             return false;
+        ssize_t count = read(reader, bytes, sizeof bytes);
         if (count == 0 || (count < 0 && errno != EINTR))
             break;
         buffer_append(output, span_of(bytes, count > 0 ? (size_t)count : 0));
@@ -194,7 +194,7 @@ static kcache_error *try_connect(kcache_client *client, enum restart_wait wait, 
         uint64_t start_deadline = deadline_earlier(deadline, deadline_in(RESTART_PATIENCE_MS));
         kcache_error *failure = start_daemon(path, start_deadline);
         *retry_ms = START_RETRY_MS;
-        error = connect_to(path, connection);
+        error = call_is_interrupted() ? EINTR : connect_to(path, connection);
         if (error != 0 && failure)
             return failure;
         kcache_error_free(failure);
@@ -210,7 +210,7 @@ static kcache_error *try_connect(kcache_client *client, enum restart_wait wait, 
 kcache_error *daemon_connection_open(kcache_client *client, enum restart_wait wait,
                                      uint64_t deadline, struct daemon_connection **connection) {
     uint64_t started = monotonic_us();
-    for (;;) {
+    while (!call_is_interrupted()) {
         uint32_t retry_ms = 0;
         kcache_error *error = try_connect(client, wait, deadline, &retry_ms, connection);
         if (wait == WAIT_ALWAYS && retry_ms < RESTART_PATIENCE_MS)
@@ -219,6 +219,7 @@ kcache_error *daemon_connection_open(kcache_client *client, enum restart_wait wa
         if (!error || error->code != KCACHE_ERROR_NO_DAEMON || monotonic_us() >= give_up)
             return error;
         kcache_error_free(error);
-        poll(NULL, 0, RETRY_PAUSE_MS);
+        interruptible_poll(NULL, deadline_in(RETRY_PAUSE_MS));
     }
+    return error_interrupted();
 }

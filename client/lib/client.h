@@ -25,9 +25,6 @@ struct daemon_connection {
     struct buffer workdir; /* the working directory at the first batch header */
 };
 
-/* A waiting thread calls this after a signal, and ten times a second. True ends the wait. */
-typedef bool interruption_check(void);
-
 struct kcache_client {
     char *socket_path; /* NULL: this user's own daemon */
     bool may_start;
@@ -37,7 +34,6 @@ struct kcache_client {
     bool is_dropin;
     bool is_observer; /* its requests only examine the cache, and count in no statistic */
     uint32_t timeout_ms;
-    _Atomic(interruption_check *) is_lookup_interrupted; /* or NULL */
 
     _Atomic uint64_t timed_out_until;  /* a deadline that the watchdog sets */
     struct frozen *frozen;             /* NULL if no folder is frozen */

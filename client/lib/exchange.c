@@ -2,11 +2,11 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "client/lib/base/deadline.h"
 #include "client/lib/base/fork_guard.h"
+#include "client/lib/base/interrupt.h"
 #include "client/lib/revalidation.h"
 #include "client/lib/watchdog.h"
 #include "proto/limits.h"
@@ -206,29 +206,22 @@ static int handle_frame(struct exchange *exchange, struct frame *frame) {
     return result;
 }
 
-/* A signal may go to another thread, or come just before the poll, so EINTR is not enough. */
-enum { INTERRUPTION_CHECK_MS = 100 };
-
 /* Waits until there is something to read, and reads it, or until more can be sent. */
 static int wait_for_progress(struct exchange *exchange) {
     struct channel *channel = &exchange->connection->channel;
     bool has_more = channel_unsent(channel) > 0 || may_send(exchange);
     if (deadline_remaining_ms(exchange->deadline) == 0)
         return -ETIMEDOUT;
+    if (interrupt_check(false)) /* a steady stream of replies never reaches the poll */
+        return -EINTR;
     int result = has_more ? 0 : channel_fill_spinning(channel);
     if (result != 0)
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
     uint64_t wait_ends = deadline_earlier(exchange->deadline, exchange->watchdog.period_ends);
-    interruption_check *is_interrupted =
-        exchange->rpcs->is_callers_job ? exchange->client->is_lookup_interrupted : NULL;
-    if (is_interrupted)
-        wait_ends = deadline_earlier(wait_ends, deadline_in(INTERRUPTION_CHECK_MS));
-    result = poll(&watch, 1, deadline_remaining_ms(wait_ends));
-    if (result < 0 && errno != EINTR)
-        return -errno;
-    if (result <= 0 && is_interrupted && is_interrupted())
-        return -EINTR;
+    result = interruptible_poll(&watch, wait_ends);
+    if (result < 0)
+        return result;
     if (result == 0 && monotonic_us() >= exchange->watchdog.period_ends)
         return watchdog_end_period(&exchange->watchdog, channel);
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
@@ -292,7 +285,7 @@ static kcache_error *broken_connection_error(const kcache_client *client, int re
     case ETIME:
         return watchdog_error(client);
     case EINTR:
-        return error_new(KCACHE_ERROR_INVALID, "a signal has ended the wait for the daemon");
+        return error_interrupted();
     case ENOMEM:
         return error_no_memory();
     case EMFILE:
@@ -323,6 +316,8 @@ void exchange(kcache_client *client, struct rpc *rpcs, size_t count, uint64_t de
         exchange.revalidation.files.observer = rpcs[i].observer;
         pieces_index(&rpcs[i].pieces, &exchange.revalidation.files.pieces);
     }
+    if (call_is_interrupted())
+        fail_pending(&exchange, error_interrupted());
     while ((exchange.connection = client_take_connection(client)) &&
            !revalidation_may_use(&exchange.revalidation, exchange.connection))
         daemon_connection_free(exchange.connection);

@@ -1,13 +1,13 @@
 #include "client/lib/lookup.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
 #include "client/lib/base/fork_guard.h"
+#include "client/lib/base/interrupt.h"
 #include "client/lib/exchange.h"
 #include "proto/limits.h"
 
@@ -71,11 +71,9 @@ static int await_frame(struct channel *channel, uint32_t patience_ms, struct fra
     while ((result = channel_next(channel, frame)) == 0) {
         can_send = can_send && channel_flush(channel) == 0 && channel_unsent(channel) > 0;
         struct pollfd watch = {channel->socket, (short)(POLLIN | (can_send ? POLLOUT : 0)), 0};
-        result = poll(&watch, 1, deadline_remaining_ms(deadline));
-        if (result == 0)
-            return -ETIMEDOUT;
-        if (result < 0 && errno != EINTR)
-            return -errno;
+        result = interruptible_poll(&watch, deadline);
+        if (result <= 0)
+            return result == 0 ? -ETIMEDOUT : result;
         if ((watch.revents & ~POLLOUT) && (result = channel_fill(channel)) < 0)
             break;
     }
@@ -118,6 +116,8 @@ kcache_error *lease_put(struct lease *lease, const struct lease_result *result) 
         return answer.type == LEASE_STORED ? NULL : error_from_message(answer.payload);
     case ENOMEM:
         return error_no_memory();
+    case EINTR:
+        return error_interrupted();
     case ETIMEDOUT:
         return error_new(KCACHE_ERROR_TIMEOUT,
                          "the daemon has not stored the result in %d s; see whether it is stopped, "

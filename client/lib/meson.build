@@ -4,6 +4,7 @@ library_sources = files(
     'client.c',
     'connect.c',
     'encode.c',
+    'entries.c',
     'exchange.c',
     'held_keys.c',
     'keyed.c',

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/lib/base/deadline.h"
+#include "client/lib/base/interrupt.h"
 #include "client/lib/encode.h"
 #include "client/lib/exchange.h"
 #include "client/lib/nvcc/compile.h"
@@ -16,7 +18,8 @@ struct unit_queue {
     struct nvcc_unit *units;
     size_t count;
     uint64_t deadline;
-    atomic_size_t next;
+    atomic_size_t next, finished;
+    atomic_bool is_interrupted;
 };
 
 /* The daemon knows the GPU, the toolkit and every spelling of an arch. It shows what it makes of
@@ -168,13 +171,53 @@ static void compile_unit(const struct unit_queue *queue, struct nvcc_unit *unit)
 
 static void *work(void *argument) {
     struct unit_queue *queue = argument;
-    for (size_t i; (i = queue->next++) < queue->count;)
+    for (size_t i; !queue->is_interrupted && (i = queue->next++) < queue->count; queue->finished++)
         compile_unit(queue, &queue->units[i]);
     return NULL;
 }
 
+static int is_queue_interrupted(void *queue) {
+    return ((struct unit_queue *)queue)->is_interrupted;
+}
+
+static void *work_until_interrupted(void *queue) {
+    kcache_set_interrupt_check(is_queue_interrupted, queue);
+    return work(queue);
+}
+
+/* In a forked child, a thread may have been changing an RPC, so what that holds is not freed. */
+static void fail_units(const struct unit_queue *queue, const kcache_error *error) {
+    for (size_t i = 0; i < queue->count; i++) {
+        struct rpc *rpc = queue->units[i].rpc;
+        if (!call_is_in_forked_child())
+            rpc_free(rpc);
+        *rpc = (struct rpc){.error = error_copy(error)};
+    }
+}
+
+/* Other threads do all the work, so that this one is always free to ask the program's check. And a
+ * child that the check forks then has no nvcc to end and no folder to remove. */
+static void supervise(struct unit_queue *queue) {
+    enum { POLL_MS = 2 };
+    struct thread_group group = {0};
+    if (!call_is_interrupted())
+        thread_group_start(&group, at_most_cores(queue->count), work_until_interrupted, queue);
+    while (group.count > 0 && queue->finished < queue->count && !call_is_interrupted())
+        interruptible_poll(NULL, deadline_in(POLL_MS));
+    queue->is_interrupted = call_is_interrupted();
+    if (!call_is_in_forked_child())
+        thread_group_join(&group);
+    if (queue->is_interrupted)
+        fail_units(queue, error_interrupted());
+    else if (queue->finished < queue->count) /* no thread could be started */
+        fail_units(queue, error_no_memory());
+}
+
 void nvcc_units_compile(kcache_client *client, struct nvcc_unit *units, size_t count,
                         uint64_t deadline) {
-    struct unit_queue queue = {client, units, count, deadline, 0};
-    run_on_threads(count, work, &queue);
+    struct unit_queue queue = {client, units, count, deadline, 0, 0, false};
+    if (interrupt_has_check())
+        supervise(&queue);
+    else
+        run_on_threads(count, work, &queue);
 }

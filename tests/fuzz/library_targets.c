@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/base/error.h"
+#include "client/lib/entries.h"
 #include "client/lib/files/roots.h"
 #include "client/lib/module.h"
 #include "client/lib/nvcc/failures.h"
@@ -105,6 +106,40 @@ static void add_error(struct buffer *list, const struct samples *samples) {
         &(struct error_message){.code = FAILURE_COMPILE,
                                 .message = span_text(ANY_NAME_PREFIX "00 is \x1b undefined"),
                                 .log = span_text("1 error in " ANY_NAME_PREFIX "01\n")});
+}
+
+/* Each entry has a whole id, and texts and users that lie within the daemon's answer. */
+static bool check_entries(struct span input) {
+    SCOPED_BUFFER(records);
+    kcache_listing *listing = NULL;
+    buffer_append(&records, input);
+    struct span whole = buffer_span(&records);
+    kcache_error *error = listing_new(&records, &listing);
+    hold(!error != !listing);
+    const kcache_entry *entry;
+    for (size_t i = 0; listing && (entry = kcache_listing_entry(listing, i)); i++) {
+        const char *texts[] = {entry->name, entry->arch, entry->kernel};
+        hold(strlen(entry->id) == 32 && entry->kind);
+        for (size_t j = 0; j < COUNT_OF(texts); j++)
+            hold(!*texts[j] || lies_within(span_text(texts[j]), whole));
+        hold(entry->user_count == 0 ||
+             lies_within(span_of(entry->users, entry->user_count * sizeof(uint32_t)), whole));
+    }
+    bool has_entries = listing && kcache_listing_count(listing) > 0;
+    kcache_listing_free(listing);
+    kcache_error_free(error);
+    return has_entries;
+}
+
+static void add_entries(struct buffer *list, const struct samples *samples) {
+    SCOPED_BUFFER(records);
+    (void)samples;
+    wire_list_add_message(&records, &entry_record_schema,
+                          &(struct entry_record){.id = span_text("sixteen id bytes"),
+                                                 .name = span_text("k.cu"),
+                                                 .kernel = span_text("keyed"),
+                                                 .users = span_text("fourmore")});
+    wire_list_add(list, buffer_span(&records));
 }
 
 /* The first line is $CUDA_VISIBLE_DEVICES, and the rest is what the driver says of its first GPU.
@@ -225,6 +260,7 @@ const struct fuzz_target library_targets[] = {
          "/tmp/a/\n/tmp/a/v/lib/site-packages/p/include\n/tmp/ab\n/usr/include\n/kcache-root-1/x"),
      NULL},
     {"modules", check_module, NULL, add_module},
+    {"entries", check_entries, NULL, add_entries},
     {"errors", check_error, NULL, add_error},
     {"visible_gpus", check_visible_gpu,
      TEXT_SEEDS("0,1\nModel: \t H100\nIRQ: 7\nGPU UUID: \t GPU-ab-cd\nDevice Minor: \t 0\n",

@@ -185,6 +185,11 @@ static void use_executor(kcache_client *client) {
     request.source = launch_source;
     if (did(kcache_status(client, &json)))
         expect_that(json[0] == '{');
+    kcache_listing *listing = NULL;
+    if (did(kcache_list(client, &(kcache_list_options){sizeof(kcache_list_options), "*", 1},
+                        &listing)))
+        expect_that(kcache_listing_count(listing) <= 1);
+    kcache_listing_free(listing);
     if (did(kcache_import(client, &(kcache_link_input){"k.ptx", ptx, sizeof ptx - 1}, &imported)))
         require_kernel(imported, "k", "k");
     if (did(kcache_compile(client, &request, &module)) &&

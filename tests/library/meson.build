@@ -8,8 +8,10 @@ allocations_test = executable(
 )
 test('allocations', allocations_test, suite: is_address_sanitized ? 'integration' : ['integration', 'once'], depends: programs, timeout: 600)
 
-keyed_test = executable('keyed-test', 'keyed_test.c', dependencies: support)
-test('keyed', keyed_test, suite: is_address_sanitized ? 'integration' : ['integration', 'once'], depends: programs, timeout: 600)
+foreach name : ['interrupt', 'keyed', 'listing']
+    program = executable(name + '-test', name + '_test.c', dependencies: support)
+    test(name, program, suite: is_address_sanitized ? 'integration' : ['integration', 'once'], depends: programs, timeout: 600)
+endforeach
 
 retired_shortcuts_test = executable('retired-shortcuts-test', 'retired_shortcuts_test.c', dependencies: support)
 test('retired-shortcuts', retired_shortcuts_test, suite: 'integration', depends: programs, timeout: 600)

@@ -33,6 +33,10 @@ static void launch_here(const kcache_module *module) {
     config.block[0] = 2048;
     check(kcache_load(module, 0, &instance));
     check(kcache_get_function(instance, "nothing", &function));
+#ifdef KCACHE_LIST_OPTIONS_INIT /* since 0.6 */
+    if (strcmp(kcache_function_kernel(function)->name, "nothing") != 0)
+        abort();
+#endif
     if (kcache_launch(function, AT_EDGE(config), NULL, 0) != KCACHE_OK)
         printf("%s\n", kcache_last_error()->message);
     kcache_unload(instance);
@@ -74,6 +78,13 @@ int main(int argc, char **argv) {
     launch_here(modules[0]);
 #ifdef KCACHE_GPU_OPTIONS_INIT
     launch_in_executor(client, modules[0]);
+#endif
+#ifdef KCACHE_LIST_OPTIONS_INIT
+    kcache_list_options list_options = KCACHE_LIST_OPTIONS_INIT;
+    kcache_listing *listing = NULL;
+    check(kcache_list(client, AT_EDGE(list_options), &listing));
+    if (kcache_listing_count(listing) != 2)
+        abort();
 #endif
     return 0;
 }

@@ -1,6 +1,4 @@
 /* kcache list, rm, prune, clear, pin, unpin and verify: each is one request to the daemon. */
-#include <endian.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,41 +22,25 @@ static const struct {
 struct answer {
     uint64_t action;
     struct progress_bar bar;
-    struct buffer entries; /* a wire list of entry_record */
-    char *report;          /* JSON */
+    struct buffer records; /* while they come in */
+    kcache_listing *entries;
+    char *report; /* JSON */
 };
 
 static int take_progress(void *context, const struct progress_message *progress) {
     struct answer *answer = context;
-    if (progress->done == 0)
-        answer->entries.size = 0;
-    buffer_append(&answer->entries, progress->entries);
     const char *last_step = answer->action == MANAGE_VERIFY ? "Checking the file" : "Finishing";
     progress_show(&answer->bar,
                   progress->done == progress->total ? last_step : words[answer->action].doing,
                   progress->done, progress->total);
-    return answer->entries.failed ? -ENOMEM : 0;
+    return entries_collect(&answer->records, progress);
 }
 
-static bool next_user(struct span *users, uint32_t *user) {
-    if (users->size < sizeof *user)
-        return false;
-    memcpy(user, users->data, sizeof *user);
-    *user = le32toh(*user);
-    *users = span_skip(*users, sizeof *user);
-    return true;
-}
-
-static double saved_seconds(const struct entry_record *entry) {
-    return (double)entry->hits * (double)entry->compile_us / 1e6;
-}
-
-static bool has_other_users(struct span entries) {
-    uint32_t user;
-    for (struct entry_record entry;
-         wire_list_next_message(&entries, &entry_record_schema, &entry);) {
-        while (next_user(&entry.users, &user)) {
-            if (user != geteuid())
+static bool has_other_users(const kcache_listing *entries) {
+    const kcache_entry *entry;
+    for (size_t i = 0; (entry = kcache_listing_entry(entries, i)); i++) {
+        for (size_t j = 0; j < entry->user_count; j++) {
+            if (entry->users[j] != geteuid())
                 return true;
         }
     }
@@ -74,85 +56,68 @@ static void add_with_rest(struct buffer *table, struct span first, uint64_t coun
     table_add(table, buffer_span(&cell));
 }
 
-/* The entry of a caller's job has no kernels, and the daemon gives its kind in their place. */
-static bool is_callers(const struct entry_record *entry) {
-    return entry->kernel_count == 0 && entry->kernel.size > 0;
-}
-
-static void add_row(struct buffer *table, struct entry_record entry, bool shows_users) {
-    SCOPED_BUFFER(id);
-    uint32_t user = 0;
-    uint64_t now_us = clock_us(CLOCK_REALTIME), holders = entry.users.size / sizeof user;
-    text_append_hex(&id, entry.id);
-    table_add(table, buffer_span(&id));
-    table_printf(table, "%s", size_phrase((double)entry.size).text);
-    table_printf(table, "%" PRIu64, entry.hits);
-    table_printf(table, "%s", duration_phrase(saved_seconds(&entry)).text);
-    uint64_t unused_us = now_us > entry.used_us ? now_us - entry.used_us : 0;
-    table_printf(table, "%s", duration_phrase((double)unused_us / 1e6).text);
-    table_printf(table, "%s", entry.is_pinned ? "pin" : "-");
+static void add_row(struct buffer *table, const kcache_entry *entry, bool shows_users) {
+    double now = (double)clock_us(CLOCK_REALTIME) / 1e6;
+    table_add(table, span_text(entry->id));
+    table_printf(table, "%s", size_phrase((double)entry->bytes).text);
+    table_printf(table, "%" PRIu64, entry->hits);
+    table_printf(table, "%s", duration_phrase(entry->saved_seconds).text);
+    table_printf(table, "%s", duration_phrase(now > entry->used ? now - entry->used : 0).text);
+    table_printf(table, "%s", entry->is_pinned ? "pin" : "-");
     if (shows_users)
-        add_with_rest(table,
-                      span_text(next_user(&entry.users, &user) ? user_phrase(user).text : ""),
-                      holders);
-    table_add(table, entry.arch.size ? entry.arch : span_text("-"));
-    if (entry.is_error)
+        add_with_rest(table, span_text(entry->user_count ? user_phrase(entry->users[0]).text : ""),
+                      entry->user_count);
+    table_add(table, span_text(*entry->arch ? entry->arch : "-"));
+    if (entry->is_error)
         table_printf(table, "%s", "(compile error)");
-    else if (is_callers(&entry))
-        table_printf(table, "(%s)", entry.kernel.data);
+    else if (strcmp(entry->kind, "module") != 0)
+        table_printf(table, "(%s)", entry->kind);
     else
-        add_with_rest(table, entry.kernel, entry.kernel_count);
-    table_add(table, entry.name);
+        add_with_rest(table, span_text(entry->kernel), entry->kernel_count);
+    table_add(table, span_text(entry->name));
 }
 
-static void print_entry_table(struct span entries) {
+static void print_entry_table(const kcache_listing *entries) {
     static const char *const titles[] = {"ID",  "SIZE", "HITS", "SAVED",  "UNUSED",
                                          "PIN", "USER", "ARCH", "KERNEL", "NAME"};
     SCOPED_BUFFER(table);
     bool shows_users = has_other_users(entries);
-    if (entries.size == 0)
+    if (kcache_listing_count(entries) == 0)
         return;
     for (size_t i = 0; i < COUNT_OF(titles); i++) {
         if (shows_users || strcmp(titles[i], "USER") != 0)
             table_printf(&table, "%s", titles[i]);
     }
-    for (struct entry_record entry; wire_list_next_message(&entries, &entry_record_schema, &entry);)
-        add_row(&table, entry, shows_users);
+    for (size_t i = 0; i < kcache_listing_count(entries); i++)
+        add_row(&table, kcache_listing_entry(entries, i), shows_users);
     table_print(&table, shows_users ? "lrrrrlllll" : "lrrrrllll");
 }
 
 /* Prints an array row by row, without cJSON, because a store can have millions of entries. */
-static void print_entry_json(struct span entries) {
+static void print_entry_json(const kcache_listing *entries) {
     SCOPED_BUFFER(row);
-    const char *opening = "";
+    const kcache_entry *entry;
     putchar('[');
-    for (struct entry_record entry; wire_list_next_message(&entries, &entry_record_schema, &entry);
-         opening = ",") {
-        const struct {
-            const char *name;
-            struct span text;
-        } texts[] = {{"name", entry.name},
-                     {"arch", entry.arch},
-                     {"kernel", is_callers(&entry) ? span_text("") : entry.kernel},
-                     {"kind", is_callers(&entry) ? entry.kernel : span_text("module")}};
+    for (size_t index = 0; (entry = kcache_listing_entry(entries, index)); index++) {
+        const char *const texts[][2] = {{"name", entry->name},
+                                        {"arch", entry->arch},
+                                        {"kernel", entry->kernel},
+                                        {"kind", entry->kind}};
         row.size = 0;
-        buffer_printf(&row, "%s{\"id\":\"", opening);
-        text_append_hex(&row, entry.id);
-        buffer_append_text(&row, "\"");
+        buffer_printf(&row, "%s{\"id\":\"%s\"", index > 0 ? "," : "", entry->id);
         for (size_t i = 0; i < COUNT_OF(texts); i++) {
-            buffer_printf(&row, ",\"%s\":", texts[i].name);
-            text_append_json(&row, texts[i].text);
+            buffer_printf(&row, ",\"%s\":", texts[i][0]);
+            text_append_json(&row, span_text(texts[i][1]));
         }
         buffer_printf(&row,
-                      ",\"kernel_count\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"hits\":%" PRIu64
+                      ",\"kernel_count\":%zu,\"bytes\":%" PRIu64 ",\"hits\":%" PRIu64
                       ",\"compile_seconds\":%.6f,\"saved_seconds\":%.6f,\"created\":%.6f,\"used\":%"
                       ".6f,\"pinned\":%s,\"error\":%s,\"users\":[",
-                      entry.kernel_count, entry.size, entry.hits, (double)entry.compile_us / 1e6,
-                      saved_seconds(&entry), (double)entry.created_us / 1e6,
-                      (double)entry.used_us / 1e6, entry.is_pinned ? "true" : "false",
-                      entry.is_error ? "true" : "false");
-        for (uint32_t user; next_user(&entry.users, &user);)
-            buffer_printf(&row, "%" PRIu32 "%s", user, entry.users.size >= sizeof user ? "," : "");
+                      entry->kernel_count, entry->bytes, entry->hits, entry->compile_seconds,
+                      entry->saved_seconds, entry->created, entry->used,
+                      entry->is_pinned ? "true" : "false", entry->is_error ? "true" : "false");
+        for (size_t i = 0; i < entry->user_count; i++)
+            buffer_printf(&row, "%s%" PRIu32, i > 0 ? "," : "", entry->users[i]);
         printf("%s]}", buffer_text(&row));
     }
     putchar(']');
@@ -195,13 +160,13 @@ static int print_result(const struct manage_arguments *arguments, const struct a
                               arguments->message.name.data);
     if (arguments->as_json) {
         printf("%.*s,\"list\":", (int)strlen(answer->report) - 1, answer->report);
-        print_entry_json(buffer_span(&answer->entries));
+        print_entry_json(answer->entries);
         puts("}");
     } else {
-        print_entry_table(buffer_span(&answer->entries));
+        print_entry_table(answer->entries);
         if (action != MANAGE_LIST)
             print_summary(arguments, report);
-        else if (answer->entries.size == 0)
+        else if (kcache_listing_count(answer->entries) == 0)
             print_text(stderr, "No entries in %s%s.\n", text_at(report, "cache_dir", "?"),
                        arguments->message.name.size > 0 ? " have such a name" : "");
     }
@@ -218,11 +183,13 @@ int command_manage(char **argv) {
     message.action = arguments.is_dry_run ? MANAGE_LIST : message.action;
     struct answer answer = {.action = message.action};
     bool has_failed = kcache_connect(NULL, &client) ||
-                      manage_entries(client, &message, take_progress, &answer, &answer.report);
+                      manage_entries(client, &message, take_progress, &answer, &answer.report) ||
+                      error_raise(listing_new(&answer.records, &answer.entries));
     progress_erase(&answer.bar);
     status = has_failed ? report_error(kcache_last_error(), arguments.as_json)
                         : print_result(&arguments, &answer);
-    buffer_free(&answer.entries);
+    buffer_free(&answer.records);
+    kcache_listing_free(answer.entries);
     free(answer.report);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "client/lib/base/interrupt.h"
 #include "proto/messages.h"
 #include "util/text.h"
 
@@ -15,6 +16,8 @@ _Static_assert(SAME_CODE(INVALID) && SAME_CODE(COMPILE) && SAME_CODE(LIMIT) &&
 
 static kcache_error no_error = {KCACHE_OK, "no error", "", 0};
 static kcache_error no_memory = {KCACHE_ERROR_MEMORY, "this process is out of memory", "", 0};
+static kcache_error interrupted = {KCACHE_ERROR_INTERRUPTED,
+                                   "the thread's interrupt check has ended the call", "", 0};
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t last_error_key;
@@ -25,14 +28,18 @@ const char *kcache_version(void) {
 }
 
 const char *kcache_code_name(kcache_code code) {
-    static const char *const names[] = {"ok",       "invalid",   "no_daemon", "timeout", "compile",
-                                        "limit",    "not_found", "toolkit",   "crash",   "file",
-                                        "protocol", "memory",    "driver",    "link",    "fault"};
+    static const char *const names[] = {
+        "ok",    "invalid", "no_daemon", "timeout", "compile", "limit", "not_found", "toolkit",
+        "crash", "file",    "protocol",  "memory",  "driver",  "link",  "fault",     "interrupted"};
     return (size_t)code < COUNT_OF(names) ? names[code] : "unknown";
 }
 
 kcache_error *error_no_memory(void) {
     return &no_memory;
+}
+
+kcache_error *error_interrupted(void) {
+    return &interrupted;
 }
 
 kcache_error *error_with_log(kcache_code code, struct span message, struct span log) {
@@ -77,7 +84,7 @@ kcache_error *error_copy(const kcache_error *error) {
 }
 
 void kcache_error_free(kcache_error *error) {
-    if (error != &no_memory)
+    if (error != &no_memory && error != &interrupted)
         free(error);
 }
 
@@ -96,8 +103,13 @@ const kcache_error *kcache_last_error(void) {
 }
 
 kcache_code error_raise(kcache_error *error) {
+    bool was_interrupted = interrupt_end_call();
     if (!error)
         return KCACHE_OK;
+    if (was_interrupted) {
+        kcache_error_free(error);
+        error = &interrupted;
+    }
     kcache_code code = error->code;
     pthread_once(&key_once, create_key);
     kcache_error *earlier = has_key ? pthread_getspecific(last_error_key) : NULL;

@@ -12,10 +12,12 @@ kcache_error *error_new(kcache_code code, const char *format, ...) PRINTF_LIKE(2
 kcache_error *error_with_log(kcache_code code, struct span message, struct span log);
 kcache_error *error_copy(const kcache_error *error);
 kcache_error *error_no_memory(void);
+kcache_error *error_interrupted(void);
 kcache_error *error_no_descriptors(void);
 kcache_error *error_from_message(struct span payload);
 
-/* Hands `error` over to kcache_last_error, and returns its code. NULL gives KCACHE_OK. */
+/* Hands `error` over to kcache_last_error, and returns its code. NULL gives KCACHE_OK. Any
+ * failure of a call that was interrupted becomes KCACHE_ERROR_INTERRUPTED. */
 kcache_code error_raise(kcache_error *error);
 
 #define FAIL(...) error_raise(error_new(__VA_ARGS__))

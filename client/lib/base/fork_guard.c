@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "client/lib/base/interrupt.h"
 #include "util/io.h"
 #include "util/vector.h"
 
@@ -59,12 +60,16 @@ static void forget(int fd) {
 }
 
 void fork_guard_remove(int fd) {
+    if (call_is_in_forked_child())
+        return;
     take_lock();
     forget(fd);
     release_lock();
 }
 
 void fork_guard_close(int *fd) {
+    if (call_is_in_forked_child()) /* the fork has closed it, and its number may be in use again */
+        *fd = -1;
     take_lock();
     forget(*fd);
     fd_close(fd);

@@ -1,1 +1,1 @@
-library_sources += files('error.c', 'fork_guard.c')
+library_sources += files('error.c', 'fork_guard.c', 'interrupt.c')

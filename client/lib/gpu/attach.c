@@ -16,7 +16,8 @@ void gpu_hang_up(struct daemon_connection **daemon) {
 
 void gpu_detach(kcache_gpu *gpu) {
     if (gpu->mailbox) {
-        gpu_fetch_output(gpu);
+        if (!call_is_in_forked_child()) /* the text is the parent's to take */
+            gpu_fetch_output(gpu);
         munmap(gpu->mailbox, sizeof *gpu->mailbox);
     }
     gpu->mailbox = NULL;

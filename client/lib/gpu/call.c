@@ -1,16 +1,20 @@
 #include "client/lib/gpu/call.h"
 
+#include <errno.h>
+
 #include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/attach.h"
 #include "client/lib/gpu/executor_loss.h"
 
-/* PROBE_INTERVAL_US bounds how long a sleeper takes to notice that its executor was killed. */
+/* PROBE_INTERVAL_US bounds how long a sleeper takes to notice that its executor was killed, and
+ * to ask the interrupt check. */
 enum { MOST_TRIES = 5, PROBE_INTERVAL_US = 100 * 1000 };
 
 /* Returns the latest loss if it is unreported, came during this call, or hit the call's queue. */
 static kcache_error *report_loss(struct gpu_call *call, bool probes) {
     kcache_gpu *gpu = call->gpu;
-    executor_loss_notice(gpu, probes);
+    if (!executor_loss_notice(gpu, probes))
+        return error_interrupted();
     if (call->kind == CALL_QUIET)
         return NULL;
     if (gpu->is_loss_unreported || gpu->losses != call->losses ||
@@ -28,6 +32,43 @@ kcache_error *gpu_call_check(struct gpu_call *call, bool probes) {
     return error || call->gpu->mailbox || call->kind == CALL_QUIET ? error : gpu_attach(call);
 }
 
+static kcache_error *lock_error(int result) {
+    if (result != -EDEADLK)
+        return result == 0 ? NULL : error_interrupted();
+    return error_new(KCACHE_ERROR_INVALID,
+                     "an interrupt check, such as a signal handler, cannot use the kcache_gpu that "
+                     "its thread is waiting for; make this call after the waiting call returns");
+}
+
+static kcache_error *lock_gpu(struct gpu_call *call) {
+    int result = interruptible_lock(&call->gpu->lock);
+    call->is_locked = result == 0;
+    return lock_error(result);
+}
+
+void gpu_call_unlock(struct gpu_call *call) {
+    pthread_mutex_unlock(&call->gpu->lock);
+    call->is_locked = false;
+}
+
+kcache_error *gpu_call_relock(struct gpu_call *call) {
+    return call_is_interrupted() ? error_interrupted() : lock_gpu(call);
+}
+
+static kcache_error *lock_staging(struct gpu_call *call) {
+    int result = -pthread_mutex_trylock(&call->queue->staging_lock);
+    if (result < 0) {
+        /* The holder may need the gpu's lock, so make sure that this thread does not have that. */
+        kcache_error *error = lock_gpu(call);
+        if (error)
+            return error;
+        gpu_call_unlock(call);
+        result = interruptible_lock(&call->queue->staging_lock);
+    }
+    call->has_staging_lock = result == 0;
+    return lock_error(result);
+}
+
 static kcache_error *begin(struct gpu_call *call) {
     kcache_gpu *gpu = call->gpu;
     if (!gpu)
@@ -38,10 +79,9 @@ static kcache_error *begin(struct gpu_call *call) {
     if (call->timeout_ms == 0)
         call->timeout_ms = gpu->client->timeout_ms;
     call->deadline = deadline_in(call->timeout_ms);
-    if (call->kind == CALL_TRANSFER)
-        pthread_mutex_lock(&call->queue->staging_lock);
-    pthread_mutex_lock(&gpu->lock);
-    call->is_locked = true;
+    kcache_error *error = call->kind == CALL_TRANSFER ? lock_staging(call) : NULL;
+    if (error || (error = lock_gpu(call)))
+        return error;
     call->losses = gpu->losses;
     /* A queue whose thread is awake had a live executor a moment ago, which saves the probe. */
     return gpu_call_check(call, !call->queue || call->queue->memory->executor_sleeps);
@@ -61,7 +101,7 @@ kcache_error *gpu_call_begin_on(struct gpu_call *call, kcache_queue *queue, enum
 kcache_code gpu_call_end(struct gpu_call *call, kcache_error *error) {
     if (call->is_locked)
         pthread_mutex_unlock(&call->gpu->lock);
-    if (call->is_locked && call->kind == CALL_TRANSFER)
+    if (call->has_staging_lock)
         pthread_mutex_unlock(&call->queue->staging_lock);
     if (call->avoided.items)
         vector_free(&call->avoided);
@@ -75,7 +115,8 @@ kcache_error *gpu_rpc(struct gpu_call *call, struct gpu_request request, struct 
             error = gpu_rpc_once(call, request, reply);
         if (!error_take_if(&error, ERROR_HUNG_UP))
             return error;
-        executor_loss_record(call->gpu, tries > 0);
+        if (!executor_loss_record(call->gpu, tries > 0))
+            return error_interrupted();
     }
     return error_new(KCACHE_ERROR_FAULT,
                      "several executors in a row ended without replying; see kcached's log");
@@ -93,11 +134,13 @@ kcache_error *gpu_call_wait(struct gpu_call *call, kcache_queue *queue, uint64_t
         } else if (!gpu->mailbox) {
             error = gpu_attach(call);
         } else {
-            pthread_mutex_unlock(&gpu->lock);
-            ring_await_finish(queue->memory, position,
-                              deadline_earlier(call->deadline, now + PROBE_INTERVAL_US), spins);
-            pthread_mutex_lock(&gpu->lock);
-            error = report_loss(call, queue_finished(queue) < position);
+            uint64_t until = deadline_earlier(call->deadline, now + PROBE_INTERVAL_US);
+            gpu_call_unlock(call);
+            if (!interrupt_check(false))
+                interrupt_check(ring_await_finish(queue->memory, position, until, spins));
+            error = gpu_call_relock(call);
+            if (!error)
+                error = report_loss(call, queue_finished(queue) < position);
         }
     }
     queue->waiters--;
@@ -105,10 +148,10 @@ kcache_error *gpu_call_wait(struct gpu_call *call, kcache_queue *queue, uint64_t
 }
 
 kcache_error *gpu_call_wait_all(struct gpu_call *call) {
-    kcache_error *error = NULL;
     for_each_queue (queue, call->gpu) {
-        if (!error)
-            error = gpu_call_wait(call, queue, queue->submitted, true);
+        kcache_error *error = gpu_call_wait(call, queue, queue->submitted, true);
+        if (error)
+            return error;
     }
-    return error;
+    return NULL;
 }

@@ -11,6 +11,10 @@ kcache_error *gpu_call_begin_on(struct gpu_call *call, kcache_queue *queue, enum
 /* Unlocks, makes `error` the thread's last error, and returns its code. */
 kcache_code gpu_call_end(struct gpu_call *call, kcache_error *error);
 
+/* These two go around a wait. If the call is interrupted, the gpu stays unlocked. */
+void gpu_call_unlock(struct gpu_call *call);
+kcache_error *gpu_call_relock(struct gpu_call *call);
+
 /* Reports a loss, or else attaches if there is no executor. For `probes`, see executor_loss.h. */
 kcache_error *gpu_call_check(struct gpu_call *call, bool probes);
 

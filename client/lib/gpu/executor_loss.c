@@ -7,19 +7,19 @@
 
 enum { EXIT_PATIENCE_MS = 5000 };
 
-static bool hangs_up_within(const kcache_gpu *gpu, int milliseconds) {
-    struct pollfd watch = {.fd = gpu->executor.socket, .events = POLLRDHUP};
-    int result;
-    do
-        result = poll(&watch, 1, milliseconds);
-    while (result < 0 && errno == EINTR);
-    return result > 0;
+static struct pollfd hang_up_watch(const kcache_gpu *gpu) {
+    return (struct pollfd){.fd = gpu->executor.socket, .events = POLLRDHUP};
 }
 
-void executor_loss_notice(kcache_gpu *gpu, bool probes) {
-    if (gpu->mailbox &&
-        (gpu->mailbox->state != MAILBOX_RUNNING || (probes && hangs_up_within(gpu, 0))))
-        executor_loss_record(gpu, false);
+static bool has_hung_up(const kcache_gpu *gpu) {
+    struct pollfd watch = hang_up_watch(gpu);
+    return poll(&watch, 1, 0) > 0;
+}
+
+bool executor_loss_notice(kcache_gpu *gpu, bool probes) {
+    bool has_ended =
+        gpu->mailbox && (gpu->mailbox->state != MAILBOX_RUNNING || (probes && has_hung_up(gpu)));
+    return !has_ended || executor_loss_record(gpu, false);
 }
 
 /* An executor that was killed could not list its kernels, so the list is made from the rings. */
@@ -60,9 +60,11 @@ static void drop_queued_work(kcache_gpu *gpu) {
     }
 }
 
-void executor_loss_record(kcache_gpu *gpu, bool suspects_request) {
+bool executor_loss_record(kcache_gpu *gpu, bool suspects_request) {
     /* Until the executor has exited, the GPU may still write to this client's memory. */
-    hangs_up_within(gpu, EXIT_PATIENCE_MS);
+    struct pollfd watch = hang_up_watch(gpu);
+    if (interruptible_poll(&watch, deadline_in(EXIT_PATIENCE_MS)) == -EINTR)
+        return false;
     uint32_t state = gpu->mailbox->state;
     bool is_lost = state == MAILBOX_FAILED || gpu_has_state(gpu) ||
                    (state != MAILBOX_RETIRED && (suspects_request || gpu_has_work(gpu)));
@@ -74,4 +76,5 @@ void executor_loss_record(kcache_gpu *gpu, bool suspects_request) {
         drop_queued_work(gpu);
     }
     gpu_detach(gpu);
+    return true;
 }

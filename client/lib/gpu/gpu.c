@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+void gpu_mutex_init(pthread_mutex_t *mutex) {
+    *mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+}
+
 bool gpu_has_work(const kcache_gpu *gpu) {
     for_each_queue (queue, gpu) {
         if (queue_has_work(queue))

@@ -7,10 +7,10 @@
  * for its GPU and host memory, its modules, and its unfinished commands. To attach is to get an
  * executor and restore those there. A loss is an end that destroyed work or modules' variables.
  *
- * The library starts no threads: all of this runs in the program's own. `lock` covers a kcache_gpu
+ * All of this runs in the program's own threads. `lock` covers a kcache_gpu
  * and all that it owns, and a public function holds it from gpu_call_begin to gpu_call_end. Only
  * functions marked "may unlock", and their callers, release it meanwhile. After such a call
- * anything may have changed.
+ * anything may have changed, and if the call was interrupted, the gpu may still be unlocked.
  *
  * Internal functions return NULL for success, or a kcache_error that the caller then owns.
  */
@@ -21,6 +21,7 @@
 #include <stdlib.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/interrupt.h"
 #include "client/lib/client.h"
 #include "client/lib/module.h"
 #include "proto/launch.h"
@@ -66,8 +67,8 @@ struct kcache_queue {
     /* Each executor's memory is mapped at this same address, so waiters use it without the lock. */
     struct queue_memory *memory;
     uint64_t submitted, known_finished; /* positions; lost commands count as finished */
-    unsigned waiters;
-    bool is_closed; /* a closed queue is freed only when it has no work and no waiters */
+    atomic_uint waiters; /* atomic, as an interrupted waiter leaves without the lock */
+    bool is_closed;      /* a closed queue is freed only when it has no work and no waiters */
     bool has_lost_work, is_timing;
 
     pthread_mutex_t staging_lock; /* taken before the gpu's lock; covers the members below */
@@ -113,7 +114,7 @@ struct gpu_call {
         CALL_TRANSFER, /* also holds the queue's staging_lock */
         CALL_QUIET,    /* needs no executor, and leaves a loss for the next call to report */
     } kind;
-    bool is_locked;
+    bool is_locked, has_staging_lock;
     uint32_t timeout_ms;
     uint64_t deadline;
     unsigned losses;          /* the gpu's count when the call began */
@@ -140,6 +141,9 @@ static inline uint64_t queue_finished(kcache_queue *queue) {
 static inline bool queue_has_work(kcache_queue *queue) {
     return queue_finished(queue) < queue->submitted;
 }
+
+/* The mutex refuses a thread that holds it, as an interrupt check may call the library again. */
+void gpu_mutex_init(pthread_mutex_t *mutex);
 
 bool gpu_has_work(const kcache_gpu *gpu);
 

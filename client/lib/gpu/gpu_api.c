@@ -18,7 +18,7 @@ kcache_code kcache_gpu_open(kcache_client *client, const kcache_gpu_options *giv
     kcache_gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu)
         return error_raise(error_no_memory());
-    pthread_mutex_init(&gpu->lock, NULL);
+    gpu_mutex_init(&gpu->lock);
     gpu->fork_count = fork_count();
     gpu->executor.socket = -1;
     gpu->is_exclusive = options.flags & KCACHE_GPU_EXCLUSIVE;

@@ -1,7 +1,6 @@
 #include "client/lib/gpu/migration.h"
 
-#include <poll.h>
-
+#include "client/lib/base/fork_guard.h"
 #include "client/lib/gpu/attach.h"
 #include "client/lib/gpu/executor_loss.h"
 
@@ -30,7 +29,11 @@ static kcache_error *migrate(struct gpu_call *call) {
         error_take_if(&error, ERROR_HUNG_UP);
         return error;
     }
-    executor_loss_notice(gpu, true);
+    if (!executor_loss_notice(gpu, true)) {
+        fork_guard_close(&socket);
+        gpu_hang_up(&daemon);
+        return error_interrupted();
+    }
     gpu_detach(gpu);
     gpu_hang_up(&gpu->daemon);
     gpu->daemon = daemon;
@@ -49,9 +52,11 @@ static kcache_error *wait_or_migrate(struct gpu_call *call) {
         if (!error_take_if(&error, KCACHE_ERROR_LIMIT))
             return error;
     }
-    pthread_mutex_unlock(&gpu->lock);
-    poll(NULL, 0, RETRY_PAUSE_MS);
-    pthread_mutex_lock(&gpu->lock);
+    gpu_call_unlock(call);
+    interruptible_poll(NULL, deadline_in(RETRY_PAUSE_MS));
+    kcache_error *error = gpu_call_relock(call);
+    if (error)
+        return error;
     return monotonic_us() < call->deadline ? gpu_call_check(call, true)
                                            : gpu_call_timed_out(call, "a turn on the GPU");
 }

@@ -241,6 +241,10 @@ kcache_code kcache_get_global(kcache_instance *instance, const char *name, uint6
     return KCACHE_OK;
 }
 
+const kcache_kernel *kcache_function_kernel(const kcache_function *function) {
+    return function->kernel;
+}
+
 void *kcache_instance_handle(const kcache_instance *instance) {
     return instance->handle;
 }

@@ -51,7 +51,7 @@ static kcache_error *open_queue(struct gpu_call *call, kcache_queue **out) {
         return error_no_memory();
     }
     *queue = (kcache_queue){.gpu = gpu, .slot = slot, .memory = memory};
-    pthread_mutex_init(&queue->staging_lock, NULL);
+    gpu_mutex_init(&queue->staging_lock);
     *out = gpu->queues[slot] = queue;
     return NULL;
 }

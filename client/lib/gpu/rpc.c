@@ -1,7 +1,6 @@
 #include "client/lib/gpu/rpc.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "client/lib/base/fork_guard.h"
 #include "client/lib/watchdog.h"
@@ -11,13 +10,15 @@ static int pump_channel(struct channel *channel, uint64_t deadline) {
     bool has_more = result == 0 && channel_unsent(channel) > 0;
     if (result < 0 && result != -EPIPE) /* after EPIPE, the peer's reason may still be unread */
         return result;
+    if (call_is_interrupted()) /* the request is still sent, as it may release something */
+        return -EINTR;
     result = has_more ? 0 : channel_fill_spinning(channel);
     if (result != 0)
         return result < 0 ? result : 0;
     struct pollfd watch = {channel->socket, (short)(POLLIN | (has_more ? POLLOUT : 0)), 0};
-    result = poll(&watch, 1, deadline_remaining_ms(deadline));
+    result = interruptible_poll(&watch, deadline);
     if (result <= 0)
-        return result == 0 ? -ETIMEDOUT : errno == EINTR ? 0 : -errno;
+        return result == 0 ? -ETIMEDOUT : result;
     return watch.revents & ~POLLOUT ? channel_fill(channel) : 0;
 }
 
@@ -38,7 +39,7 @@ static int watch_daemon(struct watchdog *watchdog, struct channel *daemon, bool 
     return result;
 }
 
-/* Skips the replies to pings, and to earlier requests that timed out. */
+/* Skips the replies to pings, and to earlier requests that timed out or were interrupted. */
 static int await_reply(const struct gpu_call *call, struct channel *channel, uint32_t id,
                        struct frame *reply) {
     kcache_gpu *gpu = call->gpu;
@@ -67,10 +68,14 @@ static int await_reply(const struct gpu_call *call, struct channel *channel, uin
 
 kcache_error *gpu_rpc_on(const struct gpu_call *call, struct channel *channel, uint32_t id,
                          struct gpu_request request, struct frame *reply) {
+    if (call_is_in_forked_child())
+        return error_interrupted();
     int result =
         channel_queue(channel, request.type, id, request.schema, request.message, request.fd);
     if (result == 0)
         result = await_reply(call, channel, id, reply);
+    if (result == -EINTR)
+        return error_interrupted();
     if (result == -ETIME)
         return watchdog_error(call->gpu->client);
     if (result == -ETIMEDOUT)
@@ -88,13 +93,14 @@ kcache_error *gpu_rpc_on(const struct gpu_call *call, struct channel *channel, u
     return !request.expects_fd || fork_guard_add(&reply->fd) ? NULL : error_no_descriptors();
 }
 
-/* Undoes a request that timed out, or the executor would keep a resource that we never hear of. */
+/* Undoes a request that was given up, or the executor would keep a resource that we never hear of.
+ */
 static void undo_request(kcache_gpu *gpu, struct gpu_request request) {
     uint16_t opposite = request.type == LAUNCH_CREATE_SLAB  ? LAUNCH_FREE_SLAB
                         : request.type == LAUNCH_ADD_HOST   ? LAUNCH_REMOVE_HOST
                         : request.type == LAUNCH_OPEN_QUEUE ? LAUNCH_CLOSE_QUEUE
                                                             : 0;
-    if (!opposite)
+    if (!opposite || call_is_in_forked_child())
         return;
     const struct resource_message *sent = request.message;
     struct resource_message message = {.slot = sent->slot, .request_id = gpu->last_request};
@@ -112,7 +118,7 @@ kcache_error *gpu_rpc_once(struct gpu_call *call, struct gpu_request request,
     *reply = (struct gpu_reply){.fd = -1};
     gpu->last_request = gpu->last_request % UINT32_MAX + 1;
     kcache_error *error = gpu_rpc_on(call, &gpu->executor, gpu->last_request, request, &frame);
-    if (error && error->code == KCACHE_ERROR_TIMEOUT)
+    if (error && (error->code == KCACHE_ERROR_TIMEOUT || error->code == KCACHE_ERROR_INTERRUPTED))
         undo_request(gpu, request);
     if (error)
         return error;

@@ -40,7 +40,8 @@ static kcache_error *stage(struct gpu_call *call, struct memory_command *whole,
 
 static kcache_error *push_staged(struct gpu_call *call, const struct memory_command *piece) {
     kcache_error *error = queue_push(call, &piece->header);
-    call->queue->segment_busy_until[call->queue->segment] = call->queue->submitted;
+    if (!error)
+        call->queue->segment_busy_until[call->queue->segment] = call->queue->submitted;
     return error;
 }
 
@@ -81,13 +82,35 @@ static kcache_error *download_staged(struct gpu_call *call, struct memory_comman
     return NULL;
 }
 
+/* The GPU uses the caller's memory directly, so no interruption may end the call before the copy.
+ */
+static kcache_error *transfer_directly(struct gpu_call *call,
+                                       const struct memory_command *command) {
+    kcache_error *error = queue_push(call, &command->header);
+    if (error || !interrupt_has_check())
+        return error ? error : queue_sync(call);
+    struct interruption suspended = interrupt_suspend();
+    error = queue_sync(call);
+    interrupt_resume(suspended);
+    return error;
+}
+
+/* True if a direct copy would have to wait for earlier work, where it could not be interrupted. */
+static bool would_outlast_check(kcache_queue *queue) {
+    return interrupt_has_check() && queue_has_work(queue);
+}
+
 /* Copies either way, and returns once the caller may use `data` again. */
 static kcache_error *transfer(struct gpu_call *call, struct memory_command command, void *data) {
     kcache_queue *queue = call->queue;
-    if (host_buffers_locate(call->gpu, data, &command)) {
-        kcache_error *error = queue_push(call, &command.header);
-        return error ? error : queue_sync(call);
+    if (host_buffers_locate(call->gpu, data, &command) && would_outlast_check(queue)) {
+        kcache_error *error = queue_push_bare(call, COMMAND_MARK);
+        if (error || (error = gpu_call_wait(call, queue, queue->submitted, true)))
+            return error;
     }
+    /* If another thread has queued more work meanwhile, the copy is staged. */
+    if (host_buffers_locate(call->gpu, data, &command) && !would_outlast_check(queue))
+        return transfer_directly(call, &command);
     if (!queue_has_work(queue)) /* keeps small copies on pages that are in the cache */
         queue->segment = queue->segment_used = 0;
     return command.header.type == COMMAND_UPLOAD ? upload_staged(call, command, data)

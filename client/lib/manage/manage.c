@@ -1,7 +1,6 @@
 #include "client/lib/manage/manage.h"
 
 #include <assert.h>
-#include <errno.h>
 
 #include "client/lib/base/deadline.h"
 #include "client/lib/encode.h"
@@ -23,7 +22,6 @@ void manage_become_observer(kcache_client *client) {
 /* Performs the rpc and frees it. */
 static kcache_code perform(kcache_client *client, struct rpc *rpc, uint64_t deadline,
                            char **report) {
-    /* Half of a message could select more entries than the whole does, so it is never sent. */
     if (rpc->payload.failed && !rpc->error)
         rpc->error = error_no_memory();
     exchange(client, rpc, 1, deadline);
@@ -37,26 +35,9 @@ static kcache_code perform(kcache_client *client, struct rpc *rpc, uint64_t dead
     return code;
 }
 
-struct manage_rpc {
-    struct rpc rpc;
-    progress_handler handler;
-    void *context;
-};
-
-static int pass_progress_on(struct rpc *rpc, struct span payload) {
-    struct manage_rpc *manage = CONTAINER_OF(rpc, struct manage_rpc, rpc);
-    struct progress_message progress;
-    if (wire_decode(payload, &progress_schema, &progress) < 0)
-        return -EBADMSG;
-    return manage->handler ? manage->handler(manage->context, &progress) : 0;
-}
-
 kcache_code manage_entries(kcache_client *client, const struct manage_message *message,
                            progress_handler handler, void *context, char **report) {
-    struct manage_rpc manage = {
-        {.type = MESSAGE_MANAGE, .take_progress = pass_progress_on}, handler, context};
-    wire_encode(&manage.rpc.payload, &manage_schema, message);
-    return perform(client, &manage.rpc, NO_DEADLINE, report);
+    return error_raise(entries_request(client, message, NO_DEADLINE, handler, context, report));
 }
 
 kcache_code manage_import(kcache_client *client, const struct import_message *message,

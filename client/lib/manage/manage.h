@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "kcache.h"
-#include "proto/manage.h"
+#include "client/lib/entries.h"
 #include "proto/messages.h"
 
 /* Like kcache_connect, but does not wait for a daemon that is restarting. */
@@ -14,18 +13,7 @@ kcache_code manage_connect_at_once(uint32_t timeout_ms, kcache_client **client);
 /* Keeps the client's later requests out of the daemon's statistics. */
 void manage_become_observer(kcache_client *client);
 
-/*
- * Receives the entries of a long request, batch by batch. If the daemon restarts, the request is
- * sent again: a message whose `done` is 0 tells the handler to discard what it has received.
- * Returns 0, or an -errno that fails the request.
- */
-typedef int (*progress_handler)(void *context, const struct progress_message *progress);
-
-/*
- * Lists, removes, pins, unpins, verifies or exports entries, with no time limit. On success,
- * `*report` is the daemon's summary in JSON, which the caller frees. `handler` and `report` may be
- * NULL.
- */
+/* Does entries_request, with no time limit. */
 kcache_code manage_entries(kcache_client *client, const struct manage_message *message,
                            progress_handler handler, void *context, char **report);
 

@@ -54,6 +54,8 @@ static kcache_error *count_run(struct compilation *compilation, uint64_t run_us)
 static kcache_error *start_error(const struct nvcc_job *job, int result) {
     if (result == -ENOMEM)
         return error_no_memory();
+    if (result == -EINTR)
+        return error_interrupted();
     if (result == -ETIMEDOUT)
         return error_new(KCACHE_ERROR_TIMEOUT,
                          "nvcc did not finish %s within the client's time-out; raise that",

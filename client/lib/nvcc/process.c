@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/interrupt.h"
 #include "util/vector.h"
 
 enum { POLL_MS = 2, CLEANUP_MS = 500 };
@@ -33,10 +33,10 @@ static void list_environment(struct span overrides, string_vector *environment) 
     vector_push(environment, NULL);
 }
 
-/* nvcc waits for its own children, which fails if it inherits an ignored SIGCHLD. With a deadline
- * it gets a process group, so that all of it can be ended; without one it stays in ours, where the
- * terminal's signals reach it. */
-static void set_attributes(posix_spawnattr_t *attributes, bool has_deadline) {
+/* nvcc waits for its own children, which fails if it inherits an ignored SIGCHLD. If we may have
+ * to end it, it gets a process group, so that all of it can be ended. Otherwise it stays in ours,
+ * where the terminal's signals reach it. */
+static void set_attributes(posix_spawnattr_t *attributes, bool may_be_ended) {
     sigset_t signals;
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(attributes, &signals);
@@ -45,7 +45,7 @@ static void set_attributes(posix_spawnattr_t *attributes, bool has_deadline) {
     sigaddset(&signals, SIGTERM);
     posix_spawnattr_setsigdefault(attributes, &signals);
     posix_spawnattr_setflags(attributes, (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                                 (has_deadline ? POSIX_SPAWN_SETPGROUP : 0)));
+                                                 (may_be_ended ? POSIX_SPAWN_SETPGROUP : 0)));
 }
 
 static int spawn(const struct process *process, pid_t *pid) {
@@ -61,7 +61,7 @@ static int spawn(const struct process *process, pid_t *pid) {
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
-    set_attributes(&attributes, process->deadline != NO_DEADLINE);
+    set_attributes(&attributes, process->deadline != NO_DEADLINE || interrupt_has_check());
     int error = ENOMEM;
     if (!posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
         !posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, process->log_path,
@@ -74,28 +74,37 @@ static int spawn(const struct process *process, pid_t *pid) {
     return -error;
 }
 
-/* False if the program still runs at the deadline. */
-static bool await_exit(pid_t pid, uint64_t deadline, int *status) {
+/* Returns 0 once the program has ended, or else -ETIMEDOUT or -EINTR. */
+static int await_exit(pid_t pid, uint64_t deadline, int *status) {
+    int flags = deadline == NO_DEADLINE && !interrupt_has_check() ? 0 : WNOHANG;
     for (;;) {
-        pid_t ended = waitpid(pid, status, deadline == NO_DEADLINE ? 0 : WNOHANG);
+        pid_t ended = waitpid(pid, status, flags);
         if (ended > 0 || (ended < 0 && errno != EINTR))
-            return true;
+            return 0;
         if (deadline_remaining_ms(deadline) == 0)
-            return false;
-        poll(NULL, 0, POLL_MS);
+            return -ETIMEDOUT;
+        if (interruptible_poll(NULL, deadline_in(POLL_MS)) == -EINTR)
+            return -EINTR;
     }
+}
+
+static void end_process_group(pid_t pid, int *status) {
+    struct interruption suspended = interrupt_suspend();
+    kill(-pid, SIGTERM); /* at which nvcc removes its temporary files */
+    if (await_exit(pid, deadline_in(CLEANUP_MS), status) < 0) {
+        kill(-pid, SIGKILL);
+        await_exit(pid, NO_DEADLINE, status);
+    }
+    interrupt_resume(suspended);
 }
 
 int process_run(const struct process *process, int *status) {
     pid_t pid = 0;
     *status = 0;
+    if (call_is_interrupted())
+        return -EINTR;
     int result = deadline_remaining_ms(process->deadline) == 0 ? -ETIMEDOUT : spawn(process, &pid);
-    if (result < 0 || await_exit(pid, process->deadline, status))
-        return result;
-    kill(-pid, SIGTERM); /* at which nvcc removes its temporary files */
-    if (!await_exit(pid, deadline_in(CLEANUP_MS), status)) {
-        kill(-pid, SIGKILL);
-        await_exit(pid, NO_DEADLINE, status);
-    }
-    return -ETIMEDOUT;
+    if (result == 0 && (result = await_exit(pid, process->deadline, status)) < 0)
+        end_process_group(pid, status);
+    return result;
 }

@@ -11,6 +11,7 @@ struct process {
     uint64_t deadline;
 };
 
-/* Returns 0 once the program has ended, or -errno: -ETIMEDOUT if the deadline has ended it.
- * `status` is waitpid's, or 0 if the host ignores SIGCHLD or has collected the status itself. */
+/* Returns 0 once the program has ended, or -errno: -ETIMEDOUT if the deadline has ended it, and
+ * -EINTR if an interruption has. `status` is waitpid's, or 0 if the host ignores SIGCHLD or has
+ * collected the status itself. */
 int process_run(const struct process *process, int *status);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/base/interrupt.h"
 #include "client/lib/nvcc/shell.h"
 #include "proto/cuda/source_text.h"
 #include "proto/limits.h"
@@ -62,8 +62,10 @@ static int lock_folder(const char *path, uint64_t deadline) {
     enum { POLL_MS = 5, LONGEST_WAIT_MS = 5 * 60 * 1000 };
     deadline = deadline_earlier(deadline, deadline_in(LONGEST_WAIT_MS));
     int fd;
-    while ((fd = try_to_lock(path)) == -EAGAIN && deadline_remaining_ms(deadline) > 0)
-        poll(NULL, 0, POLL_MS);
+    while ((fd = try_to_lock(path)) == -EAGAIN && deadline_remaining_ms(deadline) > 0) {
+        if (interruptible_poll(NULL, deadline_in(POLL_MS)) == -EINTR)
+            return -EINTR;
+    }
     return fd;
 }
 
@@ -81,6 +83,10 @@ kcache_error *workspace_create(struct workspace *workspace, struct key key, uint
     if (workspace->lock >= 0) {
         empty_folder(root->data); /* of what a holder that was killed has left */
         return NULL;
+    }
+    if (workspace->lock == -EINTR) {
+        root->size = 0;
+        return error_interrupted();
     }
     buffer_append_text(root, "-XXXXXX");
     buffer_text(root);
