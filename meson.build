@@ -220,7 +220,7 @@ audit = shared_module(
     install: true,
     install_dir: helpers_dir,
 )
-install_headers('client/include/kcache.h', install_dir: includedir)
+install_data('client/include/kcache.h', install_dir: includedir)
 kcache = executable(
     'kcache',
     cli_sources + manage_sources,

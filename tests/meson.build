@@ -156,6 +156,7 @@ foreach name, extras : units
     test(name, program, suite: 'unit', depends: programs, timeout: 120)
 endforeach
 
+subdir('clusters')
 subdir('compiler')
 subdir('faults')
 subdir('files')

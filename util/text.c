@@ -1,5 +1,7 @@
 #include "util/text.h"
 
+#include <ctype.h>
+
 /* The length of the UTF-8 sequence at the start of `text`, or 0 if it is not a valid one. */
 static size_t decode_utf8(struct span text, uint32_t *code_point) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -84,6 +86,15 @@ void text_append_replacing(struct buffer *out, struct span text, struct span old
 }
 
 static const char hex_digits[] = "0123456789abcdef";
+
+struct span text_take_name(struct span *text) {
+    struct span name = span_of(text->data, 0);
+    while (name.size < text->size &&
+           (isalnum((unsigned char)name.data[name.size]) || name.data[name.size] == '_'))
+        name.size++;
+    *text = span_skip(*text, name.size);
+    return name;
+}
 
 void text_write_hex(char *out, struct span bytes) {
     for (size_t i = 0; i < bytes.size; i++) {

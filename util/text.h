@@ -15,6 +15,9 @@ void text_append_lines(struct buffer *out, struct span text);
 /* Appends `text` with every `old` in it replaced. */
 void text_append_replacing(struct buffer *out, struct span text, struct span old, struct span new);
 
+/* Takes the letters, digits and underscores off the start of `text`. */
+struct span text_take_name(struct span *text);
+
 /* `out` needs room for two digits a byte, and a NUL. */
 void text_write_hex(char *out, struct span bytes);
 void text_append_hex(struct buffer *out, struct span bytes);

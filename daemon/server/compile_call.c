@@ -143,7 +143,7 @@ static void on_canonicalized(void *owner, struct request *request, enum failure 
     run(compile, request ? take_request(compile, request) : refuse(compile, failure, problem));
 }
 
-static enum state canonicalize(struct compile_call *compile) {
+static enum state canonicalize_request(struct compile_call *compile) {
     struct server *server = compile->call.server;
     struct request_context context = {.build_id = span_text("")};
     if (compile->toolchain)
@@ -396,7 +396,7 @@ static enum state reply(struct compile_call *compile) {
 static void run(struct compile_call *compile, enum state state) {
     static enum state (*const steps[])(struct compile_call *) = {
         [AWAIT_TOOLCHAIN] = await_toolchain,
-        [CANONICALIZE] = canonicalize,
+        [CANONICALIZE] = canonicalize_request,
         [SEARCH_MEMORY] = search_memory,
         [CHECK_CANDIDATES] = check_candidates,
         [SEARCH_STORE] = search_store,

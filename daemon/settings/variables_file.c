@@ -1,9 +1,10 @@
 #include "daemon/settings/variables_file.h"
 
 #include <ctype.h>
-#include <wordexp.h>
 
+#include "proto/words.h"
 #include "util/alloc.h"
+#include "util/text.h"
 
 /* A line goes on after a backslash, or while a quote is open. A comment is left out. */
 static struct span take_line(struct span *rest, unsigned *lines_read) {
@@ -27,14 +28,6 @@ static struct span take_line(struct span *rest, unsigned *lines_read) {
     return span_trim(line, " \t");
 }
 
-static bool is_variable_name(struct span name) {
-    for (size_t i = 0; i < name.size; i++) {
-        if (!isalnum((unsigned char)name.data[i]) && name.data[i] != '_')
-            return false;
-    }
-    return name.size > 0;
-}
-
 enum assignment_result assignment_next(struct span *rest, struct assignment *assignment) {
     struct span line = {0};
     while (line.size == 0) {
@@ -44,31 +37,63 @@ enum assignment_result assignment_next(struct span *rest, struct assignment *ass
         line = take_line(rest, &assignment->lines_read);
     }
     span_strip(&line, "export ");
-    if (span_has_nul(line) || !span_contains(line, "="))
+    assignment->name = text_take_name(&line);
+    line = span_trim(line, " \t");
+    if (assignment->name.size == 0 || span_has_nul(line) || !span_strip(&line, "="))
         return ASSIGNMENT_MALFORMED;
-    assignment->name = span_trim(span_cut(&line, '='), " \t");
     assignment->value = span_trim(line, " \t");
-    return is_variable_name(assignment->name) ? ASSIGNMENT_FOUND : ASSIGNMENT_MALFORMED;
+    return ASSIGNMENT_FOUND;
+}
+
+/* Escapes a variable's value, so that it stays one word and its quotes are not taken for quotes. */
+static void append_literal(struct buffer *out, struct span value, char quote) {
+    for (size_t i = 0; i < value.size; i++) {
+        if (strchr(quote ? "\"\\" : "\"\\' \t", value.data[i]))
+            buffer_append_text(out, "\\");
+        buffer_append(out, span_of(value.data + i, 1));
+    }
+}
+
+/* `rest` starts after the dollar sign. The C library's wordexp would either refuse a default, or
+ * take a variable that is not set for an empty one. */
+static const char *expand_variable(struct span *rest, char quote, struct buffer *out) {
+    bool has_braces = span_strip(rest, "{");
+    char *name = must_copy(text_take_name(rest));
+    bool has_name = *name;
+    struct span value = span_text(getenv(name));
+    free(name);
+    bool has_default = has_braces && span_strip(rest, ":-") && span_contains(*rest, "}");
+    struct span fallback = has_default ? span_cut(rest, '}') : span_text("");
+    if (!has_name || (has_braces && !has_default && !span_strip(rest, "}")) ||
+        span_contains(fallback, "$"))
+        return "has a $ that is not $NAME, ${NAME} or ${NAME:-TEXT}; kcached runs no shell";
+    if (value.size == 0 && !has_default)
+        return "uses a variable that is not set; set it, or write ${NAME:-TEXT}";
+    append_literal(out, value.size > 0 ? value : fallback, quote);
+    return NULL;
 }
 
 const char *words_expand(struct span text, struct buffer *words) {
-    char *copy = must_copy(text);
-    for (char *at = copy; (at = strchr(at, '\n')); at++) { /* wordexp takes only one line */
-        if (at == copy || at[-1] != '\\')
-            *at = ' ';
+    SCOPED_BUFFER(expanded);
+    const char *flaw = NULL;
+    char quote = '\0', previous = ' ';
+    while (text.size > 0 && !flaw) {
+        char byte = text.data[0];
+        size_t size = byte == '\\' && quote != '\'' && text.size > 1 ? 2 : 1;
+        struct span taken = span_of(text.data, size);
+        text = span_skip(text, size);
+        if (byte == '$' && quote != '\'')
+            flaw = expand_variable(&text, quote, &expanded);
+        else if (byte == '~' && !quote && strchr(" \t\n=", previous) &&
+                 span_starts_with(text, span_text("/")))
+            flaw = expand_variable(&(struct span){"HOME", 4}, quote, &expanded);
+        else
+            buffer_append(&expanded, taken);
+        if (quote ? byte == quote : byte == '"' || byte == '\'')
+            quote = (char)(quote ? '\0' : byte);
+        previous = taken.data[size - 1];
     }
-    wordexp_t expansion;
-    int error = wordexp(copy, &expansion, WRDE_NOCMD | WRDE_UNDEF);
-    free(copy);
-    must(error != WRDE_NOSPACE);
-    if (error == WRDE_BADVAL)
-        return "uses a variable that is not set; set it, or write ${NAME:-DEFAULT}";
-    if (error == WRDE_CMDSUB)
-        return "has a command in it, and kcached runs none; put the result in a variable";
-    if (error != 0)
-        return "has an open quote, or one of |&;<>(){} outside quotes";
-    for (size_t i = 0; i < expansion.we_wordc; i++)
-        wire_list_add(words, span_text(expansion.we_wordv[i]));
-    wordfree(&expansion);
-    return NULL;
+    if (!flaw && !words_split(must_span(&expanded), " \t\n", "\"'", words))
+        flaw = "has an open quote";
+    return flaw;
 }

@@ -18,6 +18,7 @@ enum assignment_result { ASSIGNMENT_FOUND, ASSIGNMENT_END, ASSIGNMENT_MALFORMED 
 /* Takes the next assignment off `rest`. Pass the same `assignment` each time, zeroed at first. */
 enum assignment_result assignment_next(struct span *rest, struct assignment *assignment);
 
-/* Adds the words of `text` to the wire list `words`, with $NAME, ${NAME:-DEFAULT} and ~ replaced as
- * by a shell. Runs no command. Returns NULL, or a clause that says what is wrong with the text. */
+/* Adds the words of `text` to the wire list `words`, with $NAME, ${NAME}, ${NAME:-TEXT} and ~/
+ * replaced. A variable's value is never split. Returns NULL, or a clause that says what is wrong
+ * with the text. */
 const char *words_expand(struct span text, struct buffer *words);

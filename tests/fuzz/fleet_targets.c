@@ -10,6 +10,7 @@
 #include "daemon/kinds/cuda/relocation.h"
 #include "daemon/kinds/kinds.h"
 #include "daemon/remote/config.h"
+#include "daemon/settings/variables_file.h"
 #include "proto/outputs.h"
 #include "tests/fuzz/target.h"
 #include "util/io.h"
@@ -194,6 +195,24 @@ static bool check_remote_settings(struct span input) {
     return true;
 }
 
+static bool check_settings_file(struct span input) {
+    struct assignment assignment = {0};
+    enum assignment_result result;
+    unsigned last_line = 0;
+    for (struct span rest = input;
+         (result = assignment_next(&rest, &assignment)) == ASSIGNMENT_FOUND;) {
+        hold(assignment.line > last_line && assignment.line <= input.size);
+        hold(assignment.name.size > 0 && !span_contains(assignment.name, "=") &&
+             !span_has_nul(assignment.name) && !span_has_nul(assignment.value));
+        last_line = assignment.line;
+        SCOPED_BUFFER(words);
+        if (!words_expand(assignment.value, &words))
+            wire_for_each (word, buffer_span(&words))
+                hold(word.size > 0 && !span_has_nul(word));
+    }
+    return result == ASSIGNMENT_END;
+}
+
 const struct fuzz_target fleet_targets[] = {
     {"outputs", check_outputs, NULL, add_outputs},
     {"portable_entries", check_portable, NULL, add_portable},
@@ -204,6 +223,9 @@ const struct fuzz_target fleet_targets[] = {
     {"remote_settings", check_remote_settings,
      TEXT_SEEDS("redis://cache.example.com:6380/2", "valkey://[::1]:1",
                 "unix:///run/redis.sock\r\n"),
+     NULL},
+    {"settings_files", check_settings_file,
+     TEXT_SEEDS("# it's\nexport A = \"1 \\\n2\" # note\n; old\nB='x\ny' ~/$HOME/${C:-d e}\n"),
      NULL},
     {0},
 };

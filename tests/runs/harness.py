@@ -163,7 +163,7 @@ def give_up(*_):
     raise TimeoutError("the test hangs")
 
 
-def run_tests(namespace):
+def run_tests(namespace, new_machine=Machine):
     """Gives each test a machine, and reports in cmocka's words, so that one count serves all suites."""
     failures = 0
     put_real_compilers_first()
@@ -175,7 +175,7 @@ def run_tests(namespace):
         verdict = "       OK "
         signal.alarm(400)
         try:
-            machine = Machine()
+            machine = new_machine()
             try:
                 test(machine)
             finally:

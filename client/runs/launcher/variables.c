@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "util/alloc.h"
+#include "util/text.h"
 #include "util/word_sets.h"
 
 /* An empty item stands for the working directory. */
@@ -30,16 +31,6 @@ void variables_add(struct pins *pins, struct span name) {
         pins_note_relative_path(pins);
 }
 
-/* Takes the letters, digits and underscores off the start of `text`. */
-static struct span take_name(struct span *text) {
-    struct span name = span_of(text->data, 0);
-    while (name.size < text->size &&
-           (isalnum((unsigned char)name.data[name.size]) || name.data[name.size] == '_'))
-        name.size++;
-    *text = span_skip(*text, name.size);
-    return name;
-}
-
 static void add_shell_name(struct pins *pins, struct span name) {
     if (is_among(name, "RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME"))
         run_manifest_refuse(pins->manifest, "a script uses $%.*s", SPAN_FORMAT(name));
@@ -53,7 +44,7 @@ void variables_add_expanded(struct pins *pins, struct span command) {
     pins->pins_workdir |= span_contains(command, "`pwd");
     while (span_skip_past(&command, "$")) {
         command = span_trim(command, "{(");
-        add_shell_name(pins, take_name(&command));
+        add_shell_name(pins, text_take_name(&command));
     }
 }
 
@@ -62,7 +53,7 @@ void variables_add_for_script(struct pins *pins, struct span script) {
     if (span_contains(script, "${!"))
         run_manifest_refuse(pins->manifest, "a script reads variables whose names it computes");
     while (script.size > 0) {
-        struct span name = take_name(&script);
+        struct span name = text_take_name(&script);
         add_shell_name(pins, name);
         script = span_skip(script, name.size == 0);
     }
