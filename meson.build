@@ -250,6 +250,7 @@ if import('fs').is_file(cuda_include / 'cuda.h') and cc.has_multi_link_arguments
     )
 endif
 
+subdir('client/python')
 if is_wheel
     subdir('packaging/wheel')
 else

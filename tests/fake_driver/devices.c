@@ -7,8 +7,13 @@
 
 enum { UUID_BYTES = 16 };
 
-int fake_device;
-static _Thread_local void *current_context;
+/* A context is the number of its device. */
+static int contexts[] = {0, 1};
+static _Thread_local int *current_context;
+
+int current_device(void) {
+    return current_context ? *current_context : 0;
+}
 
 int cuInit(unsigned flags) {
     return getenv("FAKE_DRIVER_FAILS") ? 803 /* a mismatch with the kernel module */ : (int)flags;
@@ -70,8 +75,7 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
-    fake_device = device;
-    *context = &fake_device;
+    *context = &contexts[device != 0];
     return 0;
 }
 
@@ -91,7 +95,7 @@ int cuCtxGetId(void *context, unsigned long long *id) {
 }
 
 int cuCtxGetDevice(int *device) {
-    *device = fake_device;
+    *device = current_device();
     return 0;
 }
 

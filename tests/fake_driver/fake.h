@@ -16,6 +16,7 @@ enum {
     OUT_OF_MEMORY = 2,
     INVALID_IMAGE = 200,
     NO_BINARY_FOR_GPU = 209,
+    INVALID_HANDLE = 400,
     NOT_FOUND = 500,
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
@@ -35,6 +36,9 @@ struct launch {
     struct module *module;
     unsigned grid[3], block[3], shared_bytes, cluster_blocks;
     const void *args;
+    size_t args_size;
+    void *stream;
+    int device;
 };
 
 struct fake_kernel {
@@ -47,7 +51,7 @@ struct function {
     struct function *next;
     struct module *module;
     const struct fake_kernel *kernel;
-    int most_dynamic_shared;
+    int most_dynamic_shared, device;
 };
 
 /* NULL if no test runs it. */
@@ -56,7 +60,7 @@ void *module_variable(const struct module *module, const char *symbol, size_t *s
 
 bool memory_is_mapped(const void *address);
 
-extern int fake_device;
+int current_device(void);
 int cuCtxGetCurrent(void **context);
 
 /* Queues `run(copy of data)` on the stream `thing`. */

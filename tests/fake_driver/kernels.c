@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -154,6 +155,21 @@ static int use_dxg(const struct launch *launch) {
     return 0;
 }
 
+/* Copies its arguments, as they are packed, to where the first of them points. */
+static int echo(const struct launch *launch) {
+    ARGS(void *out);
+    memcpy(args->out, launch->args, launch->args_size);
+    return 0;
+}
+
+/* No real kernel could do this. */
+static int whereabouts(const struct launch *launch) {
+    ARGS(int64_t * out);
+    args->out[0] = (intptr_t)launch->stream;
+    args->out[1] = launch->device;
+    return 0;
+}
+
 static int nothing(const struct launch *launch) {
     (void)launch;
     return 0;
@@ -176,15 +192,20 @@ const struct fake_kernel *fake_kernel_named(const char *name) {
         KERNEL(insist),
         KERNEL(reach_out),
         KERNEL(use_dxg),
+        KERNEL(echo),
+        KERNEL(whereabouts),
         KERNEL(nothing),
         {"primer", nothing, 0},
         {"blank", nothing, 0},
-        {"_Z5typedPKf4PairIiiEfRjPd", nothing, 0},
+        {"typed", nothing, 0},
         {"kcache_any_name_00", nothing, 0},
         {"stage", stage, 4096},
     };
+    /* A C++ kernel goes by its plain name: "_Z", a length, and that many letters. */
+    char *plain = (char *)name;
+    size_t length = strncmp(name, "_Z", 2) == 0 ? strtoul(name + 2, &plain, 10) : strlen(name);
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
-        if (strcmp(name, kernels[i].name) == 0)
+        if (strlen(kernels[i].name) == length && strncmp(plain, kernels[i].name, length) == 0)
             return &kernels[i];
     }
     return NULL;

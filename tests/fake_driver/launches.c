@@ -40,7 +40,8 @@ static int apply_attributes(const struct config *config, struct launch *launch) 
         if (config->attributes[i].id == CLUSTER)
             launch->cluster_blocks = value[0] * value[1] * value[2];
     }
-    return launch->cluster_blocks > (fake_device ? LARGEST_CLUSTER : 1) ? INVALID_CLUSTER_SIZE : 0;
+    return launch->cluster_blocks > (current_device() ? LARGEST_CLUSTER : 1) ? INVALID_CLUSTER_SIZE
+                                                                             : 0;
 }
 
 static int prepare(const struct config *config, const struct function *function, void **params,
@@ -51,8 +52,9 @@ static int prepare(const struct config *config, const struct function *function,
         return INVALID_VALUE;
     queued->function = function;
     queued->size = size;
-    queued->launch = (struct launch){function->module, .shared_bytes = config->shared_bytes,
-                                     .cluster_blocks = 1};
+    queued->launch = (struct launch){function->module,         .shared_bytes = config->shared_bytes,
+                                     .cluster_blocks = 1,      .args_size = size,
+                                     .stream = config->stream, .device = current_device()};
     memcpy(queued->launch.grid, config->grid, sizeof config->grid);
     memcpy(queued->launch.block, config->block, sizeof config->block);
     if (packed)
@@ -119,7 +121,12 @@ int cuGraphLaunch(void *thing, void *stream) {
     return result;
 }
 
-/* libkcache binds it. No test launches in a fake context of its own. */
-int cuLaunchKernel(void) {
-    return INVALID_VALUE;
+int cuLaunchKernel(struct function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   void *stream, void **params, void **packed) {
+    struct config config = {
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, .stream = stream};
+    return function->device == current_device()
+               ? cuLaunchKernelEx(&config, function, params, packed)
+               : INVALID_HANDLE;
 }

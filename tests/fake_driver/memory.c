@@ -107,6 +107,31 @@ int cuMemHostGetDevicePointer_v2(uint64_t *address, void *host, unsigned flags) 
     return (int)flags;
 }
 
+/* cuMemAlloc cuts its buffers from one arena for each device, and never frees them. */
+enum { DEVICES = 2, ARENA_BYTES = 4 << 20, BUFFER_ALIGNMENT = 256 };
+static _Alignas(BUFFER_ALIGNMENT) char arenas[DEVICES][ARENA_BYTES];
+
+int cuMemAlloc_v2(uint64_t *address, size_t size) {
+    static _Atomic size_t used;
+    size_t end = used += (size / BUFFER_ALIGNMENT + 1) * BUFFER_ALIGNMENT;
+    if (end > ARENA_BYTES)
+        return OUT_OF_MEMORY;
+    *address = (uintptr_t)&arenas[current_device()][ARENA_BYTES - end];
+    return 0;
+}
+
+/* Knows only cuMemAlloc's buffers. Like the real driver, it gives zeros for other memory. */
+int cuPointerGetAttributes(unsigned count, const int *attributes, int **values, uint64_t address) {
+    enum { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9, ON_DEVICE = 2 };
+    uint64_t device = (address - (uintptr_t)arenas) / ARENA_BYTES;
+    for (unsigned i = 0; i < count; i++)
+        *values[i] = device >= DEVICES                 ? 0
+                     : attributes[i] == MEMORY_TYPE    ? ON_DEVICE
+                     : attributes[i] == DEVICE_ORDINAL ? (int)device
+                                                       : 0;
+    return 0;
+}
+
 /* With no `from`, a fill. */
 struct move {
     char *to;

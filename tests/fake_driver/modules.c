@@ -50,7 +50,7 @@ int cuModuleLoadDataEx(void **out, const void *image, unsigned count, int *optio
         return INVALID_IMAGE;
     unsigned flags =
         !is_cubin ? 0 : header->e_flags >> (header->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0);
-    if (is_cubin && (flags & 0xff) != 80 + 10 * (unsigned)fake_device)
+    if (is_cubin && (flags & 0xff) != 80 + 10 * (unsigned)current_device())
         return NO_BINARY_FOR_GPU;
     struct module *module = *out = calloc(1, sizeof *module);
     for (size_t i = 0; module && is_cubin && i < header->e_shnum; i++) {
@@ -98,8 +98,9 @@ int cuModuleGetFunction(void **out, void *thing, const char *symbol) {
     struct function *function = kernel ? malloc(sizeof *function) : NULL;
     if (!function)
         return NOT_FOUND;
-    *function = (struct function){module->functions, module, kernel,
-                                  SHARED_WITHOUT_OPT_IN - kernel->static_shared_bytes};
+    *function =
+        (struct function){module->functions, module, kernel,
+                          SHARED_WITHOUT_OPT_IN - kernel->static_shared_bytes, current_device()};
     *out = module->functions = function;
     return 0;
 }

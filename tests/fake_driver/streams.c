@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "fake.h"
 
@@ -91,8 +92,23 @@ static void *run_stream(void *thing) {
     return NULL;
 }
 
+static struct stream default_stream = {.changed = PTHREAD_COND_INITIALIZER};
+
+static void start_default_stream(void) {
+    pthread_create(&default_stream.thread, NULL, run_stream, &default_stream);
+}
+
+/* The handles 0, 1 and 2 stand for default streams. Here they are one, which waits for no other. */
+static struct stream *stream_of(void *handle) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if ((uintptr_t)handle > 2)
+        return handle;
+    pthread_once(&once, start_default_stream);
+    return &default_stream;
+}
+
 int stream_add(void *thing, int (*run)(void *), const void *data, size_t size) {
-    struct stream *stream = thing;
+    struct stream *stream = stream_of(thing);
     void *context = NULL;
     cuCtxGetCurrent(&context);
     struct task *task = fault || !context ? NULL : calloc(1, sizeof *task + size);
@@ -134,7 +150,7 @@ int cuStreamDestroy_v2(void *thing) {
 }
 
 int cuStreamQuery(void *thing) {
-    const struct stream *stream = thing;
+    const struct stream *stream = stream_of(thing);
     pthread_mutex_lock(&lock);
     int result = fault ? fault : stream->first ? NOT_READY : 0;
     pthread_mutex_unlock(&lock);
@@ -142,7 +158,7 @@ int cuStreamQuery(void *thing) {
 }
 
 int cuStreamSynchronize(void *thing) {
-    struct stream *stream = thing;
+    struct stream *stream = stream_of(thing);
     pthread_mutex_lock(&lock);
     while (stream->first)
         pthread_cond_wait(&stream->changed, &lock);
@@ -172,28 +188,54 @@ int cuStreamWriteValue32_v2(void *stream, uint64_t address, uint32_t value, unsi
                       sizeof(struct marker));
 }
 
-int cuEventCreate(void **event, unsigned flags) {
+/* An event may be destroyed while tasks need it, so each task holds a reference. */
+struct event {
+    struct timespec time;
+    _Atomic int references, unfinished_records;
+};
+
+int cuEventCreate(void **out, unsigned flags) {
     (void)flags;
-    *event = calloc(1, sizeof(struct timespec));
-    return *event ? 0 : OUT_OF_MEMORY;
+    struct event *event = *out = calloc(1, sizeof *event);
+    if (event)
+        event->references = 1;
+    return event ? 0 : OUT_OF_MEMORY;
 }
 
-int cuEventDestroy_v2(void *event) {
-    free(event);
+int cuEventDestroy_v2(struct event *event) {
+    if (--event->references == 0)
+        free(event);
     return 0;
 }
 
 static int stamp(void *data) {
-    return clock_gettime(CLOCK_MONOTONIC, *(struct timespec **)data);
+    struct event *event = *(void **)data;
+    clock_gettime(CLOCK_MONOTONIC, &event->time);
+    event->unfinished_records--;
+    return cuEventDestroy_v2(event);
 }
 
-int cuEventRecord(void *event, void *stream) {
-    return stream_add(stream, stamp, &event, sizeof event);
+int cuEventRecord(struct event *event, void *stream) {
+    event->references++;
+    event->unfinished_records++;
+    return stream_add(stream, stamp, &event, sizeof(void *));
 }
 
-int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
-    const struct timespec *from = start, *to = end;
-    *milliseconds = (float)((double)(to->tv_sec - from->tv_sec) * 1e3 +
-                            (double)(to->tv_nsec - from->tv_nsec) / 1e6);
+static int await_event(void *data) {
+    struct event *event = *(void **)data;
+    while (event->unfinished_records > 0 && !fault)
+        usleep(200);
+    return cuEventDestroy_v2(event);
+}
+
+int cuStreamWaitEvent(void *stream, struct event *event, unsigned flags) {
+    (void)flags;
+    event->references++;
+    return stream_add(stream, await_event, &event, sizeof(void *));
+}
+
+int cuEventElapsedTime(float *milliseconds, const struct event *start, const struct event *end) {
+    *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
+                            (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
     return 0;
 }

@@ -1,0 +1,320 @@
+"""Makes the key of a keyed result from Python values, so that equal keys mean equal work.
+
+A value is written as its type and its parts. An object's parts are those that it would give to
+pickle, though nothing is pickled. The program's own functions, classes and modules are written out
+with all that they refer to. Those of a library, which is Python itself or an installed package, are
+written as their names and the library's version. No path, address or hash seed gets into a key.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copyreg
+import enum
+import functools
+import hashlib
+import logging
+import os
+import re
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ._errors import type_name
+from ._references import references_in
+
+PLAIN_TYPES = {bool, float, complex, range, type(None), type(...), type(NotImplemented)}
+# These show in a key as their type alone, since no result depends on their state.
+STATELESS_TYPES = (logging.Logger, types.GetSetDescriptorType, types.MemberDescriptorType)
+WRAPPER_PARTS: dict[type, tuple[str, ...]] = {
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+    functools.cached_property: ("func",),
+    type(functools.cache(len)): ("__wrapped__",),
+    types.MethodType: ("__func__", "__self__"),
+}
+CODE_PARTS = ["code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"]
+CODE_PARTS += ["name", "argcount", "posonlyargcount", "kwonlyargcount"]
+# Python's own records in a class or a module. They hold paths, line numbers and caches.
+BOOKKEEPING = re.compile(r"__(?!doc__)\w+__$|_(?:abc_impl|value2member_map_|\w*hashable_values_\w*)$")
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+HEAP_TYPE_FLAG = 1 << 9
+ABSENT = "<absent>"
+
+
+class Unkeyable(Exception):
+    """The text says what the value is, and why it has no key. `trail` is the way to it, from its end."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.trail: list[str] = []
+
+
+@functools.cache
+def digest_of_files(*places: str) -> str:
+    digest = hashlib.sha256()
+    for place in map(Path, places):
+        for file in sorted(place.rglob("*")) if place.is_dir() else [place]:
+            if file.is_file() and file.suffix != ".pyc":
+                digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def library_version(module_name: object) -> str | None:
+    """None for a module of the program's own, as one that is installed in editable mode is."""
+    package_name = str(module_name).partition(".")[0]
+    package = sys.modules.get(package_name)
+    if package is None or package_name in ("__main__", "__mp_main__"):
+        return None
+    attributes = getattr(package, "__dict__", {})
+    places = [*attributes.get("__path__", ())] or [attributes.get("__file__") or ""]
+    if package_name == "kcache" or re.search(r"/(site|dist)-packages/", places[0]):
+        version = getattr(package, "__version__", None)
+        return version if isinstance(version, str) else digest_of_files(*places)
+    is_standard = package_name in sys.builtin_module_names or places[0].startswith(STANDARD_LIBRARY)
+    return "python" if is_standard or "/lib-dynload/" in places[0] else None
+
+
+def read_cell(cell: Any) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def follow(value: object, attributes: Iterable[str]) -> object:
+    """Follows `settings.tile` through the program's own modules, so as not to key all of `settings`."""
+    for name in attributes:
+        if type(value) is not types.ModuleType or library_version(value.__name__) or name not in vars(value):
+            break
+        value = vars(value)[name]
+    return value
+
+
+def members_of(holder: object) -> Iterator[tuple[str, object]]:
+    for name, member in list(vars(holder).items()):
+        is_code = isinstance(member, (types.FunctionType, staticmethod, classmethod, property))
+        if not name.startswith("__annotate") and (is_code or not BOOKKEEPING.match(name)):
+            yield name, member
+
+
+class KeyWriter:
+    def __init__(self, names_only: bool = False) -> None:
+        self.digest = hashlib.sha256()
+        self.names_only = names_only
+        # A function, class or module is written once, and by its number after that.
+        self.numbers: dict[int, tuple[int, object]] = {}
+        self.open_values: list[int] = []
+        self.ignored: dict[int, frozenset[str]] = {}  # by the id of a function, or of a module's globals
+        self.own_packages: set[str] = set()
+
+    def write(self, tag: str, data: bytes = b"") -> None:
+        self.digest.update(b"%s %d " % (tag.encode(), len(data)))
+        self.digest.update(data)
+
+    def add_all(self, tag: str, values: Iterable[object]) -> None:
+        self.write(tag)
+        for value in values:
+            self.add(value)
+        self.write("end")
+
+    def add_named(self, name: str, value: object) -> None:
+        self.write("name", name.encode())
+        try:
+            self.add(value)
+        except Unkeyable as error:
+            error.trail.append(name)
+            raise
+
+    def add(self, value: Any) -> None:
+        kind = type(value)
+        if kind is str:
+            self.write("str", value.encode("utf-8", "surrogatepass"))
+        elif kind is bytes or kind is bytearray:
+            self.write(kind.__name__, value)
+        elif kind is int:
+            self.write("int", b"%x" % value)
+        elif kind in PLAIN_TYPES:
+            self.write("plain", repr(value).encode())
+        elif kind is types.CodeType:
+            self.write("code", digest_of_code(value, id(value)))
+        elif kind in (types.FunctionType, types.ModuleType) or isinstance(value, (type, types.ModuleType)):
+            self.add_definition(value)
+        elif id(value) in self.open_values:
+            self.write("cycle", b"%d" % self.open_values.index(id(value)))
+        else:
+            self.open_values.append(id(value))
+            self.add_compound(value)
+            self.open_values.pop()
+
+    def add_compound(self, value: Any) -> None:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            self.add_all(kind.__name__, value)
+        elif kind is dict or kind is types.MappingProxyType:
+            self.add_all("dict", (part for item in list(value.items()) for part in item))
+        elif isinstance(value, (set, frozenset)):
+            self.add_all("set", [kind, getattr(value, "__dict__", None), *sorted(value, key=stable_order)])
+        elif hasattr(kind, "__kcache_key__"):
+            self.add_all("own key", [kind, value.__kcache_key__()])
+        elif isinstance(value, enum.Enum):
+            self.add_all("enum", [kind, value._name_, value._value_])
+        elif kind in WRAPPER_PARTS:
+            self.add_all(kind.__name__, (getattr(value, name) for name in WRAPPER_PARTS[kind]))
+        elif isinstance(value, STATELESS_TYPES):
+            self.write("stateless")
+        else:
+            self.add_object(value)
+
+    def add_object(self, value: Any) -> None:
+        kind, name = type(value), type_name(value)
+        if isinstance(value, os.PathLike):
+            raise Unkeyable("is a path, whose file may change; pass the file's contents, or str(path)")
+        is_foreign_array = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+        if is_foreign_array and not hasattr(kind, "__array_interface__"):
+            raise Unkeyable(f"is a {name}; pass what the result depends on, such as its shape and dtype")
+        reducer = copyreg.dispatch_table.get(kind)
+        try:
+            if kind is object or isinstance(value, Iterator):
+                raise TypeError
+            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        except Exception:
+            raise Unkeyable(f"is a {name}, which has no value that another process could match") from None
+        if isinstance(reduced, str):  # the name of a constant or a function in a library
+            home = getattr(value, "__module__", None) or kind.__module__
+            self.add_all("constant", [kind, home, reduced, self.version_of_native(home, name)])
+            self.add(getattr(value, "__wrapped__", None))
+        else:
+            items = [None if part is None else list(part) for part in reduced[3:5]]
+            self.add_all("object", [kind, *reduced[:3], *items])
+
+    def version_of(self, module_name: object) -> str | None:
+        is_own = str(module_name).partition(".")[0] in self.own_packages
+        return None if is_own else library_version(module_name)
+
+    def version_of_native(self, module_name: str, what: str) -> str:
+        """Compiled code of the program's own counts by its file."""
+        if version := library_version(module_name):
+            return version
+        if file := getattr(sys.modules.get(module_name), "__file__", None):
+            return digest_of_files(file)
+        raise Unkeyable(f"is a {what} from {module_name}, whose code cannot be found")
+
+    def add_definition(self, value: Any) -> None:
+        if self.names_only:
+            self.write("definition", getattr(value, "__qualname__", value.__name__).encode())
+        elif id(value) in self.numbers:
+            self.write("again", b"%d" % self.numbers[id(value)][0])
+        else:
+            self.numbers[id(value)] = len(self.numbers), value  # kept, so that its id is not used again
+            if isinstance(value, types.ModuleType):
+                self.add_module(value)
+            elif isinstance(value, type):
+                self.add_class(value)
+            else:
+                self.add_function(value)
+            self.write("end")
+
+    def add_module(self, module: types.ModuleType) -> None:
+        version = self.version_of(module.__name__)
+        self.add_all("module", [module.__name__, version])
+        for name, member in () if version else sorted(members_of(module), key=lambda item: item[0]):
+            self.add_named(name, member)
+
+    def add_class(self, kind: type) -> None:
+        is_native = not kind.__flags__ & HEAP_TYPE_FLAG or isinstance(vars(kind).get("__new__"), type(len))
+        # A class that is made at run time may name a library's module without being in it.
+        is_in_module = getattr(sys.modules.get(kind.__module__), kind.__qualname__.partition(".")[0], None)
+        if is_native and not issubclass(kind, enum.Enum):
+            self.add_all("class", [kind.__module__, kind.__qualname__])
+            self.add(self.version_of_native(kind.__module__, "class"))
+        elif is_in_module is not None and (version := self.version_of(kind.__module__)):
+            self.add_all("class", [kind.__module__, kind.__qualname__, version])
+        else:
+            self.add_all("own class", [kind.__qualname__, type(kind), kind.__bases__])
+            self.add([*getattr(kind, "__dataclass_fields__", ())])
+            for name, member in members_of(kind):
+                if not isinstance(member, types.DynamicClassAttribute) and name != "__doc__":
+                    self.add_named(name, member)
+
+    def add_function(self, function: Any) -> None:
+        if generator := vars(function).get("_kcache_generator"):  # the decorator's wrapper
+            inner, version, ignored = generator
+            self.ignored[id(inner)] = ignored
+            scope = id(getattr(inner, "__globals__", inner))
+            self.ignored[scope] = self.ignored.get(scope, frozenset()) | ignored
+            self.own_packages.add(str(inner.__module__).partition(".")[0])
+            self.add_all("cached", [version, inner])
+            if vars(function).get("__wrapped__") is inner:
+                return
+        code, home = function.__code__, function.__globals__.get("__name__")
+        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+            if name not in self.ignored.get(id(function), ()):
+                self.add_named(name, read_cell(cell))
+        if version := self.version_of(home):
+            self.add_all("function", [home, code.co_name, code.co_firstlineno, version])
+            return
+        self.add_all("own function", [code, vars(function)])
+        ignored = self.ignored.get(id(function.__globals__), frozenset())
+        for name, value in defaults_of(function):
+            if name not in self.ignored.get(id(function), ()):
+                self.add_named(name, value)
+        references = references_in(code)
+        for name, *attributes in references.globals:
+            if name not in ignored and name != "__name__":
+                value = function.__globals__.get(name, ABSENT)
+                if value is not ABSENT or not hasattr(builtins, name):
+                    self.add_named(name, follow(value, attributes))
+        for statement in references.imports:
+            if statement.name not in ignored:
+                self.add_named(statement.name, imported_by(function, *statement))
+
+
+def defaults_of(function: Any) -> list[tuple[str, object]]:
+    names, defaults = (
+        function.__code__.co_varnames[: function.__code__.co_argcount],
+        function.__defaults__ or (),
+    )
+    return [*zip(reversed(names), reversed(defaults)), *(function.__kwdefaults__ or {}).items()]
+
+
+def imported_by(function: Any, name: str, from_list: tuple[str, ...], level: int) -> object:
+    try:
+        module = __import__(name, function.__globals__, None, from_list, level)
+    except ImportError:
+        return ABSENT
+    return [follow(module, [member]) for member in from_list] or module
+
+
+@functools.lru_cache(maxsize=4096)
+def digest_of_code(code: types.CodeType, _identity: int) -> bytes:
+    """The bytecode is used, and not the source, whose file may have changed since it was imported."""
+    writer = KeyWriter()
+    writer.add_all("code", (getattr(code, f"co_{part}", None) for part in CODE_PARTS))
+    writer.add(sys.implementation.cache_tag)
+    return writer.digest.digest()
+
+
+def stable_order(value: object) -> bytes:
+    writer = KeyWriter(names_only=True)
+    writer.add(value)
+    return writer.digest.digest()
+
+
+def key_of(named_values: Iterable[tuple[str, object]], cure: str = "") -> bytes:
+    """Raises TypeError if a value cannot be keyed."""
+    writer = KeyWriter()
+    writer.write("kcache for Python, format 1")
+    try:
+        for name, value in named_values:
+            writer.add_named(name, value)
+    except Unkeyable as error:
+        raise TypeError(
+            f"kcache cannot make a key: {' -> '.join(reversed(error.trail))} {error}{cure}"
+        ) from None
+    except RecursionError:
+        raise TypeError(f"kcache cannot make a key: the values are nested too deeply{cure}") from None
+    return writer.digest.digest()

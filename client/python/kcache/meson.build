@@ -1,0 +1,34 @@
+# The copies make a package in the build folder: PYTHONPATH=out/release/client/python.
+python_package_sources = []
+foreach name : [
+    '__init__.py',
+    '_arrays.py',
+    '_client.py',
+    '_declarations.py',
+    '_driver.py',
+    '_errors.py',
+    '_executor.py',
+    '_kernel.py',
+    '_keyed.py',
+    '_keys.py',
+    '_module.py',
+    '_native.pyi',
+    '_parameters.py',
+    '_references.py',
+    '_request.py',
+    '_status.py',
+    'py.typed',
+]
+    python_package_sources += files(name)
+    configure_file(input: name, output: name, copy: true)
+endforeach
+
+python_extension = shared_module(
+    '_native.abi3',
+    python_extension_sources,
+    name_prefix: '',
+    c_args: ['-isystem', python_include] + in_programs_args,
+    include_directories: [root, public],
+    dependencies: libc_parts,
+    link_with: libkcache,
+)

@@ -1,0 +1,6 @@
+/* Looks up and puts keyed results. */
+#pragma once
+
+#include "client/python/native/native.h"
+
+extern PyMethodDef keyed_functions[];
