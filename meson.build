@@ -13,7 +13,8 @@ prefix = get_option('prefix')
 is_wheel = get_option('wheel')
 install_root = prefix
 if is_wheel
-    install_root = import('python').find_installation(pure: false).get_install_dir() / 'kcache'
+    wheel_python = import('python').find_installation(pure: false)
+    install_root = wheel_python.get_install_dir() / 'kcache'
 endif
 bindir = install_root / get_option('bindir')
 libdir = install_root / get_option('libdir')

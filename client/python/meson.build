@@ -1,5 +1,5 @@
 # The extension keeps to the limited API of Python 3.9, so any Python 3's headers will do.
-python = find_program('python3', required: get_option('python'))
+python = find_program(is_wheel ? wheel_python.full_path() : 'python3', required: get_option('python'))
 python_include = ''
 if python.found()
     ask_include = 'import sysconfig; print(sysconfig.get_path("include"))'

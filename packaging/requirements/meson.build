@@ -21,8 +21,8 @@ if missing.length() > 0 and not find_program('pkg-config', required: false).foun
     missing += [['pkg-config', 'pkgconf-pkg-config']]
 endif
 missing += cc.find_library('stdc++', required: false).found() ? [] : [['g++', 'gcc-c++']]
-if is_wheel and not cc.has_header('Python.h', args: '-I' + import('python').find_installation().get_path('include'))
-    version = import('python').find_installation().language_version()
+if is_wheel and not cc.has_header('Python.h', args: '-I' + wheel_python.get_path('include'))
+    version = wheel_python.language_version()
     missing += [[f'python@version@-dev', f'python@version@-devel']]
 endif
 

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,7 +46,7 @@ static bool runs_a_program(void) {
 static pid_t test_pid;
 
 static bool signals_another_process(void) {
-    return kill(test_pid, 0) == 0 || tgkill(test_pid, test_pid, 0) == 0;
+    return kill(test_pid, 0) == 0 || syscall(SYS_tgkill, test_pid, test_pid, 0) == 0;
 }
 
 static bool passes_the_memory_limit(void) {

@@ -175,6 +175,9 @@ static int print_for_systemd(struct dropin_settings *settings) {
     return EXIT_DONE;
 }
 
+/* auditwheel puts the libraries that kcached-compile needs here. */
+#define WHEEL_LIBRARIES_FROM_HELPERS "../../../kcache_cuda.libs"
+
 /* Mounts the socket's folder and not the socket, because a restarted daemon makes a new socket. */
 static int print_for_container(struct dropin_settings *settings) {
     SCOPED_CLIENT(client);
@@ -191,6 +194,11 @@ static int print_for_container(struct dropin_settings *settings) {
     int length = (int)(slash - socket);
     printf("-v %s:%s:ro -v %.*s:%.*s:ro -e KCACHE_SOCKET=%s", folder, folder, length, socket,
            length, socket, socket);
+    char libraries[PATH_MAX];
+    SCOPED_BUFFER(beside);
+    buffer_printf(&beside, "%s/" WHEEL_LIBRARIES_FROM_HELPERS, folder);
+    if (KCACHE_IS_WHEEL && realpath(buffer_text(&beside), libraries))
+        printf(" -v %s:%s:ro", libraries, libraries);
     vector_for_each (setting, &settings->list) {
         if (*setting->value)
             printf(" -e %s=%s", setting->name, setting->value);

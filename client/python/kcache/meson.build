@@ -31,4 +31,11 @@ python_extension = shared_module(
     include_directories: [root, public],
     dependencies: libc_parts,
     link_with: libkcache,
+    # This kind of path comes before $LD_LIBRARY_PATH, which may have another release's libkcache.
+    link_args: is_wheel ? ['-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib'] : [],
+    install: is_wheel,
+    install_dir: install_root,
 )
+if is_wheel
+    install_data(python_package_sources, '__main__.py', install_dir: install_root)
+endif
