@@ -221,7 +221,8 @@ audit = shared_module(
     install: true,
     install_dir: helpers_dir,
 )
-install_data('client/include/kcache.h', install_dir: includedir)
+install_data('client/include/kcache.h', 'client/include/kcache.hpp', install_dir: includedir)
+subdir('client/cmake')
 kcache = executable(
     'kcache',
     cli_sources + manage_sources,

@@ -158,6 +158,7 @@ endforeach
 
 subdir('clusters')
 subdir('compiler')
+subdir('cpp')
 subdir('faults')
 subdir('files')
 subdir('fuzz')

@@ -20,7 +20,8 @@ module's kernels.
 
 *kcache.h* documents each function. It needs no CUDA header, and works from C99
 and C++11. The library never prints, exits or raises a signal, and threads may
-share the library's objects.
+share the library's objects. *kcache.hpp* wraps the library for C++17, and CMake
+finds it with *find_package(kcache)*, as the target *kcache::kcache*.
 
 *kcache_connect*(), *kcache_disconnect*()
 	Connect to the daemon for this process's GPU, starting a daemon if
@@ -38,6 +39,12 @@ share the library's objects.
 
 *kcache_result_blob*(), *kcache_result_find*(), *kcache_result_free*()
 	Read the blobs of a keyed result, and free the result.
+
+*kcache_list*(), *kcache_listing_entry*(), *kcache_listing_free*()
+	List the stored entries, as *kcache list* does.
+
+*kcache_set_interrupt_check*()
+	Give the calling thread a function that can end any wait of the library's.
 
 *kcache_load*(), *kcache_get_function*(), *kcache_launch*(), *kcache_unload*()
 	Run a module's kernels in the current CUDA context.

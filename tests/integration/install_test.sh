@@ -54,6 +54,64 @@ a_cxx_program_links_the_static_library() {
     [[ $(readelf -d "$scratch/user") != *libkcache* ]]
 }
 
+# The prefix is a root in which lib is a link to usr/lib, as on Debian. It has been moved to a path
+# with a space, and has only the library's file that a wheel has.
+a_cmake_project_builds_against_a_moved_install_through_a_link() {
+    needs cmake
+    local prefix=${kcache%/bin/kcache} moved="$scratch/a b" release
+    release=$("$kcache" --version)
+    mkdir "$moved"
+    cp -rlL "$prefix" "$moved/usr"
+    find "$moved" \( -name libkcache.so -o -name 'libkcache.so.0.*' \) -delete
+    ln -s usr/lib usr/lib64 "$moved"
+    stop_daemon "$kcache"
+    same "$(check_cmake_project "$source" "$moved")" "$release
+$release
+C has the kernel hello
+C++ has the kernel hello"
+    stop_daemon "$kcache"
+}
+
+# find_kcache FOLDER ARGUMENTS: prints the program's path, or why the package in FOLDER is refused.
+find_kcache() {
+    local project
+    project=$(mktemp -d -p "$scratch")
+    cat >"$project/CMakeLists.txt" <<PROJECT
+cmake_minimum_required(VERSION 3.16)
+project(user NONE)
+find_package(kcache $2 REQUIRED NO_DEFAULT_PATH PATHS "$1")
+find_package(kcache REQUIRED)
+message("\${kcache_EXECUTABLE}")
+PROJECT
+    cmake -G Ninja -S "$project" -B "$project/build" 2>&1 >/dev/null | xargs -d '\n' | tr -s ' '
+}
+
+cmake_takes_this_release_for_any_earlier_one() {
+    needs cmake
+    local wanted version folder=$libdir/cmake/kcache
+    version=$("$kcache" --version | cut -d ' ' -f 2)
+    for wanted in "" 0.1 "${version%.*}" "$version EXACT" "0.1...$version"; do
+        same "$wanted: $(find_kcache "$folder" "$wanted")" "$wanted: $kcache"
+    done
+    for wanted in "$version.1" 99 "0.1 EXACT" 0.1...0.5 "0.1...<$version"; do
+        [[ $(find_kcache "$folder" "$wanted" || true) == *"not accepted"*"version: $version"* ]]
+    done
+    [[ $(find_kcache "$folder" "COMPONENTS static" || true) == *"no components; remove static"* ]]
+}
+
+cmake_finds_a_prefix_whose_library_folder_lies_elsewhere_and_names_a_missing_file() {
+    needs cmake
+    local prefix=${kcache%/bin/kcache} copy=$scratch/copy
+    local own_libdir=$copy${libdir#"$prefix"}
+    cp -rl "$prefix" "$copy"
+    mkdir -p "$scratch/other/disk"
+    mv "$own_libdir" "$scratch/other/disk/libraries"
+    ln -s "$scratch/other/disk/libraries" "$own_libdir"
+    same "$(find_kcache "$own_libdir/cmake/kcache" "")" "$copy/bin/kcache"
+    rm "$copy/bin/kcache"
+    [[ $(find_kcache "$own_libdir/cmake/kcache" "" || true) == *"$copy/bin/kcache is missing"* ]]
+}
+
 the_installed_cli_compiles() {
     stop_daemon "$kcache"
     [[ $("$kcache" compile "$source/tests/cases/saxpy.cu" --arch sm_90) == *"kernel  saxpy"* ]]
@@ -103,6 +161,8 @@ a_second_install_keeps_the_settings_file() {
 }
 
 run_tests a_c_program_builds_by_pkg_config_and_starts_the_daemon a_cxx_program_links_the_static_library \
+    a_cmake_project_builds_against_a_moved_install_through_a_link cmake_takes_this_release_for_any_earlier_one \
+    cmake_finds_a_prefix_whose_library_folder_lies_elsewhere_and_names_a_missing_file \
     the_installed_cli_compiles the_installed_drop_in_starts_the_daemon_and_compiles \
     the_libraries_export_the_header_and_need_libc_alone the_library_has_no_way_to_print_or_exit \
     the_installed_stand_ins_are_those_of_the_build the_installed_manager_for_triton_is_where_the_settings_say \

@@ -77,6 +77,8 @@ the_deb_installs_and_works_without_the_checkout() {
     ls "$root"/usr/share/{man/man{1/kcache.1,3/libkcache.3,8/kcached.8}.gz,zsh/vendor-completions/_kcache{,d}} >/dev/null
     cmp "$root"/usr/share/bash-completion/completions/kcache{,d}
     PKG_CONFIG_SYSROOT_DIR=$root does_its_job "$root/usr"
+    needs cmake
+    has_line "$(check_cmake_project "$source" "$root/usr" -DWITH_CXX=OFF)" "C has the kernel hello"
 }
 
 an_upgrade_keeps_what_the_administrator_chose() {

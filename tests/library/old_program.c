@@ -25,7 +25,7 @@ static void check(kcache_code code) {
     }
 }
 
-/* The test's driver launches nothing in the caller's context, but refuses only after the checks. */
+/* The block is too large, so the library reads the whole struct and the driver launches nothing. */
 static void launch_here(const kcache_module *module) {
     kcache_launch_config config = KCACHE_LAUNCH_CONFIG_INIT;
     kcache_instance *instance = NULL;

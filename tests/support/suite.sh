@@ -31,6 +31,19 @@ has_line() {
     grep -qxF -- "$2" <<<"$1" || { printf 'no "%s" in:\n%s\n' "$2" "$1" && return 1; }
 }
 
+# check_cmake_project SOURCE PREFIX [CMAKE-OPTION...]: builds tests/cpp/project against an
+# installation, and prints what its programs print. If that fails, it shows CMake's output.
+check_cmake_project() {
+    local folder
+    folder=$(mktemp -d -p "$scratch")
+    (
+        unset LD_LIBRARY_PATH # on which meson has put the build's own library
+        cmake -G Ninja -S "$1/tests/cpp/project" -B "$folder" -DCMAKE_PREFIX_PATH="$2" "${@:3}" &&
+            cmake --build "$folder" --target check
+    ) >"$folder/log" 2>&1 || { cat "$folder/log" >&2 && return 1; }
+    grep -E '^(kcache [0-9]|C.* has the kernel)' "$folder/log"
+}
+
 # Runs each named function, and reports in cmocka's words, so that one count serves all suites.
 run_tests() {
     local test status failures=0
