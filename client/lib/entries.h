@@ -17,8 +17,8 @@ kcache_error *entries_request(kcache_client *client, const struct manage_message
                               uint64_t deadline, progress_handler handler, void *context,
                               char **report);
 
-/* A progress_handler that gathers a list of entry_record in the buffer `records`. */
-int entries_collect(void *records, const struct progress_message *progress);
+/* A progress_handler that gathers a list of entry_record in the buffer `context`. */
+int entries_collect(void *context, const struct progress_message *progress);
 
 /* Makes a listing of such a list. On success, the listing has taken over the buffer. */
 kcache_error *listing_new(struct buffer *records, kcache_listing **out);

@@ -3,7 +3,11 @@
 #include <inttypes.h>
 
 void gpu_mutex_init(pthread_mutex_t *mutex) {
-    *mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
 }
 
 bool gpu_has_work(const kcache_gpu *gpu) {
