@@ -12,7 +12,6 @@ has_python = get_option('python').require(
 
 if has_python
     python_extension_sources = files(
-        'native/call.c',
         'native/client.c',
         'native/dlpack.c',
         'native/executor.c',
@@ -22,6 +21,7 @@ if has_python
         'native/instance.c',
         'native/keyed.c',
         'native/launcher.c',
+        'native/library_call.c',
         'native/module.c',
         'native/request.c',
     )

@@ -1,6 +1,7 @@
 /* A handle of GPU memory is a memfd, and an address on the GPU is one of this process's. */
 #include <errno.h>
 #include <linux/futex.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -113,7 +114,8 @@ static _Alignas(BUFFER_ALIGNMENT) char arenas[DEVICES][ARENA_BYTES];
 
 int cuMemAlloc_v2(uint64_t *address, size_t size) {
     static _Atomic size_t used;
-    size_t end = used += (size / BUFFER_ALIGNMENT + 1) * BUFFER_ALIGNMENT;
+    size_t taken = (size / BUFFER_ALIGNMENT + 1) * BUFFER_ALIGNMENT;
+    size_t end = atomic_fetch_add(&used, taken) + taken;
     if (end > ARENA_BYTES)
         return OUT_OF_MEMORY;
     *address = (uintptr_t)&arenas[current_device()][ARENA_BYTES - end];

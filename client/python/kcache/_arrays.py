@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import _driver, _native
-from ._errors import type_name
+from ._errors import a_type, type_name
 
 TYPESTR_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex", "V": "void", "S": "bytes"}
 DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
@@ -119,7 +119,7 @@ def read_torch(tensor: Any, torch: Any) -> Array:
         raise ValueError(f"requires grad, but autograd cannot follow a kernel; {cure}")
     address, device = tensor.data_ptr(), tensor.get_device()
     if address == 0 and tensor.numel() > 0:
-        raise ValueError(f"is a {type_name(tensor)} with no memory of its own; pass a plain tensor")
+        raise ValueError(f"is {a_type(tensor)} with no memory of its own; pass a plain tensor")
     element = str(tensor.dtype).removeprefix("torch.")
     dtype = None if tensor.is_complex() else tensor.dtype  # The fast path does not ask for is_conj.
     return Array(address, element, False, device, torch_current_stream(torch)(device), True, dtype)
@@ -210,7 +210,7 @@ def read_gpu_array(value: Any) -> Array | DLPackArray | None:
             is_read_only = is_immutable or bool(interface and interface["data"][1])
             return DLPackArray(value, device if kind == DLPACK_CUDA else None, is_read_only)
     if has_dlpack or hasattr(value, "__array_interface__"):
-        raise TypeError(f"is a {type_name(value)} that is not on a CUDA device; {USE_RUN}")
+        raise TypeError(f"is {a_type(value)} that is not on a CUDA device; {USE_RUN}")
     return None
 
 
@@ -243,7 +243,7 @@ def read_host_array(value: Any) -> Array | None:
         )
     if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
         cure = "call the kernel itself for arrays on a GPU, or convert this one to a NumPy array"
-        raise TypeError(f"is a {type_name(value)}, which the executor cannot reach; {cure}")
+        raise TypeError(f"is {a_type(value)}, which the executor cannot reach; {cure}")
     if numpy is not None and isinstance(value, numpy.generic) or isinstance(value, ctypes._SimpleCData):
         return None
     try:

@@ -48,3 +48,9 @@ def type_name(value: object) -> str:
     kind = type(value)
     package = kind.__module__.partition(".")[0]
     return kind.__name__ if package in ("builtins", "__main__") else f"{package}.{kind.__name__}"
+
+
+def a_type(value: object) -> str:
+    """The same with its article: "an int"."""
+    name = type_name(value)
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"

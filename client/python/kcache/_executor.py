@@ -81,7 +81,11 @@ class Executor:
                 address = self._unused.pop()
             except IndexError:  # Another thread took the last.
                 return
-            _native.executor_free(self._session, address)
+            try:
+                _native.executor_free(self._session, address)
+            except BaseException:
+                self._unused.append(address)  # A call that fails frees nothing.
+                raise
 
     def _allocate(self, size: int) -> int:
         self._free_unused()

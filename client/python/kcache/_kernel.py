@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _driver, _native
 from ._arrays import Array, DLPackArray, element_of_dtype, read_gpu_array, stream_handle
 from ._declarations import find_types
-from ._errors import type_name
+from ._errors import a_type, type_name
 from ._parameters import (
     ParameterType,
     bytes_of,
@@ -80,7 +80,7 @@ class Arguments:
         if wanted is UNKNOWN and bytes_of(value) is None and (value is not None or size != 8):
             cure = f'give its types, as in module.kernel("{self.kernel.name}", "float, const float *")'
             problem = 'is extern "C", and kcache could not find its declaration'
-            raise TypeError(f"is a {type_name(value)}, which cannot be checked: the kernel {problem}; {cure}")
+            raise TypeError(f"is {a_type(value)}, which cannot be checked: the kernel {problem}; {cure}")
         if value is None and (wanted.is_pointer or wanted is UNKNOWN):
             if wanted.is_reference:
                 raise TypeError(f"is None, but its parameter is the reference {wanted.text}")
@@ -105,7 +105,7 @@ class Arguments:
         value = self.values[position]
         cure = "pass an array, or None"
         cure += ", or an address as ctypes.c_void_p(address)" if isinstance(value, int) else ""
-        return TypeError(f"is a {type_name(value)}, but its parameter is {self.types[position].text}; {cure}")
+        return TypeError(f"is {a_type(value)}, but its parameter is {self.types[position].text}; {cure}")
 
     def check_array(self, position: int, array: Array) -> None:
         wanted = self.types[position]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast, overload
 
 from . import _native
 from ._client import Client, chosen
-from ._errors import Error, type_name
+from ._errors import Error, a_type, type_name
 from ._keys import key_of
 from ._request import word, words
 
@@ -35,12 +35,12 @@ def to_json(value: Any, blobs: list[bytes]) -> object:
     if kind in (list, tuple, dict):
         return {kind.__name__: [to_json(part, blobs) for part in (value.items() if kind is dict else value)]}
     wanted = "bytes, str, int, float, bool and None, and lists, tuples and dicts of them"
-    raise TypeError(f"a keyed result cannot hold a {type_name(value)}; it can hold {wanted}")
+    raise TypeError(f"a keyed result cannot hold {a_type(value)}; it can hold {wanted}")
 
 
 def encode(value: object) -> tuple[tuple[str, bytes], ...]:
     blobs: list[bytes] = []
-    text = json.dumps(to_json(value, blobs)).encode()
+    text = json.dumps(to_json(value, blobs), ensure_ascii=False).encode("utf-8", "surrogatepass")
     return ("result.json", text), *((f"bytes-{number}", blob) for number, blob in enumerate(blobs, 1))
 
 

@@ -22,7 +22,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ._errors import type_name
+from ._errors import a_type
 from ._references import references_in
 
 PLAIN_TYPES = {bool, float, complex, range, type(None), type(...), type(NotImplemented)}
@@ -170,19 +170,19 @@ class KeyWriter:
             self.add_object(value)
 
     def add_object(self, value: Any) -> None:
-        kind, name = type(value), type_name(value)
+        kind, name = type(value), a_type(value)
         if isinstance(value, os.PathLike):
             raise Unkeyable("is a path, whose file may change; pass the file's contents, or str(path)")
         is_foreign_array = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
         if is_foreign_array and not hasattr(kind, "__array_interface__"):
-            raise Unkeyable(f"is a {name}; pass what the result depends on, such as its shape and dtype")
+            raise Unkeyable(f"is {name}; pass what the result depends on, such as its shape and dtype")
         reducer = copyreg.dispatch_table.get(kind)
         try:
             if kind is object or isinstance(value, Iterator):
                 raise TypeError
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
-            raise Unkeyable(f"is a {name}, which has no value that another process could match") from None
+            raise Unkeyable(f"is {name}, which has no value that another process could match") from None
         if isinstance(reduced, str):  # the name of a constant or a function in a library
             home = getattr(value, "__module__", None) or kind.__module__
             self.add_all("constant", [kind, home, reduced, self.version_of_native(home, name)])
@@ -201,7 +201,7 @@ class KeyWriter:
             return version
         if file := getattr(sys.modules.get(module_name), "__file__", None):
             return digest_of_files(file)
-        raise Unkeyable(f"is a {what} from {module_name}, whose code cannot be found")
+        raise Unkeyable(f"is {what} from {module_name}, whose code cannot be found")
 
     def add_definition(self, value: Any) -> None:
         if self.names_only:
@@ -230,7 +230,7 @@ class KeyWriter:
         is_in_module = getattr(sys.modules.get(kind.__module__), kind.__qualname__.partition(".")[0], None)
         if is_native and not issubclass(kind, enum.Enum):
             self.add_all("class", [kind.__module__, kind.__qualname__])
-            self.add(self.version_of_native(kind.__module__, "class"))
+            self.add(self.version_of_native(kind.__module__, "a class"))
         elif is_in_module is not None and (version := self.version_of(kind.__module__)):
             self.add_all("class", [kind.__module__, kind.__qualname__, version])
         else:

@@ -15,7 +15,7 @@ import struct
 import sys
 from typing import Any, NamedTuple
 
-from ._errors import type_name
+from ._errors import a_type, type_name
 
 INTEGERS = {"char": 8, "short": 16, "int": 32, "long": 64, "longlong": 64}
 INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
@@ -130,7 +130,8 @@ def parse_type(text: str) -> ParameterType:
     marks = marks or [at for at, token in enumerate(tokens) if token.startswith("[")][:1]
     base = tokens[: marks[0]] if marks else tokens
     words = [word for word in base if word not in QUALIFIERS]
-    if len(words) > 1 and words[-1] not in INTEGER_WORDS and words[-1] not in NAMED_TYPES:
+    may_have_name = len(words) > 1 and (not marks or tokens[marks[0]].startswith("["))
+    if may_have_name and words[-1] not in INTEGER_WORDS and words[-1] not in NAMED_TYPES:
         words.pop()  # the parameter's name
     if not marks:
         return ParameterType(text, *element_named(words, False))
@@ -219,7 +220,7 @@ def pack_number(value: object, element: str, text: str) -> bytes:
         if element in FLOAT_FORMATS or element == "bfloat16":
             return pack_real(number if isinstance(number, int) else float(number), element)
     cure = "; pass a number, such as array.item()" if hasattr(value, "shape") else ""
-    raise TypeError(f"is a {type_name(value)}, but its parameter is {text}{cure}")
+    raise TypeError(f"is {a_type(value)}, but its parameter is {text}{cure}")
 
 
 def bytes_of(value: Any) -> bytes | None:
@@ -253,12 +254,10 @@ def pack_value(value: object, wanted: ParameterType, size: int) -> bytes:
     packed = bytes_of(value)
     scalar = numpy_scalar(value)
     if element and lanes > 1 and (packed is None or (scalar is not None and scalar.dtype.kind != "V")):
-        raise TypeError(f"is a {type_name(value)}, but its parameter is {wanted.text}; pass {lanes} numbers")
+        raise TypeError(f"is {a_type(value)}, but its parameter is {wanted.text}; pass {lanes} numbers")
     if packed is None:
         cure = "pass bytes, a ctypes value, or a NumPy scalar or record"
-        raise TypeError(
-            f"is a {type_name(value)}, but its parameter is {wanted.text}, of {size} bytes; {cure}"
-        )
+        raise TypeError(f"is {a_type(value)}, but its parameter is {wanted.text}, of {size} bytes; {cure}")
     if len(packed) != size:
         raise TypeError(f"has {len(packed)} bytes, but its parameter, {wanted.text}, has {size}")
     return packed

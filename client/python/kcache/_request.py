@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from . import _native
-from ._errors import type_name
+from ._errors import a_type, type_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def words(values: Iterable[object], what: str) -> Words:
 
 def header_pairs(headers: Mapping[str, Contents]) -> Pairs:
     if not hasattr(headers, "items"):
-        raise TypeError(f"headers must map each name to its text, but is a {type_name(headers)}")
+        raise TypeError(f"headers must map each name to its text, but is {a_type(headers)}")
     pairs = []
     for name, value in headers.items():
         text = contents(value, f"the header {name!r}")

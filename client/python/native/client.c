@@ -1,6 +1,6 @@
 #include "client/python/native/client.h"
 
-#include "client/python/native/call.h"
+#include "client/python/native/library_call.h"
 #include "client/python/native/module.h"
 #include "client/python/native/request.h"
 
@@ -13,22 +13,22 @@ const struct handle_kind client_kind = {"client", free_client, .may_wait = true}
 static PyObject *connect_client(UNUSED PyObject *self, PyObject *args) {
     kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
     kcache_client *client = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "O&IIO&", read_optional_string, &options.socket_path,
                           &options.timeout_ms, &options.flags, read_optional_string,
                           &options.frozen_folders))
         return NULL;
-    call_begin(&call, NULL);
-    call_end(&call, kcache_connect(&options, &client));
+    library_call_begin(&call, NULL);
+    library_call_end(&call, kcache_connect(&options, &client));
     return handle_new(&client_kind, client);
 }
 
 static PyObject *status(UNUSED PyObject *self, PyObject *handle) {
-    struct call call;
+    struct library_call call;
     char *json = NULL;
-    kcache_client *client = call_begin_on(&call, handle, &client_kind);
+    kcache_client *client = library_call_begin_on(&call, handle, &client_kind);
     if (client)
-        call_end(&call, kcache_status(client, &json));
+        library_call_end(&call, kcache_status(client, &json));
     return text_taking(json, json ? strlen(json) : 0);
 }
 
@@ -67,13 +67,14 @@ static PyObject *list_entries(UNUSED PyObject *self, PyObject *args) {
     Py_ssize_t limit;
     kcache_client *client = NULL;
     kcache_listing *listing = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "OO&n", &handle, read_optional_string, &options.name, &limit) ||
-        !(client = call_begin_on(&call, handle, &client_kind)))
+        !(client = library_call_begin_on(&call, handle, &client_kind)))
         return NULL;
     options.limit = (size_t)limit;
-    PyObject *rows =
-        call_end(&call, kcache_list(client, &options, &listing)) ? entry_rows(listing) : NULL;
+    PyObject *rows = library_call_end(&call, kcache_list(client, &options, &listing))
+                         ? entry_rows(listing)
+                         : NULL;
     kcache_listing_free(listing);
     return rows;
 }
@@ -83,10 +84,10 @@ static PyObject *compile(UNUSED PyObject *self, PyObject *args) {
     PyObject *handle, *tuple;
     kcache_client *client = NULL;
     kcache_module *module = NULL;
-    struct call call;
+    struct library_call call;
     if (PyArg_ParseTuple(args, "OO", &handle, &tuple) && request_read(tuple, &request) &&
-        (client = call_begin_on(&call, handle, &client_kind)))
-        call_end(&call, kcache_compile(client, &request, &module));
+        (client = library_call_begin_on(&call, handle, &client_kind)))
+        library_call_end(&call, kcache_compile(client, &request, &module));
     return handle_new(&module_kind, module);
 }
 
@@ -139,16 +140,18 @@ static PyObject *compile_many(UNUSED PyObject *self, PyObject *args) {
     __attribute__((cleanup(batch_free))) struct batch batch = {0};
     PyObject *handle, *tuples;
     kcache_client *client = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "OO!", &handle, &PyTuple_Type, &tuples) ||
-        !batch_read(&batch, tuples) || !(client = call_begin_on(&call, handle, &client_kind)))
+        !batch_read(&batch, tuples) ||
+        !(client = library_call_begin_on(&call, handle, &client_kind)))
         return NULL;
     kcache_code code =
         kcache_compile_many(client, batch.requests, batch.count, batch.modules, batch.errors);
     bool has_outcomes = true;
     for (size_t i = 0; i < batch.count; i++)
         has_outcomes &= batch.modules[i] || batch.errors[i];
-    return call_end(&call, has_outcomes ? KCACHE_OK : code) ? batch_take_outcomes(&batch) : NULL;
+    return library_call_end(&call, has_outcomes ? KCACHE_OK : code) ? batch_take_outcomes(&batch)
+                                                                    : NULL;
 }
 
 static PyObject *open_module(UNUSED PyObject *self, PyObject *args) {
@@ -156,10 +159,10 @@ static PyObject *open_module(UNUSED PyObject *self, PyObject *args) {
     const char *id;
     kcache_client *client = NULL;
     kcache_module *module = NULL;
-    struct call call;
+    struct library_call call;
     if (PyArg_ParseTuple(args, "Os", &handle, &id) &&
-        (client = call_begin_on(&call, handle, &client_kind)))
-        call_end(&call, kcache_open(client, id, &module));
+        (client = library_call_begin_on(&call, handle, &client_kind)))
+        library_call_end(&call, kcache_open(client, id, &module));
     return handle_new(&module_kind, module);
 }
 
@@ -168,10 +171,10 @@ static PyObject *import_image(UNUSED PyObject *self, PyObject *args) {
     kcache_link_input image;
     kcache_client *client = NULL;
     kcache_module *module = NULL;
-    struct call call;
+    struct library_call call;
     if (PyArg_ParseTuple(args, "OO&", &handle, read_named_bytes, &image) &&
-        (client = call_begin_on(&call, handle, &client_kind)))
-        call_end(&call, kcache_import(client, &image, &module));
+        (client = library_call_begin_on(&call, handle, &client_kind)))
+        library_call_end(&call, kcache_import(client, &image, &module));
     return handle_new(&module_kind, module);
 }
 

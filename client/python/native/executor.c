@@ -1,7 +1,7 @@
 #include "client/python/native/executor.h"
 
-#include "client/python/native/call.h"
 #include "client/python/native/client.h"
+#include "client/python/native/library_call.h"
 #include "client/python/native/module.h"
 
 struct session {
@@ -19,26 +19,26 @@ static const struct handle_kind session_kind = {"executor", free_session, .may_w
 /* Evaluates `expression`, which may use `session`, as a call on `handle`. True if it succeeded. */
 #define CALL_ON(handle, expression)                                                                \
     __extension__({                                                                                \
-        struct call call;                                                                          \
-        const struct session *session = call_begin_on(&call, handle, &session_kind);               \
-        (session) && call_end(&call, expression);                                                  \
+        struct library_call call;                                                                  \
+        const struct session *session = library_call_begin_on(&call, handle, &session_kind);       \
+        (session) && library_call_end(&call, expression);                                          \
     })
 
 static PyObject *open_session(UNUSED PyObject *self, PyObject *args) {
     kcache_gpu_options options = KCACHE_GPU_OPTIONS_INIT;
     PyObject *handle;
     int is_exclusive;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "Op", &handle, &is_exclusive))
         return NULL;
     options.flags = is_exclusive ? KCACHE_GPU_EXCLUSIVE : 0;
     struct session *session = calloc(1, sizeof *session);
     if (!session)
         return PyErr_NoMemory();
-    kcache_client *client = call_begin_on(&call, handle, &client_kind);
+    kcache_client *client = library_call_begin_on(&call, handle, &client_kind);
     if (client) {
         kcache_code code = kcache_gpu_open(client, &options, &session->gpu);
-        call_end(&call, code ? code : kcache_queue_open(session->gpu, &session->queue));
+        library_call_end(&call, code ? code : kcache_queue_open(session->gpu, &session->queue));
     }
     return handle_new(&session_kind, session);
 }

@@ -98,7 +98,14 @@ bool framework_current_stream(const struct framework *framework, long device, vo
     OWNED number = PyLong_FromLong(device);
     OWNED current =
         number ? PyObject_CallFunctionObjArgs(framework->current_stream, number, NULL) : NULL;
-    return current && framework_read_stream(current, stream);
+    unsigned long long handle = 0;
+    bool is_read =
+        current && read_address(PyLong_CheckExact(current)
+                                    ? new_reference(current)
+                                    : PyObject_GetAttr(current, framework->stream_attribute),
+                                &handle);
+    *stream = pointer_to(handle);
+    return is_read;
 }
 
 static PyObject *register_framework(UNUSED PyObject *self, PyObject *args) {

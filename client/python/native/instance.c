@@ -1,6 +1,6 @@
 #include "client/python/native/instance.h"
 
-#include "client/python/native/call.h"
+#include "client/python/native/library_call.h"
 #include "client/python/native/module.h"
 
 static void unload(void *instance) {
@@ -14,11 +14,11 @@ const struct handle_kind instance_kind = {"instance", unload, .may_wait = true,
 static PyObject *load(UNUSED PyObject *self, PyObject *handle) {
     kcache_module *module;
     kcache_instance *instance = NULL;
-    struct call call;
+    struct library_call call;
     if (!read_module(handle, &module))
         return NULL;
-    call_begin(&call, NULL);
-    call_end(&call, kcache_load(module, 0, &instance));
+    library_call_begin(&call, NULL);
+    library_call_end(&call, kcache_load(module, 0, &instance));
     return handle_new(&instance_kind, instance);
 }
 
@@ -28,10 +28,10 @@ static PyObject *find_variable(UNUSED PyObject *self, PyObject *args) {
     kcache_instance *instance = NULL;
     uint64_t address = 0;
     size_t size = 0;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "Os", &handle, &name) ||
-        !(instance = call_begin_on(&call, handle, &instance_kind)) ||
-        !call_end(&call, kcache_get_global(instance, name, &address, &size)))
+        !(instance = library_call_begin_on(&call, handle, &instance_kind)) ||
+        !library_call_end(&call, kcache_get_global(instance, name, &address, &size)))
         return NULL;
     return Py_BuildValue("Kn", (unsigned long long)address, (Py_ssize_t)size);
 }
@@ -51,15 +51,15 @@ static PyObject *launch(UNUSED PyObject *self, PyObject *args) {
     const char *bytes = PyBytes_AsString(packed);
     size_t size = (size_t)PyBytes_Size(packed);
 
-    struct call call;
+    struct library_call call;
     const kcache_function *function = NULL;
-    kcache_instance *instance = call_begin_on(&call, handle, &instance_kind);
+    kcache_instance *instance = library_call_begin_on(&call, handle, &instance_kind);
     if (!instance)
         return NULL;
     kcache_code code = kcache_get_function(instance, symbol, &function);
     if (code == KCACHE_OK)
         code = kcache_launch_packed(function, &config, bytes, size);
-    return none_if(call_end(&call, code));
+    return none_if(library_call_end(&call, code));
 }
 
 PyMethodDef instance_functions[] = {

@@ -1,7 +1,7 @@
 #include "client/python/native/keyed.h"
 
-#include "client/python/native/call.h"
 #include "client/python/native/client.h"
+#include "client/python/native/library_call.h"
 
 static void free_lease(void *lease) {
     kcache_lease_free(lease);
@@ -24,13 +24,14 @@ static PyObject *look_up(UNUSED PyObject *self, PyObject *args) {
     PyObject *handle, *bytes;
     kcache_result *result = NULL;
     kcache_lease *lease = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "OSzz", &handle, &bytes, &key.name, &key.arch))
         return NULL;
     key.bytes = PyBytes_AsString(bytes);
     key.byte_count = (size_t)PyBytes_Size(bytes);
-    kcache_client *client = call_begin_on(&call, handle, &client_kind);
-    bool has_answer = client && call_end(&call, kcache_lookup(client, &key, &result, &lease));
+    kcache_client *client = library_call_begin_on(&call, handle, &client_kind);
+    bool has_answer =
+        client && library_call_end(&call, kcache_lookup(client, &key, &result, &lease));
     PyObject *answer = has_answer && result ? blobs_of(result) : handle_new(&lease_kind, lease);
     kcache_result_free(result);
     return answer;
@@ -50,7 +51,7 @@ static bool read_blobs(PyObject *pairs, kcache_blob *blobs) {
 static PyObject *put(UNUSED PyObject *self, PyObject *args) {
     PyObject *handle, *pairs;
     kcache_lease *lease = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "OO!", &handle, &PyTuple_Type, &pairs))
         return NULL;
     size_t count = (size_t)PyTuple_Size(pairs);
@@ -58,8 +59,8 @@ static PyObject *put(UNUSED PyObject *self, PyObject *args) {
     if (!blobs)
         return PyErr_NoMemory();
     bool is_stored = read_blobs(pairs, blobs) &&
-                     (lease = call_begin_on(&call, handle, &lease_kind)) &&
-                     call_end(&call, kcache_put(lease, blobs, count));
+                     (lease = library_call_begin_on(&call, handle, &lease_kind)) &&
+                     library_call_end(&call, kcache_put(lease, blobs, count));
     free(blobs);
     return none_if(is_stored);
 }

@@ -11,9 +11,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "client/python/native/call.h"
 #include "client/python/native/frameworks.h"
 #include "client/python/native/instance.h"
+#include "client/python/native/library_call.h"
 
 enum { MOST_PACKED_BYTES = 4096, MOST_CONTEXTS = 16 };
 
@@ -242,12 +242,12 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *keyword
     launch.array = (struct array){0};
     const struct binding *binding = prepare(launcher, args, keywords, &launch);
     if (binding) {
-        struct call call;
+        struct library_call call;
         const kcache_function *function = binding->function;
         size_t size = launcher->packed_size;
-        call_begin(&call, binding->instance);
-        return none_if(
-            call_end(&call, kcache_launch_packed(function, &launch.config, launch.packed, size)));
+        library_call_begin(&call, binding->instance);
+        return none_if(library_call_end(
+            &call, kcache_launch_packed(function, &launch.config, launch.packed, size)));
     }
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
         return NULL; /* such as KeyboardInterrupt */
@@ -300,13 +300,13 @@ static PyObject *bind_context(PyObject *self, PyObject *args) {
     PyObject *handle;
     const char *symbol;
     kcache_instance *instance = NULL;
-    struct call call;
+    struct library_call call;
     if (!PyArg_ParseTuple(args, "KlOs", &binding.context_id, &binding.device, &handle, &symbol) ||
-        !(instance = call_begin_on(&call, handle, &instance_kind)))
+        !(instance = library_call_begin_on(&call, handle, &instance_kind)))
         return NULL;
     kcache_code code = kcache_get_function(instance, symbol, &binding.function);
     void *driver_handle = code ? NULL : kcache_function_handle(binding.function);
-    if (!call_end(&call, code))
+    if (!library_call_end(&call, code))
         return NULL;
     if (!cuda.context_id)
         find_driver_functions();

@@ -1,6 +1,6 @@
 #include "client/python/native/module.h"
 
-#include "client/python/native/call.h"
+#include "client/python/native/library_call.h"
 
 static void free_module(void *module) {
     kcache_module_free(module);

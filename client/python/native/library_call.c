@@ -1,30 +1,31 @@
-#include "client/python/native/call.h"
+#include "client/python/native/library_call.h"
 
 /* The library calls this while it waits. Only the main thread has handlers to run. */
 static int run_signal_handlers(void *context) {
-    struct call *call = context;
+    struct library_call *call = context;
     PyEval_RestoreThread(call->thread);
     call->is_interrupted = call->is_interrupted || PyErr_CheckSignals() < 0;
     PyEval_SaveThread();
     return call->is_interrupted;
 }
 
-void call_begin(struct call *call, struct handle *handle) {
+void library_call_begin(struct library_call *call, struct handle *handle) {
     if (handle)
         handle_use(handle);
-    *call = (struct call){handle, PyEval_SaveThread(), false};
+    *call = (struct library_call){handle, PyEval_SaveThread(), false};
     kcache_set_interrupt_check(run_signal_handlers, call);
 }
 
-void *call_begin_on(struct call *call, PyObject *object, const struct handle_kind *kind) {
+void *library_call_begin_on(struct library_call *call, PyObject *object,
+                            const struct handle_kind *kind) {
     struct handle *handle = handle_of(object, kind);
     if (!handle)
         return NULL;
-    call_begin(call, handle);
+    library_call_begin(call, handle);
     return handle->pointer;
 }
 
-bool call_end(struct call *call, kcache_code code) {
+bool library_call_end(struct library_call *call, kcache_code code) {
     kcache_set_interrupt_check(NULL, NULL);
     PyEval_RestoreThread(call->thread);
     bool has_succeeded = !call->is_interrupted && succeeded(code);

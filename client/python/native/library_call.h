@@ -4,21 +4,22 @@
 
 #include "client/python/native/handle.h"
 
-struct call {
+struct library_call {
     struct handle *handle; /* may be NULL */
     PyThreadState *thread;
     bool is_interrupted; /* a signal handler has raised */
 };
 
-/* Until call_end, the caller must not touch a Python object, and `handle` is not freed. */
-void call_begin(struct call *call, struct handle *handle);
+/* Until library_call_end, the caller must not touch a Python object, and `handle` is not freed. */
+void library_call_begin(struct library_call *call, struct handle *handle);
 
 /* Begins a call on a handle, and returns its object. Raises, and returns NULL, as handle_of does.
  */
-void *call_begin_on(struct call *call, PyObject *object, const struct handle_kind *kind);
+void *library_call_begin_on(struct library_call *call, PyObject *object,
+                            const struct handle_kind *kind);
 
 /* Returns false, with an exception set, if `code` is an error or a signal handler has raised. */
-bool call_end(struct call *call, kcache_code code);
+bool library_call_end(struct library_call *call, kcache_code code);
 
 /* Raises the thread's last error unless `code` is KCACHE_OK. */
 bool succeeded(kcache_code code);
