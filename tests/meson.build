@@ -172,6 +172,7 @@ subdir('releases')
 subdir('runs')
 subdir('stand_ins')
 subdir('triton')
+subdir('wheel')
 
 # A sanitized library serves only sanitized programs, and the driver fails in those.
 if not is_address_sanitized

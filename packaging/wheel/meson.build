@@ -2,3 +2,11 @@
 foreach program : ['kcache', 'kcached']
     executable(program, 'command.c', c_args: f'-DPROGRAM="@program@"', install: true)
 endforeach
+
+# Likewise, meson's datadir is the environment's own folder.
+foreach template : ['kcache-config.cmake.in', '../../client/cmake/kcache-config-version.cmake.in']
+    install_data(
+        configure_file(input: template, output: '@BASENAME@', configuration: cmake_values),
+        install_dir: get_option('datadir') / 'share/cmake/kcache',
+    )
+endforeach
