@@ -255,6 +255,10 @@ daemon's owner see other users' entries.
 	The program to start as a per-user daemon, and the idle seconds after
 	which that daemon exits (600).
 
+*KCACHED_OPTIONS*
+	Flags for a per-user daemon. They come after the flags that a line of the
+	same name gives in ~/.config/kcache/kcached.env. See *kcached*(8).
+
 *KCACHE_NVCC*
 	The path of the nvcc for *--compiler*. The default is the first nvcc of the
 	daemon's toolkit, *CUDA_HOME*, *CUDA_PATH*, *PATH* and /usr/local/cuda.

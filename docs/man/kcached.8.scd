@@ -17,7 +17,8 @@ their compiles.
 
 You rarely start *kcached* yourself. Either systemd runs it (see *SYSTEMD*), or a
 user's first compile starts a daemon for that user. Put options for the system
-daemons in /etc/default/kcached.
+daemons in /etc/default/kcached, and those for a user's daemon in
+~/.config/kcache/kcached.env or in the variable *KCACHED_OPTIONS*.
 
 On SIGTERM, the daemon gives running compiles the time set by *--drain* to finish,
 and then exits.
@@ -37,6 +38,8 @@ parentheses.
 
 *--cache-dir* _folder_
 	Where to keep the store, the database of entries ($XDG_CACHE_HOME/kcache).
+	If that default is on a network file system, the store is in
+	/var/tmp/kcache-UID or another local folder.
 
 *--device* _index_|_uuid_|none
 	The GPU to serve (the first, if any).
@@ -174,8 +177,11 @@ The same units exist for *systemctl --user*.
 /run/kcache, /var/cache/kcache
 	The system daemons' sockets, and their store.
 
-~/.config/kcache/kcached.env, $XDG_RUNTIME_DIR/kcache/gpus, ~/.cache/kcache
-	The settings, sockets and store of the user units.
+~/.config/kcache/kcached.env
+	Flags for a user's daemons in the same form, and other variables for them.
+
+$XDG_RUNTIME_DIR/kcache, ~/.cache/kcache
+	A user's sockets, and the store of that user's daemons.
 
 # SEE ALSO
 
