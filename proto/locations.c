@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -79,17 +80,23 @@ void helper_locate(struct buffer *path, const char *name) {
     buffer_printf(path, "%s/%s", KCACHE_HELPERS_DIR, name);
 }
 
-void daemon_locate(struct buffer *path) {
+/* The library or the executable that has this code. dladdr's name for an executable is its argv[0].
+ */
+static const char *own_file(void) {
     static const char anchor = 0;
+    const struct link_map *object = NULL;
+    Dl_info unused;
+    bool is_library =
+        dladdr1(&anchor, &unused, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0] == '/';
+    return is_library ? object->l_name : "/proc/self/exe";
+}
+
+void daemon_locate(struct buffer *path) {
     const char *chosen = environment_value("KCACHE_DAEMON");
-    Dl_info library;
-    if (!chosen && dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
-        (program_beside(path, library.dli_fname, "kcached") ||
-         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
-         program_beside(path, library.dli_fname, KCACHE_BINDIR_FROM_HELPERS "/kcached")))
-        return;
-    if (!chosen && (program_beside(path, "/proc/self/exe", "kcached") ||
-                    program_beside(path, "/proc/self/exe", KCACHE_BINDIR_FROM_HELPERS "/kcached")))
+    if (!chosen && (program_beside(path, own_file(), "kcached") ||
+                    program_beside(path, own_file(), KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
+                    program_beside(path, own_file(), KCACHE_BINDIR_FROM_HELPERS "/kcached") ||
+                    program_beside(path, "/proc/self/exe", "kcached")))
         return;
     if (!chosen)
         chosen = access(KCACHE_BINDIR "/kcached", X_OK) == 0 ? KCACHE_BINDIR "/kcached" : "kcached";

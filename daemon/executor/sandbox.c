@@ -71,9 +71,11 @@ static bool allow_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condi
 }
 
 static bool add_rules(scmp_filter_ctx filter) {
-    /* A filter cannot see clone3's flags. ENOSYS sends libc back to clone. */
+    /* A filter cannot see clone3's flags. ENOSYS sends libc back to clone. The call is looked up by
+     * name, because the headers that the wheel is built with are older than the call. */
     bool added =
-        seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) == 0 &&
+        seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name("clone3"),
+                         0) == 0 &&
         allow_if(filter, SCMP_SYS(clone),
                  SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)) &&
         allow_if(filter, SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0)) &&

@@ -6,8 +6,8 @@
 #include <hiredis.h>
 #include <poll.h>
 #include <pthread.h>
-#include <uv.h>
 #include <sys/param.h>
+#include <uv.h>
 
 #include "util/alloc.h"
 #include "util/io.h"
@@ -25,7 +25,7 @@ struct connect_attempt {
     atomic_uint references; /* the caller's and the thread's */
     struct remote_address address;
     struct timeval timeout; /* for each address */
-    uv_mutex_t lock; /* guards has_ended */
+    uv_mutex_t lock;        /* guards has_ended */
     uv_cond_t ending;
     bool has_ended;
     redisContext *context;

@@ -84,7 +84,15 @@ a_program_hits_with_the_venvs_own_toolkit() {
         [[ $(<"$scratch/summary") == "kcache: $counts"* ]]
     done
     [[ $(kcache compile cases/std_headers.cu --arch sm_90) == *"kernel "* ]]
+    python -c 'import kcache; kcache.compile("__global__ void k() {}", arch="sm_90")'
+    # The command, the drop-in and the Python package have all come to one daemon.
+    [[ $(kcache status --json) == *'"compiles":3,'*'"other_daemons":[]'* ]]
     [[ $(kcache status --json) == *"\"library\":\"$site/nvidia/cu13/lib/libnvrtc.so.13\""* ]]
+}
+
+# This glibc starts threads with a system call that glibc 2.28 does not know.
+the_compilers_sandbox_allows_threads() {
+    [[ $(kcache compile cases/names.cu --arch sm_90 -- --split-compile=2) == *"compiled in"* ]]
 }
 
 the_launcher_hits() {
@@ -141,7 +149,7 @@ trap clean_up EXIT
 prepare
 run_tests auditwheel_accepts_it_and_it_is_small without_a_toolkit_it_names_the_extra_and_fails_no_job \
     it_loads_only_its_own_libraries_and_those_of_every_linux a_program_hits_with_the_venvs_own_toolkit \
-    the_launcher_hits a_command_gets_the_signals_that_it_has_alone cmake_finds_it_in_an_activated_venv \
+    the_compilers_sandbox_allows_threads the_launcher_hits a_command_gets_the_signals_that_it_has_alone cmake_finds_it_in_an_activated_venv \
     an_install_to_a_target_folder_has_a_daemon_of_its_own \
     pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks
 python python/main.py "$scratch/driver/${driver##*/}"

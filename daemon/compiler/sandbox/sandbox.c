@@ -163,8 +163,10 @@ static bool add_rules(scmp_filter_ctx filter, int socket) {
         {SCMP_ACT_ALLOW, SCMP_SYS(rt_sigaction), SCMP_A1(SCMP_CMP_EQ, 0, 0)},
         {SCMP_ACT_ERRNO(0), SCMP_SYS(rt_sigaction), SCMP_A1(SCMP_CMP_NE, 0, 0)},
     };
-    /* A filter cannot see clone3's flags. ENOSYS sends libc back to clone. */
-    bool added = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) == 0;
+    /* A filter cannot see clone3's flags. ENOSYS sends libc back to clone. The call is looked up by
+     * name, because the headers that the wheel is built with are older than the call. */
+    bool added = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS),
+                                  seccomp_syscall_resolve_name("clone3"), 0) == 0;
     for (size_t i = 0; added && i < COUNT_OF(harmless_calls); i++)
         added = seccomp_rule_add(filter, SCMP_ACT_ALLOW, harmless_calls[i], 0) == 0;
     for (size_t i = 0; added && i < COUNT_OF(rules); i++)
