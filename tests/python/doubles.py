@@ -178,7 +178,7 @@ class TorchTensor(Memory):
         return self.negated
 
 
-cupy = install("cupy", ndarray=CupyArray, cuda=types.SimpleNamespace(Stream=CupyStream))
+cupy = install("cupy", __version__="13.0.0", ndarray=CupyArray, cuda=types.SimpleNamespace(Stream=CupyStream))
 cupy.cuda.get_current_stream = lambda device: CupyStream(cupy.streams[device])
 torch = install("torch", Tensor=TorchTensor, strided="strided", has_grad=True)
 torch.nn = types.SimpleNamespace(Parameter=type("Parameter", (TorchTensor,), {"requires_grad": True}))

@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import threading
+import typing
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -107,6 +108,13 @@ def generate(*args, **keywords):
     return fresh()
 
 
+def annotated(kind):
+    def kernel(x: kind):
+        pass
+
+    return kernel
+
+
 def different_values():
     ring = [1]
     ring.append(ring)
@@ -175,6 +183,8 @@ def different_values():
     ]
     values += [lambda x: x + 1, lambda x: x + 2, lambda x: x - 1, lambda x=1: x, lambda x=2: x]
     values += [(lambda n: lambda: n)(n) for n in (1, 2)] + [functools.partial(min, n) for n in (1, 2)]
+    values += [annotated(kind) for kind in (int, float, "int", typing.Optional[int], typing.TypeVar("T"))]
+    values += [type("Made", (), {name: text}) for name in ("__doc__", "__version__") for text in "12"]
     values += [functools.cache(lambda: 1), functools.cache(lambda: 2)]
     return values + [kcache.compile(SAXPY, arch=arch) for arch in ("sm_80", "sm_90")]
 
@@ -306,6 +316,27 @@ def test_a_key_is_the_same_elsewhere_and_changes_with_any_code_that_is_used():
     with ThreadPoolExecutor(2) as pool:
         results = pool.map(lambda number: result(f"edit{number}", *edits[number]), range(len(edits)))
     assert len({first, *results}) == 1 + len(edits)
+
+
+def test_a_library_counts_by_its_version_or_by_its_files():
+    script = """
+        import sys, uuid, kcache
+        sys.path.insert(0, sys.argv[1] + "/site-packages")
+        import space.library
+        print(kcache.cached(lambda: (uuid.uuid4().hex, space.library.emit()))()[0])
+    """
+
+    def result(folder, version, text, record=None):
+        site = Path(folder, "site-packages")
+        write(site / "space/library/__init__.py", f"__version__ = {version!r}\nemit = lambda: {text!r}\n")
+        if record:
+            write(site / "library-1.dist-info/direct_url.json", "{}")
+            write(site / "library-1.dist-info/RECORD", f"space/library/__init__.py,sha256={record},1\n")
+        return run_python(script, folder)
+
+    results = [result("a", "1", "x"), result("b", "2", "x"), result("c", None, "x"), result("d", None, "y")]
+    results += [result("e", "1", "x", "AAAA"), result("f", "1", "y", "BBBB")]
+    assert len(set(results)) == len(results) and result("elsewhere", "1", "x") == results[0]
 
 
 SETTINGS = {"tile": 32}

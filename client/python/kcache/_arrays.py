@@ -189,25 +189,22 @@ class DLPackArray(NamedTuple):
 def read_gpu_array(value: Any) -> Array | DLPackArray | None:
     """Gives None if the value is no array at all."""
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if isinstance(value, getattr(cupy, "ndarray", ())):
+    # Before release 13, CuPy could not tell the current stream of a given device.
+    if cupy and isinstance(value, getattr(cupy, "ndarray", ())) and int(cupy.__version__.split(".")[0]) >= 13:
         return read_cupy(value, cupy)
     if isinstance(value, getattr(torch, "Tensor", ())):
         return read_torch(value, torch)
     has_dlpack = hasattr(value, "__dlpack_device__")
-    try:
-        interface = getattr(value, "__cuda_array_interface__", None)
-    except Exception:  # JAX raises for what this protocol cannot describe, such as bfloat16.
-        if not has_dlpack:
-            raise
-        interface = None
-    # Before version 3, the interface does not say when the array is ready. DLPack does.
+    # JAX's arrays are immutable, and only DLPack tells when one is ready, or that it is a bfloat16.
+    is_jax = isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+    interface = None if is_jax else getattr(value, "__cuda_array_interface__", None)
+    # The interface has had a stream since its version 3.
     if interface is not None and (interface["version"] >= 3 or not has_dlpack):
         return read_interface(interface)
     if has_dlpack:
         kind, device = value.__dlpack_device__()
         if kind in (DLPACK_CUDA, DLPACK_MANAGED):
-            is_immutable = isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
-            is_read_only = is_immutable or bool(interface and interface["data"][1])
+            is_read_only = is_jax or bool(interface and interface["data"][1])
             return DLPackArray(value, device if kind == DLPACK_CUDA else None, is_read_only)
     if has_dlpack or hasattr(value, "__array_interface__"):
         raise TypeError(f"is {a_type(value)} that is not on a CUDA device; {USE_RUN}")

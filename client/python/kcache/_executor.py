@@ -81,11 +81,8 @@ class Executor:
                 address = self._unused.pop()
             except IndexError:  # Another thread took the last.
                 return
-            try:
-                _native.executor_free(self._session, address)
-            except BaseException:
-                self._unused.append(address)  # A call that fails frees nothing.
-                raise
+            # If Ctrl-C ends this call, the buffer may or may not be free, so it is not tried again.
+            _native.executor_free(self._session, address)
 
     def _allocate(self, size: int) -> int:
         self._free_unused()

@@ -22,6 +22,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from . import _native
 from ._errors import a_type
 from ._references import references_in
 
@@ -39,7 +40,12 @@ WRAPPER_PARTS: dict[type, tuple[str, ...]] = {
 CODE_PARTS = ["code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"]
 CODE_PARTS += ["name", "argcount", "posonlyargcount", "kwonlyargcount"]
 # Python's own records in a class or a module. They hold paths, line numbers and caches.
-BOOKKEEPING = re.compile(r"__(?!doc__)\w+__$|_(?:abc_impl|value2member_map_|\w*hashable_values_\w*)$")
+BOOKKEEPING = re.compile(
+    r"__(module|name|qualname|package|file|cached|path|spec|loader|builtins|warningregistry|dict|weakref"
+    r"|firstlineno|static_attributes|classdictcell|slotnames|abstractmethods|orig_bases|parameters"
+    r"|type_params|dataclass_\w+|\w*annotat\w*|\w*protocol\w*)__$"
+    r"|_(abc_impl|value2member_map_|\w*hashable_values_\w*)$"
+)
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 HEAP_TYPE_FLAG = 1 << 9
 ABSENT = "<absent>"
@@ -63,19 +69,51 @@ def digest_of_files(*places: str) -> str:
     return digest.hexdigest()
 
 
+@functools.cache
+def files_installed_from_source(site: str) -> list[str]:
+    """The names and hashes that pip recorded for what it built from a folder or a URL. Such a
+    package's code changes while its version does not."""
+    records = [note.with_name("RECORD") for note in Path(site).glob("*.dist-info/direct_url.json")]
+    lines = [
+        line for record in records if record.is_file() for line in record.read_text("utf-8").splitlines()
+    ]
+    return sorted(line for line in lines if ".pyc," not in line)
+
+
+@functools.cache
+def installed_version(package: types.ModuleType, site: str, file: str) -> str:
+    version = getattr(package, "__version__", None)
+    place = os.path.dirname(file) if hasattr(package, "__path__") else file
+    if not isinstance(version, str):
+        return digest_of_files(place)
+    prefix = os.path.relpath(place, site) + ("," if place == file else "/")
+    recorded = [line for line in files_installed_from_source(site) if line.startswith(prefix)]
+    return f"{version} {hashlib.sha256(' '.join(recorded).encode()).hexdigest()}"
+
+
 def library_version(module_name: object) -> str | None:
     """None for a module of the program's own, as one that is installed in editable mode is."""
-    package_name = str(module_name).partition(".")[0]
-    package = sys.modules.get(package_name)
-    if package is None or package_name in ("__main__", "__mp_main__"):
-        return None
-    attributes = getattr(package, "__dict__", {})
-    places = [*attributes.get("__path__", ())] or [attributes.get("__file__") or ""]
-    if package_name == "kcache" or re.search(r"/(site|dist)-packages/", places[0]):
-        version = getattr(package, "__version__", None)
-        return version if isinstance(version, str) else digest_of_files(*places)
-    is_standard = package_name in sys.builtin_module_names or places[0].startswith(STANDARD_LIBRARY)
-    return "python" if is_standard or "/lib-dynload/" in places[0] else None
+    parts = str(module_name).split(".")
+    if parts[0] in sys.builtin_module_names:
+        return "python"
+    if parts[0] in ("__main__", "__mp_main__", "kcache"):
+        return _native.VERSION if parts[0] == "kcache" else None
+    # A namespace package, such as `cuda`, has no file, and holds the packages of several libraries.
+    for count in range(1, len(parts) + 1):
+        package = sys.modules.get(".".join(parts[:count]))
+        if package is not None and (file := getattr(package, "__dict__", {}).get("__file__")):
+            if site := re.match(r".*/(site|dist)-packages/", file):
+                return installed_version(package, site[0], file)
+            return "python" if file.startswith(STANDARD_LIBRARY) or "/lib-dynload/" in file else None
+    return None
+
+
+def annotations_of(holder: Any) -> dict[str, object]:
+    """A generator may read them, as it does those of a kernel that is written in Python."""
+    try:
+        return dict(getattr(holder, "__annotations__", {}))
+    except NameError:  # From Python 3.14, they are evaluated only now.
+        return {"annotations": holder.__annotate__.__code__}
 
 
 def read_cell(cell: Any) -> object:
@@ -94,11 +132,8 @@ def follow(value: object, attributes: Iterable[str]) -> object:
     return value
 
 
-def members_of(holder: object) -> Iterator[tuple[str, object]]:
-    for name, member in list(vars(holder).items()):
-        is_code = isinstance(member, (types.FunctionType, staticmethod, classmethod, property))
-        if not name.startswith("__annotate") and (is_code or not BOOKKEEPING.match(name)):
-            yield name, member
+def members_of(holder: object) -> list[tuple[str, object]]:
+    return [(name, member) for name, member in list(vars(holder).items()) if not BOOKKEEPING.match(name)]
 
 
 class KeyWriter:
@@ -235,9 +270,11 @@ class KeyWriter:
             self.add_all("class", [kind.__module__, kind.__qualname__, version])
         else:
             self.add_all("own class", [kind.__qualname__, type(kind), kind.__bases__])
-            self.add([*getattr(kind, "__dataclass_fields__", ())])
+            fields = getattr(kind, "__dataclass_fields__", {})
+            self.add_named("annotations", [[*fields], annotations_of(kind)])
             for name, member in members_of(kind):
-                if not isinstance(member, types.DynamicClassAttribute) and name != "__doc__":
+                # A dataclass's docstring shows its defaults, perhaps by their addresses.
+                if not isinstance(member, types.DynamicClassAttribute) and not (fields and name == "__doc__"):
                     self.add_named(name, member)
 
     def add_function(self, function: Any) -> None:
@@ -257,11 +294,13 @@ class KeyWriter:
         if version := self.version_of(home):
             self.add_all("function", [home, code.co_name, code.co_firstlineno, version])
             return
-        self.add_all("own function", [code, vars(function)])
+        self.add_all("own function", [code, function.__name__, function.__doc__, vars(function)])
         ignored = self.ignored.get(id(function.__globals__), frozenset())
-        for name, value in defaults_of(function):
-            if name not in self.ignored.get(id(function), ()):
-                self.add_named(name, value)
+        for values in (defaults_of(function), annotations_of(function).items()):
+            for name, value in values:
+                if name not in self.ignored.get(id(function), ()):
+                    self.add_named(name, value)
+            self.write("end")
         references = references_in(code)
         for name, *attributes in references.globals:
             if name not in ignored and name != "__name__":
