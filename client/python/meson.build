@@ -12,11 +12,12 @@ has_python = get_option('python').require(
 
 if has_python
     python_extension_sources = files(
+        'native/arrays.c',
         'native/client.c',
         'native/dlpack.c',
+        'native/driver.c',
         'native/executor.c',
         'native/extension.c',
-        'native/frameworks.c',
         'native/handle.c',
         'native/instance.c',
         'native/keyed.c',

@@ -28,6 +28,14 @@ static int saxpy(const struct launch *launch) {
     return 0;
 }
 
+/* The kernel of the examples, which has no count. */
+static int saxpy_of_block(const struct launch *launch) {
+    ARGS(float a; const float *x; float *y);
+    for (int i = 0; i < threads_of(launch); i++)
+        args->y[i] += args->a * args->x[i];
+    return 0;
+}
+
 static int mix(const struct launch *launch) {
     ARGS(float *p; float a; struct {
         char tag;
@@ -179,6 +187,7 @@ const struct fake_kernel *fake_kernel_named(const char *name) {
 #define KERNEL(name)                                                                               \
     { #name, name, 0 }
     static const struct fake_kernel kernels[] = {
+        {"_Z5saxpyfPKfPf", saxpy_of_block, 0},
         KERNEL(saxpy),
         KERNEL(mix),
         KERNEL(integrate_half_reset),
@@ -201,11 +210,13 @@ const struct fake_kernel *fake_kernel_named(const char *name) {
         {"kcache_any_name_00", nothing, 0},
         {"stage", stage, 4096},
     };
-    /* A C++ kernel goes by its plain name: "_Z", a length, and that many letters. */
+    /* A C++ kernel goes by its symbol, or by its plain name: "_Z", a length, and that many letters.
+     */
     char *plain = (char *)name;
     size_t length = strncmp(name, "_Z", 2) == 0 ? strtoul(name + 2, &plain, 10) : strlen(name);
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
-        if (strlen(kernels[i].name) == length && strncmp(plain, kernels[i].name, length) == 0)
+        if (strcmp(name, kernels[i].name) == 0 ||
+            (strlen(kernels[i].name) == length && strncmp(plain, kernels[i].name, length) == 0))
             return &kernels[i];
     }
     return NULL;

@@ -1,15 +1,18 @@
 """What each type of parameter takes. The fake driver's `echo` gives back the bytes that it got."""
 
+import contextlib
 import ctypes
 import functools
 import math
 import pickle
 import random
 import struct
+import warnings
 from fractions import Fraction
 
 import kcache
 from doubles import CupyArray, Interface, takes_fast_path
+from kcache._parameters import parse_type
 from support import ONE, SAXPY, compiles, needs, raises, unique, write
 
 TYPES = ["bool", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned", "long long"]
@@ -135,9 +138,10 @@ def test_the_fast_path_agrees_with_the_general_path():
         exponent = generator.choice([0, 1, 7, 8, 15, 16, 24, 31, 32, 53, 63, 64, 128, -126, -149, -150])
         number = generator.choice([1, -1]) * 2**exponent + generator.choice([-1, 0, 0, 1])
         try:
-            with numpy.errstate(all="ignore"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
                 value = generator.choice(kinds)(number)
-        except (OverflowError, DeprecationWarning):
+        except OverflowError:
             continue
         name = generator.choice(TYPES[:11])
         assert outcome(name, value, True) == outcome(name, value, False), (name, value)
@@ -194,6 +198,49 @@ def test_a_plain_declaration_is_read_without_a_compile():
         "unsigned n",
     ]
     assert count == 0
+
+
+def test_random_declarations_are_read_as_the_compiler_reads_them():
+    generator = random.Random(17)
+    bases = [
+        "bool",
+        "char",
+        "signed char",
+        "short int",
+        "unsigned",
+        "long unsigned int",
+        "long long",
+        "float",
+    ]
+    bases += ["double", "size_t", "float4", "uchar3", "longlong2", "dim3", "int8_t", "uint64_t", "intptr_t"]
+    forms = [
+        "%s",
+        "const %s",
+        "%s*",
+        "const %s *",
+        "%s const* __restrict__",
+        "%s * const",
+        "volatile %s *",
+        "%s &",
+    ]
+
+    def declaration(position):
+        return generator.choice(forms) % generator.choice(bases) + generator.choice(["", f" p{position}"])
+
+    lists = [", ".join(map(declaration, range(6))) for _ in range(30)]
+    twins = 'extern "C" __global__ void c{0}_({1}) {{}}\n__global__ void cpp{0}_({1}) {{}}\n'
+    source = "#include <stdint.h>\n" + "".join(twins.format(*pair) for pair in enumerate(lists))
+    module = kcache.compile(source.encode("utf-16"), arch="compute_80")
+    before = compiles()
+    for number in range(len(lists)):
+        for read, mangled in zip(module[f"c{number}_"].types, module[f"cpp{number}_"].types):
+            assert parse_type(read)[1:] == parse_type(mangled)[1:], (read, mangled)
+    assert compiles() == before
+
+    marks = [*bases, *"*&<>()[],: ", "const", "complex<float>", "é"]
+    for _ in range(3000):
+        with contextlib.suppress(ValueError):
+            module.kernel("c0_", "".join(generator.choices(marks, k=generator.randrange(12))) + ",,,,,").types  # noqa: B018
 
 
 def test_the_compiler_is_asked_if_the_text_may_mislead():

@@ -61,9 +61,9 @@ def test_saxpy_runs_on_every_kind_of_array():
             assert y.read() == [14, 28, 42], (first, second)
 
 
-def test_a_repeated_launch_on_a_frameworks_arrays_stays_in_c():
+def test_a_repeated_launch_stays_in_c():
     saxpy, stream = module()["saxpy"], new_stream()
-    for kind, stream_kind in ((CupyArray, CupyStream), (TorchTensor, TorchStream)):
+    for kind, stream_kind in ((CupyArray, CupyStream), (TorchTensor, TorchStream), (Interface, int)):
         args = 2.0, kind([1]), kind([0]), 1
         saxpy(*args, **ONE)
         for keywords in (
@@ -135,6 +135,7 @@ def check_order(array, stream, launch):
 def test_a_launch_is_ordered_with_the_stream_of_an_arrays_maker():
     theirs, ours, fold = new_stream(), new_stream(), module()["fold"]
     array = Interface([0], "uint32", stream=theirs)
+    fold(Interface([0], "uint32"), 0, **ONE)  # Now the fast path must leave the order to the general path.
     check_order(array, theirs, lambda: fold(array, 2, stream=ours, **ONE))
 
     # With two frameworks, the first array's stream waits for the second's.
@@ -172,7 +173,7 @@ def test_unfit_arrays_are_refused_with_the_cure():
     saxpy, host = module()["saxpy"], (ctypes.c_float * 2)()
     read_only = Interface([1, 2])
     read_only.__cuda_array_interface__["data"] = read_only.address, True
-    for kind in (CupyArray, TorchTensor):
+    for kind in (CupyArray, TorchTensor, Interface):
         saxpy(1, kind([1]), kind([1]), 1, **ONE)  # Now the fast path must refuse too.
     for words, array in [
         ("ascontiguousarray", changed(CupyArray([1]), _c_contiguous=False)),
@@ -181,6 +182,7 @@ def test_unfit_arrays_are_refused_with_the_cure():
         (".detach()", changed(TorchTensor([1]), requires_grad=True)),
         (".detach()", torch.nn.Parameter([1])),
         ("resolve_neg", changed(TorchTensor([1]), negated=True)),
+        ("nested", changed(TorchTensor([1]), is_nested=True)),
         ("no memory", changed(TorchTensor([1]), address=0)),
         ("array of bfloat16", TorchTensor([1], "bfloat16")),
         ("not contiguous", Interface([1, 2], strides=(8,))),
@@ -204,6 +206,7 @@ def test_unfit_arrays_are_refused_with_the_cure():
 
     y = Interface([0, 0], shape=(1, 2), strides=(400, 4))
     saxpy(1, read_only, y, 2, grid=1, block=2)
+    assert takes_fast_path(saxpy, 1, read_only, Interface([0]), 1)
     saxpy(1, Interface([], data=(0, False)), DLPack([]), 0, **ONE)
     assert y.read() == [1, 2]
 
@@ -295,12 +298,27 @@ def test_an_instance_keeps_its_variables_until_it_is_unloaded():
 def test_launches_leak_no_references():
     saxpy, stream = module()["saxpy"], CupyStream(new_stream())
     x, y, factor = CupyArray([1]), TorchTensor([0]), float("1.5")
-    watched = [x, x.data, x.dtype, y, y.dtype, factor, stream, stream.ptr, saxpy]
+    z = Interface([0], stream=stream.ptr)
+    watched = [
+        z,
+        z.__cuda_array_interface__,
+        *z.__cuda_array_interface__["data"][:1],
+        x,
+        x.data,
+        x.dtype,
+        y,
+        y.dtype,
+        factor,
+        stream,
+        stream.ptr,
+        saxpy,
+    ]
 
     def references():
         for _ in range(50):
             saxpy(factor, x, x, 0, stream=stream, **ONE)
             saxpy(factor, y, y, 0, **ONE)
+            saxpy(factor, z, z, 0, **ONE)
             saxpy(factor, x, y, 0, **ONE)
             raises(TypeError, "", saxpy, factor, x, x, factor, **ONE)
         gc.collect()

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kcache
-from support import HOLD, ONE, SAXPY, Daemon, needs, raises, run_python
+from support import HOLD, ONE, SAXPY, Daemon, example, needs, raises, run_python
 
 OTHERS = r"""
 __global__ void fold(unsigned *sum, unsigned value) { *sum = *sum * 31 + value; }
@@ -104,6 +104,11 @@ def test_device_arrays_stay_in_the_executor():
         raises(ValueError, "another Executor", kcache.default_executor().run, saxpy, 1, x, y, 6, **ONE)
         raises(TypeError, "one process", pickle.dumps, x)
     raises(ValueError, "the executor is closed", y.get)
+
+
+def test_the_example():
+    needs("numpy")
+    assert run_python(example("saxpy.py")) == "[10. 12. 14. 16.]"
 
 
 def test_memory_is_given_back():

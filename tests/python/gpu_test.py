@@ -5,11 +5,10 @@ import functools
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import executor_test
 import kcache
-from support import ONE, SAXPY, Skipped, needs, raises, run_python
+from support import ONE, SAXPY, Skipped, example, needs, raises, run_python
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 globals().update({name: test for name, test in vars(executor_test).items() if name.startswith("test_")})
@@ -219,10 +218,6 @@ def test_tensors_on_another_device():
     raises(ValueError, "is on device 1", saxpy, 2, x.to("cuda:0"), y, 4, **FOUR)
 
 
-def test_the_examples():
-    examples = Path(__file__).resolve().parents[2] / "client/examples"
-    if not examples.is_dir():
-        raise Skipped("the tests are outside the checkout")
-    for package, example in {"numpy": "saxpy.py", "cupy": "saxpy_cupy.py"}.items():
-        needs(package)
-        assert run_python(examples / example) == "[10. 12. 14. 16.]"
+def test_the_cupy_example():
+    needs("cupy")
+    assert run_python(example("saxpy_cupy.py")) == "[10. 12. 14. 16.]"

@@ -109,6 +109,6 @@ def test_ctrl_c_ends_a_wait_for_a_kernel():
     flags.write([1, 1])
     flags.read()
     with kcache.Executor(exclusive=True) as gpu:
-        interrupt("synchronize", gpu.run, module["hold"], array.array("i", [0, 0]), **ONE)
-        interrupt("synchronize", gpu.synchronize)
+        interrupt("_wait_and_download", gpu.run, module["hold"], array.array("i", [0, 0]), **ONE)
+        interrupt("_wait_and_download", gpu.synchronize)
         interrupt("_free_unused", gpu.run, module["hold"], array.array("i", [1, 1]), **ONE)

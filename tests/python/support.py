@@ -92,6 +92,13 @@ def run_python(script, *args, **variables):
     return result.stdout.strip()
 
 
+def example(name):
+    path = Path(__file__).resolve().parent.parent.parent / "client/examples" / name
+    if not path.is_file():
+        raise Skipped("the tests are outside the checkout, which has the examples")
+    return path
+
+
 def program(name):
     """A wheel has the programs inside the package, and a build folder has them above it."""
     package = Path(kcache.__file__).resolve().parent

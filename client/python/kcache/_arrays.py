@@ -1,6 +1,6 @@
 """Reads an array's address, element type, device and stream, whoever made the array.
 
-Each message continues "argument 2 of saxpy ...". native/frameworks.c reads the same attributes of
+Each message continues "argument 2 of saxpy ...". native/arrays.c reads the same attributes of
 CuPy's and PyTorch's arrays, and must accept nothing that is refused here.
 """
 
@@ -31,7 +31,7 @@ class Array(NamedTuple):
     device: int | None = None  # None if any device can reach it
     stream: int | None = None  # the stream on which its maker works with it
     is_framework_array: bool = False  # CuPy's or PyTorch's
-    dtype: object = None  # if the fast path may take the framework's arrays of this dtype
+    fast_kinds: tuple[object, ...] = ()  # the dtype and so on, by which the fast path may take its like
     size: int = 0  # in bytes, for an array on the host
     owner: object = None  # keeps the memory alive
 
@@ -90,7 +90,7 @@ def read_cupy(array: Any, cupy: Any) -> Array:
     if device < 0:  # CuPy knows no device for an empty array that it did not allocate.
         return Array(array.data.ptr, element)
     stream = cupy_current_stream(cupy)(device).ptr
-    return Array(array.data.ptr, element, False, device, stream, True, array.dtype)
+    return Array(array.data.ptr, element, False, device, stream, True, (array.dtype,))
 
 
 @functools.cache
@@ -121,8 +121,8 @@ def read_torch(tensor: Any, torch: Any) -> Array:
     if address == 0 and tensor.numel() > 0:
         raise ValueError(f"is {a_type(tensor)} with no memory of its own; pass a plain tensor")
     element = str(tensor.dtype).removeprefix("torch.")
-    dtype = None if tensor.is_complex() else tensor.dtype  # The fast path does not ask for is_conj.
-    return Array(address, element, False, device, torch_current_stream(torch)(device), True, dtype)
+    kinds = () if tensor.is_complex() else (tensor.dtype,)  # The fast path does not ask for is_conj.
+    return Array(address, element, False, device, torch_current_stream(torch)(device), True, kinds)
 
 
 def stream_handle(stream: Any) -> int:
@@ -146,7 +146,7 @@ def stream_handle(stream: Any) -> int:
 # ---- The two protocols ----
 
 
-def read_interface(interface: dict[str, Any]) -> Array:
+def read_interface(kind: type, interface: dict[str, Any]) -> Array:
     address, is_read_only = interface["data"]
     element = element_of_typestr(interface["typestr"])
     if interface.get("mask") is not None:
@@ -162,7 +162,9 @@ def read_interface(interface: dict[str, Any]) -> Array:
     is_known, device = _driver.locate(address)
     if not is_known:
         raise ValueError(f"has the address {address:#x}, where CUDA has no memory")
-    return Array(address, element, is_read_only, device, interface.get("stream"))
+    return Array(
+        address, element, is_read_only, device, interface.get("stream"), False, (kind, interface["typestr"])
+    )
 
 
 class DLPackArray(NamedTuple):
@@ -200,7 +202,7 @@ def read_gpu_array(value: Any) -> Array | DLPackArray | None:
     interface = None if is_jax else getattr(value, "__cuda_array_interface__", None)
     # The interface has had a stream since its version 3.
     if interface is not None and (interface["version"] >= 3 or not has_dlpack):
-        return read_interface(interface)
+        return read_interface(type(value), interface)
     if has_dlpack:
         kind, device = value.__dlpack_device__()
         if kind in (DLPACK_CUDA, DLPACK_MANAGED):

@@ -6,12 +6,14 @@ there is any doubt, as with a typedef, a macro or an #if, the compiler is asked 
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import TYPE_CHECKING
 
 from . import _native
 from ._errors import CompileError, NotFoundError
 from ._parameters import list_in_signature, parse_type, split_list
+from ._request import without_utf16
 
 if TYPE_CHECKING:
     from ._module import Module
@@ -22,6 +24,7 @@ COMMENT_OR_LITERAL = r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\
 PROBE = "kcache_type_of"
 
 
+@functools.lru_cache(maxsize=8)  # A module may have many kernels.
 def without_comments(source: bytes) -> str:
     text = source.decode("latin-1").replace("\r\n", "\n").replace("\r", "\n").replace("\\\n", "")
     return re.sub(COMMENT_OR_LITERAL, " ", text.removeprefix("\xef\xbb\xbf"))
@@ -36,12 +39,12 @@ def redefined_words(request: Request, code: str) -> set[str]:
 
 
 def is_built_in(declaration: str) -> bool:
-    is_untyped_pointer = re.fullmatch(r"(const )?(void|char)( const)? ?\*[ \w]*", declaration)
+    is_untyped_pointer = re.fullmatch(r"((const|volatile) )*(void|char)( const)? ?[*&][ \w]*", declaration)
     return bool(parse_type(declaration).element or is_untyped_pointer)
 
 
 def types_in_source(request: Request, name: str) -> str | None:
-    source = request[0] or b""
+    source = without_utf16(request[0] or b"")
     code = without_comments(source)
     mentions = [*re.finditer(rf"{re.escape(name)}\b", code)]
     mentions = [found for found in mentions if not re.match(r"\w", code[found.start() - 1])]
@@ -63,7 +66,7 @@ def types_from_compiler(module: Module, request: Request) -> dict[str, str]:
     source, program_name, arch, options, headers, kernels, links, _, flags = request
     rows = _native.module_kernels(module._handle)
     probes = {name: f"{PROBE}<decltype({name})>" for name, _, signature, *_ in rows if "(" not in signature}
-    source = (source or b"") + f"\n\ntemplate <class> __global__ void {PROBE}() {{}}\n".encode()
+    source = without_utf16(source or b"") + f"\n\ntemplate <class> __global__ void {PROBE}() {{}}\n".encode()
     kernels += tuple(probe.encode() for probe in probes.values())
     client = module._client()
     try:

@@ -118,13 +118,20 @@ class Executor:
 
     def synchronize(self) -> None:
         """Waits for all queued work. What kernels have printed goes to sys.stdout."""
+        self._wait_and_download([])
+        self._free_unused()
+
+    def _wait_and_download(self, copies: list[tuple[int, int, int]]) -> None:
+        """Each copy has a host address, the executor's address and a size. A download waits by itself."""
         try:
-            _native.executor_synchronize(self._session)
+            if not copies:
+                _native.executor_synchronize(self._session)
+            for copy in copies:
+                _native.executor_download(self._session, *copy)
         except FaultError:
             self._print_output()
             raise
         self._print_output()
-        self._free_unused()
 
     def _print_output(self) -> None:
         if (text := _native.executor_take_output(self._session)) and sys.stdout is not None:
@@ -217,10 +224,8 @@ class Executor:
         try:
             addresses = self._upload_arrays(arguments, arrays, buffers)
             self._queue(arguments, options)
-            self.synchronize()
-            for position, array in arrays.items():
-                if not arguments.types[position].is_const:
-                    _native.executor_download(self._session, array.address, addresses[position], array.size)
+            written = [(at, array) for at, array in arrays.items() if not arguments.types[at].is_const]
+            self._wait_and_download([(array.address, addresses[at], array.size) for at, array in written])
         finally:
             self._unused += buffers
         self._free_unused()
@@ -300,9 +305,9 @@ class DeviceArray:
         target = self._host_twin(out, "out")
         if target.is_read_only:
             raise ValueError("out is read-only")
-        self._executor.synchronize()
-        if self.nbytes:
-            _native.executor_download(self._executor._session, target.address, self.address, self.nbytes)
+        self._executor._wait_and_download(
+            [(target.address, self.address, self.nbytes)] if self.nbytes else []
+        )
         return out
 
 

@@ -148,7 +148,7 @@ class Kernel(_native.Launcher):
         self.max_threads, self.registers, self.shared_bytes, self.local_bytes = row[4:]
         self.params = tuple(Param(*param) for param in params)
         self._types: list[ParameterType] | None = None
-        # For each parameter, the dtypes or the scalars' types that the fast path may take.
+        # For each parameter, the types and dtypes that the fast path may take.
         self._accepted: list[set[object]] = [set() for _ in params]
         self._functions: dict[_driver.Context, tuple[_native.Handle, int]] = {}
         if types is not None and (problem := self._misfit(types)):
@@ -185,7 +185,7 @@ class Kernel(_native.Launcher):
         ]
         self._set_parameters(
             tuple(
-                (wanted.fast_kind, *param, wanted.alignment, accepted)
+                (wanted.fast_kind, *param, wanted.alignment, wanted.is_const, accepted)
                 for wanted, param, accepted in zip(types, self.params, self._accepted)
             )
         )
@@ -313,8 +313,7 @@ class Launch:
     def add(self, position: int, array: Array) -> None:
         self.arguments.check_array(position, array)
         self.arguments.set_address(position, array.address)
-        if array.dtype is not None:
-            self.arguments.kernel._accepted[position].add(array.dtype)
+        self.arguments.kernel._accepted[position].update(array.fast_kinds)
 
 
 class Variable:

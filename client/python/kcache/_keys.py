@@ -176,7 +176,7 @@ class KeyWriter:
             self.write("plain", repr(value).encode())
         elif kind is types.CodeType:
             self.write("code", digest_of_code(value, id(value)))
-        elif kind in (types.FunctionType, types.ModuleType) or isinstance(value, (type, types.ModuleType)):
+        elif issubclass(kind, (types.FunctionType, type, types.ModuleType)):
             self.add_definition(value)
         elif id(value) in self.open_values:
             self.write("cycle", b"%d" % self.open_values.index(id(value)))

@@ -43,8 +43,12 @@ class Launcher:
         shared_bytes: int = 0,
         stream: object = None,
     ) -> None: ...
-    def _set_parameters(self, parameters: tuple[tuple[str, int, int, int, set[object]], ...], /) -> None:
-        """Each has its kind, offset, size, alignment, and accepted types. Only the first call counts."""
+    def _set_parameters(
+        self, parameters: tuple[tuple[str, int, int, int, bool, set[object]], ...], /
+    ) -> None:
+        """Each has its kind, offset, size, alignment, constness and accepted types.
+
+        Only the first call counts."""
 
     def _bind_context(self, context_id: int, device: int, instance: Handle, symbol: str, /) -> int:
         """Returns the CUfunction."""

@@ -68,6 +68,10 @@ def contents(value: object, what: str) -> bytes:
     raise TypeError(f"{what} must be a str, bytes or a pathlib.Path, not {type_name(value)}")
 
 
+def without_utf16(text: bytes) -> bytes:
+    return text.decode("utf-16", "replace").encode() if text[:2] in (b"\xff\xfe", b"\xfe\xff") else text
+
+
 def items_of(values: Iterable[object], what: str) -> Iterable[Any]:
     if isinstance(values, (str, bytes, os.PathLike)):
         raise TypeError(f"{what} must be a list, not one {type_name(values)}; write {what}=[...]")
@@ -85,9 +89,7 @@ def header_pairs(headers: Mapping[str, Contents]) -> Pairs:
         raise TypeError(f"headers must map each name to its text, but is {a_type(headers)}")
     pairs = []
     for name, value in headers.items():
-        text = contents(value, f"the header {name!r}")
-        if text[:2] in (b"\xff\xfe", b"\xfe\xff"):
-            text = text.decode("utf-16").encode()
+        text = without_utf16(contents(value, f"the header {name!r}"))
         if b"\0" in text:
             raise ValueError(f"the header {name!r} has a NUL character; a header must be text")
         pairs.append((word(name, "a header's name"), text))

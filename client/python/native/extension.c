@@ -1,8 +1,8 @@
 /* Assembles the extension from its files. */
+#include "client/python/native/arrays.h"
 #include "client/python/native/client.h"
 #include "client/python/native/dlpack.h"
 #include "client/python/native/executor.h"
-#include "client/python/native/frameworks.h"
 #include "client/python/native/instance.h"
 #include "client/python/native/keyed.h"
 #include "client/python/native/launcher.h"
@@ -10,7 +10,7 @@
 
 static bool add_functions(PyObject *extension) {
     PyMethodDef *tables[] = {
-        client_functions,   dlpack_functions, executor_functions, framework_functions,
+        client_functions,   dlpack_functions, executor_functions, array_functions,
         instance_functions, keyed_functions,  module_functions,   NULL};
     for (PyMethodDef **table = tables; *table; table++) {
         if (PyModule_AddFunctions(extension, *table) < 0)
@@ -34,6 +34,6 @@ PyMODINIT_FUNC PyInit__native(void) {
                                      .m_size = -1};
     OWNED extension = PyModule_Create(&definition);
     bool is_whole = extension && add_functions(extension) && add_constants(extension) &&
-                    handle_add_type(extension) && launcher_add_type(extension) && frameworks_init();
+                    handle_add_type(extension) && launcher_add_type(extension) && arrays_init();
     return is_whole ? new_reference(extension) : NULL;
 }

@@ -7,11 +7,11 @@
  */
 #include "client/python/native/launcher.h"
 
-#include <dlfcn.h>
 #include <float.h>
 #include <math.h>
 
-#include "client/python/native/frameworks.h"
+#include "client/python/native/arrays.h"
+#include "client/python/native/driver.h"
 #include "client/python/native/instance.h"
 #include "client/python/native/library_call.h"
 
@@ -23,8 +23,9 @@ enum kind { SIGNED = 'i', UNSIGNED = 'u', BOOLEAN = 'b', FLOATING = 'f', POINTER
 struct parameter {
     int kind;
     unsigned offset, size;
-    unsigned alignment; /* of what a pointer points at */
-    PyObject *accepted; /* a set of dtypes, or of the types of NumPy's scalars */
+    unsigned alignment; /* of what a pointer points at, as is `is_const` */
+    int is_const;
+    PyObject *accepted; /* a set of the types and dtypes that the general path has accepted */
 };
 
 /* The kernel as it is loaded in one context. */
@@ -48,16 +49,11 @@ struct launcher {
 struct launch {
     kcache_launch_config config;
     bool has_stream;
-    struct array array; /* the latest one read. All have the same framework and device. */
+    struct array array; /* the latest one read. All have the same framework, device and stream. */
     _Alignas(16) char packed[MOST_PACKED_BYTES];
 };
 
 static struct { PyObject *grid, *block, *shared_bytes, *stream, *general_path; } names;
-
-static struct {
-    int (*current_context)(void **);
-    int (*context_id)(void *, unsigned long long *);
-} cuda;
 
 /* ---- Arguments ---- */
 
@@ -118,11 +114,12 @@ static bool pack_pointer(const struct parameter *parameter, PyObject *object,
     struct array array = {0}, *earlier = &launch->array;
     if (object == Py_None)
         return is_accepted_type(parameter, object);
-    if (!framework_read_array(object, parameter->accepted, &array) ||
-        (array.address & (parameter->alignment - 1)) != 0)
+    if (!array_read(object, parameter->accepted, &array) ||
+        (array.address & (parameter->alignment - 1)) != 0 ||
+        (array.is_read_only && !parameter->is_const))
         return false;
-    if (earlier->framework &&
-        (earlier->framework != array.framework || earlier->device != array.device))
+    if (earlier->address && (earlier->framework != array.framework ||
+                             earlier->device != array.device || earlier->stream != array.stream))
         return false;
     *earlier = array;
     memcpy(launch->packed + parameter->offset, &array.address, sizeof array.address);
@@ -185,7 +182,7 @@ static bool read_keyword(const PyObject *name, PyObject *value, struct launch *l
         return read_sides(value, name == names.grid ? launch->config.grid : launch->config.block);
     if (name == names.stream) {
         launch->has_stream = value != Py_None;
-        return !launch->has_stream || framework_read_stream(value, &launch->config.stream);
+        return !launch->has_stream || stream_read(value, &launch->config.stream);
     }
     if (name != names.shared_bytes || !read_count(value, 0, &bytes))
         return false;
@@ -214,23 +211,31 @@ static struct binding *binding_for(struct launcher *launcher, unsigned long long
     return NULL;
 }
 
+/* Ordering two streams is left to the general path. */
+static bool choose_stream(struct launch *launch) {
+    const struct array *array = &launch->array;
+    if (launch->has_stream)
+        return !array->stream || pointer_to(array->stream) == launch->config.stream;
+    launch->config.stream = pointer_to(array->stream);
+    return !array->framework ||
+           framework_current_stream(array->framework, array->device, &launch->config.stream);
+}
+
 /* Returns NULL if the launch needs the general path. */
 static const struct binding *prepare(struct launcher *launcher, PyObject *args, PyObject *keywords,
                                      struct launch *launch) {
     const struct array *array = &launch->array;
-    void *context = NULL;
     unsigned long long context_id = 0;
     if (!launcher->description || launcher->bindings_made == 0 ||
         !read_keywords(keywords, launch) || !pack_arguments(launcher, args, launch))
         return NULL;
-    if (array->framework && !launch->has_stream &&
-        !framework_current_stream(array->framework, array->device, &launch->config.stream))
+    if (!choose_stream(launch))
         return NULL;
-    if (cuda.current_context(&context) || !context || cuda.context_id(context, &context_id))
+    if (!driver_current_context(&context_id))
         return NULL;
     const struct binding *binding = binding_for(launcher, context_id);
     bool is_usable = binding && !binding->instance->is_closed &&
-                     (!array->framework || array->device == binding->device);
+                     (!array->address || array->device == binding->device);
     return is_usable ? binding : NULL;
 }
 
@@ -261,9 +266,9 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *keyword
 static bool read_parameters(struct launcher *launcher, PyObject *description) {
     for (Py_ssize_t i = 0; i < launcher->parameter_count; i++) {
         struct parameter *parameter = &launcher->parameters[i];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(description, i), "CIIIO!", &parameter->kind,
+        if (!PyArg_ParseTuple(PyTuple_GetItem(description, i), "CIIIpO!", &parameter->kind,
                               &parameter->offset, &parameter->size, &parameter->alignment,
-                              &PySet_Type, &parameter->accepted))
+                              &parameter->is_const, &PySet_Type, &parameter->accepted))
             return false;
         size_t end = (size_t)parameter->offset + parameter->size;
         launcher->packed_size = end > launcher->packed_size ? end : launcher->packed_size;
@@ -287,13 +292,6 @@ static PyObject *set_parameters(PyObject *self, PyObject *description) {
     return none_if(true);
 }
 
-/* libkcache has loaded a module by now, so the driver is open and has both functions. */
-static void find_driver_functions(void) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    *(void **)&cuda.current_context = dlsym(driver, "cuCtxGetCurrent");
-    *(void **)&cuda.context_id = dlsym(driver, "cuCtxGetId");
-}
-
 static PyObject *bind_context(PyObject *self, PyObject *args) {
     struct launcher *launcher = (struct launcher *)self;
     struct binding binding = {0};
@@ -308,8 +306,7 @@ static PyObject *bind_context(PyObject *self, PyObject *args) {
     void *driver_handle = code ? NULL : kcache_function_handle(binding.function);
     if (!library_call_end(&call, code))
         return NULL;
-    if (!cuda.context_id)
-        find_driver_functions();
+    driver_find_functions();
     struct binding *place = binding_for(launcher, binding.context_id);
     if (!place)
         place = &launcher->bindings[launcher->bindings_made++ % MOST_CONTEXTS];

@@ -1,4 +1,6 @@
-#include "client/python/native/frameworks.h"
+#include "client/python/native/arrays.h"
+
+#include "client/python/native/driver.h"
 
 /* These are set when the package first meets one of the framework's arrays, and are never freed. */
 struct framework {
@@ -12,14 +14,15 @@ static struct framework cupy, torch;
 
 // clang-format off
 #define NAMES(X) \
-    X(_c_contiguous) X(data) X(data_ptr) X(device_id) X(dtype) X(get_device) X(is_contiguous) \
-    X(is_cuda) X(is_neg) X(ptr) X(requires_grad)
+    X(__cuda_array_interface__) X(_c_contiguous) X(data) X(data_ptr) X(device_id) X(dtype) \
+    X(get_device) X(is_contiguous) X(is_cuda) X(is_neg) X(is_nested) X(mask) X(ptr) \
+    X(requires_grad) X(shape) X(stream) X(strides) X(typestr)
 // clang-format on
 
 #define DECLARE_NAME(name) PyObject *name;
 static struct { NAMES(DECLARE_NAME) } names;
 
-bool frameworks_init(void) {
+bool arrays_init(void) {
 #define AND_INTERN(name) &&(names.name = PyUnicode_InternFromString(#name))
     return true NAMES(AND_INTERN);
 }
@@ -65,24 +68,59 @@ static bool is_outside_autograd(PyObject *tensor) {
 
 static bool read_torch(PyObject *tensor, struct array *array) {
     return is_value(PyObject_GetAttr(tensor, names.is_cuda), Py_True) &&
+           is_value(PyObject_GetAttr(tensor, names.is_nested), Py_False) &&
            is_value(call_method(tensor, names.is_contiguous), Py_True) &&
            is_value(call_method(tensor, names.is_neg), Py_False) && is_outside_autograd(tensor) &&
            read_address(call_method(tensor, names.data_ptr), &array->address) &&
            read_device(call_method(tensor, names.get_device), &array->device);
 }
 
-bool framework_read_array(PyObject *object, PyObject *dtypes, struct array *array) {
-    PyObject *type = (PyObject *)Py_TYPE(object);
-    if (type == cupy.array_type) {
-        array->framework = &cupy;
-        return has_dtype(object, dtypes) && read_cupy(object, array) && array->address != 0;
-    }
-    array->framework = &torch;
-    return (type == torch.array_type || type == torch.second_array_type) &&
-           has_dtype(object, dtypes) && read_torch(object, array) && array->address != 0;
+/* A borrowed reference. A field that is left out counts as None. */
+static PyObject *field(PyObject *interface, PyObject *name) {
+    PyObject *value = PyDict_GetItem(interface, name);
+    return value ? value : Py_None;
 }
 
-bool framework_read_stream(PyObject *object, void **stream) {
+static bool has_elements(PyObject *shape) {
+    for (Py_ssize_t i = 0; PyTuple_Check(shape) && i < PyTuple_Size(shape); i++) {
+        if (PyLong_AsLong(PyTuple_GetItem(shape, i)) <= 0)
+            return false;
+    }
+    return PyTuple_Check(shape);
+}
+
+static bool read_interface(PyObject *object, PyObject *accepted, struct array *array) {
+    OWNED interface = PyObject_GetAttr(object, names.__cuda_array_interface__);
+    if (!interface || !PyDict_CheckExact(interface) || field(interface, names.mask) != Py_None ||
+        field(interface, names.strides) != Py_None || !has_elements(field(interface, names.shape)))
+        return false;
+    PyObject *typestr = field(interface, names.typestr), *data = field(interface, names.data);
+    PyObject *stream = field(interface, names.stream);
+    if (!PyUnicode_CheckExact(typestr) || PySet_Contains(accepted, typestr) != 1 ||
+        !PyTuple_CheckExact(data) || PyTuple_Size(data) != 2)
+        return false;
+    array->is_read_only = PyTuple_GetItem(data, 1) != Py_False;
+    return read_address(new_reference(PyTuple_GetItem(data, 0)), &array->address) &&
+           (stream == Py_None ||
+            (read_address(new_reference(stream), &array->stream) && array->stream != 0)) &&
+           driver_device_of(array->address, &array->device);
+}
+
+bool array_read(PyObject *object, PyObject *accepted, struct array *array) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    *array = (struct array){0};
+    if (type == cupy.array_type) {
+        array->framework = &cupy;
+        return has_dtype(object, accepted) && read_cupy(object, array) && array->address != 0;
+    }
+    if (type == torch.array_type || type == torch.second_array_type) {
+        array->framework = &torch;
+        return has_dtype(object, accepted) && read_torch(object, array) && array->address != 0;
+    }
+    return PySet_Contains(accepted, type) == 1 && read_interface(object, accepted, array);
+}
+
+bool stream_read(PyObject *object, void **stream) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     PyObject *attribute = type == cupy.stream_type    ? cupy.stream_attribute
                           : type == torch.stream_type ? torch.stream_attribute
@@ -120,7 +158,7 @@ static PyObject *register_framework(UNUSED PyObject *self, PyObject *args) {
     return none_if(true);
 }
 
-PyMethodDef framework_functions[] = {
+PyMethodDef array_functions[] = {
     {"register_framework", register_framework, METH_VARARGS, NULL},
     {0},
 };
