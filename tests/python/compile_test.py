@@ -211,7 +211,8 @@ import sys
 before = set(sys.modules)
 import kcache
 assert kcache.compile({SAXPY!r}).cubin
-print(*sorted(name for name in set(sys.modules) - before if not name.startswith(("kcache", "_", "atexit", "encodings"))))
+light = "kcache", "_", "atexit", "encodings"
+print(*sorted(name for name in set(sys.modules) - before if not name.startswith(light)))
 assert "libcuda" not in open("/proc/self/maps").read()
 assert all(getattr(kcache, name) for name in kcache.__all__) and "numpy" not in sys.modules
 """
