@@ -118,6 +118,15 @@ def test_wrong_arguments_are_named():
     raises(ValueError, "seconds", kcache.Client, timeout=0)
 
 
+def test_without_a_gpu_the_cure_is_worded_for_python():
+    os.environ["FAKE_DRIVER_FAILS"] = "1"
+    try:
+        with Daemon() as daemon:
+            raises(kcache.Error, 'as in arch="sm_90"', kcache.compile, SAXPY, client=daemon.client())
+    finally:
+        del os.environ["FAKE_DRIVER_FAILS"]
+
+
 def test_an_error_has_its_code_sentence_and_log_even_after_pickling():
     error = raises(kcache.CompileError, "undeclared", kcache.compile, BROKEN, name="b.cu")
     assert error.code == "compile" and error.message == str(error) and "b.cu(2)" in error.log

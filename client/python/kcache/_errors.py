@@ -40,6 +40,8 @@ _CLASSES = {"compile": CompileError, "link": CompileError, "not_found": NotFound
 
 
 def error_for(code: str, message: str, log: str = "") -> Error:
+    # The daemon's cure for a missing arch is worded for the command line.
+    message = message.replace("as in --arch sm_90", 'as in arch="sm_90"')
     return _CLASSES.get(code, Error)(code, message, log)
 
 
