@@ -86,7 +86,8 @@ def test_settings_come_from_the_file_and_then_from_the_variable(cluster):
         cluster.settings,
         "\ufeff# Ann's settings\r\n\r\n; old = 1\r\n"
         f'DISK="{scratch}"\r\n'
-        "export KCACHED_OPTIONS = \"--max-size 2G \\\r\n  --jobs 3 --cache-dir $DISK/${WHO:-ann}\"  # it's local",
+        'export KCACHED_OPTIONS = "--max-size 2G \\\r\n'
+        "  --jobs 3 --cache-dir $DISK/${WHO:-ann}\"  # it's local",
     )
     node.compile()
     status = node.status()

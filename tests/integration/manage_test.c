@@ -253,10 +253,12 @@ TEST(a_listing_waits_for_its_reader_and_ends_with_it) {
     write_many_entries(3000, 4);
     struct daemon *daemon = daemon_start("a", NULL);
     struct channel *deaf = raw_connect(daemon);
+    /* They go in one write, as the daemon stops reading from a client whose replies pile up. */
     for (uint32_t id = 1; id <= 64; id++)
-        assert_int_equal(channel_send(deaf, MESSAGE_MANAGE, id, &manage_schema,
-                                      &(struct manage_message){.action = MANAGE_LIST}),
+        assert_int_equal(channel_queue(deaf, MESSAGE_MANAGE, id, &manage_schema,
+                                       &(struct manage_message){.action = MANAGE_LIST}),
                          0);
+    assert_int_equal(channel_flush(deaf), 0);
     WAIT_UNTIL(json_number(cJSON_GetObjectItem(status_of(daemon->client), "own_use"),
                            "bytes_in_flight") > 64 * 3000 * 24);
     assert_contains(expect(KCACHE("list"), 1), "limit of 64 requests to list");

@@ -92,7 +92,7 @@ a_program_hits_with_the_venvs_own_toolkit() {
 
 # This glibc starts threads with a system call that glibc 2.28 does not know.
 the_compilers_sandbox_allows_threads() {
-    [[ $(kcache compile cases/names.cu --arch sm_90 -- --split-compile=2) == *"compiled in"* ]]
+    [[ $(kcache compile cases/names.cu --arch sm_90 -- --split-compile=2 -w) == *"compiled in"* ]]
 }
 
 the_launcher_hits() {
