@@ -19,37 +19,47 @@
 
 enum { EXIT_NOT_FOUND = 127 };
 
-/* Writes the glob pattern for the environment whose bin holds this program. */
-static void write_pattern(char pattern[2 * PATH_MAX + sizeof RECORD_PATTERN]) {
-    char self[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        perror(PROGRAM ": /proc/self/exe");
-    for (int i = 0; i < 2 && strrchr(self, '/'); i++)
-        *strrchr(self, '/') = '\0';
-    for (const char *at = self; *at; at++) {
+/* Cuts the last part off `path`, and returns that part. */
+static const char *cut_name(char *path) {
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return "";
+    *slash = '\0';
+    return slash + 1;
+}
+
+static void find_records(const char *environment, glob_t *found) {
+    char pattern[2 * (size_t)PATH_MAX + sizeof RECORD_PATTERN], *end = pattern;
+    for (const char *at = environment; *at; at++) {
         if (strchr("*?[{},\\", *at))
-            *pattern++ = '\\';
-        *pattern++ = *at;
+            *end++ = '\\';
+        *end++ = *at;
     }
-    memcpy(pattern, RECORD_PATTERN, sizeof RECORD_PATTERN);
+    memcpy(end, RECORD_PATTERN, sizeof RECORD_PATTERN);
+    glob(pattern, GLOB_BRACE, NULL, found);
 }
 
 int main(int argc, char **argv) {
-    char pattern[2 * PATH_MAX + sizeof RECORD_PATTERN], program[PATH_MAX];
+    char self[PATH_MAX] = "", program[PATH_MAX];
     glob_t found = {0};
     (void)argc;
-    write_pattern(pattern);
-    glob(pattern, GLOB_BRACE, NULL, &found);
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        perror("kcache needs /proc: /proc/self/exe");
+        return EXIT_NOT_FOUND;
+    }
+    const char *name = cut_name(self);
+    cut_name(self);
+    find_records(self, &found);
     errno = ENOENT;
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        int folder_size = (int)(strlen(found.gl_pathv[i]) - strlen(RECORD_FOLDER));
-        snprintf(program, sizeof program, "%.*skcache/bin/" PROGRAM, folder_size,
-                 found.gl_pathv[i]);
-        execv(program, argv);
+        cut_name(found.gl_pathv[i]);
+        if ((size_t)snprintf(program, sizeof program, "%s/kcache/bin/%s", found.gl_pathv[i], name) <
+            sizeof program)
+            execv(program, argv);
     }
     fprintf(stderr,
-            PROGRAM ": cannot start the program in this environment's site-packages: %s; reinstall "
-                    "kcache-cuda, or use python -m kcache\n",
+            "kcache: cannot start the program in this environment's site-packages: %s; reinstall "
+            "kcache-cuda, or use python -m kcache\n",
             strerror(errno));
     globfree(&found);
     return EXIT_NOT_FOUND;
