@@ -314,6 +314,27 @@ TEST(a_wait_behind_another_threads_call) {
     assert_int_equal(word_at(rig, word), 4);
 }
 
+/* kcache_queue_close cannot fail, so its caller would never try again. */
+TEST(a_close_that_is_interrupted_gives_its_queue_back) {
+    struct daemon *daemon = gpu_daemon_start(NULL);
+    struct rig *rig = rig_open(daemon->client, 0);
+    struct lock_holder holder = {rig->gpu, false};
+    kcache_queue *last = NULL;
+    while (kcache_queue_open(rig->gpu, &last) == KCACHE_OK) {
+    }
+    assert_int_equal(kcache_last_error()->code, KCACHE_ERROR_LIMIT);
+    pid_t *executor = stop_executor(daemon);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, hold_lock, &holder), 0);
+    WAIT_UNTIL(holder.is_waiting);
+    kcache_set_interrupt_check(say_yes, NULL);
+    kcache_queue_close(last);
+    kcache_set_interrupt_check(NULL, NULL);
+    resume_process(executor);
+    pthread_join(thread, NULL);
+    assert_ok(kcache_queue_open(rig->gpu, &last));
+}
+
 /* ---- What the check may do ---- */
 
 static volatile sig_atomic_t signals;
@@ -485,6 +506,7 @@ int main(void) {
         INTERRUPT_TEST(requests_to_a_stopped_executor_are_undone),
         INTERRUPT_TEST(the_wait_for_an_executor_to_exit_leaves_the_loss_to_the_next_call),
         INTERRUPT_TEST(a_wait_behind_another_threads_call),
+        INTERRUPT_TEST(a_close_that_is_interrupted_gives_its_queue_back),
         INTERRUPT_TEST(a_signal_brings_the_check_at_once_and_does_not_end_the_call),
         INTERRUPT_TEST(the_check_may_call_the_library_but_for_the_locks_that_its_thread_holds),
         INTERRUPT_TEST(a_child_that_returns_from_the_check_leaves_the_call_to_its_parent),

@@ -67,8 +67,8 @@ struct kcache_queue {
     /* Each executor's memory is mapped at this same address, so waiters use it without the lock. */
     struct queue_memory *memory;
     uint64_t submitted, known_finished; /* positions; lost commands count as finished */
-    atomic_uint waiters; /* atomic, as an interrupted waiter leaves without the lock */
-    bool is_closed;      /* a closed queue is freed only when it has no work and no waiters */
+    atomic_uint waiters;   /* atomic, as an interrupted waiter leaves without the lock */
+    atomic_bool is_closed; /* a closed queue is freed only when it has no work and no waiters */
     bool has_lost_work, is_timing;
 
     pthread_mutex_t staging_lock; /* taken before the gpu's lock; covers the members below */

@@ -9,7 +9,7 @@ enum { RETRY_PAUSE_MS = 25, MIGRATION_DELAY_US = 250 * 1000 };
 
 static bool queues_are_timing(const kcache_gpu *gpu) {
     for_each_queue (queue, gpu) {
-        if (queue->is_timing)
+        if (queue->is_timing && !queue->is_closed)
             return true;
     }
     return false;

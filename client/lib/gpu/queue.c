@@ -68,12 +68,12 @@ void kcache_queue_close(kcache_queue *queue) {
     struct gpu_call call;
     if (!queue)
         return;
-    kcache_error *error = gpu_call_begin(&call, queue->gpu, CALL_QUIET);
-    if (!error) {
-        queue->is_closed = true;
-        queue->is_timing = false;
+    kcache_gpu *gpu = queue->gpu;
+    /* If this call cannot get the lock, a later one frees the queue. Any thread may now do that. */
+    queue->is_closed = true;
+    kcache_error *error = gpu_call_begin(&call, gpu, CALL_QUIET);
+    if (!error)
         reap_closed(&call);
-    }
     kcache_error_free(error);
     gpu_call_end(&call, NULL);
 }
