@@ -45,7 +45,7 @@ bool vector_grow(struct untyped_vector *vector, size_t item_size);
 
 /* `item` points to each in turn. Do not push within the loop. */
 #define vector_for_each(item, vector)                                                              \
-    for (__typeof__ (&*(vector)->items)(item) = (vector)->items;                                   \
+    for (__typeof__(*(vector)->items) *(item) = (vector)->items;                                   \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 /* The items as bytes, for hashing or sending them. */

@@ -6,6 +6,11 @@
 #include "proto/locations.h"
 #include "util/alloc.h"
 
+/* Headers before Linux 5.9 lack it. Calls this new have one number on all machines. */
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 bool user_is_privileged(uid_t user) {
     return user == 0 || user == geteuid();
 }

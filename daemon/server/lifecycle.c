@@ -139,7 +139,8 @@ static void start_parts(struct server *server) {
                                                           ? NO_USER_BOUND
                                                           : settings->user_store};
     if (settings->cache.shared_path)
-        store_adopt(settings->cache.shared_path, settings->cache.path);
+        server->old_store_warning =
+            store_adopt(settings->cache.shared_path, settings->cache.path, settings->max_size);
     server->store = server->repeats.store =
         store_open(settings->cache.path, bounds, &server->memory);
     server->remote = remote_open(&settings->remote);
@@ -207,6 +208,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
 }
 
 void server_free(struct server *server) {
+    free(server->old_store_warning);
     statistics_free(&server->statistics);
     pool_free(&server->pool);
     memory_cache_clear(&server->memory);

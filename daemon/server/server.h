@@ -16,7 +16,8 @@ struct server {
     struct toolchain_manager toolchains;
     struct memory_cache memory;
     struct store *store;
-    struct remote *remote; /* or NULL */
+    char *old_store_warning; /* from store_adopt, or NULL */
+    struct remote *remote;   /* or NULL */
     struct file_view_services view_services;
     struct lru verified_manifests; /* see daemon/verify/manifest_check.h */
     struct repeats repeats;

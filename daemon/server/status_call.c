@@ -53,6 +53,8 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
                                      "entries, and give all of its daemons the same bound");
     else if (totals->is_open_to_others)
         buffer_append_text(&warning, OPEN_STORE_WARNING);
+    else if (server->old_store_warning)
+        buffer_append_text(&warning, server->old_store_warning);
     add_text(root, "cache_dir", server->settings->cache.path);
     add_text(root, "shared_cache_dir", server->settings->cache.shared_path);
     add_count(root, "entries", totals->all.entries);

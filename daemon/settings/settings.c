@@ -201,6 +201,15 @@ static void read_expiry(const struct flag *flag, const char *value) {
     *flag->amount = microseconds / 1000 / 1000;
 }
 
+static void apply_flag(const struct flag *flag, const char *value) {
+    if (origin && is_among(span_text(flag->name), "socket find-toolkit help version"))
+        REFUSE("--%s is only for a daemon that you start yourself; remove it", flag->name);
+    if (flag->read)
+        flag->read(flag, value);
+    else
+        *flag->is_set = true;
+}
+
 /* Returns the name of the last flag that concerns the remote tier, or NULL. */
 static const char *read_flags(struct settings *settings, int argc, char **argv) {
     enum { YEAR = 365 * 24 * 3600, MOST_QUOTA = 1 << 20, FIRST_CODE = 256 };
@@ -260,18 +269,13 @@ static const char *read_flags(struct settings *settings, int argc, char **argv) 
         if (code == '?')
             REFUSE("%s is not an option; see kcached --help", argv[word]);
         const struct flag *flag = &flags[code == 'h' ? 0 : code - FIRST_CODE];
-        if (origin && is_among(span_text(flag->name), "socket find-toolkit help version"))
-            REFUSE("--%s is only for a daemon that you start yourself; remove it", flag->name);
         if (span_starts_with(span_text(flag->name), span_text("remote")))
             remote_flag = flag->name;
         if (remote_flag && !redis_is_built_in)
             REFUSE("this kcached was built without hiredis; install libhiredis-dev and build it "
                    "again, or leave out --%s",
                    remote_flag);
-        if (flag->read)
-            flag->read(flag, optarg);
-        else
-            *flag->is_set = true;
+        apply_flag(flag, optarg);
         if (wants_help || wants_version) {
             fputs(wants_help ? usage : "kcached " KCACHE_RELEASE "\n", stdout);
             exit(EXIT_SUCCESS);

@@ -35,8 +35,8 @@ if missing.length() > 0
     endforeach
     error('\n'.join([
         'kcache cannot be built, because system packages are missing.',
-        'On Debian or Ubuntu:        sudo apt install ' + ' '.join(debian),
-        'On Red Hat (with EPEL):     sudo dnf install ' + ' '.join(red_hat),
+        'On Debian or Ubuntu: sudo apt install ' + ' '.join(debian),
+        'On Red Hat, with EPEL and CRB: sudo dnf install ' + ' '.join(red_hat),
         'Without root: run ./run wheel on any machine, and install that wheel, which needs none of them.',
     ]))
 endif

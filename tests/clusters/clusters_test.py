@@ -43,6 +43,20 @@ def test_a_store_that_an_earlier_release_left_in_the_home_is_copied_whole(cluste
     node.stop_daemon()
     assert node.compile("-DNEW") == "disk"
     assert files == {path: path.read_bytes() for path in old.iterdir()}
+    assert node.status()["store_warning"] is None
+
+
+def test_an_earlier_store_that_is_too_large_to_copy_is_named_and_can_be_exported(cluster):
+    node, bundle = cluster.first, cluster.home / "kernels.kcb"
+    as_before = {"KCACHED_OPTIONS": "--cache-dir ~/.cache/kcache"}
+    node.compile(env=as_before)
+    node.stop_daemon(env=as_before)
+    os.truncate(cluster.server / ".cache/kcache/store.db", GIB)
+    node.compile("-DNEW")
+    assert "was not copied; to keep its entries, run kcache export" in node.status()["store_warning"]
+    node.run(KCACHE, "export", bundle, env=as_before)
+    node.run(KCACHE, "import", bundle)
+    assert node.compile() != "compiled"
 
 
 def test_folders_that_are_shared_read_only_or_another_users_are_passed_over(cluster):
