@@ -8,7 +8,10 @@ import functools
 import logging
 import os
 import re
+import sys
+import textwrap
 import threading
+import types
 import typing
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +118,12 @@ def annotated(kind):
     return kernel
 
 
+def dispatcher(kind):
+    emit = functools.singledispatch(lambda node: "any")
+    emit.register(kind, lambda node: "special")
+    return emit
+
+
 def different_values():
     ring = [1]
     ring.append(ring)
@@ -185,7 +194,9 @@ def different_values():
     values += [(lambda n: lambda: n)(n) for n in (1, 2)] + [functools.partial(min, n) for n in (1, 2)]
     values += [annotated(kind) for kind in (int, float, "int", typing.Optional[int], typing.TypeVar("T"))]
     values += [type("Made", (), {name: text}) for name in ("__doc__", "__version__") for text in "12"]
-    values += [functools.cache(lambda: 1), functools.cache(lambda: 2)]
+    values += [functools.cache(lambda: 1), functools.cache(lambda: 2), dispatcher(int), dispatcher(str)]
+    values += [typing.NewType("N", kind) for kind in (int, str)] + [typing.TypeVar("T", bound=int)]
+    values += [typing.TypeVar("T"), type("Homeless", (), {"__module__": None})()]
     return values + [kcache.compile(SAXPY, arch=arch) for arch in ("sm_80", "sm_90")]
 
 
@@ -223,9 +234,11 @@ def test_numpy_arguments_count_by_type_shape_and_contents():
             numpy.dtype("f4"),
             numpy.add,
             numpy.sum,
+            *map(numpy.random.default_rng, (1, 2)),
         ]
 
     check_keys(values)
+    raises(TypeError, "cannot make a key", generate, numpy.frompyfunc(lambda x: x, 1, 1))
 
 
 def test_what_cannot_be_keyed_is_refused_or_ignored():
@@ -350,3 +363,89 @@ def test_a_global_that_changes_between_calls_is_seen():
     assert tile() == 32
     SETTINGS["tile"] = 64
     assert tile() == 64
+
+
+def module_of(text, name="program", file="/src/program.py"):
+    """A module as it is after an import. The name must not be that of a real one."""
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = file
+    exec(textwrap.dedent(text), vars(module))
+    return module
+
+
+def test_what_a_library_makes_at_run_time_counts_by_what_it_is_made_of():
+    text = """
+        __version__ = "1"
+        def vector(lanes):
+            class Vector:
+                size = lanes
+            return Vector
+        def scaler(factor):
+            return lambda x, factor=factor: x * factor
+        def named(size):
+            return type("vector", (), {"size": size})
+        def formula(text):
+            return eval("lambda x: " + text)
+        def bound(n):
+            return eval("lambda: n", globals() | {"n": n})
+    """
+    library = module_of(text, "factories", "/venv/site-packages/factories.py")
+    makers = library.vector, library.scaler, library.named, library.bound
+    check_keys(lambda: [make(n) for make in makers for n in (1, 2)] + [*map(library.formula, ("x", "-x"))])
+
+
+def test_an_edit_that_is_reached_indirectly_is_seen():
+    prelude = "import dataclasses, enum, sys, typing, kcache\n"
+    for text in [
+        "def emit_add(): return EDIT\ndef run(): return globals()['emit_' + 'add']()",
+        "def emit_add(): return EDIT\ndef run(): return getattr(sys.modules[__name__], 'emit_add')()",
+        "TILE = EDIT\ndef run(): return eval('TILE')",
+        "__name__ = 'kernels_EDIT'\ndef run(): return int(__name__[-1])",
+        """
+        class Kind(enum.Enum):
+            def __new__(cls, value, size):
+                member = object.__new__(cls)
+                member._value_, member.size = value, size
+                return member
+            FLOAT = 0, EDIT
+        def run(): return Kind.FLOAT.size
+        """,
+        """
+        @dataclasses.dataclass
+        class Row:
+            x: int = dataclasses.field(metadata={"size": EDIT})
+        def run(): return dataclasses.fields(Row)[0].metadata["size"]
+        """,
+        """
+        class Row(list[typing.Literal[EDIT]]): pass
+        def run(): return Row.__orig_bases__[0].__args__[0].__args__[0]
+        """,
+        # To ignore an argument is not to ignore a global of the same name.
+        """
+        size = EDIT
+        def helper(): return size
+        @kcache.cached(ignore=["size"])
+        def run(size=0): return helper()
+        """,
+        # What one function ignores may matter to another.
+        """
+        size = EDIT
+        @kcache.cached(ignore=["size"])
+        def first(): return 0
+        def second(): return size
+        def run(): return first() + second()
+        """,
+    ]:
+        text = prelude + textwrap.dedent(text)
+        runs = [kcache.cached(module_of(text.replace("EDIT", edit)).run)() for edit in "12"]
+        assert runs == [1, 2], text
+
+
+def test_an_import_that_is_not_reached_may_fail():
+    write("needs_a_gpu.py", "raise RuntimeError('no GPU')")
+    sys.path.insert(0, os.getcwd())
+    try:
+        text = "def run(has_gpu):\n    if has_gpu:\n        import needs_a_gpu\n    return 1"
+        assert kcache.cached(module_of(text).run)(False) == 1
+    finally:
+        del sys.path[0]

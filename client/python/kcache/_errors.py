@@ -48,7 +48,7 @@ def error_for(code: str, message: str, log: str = "") -> Error:
 def type_name(value: object) -> str:
     """The value's type as a message names it: "str" or "numpy.ndarray"."""
     kind = type(value)
-    package = kind.__module__.partition(".")[0]
+    package = str(kind.__module__).partition(".")[0]
     return kind.__name__ if package in ("builtins", "__main__") else f"{package}.{kind.__name__}"
 
 

@@ -152,5 +152,6 @@ def cached(
         key = key_of([(name, wrapper), *keyed], cure)
         return look_up_or_make(key, lambda: function(*args, **keywords), name, None, client)
 
-    vars(wrapper)["_kcache_generator"] = function, version, ignored
+    parameters = ignored.intersection(inspect.signature(function).parameters)
+    vars(wrapper)["_kcache_generator"] = function, version, parameters, ignored - parameters
     return wrapper

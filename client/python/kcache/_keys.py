@@ -18,6 +18,7 @@ import os
 import re
 import sys
 import types
+import typing
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -34,21 +35,27 @@ WRAPPER_PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     property: ("fget", "fset", "fdel"),
     functools.cached_property: ("func",),
+    functools.singledispatchmethod: ("dispatcher",),
+    typing.TypeVar: ("__name__", "__bound__", "__constraints__"),
     type(functools.cache(len)): ("__wrapped__",),
     types.MethodType: ("__func__", "__self__"),
 }
+SINGLE_DISPATCH_CODE = typing.cast(Any, functools.singledispatch(len)).__code__
 CODE_PARTS = ["code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"]
 CODE_PARTS += ["name", "argcount", "posonlyargcount", "kwonlyargcount"]
 # Python's own records in a class or a module. They hold paths, line numbers and caches.
 BOOKKEEPING = re.compile(
     r"__(module|name|qualname|package|file|cached|path|spec|loader|builtins|warningregistry|dict|weakref"
-    r"|firstlineno|static_attributes|classdictcell|slotnames|abstractmethods|orig_bases|parameters"
+    r"|firstlineno|static_attributes|classdictcell|slotnames|abstractmethods|parameters"
     r"|type_params|dataclass_\w+|\w*annotat\w*|\w*protocol\w*)__$"
     r"|_(abc_impl|value2member_map_|\w*hashable_values_\w*)$"
 )
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-HEAP_TYPE_FLAG = 1 << 9
+IMMUTABLE_TYPE_FLAG, HEAP_TYPE_FLAG, NESTED_CODE_FLAG = 1 << 8, 1 << 9, 1 << 4
+# Code that uses one of these may read any of its module's globals.
+WAYS_TO_ANY_GLOBAL = {("globals",), ("eval",), ("exec",), ("sys", "modules")}
 ABSENT = "<absent>"
+Names = frozenset[str]
 
 
 class Unkeyable(Exception):
@@ -136,6 +143,21 @@ def members_of(holder: object) -> list[tuple[str, object]]:
     return [(name, member) for name, member in list(vars(holder).items()) if not BOOKKEEPING.match(name)]
 
 
+def is_found_by_name(value: object, module_name: str, qualified_name: str) -> bool:
+    """False for what a function has made, as its name does not tell what it was made from."""
+    found: object = sys.modules.get(module_name)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def globals_read_by(function: Any) -> list[tuple[str, ...]]:
+    chains = references_in(function.__code__).globals
+    if any(chain[:2] in WAYS_TO_ANY_GLOBAL for chain in chains):
+        return chains + [(name,) for name in sorted(function.__globals__) if not BOOKKEEPING.match(name)]
+    return chains
+
+
 class KeyWriter:
     def __init__(self, names_only: bool = False) -> None:
         self.digest = hashlib.sha256()
@@ -143,7 +165,7 @@ class KeyWriter:
         # A function, class or module is written once, and by its number after that.
         self.numbers: dict[int, tuple[int, object]] = {}
         self.open_values: list[int] = []
-        self.ignored: dict[int, frozenset[str]] = {}  # by the id of a function, or of a module's globals
+        self.ignored: dict[int, Names] = {}  # by the id of a function, or of a module's globals
         self.own_packages: set[str] = set()
 
     def write(self, tag: str, data: bytes = b"") -> None:
@@ -196,7 +218,9 @@ class KeyWriter:
         elif hasattr(kind, "__kcache_key__"):
             self.add_all("own key", [kind, value.__kcache_key__()])
         elif isinstance(value, enum.Enum):
-            self.add_all("enum", [kind, value._name_, value._value_])
+            # The enum module keeps its own records under names such as _sort_order_.
+            state = {name: part for name, part in vars(value).items() if not name[0] == name[-1] == "_"}
+            self.add_all("enum", [kind, value._name_, value._value_, state])
         elif kind in WRAPPER_PARTS:
             self.add_all(kind.__name__, (getattr(value, name) for name in WRAPPER_PARTS[kind]))
         elif isinstance(value, STATELESS_TYPES):
@@ -220,8 +244,12 @@ class KeyWriter:
             raise Unkeyable(f"is {name}, which has no value that another process could match") from None
         if isinstance(reduced, str):  # the name of a constant or a function in a library
             home = getattr(value, "__module__", None) or kind.__module__
-            self.add_all("constant", [kind, home, reduced, self.version_of_native(home, name)])
-            self.add(getattr(value, "__wrapped__", None))
+            wrapped = getattr(value, "__wrapped__", getattr(value, "__supertype__", None))
+            if wrapped is None and kind is not type(len) and not is_found_by_name(value, home, reduced):
+                raise Unkeyable(f"is {name}, which has no value that another process could match")
+            self.add_all(
+                "constant", [kind.__name__, home, reduced, self.version_of_native(home, name), wrapped]
+            )
         else:
             items = [None if part is None else list(part) for part in reduced[3:5]]
             self.add_all("object", [kind, *reduced[:3], *items])
@@ -260,54 +288,72 @@ class KeyWriter:
             self.add_named(name, member)
 
     def add_class(self, kind: type) -> None:
-        is_native = not kind.__flags__ & HEAP_TYPE_FLAG or isinstance(vars(kind).get("__new__"), type(len))
-        # A class that is made at run time may name a library's module without being in it.
-        is_in_module = getattr(sys.modules.get(kind.__module__), kind.__qualname__.partition(".")[0], None)
+        is_native = kind.__flags__ & (IMMUTABLE_TYPE_FLAG | HEAP_TYPE_FLAG) != HEAP_TYPE_FLAG
+        is_native |= isinstance(vars(kind).get("__new__"), type(len))
+        version = self.version_of(kind.__module__)
         if is_native and not issubclass(kind, enum.Enum):
             self.add_all("class", [kind.__module__, kind.__qualname__])
             self.add(self.version_of_native(kind.__module__, "a class"))
-        elif is_in_module is not None and (version := self.version_of(kind.__module__)):
+        elif version and is_found_by_name(kind, kind.__module__, kind.__qualname__):
             self.add_all("class", [kind.__module__, kind.__qualname__, version])
         else:
             self.add_all("own class", [kind.__qualname__, type(kind), kind.__bases__])
             fields = getattr(kind, "__dataclass_fields__", {})
-            self.add_named("annotations", [[*fields], annotations_of(kind)])
+            self.add_named("annotations", annotations_of(kind))
+            self.add_named("fields", {name: field.metadata for name, field in fields.items()})
             for name, member in members_of(kind):
                 # A dataclass's docstring shows its defaults, perhaps by their addresses.
                 if not isinstance(member, types.DynamicClassAttribute) and not (fields and name == "__doc__"):
                     self.add_named(name, member)
 
+    def add_cached(self, function: Any, version: object, arguments: Names, others: Names) -> None:
+        """What a function ignores is left out of that function and of what it calls, and no further."""
+        earlier, scope = self.ignored, id(getattr(function, "__globals__", None))
+        self.ignored = earlier | {
+            scope: others.union(earlier.get(scope, ())),
+            id(function): arguments | others,
+        }
+        self.own_packages.add(str(function.__module__).partition(".")[0])
+        self.add_all("cached", [version, function])
+        self.ignored = earlier
+
     def add_function(self, function: Any) -> None:
         if generator := vars(function).get("_kcache_generator"):  # the decorator's wrapper
-            inner, version, ignored = generator
-            self.ignored[id(inner)] = ignored
-            scope = id(getattr(inner, "__globals__", inner))
-            self.ignored[scope] = self.ignored.get(scope, frozenset()) | ignored
-            self.own_packages.add(str(inner.__module__).partition(".")[0])
-            self.add_all("cached", [version, inner])
-            if vars(function).get("__wrapped__") is inner:
+            self.add_cached(*generator)
+            if vars(function).get("__wrapped__") is generator[0]:
                 return
         code, home = function.__code__, function.__globals__.get("__name__")
-        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            if name not in self.ignored.get(id(function), ()):
-                self.add_named(name, read_cell(cell))
-        if version := self.version_of(home):
-            self.add_all("function", [home, code.co_name, code.co_firstlineno, version])
+        if code is SINGLE_DISPATCH_CODE:  # Its closure has a cache.
+            self.add_all("single dispatch", [function.registry])
+            return
+        self.add_locals(function, zip(code.co_freevars, map(read_cell, function.__closure__ or ())))
+        # Generated code may run in a copy of a library's globals, with values of its own among them.
+        is_in_module = getattr(sys.modules.get(home), "__dict__", None) is function.__globals__
+        if is_in_module and (version := self.version_of(home)):
+            self.add_all("function", [home, code, version])
+            if code.co_flags & NESTED_CODE_FLAG:
+                self.add_locals(function, [*defaults_of(function), *members_of(function)])
             return
         self.add_all("own function", [code, function.__name__, function.__doc__, vars(function)])
+        self.add_locals(function, defaults_of(function))
+        self.add_locals(function, annotations_of(function).items())
+        self.add_globals(function)
+
+    def add_locals(self, function: Any, values: Iterable[tuple[str, object]]) -> None:
+        for name, value in values:
+            if name not in self.ignored.get(id(function), ()):
+                self.add_named(name, value)
+        self.write("end")
+
+    def add_globals(self, function: Any) -> None:
         ignored = self.ignored.get(id(function.__globals__), frozenset())
-        for values in (defaults_of(function), annotations_of(function).items()):
-            for name, value in values:
-                if name not in self.ignored.get(id(function), ()):
-                    self.add_named(name, value)
-            self.write("end")
-        references = references_in(code)
-        for name, *attributes in references.globals:
-            if name not in ignored and name != "__name__":
-                value = function.__globals__.get(name, ABSENT)
-                if value is not ABSENT or not hasattr(builtins, name):
-                    self.add_named(name, follow(value, attributes))
-        for statement in references.imports:
+        for name, *attributes in globals_read_by(function):
+            value = function.__globals__.get(name, ABSENT)
+            if name == "__name__" and value == "__mp_main__":  # in a worker that was spawned
+                value = "__main__"
+            if name not in ignored and (value is not ABSENT or not hasattr(builtins, name)):
+                self.add_named(name, follow(value, attributes))
+        for statement in references_in(function.__code__).imports:
             if statement.name not in ignored:
                 self.add_named(statement.name, imported_by(function, *statement))
 
@@ -323,7 +369,7 @@ def defaults_of(function: Any) -> list[tuple[str, object]]:
 def imported_by(function: Any, name: str, from_list: tuple[str, ...], level: int) -> object:
     try:
         module = __import__(name, function.__globals__, None, from_list, level)
-    except ImportError:
+    except Exception:  # The function may never reach the statement.
         return ABSENT
     return [follow(module, [member]) for member in from_list] or module
 
