@@ -6,7 +6,7 @@ import functools
 import io
 import pickle
 import types
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import kcache
@@ -159,10 +159,28 @@ def test_threads_share_a_session():
         assert list(pool.map(work, range(8))) == [start * 31**20 % 2**32 for start in range(8)]
 
 
+def test_another_thread_does_not_take_the_fault_of_a_run():
+    with kcache.Executor(exclusive=True) as gpu, ThreadPoolExecutor(1) as pool:
+        queue, others = gpu._queue, []
+
+        def queue_and_give_way(*args):
+            queue(*args)
+            others.append(pool.submit(gpu.synchronize))
+            wait(others, timeout=0.3)  # It must not end before the run does.
+
+        gpu._queue = queue_and_give_way
+        raises(kcache.FaultError, "stray", gpu.run, module()["stray"], **ONE)
+        others[0].result()
+
+
 def test_a_forked_child_is_told_to_make_its_own_session():
     script = """
-        import os, kcache
-        gpu = kcache.default_executor()
+        import os, threading, kcache
+        gpu = kcache.Executor()
+        holder = threading.Thread(target=gpu._lock.acquire)  # as if it were in a call at the fork
+        holder.start()
+        holder.join()
+        kcache.default_executor()
         if os.fork() == 0:
             try:
                 gpu.synchronize()
@@ -171,7 +189,7 @@ def test_a_forked_child_is_told_to_make_its_own_session():
             kcache.default_executor().synchronize()
         else:
             assert os.wait()[1] == 0
-            gpu.synchronize()
+            kcache.default_executor().synchronize()
     """
     assert "fork" in run_python(script)
 

@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -59,6 +60,10 @@ class Executor:
         self._session = _native.executor_open(chosen(client)._connected(), exclusive)
         # Freeing waits for all queued work, so a buffer lies here until the session waits anyway.
         self._unused: list[int] = []
+        # Only the session's next call hears of a fault. Were that another thread's call, `run` would
+        # download its arrays unchanged and return. So every call holds this lock, and `run` throughout.
+        self._lock = threading.RLock()
+        _executors.add(self)
 
     def close(self) -> None:
         """Frees the session's arrays. It does not wait, so queued work may be dropped."""
@@ -76,23 +81,22 @@ class Executor:
     # ---- Memory ----
 
     def _free_unused(self) -> None:
-        while self._unused:
-            try:
-                address = self._unused.pop()
-            except IndexError:  # Another thread took the last.
-                return
-            # If Ctrl-C ends this call, the buffer may or may not be free, so it is not tried again.
-            _native.executor_free(self._session, address)
+        with self._lock:
+            while self._unused:
+                # If Ctrl-C ends this call, the buffer may or may not be free, so it is not tried again.
+                _native.executor_free(self._session, self._unused.pop())
 
     def _allocate(self, size: int) -> int:
         self._free_unused()
-        return _native.executor_allocate(self._session, size) if size else 0
+        with self._lock:
+            return _native.executor_allocate(self._session, size) if size else 0
 
     def zeros(self, shape: int | Sequence[int], dtype: Any) -> DeviceArray:
         """An array of zeros in the executor's memory. `dtype` is whatever numpy.dtype takes."""
         array = DeviceArray(self, shape, dtype)
         if array.nbytes:
-            _native.executor_zero(self._session, array.address, array.nbytes)
+            with self._lock:
+                _native.executor_zero(self._session, array.address, array.nbytes)
         return array
 
     def upload(self, array: Any) -> DeviceArray:
@@ -105,14 +109,16 @@ class Executor:
     def write_variable(self, module: Module, name: str, value: object) -> None:
         """Copies a NumPy array or a buffer to the start of this session's copy of a variable."""
         array = host_array(value, "the value")
-        _native.executor_write_variable(self._session, module._handle, name, array.address, array.size)
+        with self._lock:
+            _native.executor_write_variable(self._session, module._handle, name, array.address, array.size)
 
     def read_variable(self, module: Module, name: str, out: object) -> None:
         """Fills a NumPy array or a buffer from the start of this session's copy of a variable."""
         array = host_array(out, "out")
         if array.is_read_only:
             raise ValueError("out is read-only")
-        _native.executor_read_variable(self._session, module._handle, name, array.address, array.size)
+        with self._lock:
+            _native.executor_read_variable(self._session, module._handle, name, array.address, array.size)
 
     # ---- Launching ----
 
@@ -123,15 +129,16 @@ class Executor:
 
     def _wait_and_download(self, copies: list[tuple[int, int, int]]) -> None:
         """Each copy has a host address, the executor's address and a size. A download waits by itself."""
-        try:
-            if not copies:
-                _native.executor_synchronize(self._session)
-            for copy in copies:
-                _native.executor_download(self._session, *copy)
-        except FaultError:
+        with self._lock:
+            try:
+                if not copies:
+                    _native.executor_synchronize(self._session)
+                for copy in copies:
+                    _native.executor_download(self._session, *copy)
+            except FaultError:
+                self._print_output()
+                raise
             self._print_output()
-            raise
-        self._print_output()
 
     def _print_output(self) -> None:
         if (text := _native.executor_take_output(self._session)) and sys.stdout is not None:
@@ -199,7 +206,8 @@ class Executor:
         options = launch_options(kernel, grid, block, shared_bytes, cluster, cooperative, deadline)
         arguments = Arguments(kernel, args)
         self._read_arrays(arguments, takes_host_arrays=False)
-        self._queue(arguments, options)
+        with self._lock:
+            self._queue(arguments, options)
 
     def run(
         self,
@@ -221,14 +229,15 @@ class Executor:
         arguments = Arguments(kernel, args)
         arrays = self._read_arrays(arguments, takes_host_arrays=True)
         buffers: list[int] = []
-        try:
-            addresses = self._upload_arrays(arguments, arrays, buffers)
-            self._queue(arguments, options)
-            written = [(at, array) for at, array in arrays.items() if not arguments.types[at].is_const]
-            self._wait_and_download([(array.address, addresses[at], array.size) for at, array in written])
-        finally:
-            self._unused += buffers
-        self._free_unused()
+        written = [(at, array) for at, array in arrays.items() if not arguments.types[at].is_const]
+        with self._lock:
+            try:
+                addresses = self._upload_arrays(arguments, arrays, buffers)
+                self._queue(arguments, options)
+                self._wait_and_download([(array.address, addresses[at], array.size) for at, array in written])
+            finally:
+                self._unused += buffers
+            self._free_unused()
 
 
 Options = tuple[tuple[int, ...], tuple[int, ...], int, tuple[int, ...], bool, int]
@@ -296,7 +305,8 @@ class DeviceArray:
         """Copies a NumPy array of the same shape and dtype here, after all work queued so far."""
         source = self._host_twin(array, "the array")
         if self.nbytes:
-            _native.executor_upload(self._executor._session, self.address, source.address, self.nbytes)
+            with self._executor._lock:
+                _native.executor_upload(self._executor._session, self.address, source.address, self.nbytes)
 
     def get(self, out: Any = None) -> Any:
         """Waits for all queued work, and copies the contents to `out` or to a new NumPy array."""
@@ -311,17 +321,21 @@ class DeviceArray:
         return out
 
 
+_executors: weakref.WeakSet[Executor] = weakref.WeakSet()
 _shared_executors: dict[Settings, Executor] = {}
 _shared_lock = threading.Lock()
 
 
-def forget_shared_executors() -> None:
+def reset_after_fork() -> None:
+    """The threads that held the locks are gone."""
     global _shared_lock
     _shared_lock = threading.Lock()
     _shared_executors.clear()
+    for executor in _executors:
+        executor._lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=forget_shared_executors)
+os.register_at_fork(after_in_child=reset_after_fork)
 
 
 def shared_executor(settings: Settings) -> Executor:
