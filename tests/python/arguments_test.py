@@ -246,12 +246,15 @@ def test_random_declarations_are_read_as_the_compiler_reads_them():
 def test_the_compiler_is_asked_if_the_text_may_mislead():
     kernel = 'extern "C" __global__ void echo(%s *p) {}\n'
     write("other.h", kernel % "double")
+    namesake = '#include "other.h"\nnamespace inner { %s void echo(float *p) {} }'
     for source, keywords in [
         ("typedef double real;\n" + kernel % "real", {}),
         ("typedef double half;\n" + kernel % "half", {}),
         ("#define float double\n" + kernel % "float", {}),
         ('#include "a.h"\n' + kernel % "float", {"headers": {"a.h": "#define float double"}}),
         (kernel % "REAL", {"options": ["-DREAL=double"]}),
+        (namesake % "__device__", {"options": ["-I."]}),
+        (namesake % "__global__", {"options": ["-I."]}),
         ("#if 0\n" + kernel % "float" + '#else\n#include "other.h"\n#endif', {"options": ["-I."]}),
         ("#define UNUSED \\\n" + kernel % "float" + '#include "other.h"', {"options": ["-I."]}),
     ]:
@@ -280,3 +283,9 @@ def test_without_a_source_the_caller_gives_the_types():
     assert y.read() == [14, 28]
     raises(ValueError, "it has 4 parameters, not 1", module.kernel, "saxpy", "float")
     raises(ValueError, "parameter 1 has 4 bytes", module.kernel, "saxpy", "double, float *, float *, int")
+
+
+def test_a_small_array_is_not_taken_for_the_value_of_an_unknown_parameter():
+    numpy, saxpy = needs("numpy"), kcache.import_image(kcache.compile(unique(SAXPY)).cubin)["saxpy"]
+    for y in (numpy.zeros(1), numpy.zeros(()), bytearray(8), memoryview(bytes(8)), (ctypes.c_float * 2)()):
+        raises(TypeError, "give its types", saxpy.run, numpy.float32(1), None, y, numpy.int32(0), **ONE)

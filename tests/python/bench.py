@@ -165,8 +165,9 @@ def run_on_numpy(has_gpu):
     report("Kernel.run on NumPy's arrays", mine, "CuPy, with its copies", peer)
 
 
-ROWS = [start_of_python, hits_without_a_gpu, repeated_request, launch_on_cupy, launch_on_pytorch]
-ROWS += [launch_on_the_array_interface, run_on_numpy]
+ROWS = [start_of_python, hits_without_a_gpu, launch_on_cupy, launch_on_pytorch]
+# The last row calls a private function of CuPy's. If that has changed, the other rows are still measured.
+ROWS += [launch_on_the_array_interface, run_on_numpy, repeated_request]
 
 
 def main():

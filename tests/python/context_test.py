@@ -117,7 +117,8 @@ def test_the_stream_is_the_given_one_or_else_the_frameworks():
             assert whereabouts(kind, stream=0) == [0, 0]
             for given in (other, CupyStream(other), TorchStream(other), protocol):
                 assert whereabouts(kind, stream=given) == [other, 0]
-    assert whereabouts(functools.partial(Interface, stream=stream)) == [stream, 0]
+    for named in (stream, 0):  # Numba names its default stream as 0.
+        assert whereabouts(functools.partial(Interface, stream=named)) == [named, 0]
 
 
 def check_order(array, stream, launch):
@@ -164,6 +165,15 @@ def test_dlpack_is_told_the_stream_and_waited_for():
     assert was_waiting and flags.given_stream == 1 and not is_busy(0)
 
 
+def test_dlpack_is_asked_on_the_arrays_device():
+    """Each device has a default stream of its own, and the array's maker must order the right one."""
+    out = DLPack([0, 0], "int64", device=1)
+    with on_device(0):
+        module("sm_90")["whereabouts"](out, **ONE)
+    with on_device(1):
+        assert out.given_context == current_context()
+
+
 def changed(array, **attributes):
     vars(array).update(attributes)
     return array
@@ -189,7 +199,6 @@ def test_unfit_arrays_are_refused_with_the_cure():
         ("not contiguous", Interface([1, 2, 3, 4], shape=(2, 2), strides=(4, 8))),
         ("mask", Interface([1], mask=Interface([1]))),
         ("big-endian", Interface([1], typestr=">f4")),
-        ("forbids", Interface([1], stream=0)),
         ("CUDA has no memory", Interface([1], data=(ctypes.addressof(host), False))),
         ("read-only", read_only),
         ("read-only", changed(DLPack([1]), flags=1)),

@@ -97,7 +97,7 @@ class OldDLPack(Memory):
         return self.device_type, self.ordinal
 
     def describe(self, stream):
-        self.given_stream = stream
+        self.given_stream, self.given_context = stream, current_context()
         code, bits = (
             {"i": 0, "u": 1, "f": 2, "b": 4}[self.element[0]],
             struct.calcsize(FORMATS[self.element]) * 8,

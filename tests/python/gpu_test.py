@@ -100,6 +100,28 @@ def test_jax_arrays_are_read_when_they_are_ready():
     raises(ValueError, "read-only", module()["saxpy"], 1, y, ones, 4, **FOUR)
 
 
+def test_numba_arrays_on_each_kind_of_stream():
+    cuda, numpy = needs("numba.cuda"), needs("numpy")
+    if not cuda.is_available():
+        raise Skipped("this Numba has no CUDA")
+    for stream in (0, cuda.default_stream(), cuda.per_thread_default_stream(), cuda.stream()):
+        y = cuda.to_device(numpy.zeros(4, "float32"), stream=stream)
+        for value in (1, 2):
+            module()["slowly_fill"](y, value, **FOUR)
+            host = y.copy_to_host(stream=stream)
+            if stream != 0:
+                stream.synchronize()
+            assert host.tolist() == [value] * 4, stream
+
+
+def test_managed_memory_needs_no_device():
+    cupy = needs("cupy")
+    y = cupy.ndarray(4, "float32", cupy.cuda.malloc_managed(16))
+    for value, array in enumerate([y, Interface(y), DLPack(y)], 1):
+        module()["slowly_fill"](array, value, **FOUR)
+        assert y.tolist() == [value] * 4, type(array)
+
+
 def test_every_kind_of_value_arrives():
     cupy = needs("cupy")
     out = cupy.zeros(11)
@@ -120,6 +142,9 @@ def test_a_launch_is_on_cupys_current_stream_or_the_given_one():
         with stream:
             module()["slowly_fill"](y, value, **FOUR)
             assert (y + 1).tolist() == [value + 1] * 4
+    with cupy.cuda.Stream.ptds:
+        module()["slowly_fill"](y, 9, **FOUR)
+        assert y.tolist() == [9] * 4
     for value, given in enumerate([stream, stream.ptr], 3):
         module()["slowly_fill"](y, value, stream=given, **FOUR)
         with stream:
@@ -188,9 +213,11 @@ def test_new_threads_need_no_context():
         for _ in range(200):
             module()["saxpy"](1, x, row, 4, **FOUR)
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, list(sums)))
-    assert sums.tolist() == [[200] * 4] * 8
+    # An interface's device is asked of the driver before the thread has a context.
+    for rows in (list(sums), [Interface(row) for row in sums]):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(work, rows))
+    assert sums.tolist() == [[400] * 4] * 8
 
 
 def test_a_launch_may_come_before_pytorch_has_a_context():

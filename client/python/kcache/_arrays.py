@@ -151,8 +151,6 @@ def read_interface(kind: type, interface: dict[str, Any]) -> Array:
     element = element_of_typestr(interface["typestr"])
     if interface.get("mask") is not None:
         raise ValueError("has a mask, which a kernel would not see; pass the data and the mask apart")
-    if interface.get("stream") == 0:
-        raise ValueError("has the stream 0 in its __cuda_array_interface__, which that protocol forbids")
     if interface.get("strides"):
         check_strides(
             interface["shape"], interface["strides"], int(interface["typestr"][2:].partition("[")[0])
@@ -162,9 +160,9 @@ def read_interface(kind: type, interface: dict[str, Any]) -> Array:
     is_known, device = _driver.locate(address)
     if not is_known:
         raise ValueError(f"has the address {address:#x}, where CUDA has no memory")
-    return Array(
-        address, element, is_read_only, device, interface.get("stream"), False, (kind, interface["typestr"])
-    )
+    # The protocol forbids the stream 0, yet Numba gives it. The legacy stream waits for either default.
+    stream = interface.get("stream")
+    return Array(address, element, is_read_only, device, stream, False, (kind, interface["typestr"]))
 
 
 class DLPackArray(NamedTuple):

@@ -54,7 +54,8 @@ def types_in_source(request: Request, name: str) -> str | None:
     parameters = re.match(r"\s*\(([\w\s,*&:]*)\)\s*\{", after)
     is_conditional = len(re.findall(r"#\s*if", before)) != len(re.findall(r"#\s*endif", before))
     is_in_macro = "#" in before.rpartition("\n")[2] or before.count("(") != before.count(")")
-    if not parameters or is_conditional or is_in_macro:
+    is_kernel = "__global__" in before[max(map(before.rfind, ";{}")) + 1 :]
+    if not parameters or is_conditional or is_in_macro or not is_kernel:
         return None
     types = " ".join(parameters[1].split())
     is_redefined = {name, *re.findall(r"\w+", types)} & redefined_words(request, code)
@@ -87,7 +88,9 @@ def find_types(module: Module, name: str) -> str | None:
     """The kernel's parameter list, or None if the module has no source that declares the kernel."""
     if module._request is None or module._request[0] is None:
         return None
-    types = types_in_source(module._request, name)
+    # The declaration in the source may be that of a C++ kernel with the same name.
+    has_namesake = any(f"{len(name)}{name}" in row[1] for row in _native.module_kernels(module._handle))
+    types = None if has_namesake else types_in_source(module._request, name)
     if types is not None:
         return types
     if module._compiled_types is None:

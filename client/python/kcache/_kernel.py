@@ -6,6 +6,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 import operator
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,11 +78,9 @@ class Arguments:
 
     def pack(self, position: int, value: object) -> None:
         wanted, (offset, size) = self.types[position], self.kernel.params[position]
-        if wanted is UNKNOWN and bytes_of(value) is None and (value is not None or size != 8):
-            cure = f'give its types, as in module.kernel("{self.kernel.name}", "float, const float *")'
-            problem = 'is extern "C", and kcache could not find its declaration'
-            raise TypeError(f"is {a_type(value)}, which cannot be checked: the kernel {problem}; {cure}")
-        if value is None and (wanted.is_pointer or wanted is UNKNOWN):
+        if wanted is UNKNOWN:
+            self.packed[offset : offset + size] = self.unchecked_bytes(value, size)
+        elif value is None and wanted.is_pointer:
             if wanted.is_reference:
                 raise TypeError(f"is None, but its parameter is the reference {wanted.text}")
             self.kernel._accepted[position].add(type(None))
@@ -93,6 +92,17 @@ class Arguments:
             self.packed[offset : offset + size] = bytes(value)
         else:
             self.array_positions.append(position)
+
+    def unchecked_bytes(self, value: object, size: int) -> bytes:
+        if value is None and size == 8:
+            return bytes(size)
+        # The parameter may be a pointer, which must not get a small array's contents as its address.
+        arrays = bytearray, memoryview, ctypes.Array, getattr(sys.modules.get("numpy"), "ndarray", ())
+        if isinstance(value, arrays) or bytes_of(value) is None:
+            cure = f'give its types, as in module.kernel("{self.kernel.name}", "float, const float *")'
+            problem = 'is extern "C", and kcache could not find its declaration'
+            raise TypeError(f"is {a_type(value)}, which cannot be checked: the kernel {problem}; {cure}")
+        return pack_value(value, UNKNOWN, size)
 
     @staticmethod
     def is_plain_scalar(scalar: Any, wanted: ParameterType) -> bool:
@@ -253,9 +263,10 @@ class Kernel(_native.Launcher):
         grid, block = sides_of(grid, "grid"), sides_of(block, "block")
         shared_bytes = count_of(shared_bytes, "shared_bytes")
         launch = Launch(Arguments(self, args), None if stream is None else stream_handle(stream))
-        if 0 in grid:
-            return
         with _driver.OnDevice(launch.device) as context:
+            launch.export_arrays()
+            if 0 in grid:
+                return
             instance = self._function(context)[0]
             for other in launch.other_streams:
                 _driver.order(other, launch.stream)
@@ -275,26 +286,33 @@ class Launch:
         self.arguments = arguments
         self.device: int | None = None
         self.exported: list[Array] = []
-        streams, deferred = [], []
+        self.deferred: list[tuple[int, DLPackArray]] = []
+        streams = []
         position = 0
         try:
             for position in arguments.array_positions:
                 array = self.read(position)
                 if isinstance(array, DLPackArray):
-                    deferred.append((position, array))
+                    self.deferred.append((position, array))
                     continue
                 self.add(position, array)
                 # With a stream of the caller's, CuPy and PyTorch leave the order to the caller too.
                 if array.stream is not None and (given_stream is None or not array.is_framework_array):
                     streams.append(array.stream)
-            self.stream = given_stream if given_stream is not None else streams[0] if streams else 0
-            for position, unread in deferred:
-                self.exported.append(unread.export(self.stream))
-                self.add(position, self.exported[-1])
         except ARGUMENT_ERRORS as error:
             raise arguments.located(position, error) from None
+        self.stream = given_stream if given_stream is not None else streams[0] if streams else 0
         self.other_streams = {other or _driver.LEGACY_STREAM for other in streams}
         self.other_streams.discard(self.stream or _driver.LEGACY_STREAM)
+
+    def export_arrays(self) -> None:
+        """The launch's context must be current, as it decides which device's default stream is meant."""
+        for position, unread in self.deferred:
+            try:
+                self.exported.append(unread.export(self.stream))
+                self.add(position, self.exported[-1])
+            except ARGUMENT_ERRORS as error:
+                raise self.arguments.located(position, error) from None
 
     def read(self, position: int) -> Array | DLPackArray:
         value = self.arguments.values[position]
