@@ -51,7 +51,7 @@ def test_an_earlier_store_that_is_too_large_to_copy_is_named_and_can_be_exported
     as_before = {"KCACHED_OPTIONS": "--cache-dir ~/.cache/kcache"}
     node.compile(env=as_before)
     node.stop_daemon(env=as_before)
-    os.truncate(cluster.server / ".cache/kcache/store.db", GIB)
+    os.truncate(cluster.home / ".cache/kcache/store.db", GIB)
     node.compile("-DNEW")
     assert "was not copied; to keep its entries, run kcache export" in node.status()["store_warning"]
     node.run(KCACHE, "export", bundle, env=as_before)
