@@ -65,25 +65,34 @@ static void hash_variables(uint64_t *hash) {
     }
 }
 
-/* So an edit takes effect with the next program, and nobody has to find and stop a daemon. */
-static void hash_settings_file(uint64_t *hash) {
-    SCOPED_BUFFER(path);
+static void hash_identity(uint64_t *hash, const char *path) {
     struct stat status;
-    if (!user_settings_path(&path) || stat(buffer_text(&path), &status) < 0)
+    if (stat(path, &status) < 0)
         return;
     const int64_t marks[] = {(int64_t)status.st_ino, status.st_size, status.st_mtim.tv_sec,
                              status.st_mtim.tv_nsec};
     hash_item(hash, span_of(marks, sizeof marks));
 }
 
+/* So an edit takes effect with the next program, and nobody has to find and stop a daemon. */
+static void hash_settings_file(uint64_t *hash) {
+    SCOPED_BUFFER(path);
+    if (user_settings_path(&path))
+        hash_identity(hash, buffer_text(&path));
+}
+
 /* A wheel's daemon takes its toolkit from its own venv, which need not be activated. And pip
- * replaces the helpers of a running daemon without restarting that daemon. */
+ * replaces the folder of a running daemon, which then finds none of its helpers. The folder counts
+ * and not the file, because uv gives all venvs links to one file. */
 static void hash_wheel(uint64_t *hash) {
     SCOPED_BUFFER(daemon);
     char real[PATH_MAX];
     daemon_locate(&daemon);
-    hash_value(hash, realpath(buffer_text(&daemon), real));
-    hash_value(hash, KCACHE_RELEASE);
+    if (!realpath(buffer_text(&daemon), real))
+        return;
+    *strrchr(real, '/') = '\0';
+    hash_value(hash, real);
+    hash_identity(hash, real);
 }
 
 static int check_private(const char *folder, bool create) {

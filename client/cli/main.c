@@ -19,6 +19,7 @@ static const char usage[] =
     "\n"
     "  status           show each GPU's daemon: toolkit, hit rate, size, compiles and executors\n"
     "  doctor           check the driver, toolkit, sockets, sandbox and disk, and suggest fixes\n"
+    "  stop             stop your own daemon, as before an upgrade with pip\n"
     "  list             list the stored entries, by size, hits or time saved\n"
     "  rm ID            remove entries\n"
     "  prune            remove entries by age, or down to a size\n"
@@ -56,7 +57,7 @@ static int dispatch(char **argv) {
         {"doctor", command_doctor},   {"list", command_manage},   {"rm", command_manage},
         {"prune", command_manage},    {"clear", command_manage},  {"pin", command_manage},
         {"unpin", command_manage},    {"verify", command_manage}, {"warm", command_warm},
-        {"export", command_export},   {"import", command_import},
+        {"export", command_export},   {"import", command_import}, {"stop", command_stop},
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (span_is(command, commands[i].name))

@@ -59,6 +59,7 @@ _kcache() {
         [unpin]='--name --user --json'
         [verify]='--user --json'
         [doctor]='--json'
+        [stop]='--all'
         [warm]='--arch --compiler --kernel --json'
         [export]='--sort --limit --used-within --arch --name --user --json'
         [import]='--user --dry-run --json'

@@ -1,5 +1,6 @@
 #include "daemon/settings/user_settings.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "daemon/settings/variables_file.h"
@@ -16,31 +17,46 @@ static void append_joined(struct buffer *out, struct span words) {
 }
 
 /* The flags stand in quotes as one value, and may have quotes of their own within those. */
-static const char *read_flags_value(struct span value, struct buffer *words) {
+static bool read_flags_value(struct span value, struct buffer *words, struct buffer *flaw) {
     SCOPED_BUFFER(parts);
     SCOPED_BUFFER(unquoted);
+    bool is_quoted =
+        span_starts_with(value, span_text("\"")) || span_starts_with(value, span_text("'"));
+    if (is_quoted && words_split(value, " \t", "\"'", &parts)) {
+        append_joined(&unquoted, must_span(&parts));
+        value = must_span(&unquoted);
+    }
     words->size = 0;
-    if (!span_starts_with(value, span_text("\"")) && !span_starts_with(value, span_text("'")))
-        return words_expand(value, words);
-    if (!words_split(value, " \t", "\"'", &parts))
-        return "has an open quote";
-    append_joined(&unquoted, must_span(&parts));
-    return words_expand(must_span(&unquoted), words);
+    return words_expand(value, words, flaw);
 }
 
 /* `names` lists the variables that the file has set so far, which a later line may replace. */
-static const char *set_variable(const struct assignment *assignment, struct buffer *names) {
+static bool set_variable(const struct assignment *assignment, struct buffer *names,
+                         struct buffer *flaw) {
     SCOPED_BUFFER(name);
     SCOPED_BUFFER(words);
     SCOPED_BUFFER(value);
     buffer_append(&name, assignment->name);
+    if (span_is(assignment->name, "KCACHE_OPTIONS")) {
+        buffer_append_text(flaw, "means nothing; write " OPTIONS_VARIABLE);
+        return false;
+    }
     if (getenv(must_string(&name).data) && !wire_list_has(must_span(names), assignment->name))
-        return NULL;
-    const char *flaw = words_expand(assignment->value, &words);
+        return true;
+    if (!words_expand(assignment->value, &words, flaw))
+        return false;
     append_joined(&value, must_span(&words));
     wire_list_add(names, assignment->name);
     must(setenv(name.data, must_string(&value).data, 1) == 0);
-    return flaw;
+    return true;
+}
+
+/* bash has these two, but does not export them. */
+static void set_shell_variables(void) {
+    char host[HOST_NAME_MAX + 1] = "", *user = must_format("%u", geteuid());
+    gethostname(host, sizeof host - 1);
+    must(setenv("HOSTNAME", host, 0) == 0 && setenv("UID", user, 0) == 0);
+    free(user);
 }
 
 static bool apply_file(const char *path, struct span text, struct user_flags *flags,
@@ -50,11 +66,11 @@ static bool apply_file(const char *path, struct span text, struct user_flags *fl
     enum assignment_result result;
     while ((result = assignment_next(&text, &assignment)) == ASSIGNMENT_FOUND) {
         bool has_flags = span_is(assignment.name, OPTIONS_VARIABLE);
-        const char *flaw = has_flags ? read_flags_value(assignment.value, &flags->words)
-                                     : set_variable(&assignment, &names);
-        if (flaw) {
+        SCOPED_BUFFER(flaw);
+        if (!(has_flags ? read_flags_value(assignment.value, &flags->words, &flaw)
+                        : set_variable(&assignment, &names, &flaw))) {
             buffer_printf(problem, "%s:%u: %.*s %s", path, assignment.line,
-                          SPAN_FORMAT(assignment.name), flaw);
+                          SPAN_FORMAT(assignment.name), buffer_text(&flaw));
             return false;
         }
         if (has_flags) {
@@ -92,14 +108,16 @@ static bool read_file(struct user_flags *flags, struct buffer *problem) {
 }
 
 bool user_settings_read(struct user_flags flags[USER_FLAG_SOURCES], struct buffer *problem) {
+    SCOPED_BUFFER(flaw);
+    set_shell_variables();
     if (!read_file(&flags[FLAGS_OF_FILE], problem))
         return false;
     flags[FLAGS_OF_VARIABLE].origin = must_format("$" OPTIONS_VARIABLE);
-    const char *flaw = words_expand(span_text(environment_value(OPTIONS_VARIABLE)),
-                                    &flags[FLAGS_OF_VARIABLE].words);
-    if (flaw)
-        buffer_printf(problem, "$" OPTIONS_VARIABLE " %s", flaw);
-    return !flaw;
+    if (words_expand(span_text(environment_value(OPTIONS_VARIABLE)),
+                     &flags[FLAGS_OF_VARIABLE].words, &flaw))
+        return true;
+    buffer_printf(problem, "$" OPTIONS_VARIABLE " %s", buffer_text(&flaw));
+    return false;
 }
 
 void user_flags_free(struct user_flags *flags) {

@@ -19,6 +19,6 @@ enum assignment_result { ASSIGNMENT_FOUND, ASSIGNMENT_END, ASSIGNMENT_MALFORMED 
 enum assignment_result assignment_next(struct span *rest, struct assignment *assignment);
 
 /* Adds the words of `text` to the wire list `words`, with $NAME, ${NAME}, ${NAME:-TEXT} and ~/
- * replaced. A variable's value is never split. Returns NULL, or a clause that says what is wrong
- * with the text. */
-const char *words_expand(struct span text, struct buffer *words);
+ * replaced. A variable's value is never split. False, with a clause in `flaw`, if the text is
+ * malformed. */
+bool words_expand(struct span text, struct buffer *words, struct buffer *flaw);

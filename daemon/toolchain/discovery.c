@@ -216,8 +216,8 @@ bool toolkit_find(const char *chosen, struct toolkit *toolkit, struct buffer *pr
     else if (KCACHE_IS_WHEEL)
         buffer_append_text(
             problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "
-                     "folders; set CUDA_HOME, or run: pip install 'kcache-cuda[cu13]' (for a "
-                     "driver before 580: cu12)");
+                     "folders; set CUDA_HOME, or install kcache's wheel again with its extra "
+                     "[cu13] (for a driver before 580: [cu12])");
     else
         buffer_append_text(
             problem, "no CUDA toolkit was found in $CUDA_HOME, /usr/local/cuda, conda or pip's "

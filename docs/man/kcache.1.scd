@@ -235,6 +235,13 @@ Checks the driver, the toolkit, versions, the socket's permissions, the sandbox,
 the disk and the remote server, and says how to fix each fault. Exits with 1 if it
 finds a fault.
 
+## stop
+
+*kcache stop* [*--all*]
+
+Stops the daemon that this shell's compiles go to, unless that is a service, and
+waits until it has exited. *--all* stops your other daemons on this machine too.
+
 # CHOOSING ENTRIES
 
 For *list*, *rm*, *pin*, *unpin* and *export*, a unique prefix of an _id_ of four digits

@@ -113,9 +113,9 @@ def test_settings_come_from_the_file_and_then_from_the_variable(cluster):
     assert (status["max_bytes"], status["jobs"]) == (2 * GIB, 1)
     assert status["cache_dir"] == f"{cluster.top}/other/ann"
 
-    write(cluster.settings, "KCACHED_OPTIONS=--cache-dir ~/asked\n")
+    write(cluster.settings, "KCACHED_OPTIONS=--cache-dir ~/$HOSTNAME\n")
     node.compile()
-    assert node.status()["cache_dir"] == f"{cluster.home}/asked"
+    assert node.status()["cache_dir"] == f"{cluster.home}/{os.uname().nodename}"
     assert "is on FUSE" in node.status()["store_warning"]
 
 
@@ -125,8 +125,10 @@ def test_wrong_settings_are_named_with_their_place_and_fail_no_job(cluster):
         (
             ('\nKCACHED_OPTIONS="--max-size lots"', "kcached.env:2: --max-size takes a size"),
             ("--max-size 2G", "kcached.env:1: this line is not NAME=VALUE"),
-            ('A="1\n2"\nKCACHED_OPTIONS="--cache-dir $NO"', "kcached.env:3: KCACHED_OPTIONS uses a variable"),
+            ('A="1\n2"\nKCACHED_OPTIONS="--cache-dir $NO"', "kcached.env:3: KCACHED_OPTIONS uses $NO, which"),
             ("A=$(touch ran)", "kcached runs no shell"),
+            ("A=`touch ran`", "kcached runs no shell"),
+            ("KCACHE_OPTIONS=--jobs 1", "write KCACHED_OPTIONS"),
             ('KCACHED_OPTIONS="--jobs 1', "has an open quote"),
             ("KCACHED_OPTIONS=--cache-dir here", "takes an absolute path"),
             ("KCACHED_OPTIONS=--socket /tmp/s", "--socket is only for a daemon that you start"),
@@ -145,6 +147,29 @@ def test_wrong_settings_are_named_with_their_place_and_fail_no_job(cluster):
     out, errors = job.communicate()
     assert (job.returncode, out) == (0, "done\n") and "$KCACHED_OPTIONS: --job needs a value" in errors
     assert not (cluster.top / "ran").exists()
+
+
+def test_the_summary_says_when_the_cache_folder_cannot_be_used(cluster):
+    variables = {"KCACHED_OPTIONS": "--cache-dir /proc/none"}
+    job = cluster.first.start(KCACHE, "run", "--summary", "--", *cluster.compile, env=variables)
+    warning, summary = job.communicate()[1].splitlines()
+    assert "/proc/none is not keeping entries" in warning and summary.endswith("s saved")
+
+
+def test_stop_ends_this_jobs_daemon_or_all_but_no_service(cluster):
+    node, jobs = cluster.first, [{"SLURM_JOB_ID": number} for number in (1, 2, 3)]
+    for job in jobs:
+        node.run(KCACHE, "run", "true", env=job)
+    first = node.status(jobs[0])["pid"]
+    assert node.run(KCACHE, "stop", env=jobs[0]).startswith("Stopped the daemon at /tmp/")
+    assert len(set(cluster.daemons()) - {first}) == len(list(cluster.daemons())) == 2
+    assert node.run(KCACHE, "stop", env=jobs[0]) == "No daemon is running.\n"
+
+    node.environment["KCACHE_SYSTEM_DIR"] = "/tmp/system"
+    node.run(BUILD / "kcached", "--detach", "--socket", "/tmp/system/0.sock")
+    assert "use systemctl" in node.run(KCACHE, "stop", status=1)
+    assert node.run(KCACHE, "stop", "--all").count("Stopped") == 2
+    assert list(cluster.daemons()) == [node.status()["pid"]]
 
 
 def test_a_daemon_that_is_started_by_hand_has_only_its_command_line(cluster):

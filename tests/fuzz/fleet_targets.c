@@ -206,7 +206,8 @@ static bool check_settings_file(struct span input) {
              !span_has_nul(assignment.name) && !span_has_nul(assignment.value));
         last_line = assignment.line;
         SCOPED_BUFFER(words);
-        if (!words_expand(assignment.value, &words))
+        SCOPED_BUFFER(flaw);
+        if (words_expand(assignment.value, &words, &flaw))
             wire_for_each (word, buffer_span(&words))
                 hold(word.size > 0 && !span_has_nul(word));
     }

@@ -41,7 +41,7 @@ prepare() {
 }
 
 clean_up() {
-    stop_daemon kcache
+    kcache stop --all >/dev/null || true
     umount "$tools" "$scratch/needs" && rm -rf "$scratch"
 }
 
@@ -55,7 +55,7 @@ auditwheel_accepts_it_and_it_is_small() {
 
 without_a_toolkit_it_names_the_extra_and_fails_no_job() {
     pip_install "$wheel"
-    [[ $(kcache compile cases/saxpy.cu --arch sm_90 2>&1 || true) == *"pip install 'kcache-cuda[cu13]'"* ]]
+    [[ $(kcache compile cases/saxpy.cu --arch sm_90 2>&1 || true) == *"with its extra [cu13]"* ]]
     same "$(kcache run -- echo ran)" ran
     same "$(kcache --version)" "$(python -m kcache --version)"
     same "$(as_user "$venv/bin/kcached" --version)" "kcached $(python -c 'import kcache; print(kcache.__version__)')"
@@ -108,6 +108,12 @@ a_command_gets_the_signals_that_it_has_alone() {
     same "$(python -m kcache run -- "${show[@]}")" "$(as_user env --default-signal=PIPE,XFSZ "${show[@]}")"
 }
 
+a_reinstall_under_a_running_daemon_does_no_harm() {
+    pip_install --force-reinstall --no-deps "$wheel"
+    [[ $(kcache compile cases/std_headers.cu --arch sm_90) == *"disk hit"* ]]
+    same "$(kcache stop --all | grep -c Stopped)" 2
+}
+
 cmake_finds_it_in_an_activated_venv() {
     needs cmake
     as_user PATH="$venv/bin:/usr/bin:/bin" cmake -G Ninja -S project -B project/build >/dev/null
@@ -117,7 +123,6 @@ cmake_finds_it_in_an_activated_venv() {
 an_install_to_a_target_folder_has_a_daemon_of_its_own() {
     pip_install --target target "$wheel"
     kcache() { as_user target/bin/kcache "$@"; }
-    trap 'stop_daemon kcache' EXIT
     [[ $(kcache compile cases/saxpy.cu --arch sm_90 2>&1 || true) == *"no CUDA toolkit"* ]]
     [[ $(kcache env --format docker) == *" -v $home/target/kcache_cuda.libs:"* ]]
 }
@@ -140,7 +145,6 @@ pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks() {
     [[ $output == *"apt install libseccomp-dev libuv1-dev"$'\n'* ]] || same "$output" "the names of two packages"
     pip_from_git
     kcache() { as_user CUDA_HOME="$venv" built/bin/kcache "$@"; }
-    trap 'stop_daemon kcache' EXIT
     [[ $(kcache compile cases/saxpy.cu --arch sm_90) == *"kernel  saxpy"* ]]
     same "$(as_user CUDA_HOME="$venv" PYTHONPATH=built "$venv/bin/python" -c 'import kcache; print(kcache.__file__)')" "$home/built/kcache/__init__.py"
 }
@@ -149,7 +153,8 @@ trap clean_up EXIT
 prepare
 run_tests auditwheel_accepts_it_and_it_is_small without_a_toolkit_it_names_the_extra_and_fails_no_job \
     it_loads_only_its_own_libraries_and_those_of_every_linux a_program_hits_with_the_venvs_own_toolkit \
-    the_compilers_sandbox_allows_threads the_launcher_hits a_command_gets_the_signals_that_it_has_alone cmake_finds_it_in_an_activated_venv \
+    the_compilers_sandbox_allows_threads the_launcher_hits a_command_gets_the_signals_that_it_has_alone \
+    a_reinstall_under_a_running_daemon_does_no_harm cmake_finds_it_in_an_activated_venv \
     an_install_to_a_target_folder_has_a_daemon_of_its_own \
     pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks
 python python/main.py "$scratch/driver/${driver##*/}"

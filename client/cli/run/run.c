@@ -153,6 +153,17 @@ static struct compile_counts print_summary(int fd) {
     return sum;
 }
 
+/* The counts would not show that nothing is kept for the next job. */
+static void warn_of_store_problem(void) {
+    SCOPED_CLIENT(client);
+    kcache_connect_options options = KCACHE_CONNECT_OPTIONS_INIT;
+    options.flags = KCACHE_CONNECT_NO_START;
+    options.timeout_ms = CONNECT_TIMEOUT_MS;
+    SCOPED_JSON(status) = kcache_connect(&options, &client) ? NULL : fetch_status(client);
+    if (text_at(status, "store_problem", NULL))
+        print_text(stderr, "kcache: warning: %s\n", text_at(status, "store_problem", NULL));
+}
+
 static int run_with_summary(char **command) {
     SCOPED_BUFFER(path);
     const char *folder = environment_value("TMPDIR");
@@ -172,6 +183,8 @@ static int run_with_summary(char **command) {
     unlink(path.data);
     if (status < 0)
         return report_failure(KCACHE_ERROR_MEMORY, false, "cannot start a process");
+    if (!environment_value(QUIET_VARIABLE))
+        warn_of_store_problem();
     struct compile_counts sum = print_summary(tally);
     if (outer >= 0)
         fd_write_all(outer, span_of(&sum, sizeof sum));

@@ -3,4 +3,5 @@ cli_sources += files(
     'doctor.c',
     'prometheus.c',
     'status.c',
+    'stop.c',
 )
