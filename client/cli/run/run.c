@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "client/cli/run/env.h"
+#include "client/cli/shared/format.h"
 #include "client/lib/manage/manage.h"
 #include "proto/dropin.h"
 #include "proto/locations.h"
