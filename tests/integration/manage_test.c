@@ -256,7 +256,7 @@ TEST(a_listing_waits_for_its_reader_and_ends_with_it) {
     /* They go in one write, as the daemon stops reading from a client whose replies pile up. */
     for (uint32_t id = 1; id <= 64; id++)
         assert_int_equal(channel_queue(deaf, MESSAGE_MANAGE, id, &manage_schema,
-                                       &(struct manage_message){.action = MANAGE_LIST}),
+                                       &(struct manage_message){.action = MANAGE_LIST}, -1),
                          0);
     assert_int_equal(channel_flush(deaf), 0);
     WAIT_UNTIL(json_number(cJSON_GetObjectItem(status_of(daemon->client), "own_use"),
