@@ -104,14 +104,19 @@ once = [
     'fleet_leases',
     'headers',
     'leases',
+    'library',
     'link',
     'manage',
+    'mishaps',
     'names',
     'options',
     'outages',
     'pch',
     'roots',
+    'service',
     'sharing',
+    'shortcuts',
+    'toolkit',
 ]
 foreach suite, names : {'integration': integration, 'dropin': ['errors', 'large', 'mishaps', 'roots', 'run', 'sameness']}
     foreach name : names

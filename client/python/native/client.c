@@ -85,7 +85,7 @@ static PyObject *compile(UNUSED PyObject *self, PyObject *args) {
     kcache_client *client = NULL;
     kcache_module *module = NULL;
     struct library_call call;
-    if (PyArg_ParseTuple(args, "OO", &handle, &tuple) && request_read(tuple, &request) &&
+    if (PyArg_ParseTuple(args, "OO", &handle, &tuple) && request_from_tuple(tuple, &request) &&
         (client = library_call_begin_on(&call, handle, &client_kind)))
         library_call_end(&call, kcache_compile(client, &request, &module));
     return handle_new(&module_kind, module);
@@ -118,7 +118,7 @@ static bool batch_read(struct batch *batch, PyObject *tuples) {
         return PyErr_NoMemory();
     batch->count = count;
     for (size_t i = 0; i < count; i++) {
-        if (!request_read(PyTuple_GetItem(tuples, (Py_ssize_t)i), &batch->requests[i]))
+        if (!request_from_tuple(PyTuple_GetItem(tuples, (Py_ssize_t)i), &batch->requests[i]))
             return false;
     }
     return true;

@@ -39,7 +39,7 @@ static void *read_list(PyObject *tuple, int (*read)(PyObject *, void *), size_t 
     return items;
 }
 
-bool request_read(PyObject *tuple, kcache_request *request) {
+bool request_from_tuple(PyObject *tuple, kcache_request *request) {
     PyObject *source, *options, *headers, *kernels, *links, *any_names;
     unsigned long long flags = 0;
     if (!PyArg_ParseTuple(tuple, "OO&O&OOOOOK", &source, read_optional_string, &request->name,

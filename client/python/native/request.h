@@ -5,7 +5,7 @@
 
 /* The request points into the bytes of `tuple`. It starts zeroed, and needs request_free even if
  * this fails. */
-bool request_read(PyObject *tuple, kcache_request *request);
+bool request_from_tuple(PyObject *tuple, kcache_request *request);
 void request_free(kcache_request *request);
 
 /* Converters for PyArg_ParseTuple's "O&". The first gives NULL for None. */
