@@ -4,7 +4,7 @@ import os
 import signal
 
 from fake import COPIES, Gate, fake_nvcc
-from harness import KCACHE, needs, run_tests, wait_until, write
+from harness import KCACHE, Skipped, needs, run_tests, wait_until, write
 
 
 def test_a_hit_restores_the_file_and_both_streams(machine):
@@ -233,6 +233,20 @@ def test_an_object_of_200_mb_fits(machine):
     machine.expect("hit", *command)
     with open(machine.work / "k.o", "rb") as output:
         assert output.seek(-17, os.SEEK_END) == 199999983 and output.read() == b"the text of k.cu\n"
+
+
+def test_no_temporary_file_is_left_on_an_overlay_of_two_file_systems(machine):
+    """There a file has another device number than its folder."""
+    if machine.run("unshare", "--mount", "true", check=False).returncode != 0:
+        raise Skipped("this suite is skipped in part: only root can mount an overlay")
+    write(machine.work / "h.c", "int v;\n")
+    script = """mkdir lower top merged && mount -t tmpfs top top && mkdir top/upper top/work &&
+        mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work,xino=off both merged || exit 77
+        TMPDIR=$PWD/merged "$0" cc -c h.c && ls merged"""
+    result = machine.run("unshare", "--mount", "sh", "-c", script, KCACHE, check=False)
+    if result.returncode == 77:
+        raise Skipped("this suite is skipped in part: there is no overlayfs")
+    assert (result.returncode, result.stdout, machine.status()["compiles"]) == (0, "", 1)
 
 
 run_tests(globals())

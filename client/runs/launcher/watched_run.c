@@ -215,7 +215,7 @@ static int remove_one(const char *path, const struct stat *status, int type, str
 void watched_run_end(struct watched_run *run) {
     enum { OPEN_FOLDERS = 8 };
     if (run->folder[0])
-        nftw(run->folder, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        nftw(run->folder, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
     if (run->log)
         munmap(run->log, WATCH_LOG_BYTES);
     run->folder[0] = '\0';
