@@ -100,23 +100,32 @@ once = [
     'compile',
     'disk',
     'errors',
+    'executors',
+    'faults',
     'fleet',
     'fleet_leases',
     'headers',
+    'inspect',
     'leases',
     'library',
     'link',
     'manage',
     'mishaps',
     'names',
+    'neighbours',
     'options',
     'outages',
     'pch',
+    'protocol',
+    'quota',
     'roots',
     'service',
     'sharing',
     'shortcuts',
+    'status',
+    'store',
     'toolkit',
+    'users',
 ]
 foreach suite, names : {'integration': integration, 'dropin': ['errors', 'large', 'mishaps', 'roots', 'run', 'sameness']}
     foreach name : names
@@ -132,7 +141,8 @@ endforeach
 real_gpu = {'KCACHE_TEST_GPU': '1'}
 foreach name : ['command', 'executors', 'faults', 'kernels', 'memory', 'neighbours', 'ring']
     program = executable(name + '-test', 'launch' / name + '_test.c', dependencies: support)
-    test(name, program, suite: 'launch', depends: programs, timeout: 600)
+    suites = not is_address_sanitized and name in once ? ['launch', 'once'] : ['launch']
+    test(name, program, suite: suites, depends: programs, timeout: 600)
     if not is_address_sanitized
         test('gpu-' + name, program, suite: 'gpu', env: real_gpu, is_parallel: false, priority: -1, depends: programs, timeout: 600)
     endif

@@ -134,7 +134,7 @@ pip_from_git() {
         --config-settings setup-args=-Doptimization=0 "git+file://$home/repository"
 }
 
-pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks() {
+pip_names_the_packages_that_a_build_from_a_git_url_lacks() {
     local output
     needs git
     cp "$tools/bin/meson" "$home/meson.py"
@@ -143,6 +143,11 @@ pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks() {
     ln -s "$(pkg-config --variable=pcfiledir libuv)"/{libcjson,libsodium,libxxhash,libzstd,sqlite3}.pc "$scratch/some"
     output=$(pip_from_git PKG_CONFIG_LIBDIR="$scratch/some" 2>&1 || true)
     [[ $output == *"apt install libseccomp-dev libuv1-dev"$'\n'* ]] || same "$output" "the names of two packages"
+}
+
+pip_builds_from_a_git_url() {
+    needs git
+    [[ -z ${CI:-} ]] || skip # CI has built the sources five times already, and has a time limit.
     pip_from_git
     kcache() { as_user CUDA_HOME="$venv" built/bin/kcache "$@"; }
     [[ $(kcache compile cases/saxpy.cu --arch sm_90) == *"kernel  saxpy"* ]]
@@ -156,5 +161,5 @@ run_tests auditwheel_accepts_it_and_it_is_small without_a_toolkit_it_names_the_e
     the_compilers_sandbox_allows_threads the_launcher_hits a_command_gets_the_signals_that_it_has_alone \
     a_reinstall_under_a_running_daemon_does_no_harm cmake_finds_it_in_an_activated_venv \
     an_install_to_a_target_folder_has_a_daemon_of_its_own \
-    pip_builds_from_a_git_url_and_names_the_packages_that_it_lacks
+    pip_names_the_packages_that_a_build_from_a_git_url_lacks pip_builds_from_a_git_url
 python python/main.py "$scratch/driver/${driver##*/}"
