@@ -80,9 +80,8 @@ void helper_locate(struct buffer *path, const char *name) {
     buffer_printf(path, "%s/%s", KCACHE_HELPERS_DIR, name);
 }
 
-/* The library or the executable that has this code. dladdr's name for an executable is its argv[0].
- */
-static const char *own_file(void) {
+/* dladdr will not do, because its name for an executable is that program's argv[0]. */
+const char *own_file_path(void) {
     static const char anchor = 0;
     const struct link_map *object = NULL;
     Dl_info unused;
@@ -92,10 +91,10 @@ static const char *own_file(void) {
 }
 
 void daemon_locate(struct buffer *path) {
-    const char *chosen = environment_value("KCACHE_DAEMON");
-    if (!chosen && (program_beside(path, own_file(), "kcached") ||
-                    program_beside(path, own_file(), KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
-                    program_beside(path, own_file(), KCACHE_BINDIR_FROM_HELPERS "/kcached") ||
+    const char *chosen = environment_value("KCACHE_DAEMON"), *own = own_file_path();
+    if (!chosen && (program_beside(path, own, "kcached") ||
+                    program_beside(path, own, KCACHE_BINDIR_FROM_LIBDIR "/kcached") ||
+                    program_beside(path, own, KCACHE_BINDIR_FROM_HELPERS "/kcached") ||
                     program_beside(path, "/proc/self/exe", "kcached")))
         return;
     if (!chosen)

@@ -31,6 +31,9 @@ bool program_beside(struct buffer *path, const char *anchor, const char *relativ
 /* Sets `path` to the helper program or library `name`, in the build folder or as installed. */
 void helper_locate(struct buffer *path, const char *name);
 
+/* Returns a path of the library or the executable that has this code. */
+const char *own_file_path(void);
+
 /* Sets `path` to $KCACHE_DAEMON, or to the kcached that was installed with this library or program,
  * even if the installation has been moved, or else to a name for PATH. */
 void daemon_locate(struct buffer *path);

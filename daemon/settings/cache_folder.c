@@ -11,6 +11,7 @@
 #include "util/fast_hash.h"
 #include "util/file_systems.h"
 #include "util/path.h"
+#include "util/text.h"
 
 /* No store can open beneath this path. The daemon then runs from memory, and status shows the rest
  * of the path, which says why. */
@@ -37,8 +38,7 @@ static bool try_local_folder(struct cache_folder *folder, const char *base, bool
     /* Daemons that would have had different folders still do. */
     struct key hash = fast_hash_of(span_text(folder->shared_path));
     buffer_append_text(&own, "/cache-");
-    for (size_t i = 0; i < 4; i++)
-        buffer_printf(&own, "%02x", hash.bytes[i]);
+    text_append_hex(&own, span_of(hash.bytes, 4));
     folder->path = must_copy(must_span(&own));
     return true;
 }

@@ -1,6 +1,5 @@
 #include "client/lib/nvcc/locate.h"
 
-#include <dlfcn.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -51,17 +50,14 @@ bool nvcc_locate(struct span daemon_options, struct buffer *path) {
 }
 
 void nvcc_locate_launcher(struct buffer *path) {
-    static const char anchor = 0;
-    const char *daemon = environment_value("KCACHE_DAEMON");
-    Dl_info library;
+    const char *daemon = environment_value("KCACHE_DAEMON"), *own = own_file_path();
     if (daemon && (program_beside(path, daemon, LAUNCHER_PROGRAM) ||
                    program_beside(path, daemon, KCACHE_HELPERS_FROM_BINDIR "/" LAUNCHER_PROGRAM)))
         return;
-    if (dladdr(&anchor, &library) && library.dli_fname[0] == '/' &&
-        (program_beside(path, library.dli_fname, LAUNCHER_PROGRAM) ||
-         program_beside(path, library.dli_fname,
-                        KCACHE_BINDIR_FROM_LIBDIR "/" KCACHE_HELPERS_FROM_BINDIR
-                                                  "/" LAUNCHER_PROGRAM)))
+    if (program_beside(path, own, LAUNCHER_PROGRAM) ||
+        program_beside(path, own,
+                       KCACHE_BINDIR_FROM_LIBDIR "/" KCACHE_HELPERS_FROM_BINDIR
+                                                 "/" LAUNCHER_PROGRAM))
         return;
     helper_locate(path, LAUNCHER_PROGRAM);
     if (access(buffer_text(path), X_OK) != 0)
